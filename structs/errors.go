@@ -1,0 +1,87 @@
+package structs
+
+import (
+	"errors"
+	"fmt"
+)
+
+// ErrorClass tells a caller what to do about an error. It is stored and it
+// crosses RPC, so the values never change.
+type ErrorClass string
+
+const (
+	// ErrInternal is the class of an error that nobody classed.
+	ErrInternal ErrorClass = "internal"
+	// ErrInvalid means that the request is wrong whatever the state.
+	ErrInvalid ErrorClass = "invalid"
+	// ErrDenied means that the caller lacks the right.
+	ErrDenied ErrorClass = "denied"
+	// ErrNotFound means that something the request names does not exist.
+	ErrNotFound ErrorClass = "not-found"
+	// ErrConflict means that the present state forbids the request.
+	ErrConflict ErrorClass = "conflict"
+	// ErrStale means that the request was decided on a state that has since moved on.
+	ErrStale ErrorClass = "stale"
+	// ErrLimit means that too many such requests are open.
+	ErrLimit ErrorClass = "limit"
+	// ErrUnavailable means that nothing was done, as the leader, node or plugin cannot be reached.
+	ErrUnavailable ErrorClass = "unavailable"
+	// ErrBusy means that nothing was done, as an earlier call for the volume is still running.
+	ErrBusy ErrorClass = "busy"
+
+	// ErrUncertain means that the call may have taken effect, or still may.
+	ErrUncertain ErrorClass = "uncertain"
+	// ErrFinal means that a plugin call has ended in failure, and may be retried.
+	ErrFinal ErrorClass = "final"
+	// ErrInfeasible means that a plugin call will fail until the request changes.
+	ErrInfeasible ErrorClass = "infeasible"
+)
+
+// Reason refines the class of a plugin's error where CSI demands a particular recovery.
+type Reason string
+
+const (
+	// ReasonAttachedElsewhere is an attach refused because another node has the volume.
+	ReasonAttachedElsewhere Reason = "attached-elsewhere"
+	// ReasonNoRoom is a create refused for lack of room in the topology asked for.
+	ReasonNoRoom Reason = "no-room"
+	// ReasonInUse is an expand or delete refused because the volume is in use.
+	ReasonInUse Reason = "in-use"
+	// ReasonNameTaken is a create refused because the name belongs to something else.
+	ReasonNameTaken Reason = "name-taken"
+)
+
+// Error is an error with a class.
+type Error struct {
+	Class   ErrorClass
+	Reason  Reason `codec:",omitempty"`
+	Message string
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Errorf returns an *Error of the class.
+func Errorf(class ErrorClass, format string, args ...any) error {
+	return &Error{Class: class, Message: fmt.Sprintf(format, args...)}
+}
+
+// AsError flattens err to its whole text and the class of the first *Error that
+// it wraps. It returns nil for nil.
+func AsError(err error) *Error {
+	if err == nil {
+		return nil
+	}
+	flat := &Error{Class: ErrInternal, Message: err.Error()}
+	if classed, ok := errors.AsType[*Error](err); ok {
+		flat.Class, flat.Reason = classed.Class, classed.Reason
+	}
+	return flat
+}
+
+// ClassOf returns the class of err, or "" for nil.
+func ClassOf(err error) ErrorClass {
+	if err == nil {
+		return ""
+	}
+	return AsError(err).Class
+}
