@@ -1,0 +1,65 @@
+package api
+
+// VolumeSpec is the part of a volume that its user gives. The hcl tags give
+// each field's key in a spec file.
+type VolumeSpec struct {
+	ID                    string                 `hcl:"id,required"`
+	Namespace             string                 `hcl:"namespace"`
+	Name                  string                 `hcl:"name"`
+	PluginID              string                 `hcl:"plugin_id"`
+	ExternalID            string                 `hcl:"external_id"`
+	SnapshotID            string                 `hcl:"snapshot_id"`
+	CloneID               string                 `hcl:"clone_id"`
+	RequestedCapacityMin  int64                  `hcl:"capacity_min,bytes"`
+	RequestedCapacityMax  int64                  `hcl:"capacity_max,bytes"`
+	RequestedCapabilities []*CSIVolumeCapability `hcl:"capability"`
+	RequestedTopologies   *CSITopologyRequest    `hcl:"topology_request"`
+	MountOptions          *CSIMountOptions       `hcl:"mount_options"`
+	Secrets               map[string]string      `hcl:"secrets"`
+	Parameters            map[string]string      `hcl:"parameters"`
+	Context               map[string]string      `hcl:"context"`
+
+	MutableParameters map[string]string `hcl:"mutable_parameters"`
+	Class             string            `hcl:"class"`
+	// Pool offers the volume to jobs that ask for one of its class.
+	Pool bool `hcl:"pool"`
+}
+
+// VolumeClassSpec is the part of a volume class that its user gives.
+type VolumeClassSpec struct {
+	Name                string              `hcl:"name,required"`
+	PluginID            string              `hcl:"plugin_id,required"`
+	Default             bool                `hcl:"default"`
+	Parameters          map[string]string   `hcl:"parameters"`
+	MutableParameters   map[string]string   `hcl:"mutable_parameters"`
+	Secrets             map[string]string   `hcl:"secrets"`
+	MountOptions        *CSIMountOptions    `hcl:"mount_options"`
+	RequestedTopologies *CSITopologyRequest `hcl:"topology_request"`
+}
+
+// CSIVolumeCapability is one way in which a volume may be used.
+type CSIVolumeCapability struct {
+	AccessMode     string `hcl:"access_mode,required" oneof:"single-node-reader-only single-node-writer multi-node-reader-only multi-node-single-writer multi-node-multi-writer"`
+	AttachmentMode string `hcl:"attachment_mode,required" oneof:"file-system block-device"`
+}
+
+// CSIMountOptions says how a file system is mounted. Flags may hold passwords,
+// so replies show Redacted in their place.
+type CSIMountOptions struct {
+	FSType     string   `hcl:"fs_type"`
+	MountFlags []string `hcl:"mount_flags"`
+}
+
+// Redacted is the one mount flag that a reply shows when any are set.
+const Redacted = "[REDACTED]"
+
+// CSITopologyRequest says where a volume must, and should, be reachable from.
+type CSITopologyRequest struct {
+	Required  []*CSITopology `hcl:"required,each=topology"`
+	Preferred []*CSITopology `hcl:"preferred,each=topology"`
+}
+
+// CSITopology is a place in the provider's terms, such as a zone and a rack.
+type CSITopology struct {
+	Segments map[string]string `hcl:"segments,required"`
+}
