@@ -1,0 +1,46 @@
+VERSION ?= 0.1.0
+COMMIT  ?= $(shell git describe --always --dirty --abbrev=12 --exclude='*' 2>/dev/null)
+PREFIX  ?= /usr/local
+
+GOLANGCI_LINT_VERSION := v2.15.0
+GOLANGCI_LINT ?= bin/tools/$(GOLANGCI_LINT_VERSION)/golangci-lint
+
+STAMP := github.com/pannier-io/pannier/internal/version
+BUILD := go build -trimpath -ldflags '-s -w -X $(STAMP).number=$(VERSION) -X $(STAMP).commit=$(COMMIT)'
+
+# Only the race detector needs a C compiler.
+export CGO_ENABLED := 0
+
+.PHONY: build install test lint demo sim bench clean help
+
+build: ## Write the static binary bin/pannier
+	$(BUILD) -o bin/pannier .
+
+install: build ## Copy it to PREFIX/bin
+	install -D -m 0755 bin/pannier '$(DESTDIR)$(PREFIX)/bin/pannier'
+
+test: ## Run every test; RACE=1 adds the race detector
+	$(if $(RACE),CGO_ENABLED=1) go test $(if $(RACE),-race) -timeout 30m $(TESTFLAGS) ./...
+
+lint: $(GOLANGCI_LINT) ## Run golangci-lint, which includes gofmt and go vet
+	$(GOLANGCI_LINT) run ./...
+
+bin/tools/%/golangci-lint:
+	GOBIN='$(abspath $(@D))' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*
+
+demo: build ## Move a volume across a five-agent cluster; KEEP=1 leaves it up
+	@go build -o bin/demo ./e2e/demo
+	@bin/demo -bin bin/pannier $(if $(KEEP),-keep)
+
+HISTORIES ?= 100000
+sim: ## Simulate HISTORIES fault histories; SEED=n replays one
+	PANNIER_SIM_HISTORIES=$(HISTORIES) PANNIER_SIM_SEED=$(SEED) go test -count=1 -timeout 0 -run Simulation ./nomad/...
+
+bench: build ## Measure scale; PEER=path also compares with another binary
+	go run ./e2e/bench -bin bin/pannier $(if $(PEER),-peer '$(PEER)') $(BENCHFLAGS)
+
+clean: ## Remove what was built
+	rm -rf bin dist
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "%-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
