@@ -1,0 +1,122 @@
+package drivers
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Where an isolated task sees its folders.
+const (
+	AllocPath   = "/alloc"
+	LocalPath   = "/local"
+	SecretsPath = "/secrets"
+)
+
+// TaskSpec is all that a driver needs to run a task. Every ${…} in it has been
+// replaced, and every host path is absolute.
+type TaskSpec struct {
+	AllocID string
+	Name    string
+	// Labels describe the task to other tools, by keys such as "job_name".
+	Labels map[string]string
+
+	// StateDir is the driver's own folder for this task, the same for each run, and
+	// outside Dirs. The driver creates it. Remove it with the allocation, after Destroy.
+	StateDir string
+	Dirs     Dirs
+
+	// Config is the task's config block, as package driverconfig reads it.
+	Config json.RawMessage
+	// Env is the whole environment.
+	Env map[string]string
+	// User is a name, "uid" or "uid:gid". Empty means nobody under exec, the agent's
+	// user under raw_exec, and the image's under docker.
+	User string
+
+	Mounts []Mount
+	Ports  []Port
+	Limits Limits
+	Logs   Logs
+
+	// KillSignal is empty for SIGINT or, under docker, the image's stop signal.
+	KillSignal  string
+	KillTimeout time.Duration
+
+	// Plugin marks a CSI plugin, which under docker also gets the host's /dev. Its
+	// socket and staging folders are ordinary Mounts.
+	Plugin bool
+
+	// Progress, if set, hears of slow work such as an image pull, during Prepare only.
+	Progress func(message string)
+}
+
+// Dirs are the task's folders on the host. The caller creates them. Tasks run as
+// any user, so all but Task should have mode 1777, below a folder of mode 0700.
+type Dirs struct {
+	// Task, of mode 0755, is the working directory under raw_exec, the root under
+	// exec, and the base of relative paths under docker.
+	Task string
+	// Local and Secrets are the task's own, usually inside Task.
+	Local, Secrets string
+	// Alloc is shared by the allocation's tasks.
+	Alloc string
+}
+
+// Propagation says which way later mounts below a Mount travel.
+type Propagation string
+
+// The values are spelt as in a job file. Empty means private.
+const (
+	PropagationPrivate       Propagation = "private"
+	PropagationHostToTask    Propagation = "host-to-task"
+	PropagationBidirectional Propagation = "bidirectional"
+)
+
+// Mount shows a host path to an isolated task. Mounts are synced when a lease expires.
+type Mount struct {
+	// Source is a folder, a file or a block device, and must exist at Launch.
+	Source string
+	// SubPath, if set, is the part of Source to mount. If it is missing it is made
+	// as a folder with Source's owner and mode. It cannot lead out of Source.
+	SubPath string
+	// Target is the path in the task. A relative one starts at the task's root.
+	Target      string
+	ReadOnly    bool
+	Propagation Propagation
+	// SELinuxLabel is "z" or "Z". Only docker confines tasks by label.
+	SELinuxLabel string
+}
+
+// Port is one of the allocation's ports. Only docker maps ports.
+type Port struct {
+	Label    string
+	HostIP   string
+	HostPort int
+	// To is the port in the container, or at most zero for HostPort.
+	To int
+}
+
+// Limits bound a task's resources. Zero means no limit.
+type Limits struct {
+	// CPU, in MHz, is the task's weight when the processors are busy.
+	CPU int
+	// MemoryMB is the hard limit or, if MemoryMaxMB is larger, the reservation.
+	MemoryMB    int
+	MemoryMaxMB int
+}
+
+// MemoryBytes returns the hard limit, and the reservation if there is one.
+func (l Limits) MemoryBytes() (limit, reservation int64) {
+	if l.MemoryMaxMB > l.MemoryMB {
+		return int64(l.MemoryMaxMB) << 20, int64(l.MemoryMB) << 20
+	}
+	return int64(l.MemoryMB) << 20, 0
+}
+
+// Logs says where the task's output goes. Package logs reads it back.
+type Logs struct {
+	// Dir must exist, with mode 0755. Empty discards the output.
+	Dir           string
+	MaxFiles      int
+	MaxFileSizeMB int
+}
