@@ -1,0 +1,107 @@
+package agentconfig
+
+import "time"
+
+// Client is the client block.
+type Client struct {
+	Enabled    bool       `hcl:"enabled"`
+	Servers    []string   `hcl:"servers,append"`
+	ServerJoin ServerJoin `hcl:"server_join"`
+
+	NodeClass string            `hcl:"node_class"`
+	NodePool  string            `hcl:"node_pool"`
+	Meta      map[string]string `hcl:"meta"`
+	// Options holds Nomad's older settings. Finish moves those that apply to Drivers.
+	Options map[string]string `hcl:"options"`
+
+	// StateDir and AllocDir are empty for their places under the data folder.
+	StateDir string `hcl:"state_dir"`
+	AllocDir string `hcl:"alloc_dir"`
+
+	NetworkInterface string `hcl:"network_interface"`
+	MinDynamicPort   int    `hcl:"min_dynamic_port"`
+	MaxDynamicPort   int    `hcl:"max_dynamic_port"`
+
+	// CPUTotalCompute (MHz) and MemoryTotalMB are zero to be measured.
+	CPUTotalCompute int      `hcl:"cpu_total_compute"`
+	MemoryTotalMB   int      `hcl:"memory_total_mb"`
+	Reserved        Reserved `hcl:"reserved"`
+
+	// ChrootEnv maps host paths to paths in an exec task. Nil means the driver's default.
+	ChrootEnv      map[string]string `hcl:"chroot_env"`
+	MaxKillTimeout time.Duration     `hcl:"max_kill_timeout"`
+	GCMaxAllocs    int               `hcl:"gc_max_allocs"`
+
+	HostVolumes map[string]HostVolume `hcl:"host_volume"`
+	CSIPlugins  map[string]CSIPlugin  `hcl:"csi_plugin"`
+
+	// Join is set by Finish: every server that Servers and ServerJoin name, as host:port.
+	Join []string
+}
+
+// Reserved is what the node keeps from the scheduler.
+type Reserved struct {
+	CPU      int `hcl:"cpu"`
+	MemoryMB int `hcl:"memory"`
+	DiskMB   int `hcl:"disk"`
+	// ReservedPorts is a list such as "22,8000-8080". Finish expands it into Ports.
+	ReservedPorts string `hcl:"reserved_ports"`
+	Ports         []int
+}
+
+// HostVolume is a path on the node that jobs may mount.
+type HostVolume struct {
+	Path     string `hcl:"path,required"`
+	ReadOnly bool   `hcl:"read_only"`
+}
+
+// CSIPlugin is a plugin that something other than Pannier runs.
+type CSIPlugin struct {
+	Type string `hcl:"type,required" oneof:"controller node monolith"`
+	// Endpoint is the socket's path. Finish removes a leading "unix://".
+	Endpoint string `hcl:"endpoint,required"`
+}
+
+// Drivers holds the top-level plugin blocks, which configure task drivers.
+type Drivers struct {
+	Exec    Driver[Exec]    `hcl:"exec"`
+	RawExec Driver[RawExec] `hcl:"raw_exec"`
+	Docker  Driver[Docker]  `hcl:"docker"`
+}
+
+// Driver is one top-level plugin block.
+type Driver[C any] struct {
+	Config C `hcl:"config"`
+	// Disabled is set by Finish if the client's options leave the driver out.
+	Disabled bool
+}
+
+// Exec configures the exec driver.
+type Exec struct{}
+
+// RawExec configures the raw_exec driver.
+type RawExec struct {
+	Enabled bool `hcl:"enabled"`
+}
+
+// Docker configures the docker driver.
+type Docker struct {
+	// Endpoint is empty for DOCKER_HOST or the usual socket.
+	Endpoint        string `hcl:"endpoint"`
+	AllowPrivileged bool   `hcl:"allow_privileged"`
+	// AllowCaps is nil for the driver's default.
+	AllowCaps []string      `hcl:"allow_caps"`
+	Volumes   DockerVolumes `hcl:"volumes"`
+	Auth      DockerAuth    `hcl:"auth"`
+}
+
+// DockerVolumes says whether containers may mount host paths.
+type DockerVolumes struct {
+	Enabled      bool   `hcl:"enabled"`
+	SELinuxLabel string `hcl:"selinuxlabel"`
+}
+
+// DockerAuth names a file of registry credentials in Docker's config.json form.
+type DockerAuth struct {
+	Config string `hcl:"config"`
+}

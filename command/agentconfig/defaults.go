@@ -1,0 +1,75 @@
+package agentconfig
+
+import "time"
+
+const (
+	defaultHTTPPort = 4646
+	defaultRPCPort  = 4647
+	nomadSerfPort   = 4648
+)
+
+// Default returns the configuration of an agent that has no files.
+func Default() *Config {
+	join := ServerJoin{RetryInterval: 30 * time.Second}
+	return &Config{
+		Region:     "global",
+		Datacenter: "dc1",
+		LogLevel:   "info",
+		BindAddr:   "127.0.0.1",
+		Ports:      Ports{HTTP: defaultHTTPPort, RPC: defaultRPCPort},
+		Server: Server{
+			ServerJoin:           join,
+			MinHeartbeatTTL:      10 * time.Second,
+			HeartbeatGrace:       10 * time.Second,
+			FailoverHeartbeatTTL: 5 * time.Minute,
+			NodeGCThreshold:      24 * time.Hour,
+			JobGCThreshold:       4 * time.Hour,
+			EvalGCThreshold:      time.Hour,
+			EventBufferSize:      100,
+			Storage: Storage{
+				DeferredDelete: true,
+				StorageSettings: StorageSettings{
+					MaxWaitForUnmount:    6 * time.Minute,
+					ForceDetachOnTimeout: true,
+					MaxConcurrentCalls:   32,
+					CallTimeout:          2 * time.Minute,
+					DriftInterval:        5 * time.Minute,
+				},
+			},
+		},
+		Client: Client{
+			ServerJoin:     join,
+			NodePool:       "default",
+			MinDynamicPort: 20000,
+			MaxDynamicPort: 32000,
+			MaxKillTimeout: 30 * time.Second,
+			GCMaxAllocs:    50,
+		},
+		TLS: TLS{MinVersion: "tls12"},
+		ACL: ACL{TokenMinExpirationTTL: time.Minute, TokenMaxExpirationTTL: 24 * time.Hour},
+		Limits: Limits{
+			HTTPSHandshakeTimeout: 5 * time.Second,
+			HTTPMaxConnsPerClient: 100,
+			RPCHandshakeTimeout:   5 * time.Second,
+			RPCMaxConnsPerClient:  100,
+		},
+		Autopilot: Autopilot{
+			CleanupDeadServers:      true,
+			LastContactThreshold:    200 * time.Millisecond,
+			MaxTrailingLogs:         250,
+			ServerStabilizationTime: 10 * time.Second,
+		},
+		UI: UI{Enabled: true},
+	}
+}
+
+// Dev returns the defaults of one process that is both server and client.
+func Dev() *Config {
+	c := Default()
+	c.Dev = true
+	c.Server.Enabled = true
+	c.Server.BootstrapExpect = 1
+	c.Client.Enabled = true
+	c.Drivers.RawExec.Config.Enabled = true
+	return c
+}

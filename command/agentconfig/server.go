@@ -1,0 +1,78 @@
+package agentconfig
+
+import "time"
+
+// Server is the server block.
+type Server struct {
+	Enabled         bool       `hcl:"enabled"`
+	BootstrapExpect int        `hcl:"bootstrap_expect"`
+	ServerJoin      ServerJoin `hcl:"server_join"`
+	// RetryJoin and StartJoin are older places for those in ServerJoin.
+	RetryJoin []string `hcl:"retry_join,append"`
+	StartJoin []string `hcl:"start_join,append"`
+
+	MinHeartbeatTTL      time.Duration `hcl:"min_heartbeat_ttl"`
+	HeartbeatGrace       time.Duration `hcl:"heartbeat_grace"`
+	FailoverHeartbeatTTL time.Duration `hcl:"failover_heartbeat_ttl"`
+
+	NodeGCThreshold time.Duration `hcl:"node_gc_threshold"`
+	JobGCThreshold  time.Duration `hcl:"job_gc_threshold"`
+	EvalGCThreshold time.Duration `hcl:"eval_gc_threshold"`
+	EventBufferSize int           `hcl:"event_buffer_size"`
+
+	SecretsKeyFile string  `hcl:"secrets_key_file"`
+	Storage        Storage `hcl:"storage"`
+
+	// Join is set by Finish: every server that the lists above name, as host:port.
+	Join []string
+}
+
+// ServerJoin names the servers to contact.
+type ServerJoin struct {
+	RetryJoin     []string      `hcl:"retry_join,append"`
+	StartJoin     []string      `hcl:"start_join,append"`
+	RetryInterval time.Duration `hcl:"retry_interval"`
+}
+
+// Storage says how the leader treats volumes.
+type Storage struct {
+	StorageSettings
+	DeferredDelete bool                        `hcl:"deferred_delete"`
+	Plugins        map[string]StorageOverrides `hcl:"plugin"`
+}
+
+// StorageSettings are the settings that may differ by plugin.
+type StorageSettings struct {
+	MaxWaitForUnmount    time.Duration `hcl:"max_wait_for_unmount"`
+	ForceDetachOnTimeout bool          `hcl:"force_detach_on_timeout"`
+	MaxConcurrentCalls   int           `hcl:"max_concurrent_calls"`
+	CallTimeout          time.Duration `hcl:"call_timeout"`
+	// DriftInterval is zero to turn the comparison off.
+	DriftInterval time.Duration `hcl:"drift_interval"`
+}
+
+// StorageOverrides is a plugin block in the storage block. Nil inherits.
+type StorageOverrides struct {
+	MaxWaitForUnmount    *time.Duration `hcl:"max_wait_for_unmount"`
+	ForceDetachOnTimeout *bool          `hcl:"force_detach_on_timeout"`
+	MaxConcurrentCalls   *int           `hcl:"max_concurrent_calls"`
+	CallTimeout          *time.Duration `hcl:"call_timeout"`
+	DriftInterval        *time.Duration `hcl:"drift_interval"`
+}
+
+// For returns the settings in effect for a plugin.
+func (s Storage) For(pluginID string) StorageSettings {
+	settings, own := s.StorageSettings, s.Plugins[pluginID]
+	override(&settings.MaxWaitForUnmount, own.MaxWaitForUnmount)
+	override(&settings.ForceDetachOnTimeout, own.ForceDetachOnTimeout)
+	override(&settings.MaxConcurrentCalls, own.MaxConcurrentCalls)
+	override(&settings.CallTimeout, own.CallTimeout)
+	override(&settings.DriftInterval, own.DriftInterval)
+	return settings
+}
+
+func override[T any](setting, given *T) {
+	if given != nil {
+		*setting = *given
+	}
+}

@@ -1,0 +1,61 @@
+package conf
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agext/levenshtein"
+)
+
+// longestWord bounds the text that is compared with known words or shown in an error.
+const longestWord = 80
+
+// Quote returns the start of a user's text in a form that is safe to print.
+func Quote(text string) string {
+	if len(text) > longestWord {
+		text = strings.ToValidUTF8(text[:longestWord], "") + "…"
+	}
+	return strconv.Quote(text)
+}
+
+// Closest returns the choice of which the word is most likely a misspelling, or "".
+func Closest(word string, choices []string) string {
+	if len(word) > longestWord {
+		return ""
+	}
+	word = fold(word)
+	best, bestDistance := "", min(len(word)/3+1, 4)+1
+	for _, choice := range slices.Sorted(slices.Values(choices)) {
+		if d := levenshtein.Distance(word, fold(choice), nil); d < bestDistance {
+			best, bestDistance = choice, d
+		}
+	}
+	return best
+}
+
+// DidYouMean returns the end of a sentence that suggests the closest choice, or "".
+func DidYouMean(word string, choices []string) string {
+	if best := Closest(word, choices); best != "" {
+		return fmt.Sprintf("; did you mean %q?", best)
+	}
+	return ""
+}
+
+var separators = strings.NewReplacer("_", "", "-", "", " ", "")
+
+func fold(word string) string { return separators.Replace(strings.ToLower(word)) }
+
+// OneOf returns the choice that the word spells, in any letter case.
+func OneOf(word string, choices ...string) (string, error) {
+	for _, choice := range choices {
+		if strings.EqualFold(strings.TrimSpace(word), choice) {
+			return choice, nil
+		}
+	}
+	if hint := DidYouMean(word, choices); hint != "" {
+		return "", fmt.Errorf("unknown value %s%s", Quote(word), hint)
+	}
+	return "", fmt.Errorf("unknown value %s; use one of %s", Quote(word), strings.Join(choices, ", "))
+}
