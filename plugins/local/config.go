@@ -1,0 +1,83 @@
+// Package local is Pannier's built-in CSI plugin: controller and node in one,
+// keeping its volumes in a folder on one machine or shared by several.
+//
+// A volume is a directory or a sparse image on a loop device. Its record is
+// synced before a call returns, and changed only under a lock in the folder, so
+// any number of plugin processes may serve one folder and may die at any time.
+// What is mounted is never recorded: the kernel is asked.
+package local
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/hashicorp/go-hclog"
+)
+
+// Name is what the plugin calls itself to an orchestrator.
+const Name = "local.pannier.io"
+
+// Kind is how a volume is stored.
+type Kind string
+
+const (
+	// KindAuto picks an image where one can work, and a directory otherwise.
+	KindAuto Kind = ""
+	// KindDirectory works anywhere and on many nodes at once, but has no size limit.
+	KindDirectory Kind = "directory"
+	// KindImage has a size limit and a block mode, and needs loop devices.
+	KindImage Kind = "image"
+)
+
+func (k Kind) validate() error {
+	if k != KindAuto && k != KindDirectory && k != KindImage {
+		return fmt.Errorf("kind must be %q or %q, not %q", KindDirectory, KindImage, k)
+	}
+	return nil
+}
+
+// Config describes one plugin process. Only Endpoint and Dir are required.
+type Config struct {
+	// Endpoint is the socket to listen on: a path, or unix://path.
+	Endpoint string
+	// Dir holds the volumes. It is created if missing.
+	Dir string
+	// NodeID must differ between the nodes that share Dir. The default is the host name.
+	NodeID string
+	// Kind is the kind of the volumes whose parameters name none.
+	Kind Kind
+	// Topology places this node, and turns topology support on.
+	Topology map[string]string
+	// MaxVolumes limits the volumes attached to this node. Zero means no limit.
+	MaxVolumes int64
+	// Logger may be nil.
+	Logger hclog.Logger
+	// Ready, if set, is called once the socket accepts connections.
+	Ready func()
+}
+
+func (c Config) withDefaults() (Config, error) {
+	c.Endpoint = strings.TrimPrefix(strings.TrimPrefix(c.Endpoint, "unix:"), "//")
+	switch {
+	case c.Endpoint == "":
+		return c, errors.New("no endpoint is given")
+	case strings.Contains(c.Endpoint, "://"):
+		return c, fmt.Errorf("endpoint %q is not a Unix socket", c.Endpoint)
+	case c.Dir == "":
+		return c, errors.New("no folder is given for the volumes")
+	case c.MaxVolumes < 0:
+		return c, errors.New("the volume limit is negative")
+	}
+	if c.Logger == nil {
+		c.Logger = hclog.NewNullLogger()
+	}
+	var hostErr, dirErr error
+	if c.NodeID == "" {
+		c.NodeID, hostErr = os.Hostname()
+	}
+	c.Dir, dirErr = filepath.Abs(c.Dir)
+	return c, errors.Join(c.Kind.validate(), hostErr, dirErr)
+}

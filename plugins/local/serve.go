@@ -1,0 +1,150 @@
+//go:build linux
+
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path"
+	"path/filepath"
+	"syscall"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+type plugin struct {
+	csi.UnimplementedIdentityServer
+	csi.UnimplementedControllerServer
+	csi.UnimplementedNodeServer
+
+	config    Config
+	volumes   shelf[volume]
+	snapshots shelf[snapshot]
+	nodes     shelf[node]
+}
+
+// Serve runs the plugin until ctx ends, and lets calls in flight finish. Mounts
+// outlive it, and the next plugin on the same folder takes them over.
+func Serve(ctx context.Context, config Config) error {
+	p, err := open(ctx, config)
+	if err != nil {
+		return err
+	}
+	listener, err := listen(p.config.Endpoint)
+	if err != nil {
+		return err
+	}
+	server := grpc.NewServer(grpc.UnaryInterceptor(p.intercept))
+	csi.RegisterIdentityServer(server, p)
+	csi.RegisterControllerServer(server, p)
+	csi.RegisterNodeServer(server, p)
+
+	p.config.Logger.Info("serving volumes", "dir", p.config.Dir, "endpoint", p.config.Endpoint,
+		"node", p.config.NodeID, "images", haveLoopDevices())
+	if config.Ready != nil {
+		config.Ready()
+	}
+	defer context.AfterFunc(ctx, server.GracefulStop)()
+	err = server.Serve(listener)
+	server.GracefulStop()
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+func open(ctx context.Context, config Config) (*plugin, error) {
+	config, err := config.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	p := &plugin{
+		config:    config,
+		volumes:   shelf[volume]{dir: filepath.Join(config.Dir, "volumes"), noun: "volume"},
+		snapshots: shelf[snapshot]{dir: filepath.Join(config.Dir, "snapshots"), noun: "snapshot"},
+		nodes:     shelf[node]{dir: filepath.Join(config.Dir, "nodes"), noun: "node"},
+	}
+	for _, dir := range []string{p.volumes.dir, p.snapshots.dir, p.nodes.dir} {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return nil, err
+		}
+	}
+	if err := p.registerNode(ctx); err != nil {
+		return nil, err
+	}
+	return p, p.thawAbandoned(ctx)
+}
+
+func (p *plugin) registerNode(ctx context.Context) error {
+	id := idFor(p.config.NodeID)
+	unlock, err := p.nodes.lock(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if err := os.MkdirAll(p.nodes.folder(id), 0o700); err != nil {
+		return err
+	}
+	return p.nodes.put(id, &node{Name: p.config.NodeID, Topology: p.config.Topology, MaxVolumes: p.config.MaxVolumes})
+}
+
+// listen replaces a dead plugin's socket, but not a live one's, nor a file.
+func listen(socket string) (net.Listener, error) {
+	if longest := len(syscall.RawSockaddrUnix{}.Path) - 1; len(socket) > longest {
+		return nil, fmt.Errorf("socket path %s is longer than %d bytes", socket, longest)
+	}
+	if err := os.MkdirAll(filepath.Dir(socket), 0o700); err != nil {
+		return nil, err
+	}
+	if info, err := os.Lstat(socket); err == nil && info.Mode().Type() == fs.ModeSocket {
+		if conn, err := net.Dial("unix", socket); err == nil {
+			return nil, errors.Join(fmt.Errorf("another process is serving %s", socket), conn.Close())
+		}
+		if err := os.Remove(socket); err != nil {
+			return nil, err
+		}
+	}
+	listener, err := net.Listen("unix", socket)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(socket, 0o600); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	return listener, nil
+}
+
+// intercept gives every error a CSI code. It never logs a request, which may hold secrets.
+func (p *plugin) intercept(ctx context.Context, req any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+	reply, err := handle(ctx, req)
+	if _, coded := status.FromError(err); !coded {
+		code := codes.Internal
+		if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+			code = codes.ResourceExhausted
+		}
+		err = status.Error(code, err.Error())
+	}
+	if err != nil {
+		p.config.Logger.Warn("call failed", "method", path.Base(info.FullMethod), "error", err)
+	}
+	return reply, err
+}
+
+func invalid(format string, args ...any) error {
+	return status.Errorf(codes.InvalidArgument, format, args...)
+}
+
+func missing(field string) error { return invalid("%s is required", field) }
+
+func refuse(format string, args ...any) error {
+	return status.Errorf(codes.FailedPrecondition, format, args...)
+}
+
+func isNotFound(err error) bool { return status.Code(err) == codes.NotFound }

@@ -1,0 +1,97 @@
+//go:build linux
+
+package local
+
+import (
+	"context"
+	"os"
+	"strconv"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"golang.org/x/sys/unix"
+)
+
+// settings are a volume's mutable parameters.
+type settings struct {
+	Description string `json:"description,omitempty"`
+	// Preallocate reserves an image's whole size on the disk below it.
+	Preallocate bool `json:"preallocate,omitempty"`
+	// Protected refuses deletion.
+	Protected bool `json:"protected,omitempty"`
+}
+
+func (s settings) with(changes map[string]string, kind Kind) (settings, error) {
+	for key, value := range changes {
+		var err error
+		switch key {
+		case "description":
+			s.Description = value
+		case "preallocate":
+			s.Preallocate, err = strconv.ParseBool(value)
+		case "protected":
+			s.Protected, err = strconv.ParseBool(value)
+		default:
+			return s, invalid("unknown mutable parameter %q: there are description, preallocate and protected", key)
+		}
+		if err != nil {
+			return s, invalid("%s must be true or false, not %q", key, value)
+		}
+	}
+	if s.Preallocate && kind != KindImage {
+		return s, invalid("only an image can be preallocated")
+	}
+	return s, nil
+}
+
+func kindIn(parameters map[string]string) (Kind, error) {
+	for key := range parameters {
+		if key != kindParameter {
+			return "", invalid("unknown parameter %q: there is only %s", key, kindParameter)
+		}
+	}
+	kind := Kind(parameters[kindParameter])
+	if err := kind.validate(); err != nil {
+		return "", invalid("%v", err)
+	}
+	return kind, nil
+}
+
+func (p *plugin) ControllerModifyVolume(ctx context.Context, req *csi.ControllerModifyVolumeRequest) (*csi.ControllerModifyVolumeResponse, error) {
+	return &csi.ControllerModifyVolumeResponse{}, p.volumes.with(ctx, req.GetVolumeId(), func(v *volume) (err error) {
+		if v.Settings, err = v.Settings.with(req.GetMutableParameters(), v.Kind); err != nil {
+			return err
+		}
+		if err := p.fitImage(v); err != nil {
+			return err
+		}
+		return p.volumes.put(v.ID, v)
+	})
+}
+
+// fitImage gives an image the size and the reservation in its record.
+func (p *plugin) fitImage(v *volume) error {
+	if v.Kind != KindImage {
+		return nil
+	}
+	image, err := os.OpenFile(p.volumes.data(v.ID), os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	defer image.Close()
+	info, err := image.Stat()
+	if err != nil {
+		return err
+	}
+	if v.Settings.Preallocate {
+		if err := unix.Fallocate(int(image.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, v.Bytes); err != nil {
+			return os.NewSyscallError("preallocate", err)
+		}
+	}
+	// An interrupted expansion may have left it larger, and in use at that size.
+	if info.Size() < v.Bytes {
+		if err := image.Truncate(v.Bytes); err != nil {
+			return err
+		}
+	}
+	return image.Sync()
+}

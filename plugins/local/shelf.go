@@ -1,0 +1,253 @@
+//go:build linux
+
+package local
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+const (
+	formatVersion = 1
+	recordFile    = "record.json"
+)
+
+// A shelf keeps things of one type, each in a folder named by its ID. A thing
+// exists exactly while its record does: the record is written last and removed
+// first. Writers hold the thing's lock; readers need none.
+type shelf[T any] struct{ dir, noun string }
+
+type envelope[T any] struct {
+	Format int `json:"format"`
+	Record T   `json:"record"`
+}
+
+var (
+	validID    = regexp.MustCompile(`^[a-z0-9-]{0,32}-[0-9a-f]{16}$`)
+	notIDChars = regexp.MustCompile(`[^a-z0-9]+`)
+)
+
+// idFor derives an ID from a name, which makes creation idempotent with no index.
+func idFor(name string) string {
+	slug := strings.Trim(notIDChars.ReplaceAllString(strings.ToLower(name), "-"), "-")
+	if slug == "" {
+		slug = "x"
+	}
+	sum := sha256.Sum256([]byte(name))
+	return fmt.Sprintf("%.32s-%x", slug, sum[:8])
+}
+
+func (s shelf[T]) folder(id string) string { return filepath.Join(s.dir, id) }
+
+// data is the path of the thing's directory or image.
+func (s shelf[T]) data(id string) string { return filepath.Join(s.dir, id, "data") }
+
+func (s shelf[T]) get(id string) (*T, error) {
+	if id == "" {
+		return nil, missing("the " + s.noun + " ID")
+	}
+	text, err := []byte(nil), fs.ErrNotExist
+	if validID.MatchString(id) {
+		text, err = os.ReadFile(filepath.Join(s.folder(id), recordFile))
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		// A shared folder that has vanished must not read as "already deleted".
+		if _, err := os.Stat(s.dir); err != nil {
+			return nil, err
+		}
+		return nil, status.Errorf(codes.NotFound, "there is no %s %q", s.noun, id)
+	} else if err != nil {
+		return nil, err
+	}
+	var stored envelope[T]
+	err = json.Unmarshal(text, &stored)
+	switch {
+	case stored.Format > formatVersion:
+		return nil, refuse("the record of %s %s has format %d, which needs a newer plugin", s.noun, id, stored.Format)
+	case err != nil || stored.Format < 1:
+		return nil, fmt.Errorf("the record of %s %s in %s is damaged", s.noun, id, s.folder(id))
+	}
+	return &stored.Record, nil
+}
+
+func (s shelf[T]) put(id string, record *T) error {
+	text, err := json.MarshalIndent(envelope[*T]{formatVersion, record}, "", "  ")
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(s.folder(id), recordFile)
+	if err := os.WriteFile(path+".new", text, 0o600); err != nil {
+		return err
+	}
+	if err := syncPath(path + ".new"); err != nil {
+		return err
+	}
+	if err := os.Rename(path+".new", path); err != nil {
+		return err
+	}
+	return syncPath(s.folder(id))
+}
+
+// add makes a thing that does not exist. fill writes its data and syncs it.
+func (s shelf[T]) add(id string, record *T, fill func(data string) error) error {
+	if err := s.remove(id); err != nil { // what an interrupted call left
+		return err
+	}
+	if err := os.Mkdir(s.folder(id), 0o700); err != nil {
+		return err
+	}
+	if err := fill(s.data(id)); err != nil {
+		_ = s.remove(id) // the next add or delete tries again
+		return err
+	}
+	if err := syncPath(s.dir); err != nil {
+		return err
+	}
+	return s.put(id, record)
+}
+
+func (s shelf[T]) remove(id string) error {
+	if !validID.MatchString(id) {
+		return nil
+	}
+	folder, err := filepath.EvalSymlinks(s.folder(id))
+	if err != nil {
+		return ignoreAbsent(err)
+	}
+	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(folder))
+	if err != nil {
+		return err
+	}
+	if len(mounts) > 0 {
+		return refuse("something is mounted inside %s %s, at %s", s.noun, id, mounts[0].Mountpoint)
+	}
+	if err := ignoreAbsent(os.Remove(filepath.Join(folder, recordFile))); err != nil {
+		return err
+	}
+	if err := syncPath(folder); err != nil {
+		return err
+	}
+	return os.RemoveAll(folder)
+}
+
+// page returns up to limit of the things that keep accepts (all if limit is
+// zero), in ID order. A token is the next ID, so changes do not shift pages.
+func (s shelf[T]) page(token string, limit int32, keep func(*T) bool) (things []*T, next string, err error) {
+	if limit < 0 {
+		return nil, "", invalid("max_entries is negative")
+	}
+	if token != "" && !validID.MatchString(token) {
+		return nil, "", status.Errorf(codes.Aborted, "%q is not a token of this plugin", token)
+	}
+	entries, err := os.ReadDir(s.dir)
+	if err != nil {
+		return nil, "", err
+	}
+	for _, entry := range entries {
+		if entry.Name() < token {
+			continue
+		}
+		thing, err := s.get(entry.Name())
+		switch {
+		case isNotFound(err):
+		case err != nil:
+			return nil, "", err
+		case keep != nil && !keep(thing):
+		case limit > 0 && len(things) == int(limit):
+			return things, entry.Name(), nil
+		default:
+			things = append(things, thing)
+		}
+	}
+	return things, "", nil
+}
+
+// lock excludes other goroutines, processes and machines. Each ID is one byte of
+// one file, so there is nothing to clean up, and a dead holder's lock is freed.
+func (s shelf[T]) lock(ctx context.Context, id string) (unlock func(), err error) {
+	file, err := os.OpenFile(filepath.Join(s.dir, "lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	sum := sha256.Sum256([]byte(id))
+	oneByte := unix.Flock_t{Type: unix.F_WRLCK, Start: int64(binary.BigEndian.Uint64(sum[:]) >> 2), Len: 1}
+	unlock = func() { _ = file.Close() } // nothing was written
+	for {
+		// The waiting form of this call could not be cancelled.
+		switch err := unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &oneByte); {
+		case err == nil:
+			return unlock, nil
+		case !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EACCES):
+			unlock()
+			return nil, fmt.Errorf("lock %s %s: %w", s.noun, id, err)
+		}
+		select {
+		case <-time.After(2 * time.Millisecond):
+		case <-ctx.Done():
+			unlock()
+			return nil, status.Errorf(codes.Aborted, "another call is busy with %s %s", s.noun, id)
+		}
+	}
+}
+
+// with runs use on a thing under its lock.
+func (s shelf[T]) with(ctx context.Context, id string, use func(*T) error) error {
+	unlock, err := s.lock(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	thing, err := s.get(id)
+	if err != nil {
+		return err
+	}
+	return use(thing)
+}
+
+// delete removes a thing if allow agrees. One that is already gone is no error.
+func (s shelf[T]) delete(ctx context.Context, id string, allow func(*T) error) error {
+	unlock, err := s.lock(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	thing, err := s.get(id)
+	if err == nil {
+		err = allow(thing)
+	}
+	if err != nil && !isNotFound(err) {
+		return err
+	}
+	return s.remove(id)
+}
+
+func syncPath(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return file.Sync()
+}
+
+func ignoreAbsent(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
