@@ -29,6 +29,7 @@ type TaskGroup struct {
 	Spreads        []*Unsupported `hcl:"spread"`
 	Scaling        *Unsupported   `hcl:"scaling"`
 	Consul         *Unsupported   `hcl:"consul"`
+	Vault          *Unsupported   `hcl:"vault" json:",omitempty"`
 	MaxRunDuration *time.Duration `hcl:"max_run_duration"`
 }
 

@@ -28,6 +28,7 @@ type Job struct {
 	ParameterizedJob *Unsupported   `hcl:"parameterized"`
 	Multiregion      *Unsupported   `hcl:"multiregion"`
 	UI               *Unsupported   `hcl:"ui"`
+	Vault            *Unsupported   `hcl:"vault" json:",omitempty"`
 
 	// The server sets the rest.
 	Stop              *bool

@@ -13,13 +13,18 @@ import (
 // MaxDepth is how deep blocks, lists and expressions may nest.
 const MaxDepth = 64
 
-// Pos is a line of a file.
+// Pos is a line of a file or, with no line, another source such as a flag.
 type Pos struct {
 	File string
 	Line int
 }
 
-func (p Pos) String() string { return fmt.Sprintf("%s:%d", p.File, p.Line) }
+func (p Pos) String() string {
+	if p.Line == 0 {
+		return p.File
+	}
+	return fmt.Sprintf("%s:%d", p.File, p.Line)
+}
 
 // Errorf returns an error about the line.
 func (p Pos) Errorf(format string, args ...any) error {

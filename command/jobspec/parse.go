@@ -1,0 +1,106 @@
+// Package jobspec reads job files, in HCL2 or JSON, into an api.Job. It applies
+// no defaults and refuses no feature; package convert does both.
+//
+// A reference that only a node can resolve, such as ${node.datacenter} or
+// ${NOMAD_TASK_DIR}, stays as it is written. The work that a file may ask for is
+// bounded, so a server may parse what it is sent.
+package jobspec
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/command/internal/conf"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// MaxSize is the most bytes that a file may have.
+const MaxSize = conf.MaxSize
+
+// Options gives values to a file's variables. Each source beats those above it.
+type Options struct {
+	// Environ is searched for NOMAD_VAR_name and, above that, PANNIER_VAR_name.
+	Environ []string
+	// VarFiles are the paths of files of name = value lines, or of JSON.
+	VarFiles []string
+	// VarText is the content of one more such file.
+	VarText string
+	// Vars are name=value pairs.
+	Vars []string
+
+	// AllowFiles lets the job's functions read this machine's files.
+	AllowFiles bool
+}
+
+// Parse reads a job. The file's name is for messages, and for finding files beside it.
+func Parse(filename string, src []byte, options Options) (*api.Job, error) {
+	text, err := conf.Text(filename, src)
+	if err != nil {
+		return nil, err
+	}
+	if conf.IsJSON(text) {
+		return parseJSON(filename, text, options)
+	}
+	root, err := evaluate(filename, text, options)
+	if err != nil {
+		return nil, err
+	}
+	return decodeFile(root)
+}
+
+// parseJSON reads the API's form of a job, bare or wrapped as in a request.
+func parseJSON(filename string, text []byte, options Options) (*api.Job, error) {
+	if len(options.Vars)+len(options.VarFiles)+len(options.VarText) > 0 {
+		return nil, structs.Errorf(structs.ErrInvalid, "%s: a JSON job has no variables to set", filename)
+	}
+	root, err := conf.ParseJSON(filename, text)
+	if err != nil {
+		return nil, err
+	}
+	if wrapped := findAnyCase(root, "Job"); wrapped != nil {
+		root = wrapped
+	}
+	if findAnyCase(root, "ID") == nil && findAnyCase(root, "Name") == nil {
+		return nil, root.Pos.Errorf(`the job has no "ID"; a JSON job has the form that "pannier job inspect" prints`)
+	}
+	var job api.Job
+	if _, err := (conf.Decoder{APINames: true, Strict: true}).Decode(root, &job); err != nil {
+		return nil, err
+	}
+	return &job, nil
+}
+
+func findAnyCase(object *conf.Value, key string) *conf.Value {
+	i := slices.IndexFunc(object.Fields, func(f conf.Field) bool { return strings.EqualFold(f.Key, key) })
+	if i < 0 {
+		return nil
+	}
+	return object.Fields[i].Value
+}
+
+// decodeFile turns the evaluated job block, the one field of root, into a job.
+func decodeFile(root *conf.Value) (*api.Job, error) {
+	block := root.Fields[0]
+	groupLoneTasks(block.Value)
+	expandShorthands(block.Value)
+	var file struct {
+		Jobs []*api.Job `hcl:"job"`
+	}
+	if _, err := (conf.Decoder{Strict: true}).Decode(root, &file); err != nil {
+		return nil, err
+	}
+	job := file.Jobs[0]
+	if job.Name == nil {
+		job.Name = &block.Labels[0]
+	}
+	for _, group := range job.TaskGroups {
+		separateStaticPorts(group.Networks)
+		for _, task := range group.Tasks {
+			if task.Resources != nil {
+				separateStaticPorts(task.Resources.Networks)
+			}
+		}
+	}
+	return job, nil
+}
