@@ -1,0 +1,106 @@
+// Package wire holds the messages that nodes and servers exchange.
+//
+// They are encoded by field name, and agents of different versions meet during
+// an upgrade, so a field is never renamed or given a new meaning.
+package wire
+
+import (
+	"time"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+// Identity proves which node is calling. The node makes both parts once and keeps them.
+type Identity struct {
+	Node   structs.NodeID
+	Secret string
+}
+
+// RegisterRequest says all that a node knows of itself. The node sends it on
+// start, whenever any of it changes, and when a heartbeat's reply asks for it.
+type RegisterRequest struct {
+	Identity Identity
+	Info     structs.NodeInfo
+	Plugins  []*structs.PluginInstance
+	// Mounts are all on the node's books. They matter after a backup is restored.
+	Mounts []structs.MountReport
+}
+
+// HeartbeatRequest says that a node is alive.
+type HeartbeatRequest struct{ Identity Identity }
+
+// HeartbeatReply is a verified leader's acknowledgement, given only to a node
+// that is committed as ready. It renews leases from when the request was sent.
+// An unknown node gets ErrNotFound, and registers.
+type HeartbeatReply struct {
+	TTL time.Duration
+	// Servers are the RPC addresses of all servers, the leader's first.
+	Servers []string
+	// Register asks the node to register again.
+	Register bool
+}
+
+// SyncRequest waits until a node's work differs from what it was last sent.
+type SyncRequest struct {
+	Identity Identity
+	// Cursor is from the last reply, or empty.
+	Cursor string
+}
+
+// SyncReply holds the changes to a node's work: its allocations whose status is
+// not final, and its claims up to and including unpublishing. The node stops
+// and unmounts whatever is not in that set. A reply may be empty.
+type SyncReply struct {
+	Cursor string
+	// Full is true if this is the whole set, not changes to it.
+	Full   bool
+	Allocs []*structs.Allocation
+	// Jobs holds the version that each of Allocs runs, once, without its submission.
+	Jobs          []*structs.Job
+	Claims        []*ClaimOrder
+	RemovedAllocs []structs.AllocID
+	RemovedClaims []structs.ClaimKey
+}
+
+// ClaimOrder is a claim, and what its mount needs if it is ready.
+type ClaimOrder struct {
+	Claim *structs.Claim
+	// MountOptions are the volume's with the job's put over them.
+	MountOptions            structs.MountOptions
+	Context, PublishContext map[string]string
+	Secrets                 structs.Secrets
+}
+
+// ReportRequest is committed as one entry before it is answered.
+type ReportRequest struct {
+	Identity Identity
+	Allocs   []structs.AllocUpdate
+	Claims   []structs.ClaimReport
+}
+
+// UsageRequest gives the leader fresh measurements of mounted volumes.
+type UsageRequest struct {
+	Identity Identity
+	Volumes  []structs.VolumeUsage
+}
+
+// LogsRequest asks a node for a stream of a task's output.
+type LogsRequest struct {
+	Alloc  structs.AllocID
+	Task   string
+	Stderr bool
+	// Offset counts from the start of what is kept, or back from its end.
+	Offset  int64
+	FromEnd bool
+	Follow  bool
+}
+
+// LogFrame is a piece of a task's output.
+type LogFrame struct {
+	Data   []byte
+	File   string
+	Offset int64
+}
+
+// Empty is the reply of a call that has nothing to say.
+type Empty struct{}

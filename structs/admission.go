@@ -1,0 +1,51 @@
+package structs
+
+import "time"
+
+// NewClaim returns the waiting claim that a group's volume block makes for an allocation.
+func NewClaim(alloc *Allocation, request *VolumeRequest, v *Volume, node *Node, externalNodeID string, now time.Time) *Claim {
+	group := alloc.Group()
+	return &Claim{
+		Volume: v.Key(), Alloc: alloc.ID, Job: alloc.JobID, AllocName: alloc.Name(), Block: request.Name,
+		Node: node.ID, NodeName: node.Info.Name,
+		Plugin: v.Plugin, ExternalNodeID: externalNodeID,
+		Access: request.Access(), MountOptions: request.MountOptions,
+		SELinuxLabel: group.seLinuxLabel(request.Name), Lease: group.Lease(),
+		State: ClaimWaiting, Since: now,
+	}
+}
+
+// Excludes reports whether two claims with these accesses cannot hold one volume together.
+func (a Access) Excludes(other Access) bool {
+	return a.Capability != other.Capability ||
+		a.Capability.AccessMode.SingleNode() ||
+		a.ExclusiveWriter() && other.ExclusiveWriter()
+}
+
+// Holders stands for all the claims that count against a volume's access mode.
+// They share one capability, so one reader and one writer from among the taken
+// claims, and one of each from among those on their way down, speak for all.
+type Holders []*Claim
+
+// Blocker returns a holder that keeps the access out, or nil. One that is still
+// taken is returned before one that is on its way down.
+func (h Holders) Blocker(access Access) *Claim {
+	var blocker *Claim
+	for _, holder := range h {
+		if holder.Access.Excludes(access) && (blocker == nil || holder.State < blocker.State) {
+			blocker = holder
+		}
+	}
+	return blocker
+}
+
+// Admits reports whether the volume can take the waiting claim now.
+func (h Holders) Admits(v *Volume, waiter *Claim) bool {
+	return v != nil && v.Phase() == VolumeReady && h.Blocker(waiter.Access) == nil
+}
+
+// IsNext reports whether only releases that are under way keep the waiter out.
+func (h Holders) IsNext(waiter *Claim) bool {
+	blocker := h.Blocker(waiter.Access)
+	return blocker == nil || blocker.State > ClaimTaken
+}

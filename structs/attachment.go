@@ -1,0 +1,176 @@
+package structs
+
+import "time"
+
+// AttachmentState is what is known of an attachment. Only Attached is certain.
+type AttachmentState string
+
+// The states of an attachment. A detached one has no row.
+const (
+	Attaching AttachmentState = "attaching"
+	Attached  AttachmentState = "attached"
+	Detaching AttachmentState = "detaching"
+)
+
+// Need is what keeps an attachment from being detached.
+type Need string
+
+// The needs.
+const (
+	NeedNone   Need = "none"
+	NeedWaiter Need = "waiter"
+	NeedClaim  Need = "claim"
+)
+
+// Attachment is one volume on one node, shared by that node's claims. Its row
+// is written before the attach is sent, and removed after a detach succeeds.
+type Attachment struct {
+	Volume   VolumeKey
+	Node     NodeID
+	NodeName string
+
+	Plugin                     PluginID
+	ExternalID, ExternalNodeID string
+	Access                     Access
+	// MountOptions are those of the job that first asked for it.
+	MountOptions MountOptions
+
+	State AttachmentState
+	Need  Need
+	// Published is true if the controller may have been called. If not, no detach call is owed.
+	Published      bool
+	PublishContext map[string]string
+	// Fenced is true if a node step was skipped here. It is then really detached before any new use.
+	Fenced bool
+	// Haunted is true if an attach went unanswered: the provider may yet complete it, even after a detach.
+	Haunted  bool
+	Progress Progress
+
+	CreateIndex, ModifyIndex uint64
+}
+
+// Serves reports whether the claim can be mounted from the attachment, once that is attached.
+func (a *Attachment) Serves(c *Claim) bool {
+	return !a.Fenced && a.Node == c.Node && a.ExternalNodeID == c.ExternalNodeID && a.Access == c.Access.OfAttachment()
+}
+
+// Obstructs reports whether the attachment must go before the volume is attached for the claim.
+func (a *Attachment) Obstructs(c *Claim) bool {
+	if a.Node == c.Node {
+		return !a.Serves(c)
+	}
+	return a.Access.Capability != c.Access.Capability || a.Access.Capability.AccessMode.SingleNode()
+}
+
+// NeededBy returns the attachment with its need worked out. Each argument may be
+// nil: a claim on its node that may be mounted, a taken claim there, and the
+// waiter that is next to be admitted anywhere.
+func (a *Attachment) NeededBy(mounted, taken, next *Claim) *Attachment {
+	need := NeedNone
+	switch {
+	case mounted != nil, taken != nil && a.Serves(taken):
+		need = NeedClaim
+	case next != nil && a.Serves(next):
+		need = NeedWaiter
+	}
+	if need == a.Need {
+		return a
+	}
+	changed := *a
+	changed.Need = need
+	return &changed
+}
+
+// NewAttachment returns the attachment that the claim needs, as one that may exist.
+func NewAttachment(c *Claim, now time.Time) *Attachment {
+	return &Attachment{
+		Volume: c.Volume, Node: c.Node, NodeName: c.NodeName,
+		Plugin: c.Plugin, ExternalID: c.ExternalID, ExternalNodeID: c.ExternalNodeID,
+		Access: c.Access.OfAttachment(), MountOptions: c.MountOptions,
+		State: Attaching, Need: NeedClaim, Progress: Progress{Since: now},
+	}
+}
+
+// BeginAttach is the intent to attach for a taken claim. a is the attachment on
+// the claim's node and other is one on another node; either may be nil.
+func BeginAttach(c *Claim, a, other *Attachment, published bool, now time.Time) (*Attachment, error) {
+	if c == nil || c.State != ClaimTaken || c.Ready {
+		return nil, Errorf(ErrStale, "no claim waits for the attach")
+	}
+	for _, existing := range []*Attachment{a, other} {
+		if existing != nil && existing.Obstructs(c) {
+			return nil, Errorf(ErrStale, "volume %s may still be attached to node %s", c.Volume, existing.Node.Short())
+		}
+	}
+	if a == nil {
+		a = NewAttachment(c, now)
+	}
+	next := a.turned(Attaching, now)
+	next.Published = a.Published || published
+	next.Progress = next.Progress.begin()
+	return next, nil
+}
+
+// BeginDetach is the intent to detach. It is refused while anything needs the attachment.
+func (a *Attachment) BeginDetach(now time.Time) (*Attachment, error) {
+	if a.Need != NeedNone {
+		return nil, Errorf(ErrStale, "volume %s is still needed on node %s", a.Volume, a.Node.Short())
+	}
+	next := a.turned(Detaching, now)
+	next.Progress = next.Progress.begin()
+	return next, nil
+}
+
+// turned returns a copy in the state. One direction's back-off never delays the other.
+func (a *Attachment) turned(to AttachmentState, now time.Time) *Attachment {
+	next := *a
+	if a.State != to {
+		next.Haunted = a.Haunted || a.State == Attaching && a.Progress.Unsettled()
+		next.State, next.Progress = to, Progress{Since: now}
+	}
+	return &next
+}
+
+// Confirm records that the attach succeeded.
+func (a *Attachment) Confirm(publishContext map[string]string, now time.Time) *Attachment {
+	next := *a
+	next.Haunted = a.Haunted || a.Progress.Doubt
+	next.State, next.PublishContext, next.Progress = Attached, publishContext, Progress{Since: now}
+	return &next
+}
+
+// Fail records a failed attach or detach. Either way the volume may be attached.
+func (a *Attachment) Fail(f *Failure) *Attachment {
+	next := *a
+	next.Progress = a.Progress.fail(f)
+	return &next
+}
+
+// Distrust turns an attached row back into one that may be, so that it is attached again.
+func (a *Attachment) Distrust(now time.Time) *Attachment {
+	if a.State != Attached {
+		return a
+	}
+	return a.turned(Attaching, now)
+}
+
+// Fence records that a claim here was released without its node's word.
+func (a *Attachment) Fence() *Attachment {
+	next := *a
+	next.Fenced = true
+	return &next
+}
+
+// Revive returns a detached attachment as one that has to be detached again.
+func (a *Attachment) Revive(now time.Time) *Attachment {
+	next := *a
+	next.State, next.Need, next.Progress = Detaching, NeedNone, Progress{Since: now}
+	return &next
+}
+
+// Hurry drops the back-off.
+func (a *Attachment) Hurry() *Attachment {
+	next := *a
+	next.Progress = a.Progress.hurry()
+	return &next
+}

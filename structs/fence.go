@@ -1,0 +1,93 @@
+package structs
+
+import "time"
+
+// leaseMargin covers the supervisor's kill and sync, and clocks that run at different rates.
+const leaseMargin = 2 * time.Second
+
+// Lease is a promise, kept by each task's supervisor, that the task stops once
+// its node has been without a leader for a while. The zero value is no promise.
+type Lease struct {
+	// After is how long after its last acknowledged heartbeat the node starts to stop the tasks.
+	After time.Duration
+	// StopTime is how long that takes at most.
+	StopTime time.Duration
+	// NeedsDetach is true if a task could outlive its supervisor.
+	NeedsDetach bool
+}
+
+// Ground is a reason for which the node step of a release may be skipped.
+type Ground string
+
+// The grounds.
+const (
+	GroundOutOfService Ground = "out-of-service"
+	GroundPurged       Ground = "purged"
+	GroundLease        Ground = "lease"
+	GroundTimeout      Ground = "timeout"
+)
+
+// Veto is a reason for which the node step may not be skipped, however long it takes.
+type Veto string
+
+// The vetoes.
+const (
+	VetoHeartbeating Veto = "heartbeating"
+	VetoSetting      Veto = "setting"
+	VetoCannotDetach Veto = "cannot-detach"
+)
+
+// Fence says from when, and why, a node counts as no longer using a volume. It
+// has either a ground or a veto.
+type Fence struct {
+	Ground Ground
+	At     time.Time
+	Veto   Veto
+}
+
+// Due reports whether the node step may be skipped now.
+func (f Fence) Due(now time.Time) bool { return f.Ground != "" && !now.Before(f.At) }
+
+// FenceRules are the leader's part in a fence. They travel in the command that
+// skips a node step, so that every server checks it alike.
+type FenceRules struct {
+	MaxWait   time.Duration
+	OnTimeout bool
+	// LeaderSince is when the leader was elected. It trusts no earlier clock with a lease.
+	LeaderSince time.Time
+}
+
+// Fence is the force-detach table, for an unpublishing claim. node is nil if it
+// was purged: garbage collection keeps a node that has claims.
+func (c *Claim) Fence(node *Node, a *Attachment, rules FenceRules) Fence {
+	canDetach := a != nil && a.Published
+	switch {
+	case node == nil:
+		return Fence{Ground: GroundPurged}
+	case node.Status != NodeDown:
+		return Fence{Veto: VetoHeartbeating}
+	case node.OutOfService:
+		return Fence{Ground: GroundOutOfService}
+	case c.Lease.After > 0 && (canDetach || !c.Lease.NeedsDetach):
+		heard := later(node.LastHeard, rules.LeaderSince)
+		return Fence{Ground: GroundLease, At: heard.Add(c.Lease.After).Add(c.Lease.StopTime).Add(leaseMargin)}
+	case c.Access.ExclusiveWriter() && !canDetach:
+		return Fence{Veto: VetoCannotDetach}
+	case !rules.OnTimeout:
+		return Fence{Veto: VetoSetting}
+	}
+	return Fence{Ground: GroundTimeout, At: later(c.Since, node.StatusSince).Add(rules.MaxWait)}
+}
+
+// Fence says when a node that has not reported since a restore is no longer waited for.
+func (n *Node) Fence(rules FenceRules) Fence {
+	var anyMount Claim
+	return anyMount.Fence(n, &Attachment{Published: true}, rules)
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}

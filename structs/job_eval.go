@@ -1,0 +1,51 @@
+package structs
+
+import "time"
+
+// EvalStatus is how far an evaluation has come.
+type EvalStatus string
+
+// The statuses of an evaluation.
+const (
+	EvalPending  EvalStatus = "pending"
+	EvalBlocked  EvalStatus = "blocked"
+	EvalComplete EvalStatus = "complete"
+	EvalCanceled EvalStatus = "canceled"
+)
+
+// Trigger is the cause of an evaluation, in Nomad's spelling.
+type Trigger string
+
+// Evaluation records one pass of the scheduler over a job. Nothing is driven by
+// it: it is kept so that callers can see what came of their request. A job has
+// at most one blocked evaluation, which says what it waits for now.
+type Evaluation struct {
+	ID               EvalID
+	Namespace, JobID string
+	JobType          JobType
+	Priority         int
+	Trigger          Trigger
+	Status           EvalStatus
+	Description      string
+	// Blocked is the evaluation that carries on with what this one could not place.
+	Blocked EvalID
+	// Unplaced is keyed by group.
+	Unplaced map[string]*Unplaced
+
+	CreatedAt, ModifiedAt    time.Time
+	CreateIndex, ModifyIndex uint64
+}
+
+// JobKey returns the identity of the evaluation's job.
+func (e *Evaluation) JobKey() JobKey { return JobKey{e.Namespace, e.JobID} }
+
+// Open reports whether the evaluation is pending or blocked.
+func (e *Evaluation) Open() bool { return e.Status == EvalPending || e.Status == EvalBlocked }
+
+// Unplaced says why some of a group's allocations have no node.
+type Unplaced struct {
+	Count          int
+	NodesEvaluated int
+	// Filtered and Exhausted count nodes by the reason, or the resource, that ruled them out.
+	Filtered, Exhausted map[string]int
+}

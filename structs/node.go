@@ -1,0 +1,125 @@
+package structs
+
+import (
+	"slices"
+	"time"
+)
+
+// NodeStatus says whether a node is heartbeating.
+type NodeStatus string
+
+// The statuses of a node.
+const (
+	NodeReady NodeStatus = "ready"
+	NodeDown  NodeStatus = "down"
+)
+
+// NodeInfo is what a node says of itself.
+type NodeInfo struct {
+	Name, Datacenter, Class, Pool string
+	// Address is the IP address of the node's ports. HTTPAddr is its agent's host:port.
+	Address, HTTPAddr string
+	TLS               bool
+	Version           string
+	Attributes, Meta  map[string]string
+	// Total includes Reserved.
+	Total, Reserved                NodeResources
+	ReservedPorts                  []int
+	MinDynamicPort, MaxDynamicPort int
+	// Networks maps the name of each host network to its address. "default" is Address.
+	Networks    map[string]string
+	Drivers     map[string]DriverInfo
+	HostVolumes map[string]HostVolume
+}
+
+// NodeResources are in MHz and MiB.
+type NodeResources struct{ CPU, MemoryMB, DiskMB int64 }
+
+// DriverInfo says whether a task driver works on a node, and why not.
+type DriverInfo struct {
+	Detected, Healthy bool
+	Description       string
+}
+
+// HostVolume is a folder that the node's agent file offers to jobs.
+type HostVolume struct {
+	Path     string
+	ReadOnly bool
+}
+
+// Node is a machine that runs allocations.
+type Node struct {
+	ID         NodeID
+	SecretHash string
+	Info       NodeInfo
+
+	Status      NodeStatus
+	StatusSince time.Time
+	// LastHeard is set on a down node: no heartbeat after it was acknowledged.
+	LastHeard time.Time
+	// OutOfService is an operator's word that the down node is off. It lasts until undone.
+	OutOfService bool
+	Ineligible   bool
+	// Drain is nil unless the node is being drained.
+	Drain     *Drain
+	LastDrain *DrainRecord
+	// Unreported is true from the restore of a backup until the node has said what it has mounted.
+	Unreported bool
+	// Events are the last few, oldest first.
+	Events []NodeEvent
+
+	CreateIndex, ModifyIndex uint64
+}
+
+// Drain is an order to move a node's allocations away.
+type Drain struct {
+	// Deadline is how long migrations get before all is stopped. Zero is for ever; negative is no time.
+	Deadline         time.Duration
+	IgnoreSystemJobs bool
+	StartedAt        time.Time
+}
+
+// ForceAt returns when whatever is left is stopped, or zero for never.
+func (d *Drain) ForceAt() time.Time {
+	if d.Deadline == 0 {
+		return time.Time{}
+	}
+	return d.StartedAt.Add(max(d.Deadline, 0))
+}
+
+// DrainStatus is how a node's last drain is doing.
+type DrainStatus string
+
+// The statuses of a drain.
+const (
+	DrainRunning  DrainStatus = "draining"
+	DrainComplete DrainStatus = "complete"
+	DrainCanceled DrainStatus = "canceled"
+)
+
+// DrainRecord describes a node's last drain.
+type DrainRecord struct {
+	Status               DrainStatus
+	StartedAt, UpdatedAt time.Time
+	Meta                 map[string]string
+}
+
+// NodeEvent is one line of a node's history.
+type NodeEvent struct {
+	At                 time.Time
+	Subsystem, Message string
+}
+
+const maxNodeEvents = 10
+
+// Schedulable reports whether the node may be given new work.
+func (n *Node) Schedulable() bool {
+	return n.Status == NodeReady && !n.Ineligible && n.Drain == nil && !n.OutOfService
+}
+
+// With returns a copy of the node with the event added.
+func (n *Node) With(event NodeEvent) *Node {
+	next := *n
+	next.Events = slices.Concat(n.Events[max(0, len(n.Events)-maxNodeEvents+1):], []NodeEvent{event})
+	return &next
+}

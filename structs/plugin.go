@@ -1,0 +1,99 @@
+package structs
+
+import "time"
+
+// PluginType is the part of a plugin that a task or a socket provides.
+type PluginType string
+
+// The types of plugin. A monolith is reported as one instance of each of the others.
+const (
+	PluginController PluginType = "controller"
+	PluginNode       PluginType = "node"
+	PluginMonolith   PluginType = "monolith"
+)
+
+// Provides reports whether a plugin of this type plays the role.
+func (t PluginType) Provides(role PluginType) bool { return t == role || t == PluginMonolith }
+
+// PluginInstance is one role of a plugin on one node. The node lists it from
+// the moment that it supervises it, healthy or not.
+type PluginInstance struct {
+	Plugin PluginID
+	// Role is PluginController or PluginNode.
+	Role PluginType
+	Node NodeID
+	// Alloc is empty for a socket named in the agent's file.
+	Alloc AllocID
+	// Run changes whenever the agent forgets the calls that it has seen.
+	Run string
+
+	Healthy bool
+	// Exited is true if the process is known to be gone, and its calls with it.
+	Exited      bool
+	Description string
+
+	Provider, Version string
+	// Controller and NodeInfo are nil until an instance in that role has answered.
+	Controller *ControllerInfo
+	NodeInfo   *NodePluginInfo
+
+	// The servers set the rest. HealthyIndex is the entry in which it last turned healthy.
+	UpdatedAt                 time.Time
+	CreateIndex, HealthyIndex uint64
+}
+
+// ControllerInfo holds a controller's capabilities.
+type ControllerInfo struct {
+	CreateDelete, Clone, Attach, AttachReadOnly bool
+	Snapshot, ListSnapshots                     bool
+	ListVolumes, ListPublishedNodes             bool
+	GetVolume, GetCapacity, Condition           bool
+	Modify, Expand                              bool
+	// ExpandOffline is true if the plugin grows only volumes that are not in use.
+	ExpandOffline bool
+	Topology      bool
+}
+
+// NodePluginInfo holds a node plugin's identity and capabilities.
+type NodePluginInfo struct {
+	// ExternalNodeID is the provider's ID of the node. It is never empty: that would mean all nodes.
+	ExternalNodeID string
+	// MaxVolumes is the provider's limit on attachments. Zero is none.
+	MaxVolumes int64
+	Topology   Topology
+	// NeedsController is true if the plugin has a controller service, unless
+	// this instance could tell that the service does not attach.
+	NeedsController                 bool
+	Stage, Stats, Expand, Condition bool
+}
+
+// Plugin is what is remembered of a plugin while it has instances, volumes or
+// jobs. Its health and counts are worked out from those.
+type Plugin struct {
+	ID                PluginID
+	Provider, Version string
+	// Controller and NodeInfo are from the last instances that answered; nil if none ever has.
+	Controller *ControllerInfo
+	NodeInfo   *NodePluginInfo
+
+	CreatedAt, ModifiedAt    time.Time
+	CreateIndex, ModifyIndex uint64
+}
+
+// Attaches reports whether the plugin's volumes are attached by a controller.
+// While that is unknown it is assumed, so that no mount skips a needed attach.
+func (p *Plugin) Attaches() bool {
+	switch {
+	case p == nil:
+		return true
+	case p.Controller != nil:
+		return p.Controller.Attach
+	}
+	return p.NodeInfo == nil || p.NodeInfo.NeedsController
+}
+
+// PluginHealth counts a plugin's instances. One on a down node is not healthy.
+type PluginHealth struct {
+	ControllersHealthy, ControllersExpected int
+	NodesHealthy, NodesExpected             int
+}

@@ -1,0 +1,35 @@
+package structs
+
+import "maps"
+
+// Redacted stands in for a secret wherever one would be shown.
+const Redacted = "[REDACTED]"
+
+// Secrets are credentials for a plugin. They print as Redacted, so a stray log
+// line or JSON reply cannot leak them.
+type Secrets map[string]string
+
+func (Secrets) String() string               { return Redacted }
+func (Secrets) GoString() string             { return Redacted }
+func (Secrets) MarshalJSON() ([]byte, error) { return []byte(`"` + Redacted + `"`), nil }
+
+// MountFlags may hold passwords, so they print as Secrets do.
+type MountFlags []string
+
+func (MountFlags) String() string               { return Redacted }
+func (MountFlags) GoString() string             { return Redacted }
+func (MountFlags) MarshalJSON() ([]byte, error) { return []byte(`"` + Redacted + `"`), nil }
+
+// Overlay returns base with the entries of top added. It changes neither, but
+// may return either.
+func Overlay[M ~map[string]string](base, top M) M {
+	if len(top) == 0 {
+		return base
+	}
+	if len(base) == 0 {
+		return top
+	}
+	both := maps.Clone(base)
+	maps.Copy(both, top)
+	return both
+}

@@ -1,0 +1,41 @@
+package structs
+
+import "time"
+
+// PluginSettings govern the calls to one plugin, and the release of its volumes.
+type PluginSettings struct {
+	MaxWaitForUnmount    time.Duration
+	ForceDetachOnTimeout bool
+	MaxConcurrentCalls   int
+	CallTimeout          time.Duration
+	// DriftInterval is the time between comparisons with the provider's list. Zero is never.
+	DriftInterval time.Duration
+}
+
+// StorageSettings are a server's storage settings. None turns off release or clean-up.
+type StorageSettings struct {
+	// DeferredDelete allows new delete-when-unused marks. Old ones are always finished.
+	DeferredDelete bool
+	Defaults       PluginSettings
+	// Plugins holds the complete settings of each plugin that departs from the defaults.
+	Plugins map[PluginID]PluginSettings
+}
+
+// DefaultStorageSettings returns the settings of a server that is given none.
+func DefaultStorageSettings() StorageSettings {
+	return StorageSettings{DeferredDelete: true, Defaults: PluginSettings{
+		MaxWaitForUnmount:    6 * time.Minute,
+		ForceDetachOnTimeout: true,
+		MaxConcurrentCalls:   32,
+		CallTimeout:          2 * time.Minute,
+		DriftInterval:        time.Minute,
+	}}
+}
+
+// For returns the settings of the plugin.
+func (s StorageSettings) For(plugin PluginID) PluginSettings {
+	if own, ok := s.Plugins[plugin]; ok {
+		return own
+	}
+	return s.Defaults
+}

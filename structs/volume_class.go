@@ -1,0 +1,19 @@
+package structs
+
+import "cmp"
+
+// VolumeClass is a named set of settings for volumes, shared by all namespaces.
+type VolumeClass struct {
+	Name string
+	// Default marks the one class that serves provision requests that name none.
+	Default  bool
+	Settings VolumeSettings
+	// Terminating marks a deleted class that volumes still name. It takes no new ones.
+	Terminating              bool
+	CreateIndex, ModifyIndex uint64
+}
+
+// Validate checks all that can be checked with no state and no plugin.
+func (c *VolumeClass) Validate() error {
+	return cmp.Or(ValidateID("name", c.Name), ValidateID("plugin_id", string(c.Settings.Plugin)), c.Settings.validate())
+}

@@ -1,0 +1,148 @@
+package structs
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+)
+
+const (
+	// maxMapSize is CSI's limit on a string map, and on all mount flags together.
+	maxMapSize = 4096
+	// maxExternalID is above CSI's limit, which some providers' IDs exceed.
+	maxExternalID = 1024
+)
+
+// VolumeSpec is what a user says of a volume.
+type VolumeSpec struct {
+	Namespace, ID string
+	// Name is the provider's idempotency key. Only creation needs it.
+	Name string
+	// ExternalID is the provider's ID, at registration. It defaults to ID.
+	ExternalID string
+	// Class supplies the settings that the spec leaves out.
+	Class string
+	// Pool puts the volume on offer to provision requests of its class.
+	Pool                     bool
+	CapacityMin, CapacityMax int64
+	Capabilities             []Capability
+	Context                  map[string]string
+	// SnapshotID or CloneID names the source of the data: by Pannier's name or the provider's ID.
+	SnapshotID, CloneID string
+	Settings            VolumeSettings
+}
+
+// VolumeSettings are the part of a spec that a class can supply.
+type VolumeSettings struct {
+	Plugin            PluginID
+	Parameters        map[string]string
+	MutableParameters map[string]string
+	MountOptions      MountOptions
+	Secrets           Secrets
+	Topology          TopologyRequest
+}
+
+// Key returns the identity of the volume.
+func (s *VolumeSpec) Key() VolumeKey { return VolumeKey{s.Namespace, s.ID} }
+
+// Validate checks all that can be checked with no state and no plugin.
+func (s *VolumeSpec) Validate() error {
+	if err := cmp.Or(
+		ValidateID("id", s.ID),
+		ValidateID("namespace", s.Namespace),
+		optional(validateName, "name", s.Name),
+		optional(ValidateID, "class", s.Class),
+		optional(validateExternalID, "external_id", s.ExternalID),
+		optional(validateExternalID, "snapshot_id", s.SnapshotID),
+		optional(validateExternalID, "clone_id", s.CloneID),
+		validateMap("context", s.Context),
+		s.Settings.validate(),
+	); err != nil {
+		return err
+	}
+	switch {
+	case s.Settings.Plugin == "" && s.Class == "":
+		return Errorf(ErrInvalid, "plugin_id is required, unless a class supplies it")
+	case s.Pool && s.Class == "":
+		return Errorf(ErrInvalid, "pool needs a class: requests find pooled volumes by it")
+	case s.CapacityMin < 0 || s.CapacityMax < 0:
+		return Errorf(ErrInvalid, "capacity_min and capacity_max cannot be negative")
+	case s.CapacityMax > 0 && s.CapacityMax < s.CapacityMin:
+		return Errorf(ErrInvalid, "capacity_max (%d bytes) is below capacity_min (%d bytes)", s.CapacityMax, s.CapacityMin)
+	case s.SnapshotID != "" && s.CloneID != "":
+		return Errorf(ErrInvalid, "snapshot_id and clone_id cannot both be set")
+	case len(s.Capabilities) == 0:
+		return Errorf(ErrInvalid, "capability is required: give at least one, with access_mode and attachment_mode")
+	}
+	for _, capability := range s.Capabilities {
+		if err := capability.Validate(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s VolumeSettings) validate() error {
+	return cmp.Or(
+		optional(ValidateID, "plugin_id", string(s.Plugin)),
+		validateMap("parameters", s.Parameters),
+		validateMap("mutable_parameters", s.MutableParameters),
+		s.Secrets.Validate(),
+		s.MountOptions.Validate(),
+		s.Topology.validate(),
+	)
+}
+
+// with returns s with whatever top sets put over it.
+func (s VolumeSettings) with(top VolumeSettings) VolumeSettings {
+	s.Plugin = cmp.Or(top.Plugin, s.Plugin)
+	s.Parameters = Overlay(s.Parameters, top.Parameters)
+	s.MutableParameters = Overlay(s.MutableParameters, top.MutableParameters)
+	s.MountOptions = s.MountOptions.With(top.MountOptions)
+	s.Secrets = Overlay(s.Secrets, top.Secrets)
+	if !top.Topology.IsZero() {
+		s.Topology = top.Topology
+	}
+	return s
+}
+
+var secretKey = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
+
+// Validate checks CSI's rules for secrets. Its errors show no value.
+func (s Secrets) Validate() error {
+	for _, key := range slices.Sorted(maps.Keys(s)) {
+		if !secretKey.MatchString(key) {
+			return Errorf(ErrInvalid, "secrets key %.140q may hold only letters, digits, '-', '_' and '.'", key)
+		}
+	}
+	return validateMap("secrets", s)
+}
+
+func validateMap(field string, m map[string]string) error {
+	size := 0
+	for key, value := range m {
+		if key == "" {
+			return Errorf(ErrInvalid, "%s has an empty key", field)
+		}
+		size += len(key) + len(value)
+	}
+	if size > maxMapSize {
+		return Errorf(ErrInvalid, "%s is %d bytes in all; the limit is %d", field, size, maxMapSize)
+	}
+	return nil
+}
+
+func validateExternalID(field, id string) error {
+	if len(id) > maxExternalID {
+		return Errorf(ErrInvalid, "%s is %d bytes long; the limit is %d", field, len(id), maxExternalID)
+	}
+	return validateText(field, id)
+}
+
+func optional(check func(field, value string) error, field, value string) error {
+	if value == "" {
+		return nil
+	}
+	return check(field, value)
+}
