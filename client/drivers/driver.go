@@ -72,7 +72,7 @@ type Task interface {
 
 	// Destroy kills what still runs and frees what the run held. It keeps the logs,
 	// and the record of an expired lease. It can be repeated. It takes some
-	// milliseconds, and volumes need not wait for it.
+	// milliseconds; volumes need not wait for it, but the next Prepare must.
 	Destroy(ctx context.Context) error
 }
 

@@ -1,3 +1,5 @@
+//go:build !linux
+
 package builtin
 
 import "github.com/pannier-io/pannier/client/drivers"

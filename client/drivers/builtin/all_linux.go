@@ -1,0 +1,14 @@
+package builtin
+
+import (
+	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/client/drivers/process"
+	"github.com/pannier-io/pannier/structs/driverconfig"
+)
+
+func all(config drivers.Config) map[string]drivers.Driver {
+	return map[string]drivers.Driver{
+		driverconfig.DriverExec:    process.NewExec(config),
+		driverconfig.DriverRawExec: process.NewRawExec(config),
+	}
+}

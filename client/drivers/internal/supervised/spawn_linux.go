@@ -1,0 +1,229 @@
+package supervised
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/client/logs"
+	"github.com/pannier-io/pannier/client/supervisor"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// Options are what a driver decides about a supervisor.
+type Options struct {
+	Role supervisor.Role
+	// Workload is sent as JSON.
+	Workload any
+	// Sandboxed gives the supervisor, and so the task, mount, PID and IPC namespaces.
+	Sandboxed bool
+	// KillSignal applies if the task names none.
+	KillSignal syscall.Signal
+}
+
+// Spawn starts a supervisor in a state folder that holds no run, and returns when
+// it is ready to launch.
+func Spawn(ctx context.Context, spec *drivers.TaskSpec, options Options) (*Run, error) {
+	setup, err := newSetup(spec, options)
+	if err != nil {
+		return nil, err
+	}
+	r := At(spec.StateDir)
+	if err := r.startSupervisor(spec.AllocID+"/"+spec.Name, options); err != nil {
+		return nil, fmt.Errorf("start the task's supervisor: %w", err)
+	}
+	if err := r.order(ctx, setup, nil); err != nil {
+		return nil, errors.Join(err, r.Destroy(context.WithoutCancel(ctx)))
+	}
+	return r, nil
+}
+
+func newSetup(spec *drivers.TaskSpec, options Options) (setup supervisor.Setup, err error) {
+	setup = supervisor.Setup{
+		StateDir:    spec.StateDir,
+		Task:        spec.Name,
+		LogDir:      spec.Logs.Dir,
+		Rotation:    logs.Rotation{MaxFiles: spec.Logs.MaxFiles, MaxFileSize: int64(spec.Logs.MaxFileSizeMB) << 20},
+		KillSignal:  options.KillSignal,
+		KillTimeout: spec.KillTimeout,
+		Confined:    options.Sandboxed,
+	}
+	if spec.KillSignal != "" {
+		if setup.KillSignal, err = ParseSignal(spec.KillSignal); err != nil {
+			return setup, err
+		}
+	}
+	setup.Workload, err = json.Marshal(options.Workload)
+	return setup, err
+}
+
+// ParseSignal reads a name such as "SIGHUP" or "hup".
+func ParseSignal(name string) (syscall.Signal, error) {
+	signal := unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(name), "SIG"))
+	if signal == 0 {
+		return 0, structs.Errorf(structs.ErrInvalid, "unknown signal %q", name)
+	}
+	return signal, nil
+}
+
+func (r *Run) startSupervisor(name string, options Options) error {
+	if err := os.MkdirAll(r.dir, 0o700); err != nil {
+		return err
+	}
+	// In the order of the supervisor's file descriptors.
+	var files []*os.File
+	defer func() { CloseAll(files) }()
+	for _, open := range []func() (*os.File, error){
+		func() (*os.File, error) { return os.Open(os.DevNull) },
+		r.openCrashLog, r.openCrashLog, r.connect, r.listen, r.lock,
+	} {
+		file, err := open()
+		if err != nil {
+			r.hangUp()
+			return err
+		}
+		files = append(files, file)
+	}
+	// A session of its own keeps the terminal's Ctrl-C from it.
+	attr := &syscall.SysProcAttr{Setsid: true}
+	if options.Sandboxed {
+		attr.Cloneflags = unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC
+	}
+	var err error
+	r.child, err = os.StartProcess("/proc/self/exe", []string{supervisor.Program, string(options.Role), name},
+		&os.ProcAttr{Dir: "/", Env: []string{"GOMAXPROCS=2", "GOGC=25"}, Files: files, Sys: attr})
+	if err != nil {
+		r.hangUp()
+	}
+	return err
+}
+
+// CloseAll closes files that were only opened to be passed on.
+func CloseAll(files []*os.File) {
+	for _, file := range files {
+		_ = file.Close()
+	}
+}
+
+func (r *Run) openCrashLog() (*os.File, error) {
+	return os.OpenFile(r.path(crashFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+}
+
+// connect sets r.orders and returns the supervisor's end.
+func (r *Run) connect() (*os.File, error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("socketpair", err)
+	}
+	ours, theirs := os.NewFile(uintptr(pair[0]), "orders"), os.NewFile(uintptr(pair[1]), "orders")
+	defer ours.Close()
+	conn, err := net.FileConn(ours)
+	if err != nil {
+		return nil, errors.Join(err, theirs.Close())
+	}
+	r.orders = conn.(*net.UnixConn)
+	return theirs, nil
+}
+
+// listen makes the control socket here, so that it exists as soon as the supervisor does.
+func (r *Run) listen() (*os.File, error) {
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("socket", err)
+	}
+	listener := os.NewFile(uintptr(fd), socketFile)
+	err = r.withSocketPath(func(path string) error {
+		if err := unix.Bind(fd, &unix.SockaddrUnix{Name: path}); err != nil {
+			return &os.PathError{Op: "bind", Path: r.path(socketFile), Err: err}
+		}
+		return unix.Listen(fd, unix.SOMAXCONN)
+	})
+	if err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	return listener, nil
+}
+
+// withSocketPath names the socket by way of its open folder, since the path of a
+// socket ends at 108 bytes and a data folder's need not.
+func (r *Run) withSocketPath(use func(path string) error) error {
+	dir, err := os.Open(r.dir)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), socketFile))
+}
+
+func (r *Run) lock() (*os.File, error) {
+	file, err := os.OpenFile(r.path(lockFile), os.O_RDONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		return nil, errors.Join(fmt.Errorf("lock %s: %w", file.Name(), err), file.Close())
+	}
+	return file, nil
+}
+
+// order sends a Setup or a Launch.
+func (r *Run) order(ctx context.Context, message any, files []*os.File) error {
+	reply, err := exchange(ctx, r.orders, message, files)
+	if err != nil {
+		crash, _ := os.ReadFile(r.path(crashFile))
+		return fmt.Errorf("the task's supervisor did not answer: %w %.500s", err, crash)
+	}
+	return errorOf(reply)
+}
+
+func (r *Run) hangUp() {
+	if r.orders != nil {
+		_ = r.orders.Close() // perhaps not for the first time
+	}
+}
+
+func exchange(ctx context.Context, conn *net.UnixConn, message any, files []*os.File) (reply supervisor.Reply, err error) {
+	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Unix(1, 0)) })()
+	data, err := json.Marshal(message)
+	if err != nil {
+		return reply, err
+	}
+	var rights []byte
+	if len(files) > 0 {
+		fds := make([]int, len(files))
+		for i, file := range files {
+			fds[i] = int(file.Fd())
+		}
+		rights = unix.UnixRights(fds...)
+	}
+	sent, _, err := conn.WriteMsgUnix(data, rights, nil)
+	if err == nil && sent < len(data) {
+		_, err = conn.Write(data[sent:])
+	}
+	if err == nil {
+		err = json.NewDecoder(conn).Decode(&reply)
+	}
+	if err != nil && ctx.Err() != nil {
+		err = ctx.Err()
+	}
+	return reply, err
+}
+
+func errorOf(reply supervisor.Reply) error {
+	switch {
+	case reply.LeaseExpired:
+		return drivers.ErrLeaseExpired
+	case reply.Error != "":
+		return errors.New(reply.Error)
+	}
+	return nil
+}

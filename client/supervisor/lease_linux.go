@@ -1,0 +1,69 @@
+package supervisor
+
+import (
+	"errors"
+	"sync"
+	"time"
+)
+
+var errLeaseExpired = errors.New("the lease has expired")
+
+// lease is a deadline that, once seen to have passed, stays passed.
+type lease struct {
+	mu       sync.Mutex
+	deadline time.Duration // zero for no lease
+	lapsed   bool
+	settled  bool // the task has ended, so time no longer counts
+}
+
+func (l *lease) begin(deadline time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.deadline = deadline
+}
+
+func (l *lease) end() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.deadline
+}
+
+func (l *lease) expired(now time.Duration) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.expiredLocked(now)
+}
+
+func (l *lease) expiredLocked(now time.Duration) bool {
+	if l.deadline != 0 && now >= l.deadline && !l.settled {
+		l.lapsed = true
+	}
+	return l.lapsed
+}
+
+func (l *lease) renew(now, deadline time.Duration) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.expiredLocked(now) {
+		return errLeaseExpired
+	}
+	if l.deadline != 0 {
+		l.deadline = max(l.deadline, deadline)
+	}
+	return nil
+}
+
+// settle gives the final word on whether the lease expired.
+func (l *lease) settle(now time.Duration) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	expired := l.expiredLocked(now)
+	l.settled = true
+	return expired
+}
+
+func (l *lease) isSettled() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.settled
+}

@@ -1,0 +1,159 @@
+package supervisor
+
+import (
+	"encoding/json"
+	"syscall"
+	"time"
+
+	"github.com/pannier-io/pannier/client/logs"
+)
+
+// Program is a supervisor's first argument. The second is its Role, and the third
+// names its task for whoever runs ps.
+const Program = "pannier-supervisor"
+
+// Role is the kind of work that a supervisor process does.
+type Role string
+
+const (
+	// RoleProcess runs a Process.
+	RoleProcess Role = "process"
+	// RoleGuard runs a RoleProcess, and kills whatever that leaves behind. It is for
+	// tasks that have no PID namespace to do so.
+	RoleGuard Role = "guard"
+)
+
+// The files that a supervisor inherits.
+const (
+	// parentFD is a socket on which the agent sends a Setup and then a Launch, and
+	// gets a Reply to each. If it closes before the Launch, the supervisor exits.
+	parentFD = 3 + iota
+	// listenerFD is the control socket. A connection carries one Request and its Reply.
+	listenerFD
+	// lockFD holds a flock, so that a dead supervisor can be told from a slow one.
+	lockFD
+)
+
+// The files that a supervisor writes in the state folder.
+const (
+	// ExitFile holds an Exit.
+	ExitFile = "exit.json"
+	// ExpiredFile exists once the lease has expired.
+	ExpiredFile = "lease-expired"
+)
+
+// Setup describes the task.
+type Setup struct {
+	StateDir string
+	Task     string
+	// LogDir is empty to discard the output.
+	LogDir   string
+	Rotation logs.Rotation
+
+	KillSignal  syscall.Signal
+	KillTimeout time.Duration
+
+	// Confined supervisors share their task's root, so the folders that they hold
+	// open must not lead anywhere else.
+	Confined bool
+	// Workload is read according to the Role.
+	Workload json.RawMessage
+}
+
+// Launch starts the task. The volumes come with it, as open files.
+type Launch struct {
+	// Deadline is on the boot clock, or zero for no lease.
+	Deadline time.Duration
+}
+
+// Op is what a Request asks for.
+type Op string
+
+const (
+	// OpWait is answered when the task is gone and its volumes are released.
+	OpWait Op = "wait"
+	// OpStop sends the kill signal, and SIGKILL after the kill timeout.
+	OpStop Op = "stop"
+	// OpKill sends SIGKILL, and ends a supervisor that has launched nothing.
+	OpKill Op = "kill"
+	// OpSignal sends Request.Signal.
+	OpSignal Op = "signal"
+	// OpRenew moves the lease's deadline to Request.Deadline.
+	OpRenew Op = "renew"
+)
+
+// Request is a message on the control socket.
+type Request struct {
+	Op       Op
+	Signal   syscall.Signal `json:",omitempty"`
+	Deadline time.Duration  `json:",omitempty"`
+}
+
+// Reply answers any message.
+type Reply struct {
+	Error        string `json:",omitempty"`
+	LeaseExpired bool   `json:",omitempty"`
+	Exit         *Exit  `json:",omitempty"`
+}
+
+// Exit says how a task ended.
+type Exit struct {
+	Version   int
+	Code      int
+	Signal    int
+	OOMKilled bool
+	At        time.Time
+	// LeaseExpired repeats ExpiredFile, which a full disk may have refused.
+	LeaseExpired bool
+}
+
+const exitVersion = 1
+
+// Process is the workload of RoleProcess. Its paths are as the task sees them.
+type Process struct {
+	Command string
+	Args    []string
+	Env     []string
+	// TaskDir is the base of a relative command. A bare name is looked for in
+	// LocalDir, in TaskDir and along PATH.
+	TaskDir, LocalDir string
+	WorkDir           string
+	// User is nil to keep the supervisor's.
+	User    *syscall.Credential
+	Cgroup  Cgroup
+	Sandbox *Sandbox
+}
+
+// Cgroup names the folders of a task's control group, if it has one.
+type Cgroup struct {
+	V1 []string
+	V2 string
+}
+
+// Sandbox is a task's own file system. The supervisor must have been started in
+// new mount and PID namespaces.
+type Sandbox struct {
+	// Root is a host folder.
+	Root  string
+	Binds []Bind
+	// Masks are paths in the sandbox to cover up.
+	Masks []string
+	// Volumes match the files that come with the Launch, which are detached mounts.
+	Volumes []Volume
+}
+
+// Bind shows a host path in a sandbox.
+type Bind struct {
+	Source, Target string
+	ReadOnly       bool
+	// Recursive includes the mounts below Source.
+	Recursive bool
+}
+
+// Volume says where and how to attach a mount.
+type Volume struct {
+	Target   string
+	ReadOnly bool
+	// Propagation is MS_PRIVATE, MS_SLAVE or MS_SHARED.
+	Propagation uint64
+}

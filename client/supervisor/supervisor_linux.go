@@ -1,0 +1,208 @@
+package supervisor
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pannier-io/pannier/client/logs"
+)
+
+// Workload is the thing that a supervisor runs.
+type Workload interface {
+	// Launch starts it. The writers never fail.
+	Launch(volumes []int, stdout, stderr io.Writer) error
+	// Signal may be called at any time, even during Launch.
+	Signal(signal syscall.Signal) error
+	// Wait returns when all its processes are gone and its output is written.
+	Wait() Exit
+	// Sync flushes its volumes. It may run alongside Wait.
+	Sync()
+	// Release lets go of its volumes, after Wait or a failed Launch.
+	Release()
+}
+
+// Main is the whole life of a supervisor, whose goroutines end with the process.
+// It never returns.
+func Main(prepare func(workload json.RawMessage) (Workload, error)) {
+	settleIn()
+	s := &supervisor{agent: newParent(), stdout: io.Discard, stderr: io.Discard, waiters: map[*os.File]bool{}}
+	if err := s.agent.answer(s.setUp(prepare)); err != nil {
+		exit(err)
+	}
+	go s.serve()
+	if err := s.launch(); err != nil {
+		s.workload.Release()
+		exit(s.agent.answer(err))
+	}
+	_ = s.agent.answer(nil) // the task runs on if the agent has died
+	exit(s.finish(s.workload.Wait()))
+}
+
+type supervisor struct {
+	agent          *parent
+	setup          Setup
+	stateDir       *os.File
+	stdout, stderr io.Writer
+	workload       Workload
+	lease          lease
+	signalOnce     sync.Once
+	expireOnce     sync.Once
+
+	mu      sync.Mutex
+	waiters map[*os.File]bool
+}
+
+func (s *supervisor) setUp(prepare func(json.RawMessage) (Workload, error)) (err error) {
+	if err := s.agent.receive(&s.setup); err != nil {
+		return err
+	}
+	if s.stateDir, err = s.hold(os.Open(s.setup.StateDir)); err != nil {
+		return err
+	}
+	if s.setup.LogDir != "" {
+		if err := s.openLogs(); err != nil {
+			return fmt.Errorf("open the task's logs: %w", err)
+		}
+	}
+	s.workload, err = prepare(s.setup.Workload)
+	return err
+}
+
+func (s *supervisor) hold(dir *os.File, err error) (*os.File, error) {
+	if err != nil || !s.setup.Confined {
+		return dir, err
+	}
+	return confine(dir)
+}
+
+func (s *supervisor) openLogs() error {
+	dir, err := s.hold(logs.OpenDir(s.setup.LogDir))
+	if err != nil {
+		return err
+	}
+	stdout, outErr := logs.NewWriter(dir, s.setup.Task, logs.Stdout, s.setup.Rotation)
+	stderr, errErr := logs.NewWriter(dir, s.setup.Task, logs.Stderr, s.setup.Rotation)
+	s.stdout, s.stderr = lossy{stdout}, lossy{stderr}
+	return errors.Join(outErr, errErr)
+}
+
+// lossy drops what cannot be written, so that a full disk does not block the task.
+type lossy struct{ io.Writer }
+
+func (l lossy) Write(p []byte) (int, error) {
+	_, _ = l.Writer.Write(p)
+	return len(p), nil
+}
+
+func (s *supervisor) launch() error {
+	var launch Launch
+	if err := s.agent.receive(&launch); err != nil {
+		return err
+	}
+	s.lease.begin(launch.Deadline)
+	if s.lease.expired(BootClock()) {
+		s.recordExpiry()
+		return errLeaseExpired
+	}
+	if launch.Deadline != 0 {
+		go s.enforceLease()
+	}
+	return s.workload.Launch(s.agent.files, s.stdout, s.stderr)
+}
+
+func (s *supervisor) enforceLease() {
+	for !s.lease.expired(BootClock()) {
+		if s.lease.isSettled() {
+			return
+		}
+		sleepUntil(s.lease.end())
+	}
+	// The stop must not wait for a disk.
+	go s.stop(s.lease.end())
+	s.expire()
+}
+
+// expire records the expiry, and flushes what the task has written so far.
+func (s *supervisor) expire() {
+	s.expireOnce.Do(func() {
+		s.recordExpiry()
+		s.workload.Sync()
+	})
+}
+
+func (s *supervisor) recordExpiry() {
+	if err := errors.Join(s.record(ExpiredFile, nil, unix.O_SYNC), s.stateDir.Sync()); err != nil {
+		fmt.Fprintln(os.Stderr, "record the lease's expiry:", err)
+	}
+}
+
+// stop sees to it that the task is gone one kill timeout after the given moment.
+func (s *supervisor) stop(from time.Duration) {
+	go s.signalOnce.Do(func() { _ = s.workload.Signal(s.setup.KillSignal) })
+	sleepUntil(from + s.setup.KillTimeout)
+	s.kill()
+}
+
+// kill keeps trying, as the task may still be starting, or its daemon may be away.
+func (s *supervisor) kill() {
+	for {
+		_ = s.workload.Signal(syscall.SIGKILL)
+		time.Sleep(200 * time.Millisecond)
+	}
+}
+
+func (s *supervisor) finish(result Exit) error {
+	result.Version, result.At = exitVersion, time.Now().UTC()
+	if result.LeaseExpired = s.lease.settle(BootClock()); result.LeaseExpired {
+		s.expire()
+		s.workload.Sync()
+	}
+	s.workload.Release()
+
+	encoded, err := json.Marshal(result)
+	if err == nil {
+		err = s.record(ExitFile, encoded, 0)
+	}
+	s.mu.Lock() // for good: later waiters find the record
+	for waiter := range s.waiters {
+		_ = json.NewEncoder(waiter).Encode(Reply{Exit: &result}) // it may have hung up
+	}
+	return err
+}
+
+func (s *supervisor) record(name string, content []byte, flags int) error {
+	fd, err := unix.Openat(int(s.stateDir.Fd()), name, flags|unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC|unix.O_CLOEXEC, 0o600)
+	if err != nil {
+		return &os.PathError{Op: "create", Path: name, Err: err}
+	}
+	file := os.NewFile(uintptr(fd), name)
+	_, err = file.Write(content)
+	return errors.Join(err, file.Close())
+}
+
+// SyncVolume flushes the block device at path, or else the file system there.
+func SyncVolume(path string) {
+	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err == nil {
+		defer file.Close()
+		err = errors.Join(file.Sync(), unix.Syncfs(int(file.Fd())))
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "sync a volume:", err)
+	}
+}
+
+func sleepUntil(moment time.Duration) {
+	until := unix.NsecToTimespec(moment.Nanoseconds())
+	for BootClock() < moment {
+		_ = unix.ClockNanosleep(unix.CLOCK_BOOTTIME, unix.TIMER_ABSTIME, &until, nil) // the loop covers EINTR
+	}
+}
