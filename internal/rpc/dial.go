@@ -1,0 +1,94 @@
+package rpc
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"github.com/pannier-io/pannier/internal/tlsutil"
+	"github.com/pannier-io/pannier/structs"
+)
+
+const dialTimeout = 5 * time.Second
+
+// protocol is the first byte of a connection. The listener echoes it, or sends a refusal.
+type protocol byte
+
+const (
+	protocolRaft    protocol = 'R'
+	protocolSession protocol = 'S'
+
+	refusedNeedsTLS protocol = 't'
+	refusedRole     protocol = 'r'
+	refusedLimit    protocol = 'l'
+
+	// tlsHandshake is how a TLS client's first record begins.
+	tlsHandshake protocol = 0x16
+)
+
+var refusals = map[protocol]error{
+	refusedNeedsTLS: errors.New("it requires TLS (tls.rpc)"),
+	refusedRole:     errors.New("this agent's certificate does not have the role needed"),
+	refusedLimit:    errors.New("it has too many connections from this address (limits.rpc_max_conns_per_client)"),
+}
+
+// DialRaft opens a Raft connection to a server. credentials is nil without TLS.
+func DialRaft(ctx context.Context, address string, credentials *tlsutil.Credentials) (net.Conn, error) {
+	return dial(ctx, address, credentials, protocolRaft)
+}
+
+// dial returns once the server has answered: its kernel accepts even when it is frozen.
+func dial(ctx context.Context, address string, credentials *tlsutil.Credentials, p protocol) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	raw, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, structs.Errorf(structs.ErrUnavailable, "%v", err)
+	}
+	conn := raw
+	if credentials != nil {
+		conn = abruptConn{tls.Client(raw, credentials.Outgoing())}
+	}
+	detach := context.AfterFunc(ctx, func() { _ = raw.Close() })
+	err = greet(conn, p)
+	if !detach() {
+		err = errors.New("it did not answer in time")
+	}
+	if err != nil {
+		_ = raw.Close()
+		return nil, structs.Errorf(structs.ErrUnavailable, "connect to %s: %v", address, err)
+	}
+	return conn, nil
+}
+
+func greet(conn net.Conn, p protocol) error {
+	if _, err := conn.Write([]byte{byte(p)}); err != nil {
+		return err
+	}
+	answer, err := readProtocol(conn)
+	switch {
+	case err != nil:
+		return err
+	case refusals[answer] != nil:
+		return refusals[answer]
+	case answer != p:
+		return fmt.Errorf("it is not a server's RPC port (it answered %q)", byte(answer))
+	}
+	return nil
+}
+
+func readProtocol(r io.Reader) (protocol, error) {
+	var first [1]byte
+	_, err := io.ReadFull(r, first[:])
+	return protocol(first[0]), err
+}
+
+// abruptConn closes without TLS's farewell, which can block on a silent peer.
+// Both protocols frame their messages, so none is mistaken for whole.
+type abruptConn struct{ *tls.Conn }
+
+func (c abruptConn) Close() error { return c.NetConn().Close() }

@@ -1,0 +1,115 @@
+package rpc
+
+import (
+	"bytes"
+	"encoding/binary"
+	"io"
+	"sync"
+
+	"github.com/hashicorp/go-msgpack/v2/codec"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+// MaxMessageSize bounds each request, reply and streamed item, in bytes.
+const MaxMessageSize = 64 << 20
+
+// A call is a method frame and a value frame. Its answer is any number of value
+// frames, then an end or an error frame. A frame is its kind, a 32-bit length,
+// and that much msgpack.
+type frameKind byte
+
+const (
+	frameMethod frameKind = iota + 1
+	frameValue
+	frameEnd
+	frameError
+)
+
+const (
+	frameHeaderSize = 5
+	// trustedSize is the most that is allocated on the sender's word alone.
+	trustedSize = 64 << 10
+)
+
+var (
+	msgpack = func() *codec.MsgpackHandle {
+		h := &codec.MsgpackHandle{WriteExt: true}
+		h.MaxInitLen, h.MaxDepth = 1024, 64
+		return h
+	}()
+	encoders = sync.Pool{New: func() any { return codec.NewEncoderBytes(new([]byte), msgpack) }}
+	decoders = sync.Pool{New: func() any { return codec.NewDecoderBytes([]byte{}, msgpack) }}
+)
+
+type frame struct {
+	kind frameKind
+	body []byte
+}
+
+// appendFrame adds a frame that holds value to buffer.
+func appendFrame(buffer []byte, kind frameKind, value any) ([]byte, error) {
+	var body []byte
+	encoder := encoders.Get().(*codec.Encoder)
+	defer encoders.Put(encoder)
+	encoder.ResetBytes(&body)
+	if err := encoder.Encode(value); err != nil {
+		return nil, structs.Errorf(structs.ErrInternal, "encode a message: %v", err)
+	}
+	if len(body) > MaxMessageSize {
+		return nil, tooLarge(int64(len(body)))
+	}
+	buffer = binary.BigEndian.AppendUint32(append(buffer, byte(kind)), uint32(len(body)))
+	return append(buffer, body...), nil
+}
+
+func writeFrame(w io.Writer, kind frameKind, value any) error {
+	buffer, err := appendFrame(nil, kind, value)
+	if err == nil {
+		_, err = w.Write(buffer)
+	}
+	return err
+}
+
+func readFrame(r io.Reader) (frame, error) {
+	var header [frameHeaderSize]byte
+	if _, err := io.ReadFull(r, header[:]); err != nil {
+		return frame{}, err
+	}
+	size := int64(binary.BigEndian.Uint32(header[1:]))
+	if size > MaxMessageSize {
+		return frame{}, tooLarge(size)
+	}
+	body := bytes.NewBuffer(make([]byte, 0, min(size, trustedSize)+bytes.MinRead))
+	if _, err := io.CopyN(body, r, size); err != nil {
+		return frame{}, err
+	}
+	return frame{frameKind(header[0]), body.Bytes()}, nil
+}
+
+// readValue reads one frame, which must be of the kind.
+func readValue[T any](r io.Reader, kind frameKind) (*T, error) {
+	f, err := readFrame(r)
+	if err != nil {
+		return nil, err
+	}
+	return decode[T](f, kind)
+}
+
+func decode[T any](f frame, kind frameKind) (*T, error) {
+	if f.kind != kind || len(f.body) == 0 {
+		return nil, structs.Errorf(structs.ErrInvalid, "malformed message: unexpected frame of kind %d", f.kind)
+	}
+	decoder := decoders.Get().(*codec.Decoder)
+	defer decoders.Put(decoder)
+	decoder.ResetBytes(f.body)
+	value := new(T)
+	if err := decoder.Decode(value); err != nil {
+		return nil, structs.Errorf(structs.ErrInvalid, "malformed message: %.200v", err)
+	}
+	return value, nil
+}
+
+func tooLarge(size int64) error {
+	return structs.Errorf(structs.ErrInvalid, "a message of %d bytes is over the limit of %d", size, MaxMessageSize)
+}

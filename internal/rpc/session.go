@@ -1,0 +1,134 @@
+package rpc
+
+import (
+	"context"
+	"io"
+	"net"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/yamux"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+const (
+	// requestTimeout is how long a request may take to arrive once its stream is open.
+	requestTimeout = 30 * time.Second
+	// maxOpenCalls bounds the calls that one session's other end has open. A
+	// server forwards for many nodes, and gets more.
+	maxOpenCalls       = 4096
+	maxOpenServerCalls = 1 << 16
+)
+
+// Session is one connection between two agents.
+type Session struct {
+	streams *yamux.Session
+	server  bool
+}
+
+type sessionKey struct{}
+
+// Caller returns the session on which a handler's call arrived.
+func Caller(ctx context.Context) *Session {
+	session, _ := ctx.Value(sessionKey{}).(*Session)
+	return session
+}
+
+func newSession(conn net.Conn, dialed, toServer bool) (*Session, error) {
+	config := yamux.DefaultConfig()
+	config.KeepAliveInterval = 10 * time.Second
+	config.AcceptBacklog = 1024
+	config.LogOutput = io.Discard
+	open := yamux.Server
+	if dialed {
+		open = yamux.Client
+	}
+	streams, err := open(conn, config)
+	if err != nil {
+		return nil, err
+	}
+	return &Session{streams, toServer}, nil
+}
+
+// Session returns s, which makes it a Target.
+func (s *Session) Session(context.Context) (*Session, error) { return s, nil }
+
+// MayBeServer reports whether the other end may act as a server. Without TLS anyone may.
+func (s *Session) MayBeServer() bool { return s.server }
+
+// RemoteAddr returns the address of the other end.
+func (s *Session) RemoteAddr() net.Addr { return s.streams.RemoteAddr() }
+
+// Done is closed when the session has ended.
+func (s *Session) Done() <-chan struct{} { return s.streams.CloseChan() }
+
+// Closed reports whether the session has ended.
+func (s *Session) Closed() bool { return s.streams.IsClosed() }
+
+// Close ends the session and every call on it.
+func (s *Session) Close() { _ = s.streams.Close() }
+
+func (s *Session) open(ctx context.Context) (net.Conn, error) {
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	return s.streams.Open()
+}
+
+// serve answers calls until the session or the context ends, and waits for its handlers.
+func (s *Session) serve(ctx context.Context, mux *Mux, logger hclog.Logger) {
+	ctx, cancel := context.WithCancel(context.WithValue(ctx, sessionKey{}, s))
+	var handlers sync.WaitGroup
+	defer handlers.Wait()
+	defer cancel()
+	defer s.Close()
+
+	limit := maxOpenCalls
+	if s.server {
+		limit = maxOpenServerCalls
+	}
+	slots := make(chan struct{}, limit)
+	for {
+		stream, err := s.streams.AcceptStreamWithContext(ctx)
+		if err != nil {
+			return
+		}
+		select {
+		case slots <- struct{}{}:
+			handlers.Go(func() {
+				defer func() { <-slots }()
+				finish(stream, mux.dispatch(ctx, stream, logger))
+			})
+		default:
+			finish(stream, structs.Errorf(structs.ErrLimit, "a connection may have %d calls open", limit))
+		}
+	}
+}
+
+func (m *Mux) dispatch(ctx context.Context, stream net.Conn, logger hclog.Logger) (err error) {
+	_ = stream.SetReadDeadline(time.Now().Add(requestTimeout))
+	name, err := readValue[string](stream, frameMethod)
+	if err != nil {
+		return structs.Errorf(structs.ErrUnavailable, "the call did not arrive whole: %v", err)
+	}
+	if m == nil || m.handlers[*name] == nil {
+		return structs.Errorf(structs.ErrUnavailable, "the agent has no method %.80q; it may be of an older version", *name)
+	}
+	defer func() {
+		if cause := recover(); cause != nil {
+			logger.Error("handler panicked", "method", *name, "panic", cause, "stack", string(debug.Stack()))
+			err = structs.Errorf(structs.ErrUncertain, "%s failed unexpectedly; see the agent's log", *name)
+		}
+	}()
+	return m.handlers[*name](ctx, stream)
+}
+
+func finish(stream net.Conn, err error) {
+	if err != nil {
+		_ = writeFrame(stream, frameError, structs.AsError(err))
+	}
+	_ = stream.Close()
+}

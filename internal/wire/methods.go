@@ -1,0 +1,28 @@
+package wire
+
+import (
+	"github.com/pannier-io/pannier/internal/rpc"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// A node calls these on any server, which forwards them to the leader. All may
+// be repeated. A wrong secret gets ErrDenied. Servers call a node back on the
+// session of its latest call.
+const (
+	Register  rpc.Method[RegisterRequest, HeartbeatReply]  = "Node.Register"
+	Heartbeat rpc.Method[HeartbeatRequest, HeartbeatReply] = "Node.Heartbeat"
+	Sync      rpc.Method[SyncRequest, SyncReply]           = "Node.Sync"
+	Report    rpc.Method[ReportRequest, Empty]             = "Node.Report"
+	Usage     rpc.Method[UsageRequest, Empty]              = "Node.Usage"
+)
+
+// HTTP is a connection to the leader's HTTP API, through any server. It is
+// closed when the leader changes.
+const HTTP rpc.Tunnel = "Server.HTTP"
+
+// Servers call these on a node.
+const (
+	Controller rpc.Method[structs.ControllerCall, structs.ControllerResult] = "Client.Controller"
+	NodeExpand rpc.Method[structs.NodeExpandCall, Empty]                    = "Client.NodeExpand"
+	Logs       rpc.Stream[LogsRequest, LogFrame]                            = "Client.Logs"
+)
