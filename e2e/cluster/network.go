@@ -1,0 +1,178 @@
+//go:build linux
+
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+)
+
+// network carries RPC between hosts. Servers advertise its proxies, so no agent
+// can learn a way round them.
+type network struct {
+	hosts   func() []*Host
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	mu       sync.Mutex
+	changed  *sync.Cond
+	proxied  map[*Host]bool
+	cut      map[*Host]bool
+	triggers map[*Host]func() bool
+}
+
+func newNetwork(hosts func() []*Host) *network {
+	n := &network{hosts: hosts, proxied: map[*Host]bool{}, cut: map[*Host]bool{}, triggers: map[*Host]func() bool{}}
+	n.changed = sync.NewCond(&n.mu)
+	n.ctx, n.cancel = context.WithCancel(context.Background())
+	return n
+}
+
+// CutOff stops all RPC to and from the host. Its peers see silence, not a reset.
+// It still reaches its storage, and its HTTP port still answers.
+func (h *Host) CutOff() { h.cluster.network.set(h, true, nil) }
+
+// Reconnect undoes CutOff and CutOffWhen, and delivers what was held back.
+func (h *Host) Reconnect() { h.cluster.network.set(h, false, nil) }
+
+// CutOffWhen asks condition before each piece of RPC that the host sends, and
+// cuts it off once that is true. So nothing that the host does after reaching
+// the condition gets out, however short the moment is.
+func (h *Host) CutOffWhen(condition func() bool) { h.cluster.network.set(h, false, condition) }
+
+// IsCutOff reports whether the host is cut off now.
+func (h *Host) IsCutOff() bool { return h.cluster.network.isCut(h) }
+
+func (n *network) set(h *Host, cut bool, trigger func() bool) {
+	if !h.cluster.options.Proxied {
+		panic("cutting a host off needs Options.Proxied")
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.cut[h], n.triggers[h] = cut, trigger
+	n.changed.Broadcast()
+}
+
+func (n *network) isCut(h *Host) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.cut[h]
+}
+
+func (n *network) close() {
+	n.cancel()
+	n.mu.Lock()
+	n.changed.Broadcast()
+	n.mu.Unlock()
+	n.running.Wait()
+}
+
+func (n *network) proxy(server *Host) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.proxied[server] {
+		return nil
+	}
+	listener, err := net.Listen("tcp", server.address(proxyPort))
+	if err != nil {
+		return err
+	}
+	n.proxied[server] = true
+	context.AfterFunc(n.ctx, func() { _ = listener.Close() })
+	n.running.Go(func() {
+		for {
+			near, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			n.running.Go(func() { n.link(near, server) })
+		}
+	})
+	return nil
+}
+
+func (n *network) link(near net.Conn, server *Host) {
+	defer near.Close()
+	caller := n.caller(near)
+	far, err := net.Dial("tcp", server.address(rpcPort))
+	if err != nil {
+		return
+	}
+	hangUp := func() { _, _ = near.Close(), far.Close() }
+	defer context.AfterFunc(n.ctx, hangUp)()
+	var directions sync.WaitGroup
+	directions.Go(func() { n.pour(far, near, server, caller); hangUp() })
+	directions.Go(func() { n.pour(near, far, caller, server); hangUp() })
+	directions.Wait()
+}
+
+// pour holds data back while either end is cut off, and drops it if the sender
+// has lost power meanwhile. An unknown host is nil.
+func (n *network) pour(to, from net.Conn, receiver, sender *Host) {
+	buffer := make([]byte, 32<<10)
+	for {
+		size, err := from.Read(buffer)
+		n.mu.Lock()
+		trigger := n.triggers[sender]
+		n.mu.Unlock()
+		fired := trigger != nil && trigger()
+
+		n.mu.Lock()
+		if fired && n.triggers[sender] != nil {
+			n.cut[sender], n.triggers[sender] = true, nil
+		}
+		held := false
+		for (n.cut[sender] || n.cut[receiver]) && n.ctx.Err() == nil {
+			held = true
+			n.changed.Wait()
+		}
+		n.mu.Unlock()
+		if held && sender != nil && !sender.agentExists() {
+			return
+		}
+		if _, writeErr := to.Write(buffer[:size]); err != nil || writeErr != nil {
+			return
+		}
+	}
+}
+
+// caller finds the agent that dialled, by its socket: on loopback, every
+// connection comes from the same address.
+func (n *network) caller(conn net.Conn) *Host {
+	hex := func(address net.Addr) string {
+		tcp := address.(*net.TCPAddr)
+		ip := tcp.IP.To4()
+		return fmt.Sprintf("%02X%02X%02X%02X:%04X", ip[3], ip[2], ip[1], ip[0], tcp.Port)
+	}
+	const inodeField = 9
+	ends := hex(conn.RemoteAddr()) + " " + hex(conn.LocalAddr())
+	// The kernel can skip a row when the table changes during the read.
+	for range 5 {
+		table, _ := os.ReadFile("/proc/net/tcp")
+		for line := range strings.Lines(string(table)) {
+			if strings.Contains(line, ends) {
+				return n.owner("socket:[" + strings.Fields(line)[inodeField] + "]")
+			}
+		}
+	}
+	return nil
+}
+
+func (n *network) owner(socket string) *Host {
+	for _, h := range n.hosts() {
+		_, agent := h.proc()
+		files, _ := filepath.Glob(filepath.Join(agent, "fd", "*"))
+		for _, file := range files {
+			if target, _ := os.Readlink(file); target == socket {
+				return h
+			}
+		}
+	}
+	return nil
+}
