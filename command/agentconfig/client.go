@@ -93,6 +93,14 @@ type Docker struct {
 	AllowCaps []string      `hcl:"allow_caps"`
 	Volumes   DockerVolumes `hcl:"volumes"`
 	Auth      DockerAuth    `hcl:"auth"`
+	TLS       DockerTLS     `hcl:"tls"`
+}
+
+// DockerTLS names the files with which to reach a daemon over TLS.
+type DockerTLS struct {
+	Cert string `hcl:"cert"`
+	Key  string `hcl:"key"`
+	CA   string `hcl:"ca"`
 }
 
 // DockerVolumes says whether containers may mount host paths.
@@ -101,7 +109,9 @@ type DockerVolumes struct {
 	SELinuxLabel string `hcl:"selinuxlabel"`
 }
 
-// DockerAuth names a file of registry credentials in Docker's config.json form.
+// DockerAuth says where registry logins come from: a file in the form of
+// Docker's config.json, or the program docker-credential-HELPER.
 type DockerAuth struct {
+	Helper string `hcl:"helper"`
 	Config string `hcl:"config"`
 }

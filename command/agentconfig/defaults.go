@@ -1,6 +1,10 @@
 package agentconfig
 
-import "time"
+import (
+	"time"
+
+	"github.com/pannier-io/pannier/structs"
+)
 
 const (
 	defaultHTTPPort = 4646
@@ -11,6 +15,7 @@ const (
 // Default returns the configuration of an agent that has no files.
 func Default() *Config {
 	join := ServerJoin{RetryInterval: 30 * time.Second}
+	storage := structs.DefaultStorageSettings()
 	return &Config{
 		Region:     "global",
 		Datacenter: "dc1",
@@ -26,16 +31,7 @@ func Default() *Config {
 			JobGCThreshold:       4 * time.Hour,
 			EvalGCThreshold:      time.Hour,
 			EventBufferSize:      100,
-			Storage: Storage{
-				DeferredDelete: true,
-				StorageSettings: StorageSettings{
-					MaxWaitForUnmount:    6 * time.Minute,
-					ForceDetachOnTimeout: true,
-					MaxConcurrentCalls:   32,
-					CallTimeout:          2 * time.Minute,
-					DriftInterval:        5 * time.Minute,
-				},
-			},
+			Storage:              Storage{DeferredDelete: storage.DeferredDelete, StorageSettings: StorageSettings(storage.Defaults)},
 		},
 		Client: Client{
 			ServerJoin:     join,

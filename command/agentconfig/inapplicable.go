@@ -41,8 +41,7 @@ var inapplicable = map[string][]string{
 	"plugin.raw_exec.config": strings.Fields(`denied_envvars denied_host_gids denied_host_uids no_cgroups`),
 	"plugin.docker.config": strings.Fields(`allow_runtimes container_exists_attempts disable_log_collection
 		extra_labels gc image_pull_timeout infra_image infra_image_pull_timeout logging nvidia_runtime
-		oom_score_adj pids_limit pull_activity_timeout tls windows_allow_insecure_container_admin`),
-	"plugin.docker.config.auth": {"helper"},
+		oom_score_adj pids_limit pull_activity_timeout windows_allow_insecure_container_admin`),
 
 	"tls": strings.Fields(`rpc_upgrade_mode tls_cipher_suites tls_prefer_server_cipher_suites`),
 	"acl": strings.Fields(`policy_ttl replication_token role_ttl token_ttl`),

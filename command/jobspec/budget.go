@@ -75,7 +75,7 @@ func weigh(v cty.Value, depth int) int {
 }
 
 var (
-	absurdNumber = regexp.MustCompile(`^[-+]?[\d.]+[eEpP][-+]?\d{4,}$`)
+	absurdNumber = regexp.MustCompile(`^[-+]?[\d.]+[eEpP][-+]?\d{6,}$`)
 	formatVerb   = regexp.MustCompile(`%[-+# 0]*(\d*)\.?(\d*)(?:\[\d+\])?([a-zA-Z]?)`)
 )
 

@@ -109,9 +109,9 @@ func onlyKeys(body *hclsyntax.Body, where string, attributes, blocks []string) e
 		}
 		return posOf(at).Errorf("unknown key %s %s%s", conf.Quote(key), where, conf.DidYouMean(key, slices.Concat(attributes, blocks)))
 	}
-	for _, attribute := range attributesOf(body) {
-		if !slices.Contains(attributes, attribute.Name) {
-			return unknown(attribute.Name, attribute.NameRange)
+	for _, name := range slices.Sorted(maps.Keys(body.Attributes)) {
+		if !slices.Contains(attributes, name) {
+			return unknown(name, body.Attributes[name].NameRange)
 		}
 	}
 	for _, block := range body.Blocks {
