@@ -73,7 +73,6 @@ func (c *Config) finishAgent(f *findings) {
 	f.require(c.TLS.CAFile != "" || !c.TLS.RPC && !c.TLS.VerifyHTTPSClient, "tls.rpc and tls.verify_https_client need tls.ca_file")
 	f.require(c.TLS.HTTP || !c.TLS.VerifyHTTPSClient, "tls.verify_https_client needs tls.http = true")
 	f.require(c.ACL.TokenMinExpirationTTL <= c.ACL.TokenMaxExpirationTTL, "acl.token_min_expiration_ttl is above acl.token_max_expiration_ttl")
-	f.require(min(c.Limits.HTTPMaxConnsPerClient, c.Limits.RPCMaxConnsPerClient) >= 0, "limits: a number of connections must not be negative")
 }
 
 // absolute fixes a folder's path, since tasks and plugins have other working folders.
@@ -96,7 +95,6 @@ func (c *Config) finishServer(f *findings) {
 	f.require(s.ServerJoin.RetryInterval > 0, "server.server_join.retry_interval must be above zero")
 	f.require(s.MinHeartbeatTTL > 0, "server.min_heartbeat_ttl must be above zero")
 	f.require(s.FailoverHeartbeatTTL >= s.MinHeartbeatTTL, "server.failover_heartbeat_ttl is below server.min_heartbeat_ttl")
-	f.require(s.EventBufferSize >= 0, "server.event_buffer_size must not be negative")
 
 	if !s.Storage.check(f, "server.storage") {
 		return
@@ -128,8 +126,6 @@ func (c *Config) finishClient(f *findings) {
 	f.check("client.reserved.reserved_ports", err)
 	f.require(0 < cl.MinDynamicPort && cl.MinDynamicPort <= cl.MaxDynamicPort && cl.MaxDynamicPort <= maxPort,
 		"client.min_dynamic_port and max_dynamic_port must be in order, from 1 to %d", maxPort)
-	f.require(min(cl.CPUTotalCompute, cl.MemoryTotalMB, cl.GCMaxAllocs) >= 0, "client: cpu_total_compute, memory_total_mb and gc_max_allocs must not be negative")
-	f.require(min(cl.Reserved.CPU, cl.Reserved.MemoryMB, cl.Reserved.DiskMB) >= 0, "client.reserved: cpu, memory and disk must not be negative")
 
 	for _, name := range slices.Sorted(maps.Keys(cl.HostVolumes)) {
 		f.require(filepath.IsAbs(cl.HostVolumes[name].Path), "client.host_volume %q: path must be absolute", name)

@@ -94,7 +94,7 @@ type NetworkResource struct {
 type Port struct {
 	Label           string `hcl:",label"`
 	Value           int    `hcl:"static"`
-	To              int    `hcl:"to"`
+	To              int    `hcl:"to,signed"`
 	HostNetwork     string `hcl:"host_network"`
 	IgnoreCollision bool   `hcl:"ignore_collision"`
 }

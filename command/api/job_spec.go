@@ -61,7 +61,7 @@ type Affinity struct {
 	LTarget string `hcl:"attribute"`
 	RTarget string `hcl:"value"`
 	Operand string `hcl:"operator"`
-	Weight  *int8  `hcl:"weight"`
+	Weight  *int8  `hcl:"weight,signed"`
 }
 
 // UpdateStrategy paces a rolling update.

@@ -44,7 +44,7 @@ type Task struct {
 type Resources struct {
 	CPU         *int               `hcl:"cpu"`
 	MemoryMB    *int               `hcl:"memory"`
-	MemoryMaxMB *int               `hcl:"memory_max"`
+	MemoryMaxMB *int               `hcl:"memory_max,signed"`
 	DiskMB      *int               `hcl:"disk"`
 	Networks    []*NetworkResource `hcl:"network"`
 
@@ -77,8 +77,8 @@ type Template struct {
 	DestPath      *string `hcl:"destination,required"`
 	Envvars       *bool   `hcl:"env"`
 	Perms         *string `hcl:"perms"`
-	UID           *int    `hcl:"uid" json:"Uid"`
-	GID           *int    `hcl:"gid" json:"Gid"`
+	UID           *int    `hcl:"uid,signed" json:"Uid"`
+	GID           *int    `hcl:"gid,signed" json:"Gid"`
 	LeftDelim     *string `hcl:"left_delimiter"`
 	RightDelim    *string `hcl:"right_delimiter"`
 	ErrMissingKey *bool   `hcl:"error_on_missing_key"`

@@ -14,8 +14,7 @@ import (
 
 const (
 	noVault  = "give the task its secrets by env or template"
-	noSpread = "use a distinct_hosts constraint or an affinity"
-	noScaler = "change count and run the job again"
+	noSpread = "use a distinct_hosts or distinct_property constraint"
 )
 
 func (b block) reviewJob(job *api.Job) {
@@ -46,7 +45,7 @@ func (b block) reviewGroup(group *api.TaskGroup) {
 	b.refuseIf(group.Vault != nil, "vault", noVault)
 	b.refuseIf(valueOf(group.MaxRunDuration) != 0, "max_run_duration", "")
 	b.warnIf(len(group.Spreads) > 0, "spread", noSpread)
-	b.warnIf(group.Scaling != nil, "scaling", noScaler)
+	b.warnIf(group.Scaling != nil, "scaling", "change count and run the job again")
 	b.warnIf(group.Consul != nil, "consul", "")
 	b.reviewServices(group.Services)
 	b.reviewUpdate(valueOf(group.Update))
@@ -106,6 +105,7 @@ func (b block) reviewTask(task *api.Task) {
 	resources := valueOf(task.Resources)
 	b.refuseIf(len(resources.Devices) > 0, "resources.device", "use devices in a docker task's config")
 	b.refuseIf(valueOf(resources.Cores) != 0, "resources.cores", "use cpu")
+	b.refuseIf(valueOf(resources.MemoryMaxMB) == -1, "resources.memory_max = -1", "give a limit")
 	b.refuseIf(len(resources.Networks) > 0, "resources.network", "move the network block to the group")
 	b.warnIf(resources.NUMA != nil, "resources.numa", "")
 	b.warnIf(valueOf(resources.DiskMB) != 0, "resources.disk", "use the group's ephemeral_disk")

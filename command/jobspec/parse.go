@@ -90,6 +90,9 @@ func decodeFile(root *conf.Value) (*api.Job, error) {
 	if _, err := (conf.Decoder{Strict: true}).Decode(root, &file); err != nil {
 		return nil, err
 	}
+	if err := checkDriverKeys(block.Value); err != nil {
+		return nil, err
+	}
 	job := file.Jobs[0]
 	if job.Name == nil {
 		job.Name = &block.Labels[0]

@@ -20,6 +20,7 @@ const maxReports = 50
 //	required  the key must be present
 //	label     the field takes the block's label
 //	bytes     the integer is written as a size
+//	signed    the integer may be negative
 //	append    the list adds to earlier ones in place of replacing them
 //	each=KEY  the list's items are the KEY blocks inside this block
 //	remain    (on a blank field) the struct ignores unknown keys
@@ -120,7 +121,7 @@ func (d *Decoder) unknown(path string, s schema, f Field) {
 	switch {
 	case slices.Contains(inapplicable, f.Key), hint == "" && slices.Contains(inapplicable, "*"):
 		report(&d.warnings, f.Pos, "%s%s does not apply to Pannier and is ignored", Quote(f.Key), inBlock(path))
-	case d.APINames && hint == "" && f.Value.isZero():
+	case d.APINames && (f.Value.Kind == Null || hint == "" && f.Value.isZero()):
 		// Nomad's JSON spells out every field that it has, set or not.
 	default:
 		d.errorf(f.Pos, "unknown key %s%s%s", Quote(f.Key), inBlock(path), hint)

@@ -78,9 +78,11 @@ func (d *Decoder) setInt(k key, v *Value, target reflect.Value) error {
 	switch {
 	case errors.Is(err, strconv.ErrSyntax):
 		return fmt.Errorf("%s is not a whole number", Quote(v.Text))
+	case n < 0 && !k.signed:
+		return fmt.Errorf("%s is negative", Quote(v.Text))
 	case err == nil && target.CanInt() && !target.OverflowInt(n):
 		target.SetInt(n)
-	case err == nil && target.CanUint() && n >= 0 && !target.OverflowUint(uint64(n)):
+	case err == nil && target.CanUint() && !target.OverflowUint(uint64(n)):
 		target.SetUint(uint64(n))
 	default:
 		return fmt.Errorf("%s is out of range", Quote(v.Text))

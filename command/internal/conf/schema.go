@@ -14,6 +14,7 @@ type key struct {
 	required bool
 	bytes    bool
 	appends  bool
+	signed   bool
 	each     string
 	oneOf    []string
 }
@@ -55,6 +56,7 @@ func (s *schema) add(field reflect.StructField, apiNames bool) {
 		required: slices.Contains(options, "required"),
 		bytes:    slices.Contains(options, "bytes"),
 		appends:  slices.Contains(options, "append"),
+		signed:   slices.Contains(options, "signed"),
 		oneOf:    strings.Fields(field.Tag.Get("oneof")),
 	}
 	if apiNames {
