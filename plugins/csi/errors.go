@@ -1,0 +1,103 @@
+package csi
+
+import (
+	"errors"
+	"fmt"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+type verdict struct {
+	class  structs.ErrorClass
+	reason structs.Reason
+}
+
+var (
+	infeasible = verdict{class: structs.ErrInfeasible}
+	final      = verdict{class: structs.ErrFinal}
+	inUse      = verdict{structs.ErrFinal, structs.ReasonInUse}
+	nameTaken  = verdict{structs.ErrInfeasible, structs.ReasonNameTaken}
+)
+
+// verdicts holds the codes that mean something particular for one method. No
+// code but Unimplemented makes a step of a release infeasible: nobody can correct
+// such a request, so the slow lane would only prolong an outage.
+var verdicts = map[string]map[codes.Code]verdict{
+	"CreateVolume": {
+		codes.InvalidArgument:   infeasible,
+		codes.OutOfRange:        infeasible,
+		codes.AlreadyExists:     nameTaken,
+		codes.ResourceExhausted: {structs.ErrFinal, structs.ReasonNoRoom},
+	},
+	"DeleteVolume":            {codes.FailedPrecondition: inUse},
+	"ControllerPublishVolume": {codes.FailedPrecondition: {structs.ErrFinal, structs.ReasonAttachedElsewhere}},
+	"ControllerExpandVolume": {
+		codes.InvalidArgument:    infeasible,
+		codes.OutOfRange:         infeasible,
+		codes.NotFound:           infeasible,
+		codes.FailedPrecondition: inUse,
+	},
+	"NodeExpandVolume": {
+		codes.InvalidArgument:    infeasible,
+		codes.OutOfRange:         infeasible,
+		codes.NotFound:           infeasible,
+		codes.FailedPrecondition: {structs.ErrInfeasible, structs.ReasonInUse},
+	},
+	"ControllerModifyVolume": {codes.InvalidArgument: infeasible},
+	"CreateSnapshot": {
+		codes.InvalidArgument:   infeasible,
+		codes.AlreadyExists:     nameTaken,
+		codes.ResourceExhausted: {structs.ErrFinal, structs.ReasonNoRoom},
+	},
+	"DeleteSnapshot":             {codes.InvalidArgument: infeasible, codes.FailedPrecondition: inUse},
+	"ValidateVolumeCapabilities": {codes.InvalidArgument: infeasible, codes.NotFound: infeasible},
+	"ListVolumes":                {codes.InvalidArgument: infeasible, codes.Aborted: infeasible},
+	"ListSnapshots":              {codes.InvalidArgument: infeasible, codes.Aborted: infeasible},
+	"NodeStageVolume":            {codes.InvalidArgument: infeasible},
+	"NodePublishVolume":          {codes.InvalidArgument: infeasible},
+}
+
+func judge(method string, code codes.Code, sent bool) verdict {
+	if !sent {
+		return verdict{class: structs.ErrUnavailable}
+	}
+	if particular, ok := verdicts[method][code]; ok {
+		return particular
+	}
+	switch code {
+	case codes.Canceled, codes.DeadlineExceeded, codes.Unavailable, codes.Aborted, codes.ResourceExhausted:
+		return verdict{class: structs.ErrUncertain}
+	case codes.Unimplemented:
+		return infeasible
+	}
+	return final
+}
+
+// callError keeps the plugin's code beside the class.
+type callError struct {
+	classed *structs.Error
+	code    codes.Code
+}
+
+func (e *callError) Error() string { return e.classed.Message }
+func (e *callError) Unwrap() error { return e.classed }
+
+func classify(method string, answer *status.Status, sent bool, hidden []string) error {
+	v := judge(method, answer.Code(), sent)
+	message := fmt.Sprintf("%s: %s: %s", method, answer.Code(), scrub(answer.Message(), hidden))
+	return &callError{&structs.Error{Class: v.class, Reason: v.reason, Message: message}, answer.Code()}
+}
+
+func hasCode(err error, code codes.Code) bool {
+	call, ok := errors.AsType[*callError](err)
+	return ok && call.code == code
+}
+
+// IsNotFound reports whether the plugin said that it does not know the volume.
+func IsNotFound(err error) bool { return hasCode(err, codes.NotFound) }
+
+// IsAlreadyExists reports whether the plugin said that the work is done already, with other arguments.
+func IsAlreadyExists(err error) bool { return hasCode(err, codes.AlreadyExists) }
