@@ -172,18 +172,18 @@ func TestSDKFeaturesAreNoticed(t *testing.T) {
 
 func TestRefusalsNameTheBlock(t *testing.T) {
 	for want, e := range map[string]extras{
-		`periodic is not supported`:                            {job: `periodic { cron = "@daily" }`},
-		`type "sysbatch" is not supported`:                     {job: `type = "sysbatch"`},
-		`update.canary is not supported`:                       {job: `update { canary = 1 }`},
-		`group "g": network.mode "bridge" is not`:              {group: `network { mode = "bridge" }`},
-		`group "g": service "": connect is not`:                {group: "service {\nconnect {\nsidecar_service {}\n}\n}"},
-		`group "g": disconnect.replace = false is not`:         {group: `disconnect { replace = false }`},
-		`volume "v": provision.size must be above zero`:        {group: fmt.Sprintf(csiVolume, "provision { size = 0 }")},
-		`volume "v": mount_flags holds "[REDACTED]"`:           {group: fmt.Sprintf(csiVolume, `mount_options { mount_flags = ["[REDACTED]"] }`)},
-		`group "g": task "t": vault is not supported`:          {task: `vault {}`},
-		`group "g": task "t": artifact is not supported`:       {task: `artifact { source = "x" }`},
-		`group "g": task "t": resources.device is not`:         {task: "resources {\ndevice \"gpu\" {}\n}"},
-		`template "local/a": template: data:1: function "key"`: {task: "template {\ndestination = \"local/a\"\nleft_delimiter = \"[[\"\nright_delimiter = \"]]\"\ndata = \"[[ key `a` ]]\"\n}"},
+		`periodic is not supported`:                                    {job: `periodic { cron = "@daily" }`},
+		`type "sysbatch" is not supported`:                             {job: `type = "sysbatch"`},
+		`update.canary is not supported`:                               {job: `update { canary = 1 }`},
+		`group "g": network.mode "bridge" is not`:                      {group: `network { mode = "bridge" }`},
+		`group "g": service "": connect is not`:                        {group: "service {\nconnect {\nsidecar_service {}\n}\n}"},
+		`group "g": disconnect.replace = false is not`:                 {group: `disconnect { replace = false }`},
+		`volume "v": provision.size must be above zero`:                {group: fmt.Sprintf(csiVolume, "provision { size = 0 }")},
+		`volume "v": mount_flags holds "[REDACTED]"`:                   {group: fmt.Sprintf(csiVolume, `mount_options { mount_flags = ["[REDACTED]"] }`)},
+		`group "g": task "t": vault is not supported`:                  {task: `vault {}`},
+		`group "g": task "t": artifact is not supported`:               {task: `artifact { source = "x" }`},
+		`group "g": task "t": resources.device is not`:                 {task: "resources {\ndevice \"gpu\" {}\n}"},
+		`template "local/a": template function "key" is not supported`: {task: "template {\ndestination = \"local/a\"\nleft_delimiter = \"[[\"\nright_delimiter = \"]]\"\ndata = \"[[ key `a` ]]\"\n}"},
 		`count`: {group: "count = 99999"},
 	} {
 		t.Run(want, func(t *testing.T) {

@@ -3,10 +3,10 @@ package convert
 import (
 	"cmp"
 	"slices"
-	"text/template"
 
 	"github.com/pannier-io/pannier/command/api"
 	"github.com/pannier-io/pannier/command/internal/conf"
+	"github.com/pannier-io/pannier/structs/tmpl"
 )
 
 // This file decides the fate of everything that api.Job can say and structs.Job
@@ -117,17 +117,13 @@ func wantsToken(identity *api.WorkloadIdentity) bool {
 	return identity != nil && (identity.Env || identity.File)
 }
 
-// templateFunctions are those that a node offers, beside the language's own.
-var templateFunctions = template.FuncMap{"env": func(string) string { return "" }}
-
 func (b block) reviewTemplate(t api.Template) {
 	b.refuseIf(valueOf(t.SourcePath) != "", "source", `use data = file("…")`)
 	const writtenOnce = "the file is written when the task starts, and does not change"
 	b.warnIf(valueOf(t.ChangeMode) == "signal" || valueOf(t.ChangeMode) == "script", "change_mode", writtenOnce)
 	b.warnIf(t.Wait != nil, "wait", writtenOnce)
 
-	parser := template.New("data").Delims(valueOf(t.LeftDelim), valueOf(t.RightDelim)).Funcs(templateFunctions)
-	if _, err := parser.Parse(valueOf(t.EmbeddedTmpl)); err != nil {
-		b.errorf("%v; templates have text and env, but no function that needs Consul, Vault or variables", err)
+	if err := tmpl.Check(valueOf(t.EmbeddedTmpl), valueOf(t.LeftDelim), valueOf(t.RightDelim)); err != nil {
+		b.errorf("%v", err)
 	}
 }

@@ -119,6 +119,8 @@ func TestOtherWaysToSaveAJob(t *testing.T) {
 	must.NoError(t, err)
 	for name, src := range map[string]string{
 		"windows":          "\ufeff" + strings.ReplaceAll(database, "\n", "\r\n"),
+		"padded heredoc":   strings.Replace(database, "<<-EOT", "<<-EOT \t", 1),
+		"json with points": strings.Replace(string(bare), `"Count":3`, `"Count":3.0`, 1),
 		"json":             string(bare),
 		"json in request":  `{"Job": ` + string(bare) + `}`,
 		"json with extras": `{"Dispatched": false, "NomadTokenID": "", ` + string(bare[1:]),
@@ -228,6 +230,7 @@ func TestBadFilesNameLineAndKey(t *testing.T) {
 		{"", "a.hcl:1: the file has no job block"},
 		{`plugin_id = "x"`, "this is a volume spec"},
 		{"{\"ID\": \"j\",\n\"Priorty\": 0}", `a.hcl:2: unknown key "Priorty"; did you mean "Priority"?`},
+		{"// note\n{}", "a.hcl:1: bad JSON"},
 		{"{\"ID\": \"j\",\n}", "a.hcl:2: bad JSON"},
 	} {
 		t.Run(c[1], func(t *testing.T) { mustRefuse(t, c[0], Options{}, c[1]) })

@@ -74,7 +74,8 @@ func (d *Decoder) setInt(k key, v *Value, target reflect.Value) error {
 		target.SetInt(int64(duration))
 		return err
 	}
-	n, err := strconv.ParseInt(strings.TrimSpace(v.Text), 10, 64)
+	// Some tools write every JSON number with a point.
+	n, err := strconv.ParseInt(strings.TrimSuffix(strings.TrimSpace(v.Text), ".0"), 10, 64)
 	switch {
 	case errors.Is(err, strconv.ErrSyntax):
 		return fmt.Errorf("%s is not a whole number", Quote(v.Text))

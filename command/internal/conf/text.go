@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -37,7 +38,12 @@ func checkSize(file string, src []byte) error {
 	return nil
 }
 
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+var (
+	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	// Neither version of HCL allows invisible spaces after a heredoc's opening marker.
+	paddedHeredoc = regexp.MustCompile(`(?m)^([ \t]*[\w"-]+[ \t]*=[ \t]*<<-?\w+)[ \t]+$`)
+	startOfJSON   = regexp.MustCompile(`^(\s|(#|//).*\n)*[{\[]`)
+)
 
 // Text returns a file's content as UTF-8 with no byte-order mark, and with
 // every line, the last one too, ended by a line feed.
@@ -57,14 +63,11 @@ func Text(file string, src []byte) ([]byte, error) {
 			return nil, pos.Errorf("this line is not UTF-8 text; save the file as UTF-8")
 		}
 	}
-	return text, nil
+	return paddedHeredoc.ReplaceAll(text, []byte("$1")), nil
 }
 
 // IsJSON tells JSON from HCL, which cannot start with a bracket.
-func IsJSON(text []byte) bool {
-	text = bytes.TrimSpace(text)
-	return bytes.HasPrefix(text, []byte("{")) || bytes.HasPrefix(text, []byte("["))
-}
+func IsJSON(text []byte) bool { return startOfJSON.Match(text) }
 
 // Parse reads a file in HCL1 or JSON into an Object.
 func Parse(file string, src []byte) (*Value, error) {
