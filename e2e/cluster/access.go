@@ -3,82 +3,44 @@
 package cluster
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"os/exec"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/pannier-io/pannier/command/api"
 )
 
 // Patience bounds every wait for something that should happen by itself.
 const Patience = time.Minute
 
-var plainClient = &http.Client{Timeout: Patience, Transport: &http.Transport{MaxIdleConnsPerHost: 16}}
-
-// Access holds what a secured cluster asks of its users. The zero value suits an open one.
-type Access struct {
-	// TLS, if set, is the client with which to speak HTTPS.
-	TLS   *http.Client
-	Token string
-	// Env is added to the environment of each Command.
-	Env []string
-}
-
-func (a Access) client() *http.Client { return cmp.Or(a.TLS, plainClient) }
-
-// A StatusError is an HTTP reply other than 200.
-type StatusError struct {
-	Code          int
-	Request, Body string
-}
-
-func (e *StatusError) Error() string { return fmt.Sprintf("%s: %d %s", e.Request, e.Code, e.Body) }
-
 // URL is the address of the host's HTTP API.
 func (h *Host) URL() string {
-	if h.cluster.Access.TLS != nil {
+	if h.cluster.Access.TLS != (api.TLSConfig{}) {
 		return "https://" + h.address(httpPort)
 	}
 	return "http://" + h.address(httpPort)
 }
 
-// Call sends one request to the host. in and out are JSON, and either may be nil.
-func (h *Host) Call(ctx context.Context, method, path string, in, out any) error {
-	var body bytes.Buffer
-	if in != nil {
-		if err := json.NewEncoder(&body).Encode(in); err != nil {
-			return err
+// API returns a client of the host's HTTP API. It panics if Access names unreadable files.
+func (h *Host) API() *api.Client {
+	c := h.cluster
+	config := c.Access
+	config.Address = h.URL()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.clients[config] == nil {
+		client, err := api.NewClient(config)
+		if err != nil {
+			panic(err)
 		}
+		c.clients[config] = client
 	}
-	req, err := http.NewRequestWithContext(ctx, method, h.URL()+path, &body)
-	if err != nil {
-		return err
-	}
-	if token := h.cluster.Access.Token; token != "" {
-		req.Header.Set("X-Nomad-Token", token)
-	}
-	resp, err := h.cluster.Access.client().Do(req)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	reply, err := io.ReadAll(resp.Body)
-	switch {
-	case err != nil:
-		return err
-	case resp.StatusCode != http.StatusOK:
-		return &StatusError{Code: resp.StatusCode, Request: method + " " + path, Body: string(bytes.TrimSpace(reply))}
-	case out == nil:
-		return nil
-	}
-	return json.Unmarshal(reply, out)
+	return c.clients[config]
 }
 
 // Server returns the first server that is answering, or else the first.
@@ -86,10 +48,8 @@ func (c *Cluster) Server() *Host {
 	return c.Servers[max(0, slices.IndexFunc(c.Servers, (*Host).Answering))]
 }
 
-// Call sends one request to a server that is answering.
-func (c *Cluster) Call(ctx context.Context, method, path string, in, out any) error {
-	return c.Server().Call(ctx, method, path, in, out)
-}
+// API returns a client of a server that is answering.
+func (c *Cluster) API() *api.Client { return c.Server().API() }
 
 // Command returns a CLI command that is aimed at this cluster and no other.
 func (c *Cluster) Command(ctx context.Context, args ...string) *exec.Cmd {
@@ -97,8 +57,9 @@ func (c *Cluster) Command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		return strings.HasPrefix(variable, "NOMAD_") || strings.HasPrefix(variable, "PANNIER_")
 	})
-	cmd.Env = append(cmd.Env, "NOMAD_ADDR="+c.Server().URL(), "NOMAD_TOKEN="+c.Access.Token)
-	cmd.Env = append(cmd.Env, c.Access.Env...)
+	tls := c.Access.TLS
+	cmd.Env = append(cmd.Env, "NOMAD_ADDR="+c.Server().URL(), "NOMAD_TOKEN="+c.Access.Token, "NOMAD_CACERT="+tls.CACert,
+		"NOMAD_CLIENT_CERT="+tls.ClientCert, "NOMAD_CLIENT_KEY="+tls.ClientKey, "NOMAD_TLS_SERVER_NAME="+tls.ServerName)
 	return cmd
 }
 
@@ -125,8 +86,8 @@ func (c *Cluster) AwaitLeader(ctx context.Context) (leader *Host, err error) {
 		named := map[string]bool{}
 		for _, h := range c.Servers {
 			if h.Answering() {
-				var address string
-				if err := h.Call(ctx, http.MethodGet, "/v1/status/leader", nil, &address); err != nil {
+				address, err := h.API().Leader(ctx)
+				if err != nil {
 					return err
 				}
 				named[address] = true
@@ -145,8 +106,8 @@ func (c *Cluster) AwaitLeader(ctx context.Context) (leader *Host, err error) {
 // AwaitStatus waits for the client's node to be "ready" or "down".
 func (h *Host) AwaitStatus(ctx context.Context, status string) error {
 	return Await(ctx, "node "+h.Name+" to be "+status, func() error {
-		var nodes []struct{ ID, Name, Status string }
-		if err := h.cluster.Call(ctx, http.MethodGet, "/v1/nodes", nil, &nodes); err != nil {
+		nodes, _, err := h.cluster.API().Nodes(ctx, api.Query{})
+		if err != nil {
 			return err
 		}
 		for _, node := range nodes {
@@ -157,7 +118,7 @@ func (h *Host) AwaitStatus(ctx context.Context, status string) error {
 				return nil
 			}
 		}
-		return fmt.Errorf("the nodes are %v", nodes)
+		return errors.New("it is not")
 	})
 }
 
@@ -171,10 +132,9 @@ func (h *Host) NodeID() string {
 // AwaitPlugin waits for a plugin to have these numbers of healthy instances.
 func (c *Cluster) AwaitPlugin(ctx context.Context, id string, controllers, nodes int) error {
 	return Await(ctx, fmt.Sprintf("plugin %s to have %d controllers and %d nodes", id, controllers, nodes), func() error {
-		var plugin struct{ ControllersHealthy, NodesHealthy int }
-		err := c.Call(ctx, http.MethodGet, "/v1/plugin/csi/"+id, nil, &plugin)
+		plugin, _, err := c.API().Plugin(ctx, id, api.Query{})
 		if err == nil && (plugin.ControllersHealthy != controllers || plugin.NodesHealthy != nodes) {
-			return fmt.Errorf("it has %+v", plugin)
+			return fmt.Errorf("it has %+v", plugin.PluginCounts)
 		}
 		return err
 	})

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/pannier-io/pannier/command/api"
 	"github.com/pannier-io/pannier/internal/sandbox"
 )
 
@@ -42,16 +43,17 @@ type Cluster struct {
 	// Dir holds each host's data, configuration and log, and goes with Close.
 	Dir     string
 	Servers []*Host
-	// Access says how Call and Command reach the agents. Set it before using them.
-	Access Access
+	// Access holds the token and TLS files that API and Command use. Its address is ignored.
+	Access api.Config
 
 	options     Options
 	subnet      string
 	reservation net.Listener
 	network     *network
 
-	mu    sync.Mutex
-	hosts []*Host
+	mu      sync.Mutex
+	hosts   []*Host
+	clients map[api.Config]*api.Client
 }
 
 // New lays out a cluster's servers, and starts nothing.
@@ -61,7 +63,7 @@ func New(options Options) (*Cluster, error) {
 		return nil, err
 	}
 	options.Binary = binary
-	c := &Cluster{options: options}
+	c := &Cluster{options: options, clients: map[api.Config]*api.Client{}}
 	c.network = newNetwork(c.Hosts)
 	if err := c.reserveSubnet(); err != nil {
 		return nil, err
@@ -133,7 +135,11 @@ func (c *Cluster) Stop() {
 		h.PowerOff()
 	}
 	c.network.close()
-	c.Access.client().CloseIdleConnections()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, client := range c.clients {
+		client.Close()
+	}
 }
 
 // Close stops the cluster and removes its folder.

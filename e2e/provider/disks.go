@@ -17,13 +17,14 @@ import (
 
 // disk is what the calls so far have made of a volume.
 type disk struct {
-	id, name string
-	context  map[string]string
-	secret   bool // it was created with secrets
-	deleted  bool
-	attached map[string]bool   // by node
-	staged   map[string]bool   // by node
-	mounts   map[string]string // target path to node
+	id, name    string
+	context     map[string]string
+	secret      bool // it was created with secrets
+	manyWriters bool
+	deleted     bool
+	attached    map[string]bool   // by node
+	staged      map[string]bool   // by node
+	mounts      map[string]string // target path to node
 }
 
 // A Disk is a volume as the provider sees it. The lists hold node names in
@@ -114,6 +115,9 @@ func (p *Provider) addLocked(req *csi.CreateVolumeRequest, made *csi.Volume) err
 	}
 	p.disks[id] = &disk{
 		id: id, name: req.GetName(), context: made.GetVolumeContext(), secret: len(req.GetSecrets()) > 0,
+		manyWriters: slices.ContainsFunc(req.GetVolumeCapabilities(), func(c *csi.VolumeCapability) bool {
+			return c.GetAccessMode().GetMode() == csi.VolumeCapability_AccessMode_MULTI_NODE_MULTI_WRITER
+		}),
 		attached: map[string]bool{}, staged: map[string]bool{}, mounts: map[string]string{},
 	}
 	if made.GetVolumeContext()["kind"] != string(local.KindDirectory) || made.GetContentSource() != nil {

@@ -23,8 +23,10 @@ type Stint struct {
 }
 
 // Stints reads the journal of a directory volume, oldest writer first.
-func (p *Provider) Stints(volume string) []Stint {
-	text, _ := os.ReadFile(filepath.Join(p.Folder(volume), journalFile)) // absent means no writer yet
+func (p *Provider) Stints(volume string) []Stint { return readJournal(p.Folder(volume)) }
+
+func readJournal(folder string) []Stint {
+	text, _ := os.ReadFile(filepath.Join(folder, journalFile)) // absent means no writer yet
 	var stints []Stint
 	for line := range strings.Lines(string(text)) {
 		var (
@@ -44,15 +46,14 @@ func (p *Provider) Stints(volume string) []Stint {
 	return stints
 }
 
-// CheckOneWriter fails if two processes ever wrote the volume at the same time.
-func (p *Provider) CheckOneWriter(volume string) error {
-	stints := p.Stints(volume)
+// overlapIn describes the first two writers that ran at the same time, if any did.
+func overlapIn(stints []Stint) string {
 	for i, later := range stints {
 		for _, earlier := range stints[:i] {
 			if earlier.Last.After(later.First) {
-				return fmt.Errorf("two writers on %s: %s still wrote after %s began", volume, earlier.Node, later.Node)
+				return fmt.Sprintf("%s still wrote after %s began", earlier.Node, later.Node)
 			}
 		}
 	}
-	return nil
+	return ""
 }

@@ -45,8 +45,8 @@ type Provider struct {
 	disks     map[string]*disk     // by ID
 	troubles  []*trouble
 	calls     []*Call
-	faults    map[string][]string // by volume name
-	fenced    map[string]bool     // by node
+	faults    []string
+	fenced    map[string]bool // by node
 }
 
 // An instance is the plugin on one node.
@@ -60,7 +60,7 @@ type instance struct {
 func New(dir string, features Features, log io.Writer) *Provider {
 	p := &Provider{
 		dir: dir, features: features, log: log,
-		instances: map[string]*instance{}, disks: map[string]*disk{}, faults: map[string][]string{}, fenced: map[string]bool{},
+		instances: map[string]*instance{}, disks: map[string]*disk{}, fenced: map[string]bool{},
 	}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	return p
@@ -134,13 +134,14 @@ func (p *Provider) Close() (err error) {
 	return err
 }
 
-// Faults returns the rules that were broken for these volumes, or for all if none is named.
-func (p *Provider) Faults(volumes ...string) (faults []string) {
+// Faults returns the rules that were broken, including that of one writer at a time.
+func (p *Provider) Faults() []string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for volume, broken := range p.faults {
-		if len(volumes) == 0 || slices.Contains(volumes, volume) {
-			faults = append(faults, broken...)
+	faults := slices.Clone(p.faults)
+	for _, d := range p.disks {
+		if overlap := overlapIn(readJournal(p.folder(d.id))); overlap != "" && !d.manyWriters {
+			faults = append(faults, "two writers on "+d.name+": "+overlap)
 		}
 	}
 	return faults
@@ -149,7 +150,7 @@ func (p *Provider) Faults(volumes ...string) (faults []string) {
 func (p *Provider) faultLocked(c *Call, problem string) {
 	text := fmt.Sprintf("%s of %s on %s: %s", c.Method, c.Volume, c.Node, problem)
 	fmt.Fprintln(p.log, "FAULT", text)
-	if !slices.Contains(p.faults[c.Volume], text) {
-		p.faults[c.Volume] = append(p.faults[c.Volume], text)
+	if !slices.Contains(p.faults, text) {
+		p.faults = append(p.faults, text)
 	}
 }

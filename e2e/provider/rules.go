@@ -32,8 +32,8 @@ func (p *Provider) judge(c *Call) {
 func (d *disk) objection(c *Call, f Features, fenced bool) string {
 	switch req := c.Request.(type) {
 	case *csi.DeleteVolumeRequest:
-		if !d.view().Idle() {
-			return "it is still attached or mounted"
+		if disk := d.view(); len(disk.Attached) > 0 || f.NoAttach && !disk.Idle() {
+			return "it is still in use"
 		}
 	case *csi.ControllerExpandVolumeRequest:
 		if f.OfflineExpansion && !d.view().Idle() {

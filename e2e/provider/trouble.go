@@ -4,7 +4,6 @@ package provider
 
 import (
 	"slices"
-	"sync"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -79,12 +78,21 @@ func (p *Provider) Inject(volume string, method Method, how Trouble) (heal func(
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.troubles = append(p.troubles, t)
-	return sync.OnceFunc(func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.troubles = slices.DeleteFunc(p.troubles, func(other *trouble) bool { return other == t })
-		close(t.healed)
-	})
+	return func() { p.heal(func(other *trouble) bool { return other == t }) }
+}
+
+// HealAll ends every trouble.
+func (p *Provider) HealAll() { p.heal(func(*trouble) bool { return true }) }
+
+func (p *Provider) heal(chosen func(*trouble) bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, t := range p.troubles {
+		if chosen(t) {
+			close(t.healed)
+		}
+	}
+	p.troubles = slices.DeleteFunc(p.troubles, chosen)
 }
 
 func (p *Provider) troubleLocked(c *Call) *trouble {
