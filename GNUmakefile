@@ -11,7 +11,7 @@ BUILD := go build -trimpath -ldflags '-s -w -X $(STAMP).number=$(VERSION) -X $(S
 # Only the race detector needs a C compiler.
 export CGO_ENABLED := 0
 
-.PHONY: build install test lint demo sim bench clean help
+.PHONY: build install test lint demo sim bench dist clean help
 
 build: ## Write the static binary bin/pannier
 	$(BUILD) -o bin/pannier .
@@ -38,6 +38,15 @@ sim: ## Simulate HISTORIES fault histories; SEED=n replays one
 
 bench: build ## Measure scale; PEER=path also compares with another binary
 	go run ./e2e/bench -bin bin/pannier $(if $(PEER),-peer '$(PEER)') $(BENCHFLAGS)
+
+PLATFORMS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
+dist: ## Write tarballs, Debian packages and checksums to dist/
+	@command -v dpkg-deb >/dev/null || { echo 'make dist needs dpkg-deb, from the dpkg package' >&2; exit 1; }
+	rm -rf dist
+	for platform in $(PLATFORMS); do \
+		GOOS=$${platform%_*} GOARCH=$${platform#*_} $(BUILD) -o dist/work/$$platform/pannier . || exit; \
+	done
+	packaging/pack '$(VERSION)' $(PLATFORMS)
 
 clean: ## Remove what was built
 	rm -rf bin dist

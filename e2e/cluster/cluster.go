@@ -7,10 +7,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/pannier-io/pannier/command/api"
@@ -127,6 +130,16 @@ func (c *Cluster) Start(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// WriteLogTails writes the last lines of each file in Dir whose name ends in .log.
+func (c *Cluster) WriteLogTails(w io.Writer, count int) {
+	logs, _ := filepath.Glob(filepath.Join(c.Dir, "*.log")) // the pattern is valid
+	for _, log := range logs {
+		text, _ := os.ReadFile(log)
+		lines := slices.Collect(strings.Lines(string(text)))
+		fmt.Fprintf(w, "--- the end of %s\n%s", filepath.Base(log), strings.Join(lines[max(0, len(lines)-count):], ""))
+	}
 }
 
 // Stop powers every host off, and leaves the folder.

@@ -83,7 +83,7 @@ func (w *World) close(calls *os.File) {
 		}
 	}
 	if w.t.Failed() {
-		w.showLogs(logs)
+		w.WriteLogTails(w.t.Output(), 40)
 	}
 	if os.Getenv("PANNIER_TEST_KEEP") != "" {
 		w.t.Log("kept", w.Dir)
@@ -92,14 +92,5 @@ func (w *World) close(calls *os.File) {
 	}
 	if err != nil {
 		w.t.Error(err)
-	}
-}
-
-func (w *World) showLogs(logs []string) {
-	const tail = 40
-	for _, log := range logs {
-		text, _ := os.ReadFile(log)
-		lines := slices.Collect(strings.Lines(string(text)))
-		w.t.Logf("the end of %s:\n%s", filepath.Base(log), strings.Join(lines[max(0, len(lines)-tail):], ""))
 	}
 }
