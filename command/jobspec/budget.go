@@ -14,10 +14,10 @@ import (
 // Costs are roughly bytes of memory. Without a bound, ten lines of loops or of
 // doubling strings would use up the machine that parses them.
 const (
-	totalBudget    = 64 << 20
+	totalBudget    = 16 << 20
 	maxValueCost   = 4 << 20
 	valueCost      = 32
-	blockCost      = 256
+	blockCost      = 128
 	diagnosticCost = 2048
 
 	// maxExponent is, in bits, that of the largest float64.
@@ -62,6 +62,10 @@ func weigh(v cty.Value, depth int) int {
 			return totalBudget
 		}
 	case v.CanIterateElements():
+		// Finding one type for the members of these compares each with every other.
+		if v.Type().IsTupleType() || v.Type().IsObjectType() {
+			cost += v.LengthInt() * v.LengthInt() / 16
+		}
 		for key, item := range v.Elements() {
 			if key.Type() == cty.String && key.IsKnown() && !key.IsNull() {
 				cost += len(key.AsString())

@@ -238,7 +238,7 @@ func TestBadFilesNameLineAndKey(t *testing.T) {
 }
 
 func TestNoFileExhaustsTheParser(t *testing.T) {
-	const many = 20_000
+	const many = 10_000
 	doubling := func(form string) string {
 		src := "locals {\nv0 = \"0123456789\"\n"
 		for i := range 60 {
@@ -266,6 +266,7 @@ func TestNoFileExhaustsTheParser(t *testing.T) {
 		"indent":       {holding(`indent(99999999999, "a\nb")`), "computes too much"},
 		"product":      {holding(`setproduct(range(999), range(999), range(999))`), "computes too much"},
 		"deep json":    {holding(`jsondecode("` + strings.Repeat("[", 100) + strings.Repeat("]", 100) + `")`), "levels deep"},
+		"wide tuple":   {holding("tolist([" + strings.Repeat("1,", many) + "])"), "computes too much"},
 		"yaml cycle":   {holding(`yamldecode("&a [*a]")`), "too large or too deep"},
 	} {
 		t.Run(name, func(t *testing.T) { mustRefuse(t, c[0], Options{}, c[1]) })
