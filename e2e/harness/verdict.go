@@ -68,7 +68,7 @@ func (w *World) idle(name string) error {
 }
 
 func (w *World) close(calls *os.File) {
-	w.Cluster.Stop()
+	w.Stop()
 	for _, fault := range w.Provider.Faults() {
 		w.t.Error("broken rule:", fault)
 	}

@@ -67,15 +67,19 @@ func (p *Provider) Make(volume, viaNode string) (Disk, error) {
 	p.mu.Lock()
 	backend := p.instances[viaNode].backend
 	p.mu.Unlock()
-	req := &csi.CreateVolumeRequest{Name: volume, VolumeCapabilities: []*csi.VolumeCapability{{
-		AccessType: &csi.VolumeCapability_Mount{Mount: &csi.VolumeCapability_MountVolume{}},
-		AccessMode: &csi.VolumeCapability_AccessMode{Mode: csi.VolumeCapability_AccessMode_SINGLE_NODE_WRITER},
-	}}}
+	req := &csi.CreateVolumeRequest{Name: volume, VolumeCapabilities: []*csi.VolumeCapability{singleWriter()}}
 	reply, err := csi.NewControllerClient(backend).CreateVolume(p.ctx, req)
 	if err == nil {
 		err = p.note(&Call{Request: req}, reply)
 	}
 	return p.Disk(volume), err
+}
+
+func singleWriter() *csi.VolumeCapability {
+	return &csi.VolumeCapability{
+		AccessType: &csi.VolumeCapability_Mount{Mount: &csi.VolumeCapability_MountVolume{}},
+		AccessMode: &csi.VolumeCapability_AccessMode{Mode: csi.VolumeCapability_AccessMode_SINGLE_NODE_WRITER},
+	}
 }
 
 // note takes in a call that has had its effect.
