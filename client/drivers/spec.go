@@ -113,6 +113,14 @@ func (l Limits) MemoryBytes() (limit, reservation int64) {
 	return int64(l.MemoryMB) << 20, 0
 }
 
+// CPUShares returns the weight within the kernel's range, or zero for none.
+func (l Limits) CPUShares() int64 {
+	if l.CPU <= 0 {
+		return 0
+	}
+	return min(max(int64(l.CPU), 2), 1<<18)
+}
+
 // Logs says where the task's output goes. Package logs reads it back.
 type Logs struct {
 	// Dir must exist, with mode 0755. Empty discards the output.

@@ -19,6 +19,7 @@ import (
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/logs"
 	"github.com/pannier-io/pannier/client/supervisor"
+	"github.com/pannier-io/pannier/internal/testenv"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -37,12 +38,13 @@ type fixture struct {
 }
 
 func eachDriver(t *testing.T, test func(*fixture)) {
-	eachOf(t, test, "raw_exec", "exec")
+	eachOf(t, test, "raw_exec", "exec", "docker")
 }
 
-func eachIsolatingDriver(t *testing.T, test func(*fixture)) { eachOf(t, test, "exec") }
+func eachIsolatingDriver(t *testing.T, test func(*fixture)) { eachOf(t, test, "exec", "docker") }
 
 func eachOf(t *testing.T, test func(*fixture), names ...string) {
+	t.Parallel()
 	for _, name := range names {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -66,8 +68,11 @@ func newFixture(t testing.TB, name string) *fixture {
 		KillSignal:  "SIGTERM",
 		KillTimeout: time.Minute,
 	}
+	if name == "docker" {
+		f.useDocker()
+	}
 	if state := f.driver().Fingerprint(t.Context()); !state.Healthy {
-		t.Skip(state.Description)
+		testenv.Skip(t, "%s", state.Description) // TestWithoutRoot covers exec for an ordinary user
 	}
 	return f
 }
@@ -91,7 +96,9 @@ func (f *fixture) write(path, content string) {
 // mountTmpfs returns a new file system, which propagates to its binds.
 func (f *fixture) mountTmpfs(name string) string {
 	path := f.mkdir(name, 0o777)
-	must.NoError(f, unix.Mount("volume", path, "tmpfs", 0, "mode=777"))
+	if err := unix.Mount("volume", path, "tmpfs", 0, "mode=777"); err != nil {
+		testenv.Skip(f, "needs to mount: %v", err)
+	}
 	f.Cleanup(func() { _ = unix.Unmount(path, unix.MNT_DETACH) })
 	must.NoError(f, unix.Mount("", path, "", unix.MS_SHARED, ""))
 	return path

@@ -15,6 +15,7 @@ import (
 
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/supervisor"
+	"github.com/pannier-io/pannier/internal/testenv"
 	"github.com/pannier-io/pannier/structs"
 )
 
@@ -24,6 +25,9 @@ const inUserNamespace = "PANNIER_TEST_IN_USER_NAMESPACE"
 func TestWithoutRoot(t *testing.T) {
 	if os.Getenv(inUserNamespace) != "" {
 		must.StrContains(t, newFixture(t, "exec").driver().Fingerprint(t.Context()).Description, "as the agent's user")
+		// Only here, and before the parallel tests, does nothing else copy the mounts.
+		sandboxHoldsNoOtherVolume(newFixture(t, "exec"))
+		volumeIsReleasedBeforeWaitReturns(newFixture(t, "exec"))
 		return
 	}
 	t.Parallel()
@@ -36,15 +40,9 @@ func TestWithoutRoot(t *testing.T) {
 	}
 	output, err := child.CombinedOutput()
 	if _, ran := errors.AsType[*exec.ExitError](err); err != nil && !ran {
-		t.Skip("cannot make a user namespace:", err)
+		testenv.Skip(t, "needs a user namespace: %v", err)
 	}
 	must.NoError(t, err, must.Sprint(string(output)))
-}
-
-func needRoot(t testing.TB) {
-	if os.Geteuid() != 0 {
-		t.Skip("needs root")
-	}
 }
 
 func TestFoldersAndVolumesAreInPlace(t *testing.T) {
@@ -90,30 +88,30 @@ func (f *fixture) watchUnmount(path string) (destroyed func() bool) {
 	}
 }
 
-func TestSandboxHoldsNoOtherVolume(t *testing.T) {
-	eachOf(t, func(f *fixture) {
-		f.agent.ChrootEnv = map[string]string{"/usr": "/usr", "/bin": "/bin", "/lib": "/lib", "/lib64": "/lib64", f.dir: "/host"}
-		f.agent.Hidden = []string{f.mkdir("data", 0o755)}
-		other := f.mountTmpfs("data/other")
-		destroyed := f.watchUnmount(other)
-		f.start(forever)
-		must.NoError(f, unix.Unmount(other, unix.MNT_DETACH))
-		f.await(destroyed)
-	}, "exec")
+func sandboxHoldsNoOtherVolume(f *fixture) {
+	f.agent.ChrootEnv = systemAnd(f.dir, "/host")
+	f.agent.Hidden = []string{f.mkdir("data", 0o755)}
+	other := f.mountTmpfs("data/other")
+	destroyed := f.watchUnmount(other)
+	f.start(forever)
+	must.NoError(f, unix.Unmount(other, unix.MNT_DETACH))
+	must.True(f, destroyed())
 }
 
-func TestVolumeIsReleasedBeforeWaitReturns(t *testing.T) {
-	eachOf(t, func(f *fixture) {
-		volume := f.mountTmpfs("volume")
-		f.spec.Mounts, f.config["work_dir"] = []drivers.Mount{{Source: volume, Target: "/data"}}, "/data"
-		destroyed := f.watchUnmount(volume)
-		task := f.start(forever)
-		must.NoError(f, unix.Unmount(volume, 0))
-		must.False(f, destroyed())
-		must.NoError(f, task.Stop(f.Context()))
-		f.wait(task)
-		must.True(f, destroyed())
-	}, "exec")
+func volumeIsReleasedBeforeWaitReturns(f *fixture) {
+	volume := f.mountTmpfs("volume")
+	f.spec.Mounts, f.config["work_dir"] = []drivers.Mount{{Source: volume, Target: "/data"}}, "/data"
+	destroyed := f.watchUnmount(volume)
+	task := f.start(forever)
+	must.NoError(f, unix.Unmount(volume, 0))
+	must.False(f, destroyed())
+	must.NoError(f, task.Stop(f.Context()))
+	f.wait(task)
+	must.True(f, destroyed())
+}
+
+func systemAnd(source, target string) map[string]string {
+	return map[string]string{"/usr": "/usr", "/bin": "/bin", "/lib": "/lib", "/lib64": "/lib64", source: target}
 }
 
 func TestPropagation(t *testing.T) {
@@ -161,7 +159,7 @@ func TestSubPathCannotLeaveTheVolume(t *testing.T) {
 func TestSandboxHidesTheHost(t *testing.T) {
 	eachOf(t, func(f *fixture) {
 		shown := f.mkdir("shown", 0o777)
-		f.agent.ChrootEnv = map[string]string{"/usr": "/usr", "/bin": "/bin", "/lib": "/lib", "/lib64": "/lib64", shown: "/shown"}
+		f.agent.ChrootEnv = systemAnd(shown, "/shown")
 		f.agent.Hidden = []string{f.mkdir("shown/data", 0o755), shown + "/key", f.mkdir("shown/plugin", 0o755) + "/csi.sock"}
 		for _, name := range []string{"data/state", "key", "plugin/other", "public"} {
 			f.write(filepath.Join(shown, name), name+"\n")
@@ -192,7 +190,7 @@ func TestPathsCannotLeadThroughProc(t *testing.T) {
 }
 
 func TestUserAsRoot(t *testing.T) {
-	needRoot(t)
+	testenv.RequireRoot(t)
 	eachDriver(t, func(f *fixture) {
 		f.spec.User = "1234:5678"
 		must.Eq(f, "1234\n5678\n", f.run("id -u; id -G"))
@@ -205,10 +203,10 @@ func TestUserAsRoot(t *testing.T) {
 }
 
 func TestMemoryLimitAsRoot(t *testing.T) {
-	needRoot(t)
+	testenv.RequireRoot(t)
 	eachDriver(t, func(f *fixture) {
 		if state := f.driver().Fingerprint(f.Context()); strings.Contains(state.Description, "not limited") {
-			f.Skip(state.Description)
+			testenv.Skip(f, "%s", state.Description)
 		}
 		f.spec.Limits = drivers.Limits{CPU: 100, MemoryMB: 16}
 		task := f.prepare("exec dd if=/dev/zero of=/dev/null bs=128M count=1")
@@ -220,14 +218,14 @@ func TestMemoryLimitAsRoot(t *testing.T) {
 }
 
 func TestBlockDeviceAsRoot(t *testing.T) {
-	needRoot(t)
+	testenv.RequireRoot(t)
 	eachIsolatingDriver(t, func(f *fixture) {
 		image, published := filepath.Join(f.dir, "image"), filepath.Join(f.dir, "published")
 		f.write(image, strings.Repeat("\x00", 1<<16))
 		f.write(published, "")
 		output, err := exec.Command("losetup", "--find", "--show", image).CombinedOutput()
 		if err != nil {
-			f.Skip("no loop device:", err, string(output))
+			testenv.Skip(f, "needs a loop device: %v: %s", err, output)
 		}
 		device := strings.TrimSpace(string(output))
 		f.Cleanup(func() { must.NoError(f, exec.Command("losetup", "--detach", device).Run()) })

@@ -86,20 +86,20 @@ type cgroupSetting struct {
 func (p cgroupParents) plan(name string, limits drivers.Limits) (group supervisor.Cgroup, settings []cgroupSetting) {
 	cpu, memory := filepath.Join(p.cpu, name), filepath.Join(p.memory, name)
 	limit, reservation := limits.MemoryBytes()
-	shares := min(max(int64(limits.CPU), 2), 1<<18) // the kernel's range
+	shares := limits.CPUShares()
 	add := func(wanted bool, dir, file string, value int64) {
 		if wanted {
 			settings = append(settings, cgroupSetting{dir, file, value})
 		}
 	}
 	if p.unified {
-		add(limits.CPU > 0, cpu, "cpu.weight", int64(cgroups.ConvertCPUSharesToCgroupV2Value(uint64(shares))))
+		add(shares > 0, cpu, "cpu.weight", int64(cgroups.ConvertCPUSharesToCgroupV2Value(uint64(shares))))
 		add(limit > 0, memory, "memory.max", limit)
 		add(limit > 0, memory, "memory.swap.max", 0)
 		add(reservation > 0, memory, "memory.low", reservation)
 		return supervisor.Cgroup{V2: memory}, settings
 	}
-	add(limits.CPU > 0, cpu, "cpu.shares", shares)
+	add(shares > 0, cpu, "cpu.shares", shares)
 	add(limit > 0, memory, "memory.limit_in_bytes", limit)
 	add(limit > 0, memory, "memory.memsw.limit_in_bytes", limit)
 	add(reservation > 0, memory, "memory.soft_limit_in_bytes", reservation)

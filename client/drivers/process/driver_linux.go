@@ -141,7 +141,7 @@ func (t *task) Launch(ctx context.Context, deadline drivers.BootTime) error {
 		tree, err := supervised.CloneTree(mount.Source, mount.SubPath)
 		if err != nil {
 			supervised.CloseAll(trees)
-			return errors.Join(err, t.Destroy(ctx))
+			return t.Abandon(ctx, err)
 		}
 		trees = append(trees, tree)
 	}

@@ -29,6 +29,8 @@ const (
 	launchedFile = "launched"
 )
 
+const abandonTimeout = 30 * time.Second
+
 var errGone = structs.Errorf(structs.ErrConflict, "the task is not running")
 
 // Run is one run of a task. A driver embeds it, and wraps Launch, Wait and Destroy
@@ -97,12 +99,19 @@ func (r *Run) Launch(ctx context.Context, deadline drivers.BootTime, volumes []*
 		return err
 	}
 	if err := r.order(ctx, supervisor.Launch{Deadline: time.Duration(deadline)}, volumes); err != nil {
-		if cleanup := r.Destroy(context.WithoutCancel(ctx)); cleanup != nil {
-			return errors.Join(err, cleanup)
-		}
-		return err
+		return r.Abandon(ctx, err)
 	}
 	return nil
+}
+
+// Abandon destroys a run that could not start, even if ctx has ended, and returns the cause.
+func (r *Run) Abandon(ctx context.Context, cause error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abandonTimeout)
+	defer cancel()
+	if err := r.Destroy(ctx); err != nil {
+		return fmt.Errorf("%w (and the clean-up failed: %w)", cause, err)
+	}
+	return cause
 }
 
 // StartedAt implements drivers.Task.

@@ -42,7 +42,7 @@ func Spawn(ctx context.Context, spec *drivers.TaskSpec, options Options) (*Run, 
 		return nil, fmt.Errorf("start the task's supervisor: %w", err)
 	}
 	if err := r.order(ctx, setup, nil); err != nil {
-		return nil, errors.Join(err, r.Destroy(context.WithoutCancel(ctx)))
+		return nil, r.Abandon(ctx, err)
 	}
 	return r, nil
 }

@@ -1,0 +1,211 @@
+package docker
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/api/pkg/stdcopy"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/client"
+	"golang.org/x/sys/unix"
+
+	"github.com/pannier-io/pannier/client/supervisor"
+)
+
+const (
+	role supervisor.Role = "docker"
+	// unknownExit is what Docker itself reports for an exit that it missed.
+	unknownExit  = 255
+	drainTimeout = 5 * time.Second
+)
+
+func init() {
+	if supervisor.StartedAs(role) {
+		supervisor.Main(prepareContainer)
+	}
+}
+
+// workload is a container, as its supervisor sees it.
+type workload struct {
+	plan
+	api            *client.Client
+	stdout, stderr io.Writer
+	copied         <-chan struct{} // closed when the present attachment ends
+	id             atomic.Pointer[string]
+	// pidfd is the main process, or -1 if it is out of sight. With it the lease
+	// holds even if the daemon hangs.
+	pidfd atomic.Int64
+}
+
+func prepareContainer(encoded json.RawMessage) (_ supervisor.Workload, err error) {
+	w := &workload{}
+	w.pidfd.Store(-1)
+	if err := json.Unmarshal(encoded, &w.plan); err != nil {
+		return nil, err
+	}
+	w.api, err = w.Daemon.connect()
+	return w, err
+}
+
+func (w *workload) Launch(_ []int, stdout, stderr io.Writer) error {
+	w.stdout, w.stderr = stdout, stderr
+	ctx, cancel := context.WithTimeout(context.Background(), 5*callTimeout)
+	defer cancel()
+	if err := w.applyBinds(); err != nil {
+		return err
+	}
+	id, err := w.create(ctx)
+	if err != nil {
+		return fmt.Errorf("create the container: %w", err)
+	}
+	w.id.Store(&id)
+	if err := w.attach(id); err != nil {
+		return fmt.Errorf("attach to the container: %w", err)
+	}
+	if _, err := w.api.ContainerStart(ctx, id, client.ContainerStartOptions{}); err != nil {
+		// It may have started all the same, and must not run unsupervised.
+		for w.Daemon.remove(context.Background(), id) != nil {
+			time.Sleep(retryPause)
+		}
+		return fmt.Errorf("start the container: %w", err)
+	}
+	w.findProcess(id)
+	return nil
+}
+
+func (w *workload) create(ctx context.Context) (string, error) {
+	options := client.ContainerCreateOptions{Name: w.Name, Config: &w.Config, HostConfig: &w.Host}
+	created, err := w.api.ContainerCreate(ctx, options)
+	if errdefs.IsConflict(err) {
+		// The name is this task's alone, so a power cut took the record of an earlier run.
+		if err = w.Daemon.remove(ctx, w.Name); err == nil {
+			created, err = w.api.ContainerCreate(ctx, options)
+		}
+	}
+	return created.ID, err
+}
+
+func (w *workload) attach(id string) error {
+	stream, err := w.api.ContainerAttach(context.Background(), id, client.ContainerAttachOptions{Stream: true, Stdout: true, Stderr: true})
+	if err != nil {
+		return err
+	}
+	copied := make(chan struct{})
+	w.copied = copied
+	go func() {
+		defer close(copied)
+		defer stream.Close()
+		_, _ = stdcopy.StdCopy(w.stdout, w.stderr, stream.Reader) // Wait notices a daemon that has gone
+	}()
+	return nil
+}
+
+func (w *workload) state(id string) (state container.State) {
+	ctx, cancel := context.WithTimeout(context.Background(), briefTimeout)
+	defer cancel()
+	if found, err := w.api.ContainerInspect(ctx, id, client.ContainerInspectOptions{}); err == nil && found.Container.State != nil {
+		state = *found.Container.State
+	}
+	return state
+}
+
+// findProcess trusts the daemon's process ID only if that process's cgroup names the container.
+func (w *workload) findProcess(id string) {
+	pid := w.state(id).Pid
+	pidfd, err := unix.PidfdOpen(pid, 0)
+	if err != nil {
+		return
+	}
+	if groups, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid)); strings.Contains(string(groups), id) {
+		w.pidfd.Store(int64(pidfd))
+	}
+}
+
+func (w *workload) processEnded() bool {
+	// Poll passes over a file of -1.
+	ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(w.pidfd.Load()), Events: unix.POLLIN}}, 0)
+	return ready > 0
+}
+
+func (w *workload) Signal(signal syscall.Signal) error {
+	if unix.PidfdSendSignal(int(w.pidfd.Load()), signal, nil, 0) == nil {
+		return nil
+	}
+	id := w.id.Load()
+	if id == nil {
+		return errors.New("the container does not exist yet")
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), briefTimeout)
+	defer cancel()
+	_, err := w.api.ContainerKill(ctx, *id, client.ContainerKillOptions{Signal: strconv.Itoa(int(signal))})
+	return err
+}
+
+func (w *workload) Wait() supervisor.Exit {
+	id := *w.id.Load()
+	exit := supervisor.Exit{Code: w.awaitExit(id)}
+	if exit.Code != 0 {
+		exit.OOMKilled = w.state(id).OOMKilled
+	}
+	select {
+	case <-w.copied:
+	case <-time.After(drainTimeout):
+	}
+	return exit
+}
+
+// awaitExit rides out a restart of the daemon, which a container may survive.
+func (w *workload) awaitExit(id string) int {
+	for {
+		waiting := w.api.ContainerWait(context.Background(), id, client.ContainerWaitOptions{Condition: container.WaitConditionNotRunning})
+		select {
+		case result := <-waiting.Result:
+			return int(result.StatusCode)
+		case err := <-waiting.Error:
+			if errdefs.IsNotFound(err) || w.processEnded() {
+				return unknownExit
+			}
+		}
+		w.reattach(id)
+	}
+}
+
+// reattach returns when the daemon is back, or the container has ended without it.
+func (w *workload) reattach(id string) {
+	for !w.processEnded() {
+		time.Sleep(retryPause)
+		if _, err := w.api.Ping(context.Background(), client.PingOptions{}); err != nil {
+			continue
+		}
+		select {
+		case <-w.copied:
+			_ = w.attach(id) // if the daemon has gone again, so will the next wait
+		default:
+		}
+		return
+	}
+}
+
+func (w *workload) Sync() {
+	for _, b := range w.Binds {
+		if b.Volume {
+			supervisor.SyncVolume(b.Source)
+		}
+	}
+}
+
+func (w *workload) Release() {
+	if err := unpinAll(w.StateDir); err != nil {
+		fmt.Fprintln(os.Stderr, "release the task's mounts:", err)
+	}
+}

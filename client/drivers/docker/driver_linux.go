@@ -1,0 +1,132 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/moby/moby/client"
+
+	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/client/drivers/internal/supervised"
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/driverconfig"
+)
+
+// containerFile holds the container's name, from before it can exist until it is removed.
+const containerFile = "container"
+
+type driver struct {
+	config drivers.DockerConfig
+	daemon daemon
+}
+
+// New returns the docker driver. The daemon need not be running.
+func New(config drivers.DockerConfig) drivers.Driver { return &driver{config, daemonOf(config)} }
+
+func (d *driver) Capabilities() drivers.Capabilities {
+	return drivers.Capabilities{Isolated: true, Image: true}
+}
+
+func (d *driver) Fingerprint(ctx context.Context) drivers.Fingerprint {
+	api, err := d.daemon.connect()
+	if err != nil {
+		return drivers.Fingerprint{Description: err.Error()}
+	}
+	defer api.Close()
+	ctx, cancel := context.WithTimeout(ctx, briefTimeout)
+	defer cancel()
+	version, err := api.ServerVersion(ctx, client.ServerVersionOptions{})
+	if err != nil {
+		return drivers.Fingerprint{Description: fmt.Sprintf("no Docker daemon answers at %s: %v", d.daemon.Host, err)}
+	}
+	attributes := map[string]string{"driver.docker": "1", "driver.docker.version": version.Version, "driver.docker.os_type": version.Os}
+	if d.config.AllowPrivileged {
+		attributes["driver.docker.privileged.enabled"] = "true"
+	}
+	if d.config.VolumesEnabled {
+		attributes["driver.docker.volumes.enabled"] = "true"
+	}
+	return drivers.Fingerprint{Detected: true, Healthy: true, Description: "Healthy", Attributes: attributes}
+}
+
+func (d *driver) Prepare(ctx context.Context, spec *drivers.TaskSpec) (drivers.Task, error) {
+	config, err := driverconfig.DecodeDocker(spec.Config)
+	if err != nil {
+		return nil, structs.Errorf(structs.ErrInvalid, "%v", err)
+	}
+	plan, err := newPlan(d.config, spec, config)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.newTask(supervised.At(spec.StateDir), spec.StateDir).Clear(ctx); err != nil {
+		return nil, err
+	}
+	image, err := d.fetchImage(ctx, config, spec.Progress)
+	if err != nil {
+		return nil, err
+	}
+	plan.Config.Image = image.id
+	run, err := supervised.Spawn(ctx, spec, supervised.Options{Role: role, Workload: plan, KillSignal: image.stopSignal})
+	if err != nil {
+		return nil, err
+	}
+	t := d.newTask(run, spec.StateDir)
+	if err := os.WriteFile(t.record(), []byte(plan.Name), 0o600); err != nil {
+		return nil, t.Abandon(ctx, err)
+	}
+	return t, nil
+}
+
+func (d *driver) Adopt(_ context.Context, stateDir string) (drivers.Task, error) {
+	run, err := supervised.Adopt(stateDir)
+	if err != nil {
+		return nil, err
+	}
+	return d.newTask(run, stateDir), nil
+}
+
+type task struct {
+	*supervised.Run
+	daemon   daemon
+	stateDir string
+}
+
+func (d *driver) newTask(run *supervised.Run, stateDir string) *task {
+	t := &task{run, d.daemon, stateDir}
+	run.Remove = t.remove
+	return t
+}
+
+func (t *task) record() string { return filepath.Join(t.stateDir, containerFile) }
+
+func (t *task) Launch(ctx context.Context, deadline drivers.BootTime) error {
+	return t.Run.Launch(ctx, deadline, nil)
+}
+
+// Wait holds back a lost task's exit until the daemon confirms that the container is gone.
+func (t *task) Wait(ctx context.Context) (drivers.Exit, error) {
+	exit, err := t.Run.Wait(ctx)
+	for err == nil && exit.Lost && t.remove(ctx) != nil {
+		if !pause(ctx) {
+			err = ctx.Err()
+		}
+	}
+	return exit, err
+}
+
+func (t *task) remove(ctx context.Context) error {
+	name, err := os.ReadFile(t.record())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if len(name) > 0 {
+		if err := t.daemon.remove(ctx, string(name)); err != nil {
+			return err
+		}
+	}
+	return errors.Join(unpinAll(t.stateDir), os.RemoveAll(t.record()))
+}

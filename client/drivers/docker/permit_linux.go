@@ -1,0 +1,84 @@
+package docker
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/driverconfig"
+)
+
+const (
+	allowPrivileged = "allow_privileged = true"
+	allowVolumes    = "volumes { enabled = true }"
+	allCapabilities = "ALL"
+)
+
+var defaultCapabilities = []string{
+	"AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD",
+	"NET_BIND_SERVICE", "SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT",
+}
+
+func denied(what, setting string) error {
+	return structs.Errorf(structs.ErrDenied, `%s needs the agent's permission: set %s in the config of plugin "docker"`, what, setting)
+}
+
+// permit checks the keys that let a container out, other than mounts and capabilities.
+func permit(agent drivers.DockerConfig, config *driverconfig.Docker) (err error) {
+	if agent.AllowPrivileged {
+		return nil
+	}
+	refuseIf := func(asked bool, what string) {
+		if asked {
+			err = errors.Join(err, denied(what, allowPrivileged))
+		}
+	}
+	refuseIf(config.Privileged, "privileged")
+	refuseIf(config.PIDMode != "", "pid_mode")
+	refuseIf(!slices.Contains([]string{"", "none", "private", "shareable"}, config.IPCMode), "ipc_mode "+config.IPCMode)
+	refuseIf(len(config.Devices) > 0 && !agent.VolumesEnabled, "devices")
+	for _, option := range config.SecurityOpt {
+		refuseIf(!strings.HasPrefix(option, "no-new-privileges"), "security_opt "+option)
+	}
+	return err
+}
+
+// capabilities starts from the allowed part of the default set.
+func capabilities(agent drivers.DockerConfig, config *driverconfig.Docker) (add, drop []string, err error) {
+	if config.Privileged {
+		return nil, nil, nil
+	}
+	allowed := defaultCapabilities
+	if agent.AllowCaps != nil {
+		allowed = capabilityNames(agent.AllowCaps)
+	}
+	add, drop = capabilityNames(config.CapAdd), capabilityNames(config.CapDrop)
+	for _, name := range add {
+		if !covers(allowed, name) {
+			return nil, nil, denied("cap_add "+name, "allow_caps to include it")
+		}
+	}
+	if slices.Contains(add, allCapabilities) {
+		return []string{allCapabilities}, drop, nil
+	}
+	for _, name := range defaultCapabilities {
+		if covers(allowed, name) && !covers(drop, name) {
+			add = append(add, name)
+		}
+	}
+	slices.Sort(add)
+	return slices.Compact(add), []string{allCapabilities}, nil
+}
+
+func covers(set []string, name string) bool {
+	return slices.Contains(set, name) || slices.Contains(set, allCapabilities)
+}
+
+func capabilityNames(written []string) (names []string) {
+	for _, name := range written {
+		names = append(names, strings.TrimPrefix(strings.ToUpper(name), "CAP_"))
+	}
+	return names
+}

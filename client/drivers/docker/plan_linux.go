@@ -1,0 +1,142 @@
+package docker
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/network"
+
+	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/client/drivers/internal/supervised"
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/driverconfig"
+)
+
+const labelPrefix = "io.pannier."
+
+// plan is the container that a supervisor is to create.
+type plan struct {
+	Daemon   daemon
+	StateDir string
+	Name     string
+	Config   container.Config
+	Host     container.HostConfig
+	// Binds join Host at launch, when their sources exist.
+	Binds []bind
+}
+
+var notInName = regexp.MustCompile(`^[^a-zA-Z0-9]+|[^a-zA-Z0-9_.-]+`)
+
+// newPlan does no I/O. It refuses what the agent does not allow.
+func newPlan(agent drivers.DockerConfig, spec *drivers.TaskSpec, config *driverconfig.Docker) (*plan, error) {
+	p := &plan{
+		Daemon:   daemonOf(agent),
+		StateDir: spec.StateDir,
+		Name:     notInName.ReplaceAllString(spec.Name+"-"+spec.AllocID+"-"+supervised.Key(spec.StateDir)[:6], ""),
+		Config:   containerConfig(spec, config),
+		Host:     hostConfig(spec, config),
+	}
+	var capsErr error
+	p.Host.CapAdd, p.Host.CapDrop, capsErr = capabilities(agent, config)
+	if err := errors.Join(permit(agent, config), capsErr, p.addNetwork(spec, config), p.addMounts(agent, spec, config)); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func containerConfig(spec *drivers.TaskSpec, config *driverconfig.Docker) container.Config {
+	labels := map[string]string{}
+	maps.Copy(labels, config.Labels)
+	for key, value := range spec.Labels {
+		labels[labelPrefix+key] = value
+	}
+	labels[labelPrefix+"alloc_id"], labels[labelPrefix+"task_name"] = spec.AllocID, spec.Name
+	labels[labelPrefix+"image"] = config.Image
+
+	command := config.Args
+	if config.Command != "" {
+		command = append([]string{config.Command}, config.Args...)
+	}
+	return container.Config{
+		Entrypoint: config.Entrypoint, Cmd: command, WorkingDir: config.WorkDir,
+		Env: supervised.Environ(spec), User: spec.User, Hostname: config.Hostname, Labels: labels,
+	}
+}
+
+func hostConfig(spec *drivers.TaskSpec, config *driverconfig.Docker) container.HostConfig {
+	host := container.HostConfig{
+		Privileged: config.Privileged, SecurityOpt: config.SecurityOpt, GroupAdd: config.GroupAdd,
+		IpcMode: container.IpcMode(config.IPCMode), PidMode: container.PidMode(config.PIDMode),
+		ReadonlyRootfs: config.ReadonlyRootfs, ShmSize: config.ShmSize, Sysctls: config.Sysctl,
+		LogConfig: container.LogConfig{Type: config.Logging.Type, Config: config.Logging.Config},
+		Resources: resources(spec.Limits, config),
+	}
+	if config.Init {
+		host.Init = &config.Init
+	}
+	if config.Logging.Type == "" && len(config.Logging.Config) == 0 {
+		// The daemon's copy serves only `docker logs`, and by default it grows for ever.
+		host.LogConfig = container.LogConfig{Type: "json-file", Config: map[string]string{"max-file": "2", "max-size": "2m"}}
+	}
+	return host
+}
+
+func resources(limits drivers.Limits, config *driverconfig.Docker) (r container.Resources) {
+	limits.MemoryMaxMB = max(limits.MemoryMaxMB, config.MemoryHardLimitMB)
+	r.Memory, r.MemoryReservation = limits.MemoryBytes()
+	r.MemorySwap = r.Memory // the sum of both, so no swap
+	r.CPUShares = limits.CPUShares()
+	if config.PidsLimit > 0 {
+		r.PidsLimit = &config.PidsLimit
+	}
+	for _, name := range slices.Sorted(maps.Keys(config.Ulimit)) {
+		soft, hard, _ := driverconfig.ParseUlimit(config.Ulimit[name]) // checked when decoded
+		r.Ulimits = append(r.Ulimits, &container.Ulimit{Name: name, Soft: soft, Hard: hard})
+	}
+	for _, device := range config.Devices {
+		r.Devices = append(r.Devices, container.DeviceMapping{
+			PathOnHost:        device.HostPath,
+			PathInContainer:   cmp.Or(device.ContainerPath, device.HostPath),
+			CgroupPermissions: cmp.Or(device.CgroupPermissions, "rwm"),
+		})
+	}
+	return r
+}
+
+func (p *plan) addNetwork(spec *drivers.TaskSpec, config *driverconfig.Docker) error {
+	p.Host.NetworkMode = container.NetworkMode(config.NetworkMode)
+	p.Host.DNSSearch, p.Host.DNSOptions, p.Host.ExtraHosts = config.DNSSearchDomains, config.DNSOptions, config.ExtraHosts
+	for _, server := range config.DNSServers {
+		address, err := netip.ParseAddr(server)
+		if err != nil {
+			return structs.Errorf(structs.ErrInvalid, "dns_servers: %q is not an IP address", server)
+		}
+		p.Host.DNS = append(p.Host.DNS, address)
+	}
+	p.Config.ExposedPorts, p.Host.PortBindings = network.PortSet{}, network.PortMap{}
+	for _, label := range config.Ports {
+		i := slices.IndexFunc(spec.Ports, func(port drivers.Port) bool { return port.Label == label })
+		if i < 0 {
+			return structs.Errorf(structs.ErrInvalid, "ports: the group's network has no port %q", label)
+		}
+		if !p.Host.NetworkMode.IsHost() {
+			p.publish(spec.Ports[i])
+		}
+	}
+	return nil
+}
+
+func (p *plan) publish(port drivers.Port) {
+	address, _ := netip.ParseAddr(port.HostIP) // none means all
+	for _, protocol := range []network.IPProtocol{network.TCP, network.UDP} {
+		inside, _ := network.PortFrom(uint16(cmp.Or(max(port.To, 0), port.HostPort)), protocol) // fails only with no protocol
+		p.Config.ExposedPorts[inside] = struct{}{}
+		p.Host.PortBindings[inside] = append(p.Host.PortBindings[inside], network.PortBinding{HostIP: address, HostPort: strconv.Itoa(port.HostPort)})
+	}
+}
