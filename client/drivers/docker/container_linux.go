@@ -38,17 +38,17 @@ func init() {
 // workload is a container, as its supervisor sees it.
 type workload struct {
 	plan
-	api            *client.Client
-	stdout, stderr io.Writer
-	copied         <-chan struct{} // closed when the present attachment ends
-	id             atomic.Pointer[string]
+	api *client.Client
+	id  atomic.Pointer[string]
+	// exited is closed when the container has ended, and copied when all its output is in the logs.
+	exited, copied chan struct{}
 	// pidfd is the main process, or -1 if it is out of sight. With it the lease
 	// holds even if the daemon hangs.
 	pidfd atomic.Int64
 }
 
 func prepareContainer(encoded json.RawMessage) (_ supervisor.Workload, err error) {
-	w := &workload{}
+	w := &workload{exited: make(chan struct{}), copied: make(chan struct{})}
 	w.pidfd.Store(-1)
 	if err := json.Unmarshal(encoded, &w.plan); err != nil {
 		return nil, err
@@ -58,7 +58,6 @@ func prepareContainer(encoded json.RawMessage) (_ supervisor.Workload, err error
 }
 
 func (w *workload) Launch(_ []int, stdout, stderr io.Writer) error {
-	w.stdout, w.stderr = stdout, stderr
 	ctx, cancel := context.WithTimeout(context.Background(), 5*callTimeout)
 	defer cancel()
 	if err := w.applyBinds(); err != nil {
@@ -69,9 +68,11 @@ func (w *workload) Launch(_ []int, stdout, stderr io.Writer) error {
 		return fmt.Errorf("create the container: %w", err)
 	}
 	w.id.Store(&id)
-	if err := w.attach(id); err != nil {
+	stream, err := w.attach(id)
+	if err != nil {
 		return fmt.Errorf("attach to the container: %w", err)
 	}
+	go w.copyOutput(id, stream, stdout, stderr)
 	if _, err := w.api.ContainerStart(ctx, id, client.ContainerStartOptions{}); err != nil {
 		// It may have started all the same, and must not run unsupervised.
 		for w.Daemon.remove(context.Background(), id) != nil {
@@ -95,19 +96,29 @@ func (w *workload) create(ctx context.Context) (string, error) {
 	return created.ID, err
 }
 
-func (w *workload) attach(id string) error {
-	stream, err := w.api.ContainerAttach(context.Background(), id, client.ContainerAttachOptions{Stream: true, Stdout: true, Stderr: true})
-	if err != nil {
-		return err
+func (w *workload) attach(id string) (client.ContainerAttachResult, error) {
+	return w.api.ContainerAttach(context.Background(), id, client.ContainerAttachOptions{Stream: true, Stdout: true, Stderr: true})
+}
+
+// copyOutput attaches again if the stream breaks while the container runs.
+func (w *workload) copyOutput(id string, stream client.ContainerAttachResult, stdout, stderr io.Writer) {
+	defer close(w.copied)
+	for attached := true; ; {
+		if attached {
+			_, _ = stdcopy.StdCopy(stdout, stderr, stream.Reader) // however it ends, the rest is the same
+			stream.Close()
+		}
+		select {
+		case <-w.exited:
+			return
+		case <-time.After(retryPause):
+		}
+		if attached = w.state(id).Running; attached {
+			var err error
+			stream, err = w.attach(id)
+			attached = err == nil
+		}
 	}
-	copied := make(chan struct{})
-	w.copied = copied
-	go func() {
-		defer close(copied)
-		defer stream.Close()
-		_, _ = stdcopy.StdCopy(w.stdout, w.stderr, stream.Reader) // Wait notices a daemon that has gone
-	}()
-	return nil
 }
 
 func (w *workload) state(id string) (state container.State) {
@@ -154,6 +165,7 @@ func (w *workload) Signal(signal syscall.Signal) error {
 func (w *workload) Wait() supervisor.Exit {
 	id := *w.id.Load()
 	exit := supervisor.Exit{Code: w.awaitExit(id)}
+	close(w.exited)
 	if exit.Code != 0 {
 		exit.OOMKilled = w.state(id).OOMKilled
 	}
@@ -176,23 +188,7 @@ func (w *workload) awaitExit(id string) int {
 				return unknownExit
 			}
 		}
-		w.reattach(id)
-	}
-}
-
-// reattach returns when the daemon is back, or the container has ended without it.
-func (w *workload) reattach(id string) {
-	for !w.processEnded() {
 		time.Sleep(retryPause)
-		if _, err := w.api.Ping(context.Background(), client.PingOptions{}); err != nil {
-			continue
-		}
-		select {
-		case <-w.copied:
-			_ = w.attach(id) // if the daemon has gone again, so will the next wait
-		default:
-		}
-		return
 	}
 }
 
