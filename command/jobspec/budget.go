@@ -83,8 +83,15 @@ var (
 	formatVerb   = regexp.MustCompile(`%[-+# 0]*(\d*)\.?(\d*)(?:\[\d+\])?([a-zA-Z]?)`)
 )
 
-// isAbsurdNumber reports text such as "1e999999999", whose digits would fill the memory.
-func isAbsurdNumber(v cty.Value) bool { return absurdNumber.MatchString(textOf(v)) }
+// holdsAbsurdNumber finds text such as "1e999999999", whose digits would fill the memory.
+func holdsAbsurdNumber(v cty.Value) bool {
+	for _, part := range cty.DeepValues(v) {
+		if absurdNumber.MatchString(textOf(part)) {
+			return true
+		}
+	}
+	return false
+}
 
 func textOf(v cty.Value) string {
 	if v.Type() != cty.String || v.IsNull() || !v.IsKnown() {
@@ -147,7 +154,7 @@ func indentCost(args []cty.Value) float64 {
 func formatCost(args []cty.Value) (cost float64) {
 	largest, absurd := 0, false
 	for _, arg := range args[1:] {
-		largest, absurd = max(largest, weigh(arg, 0)), absurd || isAbsurdNumber(arg)
+		largest, absurd = max(largest, weigh(arg, 0)), absurd || holdsAbsurdNumber(arg)
 	}
 	for _, verb := range formatVerb.FindAllStringSubmatch(textOf(args[0]), -1) {
 		if absurd && !strings.ContainsAny(verb[3], "sqv") {

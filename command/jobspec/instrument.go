@@ -67,8 +67,13 @@ func childrenOf(node hclsyntax.Node) []*hclsyntax.Expression {
 }
 
 func takesNumbers(node hclsyntax.Node) bool {
-	operation, ok := node.(*hclsyntax.BinaryOpExpr)
-	return ok && operation.Op.Type == cty.Number
+	switch node := node.(type) {
+	case *hclsyntax.BinaryOpExpr:
+		return node.Op.Type == cty.Number
+	case *hclsyntax.FunctionCallExpr:
+		return slices.Contains([]string{"ceil", "convert", "floor", "range"}, node.Name)
+	}
+	return false
 }
 
 // UnwrapExpression lets the library see keywords and type expressions.
@@ -78,12 +83,10 @@ func (w *watched) UnwrapExpression() hcl.Expression { return w.Expression }
 func (w *watched) Value(scope *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	if !w.budget.spent() {
 		v, diags := w.evaluate(scope)
-		if w.operand && isAbsurdNumber(v) {
-			w.budget.spend(totalBudget)
-		}
-		if w.budget.spend(diagnosticCost*len(diags)) && w.budget.hold(v) {
+		if w.budget.spend(diagnosticCost*len(diags)) && w.budget.hold(v) && (!w.operand || !holdsAbsurdNumber(v)) {
 			return v, diags
 		}
+		w.budget.spend(totalBudget)
 	}
 	return w.fail("too much to compute")
 }

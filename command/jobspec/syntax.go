@@ -2,12 +2,14 @@ package jobspec
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty/function"
 
 	"github.com/pannier-io/pannier/command/internal/conf"
 )
@@ -22,6 +24,9 @@ func firstError(diags hcl.Diagnostics, fallback hcl.Range, key string) error {
 	for _, diag := range diags {
 		if diag.Severity != hcl.DiagError {
 			continue
+		}
+		if call, ok := hcl.DiagnosticExtra[hclsyntax.FunctionCallDiagExtra](diag); ok && errors.As(call.FunctionCallError(), new(function.PanicError)) {
+			diag.Detail = call.CalledFunctionName() + " has no result for these arguments."
 		}
 		parts := slices.DeleteFunc([]string{key, diag.Summary, diag.Detail}, func(s string) bool { return s == "" })
 		return posOf(*cmp.Or(diag.Subject, &fallback)).Errorf("%s", strings.Join(parts, ": "))

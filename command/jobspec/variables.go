@@ -3,6 +3,7 @@ package jobspec
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2/ext/typeexpr"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -26,6 +27,9 @@ type variable struct {
 type variables map[string]*variable
 
 func (v *variable) set(value cty.Value, from conf.Pos) error {
+	if strings.Contains(typeexpr.TypeString(v.kind), "number") && holdsAbsurdNumber(value) {
+		return from.Errorf("variable %q holds a number that is too large", v.name)
+	}
 	if v.defaults != nil {
 		value = v.defaults.Apply(value)
 	}
