@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -97,6 +98,21 @@ func (h *Host) PowerOff() {
 	_ = h.init.Wait()         // reports the kill
 	h.hangUp()
 	h.init, h.agent, h.paused = nil, 0, false
+	h.removeCgroups()
+}
+
+// removeCgroups does what a real power cut would to the groups of exec tasks,
+// each of which lists its own in a file.
+func (h *Host) removeCgroups() {
+	_ = filepath.WalkDir(h.Dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Name() == "cgroups" {
+			list, _ := os.ReadFile(path)
+			for group := range strings.FieldsSeq(string(list)) {
+				_ = syscall.Rmdir(group) // it may be gone already
+			}
+		}
+		return nil
+	})
 }
 
 func (h *Host) order(o order) (pid int, err error) {
