@@ -54,6 +54,8 @@ type Volume struct {
 	CurrentParameters map[string]string
 	Modification      *Modification `json:",omitempty"`
 	Expansion         *Expansion    `json:",omitempty"`
+	// SecretKeys names the volume's secrets, whose values are never shown.
+	SecretKeys []string `json:",omitempty"`
 	// DeleteWhenUnused is true if the volume is to be deleted after its last release.
 	DeleteWhenUnused bool
 	// UnknownNodes are the provider's IDs of nodes that it lists as attached, and Pannier does not.

@@ -1,0 +1,27 @@
+package command
+
+var allocStop = &spec{
+	name:     "alloc stop",
+	args:     "ALLOC",
+	summary:  "Stop an allocation, so that it is placed again",
+	about:    `It watches until the job is whole again, and exits as "job run" does.`,
+	examples: []string{"alloc stop 9d3e71b5"},
+	setup: func(f *flags) action {
+		detach, verbose := f.detach(), f.verbose()
+		return func(c *call, args []string) error {
+			c, alloc, err := c.findAlloc(args[0])
+			if err != nil {
+				return err
+			}
+			reply, err := c.api.StopAlloc(c.ctx, alloc.ID)
+			if err != nil {
+				return err
+			}
+			if *detach {
+				c.say("%s", reply.EvalID)
+				return nil
+			}
+			return c.followJob(alloc.JobID, reply.Index, placementPatience, *verbose)
+		}
+	},
+}

@@ -1,0 +1,50 @@
+package command
+
+// commands lists every command, in the order of the manual.
+func commands() []*spec {
+	return []*spec{
+		status, versionCommand,
+
+		volumeStatus, volumeExplain, volumeInit, volumeValidate, volumeCreate, volumeRegister,
+		volumeExpand, volumeModify, volumeDetach, volumeDeregister, volumeDelete, volumeImport,
+		volumeSnapshotCreate, volumeSnapshotList, volumeSnapshotDelete,
+		volumeClassApply, volumeClassList, volumeClassStatus, volumeClassDelete,
+		pluginStatus, pluginLocal,
+
+		jobRun, jobStatus, jobStop, jobValidate, jobInspect,
+		allocStatus, allocLogs, allocStop, evalStatus,
+		nodeStatus, nodeDrain, nodeEligibility, nodeOutOfService, nodePurge,
+		namespaceApply, namespaceList, namespaceStatus, namespaceDelete,
+
+		aclBootstrap, aclPolicyApply, aclPolicyList, aclPolicyInfo, aclPolicyDelete,
+		aclTokenCreate, aclTokenList, aclTokenInfo, aclTokenSelf, aclTokenUpdate, aclTokenDelete,
+		tlsCACreate, tlsCertCreate,
+
+		serverMembers, operatorRaftListPeers, operatorRaftRemovePeer,
+		operatorSnapshotSave, operatorSnapshotRestore, operatorMetrics, systemGC,
+	}
+}
+
+// groups gives the summary of each word that leads to other commands.
+var groups = map[string]string{
+	"acl":               "Control who may do what",
+	"acl policy":        "Work with ACL policies",
+	"acl token":         "Work with ACL tokens",
+	"alloc":             "Look at allocations and their logs",
+	"eval":              "Look at the scheduler's evaluations",
+	"job":               "Run, stop and look at jobs",
+	"namespace":         "Work with namespaces",
+	"node":              "Look at nodes, drain them, or declare them off",
+	"operator":          "Look after the servers: Raft, backups and metrics",
+	"operator raft":     "Work with the servers that hold the log",
+	"operator snapshot": "Back up and restore the cluster's state",
+	"plugin":            "Look at CSI plugins, or run the built-in one",
+	"server":            "Look at the servers",
+	"system":            "Tidy the cluster's state",
+	"tls":               "Make certificates",
+	"tls ca":            "Make a certificate authority",
+	"tls cert":          "Make certificates for agents and people",
+	"volume":            "Create, explain, change and delete volumes",
+	"volume class":      "Work with named templates for volumes",
+	"volume snapshot":   "Take, list and delete snapshots of volumes",
+}

@@ -1,0 +1,56 @@
+package command
+
+import (
+	"time"
+
+	"github.com/pannier-io/pannier/command/api"
+)
+
+// placementPatience is how long a job may go without a node before the watching ends.
+const placementPatience = 5 * time.Second
+
+var jobRun = &spec{
+	name:    "job run",
+	aliases: []string{"run"},
+	args:    "FILE",
+	summary: "Run a job, or update it",
+	about: `It shows progress until the tasks run, and says what they wait for. Interrupting it stops only the
+		watching. A FILE of - is standard input.
+
+		The exit status is 2 if some allocation finds no node, and 1 if one fails or a rolling update stops.
+		Either way the job stays registered, and Pannier goes on trying.`,
+	examples: []string{"job run db.nomad.hcl", "job run -detach -var version=17 db.nomad.hcl"},
+	setup: func(f *flags) action {
+		f.forNomad("policy-override")
+		var request api.JobRequest
+		file, detach, verbose := f.jobFile(), f.detach(), f.verbose()
+		printOnly := f.Bool("output", false, "Print the request as JSON in place of sending it.")
+		patience := f.Duration("placement-timeout", placementPatience, "Stop watching once an allocation has found no node for `DURATION`.")
+		f.Uint64Var(&request.JobModifyIndex, "check-index", 0, "Refuse unless the job's modify index is `N`; 0 means that the job must be new.")
+		f.BoolVar(&request.PreserveCounts, "preserve-counts", false, "Keep the counts of the groups that exist.")
+		return func(c *call, args []string) (err error) {
+			// The server repeats the warnings, and adds its own.
+			if request.Job, _, err = file.read(c, args[0]); err != nil {
+				return err
+			}
+			if *printOnly {
+				return new(output).data(c, struct{ Job *api.Job }{request.Job})
+			}
+			request.EnforceIndex = f.given("check-index")
+			c = c.in(*request.Job.Namespace)
+			reply, err := c.api.RegisterJob(c.ctx, request)
+			if err != nil {
+				return err
+			}
+			c.warn(reply.Warnings)
+			if *detach {
+				c.say("Job registration successful")
+				c.say("Evaluation ID: %s", reply.EvalID)
+				return nil
+			}
+			return c.followJob(deref(request.Job.ID), reply.EvalCreateIndex, *patience, *verbose)
+		}
+	},
+}
+
+func (f *flags) detach() *bool { return f.Bool("detach", false, "Return at once, without watching.") }

@@ -1,0 +1,70 @@
+package command
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"github.com/pannier-io/pannier/command/api"
+)
+
+var operatorSnapshotSave = &spec{
+	name:    "operator snapshot save",
+	args:    "FILE",
+	summary: "Write a backup of the cluster's state",
+	about: `It holds jobs, volumes' records and secrets, but none of the volumes' data. FILE is replaced only by a
+		backup that has arrived whole.`,
+	examples: []string{"operator snapshot save backup.snap"},
+	setup: func(f *flags) action {
+		query := f.stale()
+		return func(c *call, args []string) error {
+			if err := c.saveBackup(args[0], *query); err != nil {
+				return err
+			}
+			c.say("State file written to %s", args[0])
+			return nil
+		}
+	},
+}
+
+func (c *call) saveBackup(path string, q api.Query) error {
+	ctx, stop := signal.NotifyContext(c.ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	draft, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+	if err != nil {
+		return err
+	}
+	defer c.startProgress("Saving a backup to " + path).stop()
+	err = errors.Join(c.api.SaveBackup(ctx, q, draft), draft.Sync(), draft.Close())
+	if err == nil {
+		err = os.Rename(draft.Name(), path)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(draft.Name()))
+	}
+	return nil
+}
+
+var operatorSnapshotRestore = &spec{
+	name:    "operator snapshot restore",
+	args:    "FILE",
+	summary: "Replace the cluster's state with a backup",
+	about: `A damaged file is refused whole. Afterwards nothing is attached or deleted until each node has said what it
+		has mounted, or is known to be off.`,
+	examples: []string{"operator snapshot restore backup.snap"},
+	setup: noFlags(func(c *call, args []string) error {
+		file, err := os.Open(args[0])
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		p := c.startProgress("Restoring " + args[0])
+		err = c.api.RestoreBackup(c.ctx, file)
+		if p.stop(); err == nil {
+			c.say("Snapshot Restored")
+		}
+		return err
+	}),
+}

@@ -1,0 +1,215 @@
+package command
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/structs"
+)
+
+var stepMeanings = map[structs.Step]string{
+	structs.StepClaim:               "waiting for its turn",
+	structs.StepControllerPublish:   "attaching at the provider",
+	structs.StepNodePublish:         "mounting on the node",
+	structs.StepNodeUnpublish:       "unmounting on the node",
+	structs.StepControllerUnpublish: "detaching at the provider",
+	structs.StepFree:                "freeing the claim",
+	structs.StepCreate:              "creating at the provider",
+	structs.StepDelete:              "deleting at the provider",
+	structs.StepModify:              "changing its parameters",
+	structs.StepExpand:              "growing at the provider",
+	structs.StepNodeExpand:          "growing on the node",
+	structs.StepSnapshot:            "taking a snapshot",
+	structs.StepDeleteSnapshot:      "deleting a snapshot",
+}
+
+// pipelines are the steps that follow one another.
+var pipelines = [][]structs.Step{
+	{structs.StepClaim, structs.StepControllerPublish, structs.StepNodePublish},
+	{structs.StepNodeUnpublish, structs.StepControllerUnpublish, structs.StepFree},
+}
+
+// pipeline draws a step among its neighbours, or returns "" if it has none.
+func pipeline(current structs.Step) string {
+	for _, steps := range pipelines {
+		if at := slices.Index(steps, current); at >= 0 {
+			var words []string
+			for _, step := range steps {
+				words = append(words, string(step))
+			}
+			words[at] = "[" + words[at] + "]"
+			return strings.Join(words, " > ")
+		}
+	}
+	return ""
+}
+
+// named joins a name and the start of an ID, either of which may be missing.
+func named(name, id string) string {
+	if name == "" || id == "" {
+		return name + shortID(id)
+	}
+	return fmt.Sprintf("%s (%s)", name, shortID(id))
+}
+
+// stepLine tells of a step in one line that changes only when the step does.
+func stepLine(s *api.PendingStep) string {
+	line := s.Step
+	if s.NodeID != "" {
+		line += " on node " + named(s.NodeName, s.NodeID)
+	}
+	switch {
+	case s.Failure != nil:
+		line += " is failing: " + s.Failure.Error
+	case s.WaitsFor != "":
+		line += " waits for " + s.WaitsFor
+	}
+	return line
+}
+
+// printSteps gives all that is known of each step. Ages are counted up to now.
+func (c *call) printSteps(steps []*api.PendingStep, now time.Time) {
+	for _, s := range steps {
+		c.heading("Volume %s: %s (%s), for %s", s.VolumeID, s.Step, stepMeanings[structs.Step(s.Step)], formatSpan(now.Sub(cmp.Or(s.Since, now))))
+		for _, line := range stepFacts(s, now).lines("  ") {
+			c.say("  %s", line)
+		}
+		c.printRemedies(s.Remedies)
+	}
+}
+
+func stepFacts(s *api.PendingStep, now time.Time) *table {
+	var t table
+	t.addIf("Progress", pipeline(structs.Step(s.Step)))
+	t.addIf("Node", named(s.NodeName, s.NodeID))
+	if s.AllocID != "" {
+		t.add("Allocation", strings.TrimSuffix(shortID(s.AllocID)+" of job "+s.JobID, " of job "))
+	}
+	t.addIf("Waits for", s.WaitsFor)
+	if f := s.Failure; f != nil {
+		t.add("Last error", f.Error)
+		t.add("Tried", fmt.Sprintf("%s in %s%s", count(f.Attempts, "time"), formatSpan(now.Sub(f.Since)), classNotes[structs.ErrorClass(f.Class)]))
+	}
+	t.addIf("Next try", nextTry(s, now))
+	if s.Fence != nil {
+		t.addIf("Forced detach", describeFence(s.Fence, now))
+	}
+	return &t
+}
+
+var classNotes = map[structs.ErrorClass]string{
+	structs.ErrUncertain:  "; the last call may yet have worked",
+	structs.ErrInfeasible: "; it cannot work until the request changes",
+}
+
+func nextTry(s *api.PendingStep, now time.Time) string {
+	switch {
+	case s.InFlight:
+		return "a call to the plugin is under way"
+	case s.Failure == nil:
+		return ""
+	case s.Failure.NextTry.After(now):
+		return "in " + formatSpan(s.Failure.NextTry.Sub(now))
+	case s.WaitsFor != "":
+		return "as soon as that wait is over"
+	}
+	return "now"
+}
+
+var (
+	vetoes = map[structs.Veto]string{
+		structs.VetoHeartbeating: "never while the node is up, as it may still be writing",
+		structs.VetoSetting:      "never by itself: force_detach_on_timeout is false",
+		structs.VetoCannotDetach: "never by itself: this plugin cannot cut a node off from a volume",
+	}
+	grounds = map[structs.Ground]string{
+		structs.GroundOutOfService: "the node was declared out of service",
+		structs.GroundPurged:       "the node was purged",
+		structs.GroundLease:        "by then stop_on_client_after has stopped its tasks",
+		structs.GroundTimeout:      "that is the end of max_wait_for_unmount",
+	}
+)
+
+func describeFence(f *api.Fence, now time.Time) string {
+	switch ground := cmp.Or(grounds[structs.Ground(f.Ground)], f.Ground); {
+	case ground == "":
+		return cmp.Or(vetoes[structs.Veto(f.Veto)], f.Veto)
+	case f.At.After(now):
+		return fmt.Sprintf("in %s, at %s: %s", formatSpan(f.At.Sub(now)), f.At.Local().Format(time.TimeOnly), ground)
+	default:
+		return "now: " + ground
+	}
+}
+
+func (c *call) printRemedies(remedies []api.Remedy) {
+	if len(remedies) == 0 {
+		return
+	}
+	c.say("")
+	c.say("  What you can do:")
+	for _, remedy := range remedies {
+		bullet := "-"
+		for _, line := range fill(remedy.Advice, lineWidth-4) {
+			c.say("  %s %s", bullet, line)
+			bullet = " "
+		}
+		if remedy.Command != "" {
+			c.out.line(bold, "      "+remedy.Command)
+		}
+	}
+}
+
+// claimState words a claim's state, and the finer steps within "taken".
+func claimState(claim *api.Claim) string {
+	state := claim.State
+	switch {
+	case claim.Forced != "":
+		state += ", forced (" + claim.Forced + ")"
+	case claim.State != structs.ClaimTaken.String():
+	case claim.Mounted:
+		state += ", mounted"
+	default:
+		state += ", not mounted yet"
+	}
+	return state
+}
+
+func claimAccess(claim *api.Claim) string {
+	if claim.ReadOnly {
+		return "read"
+	}
+	return "write"
+}
+
+// printClaims lists who holds a volume, who waits for it and where it is attached.
+func (c *call) printClaims(claims []*api.Claim, attachments []*api.Attachment, now time.Time) {
+	holders := newTable("Allocation", "Node", "Access", "Claim", "For", "Lease")
+	waiters := newTable("Allocation", "Node", "Access", "For")
+	for _, claim := range claims {
+		who, where, age := named(claim.AllocName, claim.AllocID), named(claim.NodeName, claim.NodeID), formatSpan(now.Sub(claim.Since))
+		lease := ""
+		if claim.Lease > 0 {
+			lease = formatSpan(claim.Lease)
+		}
+		if claim.State == structs.ClaimWaiting.String() {
+			waiters.add(who, where, claimAccess(claim), age)
+		} else {
+			holders.add(who, where, claimAccess(claim), claimState(claim), age, lease)
+		}
+	}
+	c.section("Holders", holders)
+	c.section("Waiters", waiters)
+	c.section("Attachments", attachmentTable(attachments))
+}
+
+func attachmentTable(attachments []*api.Attachment) *table {
+	t := newTable("Volume", "Node", "Provider's Node ID", "State")
+	for _, a := range attachments {
+		t.add(a.VolumeID, named(a.NodeName, a.NodeID), a.ExternalNodeID, a.State)
+	}
+	return t
+}

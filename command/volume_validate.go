@@ -1,0 +1,51 @@
+package command
+
+import (
+	"fmt"
+
+	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/command/convert"
+	"github.com/pannier-io/pannier/command/volumespec"
+)
+
+var volumeValidate = &spec{
+	name:     "volume validate",
+	args:     "FILE",
+	summary:  "Check a volume specification, offline",
+	about:    "With -json it prints what it understood, less secrets and mount flags. A FILE of - is standard input.",
+	examples: []string{"volume validate volume.hcl"},
+	offline:  true,
+	setup: func(f *flags) action {
+		out := f.output()
+		return func(c *call, args []string) error {
+			volume, err := c.readVolumeSpec(args[0])
+			if err != nil {
+				return err
+			}
+			for key := range volume.Secrets {
+				volume.Secrets[key] = api.Redacted
+			}
+			if len(deref(volume.MountOptions).MountFlags) > 0 {
+				volume.MountOptions.MountFlags = []string{api.Redacted}
+			}
+			return out.print(c, volume, func() { c.say("The specification of volume %q is valid", volume.ID) })
+		}
+	},
+}
+
+// readVolumeSpec checks all that can be checked offline, and prints any warnings.
+func (c *call) readVolumeSpec(path string) (*api.VolumeSpec, error) {
+	name, text, err := c.read(path)
+	if err != nil {
+		return nil, err
+	}
+	volume, warnings, err := volumespec.Parse(name, text)
+	if err != nil {
+		return nil, err
+	}
+	c.warn(warnings...)
+	if _, err := convert.VolumeSpec(volume); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return volume, nil
+}
