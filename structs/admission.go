@@ -49,3 +49,20 @@ func (h Holders) IsNext(waiter *Claim) bool {
 	blocker := h.Blocker(waiter.Access)
 	return blocker == nil || blocker.State > ClaimTaken
 }
+
+// OpenTo reports whether the allocation may be given a claim, waiting or not.
+func (v *Volume) OpenTo(alloc AllocID, c Capability) bool {
+	usable := v.Owner == "" && v.Phase() == VolumeReady || v.Owner == alloc && v.Phase() != VolumeTerminating
+	return usable && v.Supports(c)
+}
+
+// Clash names what two claims on one node ask of their shared mount that cannot both hold, or returns "".
+func (c *Claim) Clash(other *Claim) string {
+	switch {
+	case c.SELinuxLabel != other.SELinuxLabel:
+		return "SELinux labels"
+	case !c.MountOptions.Equal(other.MountOptions):
+		return "mount options"
+	}
+	return ""
+}

@@ -92,15 +92,13 @@ func NewAttachment(c *Claim, now time.Time) *Attachment {
 }
 
 // BeginAttach is the intent to attach for a taken claim. a is the attachment on
-// the claim's node and other is one on another node; either may be nil.
-func BeginAttach(c *Claim, a, other *Attachment, published bool, now time.Time) (*Attachment, error) {
-	if c == nil || c.State != ClaimTaken || c.Ready {
-		return nil, Errorf(ErrStale, "no claim waits for the attach")
+// the claim's node and obstruction is one that is in the way; either may be nil.
+func BeginAttach(c *Claim, a, obstruction *Attachment, published bool, now time.Time) (*Attachment, error) {
+	if c.State != ClaimTaken || c.Ready {
+		return nil, Errorf(ErrStale, "volume %s needs no attach for %s", c.Volume, c.Describe())
 	}
-	for _, existing := range []*Attachment{a, other} {
-		if existing != nil && existing.Obstructs(c) {
-			return nil, Errorf(ErrStale, "volume %s may still be attached to node %s", c.Volume, existing.Node.Short())
-		}
+	if obstruction != nil {
+		return nil, Errorf(ErrStale, "volume %s may still be attached to node %s", c.Volume, obstruction.Node.Short())
 	}
 	if a == nil {
 		a = NewAttachment(c, now)

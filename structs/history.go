@@ -70,19 +70,19 @@ type History struct {
 	Ghost *Attachment
 }
 
-// With returns the history with the event added, or folded into a recent twin.
-func (h *History) With(event VolumeEvent) *History {
+// With returns the history with the event in it, and false if that was folded into a recent twin.
+func (h *History) With(event VolumeEvent) (*History, bool) {
 	next := *h
 	for i := len(h.Events) - 1; i >= max(0, len(h.Events)-foldWindow); i-- {
 		if h.Events[i].repeatedBy(event, i == len(h.Events)-1) {
 			next.Events = slices.Clone(h.Events)
 			next.Events[i].Count++
-			return &next
+			return &next, false
 		}
 	}
 	event.Count = 1
 	next.Events = slices.Concat(h.Events[max(0, len(h.Events)-maxEvents+1):], []VolumeEvent{event})
-	return &next
+	return &next, true
 }
 
 // repeatedBy folds complaints across other events, but keeps the order of everything else.

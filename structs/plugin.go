@@ -92,6 +92,12 @@ func (p *Plugin) Attaches() bool {
 	return p.NodeInfo == nil || p.NodeInfo.NeedsController
 }
 
+// ExpandsOnNodeOnly reports whether the plugin grows volumes with no controller call.
+func (p *Plugin) ExpandsOnNodeOnly() bool {
+	return p != nil && p.NodeInfo != nil && p.NodeInfo.Expand &&
+		(p.Controller != nil && !p.Controller.Expand || p.Controller == nil && !p.NodeInfo.NeedsController)
+}
+
 // PluginHealth counts a plugin's instances. One on a down node is not healthy.
 type PluginHealth struct {
 	ControllersHealthy, ControllersExpected int

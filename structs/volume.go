@@ -6,7 +6,7 @@ import (
 )
 
 // Volume is one disk at a provider. It lists no users: claims and attachments
-// are rows of their own. Each of its four operations is nil unless it is under way.
+// are rows of their own. Each of its operations is nil unless it is under way.
 type Volume struct {
 	// Spec is the spec that was last accepted, as it was given.
 	Spec VolumeSpec
@@ -41,6 +41,7 @@ type Volume struct {
 
 	Creation     *Creation
 	Expansion    *Expansion
+	Growth       *Growth
 	Modification *Modification
 	Deletion     *Deletion
 
@@ -56,6 +57,11 @@ type Observation struct {
 	// UnknownNodes are the provider's IDs of nodes that Pannier did not attach it to.
 	UnknownNodes []string
 	Condition    Condition
+}
+
+// Equal reports whether both say the same.
+func (o Observation) Equal(other Observation) bool {
+	return o.Condition == other.Condition && slices.Equal(o.UnknownNodes, other.UnknownNodes)
 }
 
 // Condition is a plugin's word on a volume's health. It is for people: nothing acts on it.
@@ -97,9 +103,27 @@ func (v *Volume) Phase() VolumePhase {
 	return VolumeReady
 }
 
+func (v *Volume) mustBeReady() error {
+	if phase := v.Phase(); phase != VolumeReady {
+		return Errorf(ErrConflict, "volume %q is %s", v.Spec.ID, phase)
+	}
+	return nil
+}
+
+// WantedSize returns the size that the volume is being grown to, or zero.
+func (v *Volume) WantedSize() int64 {
+	switch {
+	case v.Expansion != nil:
+		return v.Expansion.Want
+	case v.Growth != nil:
+		return v.Growth.Size
+	}
+	return 0
+}
+
 // Unfinished reports whether any of the volume's own operations is under way.
 func (v *Volume) Unfinished() bool {
-	return v.Creation != nil || v.Expansion != nil || v.Modification != nil || v.Deletion != nil
+	return v.Creation != nil || v.Expansion != nil || v.Growth != nil || v.Modification != nil || v.Deletion != nil
 }
 
 // Settings returns the spec's settings, with its class's filled in.
@@ -143,14 +167,18 @@ type Creation struct {
 	Refusals int
 }
 
-// Expansion is a volume that is being grown.
+// Expansion is a disk that the provider is to grow.
 type Expansion struct {
 	Progress Progress
 	// Want is the size that was last asked for, and Sent the one in the last call.
 	Want, Sent int64
-	// OnNodes is true once only the node step is left, for the size Sent.
-	OnNodes bool
-	// Grown lists the nodes that have done the node step.
+}
+
+// Growth is the node step of an expansion. It waits until the volume is mounted.
+type Growth struct {
+	Progress Progress
+	Size     int64
+	// Grown lists the nodes that have done it.
 	Grown []NodeID
 }
 
@@ -159,6 +187,8 @@ type Modification struct {
 	Progress Progress
 	// Want is the target that was last asked for, and Sent the one in the last call.
 	Want, Sent ModifyTarget
+	// Superseded is true if Want has changed since that call.
+	Superseded bool
 }
 
 // ModifyTarget is a set of mutable parameters, or a class that supplies them.

@@ -17,3 +17,14 @@ type VolumeClass struct {
 func (c *VolumeClass) Validate() error {
 	return cmp.Or(ValidateID("name", c.Name), ValidateID("plugin_id", string(c.Settings.Plugin)), c.Settings.validate())
 }
+
+// Accepts returns nil if a volume of the plugin may join the class.
+func (c *VolumeClass) Accepts(plugin PluginID) error {
+	switch {
+	case c.Terminating:
+		return Errorf(ErrConflict, "class %q is being deleted", c.Name)
+	case plugin != c.Settings.Plugin:
+		return Errorf(ErrInvalid, "class %q is for plugin %q, not %q", c.Name, c.Settings.Plugin, plugin)
+	}
+	return nil
+}

@@ -1,0 +1,117 @@
+package state
+
+import (
+	"iter"
+	"time"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+var allocs = &table[structs.Allocation]{
+	id: allocTable, name: "allocs",
+	key: func(a *structs.Allocation) key { return keyOf(string(a.ID)) },
+	indexes: map[string]index[structs.Allocation]{
+		"job": always(func(a *structs.Allocation) key { return jobKey(a.JobKey()) }),
+		"node": always(func(a *structs.Allocation) key {
+			if a.Status.Terminal() {
+				return keyOf(string(a.Node), "ended")
+			}
+			return keyOf(string(a.Node), "active")
+		}),
+	},
+	stamp: func(a, old *structs.Allocation, c *Changes) {
+		if a.ModifyIndex, a.ModifiedAt = c.Index, c.At; old == nil {
+			a.CreateIndex, a.CreatedAt = c.Index, c.At
+		}
+	},
+	log: func(c *Changes) *[]Change[structs.Allocation] { return &c.Allocs },
+}
+
+// Alloc returns one allocation.
+func (s *Snapshot) Alloc(id structs.AllocID) *structs.Allocation {
+	return allocs.get(s, keyOf(string(id)))
+}
+
+// Allocs lists allocations by ID.
+func (s *Snapshot) Allocs(p Page) iter.Seq[*structs.Allocation] {
+	return filter(allocs.byID(s, p), func(a *structs.Allocation) bool { return p.Namespace == "" || a.Namespace == p.Namespace })
+}
+
+// JobAllocs lists a job's allocations, including those of a purged job of the same ID.
+func (s *Snapshot) JobAllocs(k structs.JobKey) iter.Seq[*structs.Allocation] {
+	return allocs.list(s, "job", jobKey(k))
+}
+
+// NodeAllocs lists those of a node's allocations whose status is not final.
+func (s *Snapshot) NodeAllocs(id structs.NodeID) iter.Seq[*structs.Allocation] {
+	return allocs.list(s, "node", keyOf(string(id), "active"))
+}
+
+// AllNodeAllocs lists a node's allocations, ended ones too.
+func (s *Snapshot) AllNodeAllocs(id structs.NodeID) iter.Seq[*structs.Allocation] {
+	return allocs.list(s, "node", keyOf(string(id)))
+}
+
+// putAlloc is the one way to write an allocation, so that no ending can skip the release of its claims.
+func (tx *txn) putAlloc(alloc *structs.Allocation) {
+	allocs.put(tx, alloc)
+	if !alloc.Live() {
+		tx.releaseClaims(alloc.ID, alloc.Status == structs.AllocComplete || alloc.Status == structs.AllocFailed)
+	}
+}
+
+func (tx *txn) stopAlloc(alloc *structs.Allocation, reason string, migrating bool) {
+	if alloc.Stopped {
+		return
+	}
+	next := *alloc
+	next.Stopped, next.StopReason, next.Migrating = true, reason, migrating
+	tx.putAlloc(&next)
+}
+
+func (tx *txn) loseAlloc(alloc *structs.Allocation) {
+	next := *alloc
+	next.Status, next.Description, next.EndedAt = structs.AllocLost, "its node is down", tx.now
+	tx.putAlloc(&next)
+}
+
+// updateAlloc takes a node's word, unless the allocation's status is final already.
+func (tx *txn) updateAlloc(alloc *structs.Allocation, update structs.AllocUpdate) {
+	if alloc.Status.Terminal() {
+		return
+	}
+	next := *alloc
+	next.Status, next.Description, next.Tasks = update.Status, update.Description, update.Tasks
+	switch {
+	case update.Status.Terminal():
+		next.EndedAt = tx.now
+	case update.Status != structs.AllocRunning:
+		next.RunningSince = time.Time{}
+	case alloc.RunningSince.IsZero() || restarts(update.Tasks) != restarts(alloc.Tasks):
+		next.RunningSince = tx.now
+	}
+	tx.putAlloc(&next)
+}
+
+func restarts(tasks map[string]structs.TaskState) (total uint64) {
+	for _, task := range tasks {
+		total += task.Restarts
+	}
+	return total
+}
+
+// StopAlloc stops one allocation, which the scheduler then replaces.
+type StopAlloc struct {
+	Alloc structs.AllocID
+	Eval  *structs.Evaluation
+}
+
+func (c *StopAlloc) apply(tx *txn) error {
+	alloc := tx.Alloc(c.Alloc)
+	if alloc == nil {
+		return structs.Errorf(structs.ErrNotFound, "alloc not found: %.140q", c.Alloc)
+	}
+	tx.stopAlloc(alloc, "stopped by an operator", true)
+	evals.put(tx, c.Eval)
+	return nil
+}

@@ -1,0 +1,106 @@
+package state
+
+import (
+	"cmp"
+	"iter"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+var attachments = &table[structs.Attachment]{
+	id: attachmentTable, name: "attachments",
+	key: func(a *structs.Attachment) key { return keyOf(a.Volume.Namespace, a.Volume.ID, string(a.Node)) },
+	indexes: map[string]index[structs.Attachment]{
+		"node": always(func(a *structs.Attachment) key { return keyOf(string(a.Node)) }),
+		"need": when(
+			func(a *structs.Attachment) bool { return a.Need != structs.NeedClaim },
+			func(a *structs.Attachment) key { return needKey(a.Need, a.Volume) }),
+	},
+	stamp: func(a, old *structs.Attachment, c *Changes) {
+		if a.ModifyIndex = c.Index; old == nil {
+			a.CreateIndex = c.Index
+		}
+	},
+	log: func(c *Changes) *[]Change[structs.Attachment] { return &c.Attachments },
+}
+
+func needKey(need structs.Need, k structs.VolumeKey) key {
+	return keyOf(string(need), k.Namespace, k.ID)
+}
+
+// Attachment returns a volume's attachment on one node.
+func (s *Snapshot) Attachment(k structs.VolumeKey, node structs.NodeID) *structs.Attachment {
+	return attachments.get(s, keyOf(k.Namespace, k.ID, string(node)))
+}
+
+// Attachments lists a volume's attachments, by node.
+func (s *Snapshot) Attachments(k structs.VolumeKey) iter.Seq[*structs.Attachment] {
+	return attachments.list(s, primary, volumeKey(k))
+}
+
+// NodeAttachments lists a node's attachments, by volume.
+func (s *Snapshot) NodeAttachments(node structs.NodeID) iter.Seq[*structs.Attachment] {
+	return attachments.list(s, "node", keyOf(string(node)))
+}
+
+// UnneededAttachments lists those of a volume's attachments that are to be detached.
+func (s *Snapshot) UnneededAttachments(k structs.VolumeKey) iter.Seq[*structs.Attachment] {
+	return attachments.list(s, "need", needKey(structs.NeedNone, k))
+}
+
+// Obstruction returns an attachment that has to go before the volume is attached for the claim, or nil.
+func (s *Snapshot) Obstruction(c *structs.Claim) *structs.Attachment {
+	// One was checked against the others when it was made, so any other node's speaks for
+	// all that are in use. Only those that are on their way out can differ from it.
+	elsewhere := filter(s.Attachments(c.Volume), func(a *structs.Attachment) bool { return a.Node != c.Node })
+	for _, a := range []*structs.Attachment{s.Attachment(c.Volume, c.Node), firstOf(elsewhere)} {
+		if a != nil && a.Obstructs(c) {
+			return a
+		}
+	}
+	return firstOf(filter(s.UnneededAttachments(c.Volume), func(a *structs.Attachment) bool { return a.Obstructs(c) }))
+}
+
+func (tx *txn) putAttachment(a *structs.Attachment) {
+	if attachments.put(tx, a) {
+		tx.unsettled.add(place{a.Volume, a.Node})
+	}
+}
+
+func (tx *txn) removeAttachment(a *structs.Attachment) {
+	attachments.remove(tx, a)
+	tx.unsettled.add(place{a.Volume, a.Node})
+}
+
+// hurryAttachments retries failing attaches and detaches at once, as an edit may have mended them.
+func (tx *txn) hurryAttachments(k structs.VolumeKey) {
+	for a := range tx.Attachments(k) {
+		if a.Progress.Failure != nil {
+			tx.putAttachment(a.Hurry())
+		}
+	}
+}
+
+// settlePlace brings an attachment and the claims on its node into line with each other.
+func (tx *txn) settlePlace(p place) {
+	s := &tx.Snapshot
+	a := tx.Attachment(p.volume, p.node)
+	for _, use := range []string{useMounted, useAwaiting} {
+		if use == useMounted && a != nil && a.ModifyIndex != tx.changes.Index {
+			continue // they have followed it already
+		}
+		for claim := range claims.list(s, "node", useKey(p, use)) {
+			claims.put(tx, claim.Follow(a))
+		}
+	}
+	if a == nil {
+		return
+	}
+	mounted := claims.first(s, "node", useKey(p, useMounted))
+	awaiting := claims.first(s, "node", useKey(p, useAwaiting))
+	var next *structs.Claim
+	if waiter := firstOf(tx.Waiters(p.volume)); cmp.Or(mounted, awaiting) == nil && waiter != nil && tx.Holders(p.volume).IsNext(waiter) {
+		next = waiter
+	}
+	attachments.put(tx, a.NeededBy(mounted, awaiting, next))
+}

@@ -1,0 +1,89 @@
+package state
+
+import "github.com/pannier-io/pannier/structs"
+
+func (tx *txn) beginAttach(call Call, sent bool) error {
+	claim := tx.Claim(structs.ClaimKey{Volume: call.Volume, Alloc: call.Alloc})
+	if claim == nil || claim.Node != call.Node {
+		return structs.Errorf(structs.ErrStale, "no claim on node %s waits for volume %s", call.Node.Short(), call.Volume)
+	}
+	if err := tx.checkReported(); err != nil {
+		return err
+	}
+	a, err := structs.BeginAttach(claim, tx.Attachment(call.Volume, call.Node), tx.Obstruction(claim), sent, tx.now)
+	if err != nil {
+		return err
+	}
+	tx.putIntent(a, structs.EventAttaching)
+	return nil
+}
+
+func (tx *txn) beginDetach(call Call) error {
+	a := tx.Attachment(call.Volume, call.Node)
+	if a == nil {
+		return structs.Errorf(structs.ErrStale, "volume %s is not attached to node %s", call.Volume, call.Node.Short())
+	}
+	a, err := a.BeginDetach(tx.now)
+	if err != nil {
+		return err
+	}
+	tx.putIntent(a, structs.EventDetaching)
+	return nil
+}
+
+// putIntent writes the attachment, and an event for the first try alone.
+func (tx *txn) putIntent(a *structs.Attachment, kind structs.EventKind) {
+	tx.putAttachment(a)
+	if a.Progress.Failure == nil && !a.Progress.Doubt {
+		tx.record(a.Volume, structs.VolumeEvent{Kind: kind, Node: a.Node})
+	}
+}
+
+func (tx *txn) checkReported() error {
+	if node := firstOf(tx.UnreportedNodes()); node != nil {
+		return structs.Errorf(structs.ErrStale, "node %s has not reported its mounts since the restore", node.ID.Short())
+	}
+	return nil
+}
+
+func (tx *txn) endAttachment(call Call, result *structs.ControllerResult, f *structs.Failure) error {
+	a := tx.Attachment(call.Volume, call.Node)
+	switch {
+	case a == nil:
+		return structs.Errorf(structs.ErrStale, "volume %s has no attachment on node %s", call.Volume, call.Node.Short())
+	case f != nil:
+		tx.putAttachment(a.Fail(f))
+	case call.Step == structs.StepControllerPublish:
+		tx.putAttachment(a.Confirm(result.PublishContext, tx.now))
+		tx.record(a.Volume, structs.VolumeEvent{Kind: structs.EventAttached, Node: a.Node, Took: result.Took})
+	default:
+		return tx.detached(a, result)
+	}
+	return nil
+}
+
+// detached is the controller-unpublish checkpoint of every claim that waited for the detach.
+func (tx *txn) detached(a *structs.Attachment, result *structs.ControllerResult) error {
+	tx.removeAttachment(a)
+	tx.record(a.Volume, structs.VolumeEvent{Kind: structs.EventDetached, Node: a.Node, Took: result.Took})
+	if a.Haunted {
+		tx.changeHistory(a.Volume, func(h *structs.History) { h.Ghost = a })
+	}
+	for claim := range tx.ClaimsAt(a.Volume, a.Node) {
+		if claim.State != structs.ClaimNodeDetached {
+			continue
+		}
+		if err := tx.passController(claim); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reviveGhost answers a provider that finds the volume attached where no row says so:
+// an unanswered attach may have landed after the detach that was meant to undo it.
+func (tx *txn) reviveGhost(k structs.VolumeKey) {
+	if h := tx.History(k); h != nil && h.Ghost != nil && tx.Attachment(k, h.Ghost.Node) == nil {
+		tx.putAttachment(h.Ghost.Revive(tx.now))
+	}
+}

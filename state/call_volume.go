@@ -1,0 +1,147 @@
+package state
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+// beginOwn is the intent of a create, delete, expand or modify.
+func (tx *txn) beginOwn(call Call) error {
+	v := tx.Volume(call.Volume)
+	if v == nil {
+		return structs.Errorf(structs.ErrStale, "volume %s is gone", call.Volume)
+	}
+	var inUse error
+	switch {
+	case call.Step == structs.StepDelete:
+		inUse = cmp.Or(tx.CheckUnused(call.Volume), tx.CopyInProgress(v), tx.checkReported())
+	case call.Step == structs.StepExpand && tx.ExpandMustWait(v):
+		inUse = tx.CheckUnused(call.Volume)
+	}
+	if inUse != nil {
+		return structs.Errorf(structs.ErrStale, "%v", inUse)
+	}
+	next, err := v.Begin(call.Step, tx.TargetClass(v))
+	if err == nil {
+		tx.putVolume(next)
+	}
+	return err
+}
+
+// ExpandMustWait reports whether the volume is attached, and its plugin grows only those that are not.
+func (s *Snapshot) ExpandMustWait(v *structs.Volume) bool {
+	plugin := s.Plugin(v.Plugin)
+	offline := plugin != nil && plugin.Controller != nil && plugin.Controller.ExpandOffline
+	return offline && firstOf(s.Attachments(v.Key())) != nil
+}
+
+// endOwn returns the failure that stands, which may be one that only the state can see.
+func (tx *txn) endOwn(call Call, result *structs.ControllerResult, f *structs.Failure) (*structs.Failure, error) {
+	v := tx.Volume(call.Volume)
+	if v == nil {
+		return f, structs.Errorf(structs.ErrStale, "volume %s is gone", call.Volume)
+	}
+	next, err := v.End(call.Step, result, f, tx.now)
+	if err == nil && f == nil && call.Step == structs.StepCreate {
+		// The provider may answer with a disk that is registered already. That one is not ours to keep or delete.
+		if twin := tx.checkUnique(next); twin != nil {
+			f = structs.Failed(nil, &structs.Error{Class: structs.ErrInfeasible, Reason: structs.ReasonNameTaken, Message: twin.Error()}, tx.now, 0)
+			next, err = v.End(call.Step, result, f, tx.now)
+		}
+	}
+	switch {
+	case err != nil:
+		return f, err
+	case next == nil:
+		tx.removeVolume(v)
+		return f, nil
+	}
+	tx.putVolume(next)
+	if f == nil {
+		tx.record(call.Volume, doneEvent(call.Step, v, result))
+	}
+	return f, nil
+}
+
+func doneEvent(step structs.Step, v *structs.Volume, result *structs.ControllerResult) structs.VolumeEvent {
+	switch step {
+	case structs.StepExpand:
+		return structs.VolumeEvent{Kind: structs.EventExpanded, Detail: "to " + structs.FormatSize(v.Expansion.Sent), Took: result.Took}
+	case structs.StepModify:
+		return structs.VolumeEvent{Kind: structs.EventModified, Detail: v.Modification.Sent.String(), Took: result.Took}
+	}
+	return structs.VolumeEvent{Kind: structs.EventCreated, Took: result.Took}
+}
+
+// Ungrown returns one mounted claim for each node that has yet to do the node step of an expansion.
+func (s *Snapshot) Ungrown(v *structs.Volume) (mounted []*structs.Claim) {
+	for a := range s.Attachments(v.Key()) {
+		if slices.Contains(v.Growth.Grown, a.Node) {
+			continue
+		}
+		here := claims.list(s, "node", useKey(place{a.Volume, a.Node}, useMounted))
+		if claim := firstOf(filter(here, func(c *structs.Claim) bool { return c.Ready && c.Mounted && !c.Access.ReadOnly })); claim != nil {
+			mounted = append(mounted, claim)
+		}
+	}
+	return mounted
+}
+
+// EndGrowth is the outcome of the node step of an expansion on one node.
+type EndGrowth struct {
+	Volume  structs.VolumeKey
+	Size    int64
+	Node    structs.NodeID
+	Failure *structs.Failure
+}
+
+func (c *EndGrowth) apply(tx *txn) error {
+	v := tx.Volume(c.Volume)
+	if v == nil || v.Growth == nil {
+		return structs.Errorf(structs.ErrStale, "volume %s is not being grown", c.Volume)
+	}
+	others := slices.ContainsFunc(tx.Ungrown(v), func(claim *structs.Claim) bool { return claim.Node != c.Node })
+	next, err := v.EndGrowth(c.Size, c.Node, c.Failure, !others)
+	if err != nil {
+		return err
+	}
+	tx.putVolume(next)
+	if c.Failure == nil {
+		tx.record(c.Volume, structs.VolumeEvent{Kind: structs.EventExpanded, Node: c.Node, Detail: "on the node, to " + structs.FormatSize(c.Size)})
+	}
+	tx.conclude(Call{Volume: c.Volume, Step: structs.StepNodeExpand, Node: c.Node}, c.Failure)
+	return nil
+}
+
+func (tx *txn) beginSnapshot(call Call) error {
+	snapshot := tx.VolumeSnapshot(call.Snapshot)
+	if snapshot == nil {
+		return structs.Errorf(structs.ErrStale, "snapshot %q is gone", call.Snapshot.Name)
+	}
+	next, err := snapshot.Begin(call.Step)
+	if err == nil {
+		snapshots.put(tx, next)
+	}
+	return err
+}
+
+func (tx *txn) endSnapshot(call Call, result *structs.ControllerResult, f *structs.Failure) error {
+	snapshot := tx.VolumeSnapshot(call.Snapshot)
+	switch {
+	case snapshot == nil:
+		return structs.Errorf(structs.ErrStale, "snapshot %q is gone", call.Snapshot.Name)
+	case f != nil:
+		tx.replaceSnapshot(snapshot, snapshot.Fail(call.Step, f, tx.now))
+	case call.Step == structs.StepDeleteSnapshot:
+		tx.removeSnapshot(snapshot)
+	default:
+		next := snapshot.Taken(*result.Snapshot, tx.now)
+		snapshots.put(tx, next)
+		if next.Phase == structs.SnapshotReady {
+			tx.record(call.Volume, structs.VolumeEvent{Kind: structs.EventSnapshotted, Detail: call.Snapshot.Name, Took: result.Took})
+		}
+	}
+	return nil
+}

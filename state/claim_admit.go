@@ -1,0 +1,89 @@
+package state
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+// claimVolumes writes the claims of a new allocation: all taken, or else all waiting.
+func (tx *txn) claimVolumes(alloc *structs.Allocation, node *structs.Node) error {
+	var wanted []*structs.Claim
+	for _, request := range alloc.Group().Volumes {
+		if request.Type != structs.VolumeCSI {
+			continue
+		}
+		claim, err := tx.newClaim(alloc, request, node)
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(wanted, func(c *structs.Claim) bool { return c.Volume == claim.Volume }) {
+			return structs.Errorf(structs.ErrConflict, "group %q names volume %q twice", alloc.GroupName, claim.Volume.ID)
+		}
+		wanted = append(wanted, claim)
+	}
+	if tx.admit(wanted) {
+		return nil
+	}
+	for _, claim := range wanted {
+		tx.putClaim(claim)
+		tx.recordClaim(claim, structs.VolumeEvent{Kind: structs.EventWaiting})
+	}
+	return nil
+}
+
+func (tx *txn) newClaim(alloc *structs.Allocation, request *structs.VolumeRequest, node *structs.Node) (*structs.Claim, error) {
+	source := structs.VolumeKey{Namespace: alloc.Namespace, ID: request.SourceFor(alloc.Index, alloc.ID)}
+	v := tx.Source(source)
+	if v == nil || !v.OpenTo(alloc.ID, request.Capability) {
+		return nil, structs.Errorf(structs.ErrStale, "volume %s cannot be claimed by %s", source, alloc.Name())
+	}
+	instance := tx.Instance(v.Plugin, structs.PluginNode, node.ID)
+	if instance == nil || !instance.Healthy {
+		return nil, structs.Errorf(structs.ErrStale, "plugin %q is not healthy on node %s", v.Plugin, node.ID.Short())
+	}
+	tx.putVolume(v.Used())
+	return structs.NewClaim(alloc, request, v, node, instance.NodeInfo.ExternalNodeID, tx.now), nil
+}
+
+// admit takes all of one allocation's claims, if every volume has room.
+func (tx *txn) admit(waiting []*structs.Claim) bool {
+	for _, claim := range waiting {
+		if !tx.Holders(claim.Volume).Admits(tx.Volume(claim.Volume), claim) {
+			return false
+		}
+	}
+	for _, claim := range waiting {
+		tx.warnOfClash(claim)
+		tx.putClaim(claim.Take(tx.Volume(claim.Volume), tx.now))
+		tx.recordClaim(claim, structs.VolumeEvent{Kind: structs.EventTaken})
+	}
+	return true
+}
+
+// admitWaiters takes the claims that now fit, oldest first.
+func (tx *txn) admitWaiters(k structs.VolumeKey) {
+	for waiter := range tx.Waiters(k) {
+		admitted := tx.admit(slices.Collect(tx.AllocClaims(waiter.Alloc)))
+		if admitted && waiter.Access.Capability.AccessMode.SingleNode() {
+			return
+		}
+	}
+}
+
+// warnOfClash notes a claim that asks for another mount than the one with which it shares a node's staging.
+func (tx *txn) warnOfClash(claim *structs.Claim) {
+	here := place{claim.Volume, claim.Node}
+	for _, use := range []string{useMounted, useAwaiting} {
+		other := claims.first(&tx.Snapshot, "node", useKey(here, use))
+		if other == nil {
+			continue
+		}
+		if what := claim.Clash(other); what != "" {
+			tx.recordClaim(claim, structs.VolumeEvent{Kind: structs.EventClash, Detail: fmt.Sprintf(
+				"%s (%s) and %s (%s) ask for different %s", claim.AllocName, claim.Alloc.Short(), other.AllocName, other.Alloc.Short(), what)})
+			return
+		}
+	}
+}

@@ -1,0 +1,99 @@
+package state
+
+import (
+	"iter"
+	"reflect"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+var classes = &table[structs.VolumeClass]{
+	id: classTable, name: "classes",
+	key: func(c *structs.VolumeClass) key { return keyOf(c.Name) },
+	indexes: map[string]index[structs.VolumeClass]{
+		"default": when(func(c *structs.VolumeClass) bool { return c.Default }, func(*structs.VolumeClass) key { return keyOf("") }),
+	},
+	stamp: func(class, old *structs.VolumeClass, c *Changes) {
+		if class.CreateIndex, class.ModifyIndex = c.Index, c.Index; old != nil {
+			class.CreateIndex = old.CreateIndex
+		}
+	},
+	log: func(c *Changes) *[]Change[structs.VolumeClass] { return &c.Classes },
+}
+
+// Class returns one volume class.
+func (s *Snapshot) Class(name string) *structs.VolumeClass { return classes.get(s, keyOf(name)) }
+
+// DefaultClass returns the class of provision requests that name none.
+func (s *Snapshot) DefaultClass() *structs.VolumeClass { return classes.first(s, "default", keyOf("")) }
+
+// Classes lists volume classes by name.
+func (s *Snapshot) Classes(p Page) iter.Seq[*structs.VolumeClass] { return classes.byID(s, p) }
+
+// ClassVolumes lists the volumes that name the class, as current or as target.
+func (s *Snapshot) ClassVolumes(name string) iter.Seq[*structs.Volume] {
+	return volumes.list(s, "class", keyOf(name))
+}
+
+// TargetClass returns the class that the volume is being moved to, if that exists and fits it.
+func (s *Snapshot) TargetClass(v *structs.Volume) *structs.VolumeClass {
+	if v.Modification == nil || v.Modification.Want.Class == "" {
+		return nil
+	}
+	if class := s.Class(v.Modification.Want.Class); class != nil && class.Settings.Plugin == v.Plugin {
+		return class
+	}
+	return nil
+}
+
+// PutClass adds or replaces a volume class. It takes back a pending deletion.
+type PutClass struct{ Class structs.VolumeClass }
+
+func (c *PutClass) apply(tx *txn) error {
+	class := &c.Class
+	if err := class.Validate(); err != nil {
+		return err
+	}
+	class.Terminating = false
+	if old := tx.Class(class.Name); old != nil {
+		class.Settings.KeepHidden(old.Settings)
+		class.CreateIndex, class.ModifyIndex = old.CreateIndex, old.ModifyIndex
+		if reflect.DeepEqual(old, class) {
+			return nil
+		}
+		if v := firstOf(tx.ClassVolumes(class.Name)); v != nil && v.Plugin == old.Settings.Plugin && v.Plugin != class.Settings.Plugin {
+			return structs.Errorf(structs.ErrConflict, "plugin_id of class %q cannot be changed while volumes name it", class.Name)
+		}
+	}
+	if old := tx.DefaultClass(); class.Default && old != nil && old.Name != class.Name {
+		former := *old
+		former.Default = false
+		classes.put(tx, &former)
+	}
+	classes.put(tx, class)
+	for v := range tx.ClassVolumes(class.Name) {
+		tx.putVolume(v.FollowClass(class))
+	}
+	return nil
+}
+
+// DeleteClass marks a volume class, which goes once no volume names it.
+type DeleteClass struct{ Name string }
+
+func (c *DeleteClass) apply(tx *txn) error {
+	class := tx.Class(c.Name)
+	if class == nil {
+		return structs.Errorf(structs.ErrNotFound, "class %.140q not found", c.Name)
+	}
+	marked := *class
+	marked.Terminating, marked.Default = true, false
+	classes.put(tx, &marked)
+	tx.classes.add(c.Name)
+	return nil
+}
+
+func (tx *txn) settleClass(name string) {
+	if class := tx.Class(name); class != nil && class.Terminating && firstOf(tx.ClassVolumes(name)) == nil {
+		classes.remove(tx, class)
+	}
+}

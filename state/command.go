@@ -1,0 +1,149 @@
+package state
+
+import (
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/hashicorp/go-msgpack/v2/codec"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+// Format is the version of the log entries and Raft snapshots that this binary writes.
+const Format = 1
+
+// Command is the content of one log entry. It is always a pointer, and is not used again once applied.
+type Command interface {
+	apply(*txn) error
+}
+
+// kinds numbers the commands. The numbers are stored: never change or reuse one.
+// A command added after a release needs a new Format, and a since to match.
+var kinds = map[byte]kind{
+	1: kindOf[PutNamespace](1),
+	2: kindOf[DeleteNamespace](1),
+	3: kindOf[StartEpoch](1),
+
+	10: kindOf[RegisterNode](1),
+	11: kindOf[MarkNodeReady](1),
+	12: kindOf[MarkNodeDown](1),
+	13: kindOf[SetOutOfService](1),
+	14: kindOf[PurgeNode](1),
+	15: kindOf[Report](1),
+	16: kindOf[StopAwaiting](1),
+
+	20: kindOf[PutVolume](1),
+	21: kindOf[DeregisterVolume](1),
+	22: kindOf[DeleteVolume](1),
+	23: kindOf[KeepVolume](1),
+	24: kindOf[ExpandVolume](1),
+	25: kindOf[ModifyVolume](1),
+	26: kindOf[DetachVolume](1),
+	27: kindOf[CreateSnapshot](1),
+	28: kindOf[DeleteSnapshot](1),
+	29: kindOf[PutClass](1),
+	30: kindOf[DeleteClass](1),
+
+	40: kindOf[SkipUnmount](1),
+	41: kindOf[PassController](1),
+	42: kindOf[FreeClaim](1),
+	43: kindOf[BeginCall](1),
+	44: kindOf[EndCall](1),
+	45: kindOf[SkipCall](1),
+	46: kindOf[EndGrowth](1),
+	47: kindOf[Observe](1),
+
+	60: kindOf[PutPolicy](1),
+	61: kindOf[DeletePolicy](1),
+	62: kindOf[PutToken](1),
+	63: kindOf[DeleteTokens](1),
+
+	80: kindOf[RegisterJob](1),
+	81: kindOf[StopJob](1),
+	82: kindOf[StopAlloc](1),
+	83: kindOf[Plan](1),
+	84: kindOf[SetDrain](1),
+	85: kindOf[FinishDrain](1),
+	86: kindOf[SetEligibility](1),
+	87: kindOf[Collect](1),
+}
+
+type kind struct {
+	typ reflect.Type
+	// since is the first format that knows the command.
+	since byte
+}
+
+func kindOf[T any, _ interface {
+	*T
+	Command
+}](since byte) kind {
+	return kind{reflect.TypeFor[T](), since}
+}
+
+var kindNumbers = func() map[reflect.Type]byte {
+	numbers := map[reflect.Type]byte{}
+	for number, k := range kinds {
+		numbers[reflect.PointerTo(k.typ)] = number
+	}
+	return numbers
+}()
+
+// FormatOf returns the oldest format that knows the command. It may be written only once every server reads that.
+func FormatOf(cmd Command) int { return int(kinds[kindNumbers[reflect.TypeOf(cmd)]].since) }
+
+// NewerFormatError means that the data was written by a later version.
+type NewerFormatError struct{ Format int }
+
+func (e *NewerFormatError) Error() string {
+	return fmt.Sprintf("the data is in format %d, and this version of Pannier reads up to format %d: run a newer version", e.Format, Format)
+}
+
+// handle sorts map keys, so that equal states give equal bytes.
+var handle = func() *codec.MsgpackHandle {
+	h := &codec.MsgpackHandle{WriteExt: true}
+	h.Canonical = true
+	return h
+}()
+
+// Encode returns a log entry: a format byte, a kind byte, then the leader's time and the command in msgpack.
+func Encode(now time.Time, cmd Command) ([]byte, error) {
+	number, ok := kindNumbers[reflect.TypeOf(cmd)]
+	if !ok {
+		return nil, structs.Errorf(structs.ErrInternal, "command %T has no number", cmd)
+	}
+	var body []byte
+	enc := codec.NewEncoderBytes(&body, handle)
+	if err := enc.Encode(now); err != nil {
+		return nil, err
+	}
+	if err := enc.Encode(cmd); err != nil {
+		return nil, fmt.Errorf("encode %T: %w", cmd, err)
+	}
+	return append([]byte{kinds[number].since, number}, body...), nil
+}
+
+// Decode reads a log entry. A server that cannot must stop: skipping it would split the state.
+func Decode(entry []byte) (time.Time, Command, error) {
+	var now time.Time
+	if len(entry) < 2 {
+		return now, nil, fmt.Errorf("a log entry of %d bytes is too short", len(entry))
+	}
+	if entry[0] > Format {
+		return now, nil, &NewerFormatError{int(entry[0])}
+	}
+	k, ok := kinds[entry[1]]
+	if !ok {
+		return now, nil, fmt.Errorf("a log entry has the unknown kind %d", entry[1])
+	}
+	cmd := reflect.New(k.typ).Interface().(Command)
+	dec := codec.NewDecoderBytes(entry[2:], handle)
+	if err := dec.Decode(&now); err != nil {
+		return now, nil, fmt.Errorf("decode the time of a log entry: %w", err)
+	}
+	if err := dec.Decode(cmd); err != nil {
+		return now, nil, fmt.Errorf("decode %T: %w", cmd, err)
+	}
+	return now, cmd, nil
+}

@@ -1,0 +1,49 @@
+package state
+
+import "github.com/pannier-io/pannier/structs"
+
+// Collect removes finished rows. Each is checked again, and kept if it is still needed.
+type Collect struct {
+	Allocs []structs.AllocID
+	Evals  []structs.EvalID
+	Jobs   []JobVersion
+	Nodes  []structs.NodeID
+}
+
+// JobVersion names a job as it was at one ModifyIndex.
+type JobVersion struct {
+	Job   structs.JobKey
+	Index uint64
+}
+
+func (c *Collect) apply(tx *txn) error {
+	for _, id := range c.Allocs {
+		if alloc := tx.Alloc(id); alloc != nil && alloc.Status.Terminal() {
+			allocs.remove(tx, alloc)
+		}
+	}
+	for _, id := range c.Evals {
+		if eval := tx.Eval(id); eval != nil && !eval.Open() {
+			evals.remove(tx, eval)
+		}
+	}
+	for _, version := range c.Jobs {
+		if job := tx.Job(version.Job); job != nil && job.ModifyIndex == version.Index && firstOf(tx.JobAllocs(version.Job)) == nil {
+			jobs.remove(tx, job)
+			tx.touchPlugins(job)
+		}
+	}
+	for _, id := range c.Nodes {
+		if node := tx.Node(id); node != nil && tx.Collectable(node) {
+			tx.removeNode(node)
+		}
+	}
+	return nil
+}
+
+// Collectable reports whether the node may be forgotten. To a claim, a missing
+// node is a purged one, so forgetting it too soon would force a detach.
+func (s *Snapshot) Collectable(node *structs.Node) bool {
+	return node.Status == structs.NodeDown && !node.Unreported &&
+		firstOf(s.NodeClaims(node.ID)) == nil && firstOf(s.NodeAttachments(node.ID)) == nil
+}

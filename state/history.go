@@ -1,0 +1,54 @@
+package state
+
+import (
+	"time"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+var histories = &table[structs.History]{
+	id: historyTable, name: "histories",
+	key: func(h *structs.History) key { return volumeKey(h.Volume) },
+}
+
+// History returns a volume's recent events, and since when it is unused.
+func (s *Snapshot) History(k structs.VolumeKey) *structs.History {
+	return histories.get(s, volumeKey(k))
+}
+
+// record adds an event to the history of a volume, if that still exists.
+func (tx *txn) record(k structs.VolumeKey, event structs.VolumeEvent) {
+	old := tx.History(k)
+	if old == nil {
+		return
+	}
+	event.At = tx.now
+	next, added := old.With(event)
+	histories.put(tx, next)
+	if added {
+		tx.changes.Events = append(tx.changes.Events, Event{Volume: k, Plugin: tx.Volume(k).Plugin, Event: event})
+	}
+}
+
+func (tx *txn) recordClaim(c *structs.Claim, event structs.VolumeEvent) {
+	event.Node, event.Alloc = c.Node, c.Alloc
+	tx.record(c.Volume, event)
+}
+
+func failedEvent(step structs.Step, f *structs.Failure) structs.VolumeEvent {
+	return structs.VolumeEvent{Kind: structs.EventFailed, Detail: string(step) + ": " + f.Err.Message}
+}
+
+func (tx *txn) changeHistory(k structs.VolumeKey, change func(*structs.History)) {
+	if old := tx.History(k); old != nil {
+		next := *old
+		change(&next)
+		histories.put(tx, &next)
+	}
+}
+
+func (tx *txn) setUnusedSince(k structs.VolumeKey, since time.Time) {
+	if h := tx.History(k); h != nil && !h.UnusedSince.Equal(since) {
+		tx.changeHistory(k, func(h *structs.History) { h.UnusedSince = since })
+	}
+}

@@ -1,0 +1,109 @@
+package state
+
+import (
+	"iter"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+var jobs = &table[structs.Job]{
+	id: jobTable, name: "jobs",
+	key: func(j *structs.Job) key { return jobKey(j.Key()) },
+	indexes: map[string]index[structs.Job]{
+		"system": when(
+			func(j *structs.Job) bool { return j.Type == structs.JobSystem && !j.Stop },
+			func(*structs.Job) key { return keyOf("") }),
+		"plugin": func(j *structs.Job) (keys []key) {
+			var ids queue[structs.PluginID]
+			for _, plugin := range j.Plugins() {
+				ids.add(plugin.ID)
+			}
+			for _, id := range ids.items {
+				if !j.Stop {
+					keys = append(keys, keyOf(string(id)))
+				}
+			}
+			return keys
+		},
+	},
+	stamp: func(j, old *structs.Job, c *Changes) {
+		if j.CreateIndex, j.ModifyIndex = c.Index, c.Index; old != nil {
+			j.CreateIndex = old.CreateIndex
+		}
+	},
+	log: func(c *Changes) *[]Change[structs.Job] { return &c.Jobs },
+}
+
+func jobKey(k structs.JobKey) key { return keyOf(k.Namespace, k.ID) }
+
+// Job returns the latest version of one job.
+func (s *Snapshot) Job(k structs.JobKey) *structs.Job { return jobs.get(s, jobKey(k)) }
+
+// Jobs lists jobs by namespace and ID.
+func (s *Snapshot) Jobs(p Page) iter.Seq[*structs.Job] { return jobs.byName(s, primary, key{}, p) }
+
+// SystemJobs lists the system jobs that are not stopped.
+func (s *Snapshot) SystemJobs() iter.Seq[*structs.Job] { return jobs.list(s, "system", key{}) }
+
+// PluginJobs lists the jobs that run the plugin and are not stopped.
+func (s *Snapshot) PluginJobs(id structs.PluginID) iter.Seq[*structs.Job] {
+	return jobs.list(s, "plugin", keyOf(string(id)))
+}
+
+func (tx *txn) touchPlugins(job *structs.Job) {
+	for _, plugin := range job.Plugins() {
+		tx.plugins.add(plugin.ID)
+	}
+}
+
+// RegisterJob stores a new version of a job, which has been validated, with a pending evaluation.
+type RegisterJob struct {
+	Job  *structs.Job
+	Eval *structs.Evaluation
+	// Enforce refuses the job unless the stored one's ModifyIndex is EnforceIndex: zero for none.
+	Enforce      bool
+	EnforceIndex uint64
+}
+
+func (c *RegisterJob) apply(tx *txn) error {
+	if err := tx.needNamespace(c.Job.Namespace); err != nil {
+		return err
+	}
+	var index uint64
+	c.Job.Version, c.Job.SubmittedAt = 0, tx.now
+	if old := tx.Job(c.Job.Key()); old != nil {
+		index, c.Job.Version = old.ModifyIndex, old.Version+1
+		tx.touchPlugins(old)
+	}
+	if c.Enforce && c.EnforceIndex != index {
+		return structs.Errorf(structs.ErrConflict, "Enforcing job modify index %d: job has index %d", c.EnforceIndex, index)
+	}
+	jobs.put(tx, c.Job)
+	tx.touchPlugins(c.Job)
+	evals.put(tx, c.Eval)
+	return nil
+}
+
+// StopJob stops a job, and removes it if Purge is set. The scheduler stops its allocations.
+type StopJob struct {
+	Job   structs.JobKey
+	Purge bool
+	Eval  *structs.Evaluation
+}
+
+func (c *StopJob) apply(tx *txn) error {
+	job := tx.Job(c.Job)
+	if job == nil {
+		return structs.Errorf(structs.ErrNotFound, "job not found: %.140q", c.Job.ID)
+	}
+	if c.Purge {
+		jobs.remove(tx, job)
+	} else if !job.Stop {
+		stopped := *job
+		stopped.Stop, stopped.Version = true, job.Version+1
+		jobs.put(tx, &stopped)
+	}
+	tx.touchPlugins(job)
+	evals.put(tx, c.Eval)
+	return nil
+}

@@ -1,0 +1,182 @@
+package state
+
+import (
+	"iter"
+	"time"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+var nodes = &table[structs.Node]{
+	id: nodeTable, name: "nodes",
+	key: nodeKey,
+	indexes: map[string]index[structs.Node]{
+		"name":       always(func(n *structs.Node) key { return keyOf(n.Info.Name) }),
+		"draining":   when(func(n *structs.Node) bool { return n.Drain != nil }, nodeKey),
+		"unreported": when(func(n *structs.Node) bool { return n.Unreported }, nodeKey),
+	},
+	stamp: func(n, old *structs.Node, c *Changes) {
+		if n.CreateIndex, n.ModifyIndex = c.Index, c.Index; old != nil {
+			n.CreateIndex = old.CreateIndex
+		}
+	},
+	log: func(c *Changes) *[]Change[structs.Node] { return &c.Nodes },
+}
+
+func nodeKey(n *structs.Node) key { return keyOf(string(n.ID)) }
+
+// Node returns one node.
+func (s *Snapshot) Node(id structs.NodeID) *structs.Node { return nodes.get(s, keyOf(string(id))) }
+
+// Nodes lists nodes by ID.
+func (s *Snapshot) Nodes(p Page) iter.Seq[*structs.Node] { return nodes.byID(s, p) }
+
+// NodesNamed lists the nodes that have the name.
+func (s *Snapshot) NodesNamed(name string) iter.Seq[*structs.Node] {
+	return nodes.list(s, "name", keyOf(name))
+}
+
+// DrainingNodes lists the nodes that are being drained.
+func (s *Snapshot) DrainingNodes() iter.Seq[*structs.Node] { return nodes.list(s, "draining", key{}) }
+
+func (s *Snapshot) needNode(id structs.NodeID) (*structs.Node, error) {
+	node := s.Node(id)
+	if node == nil {
+		return nil, structs.Errorf(structs.ErrNotFound, "node %.140q not found", id)
+	}
+	return node, nil
+}
+
+// nodeEvent returns a copy of the node with a line added to its history.
+func (tx *txn) nodeEvent(node *structs.Node, subsystem, message string) *structs.Node {
+	return node.With(structs.NodeEvent{At: tx.now, Subsystem: subsystem, Message: message})
+}
+
+// RegisterNode adds a node or updates what it says of itself, and marks it ready.
+type RegisterNode struct {
+	Node       structs.NodeID
+	SecretHash string
+	Info       structs.NodeInfo
+	Plugins    []*structs.PluginInstance
+	Mounts     []structs.MountReport
+}
+
+func (c *RegisterNode) apply(tx *txn) error {
+	if err := structs.ValidateID("node ID", string(c.Node)); err != nil {
+		return err
+	}
+	old := tx.Node(c.Node)
+	var node structs.Node
+	switch {
+	case old == nil:
+		node = *tx.nodeEvent(&structs.Node{ID: c.Node, SecretHash: c.SecretHash, Status: structs.NodeReady, StatusSince: tx.now}, "Cluster", "Node registered")
+	case old.SecretHash != c.SecretHash:
+		return structs.Errorf(structs.ErrDenied, "node %s is registered with another secret", c.Node)
+	default:
+		node = *tx.revived(old)
+	}
+	node.Info, node.Unreported = c.Info, false
+	nodes.put(tx, &node)
+	if old == nil && tx.header.Epoch > 0 || old != nil && old.Unreported {
+		tx.adoptMounts(&node, c.Mounts)
+	}
+	return tx.replaceInstances(c.Node, c.Plugins)
+}
+
+func (tx *txn) revived(node *structs.Node) *structs.Node {
+	if node.Status == structs.NodeReady {
+		return node
+	}
+	node = tx.nodeEvent(node, "Cluster", "Node is back")
+	node.Status, node.StatusSince, node.LastHeard = structs.NodeReady, tx.now, time.Time{}
+	return node
+}
+
+// MarkNodeReady records that a down node is heartbeating again.
+type MarkNodeReady struct{ Node structs.NodeID }
+
+func (c *MarkNodeReady) apply(tx *txn) error {
+	node, err := tx.needNode(c.Node)
+	if err != nil {
+		return err
+	}
+	nodes.put(tx, tx.revived(node))
+	return nil
+}
+
+// MarkNodeDown records that a node has missed its heartbeats, and loses its allocations.
+type MarkNodeDown struct {
+	Node structs.NodeID
+	// LastHeard is no earlier than the last heartbeat that any leader acknowledged.
+	LastHeard time.Time
+}
+
+func (c *MarkNodeDown) apply(tx *txn) error {
+	node, err := tx.needNode(c.Node)
+	if err != nil || node.Status == structs.NodeDown {
+		return err
+	}
+	node = tx.nodeEvent(node, "Cluster", "Node heartbeat missed")
+	node.Status, node.StatusSince, node.LastHeard = structs.NodeDown, tx.now, c.LastHeard
+	nodes.put(tx, node)
+	for alloc := range tx.NodeAllocs(c.Node) {
+		tx.loseAlloc(alloc)
+	}
+	return nil
+}
+
+// mustBeDown refuses an operator's word that a node is off while it is plainly on.
+func mustBeDown(node *structs.Node, what string) error {
+	if node.Status != structs.NodeDown {
+		return structs.Errorf(structs.ErrConflict, "node %s (%s) cannot be %s: it is still heartbeating", node.ID.Short(), node.Info.Name, what)
+	}
+	return nil
+}
+
+// SetOutOfService records an operator's word that a down node is off, or takes it back.
+type SetOutOfService struct {
+	Node structs.NodeID
+	Undo bool
+}
+
+func (c *SetOutOfService) apply(tx *txn) error {
+	node, err := tx.needNode(c.Node)
+	if err != nil {
+		return err
+	}
+	message := "Node put back in service"
+	if !c.Undo {
+		if err := mustBeDown(node, "declared out of service"); err != nil {
+			return err
+		}
+		message = "Node declared out of service"
+	}
+	if node.OutOfService == c.Undo {
+		node = tx.nodeEvent(node, "Cluster", message)
+		node.OutOfService = !c.Undo
+		nodes.put(tx, node)
+	}
+	return nil
+}
+
+// PurgeNode removes a down node, on an operator's word that it is off. Its claims are still released.
+type PurgeNode struct{ Node structs.NodeID }
+
+func (c *PurgeNode) apply(tx *txn) error {
+	node, err := tx.needNode(c.Node)
+	if err != nil {
+		return err
+	}
+	if err := mustBeDown(node, "purged"); err != nil {
+		return err
+	}
+	tx.removeNode(node)
+	return nil
+}
+
+func (tx *txn) removeNode(node *structs.Node) {
+	nodes.remove(tx, node)
+	for instance := range tx.NodeInstances(node.ID) {
+		tx.removeInstance(instance)
+	}
+}

@@ -1,0 +1,125 @@
+package state
+
+import "github.com/pannier-io/pannier/structs"
+
+// Plan is the scheduler's decision for one job. It is refused whole, with
+// ErrStale, if the job, a node or a volume no longer allows it.
+type Plan struct {
+	Job structs.JobKey
+	// JobIndex is the ModifyIndex of the job that was planned for: zero if there was none.
+	JobIndex uint64
+
+	Stop []Stop
+	// Update moves allocations to the job's latest version with no restart.
+	Update []structs.AllocID
+	Judge  []Verdict
+
+	Bind      []Binding
+	Provision []structs.VolumeOrder
+	Expand    []ExpandVolume
+	// Place holds new allocations. Their claims are written with them.
+	Place []*structs.Allocation
+
+	Evals []*structs.Evaluation
+	// Contended are the volumes that the job has just begun to wait for.
+	Contended []structs.VolumeKey
+}
+
+// Stop ends an allocation.
+type Stop struct {
+	Alloc     structs.AllocID
+	Reason    string
+	Migrating bool
+}
+
+// Verdict records an allocation's health.
+type Verdict struct {
+	Alloc  structs.AllocID
+	Health structs.Health
+}
+
+// Binding gives a pooled volume to a source name.
+type Binding struct {
+	Volume structs.VolumeKey
+	Source string
+}
+
+func (p *Plan) apply(tx *txn) error {
+	job := tx.Job(p.Job)
+	if job == nil && p.JobIndex != 0 || job != nil && job.ModifyIndex != p.JobIndex {
+		return structs.Errorf(structs.ErrStale, "job %s has changed", p.Job)
+	}
+	p.changeAllocs(tx, job)
+	if err := p.provide(tx); err != nil {
+		return err
+	}
+	for _, alloc := range p.Place {
+		if err := tx.place(alloc, job); err != nil {
+			return err
+		}
+	}
+	for _, eval := range p.Evals {
+		evals.put(tx, eval)
+	}
+	for _, k := range p.Contended {
+		tx.record(k, structs.VolumeEvent{Kind: structs.EventContended, Detail: "job " + p.Job.ID + " waits for it"})
+	}
+	return nil
+}
+
+func (p *Plan) changeAllocs(tx *txn, job *structs.Job) {
+	for _, stop := range p.Stop {
+		if alloc := tx.Alloc(stop.Alloc); alloc != nil {
+			tx.stopAlloc(alloc, stop.Reason, stop.Migrating)
+		}
+	}
+	for _, id := range p.Update {
+		tx.changeAlloc(id, func(a *structs.Allocation) { a.Job, a.JobIndex = job, job.ModifyIndex })
+	}
+	for _, verdict := range p.Judge {
+		tx.changeAlloc(verdict.Alloc, func(a *structs.Allocation) { a.Health = verdict.Health })
+	}
+}
+
+func (tx *txn) changeAlloc(id structs.AllocID, change func(*structs.Allocation)) {
+	if alloc := tx.Alloc(id); alloc != nil {
+		next := *alloc
+		change(&next)
+		tx.putAlloc(&next)
+	}
+}
+
+func (p *Plan) provide(tx *txn) error {
+	for _, binding := range p.Bind {
+		if err := tx.bind(binding.Volume, binding.Source); err != nil {
+			return err
+		}
+	}
+	for _, order := range p.Provision {
+		// A job never adopts or edits a volume. It may only correct its own failed creation.
+		if v := tx.Source(order.Spec.Key()); v != nil && (v.Phase() != structs.VolumeCreating || !v.Creation.Provisioned) {
+			return structs.Errorf(structs.ErrStale, "volume %s exists", v.Key())
+		}
+		order.Create, order.Provisioned = true, true
+		if err := tx.order(order); err != nil {
+			return err
+		}
+	}
+	for _, expand := range p.Expand {
+		if err := expand.apply(tx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (tx *txn) place(alloc *structs.Allocation, job *structs.Job) error {
+	node := tx.Node(alloc.Node)
+	if node == nil || !node.Schedulable() || tx.Alloc(alloc.ID) != nil {
+		return structs.Errorf(structs.ErrStale, "node %s cannot take %s", alloc.Node.Short(), alloc.Name())
+	}
+	alloc.Job, alloc.JobIndex, alloc.NodeName, alloc.Status = job, job.ModifyIndex, node.Info.Name, structs.AllocPending
+	tx.putAlloc(alloc)
+	tx.changeAlloc(alloc.Previous, func(a *structs.Allocation) { a.Next = alloc.ID })
+	return tx.claimVolumes(alloc, node)
+}

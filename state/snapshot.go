@@ -1,0 +1,72 @@
+package state
+
+import (
+	"context"
+
+	"github.com/hashicorp/go-memdb"
+)
+
+// Snapshot is the state at one moment. A query for one row returns nil if there is none.
+type Snapshot struct {
+	db    *database
+	tx    *memdb.Txn
+	watch *Watch
+}
+
+// Index returns the index of the last entry that was applied.
+func (s *Snapshot) Index() uint64 { return s.meta().Index }
+
+// Epoch returns a number that rises each time that a backup is restored.
+func (s *Snapshot) Epoch() uint64 { return s.meta().Epoch }
+
+// Watch is a snapshot that remembers what is read through it. It is for one goroutine.
+type Watch struct {
+	*Snapshot
+	set  memdb.WatchSet
+	read [maxTables]bool
+}
+
+// Watch returns the same state, as a view that can wait for its results to change.
+func (s *Snapshot) Watch() *Watch {
+	w := &Watch{set: memdb.NewWatchSet()}
+	w.Snapshot = &Snapshot{db: s.db, tx: s.tx, watch: w}
+	w.set.Add(s.db.abandoned)
+	return w
+}
+
+// Index returns the last entry that changed a table that was read. It is at least 1.
+func (w *Watch) Index() uint64 {
+	index, m := uint64(1), w.meta()
+	for id, read := range w.read {
+		if read {
+			index = max(index, m.Tables[id])
+		}
+	}
+	return index
+}
+
+// Wait returns nil once anything that was read may have changed, or else the context's error.
+func (w *Watch) Wait(ctx context.Context) error { return w.set.WatchCtx(ctx) }
+
+func (s *Snapshot) note(id tableID, changed <-chan struct{}) {
+	if s.watch != nil {
+		s.watch.read[id] = true
+		s.watch.set.Add(changed)
+	}
+}
+
+// meta is the one row that describes the state as a whole.
+type meta struct {
+	Index uint64
+	// Tables holds the last entry that changed each table.
+	Tables [maxTables]uint64
+	Epoch  uint64
+	// ACLBootstrap is the entry that made the first token, or zero.
+	ACLBootstrap uint64
+}
+
+var metaKey = keyOf("meta")
+
+var metas = &table[meta]{id: metaTable, name: "meta", key: func(*meta) key { return metaKey }}
+
+func (s *Snapshot) meta() *meta { return must(s.tx.First(metas.name, primary, metaKey)).(*meta) }

@@ -1,0 +1,253 @@
+package state
+
+import (
+	"bytes"
+	"encoding/binary"
+	"iter"
+
+	"github.com/hashicorp/go-memdb"
+	"github.com/hashicorp/go-msgpack/v2/codec"
+)
+
+// tableID names a table in a Raft snapshot. The values are stored, and give the order of the tables there.
+type tableID uint8
+
+const (
+	endOfSnapshot tableID = iota
+	metaTable
+	namespaceTable
+	nodeTable
+	pluginTable
+	instanceTable
+	classTable
+	volumeTable
+	historyTable
+	intentTable
+	snapshotTable
+	claimTable
+	attachmentTable
+	jobTable
+	jobVersionTable // only in Raft snapshots: the versions that allocations run
+	allocTable
+	evalTable
+	policyTable
+	tokenTable
+
+	maxTables = 32
+)
+
+// anyTable is what the schema and Raft snapshots need of a table, whatever its rows.
+type anyTable interface {
+	tableID() tableID
+	schema() *memdb.TableSchema
+	persist(s *Snapshot, enc *codec.Encoder) error
+	restore(tx *memdb.Txn, dec *codec.Decoder) error
+}
+
+func tables() []anyTable {
+	return []anyTable{
+		metas, namespaces, nodes, plugins, instances, classes, volumes, histories, intents,
+		snapshots, claims, attachments, jobs, allocs, evals, policies, tokens,
+	}
+}
+
+// key is a position in an index. Each part ends in a zero byte, which no ID
+// holds, so that the key of some first parts is a prefix of just their rows.
+type key []byte
+
+func keyOf(parts ...string) key {
+	size := 0
+	for _, part := range parts {
+		size += len(part) + 1
+	}
+	k := make(key, 0, size)
+	for _, part := range parts {
+		k = append(append(k, part...), 0)
+	}
+	return k
+}
+
+// then adds the start of a part.
+func (k key) then(prefix string) key { return append(k, prefix...) }
+
+// ordered adds a number, which sorts by value.
+func (k key) ordered(n uint64) key { return binary.BigEndian.AppendUint64(k, n) }
+
+const primary = "id"
+
+// index gives a row's keys in a secondary index: none if it is not listed there.
+// Rows with equal keys follow in the order of the primary index.
+type index[T any] func(*T) []key
+
+func (f index[T]) FromObject(row any) (bool, [][]byte, error) {
+	keys := f(row.(*T))
+	raw := make([][]byte, len(keys))
+	for i, k := range keys {
+		raw[i] = k
+	}
+	return len(keys) > 0, raw, nil
+}
+
+func (index[T]) FromArgs(args ...any) ([]byte, error) { return args[0].(key), nil }
+
+func always[T any](of func(*T) key) index[T] {
+	return func(row *T) []key { return []key{of(row)} }
+}
+
+func when[T any](listed func(*T) bool, of func(*T) key) index[T] {
+	return func(row *T) []key {
+		if !listed(row) {
+			return nil
+		}
+		return []key{of(row)}
+	}
+}
+
+type primaryIndex[T any] func(*T) key
+
+func (f primaryIndex[T]) FromObject(row any) (bool, []byte, error) { return true, f(row.(*T)), nil }
+func (primaryIndex[T]) FromArgs(args ...any) ([]byte, error)       { return args[0].(key), nil }
+
+// table gives memdb's untyped tables a type.
+type table[T any] struct {
+	id      tableID
+	name    string
+	key     primaryIndex[T]
+	indexes map[string]index[T]
+	// stamp, if set, writes the entry's index and time into a row. old is nil if it is new.
+	stamp func(row, old *T, c *Changes)
+	// log, if set, returns the list that the table's changes are added to.
+	log func(*Changes) *[]Change[T]
+}
+
+func (t *table[T]) tableID() tableID { return t.id }
+
+func (t *table[T]) schema() *memdb.TableSchema {
+	indexes := map[string]*memdb.IndexSchema{primary: {Name: primary, Unique: true, Indexer: t.key}}
+	for name, indexer := range t.indexes {
+		indexes[name] = &memdb.IndexSchema{Name: name, AllowMissing: true, Indexer: indexer}
+	}
+	return &memdb.TableSchema{Name: t.name, Indexes: indexes}
+}
+
+// get returns the row with the primary key, or nil.
+func (t *table[T]) get(s *Snapshot, k key) *T { return t.first(s, primary, k) }
+
+// first returns the first row under the key in a secondary index, or nil.
+func (t *table[T]) first(s *Snapshot, index string, k key) *T {
+	changed, raw, err := s.tx.FirstWatch(t.name, index, k)
+	s.note(t.id, must(changed, err))
+	row, _ := raw.(*T)
+	return row
+}
+
+// list returns the rows under the prefix. In a transaction it does not see writes made after it began.
+func (t *table[T]) list(s *Snapshot, index string, prefix key) iter.Seq[*T] {
+	return func(yield func(*T) bool) {
+		rows := must(s.tx.Get(t.name, index, prefix))
+		s.note(t.id, rows.WatchCh())
+		for raw := rows.Next(); raw != nil && yield(raw.(*T)); raw = rows.Next() {
+		}
+	}
+}
+
+func (t *table[T]) all(s *Snapshot) iter.Seq[*T] { return t.list(s, primary, key{}) }
+
+// page returns the rows under the prefix in the primary index, starting at from. Its cost does not depend on from.
+func (t *table[T]) page(s *Snapshot, prefix, from key) iter.Seq[*T] {
+	return t.pageOf(s, primary, key{}, prefix, from)
+}
+
+// pageOf is page among the rows that have the key group in an index.
+func (t *table[T]) pageOf(s *Snapshot, index string, group, prefix, from key) iter.Seq[*T] {
+	if bytes.Compare(from, prefix) <= 0 {
+		return t.list(s, index, key(append(bytes.Clone(group), prefix...)))
+	}
+	return func(yield func(*T) bool) {
+		s.note(t.id, must(s.tx.Get(t.name, index, key(append(bytes.Clone(group), prefix...)))).WatchCh())
+		rows := must(s.tx.LowerBound(t.name, index, key(append(bytes.Clone(group), from...))))
+		for raw := rows.Next(); raw != nil; raw = rows.Next() {
+			row := raw.(*T)
+			inGroup := index == primary || bytes.Equal(t.indexes[index](row)[0], group)
+			if !inGroup || !bytes.HasPrefix(t.key(row), prefix) || !yield(row) {
+				return
+			}
+		}
+	}
+}
+
+func (t *table[T]) insert(tx *memdb.Txn, row *T) { must(row, tx.Insert(t.name, row)) }
+
+// put writes a new row, which nothing else may hold yet. It reports false, and
+// does nothing, if that is the stored row itself.
+func (t *table[T]) put(tx *txn, row *T) bool {
+	old := t.get(&tx.Snapshot, t.key(row))
+	if old == row {
+		return false
+	}
+	if t.stamp != nil {
+		t.stamp(row, old, tx.changes)
+	}
+	t.insert(tx.tx, row)
+	t.changed(tx, old, row)
+	return true
+}
+
+func (t *table[T]) remove(tx *txn, row *T) {
+	if old := t.get(&tx.Snapshot, t.key(row)); old != nil {
+		must(old, tx.tx.Delete(t.name, old))
+		t.changed(tx, old, nil)
+	}
+}
+
+func (t *table[T]) changed(tx *txn, before, after *T) {
+	tx.header.Tables[t.id] = tx.changes.Index
+	if t.log != nil {
+		log := t.log(tx.changes)
+		*log = append(*log, Change[T]{Before: before, After: after})
+	}
+}
+
+// Page selects part of a list. The zero value selects all of it.
+type Page struct {
+	// Namespace is empty for all of them.
+	Namespace string
+	// Prefix narrows the IDs.
+	Prefix string
+	// FromNamespace and FromID name the first row. Lists keyed by ID alone ignore FromNamespace.
+	FromNamespace, FromID string
+}
+
+// byName pages through a table keyed by namespace and ID.
+func (t *table[T]) byName(s *Snapshot, index string, group key, p Page) iter.Seq[*T] {
+	from := keyOf(p.FromNamespace).then(p.FromID)
+	if p.Namespace != "" {
+		return t.pageOf(s, index, group, keyOf(p.Namespace).then(p.Prefix), from)
+	}
+	return filter(t.pageOf(s, index, group, key{}, from), func(row *T) bool {
+		_, id, _ := bytes.Cut(t.key(row), []byte{0})
+		return bytes.HasPrefix(id, []byte(p.Prefix))
+	})
+}
+
+// byID pages through a table keyed by ID alone. It ignores the page's namespace.
+func (t *table[T]) byID(s *Snapshot, p Page) iter.Seq[*T] {
+	return t.page(s, key(p.Prefix), key(p.FromID))
+}
+
+func filter[T any](rows iter.Seq[T], keep func(T) bool) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		for row := range rows {
+			if keep(row) && !yield(row) {
+				return
+			}
+		}
+	}
+}
+
+func firstOf[T any](rows iter.Seq[*T]) *T {
+	for row := range rows {
+		return row
+	}
+	return nil
+}

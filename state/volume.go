@@ -1,0 +1,133 @@
+package state
+
+import (
+	"iter"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+var volumes = &table[structs.Volume]{
+	id: volumeTable, name: "volumes",
+	key: func(v *structs.Volume) key { return volumeKey(v.Key()) },
+	indexes: map[string]index[structs.Volume]{
+		"plugin": always(func(v *structs.Volume) key { return keyOf(string(v.Plugin)) }),
+		"external": when(
+			func(v *structs.Volume) bool { return v.ExternalID != "" },
+			func(v *structs.Volume) key { return keyOf(string(v.Plugin), v.ExternalID) }),
+		"name": when(
+			func(v *structs.Volume) bool { return v.Created },
+			func(v *structs.Volume) key { return keyOf(string(v.Plugin), v.Spec.Name) }),
+		"bound": when(
+			func(v *structs.Volume) bool { return v.BoundAs != "" },
+			func(v *structs.Volume) key { return keyOf(v.Spec.Namespace, v.BoundAs) }),
+		"pool": when(
+			func(v *structs.Volume) bool { return v.Offered && v.Phase() == structs.VolumeReady },
+			func(v *structs.Volume) key { return keyOf(v.Spec.Namespace, v.Class).ordered(uint64(v.Size())) }),
+		"unfinished": when((*structs.Volume).Unfinished, func(*structs.Volume) key { return keyOf("") }),
+		"class": func(v *structs.Volume) (keys []key) {
+			for _, name := range v.Classes() {
+				keys = append(keys, keyOf(name))
+			}
+			return keys
+		},
+	},
+	stamp: func(v, old *structs.Volume, c *Changes) {
+		if v.CreateIndex, v.ModifyIndex, v.ModifiedAt = c.Index, c.Index, c.At; old != nil {
+			v.CreateIndex = old.CreateIndex
+		}
+	},
+	log: func(c *Changes) *[]Change[structs.Volume] { return &c.Volumes },
+}
+
+func volumeKey(k structs.VolumeKey) key { return keyOf(k.Namespace, k.ID) }
+
+// Volume returns the volume with exactly that ID.
+func (s *Snapshot) Volume(k structs.VolumeKey) *structs.Volume { return volumes.get(s, volumeKey(k)) }
+
+// Source returns the volume that a job means by a source name: the one with that ID, or bound under it.
+func (s *Snapshot) Source(k structs.VolumeKey) *structs.Volume {
+	if v := s.Volume(k); v != nil {
+		return v
+	}
+	return volumes.first(s, "bound", volumeKey(k))
+}
+
+// VolumeByExternalID returns the one record of a provider's disk.
+func (s *Snapshot) VolumeByExternalID(plugin structs.PluginID, id string) *structs.Volume {
+	return volumes.first(s, "external", keyOf(string(plugin), id))
+}
+
+// Volumes lists volumes by namespace and ID.
+func (s *Snapshot) Volumes(p Page) iter.Seq[*structs.Volume] {
+	return volumes.byName(s, primary, key{}, p)
+}
+
+// PluginVolumes lists a plugin's volumes by namespace and ID.
+func (s *Snapshot) PluginVolumes(plugin structs.PluginID, p Page) iter.Seq[*structs.Volume] {
+	return volumes.byName(s, "plugin", keyOf(string(plugin)), p)
+}
+
+// PooledVolumes lists the volumes on offer in a class and namespace, smallest first.
+func (s *Snapshot) PooledVolumes(namespace, class string) iter.Seq[*structs.Volume] {
+	return volumes.list(s, "pool", keyOf(namespace, class))
+}
+
+// Unfinished lists each volume that has work left, of any kind, once. Its cost does not depend on the others.
+func (s *Snapshot) Unfinished() []structs.VolumeKey {
+	var found queue[structs.VolumeKey]
+	for v := range volumes.list(s, "unfinished", key{}) {
+		found.add(v.Key())
+	}
+	for claim := range claims.list(s, "unsettled", key{}) {
+		found.add(claim.Volume)
+	}
+	for a := range attachments.list(s, "need", keyOf(string(structs.NeedNone))) {
+		found.add(a.Volume)
+	}
+	for snapshot := range snapshots.list(s, "unfinished", key{}) {
+		found.add(snapshot.Volume)
+	}
+	return found.items
+}
+
+// NeedVolume returns the volume with exactly that ID, or an ErrNotFound.
+func (s *Snapshot) NeedVolume(k structs.VolumeKey) (*structs.Volume, error) {
+	v := s.Volume(k)
+	if v == nil {
+		return nil, structs.Errorf(structs.ErrNotFound, "volume not found: %.140q in namespace %.140q", k.ID, k.Namespace)
+	}
+	return v, nil
+}
+
+func (tx *txn) putVolume(v *structs.Volume) bool {
+	old := tx.Volume(v.Key())
+	if !volumes.put(tx, v) {
+		return false
+	}
+	if old == nil {
+		histories.put(tx, &structs.History{Volume: v.Key(), UnusedSince: tx.now})
+		return true
+	}
+	tx.letGo(old)
+	if old.Phase() != v.Phase() {
+		tx.admissible.add(v.Key())
+	}
+	return true
+}
+
+// removeVolume is for a volume with no claim and no attachment.
+func (tx *txn) removeVolume(v *structs.Volume) {
+	volumes.remove(tx, v)
+	histories.remove(tx, &structs.History{Volume: v.Key()})
+	if intent := tx.Intent(v.Key()); intent != nil && intent.Snapshot == (structs.SnapshotKey{}) {
+		intents.remove(tx, intent)
+	}
+	tx.letGo(v)
+	tx.plugins.add(v.Plugin)
+}
+
+func (tx *txn) letGo(v *structs.Volume) {
+	for _, name := range v.Classes() {
+		tx.classes.add(name)
+	}
+}

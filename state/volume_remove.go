@@ -1,0 +1,195 @@
+package state
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+// maxNamed bounds the holders that a refusal names.
+const maxNamed = 5
+
+// CheckUnused returns an ErrConflict that names the holders, if the volume has a claim or an attachment.
+func (s *Snapshot) CheckUnused(k structs.VolumeKey) error {
+	var users []string
+	for claim := range s.Claims(k) {
+		if len(users) == maxNamed {
+			users = append(users, "and more")
+			break
+		}
+		users = append(users, claim.Describe())
+	}
+	if len(users) > 0 {
+		return structs.Errorf(structs.ErrConflict, "volume in use: %q is claimed by %s", k.ID, strings.Join(users, ", "))
+	}
+	if a := firstOf(s.Attachments(k)); a != nil {
+		return structs.Errorf(structs.ErrConflict, "volume in use: %q is not yet detached from node %s", k.ID, a.Node.Short())
+	}
+	return nil
+}
+
+// CopyInProgress returns an ErrConflict while a snapshot or a clone is being
+// made from the volume: those may have to be replayed.
+func (s *Snapshot) CopyInProgress(v *structs.Volume) error {
+	for snapshot := range s.UnfinishedSnapshots(v.Key()) {
+		if snapshot.Step() == structs.StepSnapshot {
+			return structs.Errorf(structs.ErrConflict, "volume in use: snapshot %q of %q is still being taken", snapshot.Key.Name, v.Spec.ID)
+		}
+	}
+	if v.ExternalID != "" && s.beingCopied(v.Plugin, structs.ContentSource{VolumeID: v.ExternalID}) {
+		return structs.Errorf(structs.ErrConflict, "volume in use: %q is still being cloned", v.Spec.ID)
+	}
+	return nil
+}
+
+func (s *Snapshot) beingCopied(plugin structs.PluginID, source structs.ContentSource) bool {
+	for v := range volumes.list(s, "unfinished", key{}) {
+		if v.Creation != nil && v.Plugin == plugin && v.Source == source {
+			return true
+		}
+	}
+	return false
+}
+
+// DeleteVolume marks a volume to be deleted at the provider. Unless it is deferred, the volume must be unused.
+type DeleteVolume struct {
+	Volume   structs.VolumeKey
+	Deferred bool
+	Secrets  structs.Secrets
+}
+
+func (c *DeleteVolume) apply(tx *txn) error {
+	v, err := tx.NeedVolume(c.Volume)
+	if err != nil {
+		return err
+	}
+	if !c.Deferred {
+		if err := cmp.Or(tx.CheckUnused(c.Volume), tx.CopyInProgress(v)); err != nil {
+			return err
+		}
+	}
+	for waiter := range tx.Waiters(c.Volume) {
+		if alloc := tx.Alloc(waiter.Alloc); alloc != nil {
+			tx.stopAlloc(alloc, fmt.Sprintf("volume %q is being deleted", v.Spec.ID), false)
+		}
+	}
+	tx.markDeleted(c.Volume, c.Deferred, c.Secrets)
+	return nil
+}
+
+func (tx *txn) markDeleted(k structs.VolumeKey, deferred bool, secrets structs.Secrets) {
+	v := tx.Volume(k)
+	if v == nil {
+		return
+	}
+	marked := v.MarkDeleted(deferred, secrets, tx.now)
+	if marked == nil {
+		tx.removeVolume(v)
+		return
+	}
+	tx.putVolume(marked)
+	if v.Deletion == nil {
+		tx.record(k, structs.VolumeEvent{Kind: structs.EventMarked})
+	}
+}
+
+// KeepVolume takes back the mark of a DeleteVolume.
+type KeepVolume struct{ Volume structs.VolumeKey }
+
+func (c *KeepVolume) apply(tx *txn) error {
+	if err := tx.changeVolume(c.Volume, (*structs.Volume).Unmark); err != nil {
+		return err
+	}
+	if len(tx.changes.Volumes) > 0 {
+		tx.record(c.Volume, structs.VolumeEvent{Kind: structs.EventUnmarked})
+	}
+	return nil
+}
+
+// DeregisterVolume forgets a volume and leaves its disk.
+type DeregisterVolume struct {
+	Volume structs.VolumeKey
+	// Force abandons whatever only the provider could finish.
+	Force bool
+}
+
+func (c *DeregisterVolume) apply(tx *txn) error {
+	v, err := tx.NeedVolume(c.Volume)
+	if err != nil {
+		return err
+	}
+	if c.Force {
+		err = tx.abandon(c.Volume, "")
+	} else {
+		err = cmp.Or(tx.CheckUnused(c.Volume), tx.CopyInProgress(v), checkSettled(v))
+	}
+	if err != nil {
+		return err
+	}
+	if c.Force {
+		for snapshot := range tx.UnfinishedSnapshots(c.Volume) {
+			tx.removeSnapshot(snapshot)
+		}
+		intents.remove(tx, &structs.Intent{Volume: c.Volume})
+	}
+	tx.removeVolume(v)
+	return nil
+}
+
+// checkSettled refuses to forget a disk that a call may be making or deleting.
+func checkSettled(v *structs.Volume) error {
+	switch {
+	case v.Creation != nil && v.Creation.Progress.Unsettled():
+		return structs.Errorf(structs.ErrConflict, "volume %q may have been made at the provider: delete it, or force its deregistration", v.Spec.ID)
+	case v.Deletion != nil && v.Deletion.Progress.Unsettled():
+		return structs.Errorf(structs.ErrConflict, "volume %q is being deleted at the provider", v.Spec.ID)
+	}
+	return nil
+}
+
+// DetachVolume is an operator's wish to be done with an attachment. It only
+// drops the back-off, unless it is forced.
+type DetachVolume struct {
+	Volume structs.VolumeKey
+	Node   structs.NodeID
+	// Force abandons the attachment with no word from the provider.
+	Force bool
+}
+
+func (c *DetachVolume) apply(tx *txn) error {
+	if _, err := tx.NeedVolume(c.Volume); err != nil {
+		return err
+	}
+	if c.Force {
+		return tx.abandon(c.Volume, c.Node)
+	}
+	if a := tx.Attachment(c.Volume, c.Node); a != nil {
+		tx.putAttachment(a.Hurry())
+	}
+	return nil
+}
+
+// abandon removes a volume's claims and attachments on one node, or on all if that is empty.
+func (tx *txn) abandon(k structs.VolumeKey, node structs.NodeID) error {
+	for claim := range tx.Claims(k) {
+		if node != "" && claim.Node != node {
+			continue
+		}
+		if err := claim.Abandon(); err != nil {
+			return err
+		}
+		tx.removeClaim(claim)
+	}
+	for a := range tx.Attachments(k) {
+		if node == "" || a.Node == node {
+			tx.removeAttachment(a)
+			tx.record(k, structs.VolumeEvent{Kind: structs.EventAbandoned, Node: a.Node})
+		}
+	}
+	if intent := tx.Intent(k); intent != nil && intent.Node == node {
+		intents.remove(tx, intent)
+	}
+	return nil
+}

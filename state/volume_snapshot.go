@@ -1,0 +1,130 @@
+package state
+
+import (
+	"iter"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+var snapshots = &table[structs.Snapshot]{
+	id: snapshotTable, name: "snapshots",
+	key: func(s *structs.Snapshot) key { return keyOf(string(s.Key.Plugin), s.Key.Name) },
+	indexes: map[string]index[structs.Snapshot]{
+		"volume": always(snapshotVolume),
+		"external": when(
+			func(s *structs.Snapshot) bool { return s.Provider.ExternalID != "" },
+			func(s *structs.Snapshot) key { return keyOf(string(s.Key.Plugin), s.Provider.ExternalID) }),
+		"unfinished": when(func(s *structs.Snapshot) bool { return s.Step() != "" }, snapshotVolume),
+	},
+	stamp: func(s, old *structs.Snapshot, c *Changes) {
+		if s.ModifyIndex = c.Index; old == nil {
+			s.CreateIndex = c.Index
+		}
+	},
+	log: func(c *Changes) *[]Change[structs.Snapshot] { return &c.Snapshots },
+}
+
+func snapshotVolume(s *structs.Snapshot) key { return volumeKey(s.Volume) }
+
+// VolumeSnapshot returns the record of one snapshot of a volume.
+func (s *Snapshot) VolumeSnapshot(k structs.SnapshotKey) *structs.Snapshot {
+	return snapshots.get(s, keyOf(string(k.Plugin), k.Name))
+}
+
+// VolumeSnapshots lists the records of a plugin's snapshots, by name.
+func (s *Snapshot) VolumeSnapshots(plugin structs.PluginID) iter.Seq[*structs.Snapshot] {
+	return snapshots.list(s, primary, keyOf(string(plugin)))
+}
+
+// SnapshotByExternalID returns the record of a provider's snapshot.
+func (s *Snapshot) SnapshotByExternalID(plugin structs.PluginID, id string) *structs.Snapshot {
+	return snapshots.first(s, "external", keyOf(string(plugin), id))
+}
+
+// UnfinishedSnapshots lists a volume's snapshots that need a call.
+func (s *Snapshot) UnfinishedSnapshots(k structs.VolumeKey) iter.Seq[*structs.Snapshot] {
+	return snapshots.list(s, "unfinished", volumeKey(k))
+}
+
+// FindSnapshot returns the record that a user means by Pannier's name or the
+// provider's ID: nil if there is none, and an error if it is another namespace's.
+func (s *Snapshot) FindSnapshot(namespace string, plugin structs.PluginID, nameOrID string) (*structs.Snapshot, error) {
+	found := s.SnapshotByExternalID(plugin, nameOrID)
+	if found == nil {
+		found = s.VolumeSnapshot(structs.SnapshotKey{Plugin: plugin, Name: nameOrID})
+	}
+	if found != nil && found.Volume.Namespace != namespace {
+		return nil, structs.Errorf(structs.ErrNotFound, "snapshot %.140q not found in namespace %q", nameOrID, namespace)
+	}
+	return found, nil
+}
+
+// replaceSnapshot writes the snapshot's next row, or removes it if that is nil.
+func (tx *txn) replaceSnapshot(old, next *structs.Snapshot) {
+	if next == nil {
+		tx.removeSnapshot(old)
+		return
+	}
+	snapshots.put(tx, next)
+}
+
+func (tx *txn) removeSnapshot(s *structs.Snapshot) {
+	snapshots.remove(tx, s)
+	tx.plugins.add(s.Key.Plugin)
+}
+
+// CreateSnapshot asks for a snapshot of a volume. Asking again under the same name changes nothing.
+type CreateSnapshot struct {
+	Volume     structs.VolumeKey
+	Name       string
+	Parameters map[string]string
+	Secrets    structs.Secrets
+}
+
+func (c *CreateSnapshot) apply(tx *txn) error {
+	v, err := tx.NeedVolume(c.Volume)
+	if err != nil {
+		return err
+	}
+	snapshot, err := structs.NewSnapshot(v, c.Name, c.Parameters, c.Secrets, tx.now)
+	if err != nil {
+		return err
+	}
+	switch old := tx.VolumeSnapshot(snapshot.Key); {
+	case old == nil:
+		snapshots.put(tx, snapshot)
+	case old.Volume != c.Volume || old.Provider.ExternalVolumeID != v.ExternalID:
+		return structs.Errorf(structs.ErrConflict, "snapshot name %q is taken by a snapshot of another volume", c.Name)
+	case old.Phase == structs.SnapshotDeleting:
+		return structs.Errorf(structs.ErrConflict, "snapshot %q is being deleted", c.Name)
+	}
+	return nil
+}
+
+// DeleteSnapshot asks for a snapshot to be deleted, whether or not Pannier took it.
+type DeleteSnapshot struct {
+	Namespace string
+	Plugin    structs.PluginID
+	// ID is Pannier's name for it or the provider's ID.
+	ID      string
+	Secrets structs.Secrets
+}
+
+func (c *DeleteSnapshot) apply(tx *txn) error {
+	snapshot, err := tx.FindSnapshot(c.Namespace, c.Plugin, c.ID)
+	if err == nil && snapshot == nil {
+		snapshot, err = structs.ForeignSnapshot(c.Namespace, c.Plugin, c.ID)
+	}
+	if err != nil {
+		return err
+	}
+	if id := snapshot.Provider.ExternalID; id != "" && tx.beingCopied(c.Plugin, structs.ContentSource{SnapshotID: id}) {
+		return structs.Errorf(structs.ErrConflict, "snapshot %q is in use: a volume is still being made from it", c.ID)
+	}
+	secrets := c.Secrets
+	if v := tx.Volume(snapshot.Volume); v != nil {
+		secrets = structs.Overlay(v.Settings().Secrets, secrets)
+	}
+	tx.replaceSnapshot(snapshot, snapshot.MarkDeleted(secrets, tx.now))
+	return nil
+}

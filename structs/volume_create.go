@@ -1,0 +1,117 @@
+package structs
+
+import (
+	"cmp"
+	"time"
+)
+
+// VolumeOrder is a request to create or register a volume, or to update it if it exists.
+type VolumeOrder struct {
+	Spec   VolumeSpec
+	Create bool
+	// Source is the spec's snapshot or clone, by the provider's ID.
+	Source ContentSource
+
+	// Provisioned marks an order from the scheduler. Places are as in Creation, and Owner as in Volume.
+	Provisioned bool
+	Places      []Topology
+	Owner       AllocID
+}
+
+// NewVolume returns the first row of a volume. class is the one that the spec names, if that exists.
+func NewVolume(order VolumeOrder, class *VolumeClass, now time.Time) (*Volume, error) {
+	spec := order.Spec
+	if err := cmp.Or(spec.Validate(), checkClass(spec.Class, class, spec.Settings.Plugin)); err != nil {
+		return nil, err
+	}
+	v := &Volume{Spec: spec, Origin: class, Class: spec.Class, Offered: spec.Pool, Owner: order.Owner, CreatedAt: now}
+	settings := v.Settings()
+	if err := settings.validate(); err != nil {
+		return nil, err
+	}
+	v.Plugin = settings.Plugin
+
+	if !order.Create {
+		v.ExternalID, v.Context, v.Topologies = cmp.Or(spec.ExternalID, spec.ID), spec.Context, settings.Topology.Required
+		// The disk's own values are unknown, so those of the spec have to be applied.
+		return v.Retarget(ModifyTarget{Parameters: spec.Settings.MutableParameters}, now)
+	}
+	if spec.Name == "" {
+		return nil, Errorf(ErrInvalid, "name is required to create a volume: the provider knows it by that")
+	}
+	v.Created, v.Source = true, order.Source
+	v.Creation = &Creation{Progress: Progress{Since: now}, Provisioned: order.Provisioned, Places: order.Places}
+	return v, nil
+}
+
+func checkClass(name string, class *VolumeClass, plugin PluginID) error {
+	switch {
+	case name == "":
+		return nil
+	case class == nil:
+		return Errorf(ErrInvalid, "class %q does not exist", name)
+	}
+	return class.Accepts(cmp.Or(plugin, class.Settings.Plugin))
+}
+
+// CreateRequest returns the call that makes the volume. It stays the same for
+// as long as an earlier one may have succeeded.
+func (v *Volume) CreateRequest() *CreateRequest {
+	settings := v.Settings()
+	if places := v.Creation.Places; len(places) > 0 {
+		place := []Topology{places[v.Creation.Refusals%len(places)]}
+		settings.Topology = TopologyRequest{Required: place, Preferred: place}
+	}
+	return &CreateRequest{
+		Name: v.Spec.Name, CapacityMin: v.Spec.CapacityMin, CapacityMax: v.Spec.CapacityMax,
+		Capabilities: v.Spec.Capabilities, MountOptions: settings.MountOptions,
+		Parameters: settings.Parameters, MutableParameters: settings.MutableParameters,
+		Source: v.Source, Topology: settings.Topology,
+	}
+}
+
+func (v *Volume) made(disk *ProviderVolume) *Volume {
+	next := *v
+	next.Creation = nil
+	next.ExternalID, next.Context, next.Topologies, next.Capacity = disk.ExternalID, disk.Context, disk.Topologies, disk.Capacity
+	next.Mutable = v.Settings().MutableParameters
+	return &next
+}
+
+// failCreate keeps the row while a disk may exist, or a job still wants one.
+func (v *Volume) failCreate(f *Failure) *Volume {
+	c := *v.Creation
+	c.Progress = c.Progress.fail(f)
+	if f.answered() && c.Progress.madeNothing() {
+		if !c.Provisioned || v.Deletion != nil {
+			return nil
+		}
+		c.Progress.Doubt = false
+		if f.Err.Reason == ReasonNoRoom {
+			c.Refusals++
+		}
+	}
+	next := *v
+	next.Creation = &c
+	return &next
+}
+
+// Bind takes the volume from the pool for good, under a provision request's source name.
+func (v *Volume) Bind(source string) (*Volume, error) {
+	if !v.Offered || v.Phase() != VolumeReady {
+		return nil, Errorf(ErrStale, "volume %s is no longer on offer", v.Key())
+	}
+	next := *v
+	next.Offered, next.BoundAs = false, source
+	return &next, nil
+}
+
+// Used returns the volume as one that may hold data, and so is not on offer.
+func (v *Volume) Used() *Volume {
+	if !v.Offered {
+		return v
+	}
+	next := *v
+	next.Offered = false
+	return &next
+}

@@ -1,0 +1,55 @@
+package structs
+
+import "time"
+
+// MarkDeleted asks for the volume to be deleted. It returns nil if no disk can
+// exist, so that the row can simply go. One that may exist is created again
+// under its name first, to learn its ID.
+func (v *Volume) MarkDeleted(deferred bool, secrets Secrets, now time.Time) *Volume {
+	if v.Creation != nil && !v.Creation.Progress.Unsettled() {
+		return nil
+	}
+	next := *v
+	d := Deletion{Progress: Progress{Since: now}}
+	if v.Deletion != nil {
+		d = *v.Deletion
+	}
+	d.Progress, d.Deferred, d.Secrets = d.Progress.hurry(), d.Deferred || deferred, Overlay(d.Secrets, secrets)
+	next.Deletion = &d
+	if v.Creation != nil {
+		c := *v.Creation
+		c.Progress = c.Progress.hurry()
+		next.Creation = &c
+	}
+	return &next
+}
+
+// Unmark takes back a deletion that has not begun.
+func (v *Volume) Unmark() (*Volume, error) {
+	switch {
+	case v.Deletion == nil:
+		return v, nil
+	case v.Deletion.Progress.Unsettled():
+		return nil, Errorf(ErrConflict, "volume %q may be gone already: the provider has been asked to delete it", v.Spec.ID)
+	case v.Owner != "":
+		return nil, Errorf(ErrConflict, "volume %q is the scratch volume of allocation %s, and goes with it", v.Spec.ID, v.Owner.Short())
+	}
+	next := *v
+	next.Deletion = nil
+	return &next, nil
+}
+
+// failDelete leaves no mark if the caller hears of a refusal.
+func (v *Volume) failDelete(f *Failure) *Volume {
+	d := *v.Deletion
+	d.Progress = d.Progress.fail(f)
+	next := *v
+	next.Deletion = &d
+	if d.Progress.refused() {
+		d.Progress.Doubt = false
+		if !d.Deferred {
+			next.Deletion = nil
+		}
+	}
+	return &next
+}
