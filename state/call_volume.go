@@ -32,9 +32,7 @@ func (tx *txn) beginOwn(call Call) error {
 
 // ExpandMustWait reports whether the volume is attached, and its plugin grows only those that are not.
 func (s *Snapshot) ExpandMustWait(v *structs.Volume) bool {
-	plugin := s.Plugin(v.Plugin)
-	offline := plugin != nil && plugin.Controller != nil && plugin.Controller.ExpandOffline
-	return offline && firstOf(s.Attachments(v.Key())) != nil
+	return s.Plugin(v.Plugin).ExpandsOffline() && firstOf(s.Attachments(v.Key())) != nil
 }
 
 // endOwn returns the failure that stands, which may be one that only the state can see.

@@ -18,15 +18,19 @@ func (s *Snapshot) History(k structs.VolumeKey) *structs.History {
 
 // record adds an event to the history of a volume, if that still exists.
 func (tx *txn) record(k structs.VolumeKey, event structs.VolumeEvent) {
-	old := tx.History(k)
+	tx.recordEvent(Event{Volume: k, Event: event})
+}
+
+func (tx *txn) recordEvent(e Event) {
+	old := tx.History(e.Volume)
 	if old == nil {
 		return
 	}
-	event.At = tx.now
-	next, added := old.With(event)
+	e.Plugin, e.Event.At = tx.Volume(e.Volume).Plugin, tx.now
+	next, added := old.With(e.Event)
 	histories.put(tx, next)
 	if added {
-		tx.changes.Events = append(tx.changes.Events, Event{Volume: k, Plugin: tx.Volume(k).Plugin, Event: event})
+		tx.changes.Events = append(tx.changes.Events, e)
 	}
 }
 

@@ -61,6 +61,8 @@ type Claim struct {
 	State ClaimState
 	// Since is when the claim entered its state.
 	Since time.Time
+	// ReleaseWanted is when it became unpublishing. No retry and no new leader restarts it.
+	ReleaseWanted time.Time
 	// Ready is true while the node may mount: the claim is taken and its attachment attached.
 	Ready bool
 	// Granted is true if the claim has ever been ready. If not, nothing can be mounted for it.
@@ -139,7 +141,7 @@ func (c *Claim) Release(tasksExited bool, now time.Time) *Claim {
 		return nil
 	case c.State == ClaimTaken:
 		next := c.moved(ClaimUnpublishing, now)
-		next.TasksExited = tasksExited
+		next.ReleaseWanted, next.TasksExited = now, tasksExited
 		return next
 	case c.State == ClaimUnpublishing && tasksExited && !c.TasksExited:
 		next := *c
@@ -244,6 +246,6 @@ func (m MountReport) Stray(node *Node, now time.Time) *Claim {
 	return &Claim{
 		Volume: m.Claim.Volume, Alloc: m.Claim.Alloc, Node: node.ID, NodeName: node.Info.Name,
 		Plugin: m.Plugin, ExternalID: m.ExternalID, ExternalNodeID: m.ExternalNodeID, Access: m.Access,
-		State: ClaimUnpublishing, Since: now, Granted: true, Mounted: true,
+		State: ClaimUnpublishing, Since: now, ReleaseWanted: now, Granted: true, Mounted: true,
 	}
 }

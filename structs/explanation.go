@@ -36,6 +36,9 @@ type PendingStep struct {
 	Remedies []Remedy
 }
 
+// Stuck reports whether the step is failing or waiting.
+func (s PendingStep) Stuck() bool { return s.Failure != nil || s.WaitsFor != "" }
+
 // Remedy is something that an operator can do.
 type Remedy struct {
 	Advice string

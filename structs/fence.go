@@ -76,7 +76,7 @@ func (c *Claim) Fence(node *Node, a *Attachment, rules FenceRules) Fence {
 	case !rules.OnTimeout:
 		return Fence{Veto: VetoSetting}
 	}
-	return Fence{Ground: GroundTimeout, At: later(c.Since, node.StatusSince).Add(rules.MaxWait)}
+	return Fence{Ground: GroundTimeout, At: later(c.ReleaseWanted, node.StatusSince).Add(rules.MaxWait)}
 }
 
 // Fence says when a node that has not reported since a restore is no longer waited for.

@@ -92,6 +92,11 @@ func (p *Plugin) Attaches() bool {
 	return p.NodeInfo == nil || p.NodeInfo.NeedsController
 }
 
+// ExpandsOffline reports whether the plugin grows only volumes that are not in use.
+func (p *Plugin) ExpandsOffline() bool {
+	return p != nil && p.Controller != nil && p.Controller.ExpandOffline
+}
+
 // ExpandsOnNodeOnly reports whether the plugin grows volumes with no controller call.
 func (p *Plugin) ExpandsOnNodeOnly() bool {
 	return p != nil && p.NodeInfo != nil && p.NodeInfo.Expand &&

@@ -1,0 +1,91 @@
+package volumewatcher
+
+import (
+	"context"
+	"slices"
+
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+const listPageSize = 500
+
+// audits reports whether the plugin, which may be nil, lists something to compare with.
+func (w *Watcher) audits(p *structs.Plugin) bool {
+	return p != nil && p.Controller != nil && p.Controller.ListVolumes &&
+		(p.Controller.ListPublishedNodes || p.Controller.Condition) && w.settings.For(p.ID).DriftInterval > 0
+}
+
+// audit starts the plugin's periodic comparison, if it can have one. The caller holds w.mu.
+func (w *Watcher) audit(p *structs.Plugin) {
+	t := w.term
+	if !w.audits(p) || t.auditors[p.ID] {
+		return
+	}
+	t.auditors[p.ID] = true
+	t.running.Go(func() {
+		for w.awaitAudit(t, p.ID) {
+			if err := w.compareAll(t.ctx, p.ID); err != nil && t.ctx.Err() == nil {
+				w.logger.Warn("could not compare volumes with the provider", "plugin", p.ID, "error", err)
+			}
+		}
+	})
+}
+
+// awaitAudit waits out the interval. It returns false once the plugin or the term is gone.
+func (w *Watcher) awaitAudit(t *term, plugin structs.PluginID) bool {
+	w.sleep(t.ctx, w.cluster.Now().Add(w.settings.For(plugin).DriftInterval), nil)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if t.ctx.Err() != nil || !w.audits(w.cluster.Snapshot().Plugin(plugin)) {
+		delete(t.auditors, plugin)
+		return false
+	}
+	return true
+}
+
+func (w *Watcher) compareAll(ctx context.Context, plugin structs.PluginID) error {
+	page := structs.ListRequest{PerPage: listPageSize}
+	for seen := map[string]bool{}; !seen[page.Token]; {
+		seen[page.Token] = true
+		before := w.cluster.Snapshot()
+		list, err := w.Ask(ctx, structs.ControllerCall{Plugin: plugin, ListVolumes: &page})
+		if err != nil {
+			return err
+		}
+		after := w.cluster.Snapshot()
+		for _, disk := range list.Volumes {
+			if found := compare(before, after, plugin, disk); found != nil {
+				if _, err := w.cluster.Commit(ctx, found); err != nil {
+					return err
+				}
+			}
+		}
+		page.Token = list.NextToken
+	}
+	return nil
+}
+
+// compare returns what is news about a disk that was listed between the two
+// snapshots, or nil. A disk that is not listed proves nothing: pages may miss some.
+func compare(before, after *state.Snapshot, plugin structs.PluginID, disk structs.ProviderVolume) *state.Observe {
+	v, p := after.VolumeByExternalID(plugin, disk.ExternalID), after.Plugin(plugin)
+	if v == nil || p.Controller == nil || before.History(v.Key()) != after.History(v.Key()) {
+		return nil // not ours, or it was moving while the provider answered
+	}
+	found := &state.Observe{Volume: v.Key(), Observation: structs.Observation{Condition: disk.Condition}, Before: before.Index()}
+	if p.Controller.ListPublishedNodes {
+		unknown := slices.Sorted(slices.Values(disk.PublishedNodes))
+		for a := range after.Attachments(v.Key()) {
+			unknown = slices.DeleteFunc(unknown, func(node string) bool { return node == a.ExternalNodeID })
+			if a.State == structs.Attached && a.Published && !slices.Contains(disk.PublishedNodes, a.ExternalNodeID) {
+				found.Missing = append(found.Missing, a.Node)
+			}
+		}
+		found.Observation.UnknownNodes = unknown
+	}
+	if len(found.Missing) == 0 && found.Observation.Equal(v.Observed) {
+		return nil
+	}
+	return found
+}

@@ -1,0 +1,147 @@
+package volumewatcher
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// Steps words the volume's unfinished steps. They come from the policy that the
+// workers follow, so what is said and what is done cannot differ.
+func Steps(snap *state.Snapshot, key structs.VolumeKey, c Conditions) []structs.PendingStep {
+	v := newView(snap, key, c)
+	var pending []structs.PendingStep
+	for _, s := range v.steps() {
+		pending = append(pending, v.word(s))
+	}
+	return pending
+}
+
+// Explain says all about a volume, or returns nil if there is none.
+func Explain(snap *state.Snapshot, key structs.VolumeKey, c Conditions) *structs.Explanation {
+	v := newView(snap, key, c)
+	if v.volume == nil {
+		return nil
+	}
+	e := &structs.Explanation{
+		Volume: v.volume, Steps: Steps(snap, key, c), History: snap.History(key),
+		Claims: slices.Collect(snap.Claims(key)), Attachments: slices.Collect(snap.Attachments(key)),
+	}
+	slices.SortStableFunc(e.Claims, func(a, b *structs.Claim) int { return cmp.Compare(a.CreateIndex, b.CreateIndex) })
+	for _, claim := range e.Claims {
+		if claim.Settled() && !claim.Mounted {
+			e.Steps = append(e.Steps, v.word(claimStep(structs.StepNodePublish, claim)))
+		}
+	}
+	e.Stuck = slices.ContainsFunc(e.Steps, structs.PendingStep.Stuck)
+	e.Summary = summarize(e)
+	return e
+}
+
+func (v *view) word(s step) structs.PendingStep {
+	p := structs.PendingStep{
+		Step: s.kind, Node: s.node, NodeName: s.nodeName, Since: s.progress.Since,
+		InFlight: s.progress.Open && s.hold == holdNothing, Failure: s.progress.Failure, Fence: s.fence,
+		WaitsFor: v.waitsFor(s), Remedies: v.remedies(s),
+	}
+	if s.claim != nil {
+		p.Alloc, p.Job = s.claim.Alloc, s.claim.Job
+		if s.claim.State > structs.ClaimTaken {
+			p.Since = s.claim.Since
+		}
+	}
+	return p
+}
+
+func (v *view) waitsFor(s step) string {
+	switch s.hold {
+	case holdAdmission:
+		return v.admissionWait(s.claim)
+	case holdUnmount:
+		return unmountWait(s)
+	case holdNeighbours:
+		return "the release of its other claims on node " + nodeName(s.node, s.nodeName)
+	case holdDetach:
+		return "the detach from node " + nodeName(s.obstruction.Node, s.obstruction.NodeName)
+	case holdPlugin:
+		if s.kind == structs.StepNodeExpand {
+			return fmt.Sprintf("plugin %q to be healthy on node %s", v.plugin, nodeName(s.node, s.nodeName))
+		}
+		return fmt.Sprintf("a healthy controller of plugin %q", v.plugin)
+	case holdEarlierCall:
+		return fmt.Sprintf("the time-out of an unanswered call to the controller on node %s, at %s",
+			nodeName(s.awaited.ID, s.awaited.Info.Name), s.notBefore.UTC().Format("15:04:05 MST"))
+	case holdReport:
+		return fmt.Sprintf("node %s to report its mounts, as a backup was restored", nodeName(s.awaited.ID, s.awaited.Info.Name))
+	case holdUnused:
+		return fmt.Sprintf("the volume to be unused (%v)", cmp.Or(v.snap.CheckUnused(v.key), v.snap.CopyInProgress(v.volume)))
+	case holdClass:
+		return fmt.Sprintf("a class named %q for plugin %q", v.volume.Modification.Want.Class, v.plugin)
+	case holdOffline:
+		return fmt.Sprintf("the volume to be detached: plugin %q cannot grow one that is in use", v.plugin)
+	case holdMount:
+		return "a writer to mount the volume, so that its file system can be grown"
+	case holdSnapshot:
+		return fmt.Sprintf("the provider to make snapshot %q ready", s.snapshot.Key.Name)
+	}
+	return ""
+}
+
+// admissionWait names what keeps the waiter out: on this volume, or on another that its allocation needs.
+func (v *view) admissionWait(waiter *structs.Claim) string {
+	for _, claim := range slices.AppendSeq([]*structs.Claim{waiter}, v.snap.AllocClaims(waiter.Alloc)) {
+		name := fmt.Sprintf("volume %q", claim.Volume.ID)
+		if blocker := v.snap.Holders(claim.Volume).Blocker(claim.Access); blocker != nil {
+			return fmt.Sprintf("%s to be released by %s", name, blocker.Describe())
+		}
+		if volume := v.snap.Volume(claim.Volume); volume != nil && volume.Phase() != structs.VolumeReady {
+			return fmt.Sprintf("%s, which is %s", name, volume.Phase())
+		}
+	}
+	return "its turn"
+}
+
+func unmountWait(s step) string {
+	node := nodeName(s.node, s.nodeName)
+	switch {
+	case s.fence.Veto != structs.VetoHeartbeating:
+		return "node " + node + ", which is down and may still have it mounted"
+	case s.claim.TasksExited:
+		return "node " + node + " to unmount it"
+	}
+	return "node " + node + " to stop the tasks and unmount it"
+}
+
+func nodeName(id structs.NodeID, name string) string { return fmt.Sprintf("%s (%s)", id.Short(), name) }
+
+// summarize leads with a failure, as the waits usually follow from it.
+func summarize(e *structs.Explanation) string {
+	at := func(s structs.PendingStep) string {
+		if s.Node == "" {
+			return "Step " + string(s.Step)
+		}
+		return fmt.Sprintf("Step %s on node %s", s.Step, nodeName(s.Node, s.NodeName))
+	}
+	for _, s := range e.Steps {
+		if s.Failure != nil && (s.WaitsFor == "" || s.Fence.Veto == structs.VetoHeartbeating) {
+			return fmt.Sprintf("%s is failing: %s", at(s), s.Failure.Err.Message)
+		}
+	}
+	for _, s := range e.Steps {
+		if s.WaitsFor != "" {
+			return fmt.Sprintf("%s waits for %s.", at(s), s.WaitsFor)
+		}
+	}
+	switch {
+	case len(e.Steps) > 0:
+		return at(e.Steps[0]) + " is under way."
+	case len(e.Claims) == 1:
+		return "In use by " + e.Claims[0].Describe() + "."
+	case len(e.Claims) > 1:
+		return fmt.Sprintf("In use by %d allocations.", len(e.Claims))
+	}
+	return "Free: nothing claims it, and it is attached nowhere."
+}

@@ -1,0 +1,122 @@
+package volumewatcher
+
+import (
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+var (
+	claimsDesc      = prometheus.NewDesc("pannier_claims", "Claims by state.", []string{"state"}, nil)
+	attachmentsDesc = prometheus.NewDesc("pannier_attachments", "Attachments by state.", []string{"state"}, nil)
+	volumesDesc     = prometheus.NewDesc("pannier_volumes", "Volumes by plugin.", []string{"plugin"}, nil)
+	failingDesc     = prometheus.NewDesc("pannier_volumes_failing", "Volumes with a step whose last try failed.", nil, nil)
+	oldestDesc      = prometheus.NewDesc("pannier_oldest_release_age_seconds", "Age of the oldest unfinished release.", nil, nil)
+)
+
+// metrics are the leader's alone, so that a sum over servers counts nothing twice.
+type metrics struct {
+	watcher *Watcher
+	forced  *prometheus.CounterVec
+	clashes *prometheus.CounterVec
+}
+
+func newMetrics(w *Watcher, registerer prometheus.Registerer) *metrics {
+	m := &metrics{
+		watcher: w,
+		forced: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "pannier_forced_detaches_total", Help: "Releases that skipped the node's unmount.",
+		}, []string{"plugin", "reason"}),
+		clashes: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "pannier_mount_clashes_total", Help: "Pairs of allocations that share a volume on a node and ask for different mounts.",
+		}, []string{"plugin", "namespace", "volume", "job", "other_job"}),
+	}
+	if registerer != nil {
+		registerer.MustRegister(m, m.forced, m.clashes)
+	}
+	return m
+}
+
+// report logs and counts what an entry added to volumes' histories.
+func (w *Watcher) report(c *state.Changes) {
+	for _, e := range c.Events {
+		level := hclog.Debug
+		switch e.Event.Kind {
+		case structs.EventForced:
+			level = hclog.Warn
+			w.metrics.forced.WithLabelValues(string(e.Plugin), e.Event.Detail).Inc()
+		case structs.EventClash:
+			level = hclog.Warn
+			w.metrics.clashes.WithLabelValues(string(e.Plugin), e.Volume.Namespace, e.Volume.ID, e.Jobs[0], e.Jobs[1]).Inc()
+		case structs.EventFailed, structs.EventDrift, structs.EventAbandoned:
+			level = hclog.Warn
+		case structs.EventAttached, structs.EventDetached, structs.EventCreated, structs.EventExpanded, structs.EventModified, structs.EventMarked:
+			level = hclog.Info
+		}
+		if w.logger.GetLevel() > level {
+			continue
+		}
+		fields := []any{"volume", e.Volume.String()}
+		if e.Event.Node != "" {
+			fields = append(fields, "node", e.Event.Node.Short())
+		}
+		if e.Event.Detail != "" {
+			fields = append(fields, "detail", e.Event.Detail)
+		}
+		w.logger.Log(level, "volume "+string(e.Event.Kind), fields...)
+	}
+}
+
+// Describe implements prometheus.Collector.
+func (*metrics) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{claimsDesc, attachmentsDesc, volumesDesc, failingDesc, oldestDesc} {
+		out <- desc
+	}
+}
+
+// Collect counts the rows afresh, so the numbers cannot drift.
+func (m *metrics) Collect(out chan<- prometheus.Metric) {
+	c := m.watcher.Conditions()
+	if c.LeaderSince.IsZero() {
+		return
+	}
+	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	}
+	snap := m.watcher.cluster.Snapshot()
+	census := snap.Census()
+	for s := structs.ClaimWaiting; s <= structs.ClaimControllerDetached; s++ {
+		gauge(claimsDesc, float64(census.Claims[s]), s.String())
+	}
+	for _, s := range []structs.AttachmentState{structs.Attaching, structs.Attached, structs.Detaching} {
+		gauge(attachmentsDesc, float64(census.Attachments[s]), string(s))
+	}
+	for plugin, count := range census.Volumes {
+		gauge(volumesDesc, float64(count), string(plugin))
+	}
+	failing, oldest := backlog(snap, c)
+	gauge(failingDesc, float64(failing))
+	gauge(oldestDesc, oldest.Seconds())
+}
+
+func backlog(snap *state.Snapshot, c Conditions) (failing int, oldestRelease time.Duration) {
+	for _, key := range snap.Unfinished() {
+		fails := false
+		for _, s := range newView(snap, key, c).steps() {
+			fails = fails || s.progress.Failure != nil
+			if s.claim != nil && s.claim.State > structs.ClaimTaken {
+				oldestRelease = max(oldestRelease, c.Now.Sub(s.claim.ReleaseWanted))
+			} else if s.kind == structs.StepControllerUnpublish && s.progress.Failure != nil {
+				oldestRelease = max(oldestRelease, c.Now.Sub(s.progress.Since))
+			}
+		}
+		if fails {
+			failing++
+		}
+	}
+	return failing, oldestRelease
+}

@@ -1,0 +1,97 @@
+package volumewatcher
+
+import (
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// steps is the whole policy: all that is left to do for a volume, most urgent
+// first. A step that is held or backing off never delays the ones after it.
+func (v *view) steps() []step {
+	var down, up []step
+	releasing := map[structs.NodeID]bool{}
+	for claim := range v.snap.UnsettledClaims(v.key) {
+		if claim.State <= structs.ClaimTaken {
+			up = append(up, v.acquire(claim))
+			continue
+		}
+		next := v.release(claim)
+		releasing[claim.Node] = releasing[claim.Node] || next.kind == structs.StepControllerUnpublish
+		down = append(down, next)
+	}
+	for a := range v.snap.UnneededAttachments(v.key) {
+		if !releasing[a.Node] {
+			down = append(down, v.detach(a))
+		}
+	}
+	early, late := v.lifecycle()
+	return append(append(append(down, early...), up...), late...)
+}
+
+// release is the way down. Each case ends in one Raft entry.
+func (v *view) release(c *structs.Claim) step {
+	a := v.snap.Attachment(v.key, c.Node)
+	switch {
+	case c.State == structs.ClaimUnpublishing && !c.MayBeMounted():
+		return claimStep(structs.StepNodeUnpublish, c).commits(&state.SkipUnmount{Claim: c.Key()})
+
+	case c.State == structs.ClaimUnpublishing:
+		// The node's own report is this checkpoint. Without one, only a fence will do.
+		s := claimStep(structs.StepNodeUnpublish, c).held(holdUnmount)
+		if s.fence = c.Fence(v.snap.Node(c.Node), a, v.rules); s.fence.Ground != "" {
+			s.command, s.notBefore = &state.SkipUnmount{Claim: c.Key(), Rules: v.rules}, s.fence.At
+		}
+		return s
+
+	case c.State == structs.ClaimNodeDetached && !c.OwesDetach(a):
+		return claimStep(structs.StepControllerUnpublish, c).commits(&state.PassController{Claim: c.Key()})
+
+	case c.State == structs.ClaimNodeDetached && a.Need != structs.NeedNone:
+		// A forced claim is really detached, but not from under the node's other claims.
+		return claimStep(structs.StepControllerUnpublish, c).held(holdNeighbours)
+
+	case c.State == structs.ClaimNodeDetached:
+		s := v.detach(a)
+		s.claim = c
+		return s
+	}
+	return claimStep(structs.StepFree, c).commits(&state.FreeClaim{Claim: c.Key()})
+}
+
+// acquire is the way up. The state admits waiters, and the node mounts.
+func (v *view) acquire(c *structs.Claim) step {
+	switch {
+	case c.State == structs.ClaimWaiting:
+		return claimStep(structs.StepClaim, c).held(holdAdmission)
+	case c.Ready:
+		return claimStep(structs.StepNodePublish, c)
+	}
+	s := claimStep(structs.StepControllerPublish, c)
+	if a := v.snap.Attachment(v.key, c.Node); a != nil && a.State == structs.Attaching {
+		s.progress = a.Progress
+	}
+	if s.obstruction = v.snap.Obstruction(c); s.obstruction != nil {
+		return s.held(holdDetach)
+	}
+	return v.afterReports(s)
+}
+
+func (v *view) detach(a *structs.Attachment) step {
+	s := step{kind: structs.StepControllerUnpublish, node: a.Node, nodeName: a.NodeName, progress: structs.Progress{Since: a.Progress.Since}}
+	if a.State == structs.Detaching {
+		s.progress = a.Progress
+	}
+	return v.withCall(s)
+}
+
+// afterReports is withCall for attach and delete. After a restore, any node may have the volume mounted until it says otherwise.
+func (v *view) afterReports(s step) step {
+	for node := range v.snap.UnreportedNodes() {
+		s.awaited = node
+		if fence := node.Fence(v.defaultRules); fence.Ground != "" {
+			s.command, s.notBefore = &state.StopAwaiting{Node: node.ID, Rules: v.defaultRules}, fence.At
+		}
+		return s.held(holdReport)
+	}
+	return v.withCall(s)
+}

@@ -1,0 +1,94 @@
+package volumewatcher
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+// remedies says what an operator can do about a step that is failing or waiting.
+func (v *view) remedies(s step) []structs.Remedy {
+	plugin := structs.Remedy{Advice: "Check the plugin and its logs; the step is retried by itself.", Command: command("plugin status", "", string(v.plugin))}
+	switch s.hold {
+	case holdUnmount:
+		return v.unmountRemedies(s, plugin)
+	case holdPlugin:
+		plugin.Advice = "Start or repair the plugin; the step goes on as soon as it is healthy."
+		return append([]structs.Remedy{plugin}, v.wayOut(s)...)
+	case holdReport, holdEarlierCall:
+		return []structs.Remedy{outOfService(s.awaited.ID)}
+	case holdUnused:
+		return []structs.Remedy{{Advice: "Stop the jobs that use it, or keep the volume:", Command: v.command("volume delete -when-unused -undo")}}
+	case holdClass:
+		return append([]structs.Remedy{{Advice: "Apply the class.", Command: "pannier volume class apply FILE"}}, v.wayOut(s)...)
+	case holdOffline:
+		return append([]structs.Remedy{{Advice: "Stop the jobs that use it; it is grown before it is attached again."}}, v.wayOut(s)...)
+	}
+	if s.progress.Failure == nil {
+		return nil
+	}
+	return append([]structs.Remedy{plugin}, v.wayOut(s)...)
+}
+
+func (v *view) unmountRemedies(s step, plugin structs.Remedy) []structs.Remedy {
+	switch {
+	case s.fence.Veto != structs.VetoHeartbeating:
+		return []structs.Remedy{{Advice: "Bring the node back; it then unmounts by itself."}, outOfService(s.node)}
+	case s.progress.Failure != nil:
+		return []structs.Remedy{plugin, {Advice: "Look on the node for a process that keeps the mount busy. A node that heartbeats is never detached by force."}}
+	}
+	return []structs.Remedy{{Advice: "See whether the tasks have exited.", Command: command("alloc status", v.key.Namespace, string(s.claim.Alloc))}}
+}
+
+// wayOut is how to give up, or correct, a step that cannot succeed.
+func (v *view) wayOut(s step) []structs.Remedy {
+	switch s.kind {
+	case structs.StepControllerUnpublish:
+		return []structs.Remedy{
+			{Advice: "Try again now.", Command: v.command("volume detach", string(s.node))},
+			{Advice: "Only if the provider will never answer again, abandon the attachment.", Command: v.command("volume detach -force", string(s.node))},
+		}
+	case structs.StepModify:
+		return []structs.Remedy{{Advice: "Give corrected values, which are tried at once.", Command: v.command("volume modify", "KEY=VALUE")}}
+	case structs.StepExpand, structs.StepNodeExpand:
+		return []structs.Remedy{{Advice: "Ask for a smaller size, or for the present one to withdraw the request.", Command: v.command("volume expand", "SIZE")}}
+	case structs.StepCreate:
+		return []structs.Remedy{{Advice: "Give up on the volume; whatever was made of it is cleaned up.", Command: v.command("volume delete")}}
+	case structs.StepDelete:
+		return []structs.Remedy{{Advice: "Only if the provider will never answer again, forget the volume.", Command: v.command("volume deregister -force")}}
+	}
+	return nil
+}
+
+func outOfService(node structs.NodeID) structs.Remedy {
+	return structs.Remedy{Advice: "If the node is down and you are sure that it is off, say so, and the wait ends.", Command: command("node out-of-service", "", string(node))}
+}
+
+func (v *view) command(words string, more ...string) string {
+	return command(words, v.key.Namespace, append([]string{v.key.ID}, more...)...)
+}
+
+func command(words, namespace string, args ...string) string {
+	line := "pannier " + words
+	if namespace != "" && namespace != structs.DefaultNamespace {
+		line += " -namespace " + namespace
+	}
+	if strings.HasPrefix(args[0], "-") {
+		line += " --"
+	}
+	for _, arg := range args {
+		line += " " + shellQuote(arg)
+	}
+	return line
+}
+
+var plainWord = regexp.MustCompile(`^[\w.,:=@%+-]+$`)
+
+// shellQuote keeps an ID one word, whatever it holds: these commands get pasted.
+func shellQuote(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}

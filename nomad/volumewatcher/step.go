@@ -1,0 +1,127 @@
+package volumewatcher
+
+import (
+	"time"
+
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// Conditions are what a decision depends on, besides the state.
+type Conditions struct {
+	Settings structs.StorageSettings
+	Now      time.Time
+	// LeaderSince is when the leader was elected.
+	LeaderSince time.Time
+}
+
+// view is all that the policy may know: one snapshot, and the time.
+type view struct {
+	snap *state.Snapshot
+	key  structs.VolumeKey
+	// volume is nil if only snapshots are left of it.
+	volume              *structs.Volume
+	plugin              structs.PluginID
+	settings            structs.PluginSettings
+	rules, defaultRules structs.FenceRules
+	now                 time.Time
+	unreachable         unreachable
+}
+
+func newView(snap *state.Snapshot, key structs.VolumeKey, c Conditions) *view {
+	v := &view{snap: snap, key: key, volume: snap.Volume(key), now: c.Now}
+	if v.volume != nil {
+		v.plugin = v.volume.Plugin
+	} else {
+		for snapshot := range snap.UnfinishedSnapshots(key) {
+			v.plugin = snapshot.Key.Plugin
+		}
+	}
+	rules := func(s structs.PluginSettings) structs.FenceRules {
+		return structs.FenceRules{MaxWait: s.MaxWaitForUnmount, OnTimeout: s.ForceDetachOnTimeout, LeaderSince: c.LeaderSince}
+	}
+	v.settings = c.Settings.For(v.plugin)
+	v.rules, v.defaultRules = rules(v.settings), rules(c.Settings.Defaults)
+	return v
+}
+
+// hold is what a step waits for.
+type hold int
+
+const (
+	holdNothing     hold = iota
+	holdAdmission        // other claims, or another volume of its allocation
+	holdUnmount          // the node's report
+	holdNeighbours       // the release of the node's other claims
+	holdDetach           // the detach of an obstruction
+	holdPlugin           // a healthy instance
+	holdEarlierCall      // the time-out of a call on a silent instance
+	holdReport           // a node's mounts, after a restore
+	holdUnused           // the last user
+	holdClass            // a class that does not exist yet
+	holdOffline          // the last detach, for a plugin that cannot grow a volume in use
+	holdMount            // a mount, to grow the file system on
+	holdSnapshot         // the provider, to make a snapshot ready
+)
+
+// step is one piece of work. The worker can take it if it has a command or an instance.
+type step struct {
+	kind     structs.Step
+	claim    *structs.Claim
+	snapshot *structs.Snapshot
+	node     structs.NodeID
+	nodeName string
+	progress structs.Progress
+
+	// command is a checkpoint that needs no call. instance is the plugin to call.
+	command   state.Command
+	instance  *structs.PluginInstance
+	notBefore time.Time
+
+	// The rest is for explanations.
+	hold        hold
+	fence       structs.Fence
+	obstruction *structs.Attachment
+	awaited     *structs.Node
+}
+
+func claimStep(kind structs.Step, c *structs.Claim) step {
+	return step{kind: kind, claim: c, node: c.Node, nodeName: c.NodeName, progress: structs.Progress{Since: c.Since, Failure: c.Failure}}
+}
+
+func (s step) commits(command state.Command) step {
+	s.command = command
+	return s
+}
+
+func (s step) held(by hold) step {
+	s.hold = by
+	return s
+}
+
+func (s step) call(volume structs.VolumeKey) state.Call {
+	call := state.Call{Volume: volume, Step: s.kind, Node: s.node}
+	if s.claim != nil {
+		call.Alloc = s.claim.Alloc
+	}
+	if s.snapshot != nil {
+		call.Snapshot = s.snapshot.Key
+	}
+	return call
+}
+
+// next returns the step to take now. If there is none, wake is when to look
+// again, or zero if only a change of state can help.
+func next(steps []step, now time.Time) (due *step, wake time.Time) {
+	for i, s := range steps {
+		switch {
+		case now.Before(s.notBefore):
+			if wake.IsZero() || s.notBefore.Before(wake) {
+				wake = s.notBefore
+			}
+		case s.command != nil || s.instance != nil:
+			return &steps[i], time.Time{}
+		}
+	}
+	return nil, wake
+}

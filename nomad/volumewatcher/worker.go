@@ -1,0 +1,166 @@
+package volumewatcher
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+// answerGrace is how long after a call's time-out its node gets to say so itself.
+const answerGrace = 5 * time.Second
+
+// worker does the work of one volume, one step at a time, and ends when there is none.
+type worker struct {
+	*Watcher
+	term    *term
+	key     structs.VolumeKey
+	changed chan struct{}
+	plugin  structs.PluginID // guarded by Watcher.mu
+	// slot is the gate at which the worker has its turn to call, or nil.
+	slot *gate
+}
+
+func (w *worker) wake() {
+	select {
+	case w.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (w *worker) run() {
+	ctx := w.term.ctx
+	defer w.leaveGate()
+	var refused *structs.Failure
+	for ctx.Err() == nil {
+		v := w.look()
+		steps := v.steps()
+		due, wake := next(steps, v.now)
+		if due == nil {
+			w.leaveGate()
+			if len(steps) == 0 && w.retire() {
+				return
+			}
+			w.sleep(ctx, wake, w.changed)
+			continue
+		}
+		err := w.take(ctx, v, due)
+		if err == nil || ctx.Err() != nil {
+			refused = nil
+			continue
+		}
+		// Losing one race with another entry is normal. Anything more must not become a storm.
+		refused = structs.Failed(refused, err, w.cluster.Now(), rand.Float64())
+		if refused.Attempts > 1 || refused.Err.Class != structs.ErrStale {
+			w.logger.Warn("could not commit a step", "volume", w.key.String(), "step", due.kind, "error", err)
+			w.leaveGate()
+			w.sleep(ctx, refused.NextTry, nil)
+		}
+	}
+}
+
+// look takes a fresh snapshot, which includes the worker's last write.
+func (w *worker) look() *view {
+	select {
+	case <-w.changed:
+	default:
+	}
+	v := newView(w.cluster.Snapshot(), w.key, Conditions{Settings: w.settings, Now: w.cluster.Now(), LeaderSince: w.term.since})
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.plugin != v.plugin {
+		// The plugin may have changed between the snapshot and now, unseen by wakePlugin.
+		w.plugin = v.plugin
+		w.wake()
+	}
+	v.unreachable = w.gateLocked(v.plugin).unreachable
+	return v
+}
+
+// retire ends the worker, unless an entry has touched the volume since it looked.
+func (w *worker) retire() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.changed) > 0 {
+		return false
+	}
+	delete(w.term.workers, w.key)
+	return true
+}
+
+// sleep waits for the time, unless that is zero, or for the channel.
+func (w *Watcher) sleep(ctx context.Context, until time.Time, changed <-chan struct{}) {
+	var alarm <-chan time.Time
+	if !until.IsZero() {
+		timer := time.NewTimer(until.Sub(w.cluster.Now()))
+		defer timer.Stop()
+		alarm = timer.C
+	}
+	select {
+	case <-ctx.Done():
+	case <-changed:
+	case <-alarm:
+	}
+}
+
+// take carries out one step. Its error is from a commit: a plugin's is recorded instead.
+func (w *worker) take(ctx context.Context, v *view, s *step) error {
+	switch {
+	case s.command != nil:
+		w.leaveGate()
+		_, err := w.cluster.Commit(ctx, s.command)
+		return err
+	case s.kind == structs.StepNodeExpand:
+		w.leaveGate()
+		return w.expandOnNode(ctx, v, s)
+	case w.slot == nil:
+		// The turn may be long in coming, so the step is decided again once it has.
+		gate := w.gate(v.plugin)
+		err := gate.turns.Acquire(ctx, 1)
+		if err == nil {
+			w.slot = gate
+		}
+		return err
+	}
+	defer w.leaveGate()
+	return w.callController(ctx, v, s)
+}
+
+func (w *worker) leaveGate() {
+	if w.slot != nil {
+		w.slot.turns.Release(1)
+		w.slot = nil
+	}
+}
+
+func (w *worker) callController(ctx context.Context, v *view, s *step) error {
+	intent := v.intent(s)
+	begun, err := w.cluster.Commit(ctx, intent)
+	if err != nil {
+		return err
+	}
+	call := request(w.cluster.Snapshot(), intent, begun.Index, s.instance)
+	if call == nil {
+		return structs.Errorf(structs.ErrStale, "the intent was withdrawn")
+	}
+	result, err := w.send(ctx, s.instance.Node, call)
+	w.leaveGate()
+	if ctx.Err() != nil {
+		return ctx.Err() // the intent stays open, and the next leader settles it
+	}
+	_, err = w.cluster.Commit(ctx, outcome(s, call, result, err, w.cluster.Now(), rand.Float64()))
+	return err
+}
+
+func (w *worker) expandOnNode(ctx context.Context, v *view, s *step) error {
+	call := v.nodeExpandCall(s)
+	limited, cancel := context.WithTimeout(ctx, call.Timeout+answerGrace)
+	defer cancel()
+	err := w.cluster.ExpandOnNode(limited, s.node, call)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	_, err = w.cluster.Commit(ctx, v.growthOutcome(s, err, w.cluster.Now(), rand.Float64()))
+	return err
+}
