@@ -2,6 +2,7 @@ package state
 
 import (
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
@@ -85,12 +86,19 @@ func (tx *txn) updateAlloc(alloc *structs.Allocation, update structs.AllocUpdate
 	switch {
 	case update.Status.Terminal():
 		next.EndedAt = tx.now
-	case update.Status != structs.AllocRunning:
+	case update.Status != structs.AllocRunning || restarting(alloc.Group(), update.Tasks):
 		next.RunningSince = time.Time{}
 	case alloc.RunningSince.IsZero() || restarts(update.Tasks) != restarts(alloc.Tasks):
 		next.RunningSince = tx.now
 	}
 	tx.putAlloc(&next)
+}
+
+// restarting reports whether a task that is meant to last is waiting to be started.
+func restarting(group *structs.Group, tasks map[string]structs.TaskState) bool {
+	return slices.ContainsFunc(group.Tasks, func(task *structs.Task) bool {
+		return (task.Hook == "" || task.Sidecar) && tasks[task.Name].Phase == structs.TaskPending
+	})
 }
 
 func restarts(tasks map[string]structs.TaskState) (total uint64) {
@@ -100,7 +108,7 @@ func restarts(tasks map[string]structs.TaskState) (total uint64) {
 	return total
 }
 
-// StopAlloc stops one allocation, which the scheduler then replaces.
+// StopAlloc asks the scheduler to stop one allocation, and to place its replacement in the same entry.
 type StopAlloc struct {
 	Alloc structs.AllocID
 	Eval  *structs.Evaluation
@@ -111,7 +119,7 @@ func (c *StopAlloc) apply(tx *txn) error {
 	if alloc == nil {
 		return structs.Errorf(structs.ErrNotFound, "alloc not found: %.140q", c.Alloc)
 	}
-	tx.stopAlloc(alloc, "stopped by an operator", true)
+	tx.changeAlloc(c.Alloc, func(a *structs.Allocation) { a.MoveWanted = true })
 	evals.put(tx, c.Eval)
 	return nil
 }

@@ -39,6 +39,9 @@ func (s *Snapshot) JobEvals(k structs.JobKey) iter.Seq[*structs.Evaluation] {
 	return evals.list(s, "job", jobKey(k))
 }
 
+// AllOpenEvals lists every job's pending and blocked evaluations.
+func (s *Snapshot) AllOpenEvals() iter.Seq[*structs.Evaluation] { return evals.list(s, "open", key{}) }
+
 // OpenEvals lists a job's pending and blocked evaluations.
 func (s *Snapshot) OpenEvals(k structs.JobKey) iter.Seq[*structs.Evaluation] {
 	return evals.list(s, "open", jobKey(k))

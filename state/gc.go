@@ -28,9 +28,8 @@ func (c *Collect) apply(tx *txn) error {
 		}
 	}
 	for _, version := range c.Jobs {
-		if job := tx.Job(version.Job); job != nil && job.ModifyIndex == version.Index && firstOf(tx.JobAllocs(version.Job)) == nil {
-			jobs.remove(tx, job)
-			tx.touchPlugins(job)
+		if job := tx.Job(version.Job); job != nil && job.ModifyIndex == version.Index {
+			tx.collectJob(job)
 		}
 	}
 	for _, id := range c.Nodes {
@@ -41,9 +40,26 @@ func (c *Collect) apply(tx *txn) error {
 	return nil
 }
 
+// collectJob removes a job together with its allocations: a batch job that outlived them would run again.
+func (tx *txn) collectJob(job *structs.Job) {
+	active := filter(tx.JobAllocs(job.Key()), func(a *structs.Allocation) bool { return !a.Status.Terminal() })
+	if firstOf(active) != nil || firstOf(tx.OpenEvals(job.Key())) != nil {
+		return
+	}
+	for alloc := range tx.JobAllocs(job.Key()) {
+		allocs.remove(tx, alloc)
+	}
+	for eval := range tx.JobEvals(job.Key()) {
+		evals.remove(tx, eval)
+	}
+	jobs.remove(tx, job)
+	tx.touchPlugins(job)
+}
+
 // Collectable reports whether the node may be forgotten. To a claim, a missing
 // node is a purged one, so forgetting it too soon would force a detach.
+// One that is out of service is kept, or it would be given work on its return.
 func (s *Snapshot) Collectable(node *structs.Node) bool {
-	return node.Status == structs.NodeDown && !node.Unreported &&
+	return node.Status == structs.NodeDown && !node.Unreported && !node.OutOfService &&
 		firstOf(s.NodeClaims(node.ID)) == nil && firstOf(s.NodeAttachments(node.ID)) == nil
 }

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"fmt"
 	"iter"
 
 	"github.com/pannier-io/pannier/structs"
@@ -57,6 +58,7 @@ func (tx *txn) touchPlugins(job *structs.Job) {
 }
 
 // RegisterJob stores a new version of a job, which has been validated, with a pending evaluation.
+// A job that is the same as the stored one gets only the evaluation.
 type RegisterJob struct {
 	Job  *structs.Job
 	Eval *structs.Evaluation
@@ -69,19 +71,38 @@ func (c *RegisterJob) apply(tx *txn) error {
 	if err := tx.needNamespace(c.Job.Namespace); err != nil {
 		return err
 	}
-	var index uint64
-	c.Job.Version, c.Job.SubmittedAt = 0, tx.now
-	if old := tx.Job(c.Job.Key()); old != nil {
-		index, c.Job.Version = old.ModifyIndex, old.Version+1
-		tx.touchPlugins(old)
+	old := tx.Job(c.Job.Key())
+	if err := c.enforce(old); err != nil {
+		return err
 	}
-	if c.Enforce && c.EnforceIndex != index {
-		return structs.Errorf(structs.ErrConflict, "Enforcing job modify index %d: job has index %d", c.EnforceIndex, index)
+	evals.put(tx, c.Eval)
+	c.Job.Version, c.Job.SubmittedAt = 0, tx.now
+	if old != nil {
+		if old.SameSpec(c.Job) {
+			return nil
+		}
+		c.Job.Version = old.Version + 1
+		tx.touchPlugins(old)
 	}
 	jobs.put(tx, c.Job)
 	tx.touchPlugins(c.Job)
-	evals.put(tx, c.Eval)
 	return nil
+}
+
+// enforce words its errors as Nomad's CLI expects them.
+func (c *RegisterJob) enforce(old *structs.Job) error {
+	var why string
+	switch {
+	case !c.Enforce, old == nil && c.EnforceIndex == 0, old != nil && c.EnforceIndex == old.ModifyIndex:
+		return nil
+	case old == nil:
+		why = "job does not exist"
+	case c.EnforceIndex == 0:
+		why = "job already exists"
+	default:
+		why = fmt.Sprintf("job exists with conflicting job modify index: %d", old.ModifyIndex)
+	}
+	return structs.Errorf(structs.ErrConflict, "Enforcing job modify index %d: %s", c.EnforceIndex, why)
 }
 
 // StopJob stops a job, and removes it if Purge is set. The scheduler stops its allocations.
@@ -100,7 +121,7 @@ func (c *StopJob) apply(tx *txn) error {
 		jobs.remove(tx, job)
 	} else if !job.Stop {
 		stopped := *job
-		stopped.Stop, stopped.Version = true, job.Version+1
+		stopped.Stop, stopped.Version, stopped.SubmittedAt = true, job.Version+1, tx.now
 		jobs.put(tx, &stopped)
 	}
 	tx.touchPlugins(job)

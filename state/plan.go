@@ -44,10 +44,18 @@ type Binding struct {
 	Source string
 }
 
+// Empty reports whether the plan would change nothing.
+func (p *Plan) Empty() bool {
+	return len(p.Stop)+len(p.Update)+len(p.Judge)+len(p.Bind)+len(p.Provision)+len(p.Expand)+len(p.Place)+len(p.Evals)+len(p.Contended) == 0
+}
+
 func (p *Plan) apply(tx *txn) error {
 	job := tx.Job(p.Job)
 	if job == nil && p.JobIndex != 0 || job != nil && job.ModifyIndex != p.JobIndex {
 		return structs.Errorf(structs.ErrStale, "job %s has changed", p.Job)
+	}
+	if err := p.checkSuccession(tx); err != nil {
+		return err
 	}
 	p.changeAllocs(tx, job)
 	if err := p.provide(tx); err != nil {
@@ -67,9 +75,23 @@ func (p *Plan) apply(tx *txn) error {
 	return nil
 }
 
+// checkSuccession refuses to replace an allocation twice, or one that has since finished its work.
+func (p *Plan) checkSuccession(tx *txn) error {
+	stopping := map[structs.AllocID]bool{}
+	for _, stop := range p.Stop {
+		stopping[stop.Alloc] = true
+	}
+	for _, alloc := range p.Place {
+		if old := tx.Alloc(alloc.Previous); old != nil && (old.Next != "" || stopping[old.ID] && !old.Live()) {
+			return structs.Errorf(structs.ErrStale, "allocation %s has moved on", old.ID.Short())
+		}
+	}
+	return nil
+}
+
 func (p *Plan) changeAllocs(tx *txn, job *structs.Job) {
 	for _, stop := range p.Stop {
-		if alloc := tx.Alloc(stop.Alloc); alloc != nil {
+		if alloc := tx.Alloc(stop.Alloc); alloc != nil && alloc.Live() {
 			tx.stopAlloc(alloc, stop.Reason, stop.Migrating)
 		}
 	}
@@ -113,9 +135,14 @@ func (p *Plan) provide(tx *txn) error {
 	return nil
 }
 
+// takes lets a system job's plugin onto a node that is closed to other work, as its volumes need one to leave.
+func takes(node *structs.Node, job *structs.Job, group string) bool {
+	return node.Schedulable() || node.TakesPlugins() && job.Type == structs.JobSystem && len(job.Group(group).Plugins()) > 0
+}
+
 func (tx *txn) place(alloc *structs.Allocation, job *structs.Job) error {
 	node := tx.Node(alloc.Node)
-	if node == nil || !node.Schedulable() || tx.Alloc(alloc.ID) != nil {
+	if node == nil || !takes(node, job, alloc.GroupName) || tx.Alloc(alloc.ID) != nil {
 		return structs.Errorf(structs.ErrStale, "node %s cannot take %s", alloc.Node.Short(), alloc.Name())
 	}
 	alloc.Job, alloc.JobIndex, alloc.NodeName, alloc.Status = job, job.ModifyIndex, node.Info.Name, structs.AllocPending

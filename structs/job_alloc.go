@@ -48,6 +48,9 @@ type Allocation struct {
 	// Stopped is true once the servers want it to end.
 	Stopped    bool
 	StopReason string
+	// MoveWanted is an operator's wish that it be replaced. The scheduler stops
+	// it in the entry that places the replacement, so that no other job gets its volumes.
+	MoveWanted bool
 	// Migrating is true if it was stopped in order to be placed again.
 	Migrating      bool
 	Previous, Next AllocID

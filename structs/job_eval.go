@@ -16,6 +16,18 @@ const (
 // Trigger is the cause of an evaluation, in Nomad's spelling.
 type Trigger string
 
+// The causes of an evaluation.
+const (
+	TriggerJobRegister   Trigger = "job-register"
+	TriggerJobDeregister Trigger = "job-deregister"
+	TriggerAllocStop     Trigger = "alloc-stop"
+	TriggerAllocFailure  Trigger = "alloc-failure"
+	TriggerNodeUpdate    Trigger = "node-update"
+	TriggerNodeDrain     Trigger = "node-drain"
+	TriggerRollingUpdate Trigger = "rolling-update"
+	TriggerQueuedAllocs  Trigger = "queued-allocs"
+)
+
 // Evaluation records one pass of the scheduler over a job. Nothing is driven by
 // it: it is kept so that callers can see what came of their request. A job has
 // at most one blocked evaluation, which says what it waits for now.
@@ -36,6 +48,11 @@ type Evaluation struct {
 	CreateIndex, ModifyIndex uint64
 }
 
+// NewEval returns a pending evaluation of the job.
+func (j *Job) NewEval(id EvalID, trigger Trigger) *Evaluation {
+	return &Evaluation{ID: id, Namespace: j.Namespace, JobID: j.ID, JobType: j.Type, Priority: j.Priority, Trigger: trigger, Status: EvalPending}
+}
+
 // JobKey returns the identity of the evaluation's job.
 func (e *Evaluation) JobKey() JobKey { return JobKey{e.Namespace, e.JobID} }
 
@@ -48,4 +65,6 @@ type Unplaced struct {
 	NodesEvaluated int
 	// Filtered and Exhausted count nodes by the reason, or the resource, that ruled them out.
 	Filtered, Exhausted map[string]int
+	// Obstacles are those of Filtered's reasons that no node could overcome, such as a missing volume.
+	Obstacles []string
 }

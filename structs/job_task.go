@@ -107,3 +107,6 @@ type PluginConfig struct {
 	MountDir, StagePublishBaseDir string
 	HealthTimeout                 time.Duration
 }
+
+// TakesPlugins reports whether a plugin may be started on the node, even if no other work may.
+func (n *Node) TakesPlugins() bool { return n.Status == NodeReady && !n.OutOfService }

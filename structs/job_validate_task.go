@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/pannier-io/pannier/structs/driverconfig"
+	"github.com/pannier-io/pannier/structs/tmpl"
 )
 
 const (
@@ -194,13 +195,15 @@ func validateTemplates(templates []Template) error {
 }
 
 func (t Template) validate() error {
-	if t.Destination != "" && rooted(t.Destination) == "/" {
-		return Errorf(ErrInvalid, "destination must name a file")
+	if t.Destination == "" {
+		return Errorf(ErrInvalid, "destination is required")
 	}
-	// The folder that a group's tasks share is the one place outside its own that a task's files may go.
-	destination := t.Destination
-	if inside, shared := strings.CutPrefix(destination, "../"+sharedFolder+"/"); shared {
-		destination = inside
+	destination, err := tmpl.Destination(t.Destination)
+	if err != nil {
+		return err
+	}
+	if err := tmpl.Check(t.Text, t.LeftDelim, t.RightDelim); err != nil {
+		return err
 	}
 	return cmp.Or(
 		validatePath("destination", destination),

@@ -1,0 +1,157 @@
+package scheduler
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// maxReasons bounds what an evaluation says of one group.
+const maxReasons = 256
+
+// A tally holds why one seat found no node.
+type tally struct {
+	evaluated           int
+	filtered, exhausted map[string]int
+	// obstacles rule out every node.
+	obstacles []string
+}
+
+func (t *tally) filter(reason string) { t.filtered = counted(t.filtered, reason, t.filtered[reason]+1) }
+func (t *tally) exhaust(reason string) {
+	t.exhausted = counted(t.exhausted, reason, t.exhausted[reason]+1)
+}
+
+func counted(counts map[string]int, reason string, n int) map[string]int {
+	if counts == nil {
+		counts = map[string]int{}
+	}
+	if len(counts) < maxReasons || counts[reason] > 0 {
+		counts[reason] = n
+	}
+	return counts
+}
+
+func (g *groupPlanner) leaveUnplaced(t *tally) {
+	u := g.unplaced[g.group.Name]
+	if u == nil {
+		u = &structs.Unplaced{}
+		g.unplaced[g.group.Name] = u
+	}
+	// A service's seats each try the same nodes, and a system job's each try another.
+	merge := func(a, b int) int { return max(a, b) }
+	if g.job.Type == structs.JobSystem {
+		merge = func(a, b int) int { return a + b }
+	}
+	u.Count++
+	u.NodesEvaluated = merge(u.NodesEvaluated, t.evaluated)
+	for _, reason := range slices.Sorted(maps.Keys(t.filtered)) {
+		u.Filtered = counted(u.Filtered, reason, merge(u.Filtered[reason], t.filtered[reason]))
+	}
+	for _, reason := range slices.Sorted(maps.Keys(t.exhausted)) {
+		u.Exhausted = counted(u.Exhausted, reason, merge(u.Exhausted[reason], t.exhausted[reason]))
+	}
+	for _, obstacle := range t.obstacles {
+		if len(u.Obstacles) < maxReasons && !slices.Contains(u.Obstacles, obstacle) {
+			u.Obstacles = append(u.Obstacles, obstacle)
+			u.Filtered = counted(u.Filtered, obstacle, max(1, len(g.nodes())))
+		}
+	}
+}
+
+// recordEvals answers the job's pending evaluations, and keeps its blocked one
+// true. A pass that finds the same obstacles as the last writes nothing.
+func (p *planner) recordEvals() {
+	var pending []*structs.Evaluation
+	var blocked *structs.Evaluation
+	for eval := range p.snap.OpenEvals(p.key) {
+		if eval.Status == structs.EvalBlocked {
+			blocked = eval
+		} else {
+			pending = append(pending, eval)
+		}
+	}
+	slices.SortFunc(pending, func(a, b *structs.Evaluation) int { return cmp.Compare(b.CreateIndex, a.CreateIndex) })
+	if len(p.plan.Place) > 0 {
+		p.creditPlacements(append(slices.Clone(pending), blocked)[0])
+	}
+	if p.unfinished {
+		return
+	}
+	next := p.updateBlocked(blocked)
+	for _, eval := range pending {
+		done := *eval
+		done.Status, done.Unplaced, done.Blocked = structs.EvalComplete, p.unplaced, next
+		p.plan.Evals = append(p.plan.Evals, &done)
+	}
+}
+
+// creditPlacements names the evaluation that the placements came of. If nobody asked for them, it makes one.
+func (p *planner) creditPlacements(eval *structs.Evaluation) {
+	if eval == nil {
+		eval = p.job.NewEval(structs.EvalID(p.newID()), p.trigger(p.roster.byID[p.plan.Place[0].Previous]))
+		eval.Status = structs.EvalComplete
+		p.plan.Evals = append(p.plan.Evals, eval)
+	}
+	for _, alloc := range p.plan.Place {
+		alloc.Eval = eval.ID
+	}
+}
+
+func (p *planner) trigger(previous *structs.Allocation) structs.Trigger {
+	switch {
+	case previous == nil || previous.Status == structs.AllocLost:
+		return structs.TriggerNodeUpdate
+	case previous.Status == structs.AllocFailed:
+		return structs.TriggerAllocFailure
+	case !current(p.job, previous):
+		return structs.TriggerRollingUpdate
+	case slices.ContainsFunc(p.plan.Stop, func(stop state.Stop) bool { return stop.Reason == reasonDrained }):
+		return structs.TriggerNodeDrain
+	}
+	return structs.TriggerQueuedAllocs
+}
+
+// updateBlocked returns the ID of the job's blocked evaluation after this pass, or "". old may be nil.
+func (p *planner) updateBlocked(old *structs.Evaluation) structs.EvalID {
+	var next structs.Evaluation
+	switch {
+	case old == nil && len(p.unplaced) == 0:
+		return ""
+	case old == nil:
+		next = *p.job.NewEval(structs.EvalID(p.newID()), structs.TriggerQueuedAllocs)
+	case maps.EqualFunc(old.Unplaced, p.unplaced, sameReasons):
+		return old.ID
+	default:
+		next = *old
+	}
+	p.plan.Evals = append(p.plan.Evals, &next)
+	if len(p.unplaced) == 0 {
+		next.Status, next.Description, next.Unplaced = structs.EvalComplete, "", nil
+		if len(p.plan.Place) == 0 {
+			next.Status, next.Description = structs.EvalCanceled, "nothing is left to place"
+		}
+		return ""
+	}
+	p.reportContention(next.Unplaced)
+	next.Status, next.Description, next.Unplaced = structs.EvalBlocked, "waits to place the remaining allocations", p.unplaced
+	return next.ID
+}
+
+// sameReasons leaves out the counts of nodes, or each node that joined would rewrite every blocked evaluation.
+func sameReasons(a, b *structs.Unplaced) bool {
+	sameKeys := func(a, b map[string]int) bool { return maps.EqualFunc(a, b, func(int, int) bool { return true }) }
+	return a.Count == b.Count && sameKeys(a.Filtered, b.Filtered) && sameKeys(a.Exhausted, b.Exhausted)
+}
+
+// reportContention tells each held volume who waits for it, unless the job's evaluation had said so already.
+func (p *planner) reportContention(known map[string]*structs.Unplaced) {
+	for _, c := range p.contended {
+		if u := known[c.group]; (u == nil || u.Filtered[c.obstacle] == 0) && !slices.Contains(p.plan.Contended, c.volume) {
+			p.plan.Contended = append(p.plan.Contended, c.volume)
+		}
+	}
+}

@@ -1,0 +1,78 @@
+package scheduler
+
+import (
+	"slices"
+	"time"
+
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// collectSize bounds the rows that one entry names.
+const collectSize = 1024
+
+// Retention says how long finished things are kept. Its zero value keeps none.
+type Retention struct {
+	// Evals is for allocations too.
+	Jobs, Evals, Nodes time.Duration
+}
+
+// Garbage returns the entries that remove what has been finished for long enough.
+func Garbage(snap *state.Snapshot, now time.Time, keep Retention) (entries []*state.Collect) {
+	// A stamp may come from another leader's clock, and so lie ahead.
+	old := func(since time.Time, kept time.Duration) bool { return kept == 0 || now.Sub(since) >= kept }
+	var all state.Collect
+	for alloc := range snap.Allocs(state.Page{}) {
+		if alloc.Status.Terminal() && old(alloc.EndedAt, keep.Evals) && !remembered(snap, alloc) {
+			all.Allocs = append(all.Allocs, alloc.ID)
+		}
+	}
+	for eval := range snap.Evals(state.Page{}) {
+		if !eval.Open() && old(eval.ModifiedAt, keep.Evals) {
+			all.Evals = append(all.Evals, eval.ID)
+		}
+	}
+	for job := range snap.Jobs(state.Page{}) {
+		if (job.Stop || job.Type == structs.JobBatch) && old(lastActive(snap, job), keep.Jobs) && Summarize(snap, job).Status == JobDead {
+			all.Jobs = append(all.Jobs, state.JobVersion{Job: job.Key(), Index: job.ModifyIndex})
+		}
+	}
+	for node := range snap.Nodes(state.Page{}) {
+		if old(node.StatusSince, keep.Nodes) && snap.Collectable(node) {
+			all.Nodes = append(all.Nodes, node.ID)
+		}
+	}
+	for part := range slices.Chunk(all.Allocs, collectSize) {
+		entries = append(entries, &state.Collect{Allocs: part})
+	}
+	for part := range slices.Chunk(all.Evals, collectSize) {
+		entries = append(entries, &state.Collect{Evals: part})
+	}
+	for part := range slices.Chunk(all.Jobs, collectSize) {
+		entries = append(entries, &state.Collect{Jobs: part})
+	}
+	for part := range slices.Chunk(all.Nodes, collectSize) {
+		entries = append(entries, &state.Collect{Nodes: part})
+	}
+	return entries
+}
+
+// remembered reports whether an ended allocation is all that keeps its seat from being filled at once.
+func remembered(snap *state.Snapshot, alloc *structs.Allocation) bool {
+	job := snap.Job(alloc.JobKey())
+	if job == nil || alloc.Next != "" || job.Type == structs.JobSystem && snap.Node(alloc.Node) == nil {
+		return false
+	}
+	v := vacancyAfter(job, alloc)
+	return v.closed || !v.due.IsZero()
+}
+
+func lastActive(snap *state.Snapshot, job *structs.Job) time.Time {
+	last := job.SubmittedAt
+	for alloc := range snap.JobAllocs(job.Key()) {
+		if alloc.ModifiedAt.After(last) {
+			last = alloc.ModifiedAt
+		}
+	}
+	return last
+}

@@ -1,0 +1,212 @@
+package scheduler
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+// A groupPlanner brings one group's seats to what the job asks for. It first
+// sorts the seats by what they need, and then acts within the group's pace.
+type groupPlanner struct {
+	*planner
+	group *structs.Group
+	rules *rules
+
+	// empty seats are filled at once. The allocations in leaving and outdated wait their turn.
+	empty             []opening
+	leaving, outdated []member
+	// down counts the seats that have no healthy allocation and are not waiting their turn.
+	down int
+	// halted is true if the job's present version has proved unhealthy.
+	halted bool
+	// expected counts the seats whose volumes are being made with each node in mind.
+	expected map[structs.NodeID]int
+	// hopeless is true once a seat found no node, and the next would fare no better.
+	hopeless bool
+}
+
+// An opening is a seat that needs an allocation.
+type opening struct {
+	seat
+	// previous is nil if the seat has never been filled.
+	previous    *structs.Allocation
+	reschedules []structs.Reschedule
+	fullPlaces  []structs.Topology
+	// optional is true if the seat is filled well enough should no node be found.
+	optional bool
+}
+
+// succession returns the opening that a live allocation leaves.
+func (g *groupPlanner) succession(alloc *structs.Allocation) opening {
+	return opening{seat: seatOf(alloc), previous: alloc, reschedules: vacancy{}.reschedules(g.job, alloc, g.now)}
+}
+
+// A member is a live allocation, with its health as of this pass.
+type member struct {
+	*structs.Allocation
+	health structs.Health
+}
+
+func (p *planner) planGroup(group *structs.Group) {
+	g := &groupPlanner{planner: p, group: group, rules: newRules(p.job, group), expected: map[structs.NodeID]int{}}
+	if p.job.Type == structs.JobSystem {
+		g.reviewNodes()
+	} else {
+		for index := range group.Count {
+			g.review(seat{group: group.Name, index: index})
+		}
+	}
+	g.migrate()
+	g.roll()
+	for _, o := range g.empty {
+		g.place(o)
+	}
+}
+
+func (g *groupPlanner) review(at seat) {
+	last := g.roster.latest[at]
+	if last == nil || !last.Live() {
+		g.reviewVacancy(at, last)
+		return
+	}
+	g.growVolumes(last)
+	node := g.snap.Node(last.Node)
+	switch turn := g.turnToLeave(last, node); {
+	case last.MoveWanted:
+		g.evict(last, reasonAsked)
+	case turn == leaveNow:
+		g.evict(last, reasonDrained)
+	case g.moveForRoom(last):
+		g.down++
+	default:
+		g.reviewMember(member{last, g.judge(last)}, node, turn == leaveInTurn)
+	}
+}
+
+func (g *groupPlanner) reviewVacancy(at seat, last *structs.Allocation) {
+	v := vacancyAfter(g.job, last)
+	failed := v.closed || !v.due.IsZero()
+	g.halted = g.halted || failed
+	// A node that has no room for a system job must not hold up the others.
+	if failed || g.job.Type != structs.JobSystem {
+		g.down++
+	}
+	if !v.closed && g.due(v.due) {
+		g.empty = append(g.empty, opening{seat: at, previous: last, reschedules: v.reschedules(g.job, last, g.now)})
+	}
+}
+
+func (g *groupPlanner) reviewMember(m member, node *structs.Node, leaving bool) {
+	switch {
+	case leaving:
+		g.leaving = append(g.leaving, m)
+		return
+	case current(g.job, m.Allocation):
+		g.halted = g.halted || m.health == structs.Unhealthy
+	case g.fitsInPlace(m.Allocation, node):
+		g.plan.Update = append(g.plan.Update, m.ID)
+	case g.job.Type == structs.JobSystem && !takesSystemWork(g.snap, g.group, node):
+		return
+	default:
+		g.outdated = append(g.outdated, m)
+		return
+	}
+	if m.health != structs.Healthy || !serving(m.Allocation) {
+		g.down++
+	}
+}
+
+// fitsInPlace reports whether the allocation can take on the job's present version as it runs.
+func (g *groupPlanner) fitsInPlace(alloc *structs.Allocation, node *structs.Node) bool {
+	if g.job.NeedsRestart(alloc.Job, g.group.Name) || g.rules.excludes(node) != "" {
+		return false
+	}
+	g.census.add(alloc.GroupName, alloc.Node, -1)
+	defer g.census.add(alloc.GroupName, alloc.Node, 1)
+	return g.crowding(g.rules)(node) == ""
+}
+
+// evict stops an allocation whether or not a replacement can be placed.
+func (g *groupPlanner) evict(alloc *structs.Allocation, reason string) {
+	g.stop(alloc, reason)
+	g.down++
+	// A system allocation that is drained has no other node to go to.
+	if g.job.Type != structs.JobSystem || takesSystemWork(g.snap, g.group, g.snap.Node(alloc.Node)) {
+		g.empty = append(g.empty, g.succession(alloc))
+	}
+}
+
+// migrate moves allocations off draining nodes, at the pace of the migrate block.
+func (g *groupPlanner) migrate() {
+	idle := 0
+	for _, m := range g.outdated {
+		if !serving(m.Allocation) {
+			idle++
+		}
+	}
+	limit := g.group.Migrate.MaxParallel
+	for _, m := range weakestFirst(g.leaving) {
+		if limit == 0 || !serving(m.Allocation) || g.down+idle < limit {
+			g.evict(m.Allocation, reasonDrained)
+		}
+	}
+}
+
+// roll replaces outdated allocations, at the pace of the update block. One that
+// does not work is replaced out of turn, which is how a corrected job goes on.
+func (g *groupPlanner) roll() {
+	limit := g.group.Update.MaxParallel
+	unpaced := limit == 0 || g.job.Type == structs.JobBatch || slices.ContainsFunc(g.outdated, g.locksOut)
+	for _, m := range weakestFirst(g.outdated) {
+		broken := m.health == structs.Unhealthy || !serving(m.Allocation) && m.health == ""
+		if !unpaced && !broken && (g.halted || g.down >= limit) {
+			continue
+		}
+		if g.replace(g.succession(m.Allocation), reasonUpdated) || !serving(m.Allocation) {
+			g.down++
+		}
+	}
+}
+
+// replace stops a seat's live allocation, but only if its replacement has somewhere to go.
+func (g *groupPlanner) replace(o opening, reason string) bool {
+	alloc := o.previous
+	g.census.add(alloc.GroupName, alloc.Node, -1)
+	placed := g.place(o)
+	g.census.add(alloc.GroupName, alloc.Node, 1)
+	if placed {
+		g.stop(alloc, reason)
+	}
+	return placed
+}
+
+// locksOut reports whether the member shares a volume with its peers in a way
+// that excludes the new version. No replacement could start until all had gone.
+func (g *groupPlanner) locksOut(m member) bool {
+	for _, old := range m.Group().Volumes {
+		for _, request := range g.group.Volumes {
+			shared := request.Type == structs.VolumeCSI && !request.PerAlloc && !request.Ephemeral()
+			if shared && old.Type == structs.VolumeCSI && old.SourceFor(m.Index, m.ID) == request.Source && old.Access().Excludes(request.Access()) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// weakestFirst puts the members whose loss costs least at the front.
+func weakestFirst(members []member) []member {
+	strength := func(m member) int {
+		switch {
+		case !serving(m.Allocation) || m.health == structs.Unhealthy:
+			return 0
+		case m.health == "":
+			return 1
+		}
+		return 2
+	}
+	slices.SortStableFunc(members, func(a, b member) int { return cmp.Compare(strength(a), strength(b)) })
+	return members
+}

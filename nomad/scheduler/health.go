@@ -1,0 +1,55 @@
+package scheduler
+
+import (
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// serving reports whether the allocation runs, with none of its lasting tasks waiting for a restart.
+func serving(alloc *structs.Allocation) bool {
+	return alloc.Status == structs.AllocRunning && !alloc.RunningSince.IsZero()
+}
+
+// judge returns a live allocation's health, and adds a new verdict to the plan.
+// An allocation that missed its deadline can still turn healthy, so a roll that
+// was held up by a slow volume goes on by itself.
+func (p *planner) judge(alloc *structs.Allocation) structs.Health {
+	if alloc.Health == structs.Healthy || p.job.Type == structs.JobBatch {
+		return alloc.Health
+	}
+	policy := alloc.Group().Update
+	if previous := p.roster.byID[alloc.Previous]; previous != nil && previous.Migrating {
+		policy = alloc.Group().Migrate
+	}
+	health := alloc.Health
+	if deadline := alloc.CreatedAt.Add(policy.HealthyDeadline); policy.HealthyDeadline > 0 && p.due(deadline) {
+		health = structs.Unhealthy
+	}
+	if serving(alloc) && p.pluginsAnswer(alloc) && p.due(alloc.RunningSince.Add(policy.MinHealthyTime)) {
+		health = structs.Healthy
+	}
+	if health != alloc.Health {
+		p.plan.Judge = append(p.plan.Judge, state.Verdict{Alloc: alloc.ID, Health: health})
+	}
+	return health
+}
+
+// pluginsAnswer reports whether every plugin that the allocation runs is healthy.
+func (p *planner) pluginsAnswer(alloc *structs.Allocation) bool {
+	for _, config := range alloc.Group().Plugins() {
+		for _, role := range roles(config) {
+			if instance := p.snap.Instance(config.ID, role, alloc.Node); instance == nil || !instance.Healthy || instance.Alloc != alloc.ID {
+				p.await(topic{plugin: config.ID})
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func roles(config *structs.PluginConfig) []structs.PluginType {
+	if config.Type == structs.PluginMonolith {
+		return []structs.PluginType{structs.PluginController, structs.PluginNode}
+	}
+	return []structs.PluginType{config.Type}
+}

@@ -1,0 +1,171 @@
+package scheduler
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+const (
+	defaultNetwork        = "default"
+	defaultMinDynamicPort = 20000
+	defaultMaxDynamicPort = 32000
+)
+
+// A load is what a node's allocations hold, planned ones included. An
+// allocation holds its share until its node says that it has ended. Only its
+// own replacement, which the node starts after that, may count on the share sooner.
+type load struct {
+	node    *structs.Node
+	used    structs.NodeResources
+	ports   map[address]structs.AllocID
+	plugins []runningPlugin
+	// volumes are those that are, or will be, attached. It is nil until a limit calls for it.
+	volumes map[structs.PluginID]map[structs.VolumeKey]bool
+}
+
+type address struct {
+	ip   string
+	port int
+}
+
+type runningPlugin struct {
+	config *structs.PluginConfig
+	alloc  structs.AllocID
+}
+
+func (r *round) load(node *structs.Node) *load {
+	l := r.loads[node.ID]
+	if l == nil {
+		l = &load{node: node, used: node.Info.Reserved, ports: map[address]structs.AllocID{}}
+		for alloc := range r.snap.NodeAllocs(node.ID) {
+			l.add(alloc)
+		}
+		r.loads[node.ID] = l
+	}
+	return l
+}
+
+func (l *load) add(alloc *structs.Allocation) {
+	group := alloc.Group()
+	l.used = plus(l.used, demand(group), 1)
+	for _, port := range alloc.Ports {
+		// While a port is being handed on, it is the replacement's.
+		if at := (address{port.HostIP, port.Value}); l.ports[at] == "" || !alloc.Stopped {
+			l.ports[at] = alloc.ID
+		}
+	}
+	for _, config := range group.Plugins() {
+		l.plugins = append(l.plugins, runningPlugin{config, alloc.ID})
+	}
+}
+
+func demand(group *structs.Group) structs.NodeResources {
+	need := structs.NodeResources{DiskMB: group.DiskMB}
+	for _, task := range group.Tasks {
+		need.CPU += task.Resources.CPU
+		need.MemoryMB += task.Resources.MemoryMB
+	}
+	return need
+}
+
+func plus(a, b structs.NodeResources, times int64) structs.NodeResources {
+	return structs.NodeResources{CPU: a.CPU + times*b.CPU, MemoryMB: a.MemoryMB + times*b.MemoryMB, DiskMB: a.DiskMB + times*b.DiskMB}
+}
+
+// inherited returns the ID of the predecessor, which may be nil, if it holds a share of this node.
+func (l *load) inherited(previous *structs.Allocation) structs.AllocID {
+	if previous == nil || previous.Node != l.node.ID || previous.Status.Terminal() {
+		return ""
+	}
+	return previous.ID
+}
+
+// fit returns how full the node would be with the group on it, from 0 to 1, or else what it lacks.
+func (l *load) fit(group *structs.Group, previous *structs.Allocation) (fullness float64, lacks string) {
+	used, total := plus(l.used, demand(group), 1), l.node.Info.Total
+	heir := l.inherited(previous)
+	if heir != "" {
+		used = plus(used, demand(previous.Group()), -1)
+	}
+	switch {
+	case used.CPU > total.CPU:
+		return 0, "cpu"
+	case used.MemoryMB > total.MemoryMB:
+		return 0, "memory"
+	case used.DiskMB > total.DiskMB:
+		return 0, "disk"
+	}
+	for _, wanted := range group.Plugins() {
+		if slices.ContainsFunc(l.plugins, func(p runningPlugin) bool { return p.alloc != heir && p.config.Clashes(wanted) }) {
+			return 0, fmt.Sprintf("CSI plugin %s already runs on the node", wanted.ID)
+		}
+	}
+	return max(float64(used.CPU)/float64(total.CPU), float64(used.MemoryMB)/float64(total.MemoryMB)), ""
+}
+
+// assignPorts picks the group's ports, or says which is taken. The search for a dynamic one begins at offset.
+func (l *load) assignPorts(group *structs.Group, previous *structs.Allocation, offset int) (ports []structs.AssignedPort, lacks string) {
+	info, heir := &l.node.Info, l.inherited(previous)
+	free := func(at address) bool {
+		holder := l.ports[at]
+		return (holder == "" || holder == heir) && !slices.Contains(info.ReservedPorts, at.port)
+	}
+	least := cmp.Or(info.MinDynamicPort, defaultMinDynamicPort)
+	span := cmp.Or(info.MaxDynamicPort, defaultMaxDynamicPort) - least + 1
+	for _, port := range group.Ports {
+		ip, _ := hostAddress(l.node, port)
+		value := port.Static
+		if value != 0 && !free(address{ip, value}) {
+			return nil, fmt.Sprintf("network: port %s=%d is taken", port.Label, value)
+		}
+		for i := 0; value == 0 && i < span; i++ {
+			next := least + (offset+i)%span
+			if free(address{ip, next}) &&
+				!slices.ContainsFunc(ports, func(p structs.AssignedPort) bool { return p.Value == next }) &&
+				!slices.ContainsFunc(group.Ports, func(p structs.Port) bool { return p.Static == next }) {
+				value = next
+			}
+		}
+		if value == 0 {
+			return nil, "network: no dynamic port is free"
+		}
+		to := port.To
+		if to < 0 {
+			to = value
+		}
+		ports = append(ports, structs.AssignedPort{Label: port.Label, Value: value, To: to, HostIP: ip})
+	}
+	return ports, ""
+}
+
+func hostAddress(node *structs.Node, port structs.Port) (ip string, ok bool) {
+	network := cmp.Or(port.HostNetwork, defaultNetwork)
+	if ip, ok = node.Info.Networks[network]; !ok && network == defaultNetwork {
+		return node.Info.Address, true
+	}
+	return ip, ok
+}
+
+// attached returns the plugin's volumes that count against the node's limit:
+// those that are claimed there, and those that may still be attached.
+func (r *round) attached(l *load, plugin structs.PluginID) map[structs.VolumeKey]bool {
+	of := func(plugin structs.PluginID) map[structs.VolumeKey]bool {
+		if l.volumes[plugin] == nil {
+			l.volumes[plugin] = map[structs.VolumeKey]bool{}
+		}
+		return l.volumes[plugin]
+	}
+	if l.volumes == nil {
+		l.volumes = map[structs.PluginID]map[structs.VolumeKey]bool{}
+		for claim := range r.snap.NodeClaims(l.node.ID) {
+			of(claim.Plugin)[claim.Volume] = true
+		}
+		for attachment := range r.snap.NodeAttachments(l.node.ID) {
+			of(attachment.Plugin)[attachment.Volume] = true
+		}
+	}
+	return of(plugin)
+}

@@ -1,0 +1,203 @@
+package scheduler
+
+import (
+	"cmp"
+	"iter"
+	"math"
+	"slices"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+// sampleSize is how many fitting nodes are compared. The best of a few, taken
+// from a random start, is nearly as good as the best of all and costs the same in any cluster.
+const sampleSize = 8
+
+// A search looks for a node for one opening.
+type search struct {
+	*groupPlanner
+	opening
+	id      structs.AllocID
+	volumes []volumeUse
+	crowded func(*structs.Node) string
+	misfits tally
+}
+
+// A candidate is a node that fits.
+type candidate struct {
+	node  *structs.Node
+	ports []structs.AssignedPort
+
+	// These rank it, in this order.
+	failedBefore int
+	attached     int
+	affinity     int
+	peers        int
+	fullness     float64
+}
+
+func better(a, b *candidate) int {
+	return cmp.Or(
+		cmp.Compare(a.failedBefore, b.failedBefore),
+		cmp.Compare(b.attached, a.attached),
+		cmp.Compare(b.affinity, a.affinity),
+		cmp.Compare(a.peers, b.peers),
+		cmp.Compare(a.fullness, b.fullness),
+	)
+}
+
+// place fills the opening, or records why it cannot yet.
+func (g *groupPlanner) place(o opening) bool {
+	if g.full() {
+		return false
+	}
+	// Seats with no past and no volumes of their own are all alike.
+	alike := o.previous == nil && o.node == "" && !slices.ContainsFunc(g.group.Volumes, func(r *structs.VolumeRequest) bool { return r.PerAlloc })
+	if alike && g.hopeless {
+		g.leaveUnplaced(&tally{})
+		return false
+	}
+	s := &search{groupPlanner: g, opening: o, id: structs.AllocID(g.newID()), crowded: g.crowding(g.rules)}
+	s.resolveVolumes()
+	if len(s.misfits.obstacles) == 0 && !s.supplyVolume() {
+		if best := s.rank(sampleSize); len(best) > 0 {
+			s.settleOn(best[0])
+			return true
+		}
+	}
+	g.hopeless = g.hopeless || alike
+	if !o.optional {
+		g.leaveUnplaced(&s.misfits)
+	}
+	return false
+}
+
+// rank returns up to limit nodes that fit, best first.
+func (s *search) rank(limit int) []*candidate {
+	var found []*candidate
+	for node := range s.nodesToTry() {
+		if c := s.try(node); c != nil {
+			found = append(found, c)
+		}
+		if len(found) >= limit {
+			break
+		}
+	}
+	if len(found) == 0 {
+		s.await(topic{any: anyNode})
+		if len(s.misfits.exhausted) > 0 {
+			s.await(topic{any: anyRoom})
+		}
+	}
+	slices.SortStableFunc(found, better)
+	return found
+}
+
+// nodesToTry yields the nodes that take work: first those that may still have
+// a volume attached, then those that the job is drawn to, else from a random start.
+func (s *search) nodesToTry() iter.Seq[*structs.Node] {
+	return func(yield func(*structs.Node) bool) {
+		if s.node != "" {
+			if node := s.snap.Node(s.node); takesSystemWork(s.snap, s.rules.group, node) {
+				yield(node)
+			}
+			return
+		}
+		first := s.attachedNodes()
+		for _, id := range first {
+			if node := s.snap.Node(id); node != nil && node.Schedulable() && !yield(node) {
+				return
+			}
+		}
+		nodes, start := s.byAffinity()
+		for i := range nodes {
+			if node := nodes[(start+i)%len(nodes)]; node.Schedulable() && !slices.Contains(first, node.ID) && !yield(node) {
+				return
+			}
+		}
+	}
+}
+
+// byAffinity returns all nodes, and where among them to start.
+func (s *search) byAffinity() (nodes []*structs.Node, start int) {
+	nodes = s.nodes()
+	if len(nodes) == 0 {
+		return nil, 0
+	}
+	start = s.random.IntN(len(nodes))
+	if len(s.rules.affinities) == 0 {
+		return nodes, start
+	}
+	scores := make(map[*structs.Node]int, len(nodes))
+	for _, node := range nodes {
+		scores[node] = s.rules.affinity(node)
+	}
+	nodes = slices.Concat(nodes[start:], nodes[:start])
+	slices.SortStableFunc(nodes, func(a, b *structs.Node) int { return cmp.Compare(scores[b], scores[a]) })
+	return nodes, 0
+}
+
+// try returns the node as a candidate, or notes why it does not fit.
+func (s *search) try(node *structs.Node) *candidate {
+	s.misfits.evaluated++
+	if reason := s.unsuited(node); reason != "" {
+		s.misfits.filter(reason)
+		return nil
+	}
+	c, l := &candidate{node: node}, s.load(node)
+	var lacks string
+	if c.fullness, lacks = l.fit(s.rules.group, s.previous); lacks == "" {
+		c.ports, lacks = l.assignPorts(s.rules.group, s.previous, s.random.IntN(math.MaxUint16))
+	}
+	if lacks == "" {
+		lacks = s.overAttachLimit(l)
+	}
+	if lacks != "" {
+		s.misfits.exhaust(lacks)
+		return nil
+	}
+	c.affinity, c.peers = s.rules.affinity(node), s.census[s.rules.group.Name][node.ID]+s.expected[node.ID]
+	c.attached = s.stillAttached(node.ID)
+	if s.previous != nil && s.previous.Status == structs.AllocFailed && s.previous.Node == node.ID {
+		c.failedBefore = 1
+	}
+	return c
+}
+
+// unsuited says why the node could not run the allocation even if it were empty, or "".
+func (s *search) unsuited(node *structs.Node) string {
+	if reason := s.rules.excludes(node); reason != "" {
+		return reason
+	}
+	if reason := s.rules.unequipped(node, s.index); reason != "" {
+		return reason
+	}
+	if reason := s.crowded(node); reason != "" {
+		return reason
+	}
+	for _, plugin := range s.rules.group.Plugins() {
+		for _, role := range roles(plugin) {
+			if instance := s.snap.Instance(plugin.ID, role, node.ID); instance != nil && instance.Alloc == "" {
+				s.await(topic{plugin: plugin.ID})
+				return "CSI plugin " + string(plugin.ID) + " is set in the node's agent file"
+			}
+		}
+	}
+	return s.unreachable(node)
+}
+
+func (s *search) settleOn(c *candidate) {
+	alloc := &structs.Allocation{
+		ID: s.id, Namespace: s.job.Namespace, JobID: s.job.ID, GroupName: s.rules.group.Name, Index: s.index,
+		Node: c.node.ID, NodeName: c.node.Info.Name, Job: s.job, JobIndex: s.job.ModifyIndex, Ports: c.ports,
+		Reschedules: s.reschedules, FullPlaces: s.fullPlaces, Status: structs.AllocPending,
+	}
+	if s.previous != nil {
+		alloc.Previous = s.previous.ID
+	}
+	l := s.load(c.node)
+	l.add(alloc)
+	s.census.add(alloc.GroupName, alloc.Node, 1)
+	s.claimVolumes(alloc, l)
+	s.plan.Place = append(s.plan.Place, alloc)
+}

@@ -1,0 +1,105 @@
+package scheduler
+
+import (
+	"time"
+
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// maxPlacements bounds a Raft entry. A job that needs more gets another pass at once.
+const maxPlacements = 256
+
+// Why allocations are stopped.
+const (
+	reasonJobStopped = "the job was stopped"
+	reasonNotNeeded  = "the job no longer needs it"
+	reasonUpdated    = "the job was updated"
+	reasonDrained    = "its node is being drained"
+	reasonAsked      = "an operator stopped it"
+	reasonNoRoom     = "the provider had no room for its scratch volume"
+)
+
+// A planner makes one pass over one job.
+type planner struct {
+	*round
+	outcome
+	key structs.JobKey
+	// job is nil if it has been purged.
+	job    *structs.Job
+	roster *roster
+	census census
+	// stopping marks the allocations that the plan stops.
+	stopping  map[structs.AllocID]bool
+	unplaced  map[string]*structs.Unplaced
+	contended []contention
+	// unfinished is true if the job needs another pass at once, and its evaluations must wait for that.
+	unfinished bool
+}
+
+func (r *round) planJob(key structs.JobKey) outcome {
+	p := &planner{
+		round: r, outcome: outcome{plan: &state.Plan{Job: key}},
+		key: key, job: r.snap.Job(key), roster: newRoster(r.snap, key), census: census{},
+		stopping: map[structs.AllocID]bool{}, unplaced: map[string]*structs.Unplaced{},
+	}
+	p.stopUnseated()
+	if p.job != nil {
+		p.plan.JobIndex = p.job.ModifyIndex
+		for _, group := range p.job.Groups {
+			if !p.job.Stop && group.Count > 0 {
+				p.planGroup(group)
+			}
+		}
+	}
+	p.recordEvals()
+	if p.plan.Empty() {
+		p.plan = nil
+	}
+	return p.outcome
+}
+
+// stopUnseated stops the allocations that the job has no seat for, and counts the rest.
+func (p *planner) stopUnseated() {
+	for _, alloc := range p.roster.all {
+		if !alloc.Live() {
+			continue
+		}
+		p.census.add(alloc.GroupName, alloc.Node, 1)
+		switch {
+		case p.job == nil || p.job.Stop:
+			p.stop(alloc, reasonJobStopped)
+		case !p.roster.seated(p.job, alloc):
+			p.stop(alloc, reasonNotNeeded)
+		}
+	}
+}
+
+func (p *planner) stop(alloc *structs.Allocation, reason string) {
+	p.plan.Stop = append(p.plan.Stop, state.Stop{Alloc: alloc.ID, Reason: reason, Migrating: reason == reasonDrained || reason == reasonAsked})
+	p.stopping[alloc.ID] = true
+	p.census.add(alloc.GroupName, alloc.Node, -1)
+}
+
+// due reports whether the time has come, and if not asks to be woken then.
+func (p *planner) due(at time.Time) bool {
+	if at.After(p.now) {
+		p.wakeAt(at)
+		return false
+	}
+	return true
+}
+
+// full reports whether the plan has room for no more placements.
+func (p *planner) full() bool {
+	if len(p.plan.Place)+len(p.plan.Provision)+len(p.plan.Bind) < maxPlacements {
+		return false
+	}
+	p.carryOn()
+	return true
+}
+
+func (p *planner) carryOn() {
+	p.unfinished = true
+	p.wakeAt(p.now)
+}

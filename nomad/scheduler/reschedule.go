@@ -1,0 +1,99 @@
+package scheduler
+
+import (
+	"slices"
+	"time"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+const (
+	// keptReschedules is how many records an unlimited policy keeps. The delay needs only the last two.
+	keptReschedules = 5
+	// longestDelay caps a growing delay whose policy sets no max_delay.
+	longestDelay = 24 * time.Hour
+)
+
+// systemPolicy puts a failed system allocation back on its node. Such a job
+// has no policy of its own, and the node's volumes may depend on it.
+var systemPolicy = structs.ReschedulePolicy{
+	Unlimited: true, Delay: 5 * time.Second, MaxDelay: 5 * time.Minute, DelayFunction: structs.DelayExponential,
+}
+
+// A vacancy says whether and when an empty seat is filled.
+type vacancy struct {
+	// closed is true if it never is: the work is done, or the attempts are used up.
+	closed bool
+	// due is zero unless the last allocation failed. The seat is then filled at that time, after delay.
+	due   time.Time
+	delay time.Duration
+}
+
+// vacancyAfter judges a seat by its last allocation, which is nil or no longer live.
+func vacancyAfter(job *structs.Job, last *structs.Allocation) vacancy {
+	switch {
+	case last == nil, last.Stopped, last.Status == structs.AllocLost, !current(job, last):
+		return vacancy{}
+	case last.Status == structs.AllocComplete && job.Type == structs.JobBatch:
+		return vacancy{closed: true}
+	case last.MoveWanted:
+		return vacancy{}
+	}
+	policy := reschedulePolicy(last)
+	if !policy.Unlimited && len(recentReschedules(policy, last)) >= policy.Attempts {
+		return vacancy{closed: true}
+	}
+	delay := nextDelay(policy, last)
+	return vacancy{due: last.EndedAt.Add(delay), delay: delay}
+}
+
+func reschedulePolicy(alloc *structs.Allocation) structs.ReschedulePolicy {
+	if alloc.Job.Type == structs.JobSystem {
+		return systemPolicy
+	}
+	return alloc.Group().Reschedule
+}
+
+// recentReschedules returns the records that still count when the allocation fails.
+func recentReschedules(policy structs.ReschedulePolicy, failed *structs.Allocation) []structs.Reschedule {
+	records := failed.Reschedules
+	if policy.Unlimited {
+		return records[max(0, len(records)-keptReschedules+1):]
+	}
+	for len(records) > 0 && failed.EndedAt.Sub(records[0].At) > policy.Interval {
+		records = records[1:]
+	}
+	return records
+}
+
+func nextDelay(policy structs.ReschedulePolicy, failed *structs.Allocation) time.Duration {
+	records, ceiling := failed.Reschedules, policy.MaxDelay
+	if ceiling == 0 {
+		ceiling = longestDelay
+	}
+	last := len(records) - 1
+	// An allocation that outlasted the longest delay starts the series afresh.
+	if last < 0 || policy.DelayFunction == structs.DelayConstant || failed.EndedAt.Sub(records[last].At) > ceiling {
+		return policy.Delay
+	}
+	delay := 2 * records[last].Delay
+	if policy.DelayFunction == structs.DelayFibonacci {
+		delay = records[last].Delay
+		if last > 0 && records[last-1].Delay <= delay {
+			delay += records[last-1].Delay
+		}
+	}
+	return max(min(delay, ceiling), policy.Delay)
+}
+
+// reschedules returns the records that the successor of last, which may be nil, starts with.
+func (v vacancy) reschedules(job *structs.Job, last *structs.Allocation, now time.Time) []structs.Reschedule {
+	switch {
+	case last == nil || !current(job, last):
+		return nil
+	case v.due.IsZero():
+		return last.Reschedules
+	}
+	record := structs.Reschedule{At: now, Delay: v.delay, Alloc: last.ID, Node: last.Node}
+	return slices.Concat(recentReschedules(reschedulePolicy(last), last), []structs.Reschedule{record})
+}

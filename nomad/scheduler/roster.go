@@ -1,0 +1,54 @@
+package scheduler
+
+import (
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// A seat is a place in a job that one allocation after another fills: an index
+// of a group or, in a system job, a group on a node.
+type seat struct {
+	group string
+	index int
+	node  structs.NodeID
+}
+
+func seatOf(alloc *structs.Allocation) seat {
+	if alloc.Job.Type == structs.JobSystem {
+		return seat{group: alloc.GroupName, node: alloc.Node}
+	}
+	return seat{group: alloc.GroupName, index: alloc.Index}
+}
+
+// A roster is a job's allocations.
+type roster struct {
+	all  []*structs.Allocation
+	byID map[structs.AllocID]*structs.Allocation
+	// latest holds the last allocation in each seat, whether or not it has ended.
+	latest map[seat]*structs.Allocation
+}
+
+func newRoster(snap *state.Snapshot, job structs.JobKey) *roster {
+	r := &roster{byID: map[structs.AllocID]*structs.Allocation{}, latest: map[seat]*structs.Allocation{}}
+	for alloc := range snap.JobAllocs(job) {
+		r.all, r.byID[alloc.ID] = append(r.all, alloc), alloc
+		at := seatOf(alloc)
+		if other := r.latest[at]; alloc.Next == "" && (other == nil || other.CreateIndex < alloc.CreateIndex) {
+			r.latest[at] = alloc
+		}
+	}
+	return r
+}
+
+// seated reports whether the allocation is the last in a seat that the job, which may be nil, still has.
+func (r *roster) seated(job *structs.Job, alloc *structs.Allocation) bool {
+	if job == nil || job.Stop || r.latest[seatOf(alloc)] != alloc {
+		return false
+	}
+	group := job.Group(alloc.GroupName)
+	return group != nil && alloc.Index < group.Count && (job.Type == structs.JobSystem) == (alloc.Job.Type == structs.JobSystem)
+}
+
+func current(job *structs.Job, alloc *structs.Allocation) bool {
+	return alloc.JobIndex == job.ModifyIndex
+}

@@ -1,0 +1,198 @@
+package scheduler
+
+import (
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+const (
+	defaultPool = "default"
+	everyPool   = "all"
+)
+
+// rules are a group's constraints and affinities, with its job's and its tasks', ready to use.
+type rules struct {
+	job        *structs.Job
+	group      *structs.Group
+	tests      []constraintTest
+	affinities []affinityTest
+	spreads    []spread
+}
+
+type constraintTest struct {
+	name   string
+	passes structs.NodeTest
+}
+
+type affinityTest struct {
+	weight int
+	passes structs.NodeTest
+}
+
+// A spread is a distinct constraint. It counts one group's allocations or, if group is empty, the whole job's.
+type spread struct {
+	constraint structs.Constraint
+	group      string
+}
+
+func newRules(job *structs.Job, group *structs.Group) *rules {
+	r := &rules{job: job, group: group}
+	r.add("", job.Constraints, job.Affinities)
+	r.add(group.Name, group.Constraints, group.Affinities)
+	for _, task := range group.Tasks {
+		r.add(group.Name, task.Constraints, task.Affinities)
+	}
+	return r
+}
+
+func (r *rules) add(scope string, constraints []structs.Constraint, affinities []structs.Affinity) {
+	for _, constraint := range constraints {
+		if constraint.Spread() > 0 {
+			r.spreads = append(r.spreads, spread{constraint, scope})
+		} else {
+			r.tests = append(r.tests, constraintTest{constraint.String(), compile(constraint)})
+		}
+	}
+	for _, affinity := range affinities {
+		r.affinities = append(r.affinities, affinityTest{affinity.Weight, compile(affinity.Constraint)})
+	}
+}
+
+// compile lets no node pass a constraint that cannot be understood.
+func compile(constraint structs.Constraint) structs.NodeTest {
+	test, err := constraint.Compile()
+	if err != nil {
+		return func(*structs.Node) bool { return false }
+	}
+	return test
+}
+
+// excludes says why the job does not want the group on the node, or "".
+func (r *rules) excludes(node *structs.Node) string {
+	if !slices.ContainsFunc(r.job.Datacenters, func(pattern string) bool { return matches(pattern, node.Info.Datacenter) }) {
+		return "not in the job's datacenters"
+	}
+	if pool := r.job.NodePool; pool != everyPool && poolName(pool) != poolName(node.Info.Pool) {
+		return "not in the job's node pool"
+	}
+	for _, test := range r.tests {
+		if !test.passes(node) {
+			return test.name
+		}
+	}
+	return ""
+}
+
+func matches(pattern, name string) bool {
+	if pattern == "*" || pattern == name {
+		return true
+	}
+	matched, err := path.Match(pattern, name)
+	return matched && err == nil
+}
+
+func poolName(pool string) string {
+	if pool == "" {
+		return defaultPool
+	}
+	return pool
+}
+
+// unequipped names a driver, host network or host volume that the node lacks, or returns "".
+func (r *rules) unequipped(node *structs.Node, index int) string {
+	for _, task := range r.group.Tasks {
+		if reason := driverTrouble(task.Driver, node.Info.Drivers[task.Driver]); reason != "" {
+			return reason
+		}
+	}
+	for _, port := range r.group.Ports {
+		if _, ok := hostAddress(node, port); !ok {
+			return fmt.Sprintf("missing host network %q for port %q", port.HostNetwork, port.Label)
+		}
+	}
+	for _, request := range r.group.Volumes {
+		if request.Type != structs.VolumeHost {
+			continue
+		}
+		source := request.SourceFor(index, "")
+		switch volume, ok := node.Info.HostVolumes[source]; {
+		case !ok:
+			return "missing host volume " + source
+		case volume.ReadOnly && !request.ReadOnly:
+			return "host volume " + source + " is read-only"
+		}
+	}
+	return ""
+}
+
+func driverTrouble(name string, driver structs.DriverInfo) string {
+	var trouble string
+	switch {
+	case !driver.Detected:
+		trouble = "driver " + name + " is not detected"
+	case !driver.Healthy:
+		trouble = "driver " + name + " is unhealthy"
+	default:
+		return ""
+	}
+	if driver.Description != "" {
+		trouble += ": " + driver.Description
+	}
+	return trouble
+}
+
+func (r *rules) affinity(node *structs.Node) (score int) {
+	for _, affinity := range r.affinities {
+		if affinity.passes(node) {
+			score += affinity.weight
+		}
+	}
+	return score
+}
+
+// A census counts a job's live allocations as a plan takes shape: by group, and under "" all together.
+type census map[string]map[structs.NodeID]int
+
+func (c census) add(group string, node structs.NodeID, n int) {
+	for _, scope := range []string{"", group} {
+		if c[scope] == nil {
+			c[scope] = map[structs.NodeID]int{}
+		}
+		c[scope][node] += n
+	}
+}
+
+// crowding returns a test that names the distinct constraint which one more
+// allocation on a node would break, or returns "". It holds until the census changes.
+func (p *planner) crowding(r *rules) func(*structs.Node) string {
+	byValue := make([]map[string]int, len(r.spreads))
+	for i, s := range r.spreads {
+		if s.constraint.Operator != structs.DistinctProperty {
+			continue
+		}
+		byValue[i] = map[string]int{}
+		for id, count := range p.census[s.group] {
+			if node := p.snap.Node(id); node != nil {
+				value, _ := node.Resolve(s.constraint.Attribute)
+				byValue[i][value] += count
+			}
+		}
+	}
+	return func(node *structs.Node) string {
+		for i, s := range r.spreads {
+			count, set := p.census[s.group][node.ID], true
+			if byValue[i] != nil {
+				var value string
+				value, set = node.Resolve(s.constraint.Attribute)
+				count = byValue[i][value]
+			}
+			if !set || count >= s.constraint.Spread() {
+				return s.constraint.String()
+			}
+		}
+		return ""
+	}
+}

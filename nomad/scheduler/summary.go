@@ -1,0 +1,265 @@
+package scheduler
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// JobStatus is how a job is doing as a whole.
+type JobStatus string
+
+// The statuses of a job. A dead one runs nothing, and will not unless it is submitted again.
+const (
+	JobPending JobStatus = "pending"
+	JobRunning JobStatus = "running"
+	JobDead    JobStatus = "dead"
+)
+
+// maxWaiting bounds the sentences of a summary.
+const maxWaiting = 100
+
+// Summary is how a job is doing. It is worked out when it is read, and never stored.
+type Summary struct {
+	Status JobStatus
+	Groups map[string]GroupSummary
+	// Settled is true once all that the job wants runs its present version, or has completed.
+	Settled bool
+	// Halted says why the job will get no further unless something is mended, or is empty.
+	Halted string
+	// Waiting says, in sentences, what the job waits for.
+	Waiting []string
+}
+
+// GroupSummary counts a group's allocations.
+type GroupSummary struct {
+	// Queued have no node yet. The next five count allocations by status, until they are collected.
+	Queued, Starting, Running, Failed, Complete, Lost int
+	// Desired is how many the job wants. Updated of those have its present version, and the last two judge these.
+	Desired, Updated, Healthy, Unhealthy int
+}
+
+type summarizer struct {
+	Summary
+	snap   *state.Snapshot
+	job    *structs.Job
+	roster *roster
+	// more is true if an allocation is yet to be placed.
+	more bool
+}
+
+// Summarize says how a job is doing.
+func Summarize(snap *state.Snapshot, job *structs.Job) Summary {
+	s := &summarizer{Summary: Summary{Groups: map[string]GroupSummary{}, Settled: true}, snap: snap, job: job, roster: newRoster(snap, job.Key())}
+	for _, group := range job.Groups {
+		s.Groups[group.Name] = GroupSummary{}
+		if !job.Stop && group.Count > 0 {
+			s.countSeats(group)
+		}
+	}
+	active := s.countAllocs()
+	s.readEvals()
+	switch {
+	case active:
+		s.Status = JobRunning
+	case s.more || job.Type == structs.JobSystem && !job.Stop:
+		s.Status = JobPending
+	default:
+		s.Status = JobDead
+	}
+	return s.Summary
+}
+
+func (s *summarizer) wait(format string, args ...any) {
+	if len(s.Waiting) < maxWaiting {
+		s.Waiting = append(s.Waiting, fmt.Sprintf(format, args...))
+	}
+}
+
+func (s *summarizer) countAllocs() (active bool) {
+	for _, alloc := range s.roster.all {
+		active = active || !alloc.Status.Terminal()
+		if !alloc.Status.Terminal() && !s.roster.seated(s.job, alloc) {
+			s.Settled = s.Settled && alloc.Stopped && !s.job.Stop
+		}
+		counts, ok := s.Groups[alloc.GroupName]
+		if !ok {
+			continue
+		}
+		switch alloc.Status {
+		case structs.AllocPending:
+			counts.Starting++
+		case structs.AllocRunning:
+			counts.Running++
+		case structs.AllocFailed:
+			counts.Failed++
+		case structs.AllocComplete:
+			counts.Complete++
+		case structs.AllocLost:
+			counts.Lost++
+		}
+		s.Groups[alloc.GroupName] = counts
+	}
+	return active
+}
+
+// seats lists the seats that a group is to fill.
+func seats(snap *state.Snapshot, job *structs.Job, group *structs.Group, r *roster) (all []seat) {
+	if job.Type != structs.JobSystem {
+		for index := range group.Count {
+			all = append(all, seat{group: group.Name, index: index})
+		}
+		return all
+	}
+	rules := newRules(job, group)
+	for node := range snap.Nodes(state.Page{}) {
+		at := seat{group: group.Name, node: node.ID}
+		if wanted, _ := rules.seatOn(snap, node, r.latest[at]); wanted && group.Count > 0 {
+			all = append(all, at)
+		}
+	}
+	return all
+}
+
+func (s *summarizer) countSeats(group *structs.Group) {
+	var counts GroupSummary
+	for _, at := range seats(s.snap, s.job, group, s.roster) {
+		counts.Desired++
+		last := s.roster.latest[at]
+		if last == nil || !last.Live() {
+			s.countVacancy(&counts, last)
+		} else {
+			s.countMember(&counts, last)
+		}
+	}
+	s.Groups[group.Name] = counts
+}
+
+func (s *summarizer) countVacancy(counts *GroupSummary, last *structs.Allocation) {
+	switch v := vacancyAfter(s.job, last); {
+	case v.closed && last.Status == structs.AllocComplete && s.job.Type == structs.JobBatch:
+		counts.Updated++
+		return
+	case v.closed:
+		counts.Unhealthy++
+		s.Halted = fmt.Sprintf("%s has ended (%s), and its reschedule block allows no more attempts", describe(last), last.Status)
+	case !v.due.IsZero():
+		counts.Unhealthy++
+		s.more = true
+		s.Halted = fmt.Sprintf("%s has ended (%s)", describe(last), last.Status)
+		s.wait("%s has ended (%s), and is replaced at %s", describe(last), last.Status, v.due.UTC().Format(time.RFC3339))
+	default:
+		counts.Queued++
+		s.more = true
+	}
+	s.Settled = false
+}
+
+func (s *summarizer) countMember(counts *GroupSummary, alloc *structs.Allocation) {
+	if alloc.Status == structs.AllocPending {
+		s.explainPending(alloc)
+	}
+	if !current(s.job, alloc) {
+		// A system allocation is left as it is on a node that takes no new work.
+		if s.job.Type != structs.JobSystem || takesSystemWork(s.snap, s.job.Group(alloc.GroupName), s.snap.Node(alloc.Node)) {
+			s.Settled = false
+		}
+		return
+	}
+	counts.Updated++
+	s.Settled = s.Settled && alloc.Status == structs.AllocRunning
+	switch alloc.Health {
+	case structs.Healthy:
+		counts.Healthy++
+	case structs.Unhealthy:
+		counts.Unhealthy++
+		s.Halted = describe(alloc) + " was not healthy by its deadline"
+	}
+}
+
+func describe(alloc *structs.Allocation) string {
+	return fmt.Sprintf("allocation %s (%s)", alloc.ID.Short(), alloc.Name())
+}
+
+func (s *summarizer) explainPending(alloc *structs.Allocation) {
+	for claim := range s.snap.AllocClaims(alloc.ID) {
+		if what := claimWait(s.snap, claim); what != "" {
+			s.wait("%s waits for volume %q %s", describe(alloc), claim.Volume.ID, what)
+		}
+	}
+}
+
+// claimWait finishes the sentence "it waits for the volume…", or returns "" if it does not.
+func claimWait(snap *state.Snapshot, claim *structs.Claim) string {
+	switch {
+	case claim.State == structs.ClaimWaiting:
+		if v := snap.Volume(claim.Volume); v != nil && v.Creation != nil {
+			return "to be created" + lastError(v.Creation.Progress.Failure)
+		}
+		holder := snap.Holders(claim.Volume).Blocker(claim.Access)
+		if holder == nil {
+			return ""
+		}
+		failure := holder.Failure
+		if attachment := snap.Attachment(holder.Volume, holder.Node); failure == nil && attachment != nil {
+			failure = attachment.Progress.Failure
+		}
+		return "to be released by " + holder.Describe() + lastError(failure)
+	case claim.State != structs.ClaimTaken || claim.Mounted && claim.Failure == nil:
+		return ""
+	case claim.Ready:
+		return "to be mounted on node " + claim.NodeName + lastError(claim.Failure)
+	}
+	if other := snap.Obstruction(claim); other != nil {
+		return "to be detached from node " + other.NodeName + lastError(other.Progress.Failure)
+	}
+	var failure *structs.Failure
+	if attachment := snap.Attachment(claim.Volume, claim.Node); attachment != nil {
+		failure = attachment.Progress.Failure
+	}
+	return "to be attached to node " + claim.NodeName + lastError(failure)
+}
+
+func lastError(failure *structs.Failure) string {
+	if failure == nil {
+		return ""
+	}
+	return "; last error: " + failure.Err.Message
+}
+
+func (s *summarizer) readEvals() {
+	for eval := range s.snap.OpenEvals(s.job.Key()) {
+		s.Settled = false
+		for _, group := range slices.Sorted(maps.Keys(eval.Unplaced)) {
+			s.explainUnplaced(group, eval.Unplaced[group])
+		}
+	}
+}
+
+func (s *summarizer) explainUnplaced(group string, u *structs.Unplaced) {
+	for _, obstacle := range u.Obstacles {
+		s.wait("group %q cannot be placed: %s", group, obstacle)
+	}
+	for _, reason := range slices.Sorted(maps.Keys(u.Filtered)) {
+		if !slices.Contains(u.Obstacles, reason) {
+			s.wait("group %q cannot be placed: %s ruled out: %s", group, nodesAre(u.Filtered[reason]), reason)
+		}
+	}
+	for _, resource := range slices.Sorted(maps.Keys(u.Exhausted)) {
+		s.wait("group %q cannot be placed: %s full: %s", group, nodesAre(u.Exhausted[resource]), resource)
+	}
+	if len(u.Filtered)+len(u.Exhausted) == 0 {
+		s.wait("group %q cannot be placed: no node is ready and eligible", group)
+	}
+}
+
+func nodesAre(n int) string {
+	if n == 1 {
+		return "1 node is"
+	}
+	return fmt.Sprintf("%d nodes are", n)
+}

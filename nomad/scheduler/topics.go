@@ -1,0 +1,151 @@
+package scheduler
+
+import (
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// A topic is a kind of change that a job or a drain can wait for. One field is set.
+type topic struct {
+	// volume: it, or a claim on it, came, went or moved on.
+	volume structs.VolumeKey
+	// plugin: one of its instances changed.
+	plugin structs.PluginID
+	// node: it gave up an allocation, a claim or an attachment.
+	node structs.NodeID
+	any  broadcast
+}
+
+type broadcast int
+
+const (
+	// anyNode: a node joined or changed.
+	anyNode broadcast = iota + 1
+	// anyRoom: a node gave up something that it has a limit on.
+	anyRoom
+	// anyOffer: a volume class or a pooled volume changed.
+	anyOffer
+)
+
+// A subject is what one pass is about: a job, or a node's drain. One field is set.
+type subject struct {
+	job   structs.JobKey
+	drain structs.NodeID
+}
+
+// An agenda knows which subjects need a pass, and what the others wait for.
+type agenda struct {
+	due     map[subject]bool
+	waiters map[topic]map[subject]bool
+	topics  map[subject]map[topic]bool
+}
+
+func newAgenda() *agenda {
+	return &agenda{due: map[subject]bool{}, waiters: map[topic]map[subject]bool{}, topics: map[subject]map[topic]bool{}}
+}
+
+// await replaces what the subject waits for.
+func (a *agenda) await(s subject, topics map[topic]bool) {
+	for t := range a.topics[s] {
+		if delete(a.waiters[t], s); len(a.waiters[t]) == 0 {
+			delete(a.waiters, t)
+		}
+	}
+	delete(a.topics, s)
+	for t := range topics {
+		if a.waiters[t] == nil {
+			a.waiters[t] = map[subject]bool{}
+		}
+		a.waiters[t][s], a.topics[s] = true, topics
+	}
+}
+
+// fire wakes a topic's waiters. Their next pass says anew what they wait for.
+func (a *agenda) fire(t topic) {
+	for s := range a.waiters[t] {
+		a.due[s] = true
+	}
+	delete(a.waiters, t)
+}
+
+// note wakes what an entry's changes concern. snap is at least as new as they are.
+func (a *agenda) note(snap *state.Snapshot, changes *state.Changes) {
+	for _, c := range changes.Jobs {
+		a.due[subject{job: c.Row().Key()}] = true
+	}
+	for _, c := range changes.Evals {
+		if c.After != nil && c.After.Status == structs.EvalPending {
+			a.due[subject{job: c.After.JobKey()}] = true
+		}
+	}
+	for _, c := range changes.Allocs {
+		a.noteAlloc(c.Before, c.After)
+	}
+	for _, c := range changes.Nodes {
+		a.noteNode(snap, c)
+	}
+	for _, c := range changes.Instances {
+		a.fire(topic{plugin: c.Row().Plugin})
+	}
+	if len(changes.Classes) > 0 {
+		a.fire(topic{any: anyOffer})
+	}
+	a.noteStorage(changes)
+}
+
+func (a *agenda) noteAlloc(before, after *structs.Allocation) {
+	if after == nil {
+		return
+	}
+	if before == nil || before.Status != after.Status || before.Stopped != after.Stopped ||
+		before.JobIndex != after.JobIndex || !before.RunningSince.Equal(after.RunningSince) {
+		a.due[subject{job: after.JobKey()}] = true
+	}
+	if before != nil && before.Status != after.Status && after.Status.Terminal() {
+		a.freed(after.Node)
+	}
+}
+
+func (a *agenda) freed(node structs.NodeID) {
+	a.fire(topic{node: node})
+	a.fire(topic{any: anyRoom})
+}
+
+func (a *agenda) noteNode(snap *state.Snapshot, c state.Change[structs.Node]) {
+	a.fire(topic{any: anyNode})
+	if c.After == nil || c.After.Drain == nil && (c.Before == nil || c.Before.Drain == nil) {
+		return
+	}
+	a.due[subject{drain: c.After.ID}] = true
+	for alloc := range snap.NodeAllocs(c.After.ID) {
+		a.due[subject{job: alloc.JobKey()}] = true
+	}
+}
+
+func (a *agenda) noteStorage(changes *state.Changes) {
+	for _, c := range changes.Volumes {
+		v := c.Row()
+		a.fire(topic{volume: v.Key()})
+		if v.BoundAs != "" {
+			a.fire(topic{volume: structs.VolumeKey{Namespace: v.Spec.Namespace, ID: v.BoundAs}})
+		}
+		if v.Offered {
+			a.fire(topic{any: anyOffer})
+		}
+	}
+	for _, c := range changes.Claims {
+		if c.After == nil || c.Before != nil && c.Before.State <= structs.ClaimTaken && c.After.State > structs.ClaimTaken {
+			a.fire(topic{volume: c.Row().Volume})
+		}
+		if c.After == nil {
+			a.freed(c.Before.Node)
+		}
+	}
+	for _, c := range changes.Attachments {
+		if c.After == nil {
+			a.freed(c.Before.Node)
+		} else if c.Before != nil && c.Before.Need != c.After.Need {
+			a.fire(topic{node: c.After.Node})
+		}
+	}
+}
