@@ -1,0 +1,76 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/pannier-io/pannier/internal/rpc"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// Servers call these on each other.
+const (
+	// Greet swaps two servers' accounts of themselves.
+	Greet rpc.Method[Greeting, Greeting] = "Server.Greet"
+	// Term asks for a server's Raft term, by which a leader verifies that it still leads.
+	Term rpc.Method[Empty, TermReply] = "Server.Term"
+	// LeaderHTTP is HTTP's last hop. Only the leader accepts it.
+	LeaderHTTP rpc.Tunnel = "Leader.HTTP"
+	// HangUp closes a node's session.
+	HangUp rpc.Method[NodeAddress, Empty] = "Relay.HangUp"
+)
+
+// Forwarded returns the name under which a follower passes a node's call on. Only the leader accepts it.
+func Forwarded[Request, Reply any](m rpc.Method[Request, Reply]) rpc.Method[Request, Reply] {
+	return "Leader." + m
+}
+
+// Relayed returns the name under which a server passes a call on to a node that is connected to it.
+func Relayed[Request, Reply any](m rpc.Method[Request, Reply]) rpc.Method[Relay[Request], Reply] {
+	return rpc.Method[Relay[Request], Reply]("Relay." + m)
+}
+
+// RelayedLogs is Logs through the server that the node is connected to.
+const RelayedLogs rpc.Stream[Relay[LogsRequest], LogFrame] = "Relay.Client.Logs"
+
+// NodeAddress picks out the session of whoever proved to be a node.
+type NodeAddress struct {
+	Node       structs.NodeID
+	SecretHash string
+}
+
+// Address returns where calls for the holder of the identity go.
+func (i Identity) Address() NodeAddress { return NodeAddress{i.Node, structs.HashSecret(i.Secret)} }
+
+// Relay is a request for a node.
+type Relay[Request any] struct {
+	To      NodeAddress
+	Request Request
+}
+
+// Greeting is a server's account of itself.
+type Greeting struct {
+	ID, Name, Region, Datacenter string
+	Address, Version             string
+	// Format is the newest format of entries and snapshots that it reads.
+	Format int
+	// KeyID names its secrets key, and is empty if it has none.
+	KeyID string
+
+	BootstrapExpect int
+	// Peers are the IDs in its Raft configuration: none until it is part of a cluster.
+	Peers []string
+	// Sees holds the address of each server that it has heard from lately, by ID.
+	Sees map[string]string
+	// Leaving asks the leader to take it out of the cluster.
+	Leaving bool
+
+	Term, LastIndex uint64
+	// LastContact is how long ago it heard from a leader. It is negative for never.
+	LastContact time.Duration
+}
+
+// TermReply says who answered, and its term.
+type TermReply struct {
+	ID   string
+	Term uint64
+}

@@ -1,0 +1,62 @@
+package nomad_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/shoenig/test/must"
+
+	"github.com/pannier-io/pannier/nomad/nomadtest"
+	"github.com/pannier-io/pannier/structs"
+)
+
+func TestBootstrapHappensOnceUnlessReset(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s := nomadtest.Server(t, inDir(dir))
+	_, _, err := s.BootstrapACL(t.Context(), "short")
+	mustFailWith(t, structs.ErrInvalid, err)
+	token, secret, err := s.BootstrapACL(t.Context(), "")
+	must.NoError(t, err)
+	must.True(t, token.Management)
+	must.False(t, holds(t, dir, secret))
+	_, _, err = s.BootstrapACL(t.Context(), "")
+	must.ErrorContains(t, err, fmt.Sprintf("reset index: %d", token.CreateIndex))
+
+	must.NoError(t, os.WriteFile(filepath.Join(dir, "acl-bootstrap-reset"), fmt.Appendln(nil, token.CreateIndex), 0o600))
+	_, _, err = s.BootstrapACL(t.Context(), "")
+	must.NoError(t, err)
+	_, _, err = s.BootstrapACL(t.Context(), "")
+	mustFailWith(t, structs.ErrInvalid, err)
+}
+
+func TestTokenLife(t *testing.T) {
+	t.Parallel()
+	s := nomadtest.Server(t)
+	_, _, err := s.CreateACLToken(t.Context(), structs.ACLToken{}, 0)
+	mustFailWith(t, structs.ErrInvalid, err)
+
+	token, secret, err := s.CreateACLToken(t.Context(), structs.ACLToken{Policies: []string{"read"}}, time.Hour)
+	must.NoError(t, err)
+	_, err = s.UpdateACLToken(t.Context(), structs.ACLToken{AccessorID: token.AccessorID, Policies: []string{"write"}})
+	must.NoError(t, err)
+	found, err := s.ResolveToken(secret)
+	must.NoError(t, err)
+	must.Eq(t, []string{"write"}, found.Policies)
+	must.Eq(t, token.ExpiresAt, found.ExpiresAt)
+
+	_, err = s.DeleteACLToken(t.Context(), token.AccessorID)
+	must.NoError(t, err)
+	_, err = s.ResolveToken(secret)
+	mustFailWith(t, structs.ErrDenied, err)
+	_, err = s.UpdateACLToken(t.Context(), *token)
+	mustFailWith(t, structs.ErrNotFound, err)
+
+	_, secret, err = s.CreateACLToken(t.Context(), structs.ACLToken{Management: true}, time.Nanosecond)
+	must.NoError(t, err)
+	_, err = s.ResolveToken(secret)
+	must.ErrorContains(t, err, "expired")
+}

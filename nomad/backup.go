@@ -1,0 +1,98 @@
+package nomad
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/pannier-io/pannier/internal/version"
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// Backup is the whole state as one file.
+type Backup struct {
+	Info BackupInfo
+	Data []byte
+}
+
+// SaveBackup returns a backup that holds every write acknowledged so far. It is sealed if the state is.
+func (s *Server) SaveBackup(ctx context.Context) (*Backup, error) {
+	var snap *state.Snapshot
+	err := s.inTerm(func(t *term) error {
+		err := t.verifier.verify(ctx)
+		snap = s.State().Snapshot()
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	var content bytes.Buffer
+	if err := s.fsm.key.SealStream(&content, snap.Persist); err != nil {
+		return nil, err
+	}
+	info := BackupInfo{
+		Format: state.Format, Index: snap.Index(), Size: int64(content.Len()),
+		Sealed: s.fsm.key != nil, Version: version.Number(), CreatedAt: s.now(),
+	}
+	data, err := packBackup(info, content.Bytes())
+	return &Backup{info, data}, err
+}
+
+// RestoreBackup replaces the state of the whole cluster, and starts a new
+// epoch. A file that is damaged anywhere changes nothing.
+func (s *Server) RestoreBackup(ctx context.Context, r io.Reader) error {
+	if !s.Leading() {
+		return errNotLeader
+	}
+	var content bytes.Buffer
+	info, err := unpackBackup(r, &content)
+	if err != nil {
+		return err
+	}
+	scratch := state.NewStore()
+	if err := restoreInto(scratch, s.fsm.key, &content); err != nil {
+		return structs.Errorf(structs.ErrInvalid, "the backup cannot be restored: %v", err)
+	}
+	if err := errors.Join(s.checkFormat(info.Format), s.store.CheckRoom(int(info.Size))); err != nil {
+		return err
+	}
+	outcome := make(chan error, 1)
+	select {
+	case s.interludes <- func() { outcome <- s.install(scratch) }:
+	case <-ctx.Done():
+		return structs.Errorf(structs.ErrUnavailable, "nothing was restored: %v", context.Cause(ctx))
+	case <-s.ctx.Done():
+		return errStopped
+	}
+	if err := <-outcome; err != nil {
+		return err
+	}
+	s.logger.Warn("restored a backup", "taken", info.CreatedAt, "index", info.Index)
+	// The restore stands whether or not the next term starts in time.
+	_, _ = s.AwaitLeader(ctx)
+	return nil
+}
+
+// install runs between two terms, so that no loop carries a decision from the old state into the new.
+func (s *Server) install(restored *state.Store) error {
+	index := max(restored.Snapshot().Index(), s.raft.LastIndex())
+	// The epoch is taken from the stamp, and must rise even if the clock has been set back.
+	now := s.now()
+	if last := time.Unix(0, int64(s.State().Snapshot().Epoch())+1); now.Before(last) {
+		now = last
+	}
+	if _, err := restored.Apply(index+1, now, &state.StartEpoch{}); err != nil {
+		return err
+	}
+	var content bytes.Buffer
+	if err := s.fsm.key.SealStream(&content, restored.Snapshot().Persist); err != nil {
+		return err
+	}
+	meta := &raft.SnapshotMeta{Version: raft.SnapshotVersionMax, Index: index, Size: int64(content.Len())}
+	return s.classifyRaftError(s.raft.Restore(meta, &content, 0))
+}

@@ -1,0 +1,180 @@
+// Package raftstore owns a server's data folder: its lock, its identity, and
+// Raft's log and snapshots. Only the folder's owner can read what it holds.
+package raftstore
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/dustin/go-humanize"
+	"github.com/google/uuid"
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+	wal "github.com/hashicorp/raft-wal"
+	walfs "github.com/hashicorp/raft-wal/fs"
+	"github.com/hashicorp/raft-wal/metadb"
+	"github.com/hashicorp/raft-wal/segment"
+	"golang.org/x/sys/unix"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+const (
+	// format is the version of the folder's layout.
+	format = 1
+
+	segmentSize   = 8 << 20
+	keptSnapshots = 2
+	cachedEntries = 512
+	// reserve is the room that writes leave free, so that the log can always start a segment and hold an election.
+	reserve = 2 * segmentSize
+)
+
+// Store is where Raft keeps its state.
+type Store struct {
+	ID        raft.ServerID
+	Log       raft.LogStore
+	Stable    raft.StableStore
+	Snapshots raft.SnapshotStore
+
+	// These are nil in memory. The folder's descriptor holds the lock.
+	folder *os.File
+	wal    *wal.WAL
+	// meta is the log's index of segments, which the log does not close.
+	meta metadb.BoltMetaDB
+}
+
+// InMemory returns a store that forgets everything.
+func InMemory() *Store {
+	log := raft.NewInmemStore()
+	return &Store{ID: raft.ServerID(uuid.NewString()), Log: log, Stable: log, Snapshots: raft.NewInmemSnapshotStore()}
+}
+
+// Open locks the folder and opens it, making it if need be. failed is called if
+// a write to the log fails: the log's tail is then unknown until it is opened again.
+func Open(dir string, logger hclog.Logger, failed func(error)) (*Store, error) {
+	folder, err := lock(dir)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{folder: folder}
+	if err := s.open(dir, logger, failed); err != nil {
+		return nil, errors.Join(fmt.Errorf("open %s: %w", dir, err), s.Close())
+	}
+	return s, nil
+}
+
+func lock(dir string) (*os.File, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("make the data folder: %w", err)
+	}
+	folder, err := os.Open(dir)
+	if err != nil {
+		return nil, fmt.Errorf("open the data folder: %w", err)
+	}
+	switch err = unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB); {
+	case errors.Is(err, unix.EWOULDBLOCK):
+		err = errors.New("another agent is using it")
+	case err == nil:
+		err = folder.Chmod(0o700)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("lock the data folder %s: %w", dir, err), folder.Close())
+	}
+	return folder, nil
+}
+
+func (s *Store) open(dir string, logger hclog.Logger, failed func(error)) (err error) {
+	if s.ID, err = s.identity(); err != nil {
+		return err
+	}
+	logDir, snapshotDir := filepath.Join(dir, "raft", "wal"), filepath.Join(dir, "raft", "snapshots")
+	if err := errors.Join(os.MkdirAll(logDir, 0o700), os.MkdirAll(snapshotDir, 0o700)); err != nil {
+		return err
+	}
+	files := segment.NewFiler(logDir, privateFiles{walfs.New()})
+	if s.wal, err = wal.Open(logDir, wal.WithLogger(logger), wal.WithSegmentSize(segmentSize), wal.WithSegmentFiler(files), wal.WithMetaStore(&s.meta)); err != nil {
+		return err
+	}
+	if err := os.Chmod(filepath.Join(logDir, metadb.FileName), 0o600); err != nil {
+		return err
+	}
+	snapshots, err := openSnapshots(snapshotDir, logger)
+	if err != nil {
+		return err
+	}
+	s.Stable, s.Snapshots = s.wal, snapshots
+	s.Log, err = raft.NewLogCache(cachedEntries, watchedLog{s.wal, failed})
+	return err
+}
+
+type identity struct {
+	Format int
+	ID     raft.ServerID
+}
+
+// identity returns the ID in server.json, which it writes on the first start.
+func (s *Store) identity() (raft.ServerID, error) {
+	path := filepath.Join(s.folder.Name(), "server.json")
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return s.newIdentity(path)
+	}
+	if err != nil {
+		return "", err
+	}
+	var stored identity
+	err = json.Unmarshal(text, &stored)
+	switch {
+	case stored.Format > format:
+		return "", fmt.Errorf("it has format %d, and this version of Pannier reads up to %d: run a newer version", stored.Format, format)
+	case err != nil || stored.ID == "":
+		return "", fmt.Errorf("%s is damaged", path)
+	}
+	return stored.ID, nil
+}
+
+func (s *Store) newIdentity(path string) (raft.ServerID, error) {
+	if _, err := os.Stat(filepath.Join(s.folder.Name(), "raft")); err == nil {
+		return "", errors.New("it has a raft folder but no server.json, so Pannier did not write it: choose another data_dir")
+	}
+	made := identity{format, raft.ServerID(uuid.NewString())}
+	file, err := os.OpenFile(path+".tmp", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return "", err
+	}
+	if err := errors.Join(json.NewEncoder(file).Encode(made), file.Sync(), file.Close()); err != nil {
+		return "", err
+	}
+	return made.ID, errors.Join(os.Rename(file.Name(), path), s.folder.Sync())
+}
+
+// CheckRoom refuses a write of size bytes that would leave the disk too full for the log to go on.
+func (s *Store) CheckRoom(size int) error {
+	var disk unix.Statfs_t
+	if s.folder == nil || unix.Fstatfs(int(s.folder.Fd()), &disk) != nil || disk.Blocks == 0 {
+		return nil
+	}
+	if free, need := disk.Bavail*uint64(disk.Bsize), uint64(size)+reserve; free < need {
+		return structs.Errorf(structs.ErrUnavailable, "nothing was written, as the leader's disk is full: %s has %s free and needs %s",
+			s.folder.Name(), humanize.IBytes(free), humanize.IBytes(need))
+	}
+	return nil
+}
+
+// Close closes the log and gives up the lock.
+func (s *Store) Close() error {
+	var err error
+	if s.wal != nil {
+		err = s.wal.Close()
+	}
+	if s.folder != nil {
+		// A child between fork and exec shares the descriptor, and would keep the lock.
+		err = errors.Join(err, s.meta.Close(), unix.Flock(int(s.folder.Fd()), unix.LOCK_UN), s.folder.Close())
+	}
+	return err
+}

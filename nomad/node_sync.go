@@ -1,0 +1,117 @@
+package nomad
+
+import (
+	"context"
+	"crypto/rand"
+	"sync"
+	"time"
+
+	"github.com/pannier-io/pannier/internal/wire"
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// maxSyncWait ends a wait that nothing else would, such as one whose node has moved on.
+const maxSyncWait = 5 * time.Minute
+
+// feeds remembers what each node was last sent, and wakes its open call.
+type feeds struct {
+	mu    sync.Mutex
+	nodes map[structs.NodeID]*feed
+}
+
+// feed belongs to a node's latest call. An earlier call that is still open has one that nothing wakes.
+type feed struct {
+	woken chan struct{}
+	// These are guarded by the lock of feeds.
+	cursor string
+	sent   *work
+}
+
+func newFeeds() *feeds { return &feeds{nodes: map[structs.NodeID]*feed{}} }
+
+// open returns a new feed, and what the node has been sent up to the cursor, or nil if that is unknown.
+func (fs *feeds) open(id structs.NodeID, cursor string) (*feed, *work) {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	f := &feed{woken: make(chan struct{}, 1)}
+	if old := fs.nodes[id]; old != nil && old.cursor == cursor {
+		f.cursor, f.sent = old.cursor, old.sent
+	}
+	fs.nodes[id] = f
+	return f, f.sent
+}
+
+func (fs *feeds) advance(f *feed, sent *work) (cursor string) {
+	cursor = rand.Text()
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	f.cursor, f.sent = cursor, sent
+	return cursor
+}
+
+// wake runs for every entry, so its cost is that of the entry.
+func (fs *feeds) wake(snap *state.Snapshot, changes *state.Changes) {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	wake := func(id structs.NodeID) {
+		if f := fs.nodes[id]; f != nil {
+			nudge(f.woken)
+		}
+	}
+	for _, c := range changes.Allocs {
+		wake(c.Row().Node)
+	}
+	for _, c := range changes.Claims {
+		wake(c.Row().Node)
+	}
+	for _, c := range changes.Attachments {
+		wake(c.Row().Node)
+	}
+	for _, c := range changes.Volumes {
+		for attachment := range snap.Attachments(c.Row().Key()) {
+			wake(attachment.Node)
+		}
+	}
+	for _, c := range changes.Nodes {
+		if c.After == nil {
+			wake(c.Before.ID)
+			delete(fs.nodes, c.Before.ID)
+		}
+	}
+}
+
+func noChanges(r *wire.SyncRequest) *wire.SyncReply { return &wire.SyncReply{Cursor: r.Cursor} }
+
+func (t *term) sync(ctx context.Context, r *wire.SyncRequest) (*wire.SyncReply, error) {
+	if _, err := t.authenticate(r.Identity); err != nil {
+		return nil, err
+	}
+	f, sent := t.feeds.open(r.Identity.Node, r.Cursor)
+	if sent == nil {
+		// The node may have heard from a later leader, and must not be taken back in time.
+		if err := t.verifier.verify(ctx); err != nil {
+			return nil, err
+		}
+	}
+	giveUp := time.NewTimer(maxSyncWait)
+	defer giveUp.Stop()
+	for {
+		snap := t.server.State().Snapshot()
+		if snap.Node(r.Identity.Node) == nil || !t.current() {
+			return noChanges(r), nil
+		}
+		now := workOf(snap, r.Identity.Node)
+		if reply := now.since(sent); reply != nil {
+			reply.Cursor = t.feeds.advance(f, now)
+			return reply, nil
+		}
+		select {
+		case <-f.woken:
+		case <-giveUp.C:
+			return noChanges(r), nil
+		case <-ctx.Done():
+			return noChanges(r), nil
+		}
+	}
+}

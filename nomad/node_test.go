@@ -1,0 +1,206 @@
+package nomad_test
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/shoenig/test"
+	"github.com/shoenig/test/must"
+
+	"github.com/pannier-io/pannier/internal/rpc"
+	"github.com/pannier-io/pannier/internal/wire"
+	"github.com/pannier-io/pannier/nomad"
+	"github.com/pannier-io/pannier/nomad/nomadtest"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// bareNode speaks a node's calls, and does nothing by itself.
+type bareNode struct {
+	wire.Identity
+	link *rpc.Link
+}
+
+func dialAs(t *testing.T, s *nomad.Server, identity wire.Identity, mux *rpc.Mux) *bareNode {
+	link := rpc.NewLink(rpc.LinkConfig{Servers: []string{s.Addr()}, Mux: mux})
+	t.Cleanup(link.Close)
+	return &bareNode{identity, link}
+}
+
+func registerBare(t *testing.T, s *nomad.Server, id structs.NodeID, mux *rpc.Mux) *bareNode {
+	t.Helper()
+	n := dialAs(t, s, wire.Identity{Node: id, Secret: "secret of " + string(id)}, mux)
+	must.NoError(t, n.register(t.Context()))
+	return n
+}
+
+func (n *bareNode) register(ctx context.Context) error {
+	_, err := wire.Register.Call(ctx, n.link, &wire.RegisterRequest{Identity: n.Identity, Info: structs.NodeInfo{Name: string(n.Node)}})
+	return err
+}
+
+func (n *bareNode) beat(ctx context.Context) (*wire.HeartbeatReply, error) {
+	return wire.Heartbeat.Call(ctx, n.link, &wire.HeartbeatRequest{Identity: n.Identity})
+}
+
+func (n *bareNode) sync(ctx context.Context, cursor string) (*wire.SyncReply, error) {
+	return wire.Sync.Call(ctx, n.link, &wire.SyncRequest{Identity: n.Identity, Cursor: cursor})
+}
+
+func (n *bareNode) row(s *nomad.Server) *structs.Node { return s.State().Snapshot().Node(n.Node) }
+
+func (n *bareNode) awaitDown(t *testing.T, s *nomad.Server) {
+	t.Helper()
+	nomadtest.Await(t, "the node to be down", func() bool { return n.row(s).Status == structs.NodeDown })
+}
+
+func patience(d time.Duration) nomadtest.Option {
+	return func(c *nomad.Config) { c.MinHeartbeatTTL, c.HeartbeatGrace, c.FailoverHeartbeatTTL = d, 0, 0 }
+}
+
+// hangingController answers calls for the plugin "quick", and holds others until they are cancelled.
+func hangingController(entered chan<- struct{}) *rpc.Mux {
+	mux := &rpc.Mux{}
+	wire.Controller.Handle(mux, func(ctx context.Context, call *structs.ControllerCall) (*structs.ControllerResult, error) {
+		if call.Plugin != "quick" {
+			entered <- struct{}{}
+			<-ctx.Done()
+			return nil, structs.Errorf(structs.ErrUncertain, "cancelled")
+		}
+		return &structs.ControllerResult{NextToken: call.Secrets["key"]}, nil
+	})
+	return mux
+}
+
+func TestNodeIsServedThroughAFollower(t *testing.T) {
+	t.Parallel()
+	servers := nomadtest.Cluster(t, 3)
+	leader := nomadtest.Leader(t, servers...)
+	n := registerBare(t, without(servers, leader)[0], "n", hangingController(nil))
+	reply, err := n.beat(t.Context())
+	must.NoError(t, err)
+	must.Len(t, 3, reply.Servers)
+	must.Eq(t, leader.Addr(), reply.Servers[0])
+
+	result, err := leader.CallController(t.Context(), "n", &structs.ControllerCall{Plugin: "quick", Secrets: structs.Secrets{"key": "value"}})
+	must.NoError(t, err)
+	must.Eq(t, "value", result.NextToken)
+
+	first, err := n.sync(t.Context(), "")
+	must.NoError(t, err)
+	must.True(t, first.Full)
+	// No request outlasts its leader, and the next leader starts afresh.
+	var crash sync.WaitGroup
+	defer crash.Wait()
+	crash.Go(func() { test.NoError(t, leader.Crash()) })
+	nomadtest.Await(t, "the whole set from the next leader", func() bool {
+		reply, err := n.sync(t.Context(), first.Cursor)
+		return err == nil && reply.Full
+	})
+}
+
+func TestNodeNeedsItsOwnSecret(t *testing.T) {
+	t.Parallel()
+	s := nomadtest.Server(t)
+	registerBare(t, s, "n", hangingController(nil))
+	twin := dialAs(t, s, wire.Identity{Node: "n", Secret: "another"}, nil)
+	mustFailWith(t, structs.ErrDenied, twin.register(t.Context()))
+	_, err := twin.beat(t.Context())
+	mustFailWith(t, structs.ErrDenied, err)
+	_, err = twin.sync(t.Context(), "")
+	mustFailWith(t, structs.ErrDenied, err)
+	_, err = wire.Report.Call(t.Context(), twin.link, &wire.ReportRequest{Identity: twin.Identity})
+	mustFailWith(t, structs.ErrDenied, err)
+	_, err = s.CallController(t.Context(), "n", &structs.ControllerCall{Plugin: "quick"})
+	must.NoError(t, err, must.Sprint("calls still go to the real node"))
+
+	_, err = dialAs(t, s, wire.Identity{Node: "unknown", Secret: "s"}, nil).beat(t.Context())
+	mustFailWith(t, structs.ErrNotFound, err)
+}
+
+func TestCallsToADownNodeEnd(t *testing.T) {
+	t.Parallel()
+	servers := nomadtest.Cluster(t, 3, patience(time.Second))
+	leader := nomadtest.Leader(t, servers...)
+	entered := make(chan struct{}, 1)
+	n := registerBare(t, without(servers, leader)[0], "n", hangingController(entered))
+	session, err := n.link.Session(t.Context())
+	must.NoError(t, err)
+	_, err = leader.PurgeNode(t.Context(), "n")
+	mustFailWith(t, structs.ErrConflict, err)
+
+	_, err = leader.CallController(t.Context(), "n", &structs.ControllerCall{})
+	mustFailWith(t, structs.ErrUncertain, err)
+	<-entered
+	<-session.Done()
+	must.Eq(t, structs.NodeDown, n.row(leader).Status)
+	_, err = leader.CallController(t.Context(), "n", &structs.ControllerCall{})
+	mustFailWith(t, structs.ErrUnavailable, err)
+
+	_, err = leader.SetOutOfService(t.Context(), "n", true)
+	must.NoError(t, err)
+	must.True(t, n.row(leader).OutOfService)
+	_, err = leader.PurgeNode(t.Context(), "n")
+	must.NoError(t, err)
+	_, err = n.beat(t.Context())
+	mustFailWith(t, structs.ErrNotFound, err)
+}
+
+// Nodes beat at about the moment that they expire. Whichever wins, a node that
+// is down was last heard no earlier than it sent any heartbeat that was acknowledged.
+func TestNoAcknowledgementAfterLastHeard(t *testing.T) {
+	t.Parallel()
+	const ttl = 10 * time.Millisecond
+	s := nomadtest.Server(t, patience(ttl))
+	var nodes sync.WaitGroup
+	for i := range 20 {
+		n := dialAs(t, s, wire.Identity{Node: structs.NodeID(fmt.Sprint("n", i)), Secret: "s"}, nil)
+		nomadtest.Await(t, "registration", func() bool { return n.register(t.Context()) == nil })
+		nodes.Go(func() {
+			pace := time.NewTicker(ttl + time.Duration(i-10)*50*time.Microsecond)
+			defer pace.Stop()
+			for range 40 {
+				<-pace.C
+				sent := s.Now()
+				if _, err := n.beat(t.Context()); err == nil {
+					row := n.row(s)
+					test.False(t, row.Status == structs.NodeDown && row.LastHeard.Before(sent))
+				}
+			}
+		})
+	}
+	nodes.Wait()
+}
+
+func TestNewLeaderCountsFromItsElection(t *testing.T) {
+	t.Parallel()
+	dir := inDir(t.TempDir())
+	first := nomadtest.Server(t, dir)
+	n := registerBare(t, first, "n", nil)
+	must.NoError(t, first.Shutdown())
+
+	const failover = 200 * time.Millisecond
+	restarted := time.Now()
+	second := nomadtest.Server(t, dir, patience(time.Millisecond), func(c *nomad.Config) { c.FailoverHeartbeatTTL = failover })
+	n.awaitDown(t, second)
+	row := n.row(second)
+	must.False(t, row.LastHeard.Before(restarted))
+	must.GreaterEq(t, failover, row.StatusSince.Sub(row.LastHeard))
+}
+
+func TestLeaderWithoutAQuorumAcknowledgesNothing(t *testing.T) {
+	t.Parallel()
+	// Raft itself would not notice for a minute.
+	servers := nomadtest.Cluster(t, 3, func(c *nomad.Config) { c.ElectionTimeout = time.Minute })
+	leader := nomadtest.Leader(t, servers...)
+	n := registerBare(t, leader, "n", nil)
+	for _, follower := range without(servers, leader) {
+		must.NoError(t, follower.Crash())
+	}
+	_, err := n.beat(t.Context())
+	mustFailWith(t, structs.ErrUnavailable, err)
+	_, err = n.sync(t.Context(), "")
+	mustFailWith(t, structs.ErrUnavailable, err)
+}

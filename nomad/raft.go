@@ -1,0 +1,157 @@
+package nomad
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/pannier-io/pannier/internal/rpc"
+)
+
+const (
+	// raftTimeout bounds one exchange with a peer, and the wait for room in Raft's queue.
+	raftTimeout      = 5 * time.Second
+	raftConnsPerPeer = 3
+	// snapshotInterval is how often the log's length is checked. The log grows unchecked in between.
+	snapshotInterval = 10 * time.Second
+	snapshotEntries  = 32 << 10
+)
+
+func (s *Server) startRaft(conns *rpc.Inbox) (err error) {
+	config := raft.DefaultConfig()
+	config.LocalID, config.Logger = s.store.ID, s.logger.Named("raft")
+	timeout := s.config.ElectionTimeout
+	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = timeout, timeout, timeout
+	config.BatchApplyCh, config.MaxAppendEntries = true, 256
+	config.SnapshotInterval, config.SnapshotThreshold = snapshotInterval, snapshotEntries
+	config.ShutdownOnRemove, config.NoLegacyTelemetry = false, true
+	// Raft would fall back on an older snapshot, and not say why the newest failed.
+	config.NoSnapshotRestoreOnStart = true
+
+	layer := &raftLayer{conns, s}
+	transport := raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream: layer, ServerAddressProvider: layer, MaxPool: raftConnsPerPeer, Timeout: raftTimeout, Logger: config.Logger,
+	})
+	defer func() {
+		if err != nil {
+			_ = transport.Close()
+		}
+	}()
+	if err := s.fsm.load(s.store); err != nil {
+		return fmt.Errorf("read %s: %w", s.config.DataDir, err)
+	}
+	if err := s.recoverPeers(config, transport); err != nil {
+		return err
+	}
+	if s.raft, err = raft.NewRaft(config, s.fsm, s.store.Log, s.store.Stable, s.store.Snapshots, transport); err != nil {
+		return fmt.Errorf("start Raft: %w", err)
+	}
+	if peers := s.peers(); len(peers) == 1 && peers[0].ID == s.store.ID {
+		s.standForElection()
+	}
+	return nil
+}
+
+// recoverPeers replaces the Raft configuration with that in peers.json, if an operator has left one.
+func (s *Server) recoverPeers(config *raft.Config, transport raft.Transport) error {
+	path := filepath.Join(s.config.DataDir, "raft", "peers.json")
+	if _, err := os.Stat(path); s.config.DataDir == "" || errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	peers, err := raft.ReadConfigJSON(path)
+	if err != nil {
+		return fmt.Errorf("read %s: %w", path, err)
+	}
+	if _, listed := findPeer(peers.Servers, s.store.ID); !listed {
+		return fmt.Errorf("%s does not list this server, whose ID is %s", path, s.store.ID)
+	}
+	scratch := newFSM(s.fsm.key, s.fail)
+	if err := raft.RecoverCluster(config, scratch, s.store.Log, s.store.Stable, s.store.Snapshots, transport, peers); err != nil {
+		return fmt.Errorf("recover from %s: %w", path, err)
+	}
+	s.logger.Warn("replaced the list of servers, as peers.json asks", "servers", len(peers.Servers))
+	return errors.Join(os.Remove(path), s.fsm.load(s.store))
+}
+
+// standForElection skips the wait for a leader that cannot exist. Raft looks at
+// once whenever its timeout is shortened.
+func (s *Server) standForElection() {
+	usual := s.raft.ReloadableConfig()
+	longer := usual
+	longer.HeartbeatTimeout++
+	longer.ElectionTimeout++
+	_, _ = s.raft.ReloadConfig(longer), s.raft.ReloadConfig(usual)
+}
+
+// peers returns the latest Raft configuration. It is empty until this server is part of a cluster.
+func (s *Server) peers() []raft.Server { return s.raft.GetConfiguration().Configuration().Servers }
+
+func findPeer(peers []raft.Server, id raft.ServerID) (raft.Server, bool) {
+	if i := slices.IndexFunc(peers, func(p raft.Server) bool { return p.ID == id }); i >= 0 {
+		return peers[i], true
+	}
+	return raft.Server{}, false
+}
+
+func voters(peers []raft.Server) []raft.Server {
+	return slices.DeleteFunc(slices.Clone(peers), func(p raft.Server) bool { return p.Suffrage != raft.Voter })
+}
+
+// raftLayer is Raft's share of the RPC port. Its connections end with the
+// server, so that a failed one is silent, and no silent peer delays a stop.
+type raftLayer struct {
+	*rpc.Inbox
+	server *Server
+}
+
+func (l *raftLayer) Accept() (net.Conn, error) { return l.bind(l.Inbox.Accept()) }
+
+func (l *raftLayer) Dial(address raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(l.server.ctx, timeout)
+	defer cancel()
+	return l.bind(rpc.DialRaft(ctx, string(address), l.server.config.TLS))
+}
+
+func (l *raftLayer) bind(conn net.Conn, err error) (net.Conn, error) {
+	if err != nil {
+		return nil, err
+	}
+	return closeWith(l.server.ctx, conn), nil
+}
+
+// ServerAddr lets Raft reach a server that has moved, even before there is a leader to record that.
+func (l *raftLayer) ServerAddr(id raft.ServerID) (raft.ServerAddress, error) {
+	if m, known := l.server.members.get(id); known {
+		return raft.ServerAddress(m.Address), nil
+	}
+	return "", errors.New("it has not been heard from")
+}
+
+// boundConn is a connection that is closed when a context ends.
+type boundConn struct {
+	net.Conn
+	detach func() bool
+}
+
+func closeWith(ctx context.Context, conn net.Conn) net.Conn {
+	return &boundConn{conn, context.AfterFunc(ctx, func() { _ = conn.Close() })}
+}
+
+func (c *boundConn) Close() error {
+	c.detach()
+	return c.Conn.Close()
+}
+
+// hostPort is a TCP address whose host may be a name.
+type hostPort string
+
+func (hostPort) Network() string  { return "tcp" }
+func (a hostPort) String() string { return string(a) }
