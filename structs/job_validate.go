@@ -221,3 +221,13 @@ func validateVariables(block string, entries map[string]string) error {
 	}
 	return nil
 }
+
+// ValidateDrain checks an order to drain a node, which is nil to cancel one, and the notes that go with it.
+func ValidateDrain(drain *Drain, meta map[string]string) error {
+	if drain != nil && drain.Deadline > 0 {
+		if err := validateDuration("deadline", drain.Deadline); err != nil {
+			return err
+		}
+	}
+	return validateMap("meta", meta)
+}

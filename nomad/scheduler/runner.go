@@ -28,6 +28,8 @@ type Config struct {
 	Snapshot func() *state.Snapshot
 	// Commit returns once the command has been applied or refused, or leadership is lost.
 	Commit func(context.Context, state.Command) error
+	// Now is the clock that stamps entries.
+	Now    func() time.Time
 	Logger hclog.Logger
 }
 
@@ -172,7 +174,7 @@ func (t *term) next(snap *state.Snapshot) []subject {
 func (t *term) runRound(ctx context.Context, snap *state.Snapshot, subjects []subject) {
 	var seed [32]byte
 	rand.Read(seed[:])
-	r := newRound(snap, time.Now(), seed)
+	r := newRound(snap, t.config.Now(), seed)
 	errs := make([]error, len(subjects))
 	var commits sync.WaitGroup
 	entries := 0
@@ -207,7 +209,7 @@ func (t *term) settle(subjects []subject, errs []error) {
 			}
 			continue
 		}
-		failure := structs.Failed(t.failures[s], errs[i], time.Now(), 0)
+		failure := structs.Failed(t.failures[s], errs[i], t.config.Now(), 0)
 		t.failures[s] = failure
 		if failure.Err.Class == structs.ErrStale && failure.Attempts <= freeRetries {
 			t.due[s] = true
@@ -224,7 +226,7 @@ func (t *term) setAlarm(s subject, at time.Time) {
 		delete(t.timers, s)
 	}
 	if !at.IsZero() {
-		t.timers[s] = time.AfterFunc(time.Until(at), func() {
+		t.timers[s] = time.AfterFunc(at.Sub(t.config.Now()), func() {
 			t.post(func(in *inbox) { in.alarms = append(in.alarms, s) })
 		})
 	}

@@ -1,0 +1,133 @@
+package nomad
+
+import (
+	"context"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/pannier-io/pannier/nomad/scheduler"
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// evalWait is how long a request waits for the scheduler before it leaves the caller to follow the evaluation.
+const evalWait = 2 * time.Second
+
+// JobResult is the outcome of a change to a job or to one of its allocations.
+type JobResult struct {
+	Eval structs.EvalID
+	// Index is that of the entry that made the evaluation.
+	Index, JobModifyIndex uint64
+	Warnings              []string
+}
+
+// RegisterOptions qualify a job's submission.
+type RegisterOptions struct {
+	// EnforceIndex refuses the job unless the stored one's index is JobModifyIndex: zero for none.
+	EnforceIndex   bool
+	JobModifyIndex uint64
+	// PreserveCounts keeps the counts of the groups that exist already.
+	PreserveCounts bool
+}
+
+// RegisterJob stores a job, which the caller gives up. One that is unchanged gets no new version.
+func (s *Server) RegisterJob(ctx context.Context, job *structs.Job, options RegisterOptions) (JobResult, error) {
+	snap := s.State().Snapshot()
+	old := snap.Job(job.Key())
+	if options.PreserveCounts && old != nil {
+		preserveCounts(job, old)
+	}
+	if err := job.Validate(); err != nil {
+		return JobResult{}, err
+	}
+	eval := newEval(job, structs.TriggerJobRegister)
+	changes, err := s.commit(ctx, &state.RegisterJob{Job: job, Eval: eval, Enforce: options.EnforceIndex, EnforceIndex: options.JobModifyIndex})
+	if err != nil {
+		return JobResult{}, err
+	}
+	if len(changes.Jobs) > 0 {
+		return JobResult{Eval: eval.ID, Index: changes.Index, JobModifyIndex: changes.Index, Warnings: strandedVolumes(snap, old, job)}, nil
+	}
+	result := s.awaitEval(ctx, eval, changes.Index)
+	if old != nil && !old.Stop && scheduler.Summarize(snap, old).Status == scheduler.JobDead {
+		result.Warnings = append(result.Warnings, "the job is unchanged and has nothing left to run; to run it afresh, stop it first")
+	}
+	return result, nil
+}
+
+func preserveCounts(job, old *structs.Job) {
+	for _, group := range job.Groups {
+		if group == nil {
+			continue
+		}
+		if before := old.Group(group.Name); before != nil {
+			group.Count = before.Count
+		}
+	}
+}
+
+// StopJob stops a job's allocations, and forgets the job if purge is set. An unknown job is ErrNotFound.
+func (s *Server) StopJob(ctx context.Context, key structs.JobKey, purge bool) (JobResult, error) {
+	snap := s.State().Snapshot()
+	job := snap.Job(key)
+	if job == nil {
+		return JobResult{}, structs.Errorf(structs.ErrNotFound, "job not found: %.140q", key.ID)
+	}
+	eval := newEval(job, structs.TriggerJobDeregister)
+	index, err := s.commitIndex(ctx, &state.StopJob{Job: key, Purge: purge, Eval: eval})
+	if err != nil {
+		return JobResult{}, err
+	}
+	result := s.awaitEval(ctx, eval, index)
+	result.Warnings = strandedVolumes(snap, job, nil)
+	return result, nil
+}
+
+// StopAlloc stops an allocation and places its replacement. One that has failed is replaced with no further delay.
+func (s *Server) StopAlloc(ctx context.Context, id structs.AllocID) (JobResult, error) {
+	alloc := s.State().Snapshot().Alloc(id)
+	if alloc == nil {
+		return JobResult{}, structs.Errorf(structs.ErrNotFound, "alloc not found: %.140q", id)
+	}
+	eval := newEval(alloc.Job, structs.TriggerAllocStop)
+	index, err := s.commitIndex(ctx, &state.StopAlloc{Alloc: id, Eval: eval})
+	if err != nil {
+		return JobResult{}, err
+	}
+	return s.awaitEval(ctx, eval, index), nil
+}
+
+func newEval(job *structs.Job, trigger structs.Trigger) *structs.Evaluation {
+	return job.NewEval(structs.EvalID(uuid.NewString()), trigger)
+}
+
+// awaitEval gives the scheduler a moment to act on the entry at index, so that the caller's next read shows its work.
+func (s *Server) awaitEval(ctx context.Context, eval *structs.Evaluation, index uint64) JobResult {
+	ctx, cancel := context.WithTimeout(ctx, evalWait)
+	defer cancel()
+	for {
+		watch := s.State().Snapshot().Watch()
+		if now := watch.Eval(eval.ID); now != nil && now.Status == structs.EvalPending && watch.Wait(ctx) == nil {
+			continue
+		}
+		result := JobResult{Eval: eval.ID, Index: index, JobModifyIndex: index}
+		if job := watch.Job(eval.JobKey()); job != nil {
+			result.JobModifyIndex = job.ModifyIndex
+		}
+		return result
+	}
+}
+
+// DrainNode starts to move a node's allocations away or, if drain is nil, stops doing so.
+func (s *Server) DrainNode(ctx context.Context, id structs.NodeID, drain *structs.Drain, markEligible bool, meta map[string]string) (uint64, error) {
+	if err := structs.ValidateDrain(drain, meta); err != nil {
+		return 0, err
+	}
+	return s.commitIndex(ctx, &state.SetDrain{Node: id, Drain: drain, MarkEligible: markEligible, Meta: meta})
+}
+
+// SetNodeEligibility opens or closes a node to new work.
+func (s *Server) SetNodeEligibility(ctx context.Context, id structs.NodeID, eligible bool) (uint64, error) {
+	return s.commitIndex(ctx, &state.SetEligibility{Node: id, Eligible: eligible})
+}
