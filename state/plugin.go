@@ -39,6 +39,15 @@ func (s *Snapshot) Plugin(id structs.PluginID) *structs.Plugin {
 	return plugins.get(s, keyOf(string(id)))
 }
 
+// NeedPlugin returns one plugin, or an ErrNotFound.
+func (s *Snapshot) NeedPlugin(id structs.PluginID) (*structs.Plugin, error) {
+	p := s.Plugin(id)
+	if p == nil {
+		return nil, structs.Errorf(structs.ErrNotFound, "plugin not found: %.140q", id)
+	}
+	return p, nil
+}
+
 // Plugins lists plugins by ID.
 func (s *Snapshot) Plugins(p Page) iter.Seq[*structs.Plugin] { return plugins.byID(s, p) }
 

@@ -59,6 +59,14 @@ func (s *Snapshot) FindSnapshot(namespace string, plugin structs.PluginID, nameO
 	return found, nil
 }
 
+// SnapshotToDelete is FindSnapshot, with a new record for a snapshot that Pannier did not take.
+func (s *Snapshot) SnapshotToDelete(namespace string, plugin structs.PluginID, nameOrID string) (*structs.Snapshot, error) {
+	if found, err := s.FindSnapshot(namespace, plugin, nameOrID); found != nil || err != nil {
+		return found, err
+	}
+	return structs.ForeignSnapshot(namespace, plugin, nameOrID)
+}
+
 // replaceSnapshot writes the snapshot's next row, or removes it if that is nil.
 func (tx *txn) replaceSnapshot(old, next *structs.Snapshot) {
 	if next == nil {
@@ -111,10 +119,7 @@ type DeleteSnapshot struct {
 }
 
 func (c *DeleteSnapshot) apply(tx *txn) error {
-	snapshot, err := tx.FindSnapshot(c.Namespace, c.Plugin, c.ID)
-	if err == nil && snapshot == nil {
-		snapshot, err = structs.ForeignSnapshot(c.Namespace, c.Plugin, c.ID)
-	}
+	snapshot, err := tx.SnapshotToDelete(c.Namespace, c.Plugin, c.ID)
 	if err != nil {
 		return err
 	}

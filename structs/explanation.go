@@ -1,6 +1,9 @@
 package structs
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // Explanation says what a volume is doing, and why. It is worked out on request.
 type Explanation struct {
@@ -30,6 +33,8 @@ type PendingStep struct {
 	InFlight bool
 	// WaitsFor completes the sentence "It waits for …". It is empty if nothing holds the step up.
 	WaitsFor string
+	// Deferred is true if what it waits for is up to the volume's users, so that no request should wait with it.
+	Deferred bool
 	Failure  *Failure
 	// Fence is set on a node-unpublish step: when a forced detach comes, or why none will.
 	Fence    Fence
@@ -38,6 +43,31 @@ type PendingStep struct {
 
 // Stuck reports whether the step is failing or waiting.
 func (s PendingStep) Stuck() bool { return s.Failure != nil || s.WaitsFor != "" }
+
+// Describe says in one clause where the step stands.
+func (s PendingStep) Describe() string {
+	text := "step " + string(s.Step)
+	if s.Node != "" {
+		text += fmt.Sprintf(" on node %s (%s)", s.Node.Short(), s.NodeName)
+	}
+	switch {
+	case s.Failing():
+		text += " is failing: " + s.Failure.Err.Message
+	case s.WaitsFor != "":
+		text += " waits for " + s.WaitsFor
+	default:
+		text += " is under way"
+	}
+	if fence := s.Fence.String(); fence != "" && s.Fence.Veto != VetoHeartbeating {
+		text += "; " + fence
+	}
+	return text
+}
+
+// Failing reports whether the step's last error is what holds it up now.
+func (s PendingStep) Failing() bool {
+	return s.Failure != nil && (s.WaitsFor == "" || s.Fence.Veto == VetoHeartbeating)
+}
 
 // Remedy is something that an operator can do.
 type Remedy struct {

@@ -48,6 +48,26 @@ type Fence struct {
 // Due reports whether the node step may be skipped now.
 func (f Fence) Due(now time.Time) bool { return f.Ground != "" && !now.Before(f.At) }
 
+// String says when a forced detach comes, or why none will.
+func (f Fence) String() string {
+	at := f.At.UTC().Format(time.DateTime + " MST")
+	switch {
+	case f.Ground == GroundLease:
+		return "it is detached by force at " + at + ", when the lease of its tasks has run out"
+	case f.Ground == GroundTimeout:
+		return "it is detached by force at " + at + ", when max_wait_for_unmount has passed"
+	case f.Ground != "":
+		return "it is detached by force now, as the node is " + string(f.Ground)
+	case f.Veto == VetoHeartbeating:
+		return "it is never detached by force from a node that heartbeats"
+	case f.Veto == VetoSetting:
+		return "it is not detached by force, as force_detach_on_timeout is off; `node out-of-service` ends the wait"
+	case f.Veto == VetoCannotDetach:
+		return "it is not released by force, as its plugin cannot cut a writer off; `node out-of-service` ends the wait"
+	}
+	return ""
+}
+
 // FenceRules are the leader's part in a fence. They travel in the command that
 // skips a node step, so that every server checks it alike.
 type FenceRules struct {

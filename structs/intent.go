@@ -31,7 +31,7 @@ func (i Intent) Following(last *Intent) *Intent {
 // After returns what is left of the intent after its outcome: nil if no call
 // can still be running. f is nil on success.
 func (i *Intent) After(f *Failure) *Intent {
-	if f == nil || f.answered() {
+	if f == nil || f.Answered() {
 		return nil
 	}
 	left := *i

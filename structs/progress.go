@@ -70,8 +70,8 @@ type Failure struct {
 	Intent uint64
 }
 
-// answered reports whether the plugin itself ended the call.
-func (f *Failure) answered() bool { return f.Err.Class == ErrFinal || f.Err.Class == ErrInfeasible }
+// Answered reports whether the plugin itself ended the call.
+func (f *Failure) Answered() bool { return f.Err.Class == ErrFinal || f.Err.Class == ErrInfeasible }
 
 const (
 	firstBackoff = 100 * time.Millisecond
@@ -106,5 +106,5 @@ func (p Progress) madeNothing() bool {
 
 // refused reports, after a failed delete, whether the thing is sure to be whole.
 func (p Progress) refused() bool {
-	return p.Failure.answered() && (!p.Doubt || p.Failure.Err.Reason == ReasonInUse)
+	return p.Failure.Answered() && (!p.Doubt || p.Failure.Err.Reason == ReasonInUse)
 }

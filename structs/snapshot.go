@@ -129,7 +129,7 @@ func (s *Snapshot) Fail(step Step, f *Failure, now time.Time) *Snapshot {
 	next := *s
 	next.Progress = s.Progress.fail(f)
 	switch known := s.Provider.ExternalID != ""; {
-	case !f.answered():
+	case !f.Answered():
 	case step == StepSnapshot && !known && next.Progress.madeNothing():
 		return nil
 	case step == StepSnapshot && known && s.Phase == SnapshotCreating:

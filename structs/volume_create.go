@@ -82,7 +82,7 @@ func (v *Volume) made(disk *ProviderVolume) *Volume {
 func (v *Volume) failCreate(f *Failure) *Volume {
 	c := *v.Creation
 	c.Progress = c.Progress.fail(f)
-	if f.answered() && c.Progress.madeNothing() {
+	if f.Answered() && c.Progress.madeNothing() {
 		if !c.Provisioned || v.Deletion != nil {
 			return nil
 		}

@@ -2,11 +2,14 @@ package structs
 
 import "time"
 
+// MayExist reports whether the provider may have a disk for the volume.
+func (v *Volume) MayExist() bool { return v.Creation == nil || v.Creation.Progress.Unsettled() }
+
 // MarkDeleted asks for the volume to be deleted. It returns nil if no disk can
 // exist, so that the row can simply go. One that may exist is created again
 // under its name first, to learn its ID.
 func (v *Volume) MarkDeleted(deferred bool, secrets Secrets, now time.Time) *Volume {
-	if v.Creation != nil && !v.Creation.Progress.Unsettled() {
+	if !v.MayExist() {
 		return nil
 	}
 	next := *v

@@ -62,8 +62,8 @@ func (v *Volume) endExpand(result *ControllerResult, f *Failure, now time.Time) 
 	next.Expansion = &e
 	if f != nil {
 		e.Progress = e.Progress.fail(f)
-		e.Progress.Doubt = e.Progress.Doubt && !f.answered()
-		if !f.answered() || e.Want == e.Sent {
+		e.Progress.Doubt = e.Progress.Doubt && !f.Answered()
+		if !f.Answered() || e.Want == e.Sent {
 			return &next
 		}
 	} else {

@@ -98,8 +98,8 @@ func (v *Volume) endModify(f *Failure, now time.Time) *Volume {
 	next.Modification = &m
 	if f != nil {
 		m.Progress = m.Progress.fail(f)
-		m.Progress.Doubt = m.Progress.Doubt && !f.answered()
-		if !f.answered() || !m.Superseded {
+		m.Progress.Doubt = m.Progress.Doubt && !f.Answered()
+		if !f.Answered() || !m.Superseded {
 			return &next
 		}
 	} else {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
@@ -45,6 +46,7 @@ func (v *view) word(s step) structs.PendingStep {
 	p := structs.PendingStep{
 		Step: s.kind, Node: s.node, NodeName: s.nodeName, Since: s.progress.Since,
 		InFlight: s.progress.Open && s.hold == holdNothing, Failure: s.progress.Failure, Fence: s.fence,
+		Deferred: slices.Contains([]hold{holdUnused, holdClass, holdOffline, holdMount}, s.hold),
 		WaitsFor: v.waitsFor(s), Remedies: v.remedies(s),
 	}
 	if s.claim != nil {
@@ -119,25 +121,14 @@ func nodeName(id structs.NodeID, name string) string { return fmt.Sprintf("%s (%
 
 // summarize leads with a failure, as the waits usually follow from it.
 func summarize(e *structs.Explanation) string {
-	at := func(s structs.PendingStep) string {
-		if s.Node == "" {
-			return "Step " + string(s.Step)
-		}
-		return fmt.Sprintf("Step %s on node %s", s.Step, nodeName(s.Node, s.NodeName))
-	}
-	for _, s := range e.Steps {
-		if s.Failure != nil && (s.WaitsFor == "" || s.Fence.Veto == structs.VetoHeartbeating) {
-			return fmt.Sprintf("%s is failing: %s", at(s), s.Failure.Err.Message)
-		}
-	}
-	for _, s := range e.Steps {
-		if s.WaitsFor != "" {
-			return fmt.Sprintf("%s waits for %s.", at(s), s.WaitsFor)
-		}
+	lead := max(slices.IndexFunc(e.Steps, structs.PendingStep.Stuck), 0)
+	if failing := slices.IndexFunc(e.Steps, structs.PendingStep.Failing); failing >= 0 {
+		lead = failing
 	}
 	switch {
 	case len(e.Steps) > 0:
-		return at(e.Steps[0]) + " is under way."
+		text := e.Steps[lead].Describe()
+		return strings.ToUpper(text[:1]) + strings.TrimSuffix(text[1:], ".") + "."
 	case len(e.Claims) == 1:
 		return "In use by " + e.Claims[0].Describe() + "."
 	case len(e.Claims) > 1:

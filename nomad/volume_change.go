@@ -1,0 +1,89 @@
+package nomad
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// ExpandVolume grows a volume, and waits for as much of that as can be done now.
+func (s *Server) ExpandVolume(ctx context.Context, key structs.VolumeKey, size int64) (VolumeResult, error) {
+	return s.changeVolume(ctx, key, &state.ExpandVolume{Volume: key, Size: size},
+		func(v *structs.Volume) (*structs.Volume, error) { return v.Resize(size, s.now()) },
+		"size: "+structs.FormatSize(size), structs.StepExpand, structs.StepNodeExpand)
+}
+
+// ModifyVolume changes a volume's mutable parameters, and waits for that. The empty target withdraws an earlier one.
+func (s *Server) ModifyVolume(ctx context.Context, key structs.VolumeKey, target structs.ModifyTarget) (VolumeResult, error) {
+	change := "target: " + target.String()
+	if target.String() == "" {
+		change = "target withdrawn"
+	}
+	return s.changeVolume(ctx, key, &state.ModifyVolume{Volume: key, Target: target},
+		func(v *structs.Volume) (*structs.Volume, error) { return v.Retarget(target, s.now()) },
+		change, structs.StepModify)
+}
+
+// changeVolume tries the transition first, so that a request that the plugin cannot meet writes nothing.
+func (s *Server) changeVolume(ctx context.Context, key structs.VolumeKey, cmd state.Command,
+	transition func(*structs.Volume) (*structs.Volume, error), change string, steps ...structs.Step,
+) (VolumeResult, error) {
+	snap := s.State().Snapshot()
+	before, err := snap.NeedVolume(key)
+	if err != nil {
+		return VolumeResult{}, err
+	}
+	after, err := transition(before)
+	if err != nil {
+		return VolumeResult{}, err
+	}
+	if err := checkPlugin(snap, before, after); err != nil {
+		return VolumeResult{}, err
+	}
+	changes, result, err := s.carryOut(ctx, key, cmd, func(_ *follower, snap *state.Snapshot) (bool, error) {
+		return s.judgeChange(snap, key, steps...)
+	})
+	if err != nil {
+		return result, err
+	}
+	if len(changes.Volumes) > 0 {
+		result.Changes = []string{change}
+	}
+	return s.withWaits(result), nil
+}
+
+// judgeChange finds a request over once each of its steps is done, refused, or held by something other than the provider.
+func (s *Server) judgeChange(snap *state.Snapshot, key structs.VolumeKey, own ...structs.Step) (bool, error) {
+	v, err := snap.NeedVolume(key)
+	if err != nil || !v.Unfinished() {
+		return true, err
+	}
+	over := true
+	for _, step := range s.VolumeSteps(snap, key) {
+		if !slices.Contains(own, step.Step) {
+			continue
+		}
+		if err := refusal(step.Step, step.Failure); err != nil && !step.InFlight && !step.Failure.NextTry.IsZero() {
+			return true, fmt.Errorf("%w (it is tried again at %s)", err, step.Failure.NextTry.UTC().Format("15:04:05 MST"))
+		}
+		over = over && step.Deferred
+	}
+	return over, nil
+}
+
+// withWaits adds a warning for each change that has to wait.
+func (s *Server) withWaits(result VolumeResult) VolumeResult {
+	if !result.Volume.Unfinished() {
+		return result
+	}
+	for _, step := range s.VolumeSteps(s.State().Snapshot(), result.Volume.Key()) {
+		if step.Deferred {
+			result.Pending = true
+			result.Warnings = append(result.Warnings, fmt.Sprintf("Step %s waits for %s.", step.Step, step.WaitsFor))
+		}
+	}
+	return result
+}

@@ -1,0 +1,100 @@
+package nomad
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// DetachVolume tries a volume's detach from a node at once, and says what came
+// of it or why it cannot be. node may be a prefix, or the name, of a node that is gone.
+func (s *Server) DetachVolume(ctx context.Context, key structs.VolumeKey, node structs.NodeID, force bool) (VolumeResult, error) {
+	snap := s.State().Snapshot()
+	v, err := snap.NeedVolume(key)
+	if err != nil {
+		return VolumeResult{}, err
+	}
+	id, err := findUser(snap, key, string(node))
+	if err != nil || id == "" {
+		return VolumeResult{Volume: v, Index: snap.Index(), Warnings: []string{fmt.Sprintf("Volume %q is not attached to node %s, and has no claim there.", key.ID, node)}}, err
+	}
+	if !force {
+		snap = s.awaitBriefly(ctx, func(snap *state.Snapshot) bool {
+			return s.checkDetach(snap, key, id) == nil || inUseOn(snap, key, id) != nil
+		})
+		if err := s.checkDetach(snap, key, id); err != nil {
+			return VolumeResult{}, err
+		}
+	}
+	changes, result, err := s.carryOut(ctx, key, &state.DetachVolume{Volume: key, Node: id, Force: force}, func(f *follower, snap *state.Snapshot) (bool, error) {
+		if force || snap.Attachment(key, id) == nil {
+			return true, nil
+		}
+		return false, cmp.Or(f.refused(structs.StepControllerUnpublish), s.checkDetach(snap, key, id))
+	})
+	if err != nil {
+		return result, err
+	}
+	result.Changes = []string{"detached from node " + id.Short()}
+	if force {
+		result.Changes, result.Warnings = []string{"abandoned on node " + id.Short()}, abandoned(changes)
+	}
+	return result, nil
+}
+
+// findUser looks among the volume's own rows, which outlive the node's. It returns "" for a node that does not use it.
+func findUser(snap *state.Snapshot, key structs.VolumeKey, word string) (structs.NodeID, error) {
+	var found []structs.NodeID
+	consider := func(id structs.NodeID, name string) {
+		if (strings.HasPrefix(string(id), word) || name == word) && (len(found) == 0 || found[0] != id) {
+			found = append(found, id)
+		}
+	}
+	for a := range snap.Attachments(key) {
+		consider(a.Node, a.NodeName)
+	}
+	for claim := range snap.Claims(key) {
+		consider(claim.Node, claim.NodeName)
+	}
+	switch {
+	case word == "":
+		return "", structs.Errorf(structs.ErrInvalid, "node is required")
+	case len(found) > 1:
+		return "", structs.Errorf(structs.ErrInvalid, "node %q could be %s or %s: give its whole ID", word, found[0], found[1])
+	case len(found) == 1:
+		return found[0], nil
+	}
+	for range snap.Nodes(state.Page{Prefix: word}) {
+		return "", nil
+	}
+	for range snap.NodesNamed(word) {
+		return "", nil
+	}
+	return "", structs.Errorf(structs.ErrNotFound, "node %.140q not found, and volume %q is attached to none by that name", word, key.ID)
+}
+
+func inUseOn(snap *state.Snapshot, key structs.VolumeKey, node structs.NodeID) *structs.Claim {
+	for claim := range snap.ClaimsAt(key, node) {
+		if claim.State <= structs.ClaimTaken {
+			return claim
+		}
+	}
+	return nil
+}
+
+// checkDetach says why the volume will not be detached from the node now. A request gets no rule of its own: it obeys the watcher's.
+func (s *Server) checkDetach(snap *state.Snapshot, key structs.VolumeKey, node structs.NodeID) error {
+	if claim := inUseOn(snap, key, node); claim != nil {
+		return structs.Errorf(structs.ErrConflict, "volume %q was not detached: it is wanted by %s; stop that first", key.ID, claim.Describe())
+	}
+	for _, step := range s.VolumeSteps(snap, key) {
+		if step.Node == node && step.WaitsFor != "" && !step.Fence.Due(s.now()) {
+			return structs.Errorf(structs.ErrConflict, "volume %q was not detached: %s", key.ID, step.Describe())
+		}
+	}
+	return nil
+}

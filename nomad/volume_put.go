@@ -1,0 +1,152 @@
+package nomad
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// CreateVolume makes a volume at its provider, or updates it if it exists, and waits for that.
+func (s *Server) CreateVolume(ctx context.Context, spec structs.VolumeSpec) (VolumeResult, error) {
+	return s.putVolume(ctx, structs.VolumeOrder{Spec: spec, Create: true})
+}
+
+// RegisterVolume records a disk that exists at its provider, or updates the record.
+func (s *Server) RegisterVolume(ctx context.Context, spec structs.VolumeSpec) (VolumeResult, error) {
+	return s.putVolume(ctx, structs.VolumeOrder{Spec: spec})
+}
+
+func (s *Server) putVolume(ctx context.Context, order structs.VolumeOrder) (VolumeResult, error) {
+	snap, key := s.State().Snapshot(), order.Spec.Key()
+	before, after, err := snap.Preview(order, s.now())
+	if err != nil {
+		return VolumeResult{}, err
+	}
+	if before == after && !after.Unfinished() {
+		return VolumeResult{Volume: after, Index: snap.Index()}, nil
+	}
+	if after.Creation != nil {
+		if order.Source, err = snap.ContentSource(after); err != nil {
+			return VolumeResult{}, err
+		}
+	}
+	if err := cmp.Or(checkPlugin(snap, before, after), s.validateAtProvider(ctx, snap, before, after)); err != nil {
+		return VolumeResult{}, err
+	}
+	changes, result, err := s.carryOut(ctx, key, &state.PutVolume{Order: order}, func(f *follower, snap *state.Snapshot) (bool, error) {
+		if err := f.refused(structs.StepCreate); err != nil {
+			return true, err
+		}
+		return s.judgeChange(snap, key, structs.StepCreate, structs.StepModify, structs.StepExpand, structs.StepNodeExpand)
+	})
+	if err != nil {
+		return result, err
+	}
+	result.Changes, result.Warnings = describePut(changes, order)
+	return s.withWaits(result), nil
+}
+
+// checkPlugin refuses, before anything is written, what the plugin could not carry out.
+func checkPlugin(snap *state.Snapshot, before, after *structs.Volume) error {
+	plugin := snap.Plugin(after.Plugin)
+	needsController, err := plugin.Allows(before, after)
+	if err != nil || !needsController {
+		return err
+	}
+	return needController(snap, after.Plugin)
+}
+
+func needController(snap *state.Snapshot, plugin structs.PluginID) error {
+	for range snap.HealthyControllers(plugin) {
+		return nil
+	}
+	return structs.Errorf(structs.ErrUnavailable, "plugin %q has no healthy controller", plugin)
+}
+
+// validateAtProvider asks the controller, if the plugin has one, about capabilities that it has not seen for the disk.
+func (s *Server) validateAtProvider(ctx context.Context, snap *state.Snapshot, before, after *structs.Volume) error {
+	known := before != nil && slices.Equal(before.Spec.Capabilities, after.Spec.Capabilities)
+	if known || after.Creation != nil || snap.Plugin(after.Plugin).Controller == nil {
+		return nil
+	}
+	settings := after.Settings()
+	_, err := s.watcher.Ask(ctx, structs.ControllerCall{
+		Plugin: after.Plugin, Volume: after.Key(), Secrets: settings.Secrets,
+		Validate: &structs.ValidateRequest{
+			ExternalID: after.ExternalID, Capabilities: after.Spec.Capabilities,
+			MountOptions: settings.MountOptions, Context: after.Context, Parameters: settings.Parameters,
+		},
+	})
+	if structs.ClassOf(err) == structs.ErrUncertain {
+		err = structs.Errorf(structs.ErrUnavailable, "%v", err) // a read leaves nothing in doubt
+	}
+	if err != nil {
+		return fmt.Errorf("volume %q: the plugin did not confirm it: %w", after.Spec.ID, err)
+	}
+	return nil
+}
+
+func describePut(c *state.Changes, order structs.VolumeOrder) (changes, warnings []string) {
+	if len(c.Volumes) == 0 {
+		return nil, nil
+	}
+	before, after := c.Volumes[0].Before, c.Volumes[0].After
+	switch {
+	case before == nil && order.Create:
+		return []string{"created"}, nil
+	case before == nil:
+		return []string{"registered"}, nil
+	}
+	if after.Spec.CapacityMin < before.Spec.CapacityMin && after.Spec.CapacityMin < after.Capacity {
+		warnings = append(warnings, "Volumes do not shrink: it stays at "+structs.FormatSize(after.Capacity)+".")
+	}
+	if !before.Spec.Settings.MountOptions.Equal(after.Spec.Settings.MountOptions) {
+		warnings = append(warnings, "The new mount options apply from the next mount on.")
+	}
+	return before.Spec.Diff(after.Spec), warnings
+}
+
+// PutVolumeClass adds or replaces a volume class.
+func (s *Server) PutVolumeClass(ctx context.Context, class structs.VolumeClass) (VolumeResult, error) {
+	if err := class.Validate(); err != nil {
+		return VolumeResult{}, err
+	}
+	changes, err := s.commit(ctx, &state.PutClass{Class: class})
+	if err != nil {
+		return VolumeResult{}, err
+	}
+	result := VolumeResult{Index: changes.Index}
+	for _, change := range changes.Classes {
+		switch {
+		case change.After.Name != class.Name:
+			result.Changes = append(result.Changes, fmt.Sprintf("class %q is no longer the default", change.After.Name))
+		case change.Before == nil:
+			result.Changes = append(result.Changes, "created")
+		default:
+			result.Changes = append(result.Changes, "updated")
+		}
+	}
+	if s.State().Snapshot().Plugin(class.Settings.Plugin) == nil {
+		result.Warnings = append(result.Warnings, fmt.Sprintf("There is no plugin named %q yet.", class.Settings.Plugin))
+	}
+	return result, nil
+}
+
+// DeleteVolumeClass removes a volume class, or marks it if volumes still name it.
+func (s *Server) DeleteVolumeClass(ctx context.Context, name string) (VolumeResult, error) {
+	changes, err := s.commit(ctx, &state.DeleteClass{Name: name})
+	if err != nil {
+		return VolumeResult{}, err
+	}
+	if changes.Classes[len(changes.Classes)-1].After == nil {
+		return VolumeResult{Index: changes.Index, Changes: []string{"deleted"}}, nil
+	}
+	return VolumeResult{
+		Index: changes.Index, Changes: []string{"marked"}, Pending: true,
+		Warnings: []string{fmt.Sprintf("Volumes still name class %q. It takes no new ones, and goes with the last.", name)},
+	}, nil
+}

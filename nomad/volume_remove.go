@@ -1,0 +1,132 @@
+package nomad
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// DeleteVolume deletes an unused volume at its provider, and waits for that.
+func (s *Server) DeleteVolume(ctx context.Context, key structs.VolumeKey, secrets structs.Secrets) (VolumeResult, error) {
+	snap := s.awaitRelease(ctx, key)
+	v, err := checkDelete(snap, key, secrets)
+	if err != nil {
+		return VolumeResult{}, err
+	}
+	if err := snap.CheckUnused(key); err != nil {
+		return VolumeResult{}, err
+	}
+	if v.MayExist() {
+		if err := needController(snap, v.Plugin); err != nil {
+			return VolumeResult{}, err
+		}
+	}
+	_, result, err := s.carryOut(ctx, key, &state.DeleteVolume{Volume: key, Secrets: secrets}, func(f *follower, snap *state.Snapshot) (bool, error) {
+		now := snap.Volume(key)
+		if now == nil || now.CreateIndex != v.CreateIndex {
+			return true, nil
+		}
+		if err := cmp.Or(f.refused(structs.StepDelete), f.refused(structs.StepCreate)); err != nil || now.Deletion != nil {
+			return false, err
+		}
+		return true, structs.Errorf(structs.ErrConflict, "its deletion was taken back")
+	})
+	result.Changes = []string{"deleted"}
+	return result, err
+}
+
+func checkDelete(snap *state.Snapshot, key structs.VolumeKey, secrets structs.Secrets) (*structs.Volume, error) {
+	v, err := snap.NeedVolume(key)
+	if err != nil {
+		return nil, err
+	}
+	return v, cmp.Or(secrets.Validate(), snap.Plugin(v.Plugin).AllowsDelete(v))
+}
+
+// awaitRelease gives a volume whose users have all been stopped a moment to come free.
+func (s *Server) awaitRelease(ctx context.Context, key structs.VolumeKey) *state.Snapshot {
+	return s.awaitBriefly(ctx, func(snap *state.Snapshot) bool {
+		for claim := range snap.Claims(key) {
+			if alloc := snap.Alloc(claim.Alloc); claim.State <= structs.ClaimTaken && alloc != nil {
+				if job := snap.Job(alloc.JobKey()); job != nil && !job.Stop {
+					return true
+				}
+			}
+		}
+		return snap.CheckUnused(key) == nil
+	})
+}
+
+// DeleteVolumeWhenUnused marks a volume to be deleted after its last release.
+func (s *Server) DeleteVolumeWhenUnused(ctx context.Context, key structs.VolumeKey, secrets structs.Secrets) (VolumeResult, error) {
+	if !s.config.Storage.DeferredDelete {
+		return VolumeResult{}, structs.Errorf(structs.ErrConflict, "volume %q cannot be marked: the servers have storage.deferred_delete turned off", key.ID)
+	}
+	if _, err := checkDelete(s.State().Snapshot(), key, secrets); err != nil {
+		return VolumeResult{}, err
+	}
+	changes, err := s.commit(ctx, &state.DeleteVolume{Volume: key, Deferred: true, Secrets: secrets})
+	if err != nil {
+		return VolumeResult{}, err
+	}
+	snap := s.awaitBriefly(ctx, func(snap *state.Snapshot) bool { return snap.Volume(key) == nil || snap.CheckUnused(key) != nil })
+	result := VolumeResult{Volume: snap.Volume(key), Index: changes.Index, Changes: []string{"deleted"}}
+	if result.Volume == nil {
+		return result, nil
+	}
+	result.Changes, result.Pending = []string{"marked"}, true
+	for _, change := range changes.Allocs {
+		result.Warnings = append(result.Warnings, fmt.Sprintf("Allocation %s was waiting for it, and is stopped.", change.Row().ID.Short()))
+	}
+	return s.withWaits(result), nil
+}
+
+// KeepVolume takes back the mark of DeleteVolumeWhenUnused.
+func (s *Server) KeepVolume(ctx context.Context, key structs.VolumeKey) (VolumeResult, error) {
+	changes, err := s.commit(ctx, &state.KeepVolume{Volume: key})
+	if err != nil {
+		return VolumeResult{}, err
+	}
+	result := VolumeResult{Volume: s.State().Snapshot().Volume(key), Index: changes.Index}
+	if len(changes.Volumes) > 0 {
+		result.Changes = []string{"unmarked"}
+	}
+	return result, nil
+}
+
+// DeregisterVolume forgets an unused volume and leaves its disk. With force it
+// abandons what only the provider could finish, but never a task that may be running.
+func (s *Server) DeregisterVolume(ctx context.Context, key structs.VolumeKey, force bool) (VolumeResult, error) {
+	s.awaitRelease(ctx, key)
+	changes, err := s.commit(ctx, &state.DeregisterVolume{Volume: key, Force: force})
+	if err != nil {
+		return VolumeResult{}, err
+	}
+	return VolumeResult{Index: changes.Index, Changes: []string{"deregistered"}, Warnings: abandoned(changes)}, nil
+}
+
+// abandoned lists what a forced command left behind at the provider.
+func abandoned(c *state.Changes) (warnings []string) {
+	for _, change := range c.Attachments {
+		if a := change.Before; change.After == nil && a.Published {
+			warnings = append(warnings, fmt.Sprintf("Abandoned: disk %q may still be attached to %q (node %s, %s).", a.ExternalID, a.ExternalNodeID, a.Node.Short(), a.NodeName))
+		}
+	}
+	for _, change := range c.Claims {
+		if claim := change.Before; change.After == nil && claim.MayBeMounted() {
+			warnings = append(warnings, fmt.Sprintf("Abandoned: it may still be mounted on node %s (%s).", claim.Node.Short(), claim.NodeName))
+		}
+	}
+	for _, change := range c.Volumes {
+		if v := change.Before; change.After == nil && v.Creation != nil && v.MayExist() {
+			warnings = append(warnings, fmt.Sprintf("Abandoned: the provider may have made a disk named %q.", v.Spec.Name))
+		}
+	}
+	for _, change := range c.Snapshots {
+		warnings = append(warnings, fmt.Sprintf("Abandoned: the provider may have a snapshot named %q.", change.Before.Key.Name))
+	}
+	return warnings
+}

@@ -1,0 +1,123 @@
+package nomad
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// CreateSnapshot takes a snapshot of a volume. It returns once that is ready,
+// or soon after the cut if the provider needs longer. Asking again follows the same snapshot.
+func (s *Server) CreateSnapshot(ctx context.Context, key structs.VolumeKey, name string, parameters map[string]string, secrets structs.Secrets) (*structs.Snapshot, error) {
+	snap := s.State().Snapshot()
+	v, err := snap.NeedVolume(key)
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(snap.Plugin(v.Plugin).AllowsSnapshots(), needController(snap, v.Plugin)); err != nil {
+		return nil, err
+	}
+	f := s.follow(key)
+	defer f.stop()
+	changes, err := s.commit(ctx, &state.CreateSnapshot{Volume: key, Name: name, Parameters: parameters, Secrets: secrets})
+	if err != nil {
+		return nil, err
+	}
+	id := structs.SnapshotKey{Plugin: v.Plugin, Name: name}
+	reached := func(enough func(*structs.Snapshot) bool) verdict {
+		return func(snap *state.Snapshot) (bool, error) {
+			if err := f.refusals[subject{structs.StepSnapshot, id}]; err != nil {
+				return true, fmt.Errorf("volume %q: %w", key.ID, err)
+			}
+			snapshot := snap.VolumeSnapshot(id)
+			if snapshot == nil || snapshot.Phase == structs.SnapshotDeleting {
+				return true, structs.Errorf(structs.ErrConflict, "snapshot %q was deleted before it was ready", name)
+			}
+			return enough(snapshot), nil
+		}
+	}
+	_, cut, err := f.await(ctx, changes.Index, outcomeWait, reached(func(s *structs.Snapshot) bool { return s.Provider.ExternalID != "" }))
+	if err != nil || !cut {
+		return nil, cmp.Or(err, s.goesOn(key))
+	}
+	snap, _, err = f.await(ctx, changes.Index, briefWait, reached(func(s *structs.Snapshot) bool { return s.Phase == structs.SnapshotReady }))
+	if err != nil {
+		return nil, err
+	}
+	return snap.VolumeSnapshot(id), nil
+}
+
+// DeleteSnapshot deletes a snapshot, named as Pannier or as the provider knows it, and waits for that.
+func (s *Server) DeleteSnapshot(ctx context.Context, namespace string, plugin structs.PluginID, nameOrID string, secrets structs.Secrets) (VolumeResult, error) {
+	snap := s.State().Snapshot()
+	p, err := snap.NeedPlugin(plugin)
+	if err != nil {
+		return VolumeResult{}, err
+	}
+	snapshot, err := snap.SnapshotToDelete(namespace, plugin, nameOrID)
+	if err := cmp.Or(err, secrets.Validate(), p.AllowsSnapshots(), needController(snap, plugin)); err != nil {
+		return VolumeResult{}, err
+	}
+	f := s.follow(snapshot.Volume)
+	defer f.stop()
+	changes, err := s.commit(ctx, &state.DeleteSnapshot{Namespace: namespace, Plugin: plugin, ID: nameOrID, Secrets: secrets})
+	if err != nil {
+		return VolumeResult{}, err
+	}
+	snap, over, err := f.await(ctx, changes.Index, outcomeWait, func(snap *state.Snapshot) (bool, error) {
+		return snap.VolumeSnapshot(snapshot.Key) == nil, f.refusals[subject{structs.StepDeleteSnapshot, snapshot.Key}]
+	})
+	switch {
+	case err != nil:
+		return VolumeResult{}, fmt.Errorf("snapshot %q: %w", nameOrID, err)
+	case !over:
+		return VolumeResult{}, structs.Errorf(structs.ErrUncertain, "snapshot %q: the provider has not finished after %v, and the work goes on", nameOrID, outcomeWait)
+	}
+	return VolumeResult{Index: snap.Index(), Changes: []string{"deleted"}}, nil
+}
+
+// ListSnapshots returns one page of a provider's snapshots, and the token of
+// the next. For a plugin that cannot list them it returns those that Pannier took.
+func (s *Server) ListSnapshots(ctx context.Context, plugin structs.PluginID, page structs.ListRequest, secrets structs.Secrets) ([]structs.ProviderSnapshot, string, error) {
+	snap := s.State().Snapshot()
+	p, err := snap.NeedPlugin(plugin)
+	if err != nil {
+		return nil, "", err
+	}
+	if p.Controller == nil || !p.Controller.ListSnapshots {
+		var taken []structs.ProviderSnapshot
+		for snapshot := range snap.VolumeSnapshots(plugin) {
+			if made := snapshot.Provider; made.ExternalID != "" && (page.ExternalVolumeID == "" || page.ExternalVolumeID == made.ExternalVolumeID) {
+				taken = append(taken, made)
+			}
+		}
+		return taken, "", p.AllowsSnapshots()
+	}
+	if v := snap.VolumeByExternalID(plugin, page.ExternalVolumeID); v != nil {
+		secrets = structs.Overlay(v.Settings().Secrets, secrets)
+	}
+	list, err := s.watcher.Ask(ctx, structs.ControllerCall{Plugin: plugin, Secrets: secrets, ListSnapshots: &page})
+	if err != nil {
+		return nil, "", err
+	}
+	return list.Snapshots, list.NextToken, nil
+}
+
+// ListProviderVolumes returns one page of a provider's volumes, and the token of the next.
+func (s *Server) ListProviderVolumes(ctx context.Context, plugin structs.PluginID, page structs.ListRequest) ([]structs.ProviderVolume, string, error) {
+	p, err := s.State().Snapshot().NeedPlugin(plugin)
+	if err != nil {
+		return nil, "", err
+	}
+	if err := p.AllowsListing(); err != nil {
+		return nil, "", err
+	}
+	list, err := s.watcher.Ask(ctx, structs.ControllerCall{Plugin: plugin, ListVolumes: &page})
+	if err != nil {
+		return nil, "", err
+	}
+	return list.Volumes, list.NextToken, nil
+}

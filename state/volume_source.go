@@ -1,0 +1,48 @@
+package state
+
+import "github.com/pannier-io/pannier/structs"
+
+// ContentSource returns the provider's ID of what a new volume is to be filled
+// from. A name that Pannier does not know is taken for the provider's own.
+func (s *Snapshot) ContentSource(v *structs.Volume) (source structs.ContentSource, err error) {
+	switch {
+	case v.Spec.SnapshotID != "":
+		source.SnapshotID, err = s.snapshotSource(v)
+	case v.Spec.CloneID != "":
+		source.VolumeID, err = s.cloneSource(v)
+	}
+	return source, err
+}
+
+func (s *Snapshot) snapshotSource(v *structs.Volume) (string, error) {
+	name := v.Spec.SnapshotID
+	snapshot, err := s.FindSnapshot(v.Spec.Namespace, v.Plugin, name)
+	switch {
+	case err != nil:
+		return "", structs.Errorf(structs.ErrInvalid, "snapshot_id: %v", err)
+	case snapshot == nil:
+		return name, nil
+	case snapshot.Phase != structs.SnapshotReady:
+		return "", structs.Errorf(structs.ErrConflict, "snapshot_id: snapshot %q is %s", name, snapshot.Phase)
+	}
+	return snapshot.Provider.ExternalID, nil
+}
+
+func (s *Snapshot) cloneSource(v *structs.Volume) (string, error) {
+	name := v.Spec.CloneID
+	source := s.Source(structs.VolumeKey{Namespace: v.Spec.Namespace, ID: name})
+	if source == nil || source.Key() == v.Key() {
+		source = s.VolumeByExternalID(v.Plugin, name)
+	}
+	switch {
+	case source == nil:
+		return name, nil
+	case source.Spec.Namespace != v.Spec.Namespace:
+		return "", structs.Errorf(structs.ErrInvalid, "clone_id: volume %q not found in namespace %q", name, v.Spec.Namespace)
+	case source.Plugin != v.Plugin:
+		return "", structs.Errorf(structs.ErrInvalid, "clone_id: volume %q belongs to plugin %q, not %q", name, source.Plugin, v.Plugin)
+	case source.Phase() != structs.VolumeReady:
+		return "", structs.Errorf(structs.ErrConflict, "clone_id: volume %q is %s", name, source.Phase())
+	}
+	return source.ExternalID, nil
+}
