@@ -9,8 +9,19 @@ import (
 	"github.com/pannier-io/pannier/structs"
 )
 
-func (s *Server) newVolumeWatcher() *volumewatcher.Watcher {
-	return volumewatcher.New(watchedCluster{s}, s.config.Storage, s.logger.Named("volumes"), s.config.Registerer)
+// volumeLoops is the server's part in volumes.
+type volumeLoops struct{ watcher *volumewatcher.Watcher }
+
+// setUpVolumes runs once, before the server serves.
+func (s *Server) setUpVolumes() {
+	s.watcher = volumewatcher.New(watchedCluster{s}, s.config.Storage, s.logger.Named("volumes"), s.config.Registerer)
+}
+
+// runVolumes runs for one term, until the context ends.
+func (s *Server) runVolumes(ctx context.Context) {
+	unsubscribe := s.Subscribe(s.watcher.Notify)
+	defer unsubscribe()
+	s.watcher.Run(ctx)
 }
 
 // watchedCluster lends the watcher methods that the server does not export.

@@ -34,6 +34,7 @@ type VolumeResult struct {
 type follower struct {
 	stop    func()
 	changed chan struct{}
+	deposed <-chan struct{}
 
 	mu       sync.Mutex
 	snap     *state.Snapshot
@@ -48,6 +49,9 @@ type subject struct {
 // follow has to be called before the command whose outcome is wanted is committed.
 func (s *Server) follow(key structs.VolumeKey) *follower {
 	f := &follower{changed: make(chan struct{}, 1), refusals: map[subject]error{}}
+	if t := s.term.Load(); t != nil {
+		f.deposed = t.ctx.Done()
+	}
 	f.stop = s.Subscribe(func(c *state.Changes) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
@@ -90,10 +94,16 @@ func (f *follower) await(ctx context.Context, index uint64, limit time.Duration,
 		case <-f.changed:
 		case <-timer.C:
 			expired = true
+		case <-f.deposed:
+			return nil, false, waitEnded(errLeaderChanged)
 		case <-ctx.Done():
-			return nil, false, structs.Errorf(structs.ErrUncertain, "the request was recorded and its work goes on, but the wait for it ended: %v", context.Cause(ctx))
+			return nil, false, waitEnded(context.Cause(ctx))
 		}
 	}
+}
+
+func waitEnded(cause error) error {
+	return structs.Errorf(structs.ErrUncertain, "the request was recorded and its work goes on, but the wait for it ended: %v", cause)
 }
 
 func (f *follower) judge(index uint64, judge verdict) (*state.Snapshot, bool, error) {

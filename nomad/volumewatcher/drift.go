@@ -23,7 +23,7 @@ func (w *Watcher) audit(p *structs.Plugin) {
 		return
 	}
 	t.auditors[p.ID] = true
-	t.running.Go(func() {
+	w.spawn(&t.running, func() {
 		for w.awaitAudit(t, p.ID) {
 			if err := w.compareAll(t.ctx, p.ID); err != nil && t.ctx.Err() == nil {
 				w.logger.Warn("could not compare volumes with the provider", "plugin", p.ID, "error", err)

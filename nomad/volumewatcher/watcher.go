@@ -33,6 +33,7 @@ type Cluster interface {
 
 // Watcher lasts as long as its server, and works while Run does.
 type Watcher struct {
+	runtime
 	cluster  Cluster
 	settings structs.StorageSettings
 	logger   hclog.Logger
@@ -54,7 +55,7 @@ type term struct {
 
 // New returns a watcher that is not running. registerer may be nil.
 func New(cluster Cluster, settings structs.StorageSettings, logger hclog.Logger, registerer prometheus.Registerer) *Watcher {
-	w := &Watcher{cluster: cluster, settings: settings, logger: logger, gates: map[structs.PluginID]*gate{}}
+	w := &Watcher{runtime: goRuntime{cluster.Now}, cluster: cluster, settings: settings, logger: logger, gates: map[structs.PluginID]*gate{}}
 	w.metrics = newMetrics(w, registerer)
 	return w
 }
@@ -62,9 +63,19 @@ func New(cluster Cluster, settings structs.StorageSettings, logger hclog.Logger,
 // Run works until the context ends, then waits for its workers. The caller has
 // to be the leader, and to have applied every entry of earlier terms.
 func (w *Watcher) Run(ctx context.Context) {
-	t := &term{ctx: ctx, since: w.cluster.Now(), workers: map[structs.VolumeKey]*worker{}, auditors: map[structs.PluginID]bool{}}
+	t := w.begin(ctx)
+	<-ctx.Done()
 	w.mu.Lock()
-	w.term = t
+	w.term = nil
+	w.mu.Unlock()
+	t.running.Wait()
+}
+
+// begin takes up what earlier leaders left.
+func (w *Watcher) begin(ctx context.Context) *term {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.term = &term{ctx: ctx, since: w.cluster.Now(), workers: map[structs.VolumeKey]*worker{}, auditors: map[structs.PluginID]bool{}}
 	snap := w.cluster.Snapshot()
 	for _, key := range snap.Unfinished() {
 		w.wake(key, true)
@@ -72,13 +83,7 @@ func (w *Watcher) Run(ctx context.Context) {
 	for plugin := range snap.Plugins(state.Page{}) {
 		w.audit(plugin)
 	}
-	w.mu.Unlock()
-
-	<-ctx.Done()
-	w.mu.Lock()
-	w.term = nil
-	w.mu.Unlock()
-	t.running.Wait()
+	return w.term
 }
 
 // Conditions returns what decisions depend on now. Off the leader, the time of its election is not known.
@@ -157,7 +162,7 @@ func (w *Watcher) wake(key structs.VolumeKey, unfinished bool) {
 	} else if unfinished {
 		started := &worker{Watcher: w, term: w.term, key: key, changed: make(chan struct{}, 1)}
 		w.term.workers[key] = started
-		w.term.running.Go(started.run)
+		w.spawn(&w.term.running, started.run)
 	}
 }
 

@@ -2,7 +2,6 @@ package volumewatcher
 
 import (
 	"context"
-	"math/rand/v2"
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
@@ -51,7 +50,7 @@ func (w *worker) run() {
 			continue
 		}
 		// Losing one race with another entry is normal. Anything more must not become a storm.
-		refused = structs.Failed(refused, err, w.cluster.Now(), rand.Float64())
+		refused = structs.Failed(refused, err, w.cluster.Now(), w.jitter())
 		if refused.Attempts > 1 || refused.Err.Class != structs.ErrStale {
 			w.logger.Warn("could not commit a step", "volume", w.key.String(), "step", due.kind, "error", err)
 			w.leaveGate()
@@ -87,21 +86,6 @@ func (w *worker) retire() bool {
 	}
 	delete(w.term.workers, w.key)
 	return true
-}
-
-// sleep waits for the time, unless that is zero, or for the channel.
-func (w *Watcher) sleep(ctx context.Context, until time.Time, changed <-chan struct{}) {
-	var alarm <-chan time.Time
-	if !until.IsZero() {
-		timer := time.NewTimer(until.Sub(w.cluster.Now()))
-		defer timer.Stop()
-		alarm = timer.C
-	}
-	select {
-	case <-ctx.Done():
-	case <-changed:
-	case <-alarm:
-	}
 }
 
 // take carries out one step. Its error is from a commit: a plugin's is recorded instead.
@@ -149,7 +133,7 @@ func (w *worker) callController(ctx context.Context, v *view, s *step) error {
 	if ctx.Err() != nil {
 		return ctx.Err() // the intent stays open, and the next leader settles it
 	}
-	_, err = w.cluster.Commit(ctx, outcome(s, call, result, err, w.cluster.Now(), rand.Float64()))
+	_, err = w.cluster.Commit(ctx, outcome(s, call, result, err, w.cluster.Now(), w.jitter()))
 	return err
 }
 
@@ -161,6 +145,6 @@ func (w *worker) expandOnNode(ctx context.Context, v *view, s *step) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	_, err = w.cluster.Commit(ctx, v.growthOutcome(s, err, w.cluster.Now(), rand.Float64()))
+	_, err = w.cluster.Commit(ctx, v.growthOutcome(s, err, w.cluster.Now(), w.jitter()))
 	return err
 }
