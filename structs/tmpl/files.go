@@ -14,6 +14,9 @@ var folders = strings.NewReplacer("${NOMAD_TASK_DIR}", "local", "${NOMAD_SECRETS
 // are left alone, so check the result again after replacing them.
 func Destination(destination string) (string, error) {
 	clean := path.Clean(strings.TrimLeft(folders.Replace(destination), "/"))
+	if strings.HasPrefix(clean, "../alloc/") {
+		clean = strings.TrimPrefix(clean, "../")
+	}
 	switch {
 	case clean == ".." || strings.HasPrefix(clean, "../"):
 		return "", fmt.Errorf("template destination %.140q leads out of the task's folder", destination)

@@ -1,0 +1,203 @@
+package client
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/pannier-io/pannier/client/internal/watch"
+	"github.com/pannier-io/pannier/client/runner"
+	"github.com/pannier-io/pannier/internal/wire"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// allocations is the set of the node's runners, kept in step with the servers' list.
+type allocations struct {
+	ctx       context.Context
+	host      *runner.Host
+	maxAllocs int
+	runs      sync.WaitGroup
+	garbage   watch.Bell
+
+	mu  sync.Mutex
+	all map[structs.AllocID]*allocation
+	// closed is true once the node takes no more.
+	closed bool
+}
+
+type allocation struct {
+	*runner.Runner
+	// unlisted is true once the servers are known to be done with it.
+	unlisted bool
+	// returned is true once Run has.
+	returned bool
+}
+
+func newAllocations(ctx context.Context, host *runner.Host, maxAllocs int) *allocations {
+	return &allocations{ctx: ctx, host: host, maxAllocs: maxAllocs, garbage: watch.NewBell(), all: map[structs.AllocID]*allocation{}}
+}
+
+func (s *allocations) start(runners []*runner.Runner) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range runners {
+		s.all[r.Alloc().ID] = &allocation{Runner: r}
+	}
+	s.runLocked(runners)
+}
+
+func (s *allocations) runLocked(runners []*runner.Runner) {
+	for _, r := range runners {
+		var predecessors []*runner.Runner
+		for _, other := range s.all {
+			if other.EndedAt().IsZero() && r.Follows(other.Runner) {
+				predecessors = append(predecessors, other.Runner)
+			}
+		}
+		entry := s.all[r.Alloc().ID]
+		s.runs.Go(func() {
+			r.Run(s.ctx, predecessors)
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			entry.returned = true
+			s.garbage.Ring()
+		})
+	}
+}
+
+// apply returns false if a leased allocation needs to be listed again.
+func (s *allocations) apply(reply *wire.SyncReply) (vouched bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, id := range reply.RemovedAllocs {
+		s.unlistLocked(id)
+	}
+	listed := make(map[structs.AllocID]bool, len(reply.Allocs))
+	var added []*runner.Runner
+	vouched = true
+	for _, alloc := range reply.Allocs {
+		listed[alloc.ID] = true
+		known := s.all[alloc.ID]
+		switch alloc.Job = jobOf(alloc, reply.Jobs, known); {
+		case known != nil:
+			known.unlisted = false
+			known.Update(alloc)
+			if reply.Full {
+				known.Repeat()
+			}
+		case s.closed:
+			continue
+		case alloc.Job == nil:
+			s.host.Report(structs.AllocUpdate{ID: alloc.ID, Status: structs.AllocFailed, Description: "The node was not sent the allocation's job"}, true)
+			continue
+		default:
+			known = &allocation{Runner: runner.New(s.host, alloc)}
+			s.all[alloc.ID], added = known, append(added, known.Runner)
+		}
+		vouched = known.Vouch() && vouched
+	}
+	if reply.Full {
+		for id := range s.all {
+			if !listed[id] {
+				s.unlistLocked(id)
+			}
+		}
+	}
+	s.runLocked(added)
+	return vouched
+}
+
+// jobOf returns the version that the allocation runs, or else the one that it ran, or nil.
+func jobOf(alloc *structs.Allocation, jobs []*structs.Job, known *allocation) *structs.Job {
+	for _, job := range jobs {
+		if job.Key() == alloc.JobKey() && job.ModifyIndex == alloc.JobIndex && job.Group(alloc.GroupName) != nil {
+			return job
+		}
+	}
+	if known != nil {
+		return known.Alloc().Job
+	}
+	return nil
+}
+
+func (s *allocations) unlistLocked(id structs.AllocID) {
+	if known := s.all[id]; known != nil {
+		known.unlisted = true
+		known.Abandon()
+		s.garbage.Ring()
+	}
+}
+
+func (s *allocations) find(id structs.AllocID) *allocation {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.all[id]
+}
+
+// shortestLease is zero if no allocation has one.
+func (s *allocations) shortestLease() (shortest time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, known := range s.all {
+		if lease := known.Lease(); lease > 0 && (shortest == 0 || lease < shortest) {
+			shortest = lease
+		}
+	}
+	return shortest
+}
+
+func (s *allocations) abandonAll(ctx context.Context) error {
+	s.mu.Lock()
+	s.closed = true
+	var ends []<-chan struct{}
+	for _, known := range s.all {
+		known.Abandon()
+		ends = append(ends, known.Ended())
+	}
+	s.mu.Unlock()
+	for _, ended := range ends {
+		watch.Until(ctx, ended, watch.Never)
+	}
+	return ctx.Err()
+}
+
+// collect removes the allocations that ended longest ago, while the node has too many.
+func (s *allocations) collect(ctx context.Context) {
+	const pace = time.Second // keeps the work away from the handover that caused it
+	complained := map[*allocation]bool{}
+	for watch.Until(ctx, s.garbage, watch.Never); ctx.Err() == nil; watch.Until(ctx, s.garbage, watch.Never) {
+		watch.Sleep(ctx, pace)
+		candidates, excess := s.collectable()
+		for _, old := range candidates {
+			if excess <= 0 || ctx.Err() != nil {
+				break
+			}
+			if err := old.Remove(ctx); err != nil {
+				if !complained[old] {
+					s.host.Logger.Warn("cannot remove an old allocation", "alloc", old.Alloc().ID.Short(), "error", err)
+				}
+				complained[old] = true
+				continue
+			}
+			s.mu.Lock()
+			delete(s.all, old.Alloc().ID)
+			s.mu.Unlock()
+			delete(complained, old)
+			excess--
+		}
+	}
+}
+
+// collectable leaves out what the servers still list, which would come back as new and run again.
+func (s *allocations) collectable() (oldestFirst []*allocation, excess int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, known := range s.all {
+		if known.unlisted && known.returned && !known.EndedAt().IsZero() {
+			oldestFirst = append(oldestFirst, known)
+		}
+	}
+	slices.SortFunc(oldestFirst, func(a, b *allocation) int { return a.EndedAt().Compare(b.EndedAt()) })
+	return oldestFirst, len(s.all) - s.maxAllocs
+}

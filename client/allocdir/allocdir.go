@@ -1,0 +1,159 @@
+// Package allocdir lays out an allocation's folders, writes files in them and removes them.
+//
+// Tasks can write in these folders, so nothing here follows a link out of one.
+// Nothing is removed from a folder that has a mount below it.
+package allocdir
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+
+	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/client/internal/owner"
+)
+
+const (
+	sharedName = "alloc"
+	// anyUser is the mode of a folder that a task writes in, whoever it runs as.
+	anyUser = fs.ModeSticky | 0o777
+)
+
+// Dir is the path of one allocation's folder.
+type Dir string
+
+// Logs returns the folder of all the tasks' logs.
+func (d Dir) Logs() string { return filepath.Join(string(d), sharedName, "logs") }
+
+// Task returns a task's folders.
+func (d Dir) Task(name string) drivers.Dirs {
+	task := filepath.Join(string(d), name)
+	return drivers.Dirs{
+		Task: task, Local: filepath.Join(task, "local"), Secrets: filepath.Join(task, "secrets"),
+		Alloc: filepath.Join(string(d), sharedName),
+	}
+}
+
+// Create makes what is missing of the folders that a task needs. passable lets
+// other users through, for a task that runs as one of them on the host's paths.
+func (d Dir) Create(task string, passable bool) error {
+	if task == sharedName || task != filepath.Base(task) || !filepath.IsLocal(task) {
+		return fmt.Errorf("a task cannot be named %q", task)
+	}
+	if err := os.MkdirAll(string(d), 0o700); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(string(d))
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for _, folder := range []struct {
+		path string
+		mode fs.FileMode
+	}{
+		{sharedName, anyUser}, {sharedName + "/logs", 0o755}, {sharedName + "/data", anyUser}, {sharedName + "/tmp", anyUser},
+		{task, 0o755}, {task + "/local", anyUser}, {task + "/secrets", anyUser}, {task + "/tmp", anyUser},
+	} {
+		if err := makeFolder(root, folder.path, folder.mode); err != nil {
+			return err
+		}
+	}
+	if passable {
+		return os.Chmod(string(d), 0o711)
+	}
+	return nil
+}
+
+// makeFolder gives a new folder its mode whatever the umask, and leaves an old one alone.
+func makeFolder(root *os.Root, path string, mode fs.FileMode) error {
+	switch err := root.Mkdir(path, mode.Perm()); {
+	case errors.Is(err, fs.ErrExist):
+		return nil
+	case err != nil:
+		return err
+	}
+	folder, err := root.Open(path)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	return folder.Chmod(mode)
+}
+
+// File is a file to write for a task.
+type File struct {
+	// Path is inside the task's folder, where "alloc" stands for the shared one.
+	Path string
+	Text string
+	Mode fs.FileMode
+	// UID and GID may be owner.Unchanged. Unless Owned, they are only tried.
+	UID, GID int
+	Owned    bool
+}
+
+// Write replaces a file of the task's.
+func (d Dir) Write(task string, f File) error {
+	base, path := d.Task(task).Task, f.Path
+	if inside, shared := strings.CutPrefix(path, sharedName+"/"); shared {
+		base, path = d.Task(task).Alloc, inside
+	}
+	root, err := os.OpenRoot(base)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for at, letter := range path {
+		if letter != '/' {
+			continue
+		}
+		if err := makeFolder(root, path[:at], 0o755); err != nil {
+			return err
+		}
+	}
+	if err := root.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	file, err := root.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	return errors.Join(fill(file, f), file.Close())
+}
+
+func fill(file *os.File, f File) error {
+	if _, err := file.WriteString(f.Text); err != nil {
+		return err
+	}
+	if f.UID != owner.Unchanged || f.GID != owner.Unchanged {
+		if err := file.Chown(f.UID, f.GID); err != nil && f.Owned {
+			return err
+		}
+	}
+	return file.Chmod(f.Mode)
+}
+
+// Remove deletes a folder and all in it, unless anything is mounted at or below it.
+func Remove(path string) error {
+	parent, err := filepath.EvalSymlinks(filepath.Dir(path))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	path = filepath.Join(parent, filepath.Base(path))
+	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(path))
+	if err != nil {
+		return fmt.Errorf("read the mount table: %w", err)
+	}
+	if len(mounts) > 0 {
+		return fmt.Errorf("%s is kept, because something is mounted at %s", path, mounts[0].Mountpoint)
+	}
+	return os.RemoveAll(path)
+}

@@ -1,0 +1,190 @@
+// Package client is the node agent. It keeps the node known to the servers, runs
+// the allocations that they give it, mounts their volumes, and makes the
+// controller calls that the leader asks for.
+//
+// This package holds the session with the servers; the packages below it do the
+// work, and none of them needs a server to stop a task or to undo a mount. Tasks
+// and mounts outlive a client, and the next one on the same folders adopts them.
+package client
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/google/uuid"
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/pannier-io/pannier/client/internal/watch"
+	"github.com/pannier-io/pannier/client/lease"
+	"github.com/pannier-io/pannier/client/mounts"
+	"github.com/pannier-io/pannier/client/registry"
+	"github.com/pannier-io/pannier/client/runner"
+	"github.com/pannier-io/pannier/client/store"
+	"github.com/pannier-io/pannier/internal/rpc"
+	"github.com/pannier-io/pannier/internal/wire"
+	"github.com/pannier-io/pannier/plugins/csi"
+	"github.com/pannier-io/pannier/structs"
+)
+
+const (
+	identityTable store.Table[wire.Identity] = "identity"
+	identityKey                              = "node"
+)
+
+// Client is a running node agent.
+type Client struct {
+	logger   hclog.Logger
+	store    *store.Store
+	identity wire.Identity
+	link     *rpc.Link
+	node     *description
+	contact  lease.Contact
+	plugins  *registry.Registry
+	mounts   *mounts.Manager
+	allocs   *allocations
+	outbox   *outbox
+
+	// changed asks for a registration if anything is new, and beat for a heartbeat.
+	changed, beat watch.Bell
+	standing      standing
+
+	cancel   context.CancelFunc
+	loops    sync.WaitGroup
+	shutdown func() error
+}
+
+// New starts a client. It restores the node's allocations and mounts, and needs no server for that.
+func New(config Config) (*Client, error) {
+	config.Logger = cmp.Or(config.Logger, hclog.NewNullLogger())
+	if err := makeFolders(&config); err != nil {
+		return nil, err
+	}
+	file, err := store.Open(filepath.Join(config.StateDir, "client.db"))
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{logger: config.Logger, store: file, outbox: newOutbox(), changed: watch.NewBell(), beat: watch.NewBell()}
+	if err := c.start(config); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return c, nil
+}
+
+// makeFolders also resolves the folders' links, since the kernel lists mounts by their real paths.
+func makeFolders(config *Config) error {
+	if config.StateDir == "" || config.AllocDir == "" {
+		return errors.New("a client needs a data_dir")
+	}
+	for dir, mode := range map[*string]os.FileMode{&config.StateDir: 0o700, &config.AllocDir: 0o711} {
+		path, err := filepath.Abs(*dir)
+		if err == nil {
+			err = os.MkdirAll(path, mode)
+		}
+		if err == nil {
+			*dir, err = filepath.EvalSymlinks(path)
+		}
+		if err != nil {
+			return fmt.Errorf("make the client's folder: %w", err)
+		}
+	}
+	return os.MkdirAll(filepath.Join(config.StateDir, "csi"), 0o700)
+}
+
+func (c *Client) start(config Config) (err error) {
+	if c.identity, err = loadIdentity(c.store); err != nil {
+		return err
+	}
+	if c.node, err = describe(c.identity.Node, config); err != nil {
+		return err
+	}
+	run := rand.Text()
+	restored, host, err := c.restore(config, run)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	c.cancel, c.shutdown = cancel, sync.OnceValue(c.close)
+	c.allocs = newAllocations(ctx, host, cmp.Or(config.GCMaxAllocs, defaultGCMaxAllocs))
+	c.link = rpc.NewLink(rpc.LinkConfig{Servers: config.Servers, Mux: c.handlers(ctx, run), TLS: config.TLS, Logger: c.logger})
+
+	for _, plugin := range config.Plugins {
+		c.plugins.Add(registry.Spec{ID: plugin.ID, Type: plugin.Type, Socket: plugin.Socket}).Started()
+	}
+	c.mounts.Start()
+	c.allocs.start(restored)
+	for _, loop := range []func(context.Context){c.keepRegistered, c.heartbeat, c.sync, c.report, c.reportUsage, c.watchDrivers, c.allocs.collect} {
+		c.loops.Go(func() { loop(ctx) })
+	}
+	c.logger.Info("client started", "node_id", c.identity.Node, "restored_allocations", len(restored))
+	return nil
+}
+
+// restore builds the parts that work without a server, and starts none of them.
+func (c *Client) restore(config Config, run string) (restored []*runner.Runner, host *runner.Host, err error) {
+	c.plugins = registry.New(registry.Config{
+		Node: c.identity.Node, Run: run, Metrics: csi.NewMetrics(config.Metrics), Logger: c.logger.Named("plugins"),
+		Changed: c.changed.Ring, Healthy: func(plugin structs.PluginID) { c.mounts.PluginHealthy(plugin) },
+	})
+	c.mounts, err = mounts.New(mounts.Config{
+		Dir: filepath.Join(config.StateDir, "csi", "node"), Store: c.store, Plugins: c.plugins, Logger: c.logger.Named("mounts"),
+		Report: c.outbox.addClaim, Usage: c.outbox.addUsage, Look: config.look,
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	host = &runner.Host{
+		AllocDir: config.AllocDir, TaskStateDir: filepath.Join(config.StateDir, "tasks"), SocketDir: filepath.Join(config.StateDir, "csi", "plugins"),
+		Store: c.store, Drivers: config.Drivers, Mounts: c.mounts, Plugins: c.plugins, Contact: &c.contact, Logger: c.logger,
+		Node: c.node.get, Region: config.Region, MaxKillTimeout: config.MaxKillTimeout, Report: c.outbox.addAlloc,
+	}
+	restored, err = runner.Restore(host)
+	return restored, host, err
+}
+
+func loadIdentity(file *store.Store) (wire.Identity, error) {
+	rows, err := identityTable.All(file)
+	if err != nil {
+		return wire.Identity{}, err
+	}
+	if known := rows[identityKey]; known != nil {
+		return *known, nil
+	}
+	identity := wire.Identity{Node: structs.NodeID(uuid.NewString()), Secret: rand.Text()}
+	identityTable.Put(file, identityKey, &identity)
+	return identity, file.Sync()
+}
+
+// NodeID returns the ID that the node has given itself.
+func (c *Client) NodeID() structs.NodeID { return c.identity.Node }
+
+// Servers returns the RPC addresses of the servers that the client knows.
+func (c *Client) Servers() []string { return c.link.Servers() }
+
+// DialHTTP returns a connection to the leader's HTTP API.
+func (c *Client) DialHTTP(ctx context.Context) (net.Conn, error) { return wire.HTTP.Dial(ctx, c.link) }
+
+// StopTasks stops every allocation, takes no more, and returns nil once nothing
+// is mounted. It is for an agent that will have no successor.
+func (c *Client) StopTasks(ctx context.Context) error {
+	return cmp.Or(c.allocs.abandonAll(ctx), c.mounts.AwaitNone(ctx))
+}
+
+// Shutdown stops the client and waits for it. Tasks keep running, and volumes stay mounted.
+func (c *Client) Shutdown() error { return c.shutdown() }
+
+func (c *Client) close() error {
+	c.cancel()
+	c.loops.Wait()
+	c.allocs.runs.Wait()
+	c.mounts.Close()
+	c.link.Close()
+	c.plugins.Close()
+	return c.store.Close()
+}

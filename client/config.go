@@ -1,0 +1,62 @@
+package client
+
+import (
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/client/mounts"
+	"github.com/pannier-io/pannier/internal/tlsutil"
+	"github.com/pannier-io/pannier/structs"
+)
+
+const (
+	defaultGCMaxAllocs    = 50
+	defaultMinDynamicPort = 20000
+	defaultMaxDynamicPort = 32000
+)
+
+// Config is a client's settings. Only the folders and Servers are required.
+type Config struct {
+	// StateDir holds the node's file, its mounts and its plugins' sockets. It is usually <data_dir>/client.
+	StateDir string
+	// AllocDir holds the allocations' folders. It is usually <data_dir>/alloc.
+	AllocDir string
+
+	// Servers are the RPC addresses to try first, as host:port.
+	Servers []string
+	// TLS is nil for plain RPC.
+	TLS *tlsutil.Credentials
+
+	Region string
+	// Node is what the agent's file says of the node. The client adds Version,
+	// Attributes, Drivers and Networks, and measures what is left zero of Name, Address and Total.
+	Node structs.NodeInfo
+	// NetworkInterface names the interface whose address the node's ports get, unless Node has an Address.
+	NetworkInterface string
+
+	// Drivers are the task drivers by name, usually from builtin.New.
+	Drivers map[string]drivers.Driver
+	// Plugins are the CSI plugins that something else runs.
+	Plugins []SocketPlugin
+
+	// MaxKillTimeout caps each task's kill_timeout. Zero is no cap.
+	MaxKillTimeout time.Duration
+	// GCMaxAllocs is the number of allocations above which the folders of ended ones are removed.
+	GCMaxAllocs int
+
+	Logger  hclog.Logger
+	Metrics prometheus.Registerer
+
+	// look stands in for the kernel's mount table in tests.
+	look func(path string) (mounts.Presence, error)
+}
+
+// SocketPlugin is a plugin that is reached at a socket, and sees the host's paths.
+type SocketPlugin struct {
+	ID     structs.PluginID
+	Type   structs.PluginType
+	Socket string
+}

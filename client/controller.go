@@ -1,0 +1,45 @@
+package client
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/pannier-io/pannier/client/callgate"
+	"github.com/pannier-io/pannier/client/internal/watch"
+	"github.com/pannier-io/pannier/client/registry"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// controllerCalls makes the leader's calls to this node's controller plugins.
+type controllerCalls struct {
+	life    context.Context
+	plugins *registry.Registry
+
+	monitor watch.Monitor
+	gate    *callgate.Gate
+}
+
+func (c *controllerCalls) serve(ctx context.Context, call *structs.ControllerCall) (*structs.ControllerResult, error) {
+	readOnly := call.Validate != nil || call.ListVolumes != nil || call.ListSnapshots != nil
+	timeout := cmp.Or(call.Timeout, structs.DefaultStorageSettings().Defaults.CallTimeout)
+	refusal := structs.Errorf(structs.ErrUnavailable, "the call was withdrawn before it was made")
+	_ = c.monitor.Await(ctx, func() bool {
+		refusal = c.gate.Enter(call)
+		return !readOnly || structs.ClassOf(refusal) != structs.ErrBusy
+	})
+	if refusal != nil {
+		return nil, refusal
+	}
+	defer c.monitor.Change(func() { c.gate.Leave(call) })
+
+	use, err := c.plugins.Use(call.Plugin, structs.PluginController)
+	if err != nil {
+		return nil, err
+	}
+	// The call outlasts its caller: the next leader must not find the lane free while the plugin is at work.
+	limited, cancel := context.WithTimeout(c.life, timeout)
+	defer cancel()
+	result, err := use.Client.Control(limited, call)
+	use.Done(err)
+	return result, err
+}

@@ -1,0 +1,50 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+
+	"github.com/pannier-io/pannier/client/callgate"
+	"github.com/pannier-io/pannier/client/logs"
+	"github.com/pannier-io/pannier/internal/rpc"
+	"github.com/pannier-io/pannier/internal/wire"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// handlers serves the servers' calls to the node. life is the client's own context.
+func (c *Client) handlers(life context.Context, run string) *rpc.Mux {
+	mux := &rpc.Mux{}
+	calls := &controllerCalls{life: life, plugins: c.plugins, gate: callgate.New(run)}
+	wire.Controller.Handle(mux, calls.serve)
+	wire.NodeExpand.Handle(mux, func(ctx context.Context, call *structs.NodeExpandCall) (*wire.Empty, error) {
+		return &wire.Empty{}, c.mounts.Expand(ctx, call)
+	})
+	wire.Logs.Handle(mux, c.streamLogs)
+	return mux
+}
+
+func (c *Client) streamLogs(ctx context.Context, request *wire.LogsRequest, emit func(*wire.LogFrame) error) error {
+	known := c.allocs.find(request.Alloc)
+	if known == nil {
+		return structs.Errorf(structs.ErrNotFound, "node %s has no files of allocation %s: it has not arrived yet, or they have been collected", c.identity.Node.Short(), request.Alloc.Short())
+	}
+	dir, done, err := known.Logs(request.Task)
+	if err != nil {
+		return err
+	}
+	query := logs.Query{
+		Dir: dir, Task: request.Task, Stream: logs.Stdout,
+		Offset: request.Offset, FromEnd: request.FromEnd, Follow: request.Follow, Done: done,
+	}
+	if request.Stderr {
+		query.Stream = logs.Stderr
+	}
+	err = logs.Read(ctx, query, func(chunk logs.Chunk) error {
+		return emit(&wire.LogFrame{Data: chunk.Data, File: chunk.File, Offset: chunk.Offset})
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return structs.Errorf(structs.ErrNotFound, "task %q has no logs: it has not started, or its logs are disabled", request.Task)
+	}
+	return err
+}

@@ -1,0 +1,82 @@
+package mounts
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"github.com/pannier-io/pannier/internal/wire"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// entry is all that the node knows of one claim. The manager's lock guards it.
+// It has one worker, which alone writes record.
+type entry struct {
+	key structs.ClaimKey
+	// order is nil if the servers do not list the claim, or have not been heard yet.
+	order *wire.ClaimOrder
+	// record is nil if nothing can be mounted for the claim. It is replaced, never changed.
+	record *record
+	// booked is true if there has been a record.
+	booked bool
+
+	// verified is true once this run of the agent has seen the mount made.
+	verified bool
+	// died is true from the loss of a mount until a task wants to start on it.
+	died bool
+	// confirmed is true if the present order has had its report of the unmount.
+	confirmed bool
+
+	// failure belongs to the step failed. toldAt is when the servers last heard of one.
+	failure *structs.Failure
+	failed  structs.Step
+	toldAt  time.Time
+	// hurried drops the wait before the next action.
+	hurried   bool
+	inspectAt time.Time
+	// endInspection is set while the mount is being inspected.
+	endInspection context.CancelFunc
+	took          time.Duration
+}
+
+// receive takes the servers' latest word, which is nil if they have none.
+func (e *entry) receive(order *wire.ClaimOrder) {
+	if e.order != nil && order != nil && !sameRequest(e.order, order) {
+		e.hurried = true
+	}
+	e.order, e.confirmed = order, false
+}
+
+func sameRequest(a, b *wire.ClaimOrder) bool {
+	return a.Claim.Ready == b.Claim.Ready && a.MountOptions.Equal(b.MountOptions) &&
+		maps.Equal(a.Context, b.Context) && maps.Equal(a.PublishContext, b.PublishContext) && maps.Equal(a.Secrets, b.Secrets)
+}
+
+func (e *entry) in(state structs.ClaimState) bool {
+	return e.order != nil && e.order.Claim.State == state
+}
+
+func (e *entry) plugin() structs.PluginID {
+	switch {
+	case e.record != nil:
+		return e.record.Mount.Plugin
+	case e.order != nil:
+		return e.order.Claim.Plugin
+	}
+	return ""
+}
+
+// failureOf returns the last failure if it is the step's. One direction's back-off never delays the other.
+func (e *entry) failureOf(step structs.Step) *structs.Failure {
+	if e.failed != step {
+		return nil
+	}
+	return e.failure
+}
+
+func (e *entry) retryAt(step structs.Step) time.Time {
+	if failure := e.failureOf(step); failure != nil {
+		return failure.NextTry
+	}
+	return time.Time{}
+}

@@ -1,0 +1,173 @@
+package mounts
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/pannier-io/pannier/client/internal/watch"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// Holder is an allocation, as its mounts see it. Its methods must not block.
+type Holder interface {
+	// Revoked says that one of its claims is ending, so its tasks must stop.
+	Revoked()
+	// MountDied says that its tasks have lost a volume.
+	MountDied(message string)
+}
+
+// Hold is an allocation's word that its tasks may be running. Its volumes are
+// mounted as their claims become ready, and none is unmounted before Release.
+type Hold struct {
+	manager *Manager
+	alloc   structs.AllocID
+	blocks  []*structs.VolumeRequest
+	holder  Holder
+}
+
+// Paths maps the names of volume blocks to their places on the host.
+type Paths map[string]string
+
+// Hold returns the hold for the CSI volumes among the blocks.
+func (m *Manager) Hold(alloc structs.AllocID, blocks []*structs.VolumeRequest, holder Holder) *Hold {
+	h := &Hold{manager: m, alloc: alloc, holder: holder}
+	for _, block := range blocks {
+		if block.Type == structs.VolumeCSI {
+			h.blocks = append(h.blocks, block)
+		}
+	}
+	m.monitor.Change(func() { m.holds[alloc] = h })
+	return h
+}
+
+// Empty reports whether the allocation has no CSI volume.
+func (h *Hold) Empty() bool { return len(h.blocks) == 0 }
+
+// Release says that no task of the allocation runs, or ever will again.
+func (h *Hold) Release() {
+	m := h.manager
+	m.monitor.Change(func() {
+		delete(m.holds, h.alloc)
+		for _, e := range m.entries[h.alloc] {
+			if e.endInspection != nil {
+				e.endInspection()
+			}
+		}
+	})
+}
+
+func (h *Hold) block(name string) *structs.VolumeRequest {
+	return (&structs.Group{Volumes: h.blocks}).Volume(name)
+}
+
+func (h *Hold) entryLocked(block string) *entry {
+	for _, e := range h.manager.entries[h.alloc] {
+		if e.order != nil && e.order.Claim.Block == block {
+			return e
+		}
+	}
+	return nil
+}
+
+// Expected returns where the volumes will be, as soon as their claims are known.
+// waiting hears what holds it up, each time that changes.
+func (h *Hold) Expected(ctx context.Context, waiting func(string)) (Paths, error) {
+	return h.await(ctx, waiting, func(*entry) (string, error) { return "", nil })
+}
+
+// Mounted returns where the volumes are, once a task that starts now would find
+// them there. It returns an ErrStale if that will never be.
+func (h *Hold) Mounted(ctx context.Context, waiting func(string)) (Paths, error) {
+	for {
+		paths, err := h.await(ctx, waiting, h.manager.obstacleLocked)
+		if err != nil {
+			return nil, err
+		}
+		if h.allLive(paths) {
+			return paths, nil
+		}
+	}
+}
+
+// allLive asks the kernel, and has any mount that it misses made again.
+func (h *Hold) allLive(paths Paths) bool {
+	m, all := h.manager, true
+	for block, path := range paths {
+		if presence, _ := m.config.Look(path); presence == Live {
+			continue
+		}
+		all = false
+		m.monitor.Change(func() {
+			if e := h.entryLocked(block); e != nil {
+				e.verified, e.died = false, m.endingLocked(e)
+			}
+		})
+	}
+	return all
+}
+
+// obstacleLocked says why a task cannot start on the claim's mount yet, or "".
+func (m *Manager) obstacleLocked(e *entry) (string, error) {
+	claim, failure := e.order.Claim, e.failureOf(structs.StepNodePublish)
+	switch ending := m.endingLocked(e); {
+	case ending && e.record != nil && e.record.Done && !e.died:
+		return "", nil // for poststop tasks
+	case ending:
+		return "", structs.Errorf(structs.ErrStale, "the claim on volume %q has ended", claim.Volume.ID)
+	case claim.State == structs.ClaimWaiting:
+		return "to be free", nil
+	case !claim.Ready:
+		return "to be attached", nil
+	case e.verified:
+		return "", nil
+	case e.died:
+		e.died = false
+		m.monitor.WakeLocked()
+	case m.staleLocked(e) != nil:
+		return "to be rid of an earlier mount on this node", nil
+	case failure != nil:
+		return "to be mounted: " + failure.Err.Message, nil
+	}
+	return "to be mounted", nil
+}
+
+func (h *Hold) await(ctx context.Context, waiting func(string), obstacle func(*entry) (string, error)) (Paths, error) {
+	monitor, told := &h.manager.monitor, ""
+	for ctx.Err() == nil {
+		monitor.Lock()
+		paths, wait, err := h.surveyLocked(obstacle)
+		changed := monitor.ChangedLocked()
+		monitor.Unlock()
+		if wait == "" {
+			return paths, err
+		}
+		if wait != told {
+			waiting(wait)
+			told = wait
+		}
+		watch.Until(ctx, changed, watch.Never)
+	}
+	return nil, ctx.Err()
+}
+
+func (h *Hold) surveyLocked(obstacle func(*entry) (string, error)) (paths Paths, wait string, err error) {
+	paths = Paths{}
+	for _, block := range h.blocks {
+		e := h.entryLocked(block.Name)
+		if e == nil {
+			return nil, fmt.Sprintf("Waiting for a server to confirm the claim of volume block %q", block.Name), nil
+		}
+		switch why, err := obstacle(e); {
+		case err != nil:
+			return nil, "", err
+		case why != "":
+			return nil, fmt.Sprintf("Waiting for volume %q %s", e.key.Volume.ID, why), nil
+		}
+		r := e.record
+		if r == nil {
+			r = newRecord(e.order.Claim)
+		}
+		paths[block.Name] = h.manager.targetOf(r)
+	}
+	return paths, "", nil
+}

@@ -1,0 +1,91 @@
+package mounts
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/pannier-io/pannier/client/registry"
+	"github.com/pannier-io/pannier/structs"
+)
+
+const (
+	// firstInspection lets the task start before its volume is measured.
+	firstInspection = 250 * time.Millisecond
+	inspectInterval = 30 * time.Second
+	inspectTimeout  = 10 * time.Second
+)
+
+// inspect checks that the mount is still there, and measures it.
+func (m *Manager) inspect(e *entry) {
+	ctx, cancel := context.WithCancel(m.ctx)
+	defer cancel()
+	m.monitor.Lock()
+	r, hold := e.record, m.holds[e.key.Alloc]
+	e.inspectAt, e.endInspection = time.Now().Add(inspectInterval), cancel
+	m.monitor.Unlock()
+	if hold == nil {
+		return
+	}
+	if presence, err := m.config.Look(m.targetOf(r)); err == nil && presence != Live {
+		m.mourn(e, hold)
+		return
+	}
+	err := m.call(ctx, r.Mount.Plugin, inspectTimeout, func(ctx context.Context, use *registry.Use) error {
+		usage, err := use.Client.Measure(ctx, m.requestFor(r, use))
+		if usage != nil {
+			usage.Volume, usage.At = e.key.Volume, time.Now()
+			m.config.Usage(*usage)
+		}
+		return err
+	})
+	if err != nil {
+		m.config.Logger.Debug("cannot measure", "volume", e.key.Volume, "error", err)
+	}
+}
+
+// mourn reports a mount that has died. It is not made again under running tasks,
+// which would keep the dead one while the claim looked well.
+func (m *Manager) mourn(e *entry, hold *Hold) {
+	err := structs.Errorf(structs.ErrFinal, "the mount of volume %q has died, perhaps with its plugin; it is mounted again when a task restarts, or the allocation is replaced", e.key.Volume.ID)
+	m.monitor.Change(func() {
+		e.verified, e.died = false, true
+		e.failure, e.failed = &structs.Failure{Err: *structs.AsError(err), Since: time.Now(), Attempts: 1}, structs.StepNodePublish
+		m.config.Report(structs.ClaimReport{Claim: e.key, Step: e.failed, Failure: e.failure})
+	})
+	m.config.Logger.Error("mount has died", "volume", e.key.Volume, "alloc", e.key.Alloc.Short())
+	hold.holder.MountDied(err.Error())
+}
+
+// Expand grows the file system of a claim's mount. It returns an ErrUnavailable
+// if there is no such mount yet. Once made, the call outlasts the context.
+func (m *Manager) Expand(ctx context.Context, call *structs.NodeExpandCall) error {
+	var e *entry
+	var was entry
+	volume := call.Claim.Volume
+	if m.monitor.Await(ctx, func() bool {
+		if m.busy[volume] {
+			return false
+		}
+		if m.busy[volume], e = true, m.findLocked(call.Claim); e != nil {
+			was = *e
+		}
+		return true
+	}) != nil {
+		return structs.Errorf(structs.ErrBusy, "an earlier call for volume %s is still running on the node", volume)
+	}
+	defer m.freeLane(volume)
+	if !was.verified || was.order == nil {
+		return structs.Errorf(structs.ErrUnavailable, "volume %s is not mounted for allocation %s", volume, call.Claim.Alloc.Short())
+	}
+	err := m.call(m.ctx, was.record.Mount.Plugin, cmp.Or(call.Timeout, callTimeout), func(ctx context.Context, use *registry.Use) error {
+		request := m.requestFor(was.record, use)
+		request.Options, request.Secrets = was.order.MountOptions, call.Secrets
+		_, err := use.Client.Expand(ctx, request, call.CapacityMin, call.CapacityMax)
+		return err
+	})
+	if err == nil {
+		m.monitor.Change(func() { e.inspectAt = time.Now() })
+	}
+	return err
+}

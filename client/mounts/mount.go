@@ -1,0 +1,185 @@
+package mounts
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/pannier-io/pannier/client/internal/owner"
+	"github.com/pannier-io/pannier/client/registry"
+	"github.com/pannier-io/pannier/internal/wire"
+	"github.com/pannier-io/pannier/plugins/csi"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// callTimeout bounds a step's node calls. Making a file system can be slow.
+const callTimeout = 2 * time.Minute
+
+// mounting is one attempt to mount for a claim.
+type mounting struct {
+	*Manager
+	entry  *entry
+	order  *wire.ClaimOrder
+	record *record
+	block  *structs.VolumeRequest
+	// standing is true if the attempt only repeats a mount that is still there.
+	standing bool
+}
+
+func (m *Manager) mount(e *entry) {
+	m.monitor.Lock()
+	attempt := mounting{Manager: m, entry: e, order: e.order, record: e.record}
+	if next, _ := m.nextLocked(e); next != mount {
+		m.monitor.Unlock()
+		return
+	}
+	attempt.block = m.holds[e.key.Alloc].block(e.order.Claim.Block)
+	m.monitor.Unlock()
+
+	attempt.standing = m.isLive(attempt.record)
+	var took time.Duration
+	err := m.call(m.ctx, attempt.order.Claim.Plugin, callTimeout, func(ctx context.Context, use *registry.Use) error {
+		if err := attempt.book(); err != nil {
+			return err
+		}
+		defer func(began time.Time) { took = time.Since(began) }(time.Now())
+		return attempt.stageAndPublish(ctx, use)
+	})
+	if err == nil {
+		err = attempt.finish()
+	}
+	m.monitor.Change(func() { attempt.concludeLocked(err, took) })
+}
+
+// call runs node calls on the plugin's present instance.
+func (m *Manager) call(ctx context.Context, plugin structs.PluginID, timeout time.Duration, calls func(context.Context, *registry.Use) error) error {
+	use, err := m.config.Plugins.Use(plugin, structs.PluginNode)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	err = calls(ctx, use)
+	use.Done(err)
+	return err
+}
+
+// book puts the mount on disk before anything can come of it.
+func (a *mounting) book() error {
+	if a.record == nil {
+		a.record = newRecord(a.order.Claim)
+		a.config.Plugins.Pin(a.record.Mount.Plugin)
+		a.monitor.Change(func() { a.entry.record, a.entry.booked = a.record, true })
+		recordTable.Put(a.config.Store, rowKey(a.entry.key), a.record)
+	}
+	return a.config.Store.Sync()
+}
+
+func (a *mounting) stageAndPublish(ctx context.Context, use *registry.Use) error {
+	request := a.requestFor(a.record, use)
+	request.Options, request.Secrets = a.order.MountOptions, a.order.Secrets
+	request.Context, request.PublishContext = a.order.Context, a.order.PublishContext
+
+	// What stands was made with the options of its day, which the plugin may hold against today's.
+	if sharer, verified := a.liveSharer(); request.Staging != "" && !verified {
+		if err := makeFolder(a.stagingOf(a.record)); err != nil {
+			return err
+		}
+		if err := use.Client.Stage(ctx, request); err != nil && (!csi.IsAlreadyExists(err) || !a.standing && !sharer) {
+			return err
+		}
+	}
+	if err := makeFolder(filepath.Dir(a.targetOf(a.record))); err != nil {
+		return err
+	}
+	if err := use.Client.Publish(ctx, request); err != nil && (!csi.IsAlreadyExists(err) || !a.standing) {
+		return err
+	}
+	return nil
+}
+
+// liveSharer reports whether another claim has a live mount from the same
+// staging, and whether this run of the agent has made or repeated that mount.
+func (a *mounting) liveSharer() (found, verified bool) {
+	for _, sharer := range a.sharers(a.record) {
+		if a.isLive(sharer.record) {
+			if sharer.verified {
+				return true, true
+			}
+			found = true
+		}
+	}
+	return found, false
+}
+
+// sharers returns copies of the other entries whose mounts use the record's staging.
+func (m *Manager) sharers(r *record) []entry {
+	m.monitor.Lock()
+	defer m.monitor.Unlock()
+	var sharers []entry
+	for e := range m.allLocked() {
+		if e.record != nil && e.key != r.Mount.Claim && e.record.Mount.Plugin == r.Mount.Plugin && e.record.Staging == r.Staging {
+			sharers = append(sharers, *e)
+		}
+	}
+	return sharers
+}
+
+// finish makes sure that a task would find the volume, and not the bare folder.
+func (a *mounting) finish() error {
+	target := a.targetOf(a.record)
+	switch presence, err := a.config.Look(target); {
+	case err != nil:
+		return err
+	case presence != Live:
+		return structs.Errorf(structs.ErrFinal, "plugin %q says that it has mounted the volume, but no working mount is at %s; a plugin in a container needs bidirectional mount propagation", a.record.Mount.Plugin, target)
+	}
+	access := a.record.Mount.Access
+	if a.standing || a.block == nil || access.ReadOnly || access.Capability.AttachmentMode == structs.BlockDevice {
+		return nil
+	}
+	if err := setRoot(target, a.block); err != nil {
+		return structs.Errorf(structs.ErrFinal, "set the owner, group and mode of the volume's root: %v", err)
+	}
+	return nil
+}
+
+func setRoot(root string, block *structs.VolumeRequest) error {
+	if block.Owner != "" || block.Group != "" {
+		uid, gid, err := owner.Lookup(block.Owner, block.Group)
+		if err != nil {
+			return err
+		}
+		if err := os.Chown(root, uid, gid); err != nil {
+			return err
+		}
+	}
+	if block.Mode == "" {
+		return nil
+	}
+	mode, err := strconv.ParseUint(block.Mode, 8, 12)
+	if err != nil {
+		return fmt.Errorf("mode %q is not octal", block.Mode)
+	}
+	return syscall.Chmod(root, uint32(mode))
+}
+
+func (a *mounting) concludeLocked(err error, took time.Duration) {
+	e := a.entry
+	if err != nil {
+		// A running task has lost nothing by a repeat that could not be sent.
+		quiet := a.standing && structs.ClassOf(err) == structs.ErrUnavailable
+		a.failLocked(e, structs.StepNodePublish, err, quiet)
+		return
+	}
+	done := *a.record
+	done.Done = true
+	recordTable.Put(a.config.Store, rowKey(e.key), &done)
+	e.record, e.verified, e.failure, e.inspectAt = &done, true, nil, time.Now().Add(firstInspection)
+	a.config.Logger.Info("mounted", "volume", e.key.Volume, "alloc", e.key.Alloc.Short())
+	a.config.Report(structs.ClaimReport{Claim: e.key, Step: structs.StepNodePublish, Took: took})
+}

@@ -1,0 +1,112 @@
+package mounts
+
+import (
+	"time"
+
+	"github.com/pannier-io/pannier/client/internal/watch"
+	"github.com/pannier-io/pannier/structs"
+)
+
+type action int
+
+const (
+	idle action = iota
+	mount
+	inspect
+	unmount
+	confirm
+	forget
+)
+
+// nextLocked says what the claim needs, and from when.
+func (m *Manager) nextLocked(e *entry) (action, time.Time) {
+	held := m.holds[e.key.Alloc] != nil
+	switch {
+	case e.order == nil && e.record == nil:
+		return forget, time.Time{}
+	case !held && e.record != nil:
+		return unmount, e.retryAt(structs.StepNodeUnpublish)
+	case !held && e.in(structs.ClaimUnpublishing) && !e.confirmed:
+		return confirm, time.Time{}
+	case !held, e.died:
+		return idle, time.Time{}
+	case e.verified:
+		return inspect, e.inspectAt
+	case m.endingLocked(e), !e.order.Claim.Ready, m.staleLocked(e) != nil:
+		return idle, time.Time{}
+	}
+	return mount, e.retryAt(structs.StepNodePublish)
+}
+
+// endingLocked reports whether the claim gives no right to mount, now or later.
+func (m *Manager) endingLocked(e *entry) bool {
+	return e.order == nil || e.order.Claim.State > structs.ClaimTaken || m.released.has(e.key)
+}
+
+// staleLocked returns a mount of the same disk that has outlived its claim, or nil.
+// The disk has been elsewhere since, so what is staged of it must go before any new use.
+func (m *Manager) staleLocked(e *entry) *entry {
+	if e.record != nil {
+		return nil
+	}
+	claim := e.order.Claim
+	for other := range m.allLocked() {
+		if other.order != nil || other.record == nil {
+			continue
+		}
+		if old := other.record.Mount; old.Claim.Volume == claim.Volume || old.Plugin == claim.Plugin && old.ExternalID == claim.ExternalID {
+			return other
+		}
+	}
+	return nil
+}
+
+// work carries out the claim's actions until there is no more to know of it.
+func (m *Manager) work(e *entry) {
+	for m.ctx.Err() == nil {
+		switch m.awaitAction(e) {
+		case forget:
+			return
+		case idle:
+			continue
+		case mount:
+			m.mount(e)
+		case inspect:
+			m.inspect(e)
+		case unmount:
+			m.unmount(e)
+		case confirm:
+			m.confirm(e)
+			continue
+		}
+		m.freeLane(e.key.Volume)
+	}
+}
+
+// awaitAction returns an action that is due, with the volume's lane taken if it
+// calls the plugin. If none is, it waits for a change and returns idle.
+func (m *Manager) awaitAction(e *entry) action {
+	m.monitor.Lock()
+	next, at := m.nextLocked(e)
+	switch {
+	case next == forget:
+		m.forgetLocked(e)
+	case next == confirm:
+	case next == idle, m.busy[e.key.Volume]:
+		next, at = idle, time.Time{}
+	case !e.hurried && time.Now().Before(at):
+		next = idle
+	default:
+		m.busy[e.key.Volume], e.hurried = true, false
+	}
+	changed := m.monitor.ChangedLocked()
+	m.monitor.Unlock()
+	if next == idle {
+		watch.Until(m.ctx, changed, at)
+	}
+	return next
+}
+
+func (m *Manager) freeLane(volume structs.VolumeKey) {
+	m.monitor.Change(func() { delete(m.busy, volume) })
+}

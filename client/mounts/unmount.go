@@ -1,0 +1,73 @@
+package mounts
+
+import (
+	"context"
+	"time"
+
+	"github.com/pannier-io/pannier/client/registry"
+	"github.com/pannier-io/pannier/plugins/csi"
+	"github.com/pannier-io/pannier/structs"
+)
+
+func (m *Manager) unmount(e *entry) {
+	m.monitor.Lock()
+	r := e.record
+	e.verified = false
+	m.monitor.Unlock()
+
+	began := time.Now()
+	err := m.call(m.ctx, r.Mount.Plugin, callTimeout, func(ctx context.Context, use *registry.Use) error {
+		request := m.requestFor(r, use)
+		if err := m.undone(use.Client.Unpublish(ctx, request), r, m.targetOf(r)); err != nil || len(m.sharers(r)) > 0 {
+			return err
+		}
+		if err := m.undone(use.Client.Unstage(ctx, request), r, m.stagingOf(r)); err != nil {
+			return err
+		}
+		removeEmpty(m.PluginDir(r.Mount.Plugin), r.Staging)
+		return nil
+	})
+	if err != nil {
+		m.monitor.Change(func() { m.failLocked(e, structs.StepNodeUnpublish, err, false) })
+		return
+	}
+	took := time.Since(began)
+	removeEmpty(m.PluginDir(r.Mount.Plugin), r.Target)
+	// If a crash loses this write, the calls are repeated, which does no harm.
+	recordTable.Delete(m.config.Store, rowKey(e.key))
+	m.monitor.Change(func() { e.record, e.failure, e.took = nil, nil, took })
+	m.config.Plugins.Unpin(r.Mount.Plugin)
+	m.config.Logger.Info("unmounted", "volume", e.key.Volume, "alloc", e.key.Alloc.Short())
+}
+
+// undone checks a plugin's answer to an undoing against the kernel's. A plugin
+// that does not know the volume has nothing to undo if nothing is mounted.
+func (m *Manager) undone(answer error, r *record, path string) error {
+	if answer != nil && !csi.IsNotFound(answer) {
+		return answer
+	}
+	presence, err := m.config.Look(path)
+	switch {
+	case err != nil || presence == Absent:
+		return err
+	case answer != nil:
+		return answer
+	}
+	return structs.Errorf(structs.ErrFinal, "plugin %q says that it has unmounted %s, but it is still mounted", r.Mount.Plugin, path)
+}
+
+// confirm tells the servers that nothing is mounted for the claim, or ever will be.
+func (m *Manager) confirm(e *entry) {
+	m.monitor.Lock()
+	m.released.add(e.key)
+	e.confirmed = true
+	booked, took := e.booked, e.took
+	m.monitor.Unlock()
+	// A claim that was mounted here belongs to an allocation that the node knows to have ended.
+	if !booked {
+		if err := m.config.Store.Sync(); err != nil {
+			m.config.Logger.Error("cannot record a released claim", "volume", e.key.Volume, "error", err)
+		}
+	}
+	m.config.Report(structs.ClaimReport{Claim: e.key, Step: structs.StepNodeUnpublish, Took: took})
+}

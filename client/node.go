@@ -1,0 +1,76 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"sync/atomic"
+	"time"
+
+	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/client/fingerprint"
+	"github.com/pannier-io/pannier/client/internal/watch"
+	"github.com/pannier-io/pannier/internal/version"
+	"github.com/pannier-io/pannier/structs"
+)
+
+const (
+	driverInterval = 10 * time.Second
+	// firstDriverTimeout keeps a slow daemon from holding up the renewal of adopted tasks' leases.
+	firstDriverTimeout = 500 * time.Millisecond
+	driverTimeout      = 5 * time.Second
+)
+
+// description is what the node says of itself. Only its drivers change.
+type description struct {
+	fixed   structs.Node
+	drivers map[string]drivers.Driver
+	current atomic.Pointer[structs.Node]
+}
+
+func describe(id structs.NodeID, config Config) (*description, error) {
+	info := config.Node
+	if info.Address == "" {
+		var err error
+		if info.Address, err = fingerprint.Address(config.NetworkInterface); err != nil {
+			return nil, err
+		}
+	}
+	machine := fingerprint.Measure(config.AllocDir, info.Total)
+	machine.Attributes["unique.network.ip-address"] = info.Address
+	info.Name = cmp.Or(info.Name, machine.Attributes["unique.hostname"])
+	info.Datacenter, info.Pool = cmp.Or(info.Datacenter, "dc1"), cmp.Or(info.Pool, "default")
+	info.Version, info.Total = version.Number(), machine.Resources
+	info.Attributes = structs.Overlay(machine.Attributes, info.Attributes)
+	info.Networks = structs.Overlay(info.Networks, map[string]string{"default": info.Address})
+	info.MinDynamicPort = cmp.Or(info.MinDynamicPort, defaultMinDynamicPort)
+	info.MaxDynamicPort = cmp.Or(info.MaxDynamicPort, defaultMaxDynamicPort)
+
+	d := &description{fixed: structs.Node{ID: id, Info: info}, drivers: config.Drivers}
+	d.refresh(context.Background(), firstDriverTimeout)
+	return d, nil
+}
+
+func (d *description) get() *structs.Node { return d.current.Load() }
+
+func (d *description) refresh(ctx context.Context, timeout time.Duration) {
+	node := d.fixed
+	node.Info.Attributes, node.Info.Drivers = maps.Clone(node.Info.Attributes), map[string]structs.DriverInfo{}
+	for name, driver := range d.drivers {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		found := driver.Fingerprint(ctx)
+		cancel()
+		node.Info.Drivers[name] = structs.DriverInfo{Detected: found.Detected, Healthy: found.Healthy, Description: found.Description}
+		maps.Copy(node.Info.Attributes, found.Attributes)
+	}
+	if ctx.Err() == nil {
+		d.current.Store(&node)
+	}
+}
+
+func (c *Client) watchDrivers(ctx context.Context) {
+	for watch.Sleep(ctx, driverInterval); ctx.Err() == nil; watch.Sleep(ctx, driverInterval) {
+		c.node.refresh(ctx, driverTimeout)
+		c.changed.Ring()
+	}
+}

@@ -1,0 +1,151 @@
+package client
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/pannier-io/pannier/client/internal/watch"
+	"github.com/pannier-io/pannier/internal/wire"
+	"github.com/pannier-io/pannier/structs"
+)
+
+const (
+	// reportDelay is how long news that nobody waits for may wait to share a Raft entry.
+	reportDelay = 100 * time.Millisecond
+	// maxReport bounds the allocations, and the claims, in one report.
+	maxReport = 256
+)
+
+// outbox holds the latest unsent word on each allocation, claim and volume.
+type outbox struct {
+	news, urgent, measured watch.Bell
+
+	mu     sync.Mutex
+	allocs map[structs.AllocID]structs.AllocUpdate
+	claims map[structs.ClaimKey]structs.ClaimReport
+	usage  map[structs.VolumeKey]structs.VolumeUsage
+}
+
+func newOutbox() *outbox {
+	return &outbox{
+		news: watch.NewBell(), urgent: watch.NewBell(), measured: watch.NewBell(),
+		allocs: map[structs.AllocID]structs.AllocUpdate{},
+		claims: map[structs.ClaimKey]structs.ClaimReport{},
+		usage:  map[structs.VolumeKey]structs.VolumeUsage{},
+	}
+}
+
+func (o *outbox) addAlloc(update structs.AllocUpdate, urgent bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.allocs[update.ID] = update
+	o.ring(urgent)
+}
+
+func (o *outbox) addClaim(report structs.ClaimReport) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.claims[report.Claim] = report
+	o.ring(report.Step == structs.StepNodeUnpublish && report.Failure == nil)
+}
+
+func (o *outbox) addUsage(usage structs.VolumeUsage) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.usage[usage.Volume] = usage
+	o.measured.Ring()
+}
+
+func (o *outbox) ring(urgent bool) {
+	o.news.Ring()
+	if urgent {
+		o.urgent.Ring()
+	}
+}
+
+// take empties the outbox into a report, as far as one can hold.
+func (o *outbox) take() *wire.ReportRequest {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.urgent.Hush()
+	request := &wire.ReportRequest{Allocs: takeSome(o.allocs), Claims: takeSome(o.claims)}
+	if len(o.allocs)+len(o.claims) > 0 {
+		o.ring(true)
+	}
+	return request
+}
+
+func takeSome[K comparable, V any](from map[K]V) []V {
+	var taken []V
+	for key, value := range from {
+		if len(taken) == maxReport {
+			break
+		}
+		taken = append(taken, value)
+		delete(from, key)
+	}
+	return taken
+}
+
+// putBack keeps what was not committed, unless there is newer word.
+func (o *outbox) putBack(request *wire.ReportRequest) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, update := range request.Allocs {
+		if _, newer := o.allocs[update.ID]; !newer {
+			o.allocs[update.ID] = update
+		}
+	}
+	for _, report := range request.Claims {
+		if _, newer := o.claims[report.Claim]; !newer {
+			o.claims[report.Claim] = report
+		}
+	}
+	o.ring(true)
+}
+
+// report sends one report at a time, so that they arrive in order, and each until it is committed.
+func (c *Client) report(ctx context.Context) {
+	for retry := (backoff{}); c.awaitRegistered(ctx) == nil; {
+		watch.Until(ctx, c.outbox.news, watch.Never)
+		watch.Until(ctx, c.outbox.urgent, time.Now().Add(reportDelay))
+		request := c.outbox.take()
+		if len(request.Allocs)+len(request.Claims) == 0 {
+			continue
+		}
+		request.Identity = c.identity
+		limited, cancel := context.WithTimeout(ctx, callTimeout)
+		_, err := wire.Report.Call(limited, c.link, request)
+		cancel()
+		if err == nil {
+			retry = backoff{}
+			continue
+		}
+		c.logger.Debug("cannot report", "error", err)
+		c.outbox.putBack(request)
+		retry.pause(ctx, slowestRetry)
+	}
+}
+
+// reportUsage drops what it cannot send: the next measurement is never far off.
+func (c *Client) reportUsage(ctx context.Context) {
+	for c.awaitRegistered(ctx) == nil {
+		watch.Until(ctx, c.outbox.measured, watch.Never)
+		watch.Sleep(ctx, reportDelay)
+		c.outbox.mu.Lock()
+		volumes := slices.Collect(maps.Values(c.outbox.usage))
+		clear(c.outbox.usage)
+		c.outbox.mu.Unlock()
+		if len(volumes) == 0 {
+			continue
+		}
+		limited, cancel := context.WithTimeout(ctx, callTimeout)
+		if _, err := wire.Usage.Call(limited, c.link, &wire.UsageRequest{Identity: c.identity, Volumes: volumes}); err != nil {
+			c.logger.Debug("cannot report usage", "error", err)
+		}
+		cancel()
+	}
+}

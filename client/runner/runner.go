@@ -1,0 +1,224 @@
+// Package runner runs one allocation on the node: its tasks in their order, with
+// their restarts, under its lease.
+//
+// No task is launched before the allocation is on disk, its volumes are mounted
+// and its lease, if it has one, is live. The volumes are let go only when every
+// task is known to have exited. An allocation that has ended, or whose lease has,
+// never starts again. A runner whose context ends leaves its tasks running, for
+// the next agent to adopt.
+package runner
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/pannier-io/pannier/client/allocdir"
+	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/client/internal/watch"
+	"github.com/pannier-io/pannier/client/lease"
+	"github.com/pannier-io/pannier/client/mounts"
+	"github.com/pannier-io/pannier/client/registry"
+	"github.com/pannier-io/pannier/client/store"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// Host is what all of a node's runners share.
+type Host struct {
+	// AllocDir holds the allocations' folders, TaskStateDir the drivers', and SocketDir those of plugins' sockets.
+	AllocDir, TaskStateDir, SocketDir string
+
+	Store   *store.Store
+	Drivers map[string]drivers.Driver
+	Mounts  *mounts.Manager
+	Plugins *registry.Registry
+	Contact *lease.Contact
+	Logger  hclog.Logger
+
+	// Node returns the node as it is now.
+	Node   func() *structs.Node
+	Region string
+	// MaxKillTimeout is zero for no limit.
+	MaxKillTimeout time.Duration
+	// Report passes an update on to the servers, and must not block. One that is not urgent may wait for company.
+	Report func(update structs.AllocUpdate, urgent bool)
+}
+
+// Runner is one allocation. It is safe for concurrent use.
+type Runner struct {
+	host   *Host
+	id     structs.AllocID
+	dir    allocdir.Dir
+	logger hclog.Logger
+	tasks  []*task
+	// hold is nil if the allocation had ended before the agent started.
+	hold        *mounts.Hold
+	leaseLength time.Duration
+	// restored is true if an earlier agent may have launched tasks.
+	restored bool
+	// predecessors must end before any task starts.
+	predecessors []*Runner
+	// renewal asks for the lease's deadline to be passed to the running tasks.
+	renewal watch.Bell
+	ended   chan struct{}
+
+	monitor watch.Monitor
+	alloc   *structs.Allocation
+	state   allocState
+	// deadline is the lease's. It is zero until a server has vouched for the allocation.
+	deadline drivers.BootTime
+}
+
+// New returns the runner of an allocation that is new to the node. Its job must have its group.
+func New(host *Host, alloc *structs.Allocation) *Runner {
+	r := build(host, alloc, allocState{})
+	r.monitor.Change(func() {
+		r.saveAllocLocked()
+		for _, t := range r.tasks {
+			t.state.add(structs.TaskEvent{Type: eventReceived, Message: "Task received by client"})
+			t.needed = t.needed && !alloc.Stopped
+		}
+		if alloc.Stopped {
+			r.state.Ending = endStopped
+		}
+		r.publishLocked(false)
+	})
+	return r
+}
+
+func build(host *Host, alloc *structs.Allocation, state allocState) *Runner {
+	group := alloc.Group()
+	r := &Runner{
+		host: host, id: alloc.ID, dir: allocdir.Dir(filepath.Join(host.AllocDir, string(alloc.ID))),
+		logger: host.Logger.With("alloc", alloc.ID.Short()), leaseLength: group.StopOnClientAfter,
+		renewal: watch.NewBell(), ended: make(chan struct{}), alloc: alloc, state: state,
+	}
+	if r.state.Tasks == nil {
+		r.state.Tasks = map[string]*taskState{}
+	}
+	for _, config := range group.Tasks {
+		r.tasks = append(r.tasks, newTask(r, config))
+	}
+	if state.Final != "" {
+		close(r.ended)
+	} else {
+		r.hold = host.Mounts.Hold(alloc.ID, group.Volumes, r)
+	}
+	return r
+}
+
+// Alloc returns the allocation as the servers last sent it.
+func (r *Runner) Alloc() *structs.Allocation {
+	r.monitor.Lock()
+	defer r.monitor.Unlock()
+	return r.alloc
+}
+
+// Update takes the servers' present copy of the allocation. A new version of its
+// job restarts nothing, and applies from each task's next start.
+func (r *Runner) Update(alloc *structs.Allocation) {
+	r.monitor.Change(func() {
+		old := r.alloc
+		if r.alloc = alloc; alloc.JobIndex != old.JobIndex {
+			r.saveAllocLocked()
+		}
+		if alloc.Stopped {
+			r.endLocked(endStopped)
+		}
+		if r.state.Final != "" {
+			// The servers list only what they take to be unfinished.
+			r.host.Report(r.updateLocked(), true)
+		}
+	})
+}
+
+// Repeat reports the allocation's state again, if it differs from what the servers last sent.
+func (r *Runner) Repeat() {
+	r.monitor.Lock()
+	defer r.monitor.Unlock()
+	if update := r.updateLocked(); !shows(r.alloc, update) {
+		r.host.Report(update, false)
+	}
+}
+
+// Abandon stops the allocation at once, as the servers no longer count on it.
+func (r *Runner) Abandon() { r.monitor.Change(func() { r.endLocked(endAbandoned) }) }
+
+// Revoked stops the allocation, as one of its claims is ending.
+func (r *Runner) Revoked() {
+	r.monitor.Change(func() {
+		if r.state.Ending == "" {
+			r.endLocked(endAbandoned)
+		}
+	})
+}
+
+// MountDied shows the loss of a volume in the events of the running tasks.
+func (r *Runner) MountDied(message string) {
+	r.monitor.Change(func() {
+		for _, t := range r.tasks {
+			if t.state.Phase == structs.TaskRunning {
+				t.state.add(structs.TaskEvent{Type: eventVolume, Message: message})
+			}
+		}
+		r.publishLocked(true)
+	})
+}
+
+// endLocked records a reason to stop, unless there is a graver one.
+func (r *Runner) endLocked(why ending) {
+	if r.state.Final == "" && why.graverThan(r.state.Ending) {
+		r.state.Ending = why
+		r.saveLocked()
+	}
+}
+
+// Ended is closed once no task runs, or ever will again.
+func (r *Runner) Ended() <-chan struct{} { return r.ended }
+
+// EndedAt is zero until the allocation has ended.
+func (r *Runner) EndedAt() time.Time {
+	r.monitor.Lock()
+	defer r.monitor.Unlock()
+	return r.state.EndedAt
+}
+
+// Follows reports whether the other allocation has to end before this one starts:
+// this one replaces it, or has been given one of its ports.
+func (r *Runner) Follows(other *Runner) bool {
+	mine, theirs := r.Alloc(), other.Alloc()
+	sharesPort := slices.ContainsFunc(mine.Ports, func(port structs.AssignedPort) bool {
+		return slices.ContainsFunc(theirs.Ports, func(p structs.AssignedPort) bool { return p.Value == port.Value && p.HostIP == port.HostIP })
+	})
+	return mine.Previous == theirs.ID || sharesPort && theirs.CreateIndex < mine.CreateIndex
+}
+
+// Logs returns the folder of a task's logs, and a channel that is closed when the task will write no more.
+func (r *Runner) Logs(name string) (dir string, done <-chan struct{}, err error) {
+	for _, t := range r.tasks {
+		if t.name == name {
+			return r.dir.Logs(), t.dead, nil
+		}
+	}
+	return "", nil, structs.Errorf(structs.ErrNotFound, "allocation %s has no task %.140q", r.id.Short(), name)
+}
+
+// Remove deletes all that is left of the allocation, once Run has returned with it ended.
+func (r *Runner) Remove(ctx context.Context) error {
+	for _, t := range r.tasks {
+		if err := t.destroyLeftovers(ctx); err != nil {
+			return err
+		}
+	}
+	for _, path := range []string{string(r.dir), filepath.Join(r.host.TaskStateDir, string(r.id))} {
+		if err := allocdir.Remove(path); err != nil {
+			return err
+		}
+	}
+	allocTable.Delete(r.host.Store, string(r.id))
+	stateTable.Delete(r.host.Store, string(r.id))
+	return nil
+}

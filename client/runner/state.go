@@ -1,0 +1,172 @@
+package runner
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/pannier-io/pannier/client/store"
+	"github.com/pannier-io/pannier/structs"
+)
+
+const (
+	allocTable store.Table[savedAlloc] = "allocations"
+	stateTable store.Table[allocState] = "allocation-states"
+
+	maxEvents = 10
+)
+
+// The types of event, in Nomad's spelling where it has one.
+const (
+	eventReceived      structs.TaskEventType = "Received"
+	eventWaiting       structs.TaskEventType = "Waiting"
+	eventVolume        structs.TaskEventType = "Volume"
+	eventDriver        structs.TaskEventType = "Driver"
+	eventDriverFailure structs.TaskEventType = "Driver Failure"
+	eventStarted       structs.TaskEventType = "Started"
+	eventTerminated    structs.TaskEventType = "Terminated"
+	eventRestarting    structs.TaskEventType = "Restarting"
+	eventNotRestarting structs.TaskEventType = "Not Restarting"
+	eventKilling       structs.TaskEventType = "Killing"
+	eventKilled        structs.TaskEventType = "Killed"
+	eventHealthy       structs.TaskEventType = "Plugin became healthy"
+	eventUnhealthy     structs.TaskEventType = "Plugin became unhealthy"
+)
+
+// ending is a reason from outside its tasks for an allocation to stop. The values are stored.
+type ending string
+
+const (
+	endStopped   ending = "stopped"
+	endAbandoned ending = "abandoned"
+	endExpired   ending = "lease-expired"
+)
+
+func (e ending) graverThan(other ending) bool {
+	order := []ending{"", endStopped, endAbandoned, endExpired}
+	return slices.Index(order, e) > slices.Index(order, other)
+}
+
+// sudden reports whether the tasks stop together and with no delay.
+func (e ending) sudden() bool { return e.graverThan(endStopped) }
+
+type savedAlloc struct {
+	Alloc *structs.Allocation
+	// Job holds only the allocation's group.
+	Job *structs.Job
+}
+
+type allocState struct {
+	Tasks  map[string]*taskState
+	Ending ending
+	// Final is empty until every task has exited for good.
+	Final       structs.ClientStatus
+	Description string
+	EndedAt     time.Time
+}
+
+type taskState struct {
+	structs.TaskState
+	Window restartWindow
+	// Answered is true if the present run of a plugin has been healthy.
+	Answered bool
+}
+
+// add never writes to the old list, which a report may share.
+func (s *taskState) add(event structs.TaskEvent) {
+	event.At = time.Now()
+	kept := s.Events
+	if last := len(kept) - 1; last >= 0 && kept[last].Type == event.Type && (event.Type == eventWaiting || event.Type == eventDriver) {
+		kept = kept[:last] // a run of progress notes must not push out the history
+	}
+	s.Events = slices.Concat(kept[max(0, len(kept)-maxEvents+1):], []structs.TaskEvent{event})
+}
+
+// Restore returns a runner for each allocation in the node's file.
+func Restore(host *Host) ([]*Runner, error) {
+	allocs, err := allocTable.All(host.Store)
+	if err != nil {
+		return nil, err
+	}
+	states, err := stateTable.All(host.Store)
+	if err != nil {
+		return nil, err
+	}
+	for id, saved := range allocs {
+		if saved.Alloc == nil || saved.Job == nil || saved.Job.Group(saved.Alloc.GroupName) == nil {
+			return nil, fmt.Errorf("the node's record of allocation %s is damaged", id)
+		}
+	}
+	var runners []*Runner
+	for _, saved := range slices.SortedFunc(maps.Values(allocs), func(a, b *savedAlloc) int {
+		return cmp.Compare(a.Alloc.CreateIndex, b.Alloc.CreateIndex)
+	}) {
+		saved.Alloc.Job = saved.Job
+		r := build(host, saved.Alloc, *cmp.Or(states[string(saved.Alloc.ID)], &allocState{}))
+		r.restored = true
+		runners = append(runners, r)
+	}
+	return runners, nil
+}
+
+func (r *Runner) saveAllocLocked() {
+	job, group := *r.alloc.Job, *r.alloc.Group()
+	job.Groups, job.Submission, group.Volumes = []*structs.Group{&group}, nil, nil
+	for _, block := range r.alloc.Group().Volumes {
+		// Mount flags may hold passwords, and come with each claim anyway.
+		bare := *block
+		bare.MountOptions.Flags = nil
+		group.Volumes = append(group.Volumes, &bare)
+	}
+	allocTable.Put(r.host.Store, string(r.id), &savedAlloc{Alloc: r.alloc, Job: &job})
+}
+
+func (r *Runner) saveLocked() { stateTable.Put(r.host.Store, string(r.id), &r.state) }
+
+func (r *Runner) publishLocked(urgent bool) {
+	r.saveLocked()
+	r.host.Report(r.updateLocked(), urgent)
+}
+
+func (r *Runner) updateLocked() structs.AllocUpdate {
+	update := structs.AllocUpdate{ID: r.id, Status: r.state.Final, Description: r.state.Description, Tasks: map[string]structs.TaskState{}}
+	var started, waiting, running = true, false, false
+	for _, t := range r.tasks {
+		update.Tasks[t.name] = t.state.TaskState
+		running = running || t.state.Phase == structs.TaskRunning
+		if t.hook == "" {
+			started = started && !t.state.StartedAt.IsZero()
+			waiting = waiting || t.state.Phase == structs.TaskPending
+		}
+	}
+	switch {
+	case update.Status != "":
+	case started && (running || !waiting):
+		update.Status, update.Description = structs.AllocRunning, "Tasks are running"
+	default:
+		update.Status, update.Description = structs.AllocPending, "No main task is running"
+	}
+	return update
+}
+
+// shows reports whether the servers' copy has the gist of the update.
+func shows(alloc *structs.Allocation, update structs.AllocUpdate) bool {
+	return alloc.Status == update.Status && maps.EqualFunc(alloc.Tasks, update.Tasks, func(a, b structs.TaskState) bool {
+		return a.Phase == b.Phase && a.Restarts == b.Restarts
+	})
+}
+
+// outcomeLocked is the final status of an allocation whose tasks have all exited.
+func (r *Runner) outcomeLocked() (structs.ClientStatus, string) {
+	switch {
+	case r.state.Ending == endExpired:
+		return structs.AllocLost, fmt.Sprintf("The node was without a leader for %s (stop_on_client_after), so it stopped the tasks", r.leaseLength)
+	case r.state.Ending == endAbandoned:
+		return structs.AllocLost, "The servers gave up the allocation or its volumes, so the node stopped the tasks"
+	case r.anyLocked((*task).failedLocked):
+		return structs.AllocFailed, "Failed tasks"
+	}
+	return structs.AllocComplete, "All tasks have completed"
+}

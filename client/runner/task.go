@@ -1,0 +1,265 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/client/internal/watch"
+	"github.com/pannier-io/pannier/client/registry"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// driverRetry is the wait before a driver is asked again for something that has to succeed.
+const driverRetry = time.Second
+
+// task is one task of the allocation, across its runs.
+type task struct {
+	runner *Runner
+	logger hclog.Logger
+	// These cannot change without a new allocation.
+	name            string
+	hook            structs.Hook
+	sidecar, leader bool
+	// driver is nil if the node does not offer it.
+	driver drivers.Driver
+	// plugin is nil unless the task is one.
+	plugin *registry.Instance
+
+	// stopping ends when the task has to stop. The agent's own stopping does not end it.
+	stopping context.Context
+	stop     context.CancelFunc
+	dead     chan struct{}
+
+	// The runner's lock guards the rest.
+	state *taskState
+	// allowed is true once the tasks that go before it are up.
+	allowed bool
+	// needed is true for a plugin until the node can do without it.
+	needed bool
+	// run is nil unless a process may be running.
+	run drivers.Task
+}
+
+func newTask(r *Runner, config *structs.Task) *task {
+	if r.state.Tasks[config.Name] == nil {
+		r.state.Tasks[config.Name] = &taskState{TaskState: structs.TaskState{Phase: structs.TaskPending}}
+	}
+	t := &task{
+		runner: r, logger: r.logger.With("task", config.Name), driver: r.host.Drivers[config.Driver],
+		name: config.Name, hook: config.Hook, sidecar: config.Sidecar, leader: config.Leader,
+		dead: make(chan struct{}), state: r.state.Tasks[config.Name],
+	}
+	t.stopping, t.stop = context.WithCancel(context.Background())
+	if t.deadLocked() {
+		close(t.dead)
+	} else if config.Plugin != nil {
+		t.addPlugin(config.Plugin)
+	}
+	return t
+}
+
+func (t *task) deadLocked() bool    { return t.state.Phase == structs.TaskDead }
+func (t *task) failedLocked() bool  { return t.state.Failed }
+func (t *task) runningLocked() bool { return t.state.Phase == structs.TaskRunning }
+func (t *task) allowLocked()        { t.allowed = true }
+func (t *task) stopLocked()         { t.stop() }
+
+// upLocked reports whether the tasks that come after this one may start.
+func (t *task) upLocked() bool {
+	return t.deadLocked() || t.runningLocked() && (t.sidecar || !prestart(t))
+}
+
+// config returns the allocation as it is now, and the task in it.
+func (t *task) config() (*structs.Allocation, *structs.Task) {
+	t.runner.monitor.Lock()
+	defer t.runner.monitor.Unlock()
+	return t.runner.alloc, t.configLocked()
+}
+
+func (t *task) configLocked() *structs.Task {
+	for _, config := range t.runner.alloc.Group().Tasks {
+		if config.Name == t.name {
+			return config
+		}
+	}
+	return &structs.Task{Name: t.name}
+}
+
+func (t *task) ending() ending {
+	t.runner.monitor.Lock()
+	defer t.runner.monitor.Unlock()
+	return t.runner.state.Ending
+}
+
+func (t *task) stateDir() string {
+	return filepath.Join(t.runner.host.TaskStateDir, string(t.runner.id), t.name)
+}
+
+func (t *task) note(kind structs.TaskEventType, message string) {
+	t.runner.monitor.Change(func() { t.noteLocked(kind, message) })
+}
+
+func (t *task) noteLocked(kind structs.TaskEventType, message string) {
+	t.state.add(structs.TaskEvent{Type: kind, Message: message})
+	t.runner.publishLocked(false)
+}
+
+// adopt finds the run that an earlier agent launched. Until it knows, a process may be writing to a volume, so it never gives up.
+func (t *task) adopt(ctx context.Context) {
+	for t.runner.restored && ctx.Err() == nil {
+		run, err := t.find(ctx)
+		if err == nil {
+			t.runner.monitor.Change(func() {
+				if t.run = run; run == nil && t.runningLocked() {
+					t.state.Phase = structs.TaskPending
+				}
+			})
+			return
+		}
+		t.logger.Error("cannot tell whether the task still runs", "error", err)
+		t.note(eventWaiting, "Cannot tell whether the task still runs: "+err.Error())
+		watch.Sleep(ctx, 10*driverRetry)
+	}
+}
+
+// find returns the run in the task's state folder, or nil.
+func (t *task) find(ctx context.Context) (drivers.Task, error) {
+	if t.driver == nil {
+		t.runner.monitor.Lock()
+		defer t.runner.monitor.Unlock()
+		if t.runningLocked() {
+			return nil, fmt.Errorf("the agent no longer offers driver %q; turn it on again", t.configLocked().Driver)
+		}
+		return nil, nil
+	}
+	run, err := t.driver.Adopt(ctx, t.stateDir())
+	if errors.Is(err, drivers.ErrNoTask) {
+		return nil, nil
+	}
+	return run, err
+}
+
+func (t *task) destroyLeftovers(ctx context.Context) error {
+	run, err := t.find(ctx)
+	if run == nil {
+		return err
+	}
+	return run.Destroy(ctx)
+}
+
+// live runs the task, and restarts it, until it is dead or the agent stops.
+func (t *task) live(ctx context.Context) {
+	r := t.runner
+	r.monitor.Lock()
+	run, dead := t.run, t.deadLocked()
+	r.monitor.Unlock()
+	for !dead && ctx.Err() == nil {
+		end := outcome{adopted: run != nil}
+		if run == nil {
+			t.pluginExited("it has not started")
+			run, end.err = t.launch(ctx)
+		}
+		if run != nil {
+			end.exit, end.err = t.attend(ctx, run)
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		var delay time.Duration
+		r.monitor.Change(func() { delay, dead = t.concludeLocked(end) })
+		if !dead {
+			t.dispose(ctx, run)
+			run = nil
+			watch.Until(ctx, t.stopping.Done(), time.Now().Add(delay))
+		}
+	}
+	if dead {
+		t.removePlugin()
+		t.dispose(ctx, run)
+	}
+}
+
+// dispose destroys a run that has ended. Its record of the exit goes with it, so ours is saved first.
+func (t *task) dispose(ctx context.Context, run drivers.Task) {
+	if run == nil {
+		return
+	}
+	err := t.runner.host.Store.Sync()
+	if err == nil {
+		err = run.Destroy(ctx)
+	}
+	if err != nil && ctx.Err() == nil {
+		t.logger.Warn("cannot clean up after the task", "error", err)
+	}
+}
+
+// attend stays with a run until its processes are gone. The error, if any, is why it was killed.
+func (t *task) attend(ctx context.Context, run drivers.Task) (*drivers.Exit, error) {
+	r := t.runner
+	r.monitor.Change(func() {
+		t.run = run
+		if !t.runningLocked() {
+			t.state.Phase, t.state.StartedAt, t.state.Answered = structs.TaskRunning, cmp.Or(run.StartedAt(), time.Now()), false
+			t.state.add(structs.TaskEvent{Type: eventStarted, Message: "Task started by client"})
+			r.publishLocked(true)
+		}
+	})
+	r.renewal.Ring()
+
+	running, exited := context.WithCancel(ctx)
+	verdict := make(chan error, 1)
+	go func() { verdict <- t.killWhenDue(running, run) }()
+	exit, _ := run.Wait(ctx) // its only error is the context's, which the caller checks
+	exited()
+	err := <-verdict
+	if ctx.Err() == nil {
+		t.pluginExited("its task has exited")
+	}
+	return &exit, err
+}
+
+// killWhenDue stops the run when the task has to stop, or is a plugin that does not answer.
+func (t *task) killWhenDue(running context.Context, run drivers.Task) error {
+	wanted, cancel := t.untilStopped(running)
+	defer cancel()
+	unhealthy := t.awaitPlugin(wanted)
+	if unhealthy == nil {
+		<-wanted.Done()
+		_, config := t.config()
+		t.runner.linger(running, config.ShutdownDelay)
+	}
+	for told := false; running.Err() == nil; told = true {
+		err := run.Stop(running)
+		if !told {
+			t.note(eventKilling, fmt.Sprintf("Sent the kill signal; waiting %s before killing by force", t.killTimeout()))
+		}
+		if err == nil || running.Err() != nil {
+			break
+		}
+		t.logger.Warn("cannot stop the task", "error", err)
+		watch.Sleep(running, driverRetry)
+	}
+	return unhealthy
+}
+
+func (t *task) killTimeout() time.Duration {
+	_, config := t.config()
+	if limit := t.runner.host.MaxKillTimeout; limit > 0 {
+		return min(config.KillTimeout, limit)
+	}
+	return config.KillTimeout
+}
+
+// untilStopped returns a context that also ends when the task has to stop.
+func (t *task) untilStopped(parent context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(parent)
+	unhook := context.AfterFunc(t.stopping, cancel)
+	return ctx, func() { unhook(); cancel() }
+}

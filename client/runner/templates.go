@@ -1,0 +1,74 @@
+package runner
+
+import (
+	"cmp"
+	"io/fs"
+	"strconv"
+	"strings"
+
+	"github.com/pannier-io/pannier/client/allocdir"
+	"github.com/pannier-io/pannier/client/internal/owner"
+	"github.com/pannier-io/pannier/client/taskenv"
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/tmpl"
+)
+
+// writeTemplates returns the task's environment with what its templates add.
+// Those that add to it go first, so that the others can read it.
+func (t *task) writeTemplates(facts taskenv.Facts) (taskenv.Env, error) {
+	env := taskenv.New(facts)
+	for _, addsToEnv := range []bool{true, false} {
+		for _, template := range facts.Task.Templates {
+			if template.Env != addsToEnv {
+				continue
+			}
+			file, err := render(template, env)
+			if err == nil && addsToEnv {
+				var added map[string]string
+				added, err = tmpl.ParseEnv(file.Text)
+				facts.Templated = structs.Overlay(facts.Templated, added)
+				env = taskenv.New(facts)
+			}
+			if err != nil {
+				return env, invalid("template %q: %v", template.Destination, err)
+			}
+			file.UID, file.GID, file.Owned = t.ownerOf(template, env.Replace(facts.Task.User))
+			if err := t.runner.dir.Write(t.name, file); err != nil {
+				return env, structs.Errorf(structs.ErrInternal, "template %q: %v", template.Destination, err)
+			}
+		}
+	}
+	return env, nil
+}
+
+func render(template structs.Template, env taskenv.Env) (file allocdir.File, err error) {
+	if file.Path, err = tmpl.Destination(template.Destination); err != nil {
+		return file, err
+	}
+	if file.Path, err = tmpl.Destination(env.Replace(file.Path)); err != nil {
+		return file, err
+	}
+	mode, err := strconv.ParseUint(cmp.Or(template.Perms, "0644"), 8, 12)
+	if err != nil {
+		return file, err
+	}
+	file.Mode = fs.FileMode(mode).Perm()
+	file.Text, err = tmpl.Render(template.Text, template.LeftDelim, template.RightDelim, func(name string) string {
+		value, _ := env.Lookup(name)
+		return value
+	})
+	return file, err
+}
+
+// ownerOf returns whom a template's file belongs to, and whether the job insists on that.
+func (t *task) ownerOf(template structs.Template, user string) (uid, gid int, insists bool) {
+	userName, groupName, _ := strings.Cut(user, ":")
+	if t.isolated() && !t.driver.Capabilities().Image {
+		userName = cmp.Or(userName, "nobody")
+	}
+	uid, gid, err := owner.Lookup(userName, groupName)
+	if err != nil { // a name that only the task's image knows
+		uid, gid = owner.Unchanged, owner.Unchanged
+	}
+	return *cmp.Or(template.UID, &uid), *cmp.Or(template.GID, &gid), template.UID != nil || template.GID != nil
+}

@@ -1,0 +1,45 @@
+package store
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/hashicorp/go-msgpack/v2/codec"
+	"go.etcd.io/bbolt"
+)
+
+var msgpack = &codec.MsgpackHandle{WriteExt: true}
+
+// Table names the rows of one type. The name, and the names of the type's fields, are stored.
+type Table[Row any] string
+
+// Put queues a write of the row as it is now.
+func (t Table[Row]) Put(s *Store, key string, row *Row) {
+	var encoded []byte
+	// Encoding into memory fails only for a type that cannot be encoded at all.
+	codec.NewEncoderBytes(&encoded, msgpack).MustEncode(row)
+	s.queue(place{string(t), key}, encoded)
+}
+
+// Delete queues the removal of a row.
+func (t Table[Row]) Delete(s *Store, key string) { s.queue(place{string(t), key}, nil) }
+
+// All returns the rows that are on disk, by key.
+func (t Table[Row]) All(s *Store) (map[string]*Row, error) {
+	rows := map[string]*Row{}
+	err := s.db.View(func(tx *bbolt.Tx) error {
+		bucket := tx.Bucket([]byte(t))
+		if bucket == nil {
+			return nil
+		}
+		return bucket.ForEach(func(key, value []byte) error {
+			row := new(Row)
+			if err := codec.NewDecoderBytes(bytes.Clone(value), msgpack).Decode(row); err != nil {
+				return fmt.Errorf("%s is damaged: row %q of %s: %w", s.db.Path(), key, t, err)
+			}
+			rows[string(key)] = row
+			return nil
+		})
+	})
+	return rows, err
+}

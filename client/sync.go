@@ -1,0 +1,57 @@
+package client
+
+import (
+	"context"
+	"time"
+
+	"github.com/pannier-io/pannier/client/internal/watch"
+	"github.com/pannier-io/pannier/internal/wire"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// sync keeps one call open for changes to the node's work. The servers also find the node's session by it.
+func (c *Client) sync(ctx context.Context) {
+	var retry, doubt backoff
+	for cursor := ""; c.awaitRegistered(ctx) == nil; {
+		c.contact.Mark()
+		reply, err := wire.Sync.Call(ctx, c.link, &wire.SyncRequest{Identity: c.identity, Cursor: cursor})
+		if err != nil {
+			c.logger.Debug("cannot sync", "error", err)
+			if structs.ClassOf(err) == structs.ErrNotFound {
+				c.mustRegister()
+			}
+			// The leader may have changed, and a heartbeat finds the new one.
+			if retry.since.IsZero() {
+				c.beat.Ring()
+			}
+			retry.pause(ctx, slowestRetry/4)
+			continue
+		}
+		retry, cursor = backoff{}, reply.Cursor
+		if c.apply(reply) {
+			doubt = backoff{}
+			continue
+		}
+		// A lease can start only from a heartbeat, and the word of a server after it.
+		if doubt.since.IsZero() {
+			doubt.since = time.Now()
+		} else {
+			doubt.pause(ctx, slowestRetry)
+		}
+		_, acknowledged := c.contact.Last()
+		c.beat.Ring()
+		watch.Until(ctx, acknowledged, watch.Never)
+		cursor = ""
+	}
+}
+
+// apply returns false if an allocation's lease could not be started from the reply.
+func (c *Client) apply(reply *wire.SyncReply) (vouched bool) {
+	before := c.heartbeatInterval()
+	vouched = c.allocs.apply(reply)
+	c.mounts.Update(reply)
+	if c.heartbeatInterval() < before {
+		c.beat.Ring()
+	}
+	return vouched
+}

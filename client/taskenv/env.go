@@ -1,0 +1,107 @@
+// Package taskenv works out a task's environment, and replaces ${…} in its settings.
+//
+// It is pure. A name that it does not know is left as it was written, since it
+// may be meant for a shell.
+package taskenv
+
+import (
+	"cmp"
+	"maps"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+// withheld are the agent's own variables that no task inherits.
+var withheld = []string{
+	"PANNIER_TOKEN", "NOMAD_TOKEN", "CONSUL_TOKEN", "CONSUL_HTTP_TOKEN", "VAULT_TOKEN",
+	"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "GOOGLE_APPLICATION_CREDENTIALS",
+	"CSI_ENDPOINT", "NOTIFY_SOCKET",
+}
+
+// Facts are what an environment is made from.
+type Facts struct {
+	Node   *structs.Node
+	Region string
+	Alloc  *structs.Allocation
+	Task   *structs.Task
+	// AllocDir, TaskDir and SecretsDir are as the task sees them.
+	AllocDir, TaskDir, SecretsDir string
+	// Inherited is the agent's environment, as KEY=value, if the task gets it.
+	Inherited []string
+	// Defaults go under the task's env block, and Templated over it.
+	Defaults, Templated map[string]string
+}
+
+// Env is a task's environment.
+type Env struct {
+	// Vars must not be changed.
+	Vars map[string]string
+	node *structs.Node
+}
+
+// New returns the environment that follows from the facts.
+func New(f Facts) Env {
+	env := Env{Vars: map[string]string{}, node: f.Node}
+	for _, pair := range f.Inherited {
+		if key, value, _ := strings.Cut(pair, "="); !slices.Contains(withheld, key) {
+			env.Vars[key] = value
+		}
+	}
+	maps.Copy(env.Vars, f.Defaults)
+	env.addIdentity(f)
+	for _, port := range f.Alloc.Ports {
+		env.addPort(port)
+	}
+	meta := structs.Overlay(structs.Overlay(f.Alloc.Job.Meta, f.Alloc.Group().Meta), f.Task.Meta)
+	for key, value := range env.replaceAll(meta) {
+		env.add("META_"+key, value)
+		env.add("META_"+strings.ToUpper(key), value)
+	}
+	maps.Copy(env.Vars, f.Templated)
+	maps.Copy(env.Vars, env.replaceAll(f.Task.Env))
+	maps.Copy(env.Vars, f.Templated)
+	return env
+}
+
+var unusable = regexp.MustCompile(`[^a-zA-Z0-9_]`)
+
+// add sets one of Nomad's variables, and a twin that a shell can read if the name needs one.
+func (e Env) add(name, value string) {
+	e.Vars["NOMAD_"+name] = value
+	e.Vars["NOMAD_"+unusable.ReplaceAllString(name, "_")] = value
+}
+
+func (e Env) addIdentity(f Facts) {
+	a, resources := f.Alloc, f.Task.Resources
+	for name, value := range map[string]string{
+		"ALLOC_ID": string(a.ID), "SHORT_ALLOC_ID": a.ID.Short(), "ALLOC_NAME": a.Name(), "ALLOC_INDEX": strconv.Itoa(a.Index),
+		"ALLOC_DIR": f.AllocDir, "TASK_DIR": f.TaskDir, "SECRETS_DIR": f.SecretsDir,
+		"TASK_NAME": f.Task.Name, "GROUP_NAME": a.GroupName, "JOB_ID": a.JobID, "JOB_NAME": a.Job.Name,
+		"NAMESPACE": a.Namespace, "DC": f.Node.Info.Datacenter, "REGION": cmp.Or(f.Region, a.Job.Region),
+		"CPU_LIMIT": strconv.FormatInt(resources.CPU, 10), "MEMORY_LIMIT": strconv.FormatInt(resources.MemoryMB, 10),
+	} {
+		e.Vars["NOMAD_"+name] = value
+	}
+	if resources.MemoryMaxMB > 0 {
+		e.add("MEMORY_MAX_LIMIT", strconv.FormatInt(resources.MemoryMaxMB, 10))
+	}
+}
+
+func (e Env) addPort(port structs.AssignedPort) {
+	outside := strconv.Itoa(port.Value)
+	inside, address := outside, net.JoinHostPort(port.HostIP, outside)
+	if port.To > 0 {
+		inside = strconv.Itoa(port.To)
+	}
+	for prefix, value := range map[string]string{
+		"PORT_": inside, "ALLOC_PORT_": inside, "HOST_PORT_": outside,
+		"IP_": port.HostIP, "HOST_IP_": port.HostIP, "ADDR_": address, "HOST_ADDR_": address,
+	} {
+		e.add(prefix+port.Label, value)
+	}
+}

@@ -1,0 +1,72 @@
+package taskenv
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"regexp"
+)
+
+var reference = regexp.MustCompile(`\$\{[^${}]+\}`)
+
+// Lookup returns a variable, or a property of the node such as "attr.kernel.name".
+func (e Env) Lookup(name string) (string, bool) {
+	if value, ok := e.Vars[name]; ok {
+		return value, true
+	}
+	written := "${" + name + "}"
+	if value, ok := e.node.Resolve(written); ok && value != written {
+		return value, true
+	}
+	return "", false
+}
+
+// Replace returns the text with each ${name} that it knows replaced, once.
+func (e Env) Replace(text string) string {
+	return reference.ReplaceAllStringFunc(text, func(written string) string {
+		if value, ok := e.Lookup(written[2 : len(written)-1]); ok {
+			return value
+		}
+		return written
+	})
+}
+
+func (e Env) replaceAll(pairs map[string]string) map[string]string {
+	replaced := make(map[string]string, len(pairs))
+	for key, value := range pairs {
+		replaced[e.Replace(key)] = e.Replace(value)
+	}
+	return replaced
+}
+
+// ReplaceJSON does as Replace in every string of a document.
+func (e Env) ReplaceJSON(document json.RawMessage) (json.RawMessage, error) {
+	if len(document) == 0 {
+		return document, nil
+	}
+	decoder := json.NewDecoder(bytes.NewReader(document))
+	decoder.UseNumber()
+	var tree any
+	if err := decoder.Decode(&tree); err != nil {
+		return nil, fmt.Errorf("read the task's config: %w", err)
+	}
+	return json.Marshal(e.replaceTree(tree))
+}
+
+func (e Env) replaceTree(tree any) any {
+	switch node := tree.(type) {
+	case string:
+		return e.Replace(node)
+	case []any:
+		for i := range node {
+			node[i] = e.replaceTree(node[i])
+		}
+	case map[string]any:
+		replaced := make(map[string]any, len(node))
+		for key, value := range node {
+			replaced[e.Replace(key)] = e.replaceTree(value)
+		}
+		return replaced
+	}
+	return tree
+}
