@@ -66,7 +66,7 @@ func attach(tree int, target string) error {
 	}
 	point, err := mountPoint(target, stat.Mode&unix.S_IFMT == unix.S_IFDIR)
 	if errors.Is(err, unix.EROFS) {
-		return fmt.Errorf("mount at %s: it does not exist, and chroot_env or a volume makes its folder read-only", target)
+		return fmt.Errorf("mount at %s: it does not exist, and its folder is read-only", target)
 	}
 	if err == nil {
 		defer unix.Close(point) //nolint:errcheck // nothing was written
@@ -98,6 +98,58 @@ func mountPoint(target string, isDir bool) (int, error) {
 		return -1, err
 	}
 	return resolve(target)
+}
+
+// makeRoom lets a mount point be made inside a read-only bind. It covers the last
+// folder of the path that exists with a writable one that shows the same entries.
+func makeRoom(target string) error {
+	dir := target
+	fd, err := resolve(dir)
+	for errors.Is(err, unix.ENOENT) && dir != "/" {
+		dir = path.Dir(dir)
+		fd, err = resolve(dir)
+	}
+	if err != nil {
+		return nil // attach says what is wrong, if it still is by then
+	}
+	defer unix.Close(fd) //nolint:errcheck // nothing was written
+	var stat unix.Statfs_t
+	if err := unix.Fstatfs(fd, &stat); err != nil || dir == target || stat.Flags&unix.ST_RDONLY == 0 {
+		return err
+	}
+	entries, err := os.ReadDir(fdPath(fd))
+	if err != nil {
+		return err
+	}
+	cover, err := newFileSystem("tmpfs", 0, "mode", "755")
+	if err == nil {
+		err = attachAndClose(cover, dir)
+	}
+	for _, entry := range entries {
+		if err == nil {
+			err = mirror(entry, fdPath(fd)+"/"+entry.Name(), dir+"/"+entry.Name())
+		}
+	}
+	return err
+}
+
+func mirror(entry os.DirEntry, source, target string) error {
+	if entry.Type() == os.ModeSymlink {
+		link, err := os.Readlink(source)
+		if err != nil {
+			return err
+		}
+		return os.Symlink(link, target)
+	}
+	tree, err := Bind{Source: source, ReadOnly: true, Recursive: true}.tree()
+	if err != nil {
+		return err
+	}
+	return attachAndClose(tree, target)
+}
+
+func attachAndClose(tree int, target string) error {
+	return errors.Join(attach(tree, target), unix.Close(tree))
 }
 
 // confine trades an open folder for one whose ".." is itself.

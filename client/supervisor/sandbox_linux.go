@@ -35,13 +35,18 @@ func (s *Sandbox) enter() error {
 		return err
 	}
 	for _, p := range placements {
-		if err := errors.Join(attach(p.tree, p.target), unix.Close(p.tree)); err != nil {
+		if err := attachAndClose(p.tree, p.target); err != nil {
 			return err
 		}
 	}
 	for _, path := range s.Masks {
 		if err := mask(path); err != nil {
 			return err
+		}
+	}
+	for _, volume := range s.Volumes {
+		if err := makeRoom(volume.Target); err != nil {
+			return fmt.Errorf("make room for %s: %w", volume.Target, err)
 		}
 	}
 	return furnish()
@@ -103,7 +108,7 @@ func mask(path string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(attach(tree, path), unix.Close(tree))
+	return attachAndClose(tree, path)
 }
 
 // furnish adds what programs take for granted.

@@ -178,6 +178,22 @@ func TestSandboxHidesTheHost(t *testing.T) {
 	}, "exec")
 }
 
+func TestVolumeInsideChrootEnv(t *testing.T) {
+	eachOf(t, func(f *fixture) {
+		shown := f.mkdir("shown", 0o777)
+		f.agent.ChrootEnv, f.agent.Hidden = systemAnd(shown, "/etc"), []string{shown + "/dir/key"}
+		f.mkdir("shown/dir", 0o777)
+		f.write(shown+"/dir/key", "hidden\n")
+		f.write(shown+"/dir/file", "shown\n")
+		must.NoError(f, os.Symlink("dir/file", shown+"/link"))
+		f.spec.Mounts = []drivers.Mount{{Source: f.mkdir("volume", 0o777), Target: "/etc/app/data"}}
+		must.Eq(f, "shown\n", f.run("cat /etc/link /etc/dir/key; touch /etc/dir/new /etc/app/data/file; true"))
+		must.FileExists(f, filepath.Join(f.dir, "volume/file"))
+		must.FileNotExists(f, shown+"/dir/new")
+		must.DirNotExists(f, shown+"/app")
+	}, "exec")
+}
+
 func TestPathsCannotLeadThroughProc(t *testing.T) {
 	eachOf(t, func(f *fixture) {
 		must.NoError(f, os.Symlink("/proc/self/cwd", filepath.Join(f.spec.Dirs.Local, "link")))
