@@ -74,7 +74,10 @@ func TestShutdownHandsLeadershipOver(t *testing.T) {
 	servers := nomadtest.Cluster(t, 3, func(c *nomad.Config) { c.ElectionTimeout = time.Minute })
 	leader := nomadtest.Leader(t, servers...)
 	must.NoError(t, leader.Shutdown())
-	mark(t, nomadtest.Leader(t, without(servers, leader)...), "after")
+	next := nomadtest.Leader(t, without(servers, leader)...)
+	mark(t, next, "after")
+	// To hand over again would leave the last server waiting out that minute.
+	must.NoError(t, next.Crash())
 }
 
 func TestTunnelsReachTheLeaderAndEndWithIt(t *testing.T) {

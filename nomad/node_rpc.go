@@ -55,18 +55,22 @@ func (t *term) authenticate(identity wire.Identity) (*structs.Node, error) {
 }
 
 func (t *term) register(ctx context.Context, r *wire.RegisterRequest) (*wire.HeartbeatReply, error) {
-	if _, err := t.authenticate(r.Identity); structs.ClassOf(err) == structs.ErrDenied {
+	known, err := t.authenticate(r.Identity)
+	if structs.ClassOf(err) == structs.ErrDenied {
 		return nil, err
 	}
 	if slices.Contains(r.Plugins, nil) {
 		return nil, structs.Errorf(structs.ErrInvalid, "the node lists an empty plugin")
 	}
-	err := t.pulses.beat(ctx, r.Identity.Node, &state.RegisterNode{
+	err = t.pulses.beat(ctx, r.Identity.Node, &state.RegisterNode{
 		Node: r.Identity.Node, SecretHash: structs.HashSecret(r.Identity.Secret),
 		Info: r.Info, Plugins: r.Plugins, Mounts: r.Mounts,
 	})
 	if err != nil {
 		return nil, err
+	}
+	if known == nil {
+		t.server.logger.Info("node registered", "node", r.Identity.Node, "name", r.Info.Name)
 	}
 	return t.acknowledgement(false), nil
 }

@@ -27,7 +27,7 @@ const (
 
 func (s *Server) startRaft(conns *rpc.Inbox) (err error) {
 	config := raft.DefaultConfig()
-	config.LocalID, config.Logger = s.store.ID, s.logger.Named("raft")
+	config.LocalID, config.Logger = s.store.ID, newQuietLogger(s.logger.Named("raft"))
 	timeout := s.config.ElectionTimeout
 	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = timeout, timeout, timeout
 	config.BatchApplyCh, config.MaxAppendEntries = true, 256

@@ -17,6 +17,8 @@ import (
 const (
 	// requestTimeout is how long a request may take to arrive once its stream is open.
 	requestTimeout = 30 * time.Second
+	// stuckAfter is how long an abandoned call may go on waiting for a stream.
+	stuckAfter = 2 * time.Second
 	// maxOpenCalls bounds the calls that one session's other end has open. A
 	// server forwards for many nodes, and gets more.
 	maxOpenCalls       = 4096
@@ -75,6 +77,16 @@ func (s *Session) open(ctx context.Context) (net.Conn, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
+	// Nothing but closing the session ends an Open that waits for a silent peer.
+	opened := make(chan struct{})
+	defer close(opened)
+	defer context.AfterFunc(ctx, func() {
+		select {
+		case <-opened:
+		case <-time.After(stuckAfter):
+			s.Close()
+		}
+	})()
 	return s.streams.Open()
 }
 

@@ -1,0 +1,53 @@
+package nomad
+
+import (
+	"testing"
+
+	"github.com/shoenig/test/must"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+func workWith(allocs []*structs.Allocation, claims ...claimRows) *work {
+	w := &work{map[structs.AllocID]*structs.Allocation{}, map[structs.ClaimKey]claimRows{}}
+	for _, alloc := range allocs {
+		w.allocs[alloc.ID] = alloc
+	}
+	for _, rows := range claims {
+		w.claims[rows.claim.Key()] = rows
+	}
+	return w
+}
+
+func TestOnlyChangesAreSent(t *testing.T) {
+	job := &structs.Job{ID: "db", Submission: &structs.Submission{Source: "text"}}
+	a, b, c := &structs.Allocation{ID: "a", Job: job}, &structs.Allocation{ID: "b", Job: job}, &structs.Allocation{ID: "c", Job: job}
+	claim := claimRows{claim: &structs.Claim{Alloc: "a"}}
+	first := workWith([]*structs.Allocation{a, b}, claim)
+
+	whole := first.since(nil)
+	must.True(t, whole.Full)
+	must.Len(t, 2, whole.Allocs)
+	must.Eq(t, []*structs.Job{{ID: "db"}}, whole.Jobs)
+	must.NotNil(t, job.Submission)
+	must.Nil(t, workWith([]*structs.Allocation{a, b}, claim).since(first))
+
+	changes := workWith([]*structs.Allocation{b, c}).since(first)
+	must.False(t, changes.Full)
+	must.Eq(t, []*structs.Allocation{c}, changes.Allocs)
+	must.Eq(t, []structs.AllocID{"a"}, changes.RemovedAllocs)
+	must.Eq(t, []structs.ClaimKey{claim.claim.Key()}, changes.RemovedClaims)
+}
+
+func TestNewSecretsReachAReadyClaim(t *testing.T) {
+	claim, attachment := &structs.Claim{Ready: true, MountOptions: structs.MountOptions{FSType: "xfs"}}, &structs.Attachment{}
+	with := func(password string) *work {
+		volume := &structs.Volume{}
+		volume.Spec.Settings.Secrets = structs.Secrets{"password": password}
+		volume.Spec.Settings.MountOptions = structs.MountOptions{FSType: "ext4", Flags: structs.MountFlags{"noatime"}}
+		return workWith(nil, claimRows{claim, volume, attachment})
+	}
+	order := with("new").since(with("old")).Claims[0]
+	must.Eq(t, "new", order.Secrets["password"])
+	must.Eq(t, structs.MountOptions{FSType: "xfs", Flags: structs.MountFlags{"noatime"}}, order.MountOptions)
+}

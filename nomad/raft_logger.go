@@ -1,0 +1,41 @@
+package nomad
+
+import (
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+)
+
+const quietPeriod = 30 * time.Second
+
+// quietLogger turns a repeated warning or error into a trace line. Raft
+// complains several times a second for as long as a server is down.
+type quietLogger struct {
+	hclog.Logger
+
+	mu   sync.Mutex
+	last map[string]time.Time
+}
+
+func newQuietLogger(logger hclog.Logger) *quietLogger {
+	return &quietLogger{Logger: logger, last: map[string]time.Time{}}
+}
+
+func (l *quietLogger) Warn(message string, args ...any) {
+	l.Log(l.levelFor(message, hclog.Warn), message, args...)
+}
+
+func (l *quietLogger) Error(message string, args ...any) {
+	l.Log(l.levelFor(message, hclog.Error), message, args...)
+}
+
+func (l *quietLogger) levelFor(message string, level hclog.Level) hclog.Level {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if time.Since(l.last[message]) < quietPeriod {
+		return hclog.Trace
+	}
+	l.last[message] = time.Now()
+	return level
+}
