@@ -1,0 +1,91 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+
+	"github.com/pannier-io/pannier/internal/acl"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// call is one request and its reply.
+type call struct {
+	*API
+	route  route
+	w      http.ResponseWriter
+	r      *http.Request
+	ctx    context.Context
+	params url.Values
+
+	// body is read ahead, so that it can be sent to a second leader.
+	body []byte
+	// token is nil without ACLs, and for an anonymous request.
+	token  *structs.ACLToken
+	rights *acl.ACL
+	// started is true once the reply's status has been sent.
+	started bool
+}
+
+// A handler returns what is sent as JSON, or nil for no body.
+type handler func(*call) (any, error)
+
+// run finds where the request belongs, and has it answered there.
+func (c *call) run() error {
+	if err := cmp.Or(c.checkQuery(), c.checkRegion(c.params.Get("region")), c.readBody()); err != nil {
+		return err
+	}
+	here, err := c.answersAsItIs()
+	if err == nil && !here {
+		here, err = c.reachLeader()
+		if err == nil && here {
+			err = c.authorize()
+		}
+	}
+	if err != nil || !here {
+		return err
+	}
+	reply, err := c.route.serve(c)
+	if err != nil {
+		return err
+	}
+	return c.reply(reply)
+}
+
+// answersAsItIs reports whether this agent answers, leader or not. If so the request is authorized.
+func (c *call) answersAsItIs() (bool, error) {
+	stale, err := c.flag("stale")
+	switch place := c.route.place; {
+	case err != nil:
+		return false, err
+	case place == onLeader && (!stale || !c.isRead()), place != onAgent && c.server == nil:
+		return false, nil
+	}
+	err = c.authorize()
+	switch {
+	case err == nil || c.server != nil && (c.server.Leading() || c.server.LeaderAddr() == ""):
+		return true, err
+	case c.route.place == onAgent:
+		return true, c.askLeader()
+	}
+	// The token may be newer than this server's state.
+	return false, nil
+}
+
+func (c *call) isRead() bool { return c.r.Method == http.MethodGet || c.r.Method == http.MethodHead }
+
+// checkQuery keeps a parameter that cannot be read from being dropped, which could widen a request.
+func (c *call) checkQuery() error {
+	if _, err := url.ParseQuery(c.r.URL.RawQuery); err != nil {
+		return invalid("the URL's query cannot be read: %v", err)
+	}
+	return nil
+}
+
+func (c *call) checkRegion(region string) error {
+	if own := c.config.Agent.Region; region != "" && region != own {
+		return invalid("No path to region %.140q: this cluster's only region is %q", region, own)
+	}
+	return nil
+}

@@ -1,0 +1,77 @@
+package httpapi
+
+import (
+	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/nomad/scheduler"
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// maxExplainedAllocs bounds the work of a progress report, which is asked for on every change.
+const maxExplainedAllocs = 20
+
+func getJobProgress(c *call, snap *state.Snapshot, job *structs.Job) (any, error) {
+	summary := scheduler.Summarize(snap, job)
+	progress := &api.JobProgress{
+		JobID: job.ID, Namespace: job.Namespace, Version: job.Version, State: api.ProgressWaiting,
+		Groups: each(job.Groups, func(group *structs.Group) api.GroupProgress {
+			return groupProgress(snap, job, group.Name, summary.Groups[group.Name])
+		}),
+		Waits: append(each(summary.Waiting, func(reason string) *api.Wait { return &api.Wait{Reason: reason} }), c.stuckSteps(snap, job)...),
+	}
+	switch {
+	case summary.Settled:
+		progress.State = api.ProgressDone
+	case summary.Halted != "":
+		progress.State, progress.Description = api.ProgressFailed, summary.Halted
+	}
+	return progress, nil
+}
+
+func groupProgress(snap *state.Snapshot, job *structs.Job, name string, counts scheduler.GroupSummary) api.GroupProgress {
+	progress := api.GroupProgress{Name: name, Desired: counts.Desired, Placed: counts.Updated, Healthy: counts.Healthy}
+	live := 0
+	for alloc := range snap.JobAllocs(job.Key()) {
+		switch {
+		case alloc.GroupName != name || !alloc.Live():
+		case alloc.Job.Version != job.Version:
+			progress.Outdated++
+		case alloc.Status == structs.AllocRunning:
+			progress.Running++
+			fallthrough
+		default:
+			live++
+		}
+	}
+	// What is up to date and not live has run to its end.
+	progress.Complete = max(counts.Updated-live, 0)
+	return progress
+}
+
+// stuckSteps returns the volumes' steps that fail, or that wait for a node that is down, with their remedies.
+func (c *call) stuckSteps(snap *state.Snapshot, job *structs.Job) (waits []*api.Wait) {
+	seen, explained := map[[4]string]bool{}, 0
+	for alloc := range snap.JobAllocs(job.Key()) {
+		steps := c.allocSteps(snap, alloc.ID)
+		for _, step := range steps {
+			id := [4]string{step.VolumeID, step.Step, step.NodeID, step.AllocID}
+			fenced := step.Fence != nil && step.Fence.Veto != string(structs.VetoHeartbeating)
+			if (step.Failure != nil || fenced) && !seen[id] {
+				seen[id] = true
+				waits = append(waits, &api.Wait{Group: alloc.GroupName, AllocID: string(alloc.ID), Reason: stepReason(step), Step: step})
+			}
+		}
+		if explained += min(len(steps), 1); explained == maxExplainedAllocs {
+			break
+		}
+	}
+	return waits
+}
+
+func stepReason(step *api.PendingStep) string {
+	reason := "step " + step.Step + " of volume " + step.VolumeID
+	if step.Failure != nil {
+		return reason + " is failing: " + step.Failure.Error
+	}
+	return reason + " waits for " + step.WaitsFor
+}
