@@ -123,7 +123,8 @@ func TestSecuredClusterThroughItsLife(t *testing.T) {
 	running := w.AwaitAllocs("db", "running", 1)[0].ID
 	stillRuns := func() {
 		t.Helper()
-		w.AwaitWriter("db", "b", time.Now())
+		now := time.Now()
+		w.Until("another write", func() bool { return w.AwaitWriter("db", "b", ever).Last.After(now) })
 		must.Len(t, 2, w.Provider.Stints("db"))
 		must.Eq(t, running, w.AwaitAllocs("db", "running", 1)[0].ID)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/nomad"
 	"github.com/pannier-io/pannier/nomad/nomadtest"
+	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 )
 
@@ -122,7 +123,7 @@ func TestNodeNeedsItsOwnSecret(t *testing.T) {
 
 func TestCallsToADownNodeEnd(t *testing.T) {
 	t.Parallel()
-	servers := nomadtest.Cluster(t, 3, patience(time.Second))
+	servers := nomadtest.Cluster(t, 3, patience(2*time.Second))
 	leader := nomadtest.Leader(t, servers...)
 	entered := make(chan struct{}, 1)
 	n := registerBare(t, without(servers, leader)[0], "n", hangingController(entered))
@@ -203,4 +204,19 @@ func TestLeaderWithoutAQuorumAcknowledgesNothing(t *testing.T) {
 	mustFailWith(t, structs.ErrUnavailable, err)
 	_, err = n.sync(t.Context(), "")
 	mustFailWith(t, structs.ErrUnavailable, err)
+}
+
+func TestHeartbeatsDoNotWaitForTheLog(t *testing.T) {
+	t.Parallel()
+	s := nomadtest.Server(t)
+	n := registerBare(t, s, "n", nil)
+	stalled, resume := make(chan struct{}), make(chan struct{})
+	defer s.Subscribe(func(*state.Changes) { close(stalled); <-resume })()
+	var write sync.WaitGroup
+	defer write.Wait()
+	defer close(resume)
+	write.Go(func() { test.NoError(t, errorOf(s.PutNamespace(t.Context(), &structs.Namespace{Name: "slow"}))) })
+	<-stalled
+	_, err := n.beat(t.Context())
+	must.NoError(t, err)
 }

@@ -143,14 +143,6 @@ func (s *Server) now() time.Time {
 	return time.Now().UTC()
 }
 
-// leaderSince is when this server's term began. Outside a term it is now, which shortens no wait.
-func (s *Server) leaderSince() time.Time {
-	if t := s.term.Load(); t != nil {
-		return t.since()
-	}
-	return s.now()
-}
-
 // inTerm runs f on the leader, and keeps the term from ending until f returns.
 func (s *Server) inTerm(f func(*term) error) error {
 	t := s.term.Load()

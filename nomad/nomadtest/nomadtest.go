@@ -17,12 +17,11 @@ import (
 // An Option changes a server's settings.
 type Option func(*nomad.Config)
 
-// Config returns the settings of a lone server in memory, with quick elections.
+// Config returns the settings of a lone server in memory.
 // It logs at the level in PANNIER_TEST_LOG, or not at all.
 func Config(options ...Option) nomad.Config {
 	config := nomad.DefaultConfig()
 	config.Name, config.BindAddr, config.BootstrapExpect = "server", "127.0.0.1:0", 1
-	config.ElectionTimeout = 300 * time.Millisecond
 	config.Autopilot.ServerStabilizationTime = 0
 	for _, option := range options {
 		option(&config)

@@ -108,8 +108,23 @@ func (s *Store) open(dir string, logger hclog.Logger, failed func(error)) (err e
 		return err
 	}
 	s.Stable, s.Snapshots = s.wal, snapshots
+	if err := s.dropOvertakenLog(); err != nil {
+		return err
+	}
 	s.Log, err = raft.NewLogCache(cachedEntries, watchedLog{s.wal, failed})
 	return err
+}
+
+// dropOvertakenLog finishes the installation of a snapshot that a crash cut
+// short. The log takes no gap, so it could not be appended to again.
+func (s *Store) dropOvertakenLog() error {
+	snapshots, listErr := s.Snapshots.List()
+	first, firstErr := s.wal.FirstIndex()
+	last, lastErr := s.wal.LastIndex()
+	if err := errors.Join(listErr, firstErr, lastErr); err != nil || len(snapshots) == 0 || last == 0 || last >= snapshots[0].Index {
+		return err
+	}
+	return s.wal.DeleteRange(first, last)
 }
 
 type identity struct {

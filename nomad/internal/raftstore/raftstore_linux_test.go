@@ -64,3 +64,20 @@ func TestAnotherProgramsFolderIsLeftAlone(t *testing.T) {
 	must.ErrorContains(t, err, "Pannier did not write it")
 	must.FileNotExists(t, filepath.Join(dir, "server.json"))
 }
+
+func TestLogGoesOnAfterACrashInARestore(t *testing.T) {
+	dir := t.TempDir()
+	s, err := Open(dir, hclog.NewNullLogger(), nil)
+	must.NoError(t, err)
+	must.NoError(t, s.Log.StoreLog(&raft.Log{Index: 1}))
+	_, transport := raft.NewInmemTransport("")
+	sink, err := s.Snapshots.Create(raft.SnapshotVersionMax, 10, 1, raft.Configuration{}, 1, transport)
+	must.NoError(t, err)
+	must.NoError(t, sink.Close())
+	must.NoError(t, s.Close())
+
+	s, err = Open(dir, hclog.NewNullLogger(), nil)
+	must.NoError(t, err)
+	defer s.Close()
+	must.NoError(t, s.Log.StoreLog(&raft.Log{Index: 11}))
+}
