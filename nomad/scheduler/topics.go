@@ -134,7 +134,7 @@ func (a *agenda) noteStorage(changes *state.Changes) {
 		}
 	}
 	for _, c := range changes.Claims {
-		if c.After == nil || c.Before != nil && c.Before.State <= structs.ClaimTaken && c.After.State > structs.ClaimTaken {
+		if c.After == nil || c.Before == nil || c.Before.State <= structs.ClaimTaken && c.After.State > structs.ClaimTaken {
 			a.fire(topic{volume: c.Row().Volume})
 		}
 		if c.After == nil {

@@ -1,0 +1,67 @@
+package scheduler
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/shoenig/test/must"
+
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+func crowdedWorld(b *testing.B, nodes, volumes int) *world {
+	w := newWorld(b)
+	for i := range nodes {
+		w.write(registration(fmt.Sprint("n", i), func(n *state.RegisterNode) { n.Info.Total.CPU, n.Info.Total.MemoryMB = 1e6, 1e6 }))
+	}
+	for i := range volumes {
+		w.write(registerVolume(fmt.Sprint("v", i)))
+	}
+	return w
+}
+
+// placeAll does the runner's work by hand.
+func (w *world) placeAll(job string) {
+	for {
+		plan, _ := Plan(w.snap(), jobKey(job), time.Now(), [32]byte{byte(w.index), byte(w.index >> 8), byte(w.index >> 16)})
+		if plan == nil {
+			return
+		}
+		w.write(plan)
+	}
+}
+
+func BenchmarkPlace(b *testing.B) {
+	for _, size := range []struct{ nodes, volumes, readers int }{{10, 1000, 0}, {10, 100000, 0}, {2000, 1000, 0}, {10, 1000, 1000}} {
+		b.Run(fmt.Sprintf("%+v", size), func(b *testing.B) {
+			w := crowdedWorld(b, size.nodes, size.volumes)
+			w.write(w.submission("readers", count(size.readers), uses("v0", structs.MultiNodeReader)))
+			w.placeAll("readers")
+			w.write(w.submission("job", uses("v0", structs.MultiNodeReader)))
+			for b.Loop() {
+				plan, _ := Plan(w.snap(), jobKey("job"), time.Now(), [32]byte{})
+				must.Len(b, 1, plan.Place)
+			}
+		})
+	}
+}
+
+func BenchmarkDrainOf32Jobs(b *testing.B) {
+	w := crowdedWorld(b, 1, 32)
+	for i := range 32 {
+		w.write(w.submission(fmt.Sprint("job", i), writes(fmt.Sprint("v", i))))
+		w.placeAll(fmt.Sprint("job", i))
+	}
+	for i := range 2000 {
+		w.write(registration(fmt.Sprint("spare", i)))
+	}
+	w.write(&state.SetDrain{Node: "n0", Drain: &structs.Drain{}})
+	for b.Loop() {
+		r := newRound(w.snap(), time.Now(), [32]byte{})
+		for i := range 32 {
+			must.Len(b, 1, r.planJob(jobKey(fmt.Sprint("job", i))).plan.Place)
+		}
+	}
+}
