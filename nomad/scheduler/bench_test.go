@@ -5,16 +5,19 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 )
 
+func nodeID(i int) string { return uuid.NewSHA1(uuid.Nil, fmt.Append(nil, i)).String() }
+
 func crowdedWorld(b *testing.B, nodes, volumes int) *world {
 	w := newWorld(b)
 	for i := range nodes {
-		w.write(registration(fmt.Sprint("n", i), func(n *state.RegisterNode) { n.Info.Total.CPU, n.Info.Total.MemoryMB = 1e6, 1e6 }))
+		w.write(registration(nodeID(i), func(n *state.RegisterNode) { n.Info.Total.CPU, n.Info.Total.MemoryMB = 1e6, 1e6 }))
 	}
 	for i := range volumes {
 		w.write(registerVolume(fmt.Sprint("v", i)))
@@ -55,9 +58,9 @@ func BenchmarkDrainOf32Jobs(b *testing.B) {
 		w.placeAll(fmt.Sprint("job", i))
 	}
 	for i := range 2000 {
-		w.write(registration(fmt.Sprint("spare", i)))
+		w.write(registration(nodeID(i + 1)))
 	}
-	w.write(&state.SetDrain{Node: "n0", Drain: &structs.Drain{}})
+	w.write(&state.SetDrain{Node: structs.NodeID(nodeID(0)), Drain: &structs.Drain{}})
 	for b.Loop() {
 		r := newRound(w.snap(), time.Now(), [32]byte{})
 		for i := range 32 {

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 )
 
@@ -109,32 +110,38 @@ func (s *search) nodesToTry() iter.Seq[*structs.Node] {
 				return
 			}
 		}
-		nodes, start := s.byAffinity()
-		for i := range nodes {
-			if node := nodes[(start+i)%len(nodes)]; node.Schedulable() && !slices.Contains(first, node.ID) && !yield(node) {
+		for node := range s.allInTurn() {
+			if node.Schedulable() && !slices.Contains(first, node.ID) && !yield(node) {
 				return
 			}
 		}
 	}
 }
 
-// byAffinity returns all nodes, and where among them to start.
-func (s *search) byAffinity() (nodes []*structs.Node, start int) {
-	nodes = s.nodes()
-	if len(nodes) == 0 {
-		return nil, 0
+// allInTurn yields every node. Unless affinities call for it, it reads no more of them than are used.
+func (s *search) allInTurn() iter.Seq[*structs.Node] {
+	// Both kinds of ID are random UUIDs.
+	start := string(s.id)
+	rotated := func(yield func(*structs.Node) bool) {
+		for node := range s.snap.Nodes(state.Page{FromID: start}) {
+			if !yield(node) {
+				return
+			}
+		}
+		for node := range s.snap.Nodes(state.Page{}) {
+			if string(node.ID) >= start || !yield(node) {
+				return
+			}
+		}
 	}
-	start = s.random.IntN(len(nodes))
 	if len(s.rules.affinities) == 0 {
-		return nodes, start
+		return rotated
 	}
-	scores := make(map[*structs.Node]int, len(nodes))
-	for _, node := range nodes {
+	scores := map[*structs.Node]int{}
+	for node := range rotated {
 		scores[node] = s.rules.affinity(node)
 	}
-	nodes = slices.Concat(nodes[start:], nodes[:start])
-	slices.SortStableFunc(nodes, func(a, b *structs.Node) int { return cmp.Compare(scores[b], scores[a]) })
-	return nodes, 0
+	return slices.Values(slices.SortedStableFunc(rotated, func(a, b *structs.Node) int { return cmp.Compare(scores[b], scores[a]) }))
 }
 
 // try returns the node as a candidate, or notes why it does not fit.
