@@ -3,7 +3,7 @@ package command
 // commands lists every command, in the order of the manual.
 func commands() []*spec {
 	return []*spec{
-		status, versionCommand,
+		agentCommand, status, versionCommand,
 
 		volumeStatus, volumeExplain, volumeInit, volumeValidate, volumeCreate, volumeRegister,
 		volumeExpand, volumeModify, volumeDetach, volumeDeregister, volumeDelete, volumeImport,
@@ -21,7 +21,7 @@ func commands() []*spec {
 		tlsCACreate, tlsCertCreate,
 
 		serverMembers, operatorRaftListPeers, operatorRaftRemovePeer,
-		operatorSnapshotSave, operatorSnapshotRestore, operatorMetrics, systemGC,
+		operatorSnapshotSave, operatorSnapshotRestore, operatorSnapshotInspect, operatorMetrics, systemGC,
 	}
 }
 

@@ -34,7 +34,7 @@ func (l *allocLog) see(allocs []*api.AllocStub) {
 	for _, a := range allocs {
 		if news := allocNews(a); a.ModifyIndex >= l.since && l.said[a.ID] != news {
 			l.said[a.ID] = news
-			l.log("%s (%s) on node %s: %s", a.Name, l.showID(a.ID), a.NodeName, news)
+			l.log("Allocation %s (%s) on node %s: %s", l.showID(a.ID), a.Name, a.NodeName, news)
 		}
 	}
 }

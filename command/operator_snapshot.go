@@ -2,12 +2,14 @@ package command
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"path/filepath"
 	"syscall"
 
 	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/nomad"
 )
 
 var operatorSnapshotSave = &spec{
@@ -67,4 +69,36 @@ var operatorSnapshotRestore = &spec{
 		}
 		return err
 	}),
+}
+
+var operatorSnapshotInspect = &spec{
+	name:     "operator snapshot inspect",
+	args:     "FILE",
+	summary:  "Check a backup and describe it, offline",
+	examples: []string{"operator snapshot inspect backup.snap"},
+	offline:  true,
+	setup: func(f *flags) action {
+		out := f.output()
+		return func(c *call, args []string) error {
+			file, err := os.Open(args[0])
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			info, err := nomad.InspectBackup(file)
+			if err != nil {
+				return fmt.Errorf("%s: %w", args[0], err)
+			}
+			return out.print(c, info, func() {
+				c.fields(&table{
+					{"Created", formatTime(info.CreatedAt)},
+					{"Version", info.Version},
+					{"Format", str(info.Format)},
+					{"Index", str(info.Index)},
+					{"Size", formatSize(info.Size)},
+					{"Secrets Sealed", str(info.Sealed)},
+				})
+			})
+		}
+	},
 }

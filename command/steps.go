@@ -48,12 +48,12 @@ func pipeline(current structs.Step) string {
 	return ""
 }
 
-// named joins a name and the start of an ID, either of which may be missing.
+// named joins the start of an ID and a name, either of which may be missing.
 func named(name, id string) string {
 	if name == "" || id == "" {
 		return name + shortID(id)
 	}
-	return fmt.Sprintf("%s (%s)", name, shortID(id))
+	return fmt.Sprintf("%s (%s)", shortID(id), name)
 }
 
 // stepLine tells of a step in one line that changes only when the step does.

@@ -59,7 +59,7 @@ func getHealth(c *call) (any, error) {
 	}
 	if c.config.Client != nil && only != "server" {
 		health.Client = role("")
-		if err := c.config.Client.Healthy(); err != nil {
+		if err := c.config.Client.Health(); err != nil {
 			health.Client = role(err.Error())
 		}
 	}

@@ -42,8 +42,8 @@ type Config struct {
 // NodeAgent is the client that runs in the same agent.
 type NodeAgent interface {
 	NodeID() structs.NodeID
-	// Healthy returns nil, or why the client cannot do its work.
-	Healthy() error
+	// Health returns nil, or why the client cannot do its work.
+	Health() error
 }
 
 // API is one agent's HTTP API.
