@@ -3,6 +3,7 @@ package httpapi
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
 
@@ -36,21 +37,58 @@ func (c *call) run() error {
 	if err := cmp.Or(c.checkQuery(), c.checkRegion(c.params.Get("region")), c.readBody()); err != nil {
 		return err
 	}
-	here, err := c.answersAsItIs()
-	if err == nil && !here {
-		here, err = c.reachLeader()
-		if err == nil && here {
-			err = c.authorize()
-		}
-	}
-	if err != nil || !here {
+	switch here, err := c.answersAsItIs(); {
+	case err != nil:
 		return err
+	case here:
+		return c.serve()
 	}
+	return c.persist(c.atLeader)
+}
+
+func (c *call) serve() error {
 	reply, err := c.route.serve(c)
 	if err != nil {
 		return err
 	}
 	return c.reply(reply)
+}
+
+// atLeader is one attempt to have the leader answer, be that this server or another.
+func (c *call) atLeader() error {
+	if c.server != nil {
+		switch here, err := c.server.AwaitLeader(c.ctx); {
+		case err != nil:
+			return err
+		case here:
+			return c.serveAsLeader()
+		}
+	}
+	if c.ctx.Value(tunnelledKey{}) != nil {
+		c.w.Header().Set(headerRetry, "true")
+		return structs.Errorf(structs.ErrUnavailable, "this server no longer leads")
+	}
+	return c.forward(c.relay)
+}
+
+// serveAsLeader stops waiting when the term ends: a leader that was cut off would never see what it waits for.
+func (c *call) serveAsLeader() error {
+	if err := c.authorize(); err != nil {
+		return err
+	}
+	if c.route.rawBody {
+		// A restore ends the term itself.
+		return c.serve()
+	}
+	whole := c.ctx
+	inTerm, cancel := c.server.WhileLeading(whole)
+	defer cancel()
+	c.ctx = inTerm
+	err := c.serve()
+	if c.ctx = whole; errors.Is(err, context.Canceled) && !c.started {
+		return c.lost(errLeaderChanged)
+	}
+	return err
 }
 
 // answersAsItIs reports whether this agent answers, leader or not. If so the request is authorized.

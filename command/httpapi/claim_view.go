@@ -33,18 +33,20 @@ func failureView(f *structs.Failure) *api.Failure {
 }
 
 func stepViews(volume structs.VolumeKey, steps []structs.PendingStep) []*api.PendingStep {
-	return each(steps, func(s structs.PendingStep) *api.PendingStep {
-		view := &api.PendingStep{
-			VolumeID: volume.ID, Step: string(s.Step),
-			AllocID: string(s.Alloc), JobID: s.Job, NodeID: string(s.Node), NodeName: s.NodeName,
-			Since: s.Since, InFlight: s.InFlight, WaitsFor: s.WaitsFor, Failure: failureView(s.Failure),
-			Remedies: each(s.Remedies, func(r structs.Remedy) api.Remedy { return api.Remedy(r) }),
-		}
-		if s.Fence != (structs.Fence{}) {
-			view.Fence = &api.Fence{Ground: string(s.Fence.Ground), At: s.Fence.At, Veto: string(s.Fence.Veto)}
-		}
-		return view
-	})
+	return each(steps, func(s structs.PendingStep) *api.PendingStep { return stepView(volume, s) })
+}
+
+func stepView(volume structs.VolumeKey, s structs.PendingStep) *api.PendingStep {
+	view := &api.PendingStep{
+		VolumeID: volume.ID, Step: string(s.Step),
+		AllocID: string(s.Alloc), JobID: s.Job, NodeID: string(s.Node), NodeName: s.NodeName,
+		Since: s.Since, InFlight: s.InFlight, WaitsFor: s.WaitsFor, Failure: failureView(s.Failure),
+		Remedies: each(s.Remedies, func(r structs.Remedy) api.Remedy { return api.Remedy(r) }),
+	}
+	if s.Fence != (structs.Fence{}) {
+		view.Fence = &api.Fence{Ground: string(s.Fence.Ground), At: s.Fence.At, Veto: string(s.Fence.Veto)}
+	}
+	return view
 }
 
 func volumeEventView(e structs.VolumeEvent) api.VolumeEvent {

@@ -26,8 +26,14 @@ const (
 	headerRetry = "X-Pannier-Retry"
 )
 
-// unsent wraps the error of a request that is known to have had no effect.
-type unsent struct{ error }
+var errLeaderChanged = errors.New("it has just changed")
+
+// repeatable wraps the error of an attempt that is known to have had no effect.
+type repeatable struct {
+	error
+	// reached is true if a leader had the request.
+	reached bool
+}
 
 func leaderTransport(dial func(context.Context) (net.Conn, error)) *http.Transport {
 	return &http.Transport{
@@ -36,7 +42,7 @@ func leaderTransport(dial func(context.Context) (net.Conn, error)) *http.Transpo
 			defer cancel()
 			conn, err := dial(ctx)
 			if err != nil {
-				return nil, unsent{err}
+				return nil, repeatable{error: err}
 			}
 			return conn, nil
 		},
@@ -44,23 +50,6 @@ func leaderTransport(dial func(context.Context) (net.Conn, error)) *http.Transpo
 		MaxIdleConnsPerHost: 64,
 		IdleConnTimeout:     90 * time.Second,
 	}
-}
-
-// reachLeader reports whether this server leads. If not, the leader's reply has been passed on.
-func (c *call) reachLeader() (here bool, err error) {
-	err = c.persist(func() (err error) {
-		if c.server != nil {
-			if here, err = c.server.AwaitLeader(c.ctx); here || err != nil {
-				return err
-			}
-		}
-		if c.ctx.Value(tunnelledKey{}) != nil {
-			c.w.Header().Set(headerRetry, "true")
-			return structs.Errorf(structs.ErrUnavailable, "this server no longer leads")
-		}
-		return c.forward(c.relay)
-	})
-	return here, err
 }
 
 // askLeader returns nil if the leader would allow the request.
@@ -79,13 +68,14 @@ func (c *call) askLeader() error {
 // persist repeats an attempt that is safe to repeat, while a leader may yet turn up.
 func (c *call) persist(attempt func() error) error {
 	giveUp := time.Now().Add(leaderPatience)
-	for first := true; ; first = false {
+	for {
+		began := time.Now()
 		err := attempt()
-		failed, again := errors.AsType[unsent](err)
+		failed, again := errors.AsType[repeatable](err)
 		if !again {
 			return err
 		}
-		if first && c.params.Has("index") {
+		if failed.reached && c.params.Has("index") && time.Since(began) > time.Second {
 			// The time that a blocking query spent waiting was not spent failing.
 			giveUp = time.Now().Add(leaderPatience)
 		}
@@ -109,21 +99,21 @@ func (c *call) forward(use func(*http.Response) error) error {
 	defer resp.Body.Close()
 	if resp.Header.Get(headerRetry) != "" {
 		c.leader.CloseIdleConnections()
-		return unsent{errors.New("it has just changed")}
+		return repeatable{errLeaderChanged, true}
 	}
 	return use(resp)
 }
 
 // lost classes the loss of a request or its reply: a read may be repeated, but a write may have been applied.
 func (c *call) lost(err error) error {
-	_, safe := errors.AsType[unsent](err)
+	_, safe := errors.AsType[repeatable](err)
 	switch {
 	case c.ctx.Err() != nil:
 		return c.ctx.Err()
 	case safe:
 		return err
 	case c.isRead():
-		return unsent{err}
+		return repeatable{err, true}
 	}
 	return structs.Errorf(structs.ErrUnavailable, "the leader was lost before it answered, so the request may or may not have taken effect: check, or send it again")
 }

@@ -84,6 +84,16 @@ func TestAReadOutlivesItsLeader(t *testing.T) {
 	}
 }
 
+func TestADeposedLeaderStopsWaiting(t *testing.T) {
+	t.Parallel()
+	leader, followers := startCluster(t)
+	done := leader.blocked(func() error { return readError(leader.Jobs(leader.ctx, api.Query{WaitIndex: 1 << 40})) })
+	for _, a := range followers {
+		must.NoError(t, a.server.Shutdown())
+	}
+	refused(t, http.StatusServiceUnavailable, "leader", <-done)
+}
+
 func TestNoLeaderIsAPlainRefusal(t *testing.T) {
 	t.Parallel()
 	server := nomadtest.Launch(t, func(c *nomad.Config) { c.BootstrapExpect = 3 })

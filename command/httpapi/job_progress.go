@@ -1,14 +1,16 @@
 package httpapi
 
 import (
+	"fmt"
+
 	"github.com/pannier-io/pannier/command/api"
 	"github.com/pannier-io/pannier/nomad/scheduler"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 )
 
-// maxExplainedAllocs bounds the work of a progress report, which is asked for on every change.
-const maxExplainedAllocs = 20
+// maxStuckSteps bounds a progress report, which is asked for on every change.
+const maxStuckSteps = 20
 
 func getJobProgress(c *call, snap *state.Snapshot, job *structs.Job) (any, error) {
 	summary := scheduler.Summarize(snap, job)
@@ -50,28 +52,24 @@ func groupProgress(snap *state.Snapshot, job *structs.Job, name string, counts s
 
 // stuckSteps returns the volumes' steps that fail, or that wait for a node that is down, with their remedies.
 func (c *call) stuckSteps(snap *state.Snapshot, job *structs.Job) (waits []*api.Wait) {
-	seen, explained := map[[4]string]bool{}, 0
+	seen := map[structs.VolumeKey]bool{}
 	for alloc := range snap.JobAllocs(job.Key()) {
-		steps := c.allocSteps(snap, alloc.ID)
-		for _, step := range steps {
-			id := [4]string{step.VolumeID, step.Step, step.NodeID, step.AllocID}
-			fenced := step.Fence != nil && step.Fence.Veto != string(structs.VetoHeartbeating)
-			if (step.Failure != nil || fenced) && !seen[id] {
-				seen[id] = true
-				waits = append(waits, &api.Wait{Group: alloc.GroupName, AllocID: string(alloc.ID), Reason: stepReason(step), Step: step})
+		for claim := range snap.AllocClaims(alloc.ID) {
+			if claim.Settled() || seen[claim.Volume] {
+				continue
 			}
-		}
-		if explained += min(len(steps), 1); explained == maxExplainedAllocs {
-			break
+			seen[claim.Volume] = true
+			for _, step := range c.server.VolumeSteps(snap, claim.Volume) {
+				if step.Failure != nil || step.Fence != (structs.Fence{}) && step.Fence.Veto != structs.VetoHeartbeating {
+					waits = append(waits, &api.Wait{
+						Group: alloc.GroupName, Reason: fmt.Sprintf("volume %q: %s", claim.Volume.ID, step.Describe()), Step: stepView(claim.Volume, step),
+					})
+				}
+			}
+			if len(waits) >= maxStuckSteps {
+				return waits
+			}
 		}
 	}
 	return waits
-}
-
-func stepReason(step *api.PendingStep) string {
-	reason := "step " + step.Step + " of volume " + step.VolumeID
-	if step.Failure != nil {
-		return reason + " is failing: " + step.Failure.Error
-	}
-	return reason + " waits for " + step.WaitsFor
 }
