@@ -31,8 +31,8 @@ type Config struct {
 	// heartbeat. A new leader waits at least FailoverHeartbeatTTL for the first.
 	MinHeartbeatTTL, HeartbeatGrace, FailoverHeartbeatTTL time.Duration
 
-	NodeGCThreshold, JobGCThreshold, EvalGCThreshold, PluginGCThreshold time.Duration
-	Storage                                                             structs.StorageSettings
+	NodeGCThreshold, JobGCThreshold, EvalGCThreshold time.Duration
+	Storage                                          structs.StorageSettings
 
 	// SecretsKeyFile is empty to store the state in the clear.
 	SecretsKeyFile string
@@ -69,7 +69,7 @@ func DefaultConfig() Config {
 			ServerStabilizationTime: 10 * time.Second,
 		},
 		MinHeartbeatTTL: 10 * time.Second, HeartbeatGrace: 10 * time.Second, FailoverHeartbeatTTL: 5 * time.Minute,
-		NodeGCThreshold: 24 * time.Hour, JobGCThreshold: 4 * time.Hour, EvalGCThreshold: time.Hour, PluginGCThreshold: time.Hour,
+		NodeGCThreshold: 24 * time.Hour, JobGCThreshold: 4 * time.Hour, EvalGCThreshold: time.Hour,
 		Storage:             structs.DefaultStorageSettings(),
 		RPCHandshakeTimeout: 5 * time.Second,
 		Logger:              hclog.NewNullLogger(),
