@@ -1,0 +1,150 @@
+package client
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/client/mounts"
+)
+
+// fakeDriver keeps its runs in the world, so that they outlive a client.
+type fakeDriver struct {
+	world    *world
+	isolated bool
+}
+
+func (d fakeDriver) Capabilities() drivers.Capabilities {
+	return drivers.Capabilities{Isolated: d.isolated, DiesWithSupervisor: true}
+}
+
+func (fakeDriver) Fingerprint(context.Context) drivers.Fingerprint {
+	return drivers.Fingerprint{Detected: true, Healthy: true, Attributes: map[string]string{"driver.fake": "1"}}
+}
+
+func (d fakeDriver) Prepare(_ context.Context, spec *drivers.TaskSpec) (run drivers.Task, err error) {
+	w := d.world
+	w.Change(func() {
+		if old := w.runs[spec.StateDir]; old != nil && old.exit != nil && old.exit.LeaseExpired {
+			err = drivers.ErrLeaseExpired
+		} else if err = w.prepareError; err == nil {
+			w.runs[spec.StateDir] = &fakeRun{world: w, spec: spec, name: spec.AllocID + "/" + spec.Name}
+			run = w.runs[spec.StateDir]
+		}
+	})
+	return run, err
+}
+
+func (d fakeDriver) Adopt(_ context.Context, stateDir string) (drivers.Task, error) {
+	d.world.Lock()
+	defer d.world.Unlock()
+	if run := d.world.runs[stateDir]; run != nil && !run.started.IsZero() && !run.destroyed {
+		return run, nil
+	}
+	return nil, drivers.ErrNoTask
+}
+
+// fakeRun is a supervisor and its task. The world's lock guards it.
+type fakeRun struct {
+	world *world
+	spec  *drivers.TaskSpec
+	name  string
+
+	started   time.Time
+	deadline  drivers.BootTime
+	lease     *time.Timer
+	renewals  int
+	stopping  bool
+	exit      *drivers.Exit
+	destroyed bool
+	endPlugin func()
+}
+
+func (r *fakeRun) Launch(_ context.Context, deadline drivers.BootTime) (err error) {
+	w := r.world
+	w.Change(func() {
+		if deadline != 0 && deadline <= drivers.Now() {
+			err = drivers.ErrLeaseExpired
+			return
+		}
+		for _, mount := range r.spec.Mounts {
+			if strings.Contains(mount.Source, "per-alloc") && w.mounted[mount.Source] != mounts.Live {
+				w.t.Errorf("%s started on the bare folder %s", r.name, mount.Source)
+			}
+		}
+		r.started, r.deadline = time.Now(), deadline
+		if deadline != 0 {
+			r.lease = time.AfterFunc(time.Duration(deadline-drivers.Now()), func() {
+				w.Change(func() { r.endLocked(drivers.Exit{Code: 137, LeaseExpired: true}) })
+			})
+		}
+		if r.spec.Plugin && !w.pluginIsMute {
+			r.endPlugin = w.servePlugin(strings.TrimPrefix(r.spec.Env["CSI_ENDPOINT"], "unix://"))
+		}
+		w.journal = append(w.journal, "start "+r.name)
+	})
+	return err
+}
+
+func (r *fakeRun) runningLocked() bool { return !r.started.IsZero() && r.exit == nil }
+
+func (r *fakeRun) endLocked(exit drivers.Exit) {
+	if !r.runningLocked() {
+		return
+	}
+	r.exit = &exit
+	r.world.journal = append(r.world.journal, "exit "+r.name)
+	if r.lease != nil {
+		r.lease.Stop()
+	}
+	if r.endPlugin != nil {
+		r.endPlugin()
+	}
+}
+
+func (r *fakeRun) StartedAt() time.Time {
+	r.world.Lock()
+	defer r.world.Unlock()
+	return r.started
+}
+
+func (r *fakeRun) Wait(ctx context.Context) (drivers.Exit, error) {
+	if err := r.world.Await(ctx, func() bool { return r.exit != nil }); err != nil {
+		return drivers.Exit{}, err
+	}
+	return *r.exit, nil
+}
+
+func (r *fakeRun) Stop(context.Context) error {
+	r.world.Change(func() {
+		if r.stopping = true; !r.world.stubborn[r.name] {
+			r.endLocked(drivers.Exit{Code: 130, Signal: 2})
+		}
+	})
+	return nil
+}
+
+func (r *fakeRun) Signal(context.Context, string) error { return nil }
+
+func (r *fakeRun) RenewLease(_ context.Context, deadline drivers.BootTime) (err error) {
+	r.world.Change(func() {
+		switch {
+		case r.exit != nil && r.exit.LeaseExpired:
+			err = drivers.ErrLeaseExpired
+		case r.exit == nil && r.lease != nil && deadline > r.deadline:
+			r.deadline = deadline
+			r.renewals++
+			r.lease.Reset(time.Duration(deadline - drivers.Now()))
+		}
+	})
+	return err
+}
+
+func (r *fakeRun) Destroy(context.Context) error {
+	r.world.Change(func() {
+		r.endLocked(drivers.Exit{Code: 137, Signal: 9})
+		r.destroyed = true
+	})
+	return nil
+}
