@@ -129,7 +129,7 @@ func (i *Instance) neededLocked() bool {
 
 func (i *Instance) replacedLocked(role structs.PluginType) bool {
 	return slices.ContainsFunc(i.registry.instances, func(other *Instance) bool {
-		return other.plays(i.spec.ID, role) && !other.retiring && (other.usableLocked() || other.queued)
+		return other != i && other.plays(i.spec.ID, role) && !other.retiring && (other.usableLocked() || other.queued)
 	})
 }
 

@@ -1,0 +1,37 @@
+package lease
+
+import (
+	"testing"
+	"time"
+
+	"github.com/shoenig/test/must"
+
+	"github.com/pannier-io/pannier/client/drivers"
+)
+
+func TestAnAnswerThatMayPredateAGapVouchesForNothing(t *testing.T) {
+	// The boot clock is all that there is to go back on.
+	length := time.Duration(drivers.Now())
+	var c Contact
+	must.False(t, c.Vouches(length))
+
+	c.Acknowledged(1)
+	c.Mark()
+	must.False(t, c.Vouches(length))
+	must.True(t, c.Vouches(10*length))
+
+	c.Acknowledged(drivers.Now())
+	must.False(t, c.Vouches(length))
+	c.Mark()
+	must.True(t, c.Vouches(length))
+}
+
+func TestALateReplyDoesNotMoveTheLeaseBack(t *testing.T) {
+	var c Contact
+	_, moved := c.Last()
+	c.Acknowledged(20)
+	<-moved
+	c.Acknowledged(10)
+	last, _ := c.Last()
+	must.Eq(t, 20, last)
+}

@@ -1,0 +1,48 @@
+package taskenv
+
+import (
+	"encoding/json"
+	"testing"
+
+	"github.com/shoenig/test/must"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+func example() Env {
+	task := &structs.Task{
+		Name: "db", Meta: map[string]string{"tier": "task"}, Resources: structs.Resources{CPU: 100, MemoryMB: 64},
+		Env: map[string]string{"URL": "${NOMAD_ADDR_my-http}/${meta.rack}/${USER}", "PATH": "/opt:${PATH}", "USER": "from env"},
+	}
+	job := &structs.Job{
+		Name: "Shop", Meta: map[string]string{"tier": "job", "home": "${node.datacenter}"},
+		Groups: []*structs.Group{{Name: "data", Tasks: []*structs.Task{task}}},
+	}
+	return New(Facts{
+		Node: &structs.Node{Info: structs.NodeInfo{Datacenter: "dc2", Meta: map[string]string{"rack": "r1"}}}, Region: "global", Task: task,
+		Alloc: &structs.Allocation{
+			ID: "0123456789", Namespace: "team", JobID: "shop", GroupName: "data", Index: 2, Job: job,
+			Ports: []structs.AssignedPort{{Label: "my-http", Value: 20001, To: 80, HostIP: "::1"}, {Label: "same", Value: 20002, To: -1}},
+		},
+		Inherited: []string{"PATH=/bin", "NOMAD_TOKEN=secret", "NOMAD_NAMESPACE=agent's"}, Templated: map[string]string{"USER": "from template"},
+	})
+}
+
+func TestTheEnvironment(t *testing.T) {
+	vars := example().Vars
+	for name, want := range map[string]string{
+		"NOMAD_ALLOC_NAME": "shop.data[2]", "NOMAD_ALLOC_INDEX": "2", "NOMAD_SHORT_ALLOC_ID": "01234567", "NOMAD_JOB_NAME": "Shop",
+		"NOMAD_NAMESPACE": "team", "NOMAD_DC": "dc2", "NOMAD_REGION": "global", "NOMAD_MEMORY_LIMIT": "64",
+		"NOMAD_META_tier": "task", "NOMAD_META_HOME": "dc2",
+		"NOMAD_PORT_my_http": "80", "NOMAD_HOST_PORT_my-http": "20001", "NOMAD_PORT_same": "20002",
+		"URL": "[::1]:20001/r1/from template", "PATH": "/opt:/bin", "USER": "from template", "NOMAD_TOKEN": "",
+	} {
+		must.Eq(t, want, vars[name], must.Sprint(name))
+	}
+}
+
+func TestWhatIsNotKnownIsLeftForTheShell(t *testing.T) {
+	got, err := example().ReplaceJSON(json.RawMessage(`{"args":["${i} $NOMAD_DC ${X:-${NOMAD_DC}} ${attr.none} ${"],"big":9007199254740993,"labels":{"${NOMAD_DC}":true}}`))
+	must.NoError(t, err)
+	must.Eq(t, `{"args":["${i} $NOMAD_DC ${X:-dc2} ${attr.none} ${"],"big":9007199254740993,"labels":{"dc2":true}}`, string(got))
+}

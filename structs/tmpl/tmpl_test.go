@@ -1,0 +1,73 @@
+package tmpl
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/shoenig/test/must"
+)
+
+func TestRender(t *testing.T) {
+	env := func(name string) string {
+		return map[string]string{"A": "one <&>", "BIG": strings.Repeat("x", 1<<20)}[name]
+	}
+	for text, want := range map[string]string{
+		"":                                   "",
+		" \n":                                " \n",
+		"plain ${A} $A\r\n":                  "plain ${A} $A\r\n",
+		`{{ env "A" }}|{{ env "UNSET" }}`:    "one <&>|",
+		`a {{- /* note */ -}} b {{ "{{" }}`:  "ab {{",
+		`{{ or (env "UNSET") "default" }}`:   "default",
+		`{{ with env "A" }}{{ . }}{{ end }}`: "one <&>",
+		`{{ $a := env "A" }}{{ if eq $a "" }}no{{ else }}{{ $a | toUpper }}{{ end }}`: "ONE <&>",
+	} {
+		got, err := Render(text, "", "", env)
+		must.NoError(t, err)
+		must.Eq(t, want, got)
+	}
+	got, err := Render(`{{ key "x" }} [[ env "A" ]]`, "[[", "]]", env)
+	must.NoError(t, err)
+	must.Eq(t, `{{ key "x" }} one <&>`, got)
+	_, err = Render(strings.Repeat(`{{ env "BIG" }}`, 5), "", "", env)
+	must.ErrorContains(t, err, "larger than 4 MiB")
+}
+
+func TestCheckNamesWhatItRefuses(t *testing.T) {
+	for text, want := range map[string]string{
+		`{{ key "a/b" }}`: `function "key"`,
+		`{{ if false }}{{ with secret "x" }}{{ end }}{{ end }}`: `function "secret"`,
+		`{{ range service "db" }}{{ .Address }}{{ end }}`:       `function "service"`,
+		`{{ range 1000000000 }}{{ end }}`:                       `"range"`,
+		`{{ printf "%9999999d" 1 }}`:                            `function "printf"`,
+		`{{ define "a" }}x{{ end }}y`:                           `"define"`,
+		`{{ template "template" }}`:                             `not supported`,
+		`{{ .Field }}`:                                          `".Field"`,
+		`{{ env }}`:                                             "wrong number of args",
+		"line\n{{ env":                                          "template:2",
+	} {
+		must.ErrorContains(t, Check(text, "", ""), want)
+	}
+}
+
+func TestDestination(t *testing.T) {
+	for destination, want := range map[string]string{
+		"local/a": "local/a", "/etc/./a": "etc/a", "${NOMAD_SECRETS_DIR}/a": "secrets/a",
+		"${NOMAD_ALLOC_DIR}/a": "alloc/a", "../alloc/a": "alloc/a", "local/${X}": "local/${X}",
+		"": "", "/": "", "local/": "", "..": "", "../other/a": "", "local/../../a": "", "/../a": "", "../alloc/../a": "",
+	} {
+		got, err := Destination(destination)
+		must.Eq(t, want, got)
+		must.Eq(t, want == "", err != nil)
+	}
+}
+
+func TestParseEnv(t *testing.T) {
+	env, err := ParseEnv("# note\n\n  A = one two # note\r\nexport B=\"x\\ny #z\"\nC='$D \"e\"' # note\nURL=http://h/?a=b#c\nEMPTY=")
+	must.NoError(t, err)
+	must.Eq(t, map[string]string{"A": "one two", "B": "x\ny #z", "C": `$D "e"`, "URL": "http://h/?a=b#c", "EMPTY": ""}, env)
+	for _, line := range []string{"swordfish", "=swordfish", `A="swordfish`, "A='swordfish' more"} {
+		_, err := ParseEnv("OK=1\n" + line)
+		must.ErrorContains(t, err, "line 2")
+		must.StrNotContains(t, err.Error(), "swordfish")
+	}
+}
