@@ -4,9 +4,9 @@ import "time"
 
 // Client is the client block.
 type Client struct {
-	Enabled    bool       `hcl:"enabled"`
-	Servers    []string   `hcl:"servers,append"`
-	ServerJoin ServerJoin `hcl:"server_join"`
+	Enabled    bool      `hcl:"enabled"`
+	Servers    []string  `hcl:"servers,append"`
+	ServerJoin JoinLists `hcl:"server_join"`
 
 	NodeClass string            `hcl:"node_class"`
 	NodePool  string            `hcl:"node_pool"`

@@ -14,7 +14,6 @@ const (
 
 // Default returns the configuration of an agent that has no files.
 func Default() *Config {
-	join := ServerJoin{RetryInterval: 30 * time.Second}
 	storage := structs.DefaultStorageSettings()
 	return &Config{
 		Region:     "global",
@@ -23,7 +22,7 @@ func Default() *Config {
 		BindAddr:   "127.0.0.1",
 		Ports:      Ports{HTTP: defaultHTTPPort, RPC: defaultRPCPort},
 		Server: Server{
-			ServerJoin:           join,
+			ServerJoin:           ServerJoin{RetryInterval: 30 * time.Second},
 			MinHeartbeatTTL:      10 * time.Second,
 			HeartbeatGrace:       10 * time.Second,
 			FailoverHeartbeatTTL: 5 * time.Minute,
@@ -35,7 +34,6 @@ func Default() *Config {
 			Storage:              Storage{DeferredDelete: storage.DeferredDelete, StorageSettings: StorageSettings(storage.Defaults)},
 		},
 		Client: Client{
-			ServerJoin:     join,
 			NodePool:       "default",
 			MinDynamicPort: 20000,
 			MaxDynamicPort: 32000,

@@ -29,7 +29,7 @@ var inapplicable = map[string][]string{
 		gc_disk_usage_threshold gc_inode_usage_threshold gc_interval gc_parallel_destroys gc_volumes_on_node_gc
 		host_network host_volume_plugin_dir host_volumes_dir network_speed no_host_uuid node_max_allocs
 		nomad_service_discovery preferred_address_family reservable_cores template users`),
-	"client.server_join": {"retry_max"},
+	"client.server_join": {"retry_interval", "retry_max"},
 	"client.reserved":    {"cores", "iops"},
 
 	"plugin":          {"*"},

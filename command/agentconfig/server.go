@@ -7,9 +7,8 @@ type Server struct {
 	Enabled         bool       `hcl:"enabled"`
 	BootstrapExpect int        `hcl:"bootstrap_expect"`
 	ServerJoin      ServerJoin `hcl:"server_join"`
-	// RetryJoin and StartJoin are older places for those in ServerJoin.
-	RetryJoin []string `hcl:"retry_join,append"`
-	StartJoin []string `hcl:"start_join,append"`
+	// Older files have the lists outside the server_join block.
+	JoinLists
 
 	MinHeartbeatTTL      time.Duration `hcl:"min_heartbeat_ttl"`
 	HeartbeatGrace       time.Duration `hcl:"heartbeat_grace"`
@@ -30,9 +29,14 @@ type Server struct {
 
 // ServerJoin names the servers to contact.
 type ServerJoin struct {
-	RetryJoin     []string      `hcl:"retry_join,append"`
-	StartJoin     []string      `hcl:"start_join,append"`
+	JoinLists
 	RetryInterval time.Duration `hcl:"retry_interval"`
+}
+
+// JoinLists holds addresses of servers. Both lists are retried until one answers.
+type JoinLists struct {
+	RetryJoin []string `hcl:"retry_join,append"`
+	StartJoin []string `hcl:"start_join,append"`
 }
 
 // Storage says how the leader treats volumes.
