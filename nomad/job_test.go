@@ -1,0 +1,129 @@
+package nomad_test
+
+import (
+	"encoding/json"
+	"testing"
+
+	"github.com/shoenig/test/must"
+
+	"github.com/pannier-io/pannier/nomad"
+	"github.com/pannier-io/pannier/nomad/nomadtest"
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+func plainJob(id string, count int) *structs.Job {
+	task := &structs.Task{
+		Name: "task", Driver: structs.DriverExec, Config: json.RawMessage(`{"command":"/bin/true"}`),
+		Resources: structs.Resources{CPU: 1, MemoryMB: 10},
+		Restart:   structs.RestartPolicy{Mode: structs.RestartFail}, Logs: structs.LogPolicy{Disabled: true},
+	}
+	return &structs.Job{
+		Namespace: structs.DefaultNamespace, ID: id, Name: id, Type: structs.JobService, Priority: 50, Datacenters: []string{"*"},
+		Groups: []*structs.Group{{Name: "main", Count: count, Tasks: []*structs.Task{task}}},
+	}
+}
+
+func commitAll(t *testing.T, s *nomad.Server, cmds ...state.Command) {
+	t.Helper()
+	for _, cmd := range cmds {
+		_, err := s.Commit(t.Context(), cmd)
+		must.NoError(t, err)
+	}
+}
+
+// idleNode takes allocations and never runs them. Its plugin's volumes need no controller.
+func idleNode(plugins ...structs.PluginID) *state.RegisterNode {
+	node := &state.RegisterNode{Node: "idle", Info: structs.NodeInfo{
+		Name: "idle", Total: structs.NodeResources{CPU: 100, MemoryMB: 1000},
+		Drivers: map[string]structs.DriverInfo{structs.DriverExec: {Detected: true, Healthy: true}},
+	}}
+	for _, id := range plugins {
+		node.Plugins = append(node.Plugins, &structs.PluginInstance{
+			Plugin: id, Role: structs.PluginNode, Alloc: "its", Healthy: true, NodeInfo: &structs.NodePluginInfo{ExternalNodeID: "idle"},
+		})
+	}
+	return node
+}
+
+// placeJob registers a job, and returns an allocation of it once there is one.
+func placeJob(t *testing.T, s *nomad.Server, job *structs.Job) (placed *structs.Allocation) {
+	t.Helper()
+	_, err := s.RegisterJob(t.Context(), job, nomad.RegisterOptions{})
+	must.NoError(t, err)
+	nomadtest.Await(t, "an allocation", func() bool {
+		for alloc := range s.State().Snapshot().JobAllocs(job.Key()) {
+			placed = alloc
+		}
+		return placed != nil
+	})
+	return placed
+}
+
+func TestJobVersions(t *testing.T) {
+	t.Parallel()
+	s, key := nomadtest.Server(t), plainJob("web", 0).Key()
+	register := func(count int, options nomad.RegisterOptions) (nomad.JobResult, error) {
+		return s.RegisterJob(t.Context(), plainJob("web", count), options)
+	}
+	_, err := register(-1, nomad.RegisterOptions{})
+	mustFailWith(t, structs.ErrInvalid, err)
+	first, err := register(2, nomad.RegisterOptions{EnforceIndex: true})
+	must.NoError(t, err)
+
+	again, err := register(5, nomad.RegisterOptions{PreserveCounts: true})
+	must.NoError(t, err)
+	must.Eq(t, first.JobModifyIndex, again.JobModifyIndex)
+	must.Eq(t, structs.EvalComplete, s.State().Snapshot().Eval(again.Eval).Status)
+
+	_, err = register(3, nomad.RegisterOptions{EnforceIndex: true})
+	mustFailWith(t, structs.ErrConflict, err)
+	must.ErrorContains(t, err, "Enforcing job modify index 0: job already exists")
+	_, err = register(3, nomad.RegisterOptions{EnforceIndex: true, JobModifyIndex: first.JobModifyIndex})
+	must.NoError(t, err)
+	must.Eq(t, 1, s.State().Snapshot().Job(key).Version)
+
+	_, err = s.StopJob(t.Context(), key, false)
+	must.NoError(t, err)
+	must.NoError(t, s.CollectGarbage(t.Context()))
+	_, err = s.StopJob(t.Context(), key, false)
+	mustFailWith(t, structs.ErrNotFound, err)
+}
+
+func TestStopAllocAnswersOnceItIsReplaced(t *testing.T) {
+	t.Parallel()
+	s := nomadtest.Server(t)
+	commitAll(t, s, idleNode())
+	old := placeJob(t, s, plainJob("web", 1))
+	result, err := s.StopAlloc(t.Context(), old.ID)
+	must.NoError(t, err)
+	snap := s.State().Snapshot()
+	must.True(t, snap.Alloc(old.ID).Stopped)
+	must.Eq(t, result.Eval, snap.Alloc(snap.Alloc(old.ID).Next).Eval)
+}
+
+func TestStoppingAPluginNamesItsMountedVolumes(t *testing.T) {
+	t.Parallel()
+	s := nomadtest.Server(t)
+	commitAll(t, s, idleNode("nfs"), &state.PutNamespace{Namespace: structs.Namespace{Name: "private"}})
+	plugin := plainJob("plugin", 1)
+	plugin.Groups[0].Tasks[0].Plugin = &structs.PluginConfig{ID: "nfs", Type: structs.PluginNode}
+	placeJob(t, s, plugin)
+
+	capability := structs.Capability{AccessMode: structs.SingleNodeWriter, AttachmentMode: structs.FileSystem}
+	for _, volume := range []structs.VolumeKey{{Namespace: structs.DefaultNamespace, ID: "db"}, {Namespace: "private", ID: "payroll"}} {
+		commitAll(t, s, &state.PutVolume{Order: structs.VolumeOrder{Spec: structs.VolumeSpec{
+			Namespace: volume.Namespace, ID: volume.ID, Capabilities: []structs.Capability{capability}, Settings: structs.VolumeSettings{Plugin: "nfs"},
+		}}})
+		job := plainJob("user", 1)
+		job.Namespace = volume.Namespace
+		job.Groups[0].Volumes = []*structs.VolumeRequest{{Name: "data", Type: structs.VolumeCSI, Source: volume.ID, Capability: capability}}
+		claim := structs.ClaimKey{Volume: volume, Alloc: placeJob(t, s, job).ID}
+		nomadtest.Await(t, "the claim to be ready", func() bool { return s.State().Snapshot().Claim(claim).Ready })
+	}
+
+	result, err := s.StopJob(t.Context(), plugin.Key(), false)
+	must.NoError(t, err)
+	must.Len(t, 1, result.Warnings)
+	must.StrContains(t, result.Warnings[0], `"nfs" is being stopped while these volumes are mounted: db, 1 in other namespaces.`)
+}
