@@ -6,7 +6,7 @@ GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT ?= bin/tools/$(GOLANGCI_LINT_VERSION)/golangci-lint
 
 STAMP := github.com/pannier-io/pannier/internal/version
-BUILD := go build -trimpath -ldflags '-s -w -X $(STAMP).number=$(VERSION) -X $(STAMP).commit=$(COMMIT)'
+BUILD := go build -ldflags '-s -w -X $(STAMP).number=$(VERSION) -X $(STAMP).commit=$(COMMIT)'
 
 # Only the race detector needs a C compiler.
 export CGO_ENABLED := 0
@@ -44,7 +44,7 @@ dist: ## Write tarballs, Debian packages and checksums to dist/
 	@command -v dpkg-deb >/dev/null || { echo 'make dist needs dpkg-deb, from the dpkg package' >&2; exit 1; }
 	rm -rf dist
 	for platform in $(PLATFORMS); do \
-		GOOS=$${platform%_*} GOARCH=$${platform#*_} $(BUILD) -o dist/work/$$platform/pannier . || exit; \
+		GOOS=$${platform%_*} GOARCH=$${platform#*_} $(BUILD) -trimpath -o dist/work/$$platform/pannier . || exit; \
 	done
 	packaging/pack '$(VERSION)' $(PLATFORMS)
 
