@@ -40,7 +40,7 @@ func (tx *txn) recordClaim(c *structs.Claim, event structs.VolumeEvent) {
 }
 
 func failedEvent(step structs.Step, f *structs.Failure) structs.VolumeEvent {
-	return structs.VolumeEvent{Kind: structs.EventFailed, Detail: string(step) + ": " + f.Err.Message}
+	return structs.VolumeEvent{Kind: structs.EventFailed, Step: step, Count: f.Attempts, Detail: string(step) + ": " + f.Err.Message}
 }
 
 func (tx *txn) changeHistory(k structs.VolumeKey, change func(*structs.History)) {

@@ -69,4 +69,4 @@ var metaKey = keyOf("meta")
 
 var metas = &table[meta]{id: metaTable, name: "meta", key: func(*meta) key { return metaKey }}
 
-func (s *Snapshot) meta() *meta { return must(s.tx.First(metas.name, primary, metaKey)).(*meta) }
+func (s *Snapshot) meta() *meta { return sure(s.tx.First(metas.name, primary, metaKey)).(*meta) }

@@ -34,7 +34,7 @@ func newDatabase() *database {
 		table := t.schema()
 		schema.Tables[table.Name] = table
 	}
-	return &database{MemDB: must(memdb.NewMemDB(schema)), abandoned: make(chan struct{})}
+	return &database{MemDB: sure(memdb.NewMemDB(schema)), abandoned: make(chan struct{})}
 }
 
 // NewStore returns a store that holds only the default namespace.
@@ -79,8 +79,8 @@ func (s *Store) Apply(index uint64, now time.Time, cmd Command) (changes *Change
 	return tx.changes, nil
 }
 
-// must is for memdb's errors, which only a wrong schema causes.
-func must[T any](value T, err error) T {
+// sure is for memdb's errors, which only a wrong schema causes.
+func sure[T any](value T, err error) T {
 	if err != nil {
 		panic(err)
 	}

@@ -136,7 +136,7 @@ func (t *table[T]) get(s *Snapshot, k key) *T { return t.first(s, primary, k) }
 // first returns the first row under the key in a secondary index, or nil.
 func (t *table[T]) first(s *Snapshot, index string, k key) *T {
 	changed, raw, err := s.tx.FirstWatch(t.name, index, k)
-	s.note(t.id, must(changed, err))
+	s.note(t.id, sure(changed, err))
 	row, _ := raw.(*T)
 	return row
 }
@@ -144,7 +144,7 @@ func (t *table[T]) first(s *Snapshot, index string, k key) *T {
 // list returns the rows under the prefix. In a transaction it does not see writes made after it began.
 func (t *table[T]) list(s *Snapshot, index string, prefix key) iter.Seq[*T] {
 	return func(yield func(*T) bool) {
-		rows := must(s.tx.Get(t.name, index, prefix))
+		rows := sure(s.tx.Get(t.name, index, prefix))
 		s.note(t.id, rows.WatchCh())
 		for raw := rows.Next(); raw != nil && yield(raw.(*T)); raw = rows.Next() {
 		}
@@ -164,8 +164,8 @@ func (t *table[T]) pageOf(s *Snapshot, index string, group, prefix, from key) it
 		return t.list(s, index, key(append(bytes.Clone(group), prefix...)))
 	}
 	return func(yield func(*T) bool) {
-		s.note(t.id, must(s.tx.Get(t.name, index, key(append(bytes.Clone(group), prefix...)))).WatchCh())
-		rows := must(s.tx.LowerBound(t.name, index, key(append(bytes.Clone(group), from...))))
+		s.note(t.id, sure(s.tx.Get(t.name, index, key(append(bytes.Clone(group), prefix...)))).WatchCh())
+		rows := sure(s.tx.LowerBound(t.name, index, key(append(bytes.Clone(group), from...))))
 		for raw := rows.Next(); raw != nil; raw = rows.Next() {
 			row := raw.(*T)
 			inGroup := index == primary || bytes.Equal(t.indexes[index](row)[0], group)
@@ -176,7 +176,7 @@ func (t *table[T]) pageOf(s *Snapshot, index string, group, prefix, from key) it
 	}
 }
 
-func (t *table[T]) insert(tx *memdb.Txn, row *T) { must(row, tx.Insert(t.name, row)) }
+func (t *table[T]) insert(tx *memdb.Txn, row *T) { sure(row, tx.Insert(t.name, row)) }
 
 // put writes a new row, which nothing else may hold yet. It reports false, and
 // does nothing, if that is the stored row itself.
@@ -195,7 +195,7 @@ func (t *table[T]) put(tx *txn, row *T) bool {
 
 func (t *table[T]) remove(tx *txn, row *T) {
 	if old := t.get(&tx.Snapshot, t.key(row)); old != nil {
-		must(old, tx.tx.Delete(t.name, old))
+		sure(old, tx.tx.Delete(t.name, old))
 		t.changed(tx, old, nil)
 	}
 }

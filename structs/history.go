@@ -46,6 +46,8 @@ type VolumeEvent struct {
 	Count int
 	Node  NodeID
 	Alloc AllocID
+	// Step is set on EventFailed.
+	Step Step `codec:",omitempty"`
 	// Detail is text for people. On EventForced it is the Ground.
 	Detail string
 	// Took is the time spent in the plugin.
@@ -54,8 +56,10 @@ type VolumeEvent struct {
 
 const (
 	maxEvents = 50
-	// foldWindow is how far back a repeat is looked for: failures of a few steps may take turns.
+	// foldWindow is how far back the twin of a new complaint is looked for.
 	foldWindow = 4
+	// distinctFailures is how many tries of one step can have an event each.
+	distinctFailures = 5
 )
 
 // History is what a volume remembers of its past. It is a row of its own, so
@@ -70,13 +74,15 @@ type History struct {
 	Ghost *Attachment
 }
 
-// With returns the history with the event in it, and false if that was folded into a recent twin.
+// With returns the history with the event in it, and false if that was folded
+// into a twin. The Count of a failure says which try of its step it is.
 func (h *History) With(event VolumeEvent) (*History, bool) {
 	next := *h
-	for i := len(h.Events) - 1; i >= max(0, len(h.Events)-foldWindow); i-- {
-		if h.Events[i].repeatedBy(event, i == len(h.Events)-1) {
+	for i, old := range slices.Backward(h.Events) {
+		if old.repeatedBy(event, len(h.Events)-1-i) {
 			next.Events = slices.Clone(h.Events)
 			next.Events[i].Count++
+			next.Events[i].Detail = event.Detail
 			return &next, false
 		}
 	}
@@ -85,8 +91,15 @@ func (h *History) With(event VolumeEvent) (*History, bool) {
 	return &next, true
 }
 
-// repeatedBy folds complaints across other events, but keeps the order of everything else.
-func (e VolumeEvent) repeatedBy(next VolumeEvent, adjacent bool) bool {
+// repeatedBy folds complaints across the events between, but keeps the order of everything else.
+func (e VolumeEvent) repeatedBy(next VolumeEvent, between int) bool {
+	if e.Kind != next.Kind || e.Step != next.Step || e.Node != next.Node || e.Alloc != next.Alloc {
+		return false
+	}
+	if retry := e.Kind == EventFailed && next.Count > 1; retry {
+		// Some providers put a request ID in each error, which must not push out the rest of the history.
+		return e.Detail == next.Detail || next.Count > distinctFailures
+	}
 	complaint := e.Kind == EventFailed || e.Kind == EventDrift || e.Kind == EventClash || e.Kind == EventContended
-	return (adjacent || complaint) && e.Kind == next.Kind && e.Node == next.Node && e.Alloc == next.Alloc && e.Detail == next.Detail
+	return e.Detail == next.Detail && (between == 0 || complaint && between < foldWindow)
 }

@@ -1,0 +1,201 @@
+package volumewatcher
+
+import (
+	"bytes"
+	"testing"
+	"time"
+
+	"github.com/shoenig/test/must"
+
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// withMover is a writer on node a that is free to move.
+func withMover(t *testing.T, job *structs.Job, options ...func(*world)) *world {
+	w := withVolume(t, options...)
+	for _, eligible := range []bool{false, true} {
+		w.do(&state.SetEligibility{Node: "b", Eligible: eligible})
+		w.do(&state.SetEligibility{Node: "c"})
+		w.run(job)
+	}
+	w.wantRunning("app", "a")
+	w.provider.calls = nil
+	return w
+}
+
+func (w *world) wantForced(ground structs.Ground) {
+	w.t.Helper()
+	w.wantRunning("app", "b")
+	forced := w.eventsOf(structs.EventForced)
+	must.Len(w.t, 1, forced)
+	must.Eq(w.t, string(ground), forced[0].Detail)
+}
+
+func TestUnmountStuckOnAHealthyNodeIsNeverDetached(t *testing.T) {
+	w := withMover(t, leased(writer("")))
+	w.node("a").unmountFails = true
+	w.do(&state.SetDrain{Node: "a", Drain: &structs.Drain{Deadline: -1}})
+	w.pass(2 * time.Hour)
+	w.wantCalls()
+	w.wantSummary("node-unpublish", "device is busy")
+	for _, word := range []state.Command{&state.SetOutOfService{Node: "a"}, &state.PurgeNode{Node: "a"}} {
+		must.Eq(t, structs.ErrConflict, structs.ClassOf(w.commit(word)))
+	}
+	skip := &state.SkipUnmount{Claim: w.explain().Claims[0].Key(), Rules: structs.FenceRules{OnTimeout: true}}
+	must.Eq(t, structs.ErrStale, structs.ClassOf(w.commit(skip)))
+
+	w.node("a").unmountFails = false
+	w.pass(2 * time.Second)
+	w.wantCalls("detach db a", "attach db b")
+}
+
+func TestNodeLostIsDetachedOnlyAfterTheWait(t *testing.T) {
+	w := withMover(t, writer(""))
+	w.lose("a")
+	due := w.now.Add(maxWait)
+	w.pass(maxWait / 2)
+	w.newLeader()
+	w.pass(moment)
+	must.Eq(t, structs.Fence{Ground: structs.GroundTimeout, At: due}, w.explain().Steps[0].Fence)
+	must.Eq(t, "pannier node out-of-service a", w.explain().Steps[0].Remedies[1].Command)
+	w.pass(due.Sub(w.now) - time.Millisecond)
+	w.wantCalls()
+
+	w.breakStep(structs.StepControllerUnpublish, trouble{err: errInternal})
+	w.pass(moment)
+	w.newLeader()
+	w.mend(structs.StepControllerUnpublish)
+	w.pass(2 * time.Second)
+	w.wantRepeats("detach db a", "attach db b")
+	w.wantForced(structs.GroundTimeout)
+}
+
+func TestOperatorsWordEndsTheWaitAtOnce(t *testing.T) {
+	for ground, word := range map[structs.Ground]state.Command{
+		structs.GroundOutOfService: &state.SetOutOfService{Node: "a"},
+		structs.GroundPurged:       &state.PurgeNode{Node: "a"},
+	} {
+		t.Run(string(ground), func(t *testing.T) {
+			w := withMover(t, writer(""), func(w *world) { w.settings.Defaults.ForceDetachOnTimeout = false })
+			w.lose("a")
+			w.do(w.collectOrder())
+			w.pass(time.Hour)
+			w.wantCalls()
+			w.wantSummary("force_detach_on_timeout")
+			w.do(word)
+			w.wantCalls("detach db a", "attach db b")
+			w.wantForced(ground)
+		})
+	}
+}
+
+func TestExclusiveWriterIsNotTimedOutIfNothingWouldFenceIt(t *testing.T) {
+	w := withMover(t, writer(""), func(w *world) { w.provider.controller.Attach = false })
+	w.node("a").cutOff = true
+	w.pass(time.Hour)
+	w.wantRunning("app", "a")
+	w.wantSummary("cannot cut a writer off")
+}
+
+func TestLeaseMovesTheVolumeOnlyOnceItsTaskHasStopped(t *testing.T) {
+	for name, attaches := range map[string]bool{"plugin detaches": true, "plugin cannot detach": false} {
+		t.Run(name, func(t *testing.T) {
+			w := withMover(t, leased(writer("")), func(w *world) { w.provider.controller.Attach = attaches })
+			w.node("a").cutOff = true
+			heard := w.node("a").acked
+			w.passUntil(time.Minute, func() bool { return len(w.eventsOf(structs.EventForced)) > 0 })
+			must.Between(t, 8*time.Second, w.now.Sub(heard), 8*time.Second+moment)
+			w.pass(moment)
+			w.wantForced(structs.GroundLease)
+		})
+	}
+}
+
+func TestNewLeaderCountsALeaseFromItsElection(t *testing.T) {
+	w := withMover(t, leased(writer("")))
+	w.lose("a")
+	w.newLeader()
+	w.pass(8*time.Second - time.Millisecond)
+	w.wantCalls()
+	w.pass(moment)
+	w.wantForced(structs.GroundLease)
+}
+
+func TestLostNodeReturnsInTimeAndUnmountsItself(t *testing.T) {
+	w := withMover(t, writer(""))
+	w.node("a").cutOff = true
+	w.pass(maxWait / 2)
+	w.node("a").cutOff = false
+	w.pass(2 * time.Second)
+	w.wantCalls("detach db a", "attach db b")
+	must.SliceEmpty(t, w.eventsOf(structs.EventForced))
+}
+
+func TestForcedClaimIsReallyDetachedEvenForAUserOnTheSameNode(t *testing.T) {
+	w := withWriter(t)
+	w.breakStep(structs.StepControllerUnpublish, trouble{err: errInternal})
+	w.lose("a")
+	w.pass(maxWait + moment)
+	w.node("a").powerOn()
+	w.pass(2 * time.Second)
+	w.wantRunning("app")
+	w.mend(structs.StepControllerUnpublish)
+	w.pass(2 * time.Second)
+	w.wantRepeats("detach db a", "attach db a")
+	w.wantRunning("app", "a")
+}
+
+func TestLeaseDoesNotDetachFromUnderANeighbourWithoutOne(t *testing.T) {
+	w := withVolume(t)
+	w.run(leased(service("leased", "a", uses("db", structs.MultiNodeMultiWriter))))
+	w.run(service("plain", "a", uses("db", structs.MultiNodeMultiWriter)))
+	w.wantCalls("attach db a")
+	w.lose("a")
+	w.pass(maxWait - time.Second)
+	must.Len(t, 1, w.eventsOf(structs.EventForced))
+	w.wantCalls()
+	w.pass(2 * time.Second)
+	w.wantCalls("detach db a")
+}
+
+// restoreBackup does as a server does: a new epoch, then new loops. Nodes start from a full sync.
+func (w *world) restoreBackup(backup []byte) {
+	w.depose(time.Millisecond)
+	w.meddled, w.store = true, state.NewStore()
+	must.NoError(w.t, w.store.Restore(bytes.NewReader(backup)))
+	w.log = append(w.log, w.encode(&state.StartEpoch{}))
+	_, _, err := w.applyTo(w.store, len(w.log), w.log[len(w.log)-1])
+	must.NoError(w.t, err)
+}
+
+func TestRestoredBackupWaitsForTheNodeThatHasTheVolumeNow(t *testing.T) {
+	w := withWriter(t)
+	backup := w.persist(w.store)
+	w.run(writer("b"))
+	w.pass(2 * time.Second)
+	w.provider.calls = nil
+
+	w.node("b").cutOff = true
+	w.restoreBackup(backup)
+	w.pass(maxWait / 2)
+	w.wantCalls()
+	w.wantSummary("node b", "report its mounts")
+
+	w.node("b").cutOff = false
+	w.pass(3 * time.Second)
+	w.wantCalls("detach db b", "attach db a")
+	w.wantRunning("app", "a")
+}
+
+func TestRestoredBackupStopsWaitingForAFencedNode(t *testing.T) {
+	w := withWriter(t)
+	w.lose("b")
+	w.restoreBackup(w.persist(w.store))
+	w.pass(maxWait / 2)
+	w.wantCalls()
+	w.wantRunning("app", "a")
+	w.do(&state.SetOutOfService{Node: "b"})
+	w.wantCalls("attach db a")
+	w.wantSummary("In use")
+}

@@ -1,0 +1,5 @@
+//go:build !race
+
+package volumewatcher
+
+const defaultHistories = 2000

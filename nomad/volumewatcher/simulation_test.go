@@ -1,0 +1,285 @@
+package volumewatcher
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/shoenig/test/must"
+
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// TestSimulation plays random histories of requests and faults, one for each seed.
+func TestSimulation(t *testing.T) {
+	first, count := uint64(1), setting(t, "PANNIER_SIM_HISTORIES", defaultHistories)
+	if seed := setting(t, "PANNIER_SIM_SEED", 0); seed > 0 {
+		first, count = seed, 1
+	}
+	const shards = 4
+	for shard := range uint64(min(shards, count)) {
+		t.Run(fmt.Sprint("shard ", shard), func(t *testing.T) {
+			t.Parallel()
+			for seed := first + shard; seed < first+count; seed += shards {
+				playHistory(t, seed)
+			}
+		})
+	}
+}
+
+func setting(t *testing.T, name string, fallback uint64) uint64 {
+	if os.Getenv(name) == "" {
+		return fallback
+	}
+	value, err := strconv.ParseUint(os.Getenv(name), 10, 64)
+	must.NoError(t, err, must.Sprint(name))
+	return value
+}
+
+func TestSeedReplaysItsHistory(t *testing.T) {
+	for seed := range uint64(3) {
+		must.Eq(t, playHistory(t, seed).trace, playHistory(t, seed).trace)
+	}
+}
+
+func playHistory(t *testing.T, seed uint64) *world {
+	w := newWorld(t, seed, func(w *world) {
+		c := &w.provider.controller
+		c.Attach, c.ExpandOffline, c.Topology, w.provider.growsOnNode = w.chance(0.85), w.chance(0.3), w.chance(0.3), w.chance(0.5)
+		c.ListVolumes, c.ListPublishedNodes = true, c.Attach && w.chance(0.3)
+		w.settings.Defaults.DriftInterval = 7 * time.Second
+	})
+	defer w.stop()
+	w.chaos = pick(w, 0.05, 0.15, 0.3)
+	for _, cmd := range []state.Command{classOrder("fast", "200"), createOrder("v1"), w.runOrder(w.randomJob("j1"))} {
+		_ = w.commit(cmd)
+	}
+	for range 20 {
+		w.pass(w.within(pick(w, 30*time.Millisecond, time.Second, 3*time.Second, 20*time.Second)))
+		if w.chance(0.4) {
+			w.randomFault()
+		} else {
+			_ = w.commit(w.randomRequest()) // users ask for impossible things too
+		}
+	}
+	w.heal()
+	w.checkSettled()
+	w.checkCleanedUp()
+	w.checkReplay()
+	return w
+}
+
+func (w *world) randomJob(id string) *structs.Job {
+	mode := pick(w, structs.SingleNodeWriter, structs.SingleNodeWriter, pick(w, structs.AccessModes...))
+	request := uses(pick(w, "v1", "v1", "v2"), mode)
+	request.ReadOnly = request.ReadOnly || w.chance(0.15)
+	job := service(id, pick(w, "", "a", "b"), request)
+	group := job.Groups[0]
+	switch w.rng.IntN(8) {
+	case 0:
+		group.Volumes = []*structs.VolumeRequest{uses("v1", mode), uses("v2", mode)}
+	case 1:
+		request.Source, request.PerAlloc, group.Count = id, true, 2
+		request.Provision = &structs.Provision{Class: "fast", Size: pick[int64](w, gigabyte, 2*gigabyte)}
+	case 2:
+		request.Source, request.Provision = "scratch", &structs.Provision{Class: "fast", Size: gigabyte, Ephemeral: true}
+	case 3:
+		if !mode.SingleNode() && !request.Access().ExclusiveWriter() {
+			group.Count = 3
+		}
+	}
+	group.Tasks[0].Env = map[string]string{"VERSION": fmt.Sprint(len(w.log))}
+	if w.chance(0.5) {
+		return leased(job)
+	}
+	return job
+}
+
+func (w *world) randomRequest() state.Command {
+	id, job, n := pick(w, "v1", "v2"), pick(w, "j1", "j1", "j2"), pick(w, w.nodes...)
+	key := volumeKey(id)
+	switch w.rng.IntN(20) {
+	case 0, 1:
+		return createOrder(id)
+	case 2:
+		pooled := createOrder(pick(w, "p1", "p2"))
+		pooled.Order.Spec.Class, pooled.Order.Spec.Pool = "fast", true
+		return pooled
+	case 3:
+		return &state.DeleteVolume{Volume: key, Deferred: w.chance(0.5)}
+	case 4:
+		return pick[state.Command](w, &state.KeepVolume{Volume: key}, &state.DetachVolume{Volume: key, Node: n.id}, w.collectOrder())
+	case 5, 6:
+		return &state.ExpandVolume{Volume: key, Size: pick[int64](w, gigabyte, 2*gigabyte, 3*gigabyte, 2*maxSize)}
+	case 7, 8:
+		return modifyOrder(id, pick(w, "100", "300", "impossible"))
+	case 9:
+		return pick[state.Command](w, &state.ModifyVolume{Volume: key, Target: structs.ModifyTarget{Class: "slow"}}, classOrder("slow", "50"), &state.DeleteClass{Name: "slow"})
+	case 10:
+		name := pick(w, "s1", "s2")
+		if w.store.Snapshot().VolumeSnapshot(structs.SnapshotKey{Plugin: plugin, Name: name}) != nil {
+			return &state.DeleteSnapshot{Namespace: key.Namespace, Plugin: plugin, ID: name}
+		}
+		return &state.CreateSnapshot{Volume: key, Name: name}
+	case 11:
+		return w.stopOrder(job, w.chance(0.5))
+	case 12:
+		return &state.SetDrain{Node: n.id, Drain: pick(w, nil, &structs.Drain{}), MarkEligible: true}
+	}
+	return w.runOrder(w.randomJob(job))
+}
+
+func (w *world) randomFault() {
+	n := pick(w, w.nodes...)
+	lasts := w.within(pick(w, 3*time.Second, 15*time.Second, 2*maxWait))
+	switch w.rng.IntN(8) {
+	case 0, 1:
+		// A new request first, so that the leader is likely to fall in the middle of something.
+		_ = w.commit(w.runOrder(w.randomJob("j1")))
+		w.pass(w.within(300 * time.Millisecond))
+		if w.depose(w.within(time.Second)); w.chance(0.3) {
+			w.restoreFromSnapshot()
+		}
+	case 2, 3:
+		w.note("node %s is cut off", n.id)
+		n.cutOff = true
+		w.after(lasts, func() { n.cutOff = false })
+	case 4:
+		n.powerOff()
+		w.after(lasts, n.powerOn)
+		w.after(w.within(lasts), func() { w.declareOff(n) })
+	case 5:
+		n.killPlugin()
+		w.after(lasts/4, func() {
+			if n.pluginDown {
+				n.startPlugin()
+			}
+		})
+	case 6:
+		n.unmountFails = true
+		w.after(lasts, func() { n.unmountFails = false })
+	case 7:
+		for _, a := range n.allocs {
+			n.end(a, structs.AllocFailed, 0)
+		}
+	}
+}
+
+// declareOff is an operator who tells the truth.
+func (w *world) declareOff(n *node) {
+	if !n.on {
+		_ = w.commit(pick[state.Command](w, &state.SetOutOfService{Node: n.id}, &state.PurgeNode{Node: n.id}))
+	}
+}
+
+// heal ends the faults, and the requests that can never be met.
+func (w *world) heal() {
+	w.note("the faults end")
+	w.chaos = 0
+	w.pass(time.Second)
+	for _, n := range w.nodes {
+		n.cutOff, n.unmountFails = false, false
+		if n.powerOn(); n.pluginDown {
+			n.startPlugin()
+		}
+	}
+	w.pass(2 * time.Second)
+	for _, n := range w.nodes {
+		_ = w.commit(&state.SetOutOfService{Node: n.id, Undo: true})
+		_ = w.commit(&state.SetDrain{Node: n.id, MarkEligible: true})
+	}
+	for v := range w.store.Snapshot().Volumes(state.Page{}) {
+		if v.WantedSize() > maxSize {
+			_ = w.commit(&state.ExpandVolume{Volume: v.Key(), Size: v.Capacity})
+		}
+		if v.Modification != nil && v.Modification.Want.Parameters["iops"] == "impossible" {
+			_ = w.commit(&state.ModifyVolume{Volume: v.Key()})
+		}
+	}
+}
+
+// stuck returns a step that ought to finish by itself, or "".
+func (w *world) stuck() string {
+	snap := w.store.Snapshot()
+	for _, key := range snap.Unfinished() {
+		for _, s := range Steps(snap, key, w.conditions()) {
+			// A waiter is only as stuck as what it waits for, and a provider need not have room.
+			full := s.Failure != nil && s.Failure.Err.Reason == structs.ReasonNoRoom && snap.Volume(key).Deletion == nil
+			if !s.Deferred && s.Step != structs.StepClaim && !full {
+				return key.ID + ": " + s.Describe()
+			}
+		}
+	}
+	for alloc := range snap.Allocs(state.Page{}) {
+		waits := slices.ContainsFunc(slices.Collect(snap.AllocClaims(alloc.ID)), func(c *structs.Claim) bool {
+			return !snap.Holders(c.Volume).Admits(snap.Volume(c.Volume), c) && c.State == structs.ClaimWaiting
+		})
+		if !alloc.Status.Terminal() && !waits && (alloc.Stopped || alloc.Status != structs.AllocRunning) {
+			return fmt.Sprintf("allocation %s is %s", alloc.ID.Short(), alloc.Status)
+		}
+	}
+	return ""
+}
+
+// checkSettled is "nothing stuck": with no further event, all that can finish does.
+func (w *world) checkSettled() {
+	for range 60 {
+		if w.pass(2 * time.Second); w.stuck() == "" && !w.planning && len(w.provider.working) == 0 {
+			return
+		}
+	}
+	w.fail("stuck: %s", w.stuck())
+}
+
+// checkCleanedUp stops every job. The provider must then hold exactly what the state lists.
+func (w *world) checkCleanedUp() {
+	for _, job := range w.jobs {
+		_ = w.commit(w.stopOrder(job.ID, false)) // it may have been purged
+	}
+	w.checkSettled()
+	snap, p := w.store.Snapshot(), w.provider
+	if census := snap.Census(); len(census.Claims)+len(census.Attachments) > 0 {
+		w.fail("left with no job: %+v", census)
+	}
+	listed := 0
+	for v := range snap.Volumes(state.Page{}) {
+		if v.Creation != nil && v.Owner == "" {
+			continue // its zone is full
+		}
+		listed++
+		switch d := p.disks[v.ExternalID]; {
+		case d == nil || v.Deletion != nil || v.Owner != "":
+			w.fail("volume %s should be gone", v.Key())
+		case len(d.attached) > 0 || d.size != v.Capacity || !maps.Equal(d.mutable, v.Mutable) || v.Growth == nil && d.usable != d.size:
+			w.fail("the provider has %+v for %+v", d, v)
+		}
+	}
+	if recorded := len(slices.Collect(snap.VolumeSnapshots(plugin))); listed != len(p.disks) || recorded != len(p.snapshots) {
+		w.fail("the state lists %d volumes and %d snapshots, the provider %d and %d", listed, recorded, len(p.disks), len(p.snapshots))
+	}
+	for _, n := range w.nodes {
+		if slices.ContainsFunc(n.allocs, func(a *nodeAlloc) bool { return a.running || len(a.mounts) > 0 }) {
+			w.fail("node %s still has a task or a mount", n.id)
+		}
+	}
+}
+
+// checkReplay compares a state that went through snapshots with the one that the log alone gives.
+func (w *world) checkReplay() {
+	if !w.restored {
+		return
+	}
+	replayed := state.NewStore()
+	for i, entry := range w.log {
+		_, _, _ = w.applyTo(replayed, i+1, entry) // refused now as it was then
+	}
+	if !bytes.Equal(w.persist(replayed), w.persist(w.store)) {
+		w.fail("the same log gave another state with a snapshot in between")
+	}
+}

@@ -1,0 +1,271 @@
+package volumewatcher
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/pannier-io/pannier/nomad/scheduler"
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// leader is one term of one server: the Cluster and the runtime of a real Watcher.
+type leader struct {
+	w       *world
+	watcher *Watcher
+	cancel  context.CancelFunc
+	// frozen is the last state that a deposed leader saw. It works on for a while, not knowing.
+	frozen   *state.Snapshot
+	proposed []*proposal
+	heard    map[structs.NodeID]time.Time
+	since    time.Time
+}
+
+type proposal struct {
+	entry   []byte
+	done    bool
+	changes *state.Changes
+	err     error
+}
+
+func (w *world) elect() {
+	ctx, cancel := context.WithCancel(context.Background())
+	l := &leader{w: w, cancel: cancel, heard: map[structs.NodeID]time.Time{}, since: w.now}
+	l.watcher = New(l, w.settings, hclog.NewNullLogger(), nil)
+	l.watcher.runtime = l
+	w.leader, w.leaders = l, append(w.leaders, l)
+	w.note("a leader is elected")
+	l.watcher.begin(ctx)
+	w.replan()
+	l.timeNodes()
+}
+
+// depose ends the leader's term. What it had proposed may or may not be in the log.
+func (w *world) depose(election time.Duration) {
+	l := w.leader
+	if l == nil {
+		return
+	}
+	w.note("the leader is deposed")
+	for _, p := range slices.Clone(l.proposed) {
+		if w.chance(0.5) {
+			l.decide(p)
+		}
+	}
+	w.leader, l.frozen = nil, w.store.Snapshot()
+	w.after(w.within(election+2*time.Second), l.cancel)
+	w.after(election, w.elect)
+}
+
+// restoreFromSnapshot replaces the state, between two terms, as on a server that was sent a Raft snapshot.
+func (w *world) restoreFromSnapshot() {
+	restored := state.NewStore()
+	if err := restored.Restore(bytes.NewReader(w.persist(w.store))); err != nil {
+		w.fail("restore: %v", err)
+	}
+	w.store, w.restored = restored, true
+}
+
+func (w *world) persist(store *state.Store) []byte {
+	var out bytes.Buffer
+	if err := store.Snapshot().Persist(&out); err != nil {
+		w.fail("persist: %v", err)
+	}
+	return out.Bytes()
+}
+
+func (w *world) encode(cmd state.Command) []byte {
+	entry, err := state.Encode(w.now, cmd)
+	if err != nil {
+		w.fail("encode: %v", err)
+	}
+	return entry
+}
+
+func (w *world) applyTo(store *state.Store, index int, entry []byte) (state.Command, *state.Changes, error) {
+	at, cmd, err := state.Decode(entry)
+	if err != nil {
+		w.fail("decode: %v", err)
+	}
+	changes, err := store.Apply(uint64(index), at, cmd)
+	if structs.ClassOf(err) == structs.ErrInternal {
+		w.fail("%v", err)
+	}
+	return cmd, changes, err
+}
+
+// append adds an entry to the log, and tells everyone who follows it.
+func (w *world) append(entry []byte) (*state.Changes, error) {
+	w.log = append(w.log, entry)
+	cmd, changes, err := w.applyTo(w.store, len(w.log), entry)
+	if err != nil {
+		w.note("%d %T is refused: %v", len(w.log), cmd, err)
+		return nil, err
+	}
+	w.note("%d %T %s", len(w.log), cmd, describe(changes))
+	w.touched = true
+	w.checkChanges(changes)
+	w.leader.watcher.Notify(changes)
+	w.replan()
+	for _, n := range w.nodes {
+		n.sync()
+	}
+	return changes, nil
+}
+
+func describe(c *state.Changes) (text string) {
+	for _, e := range c.Events {
+		text += fmt.Sprintf("[%s %s %s %s %s]", e.Volume.ID, e.Event.Kind, e.Event.Node, e.Event.Alloc.Short(), e.Event.Detail)
+	}
+	return text
+}
+
+// commit is a request from outside the watcher.
+func (w *world) commit(cmd state.Command) error {
+	if w.leader == nil {
+		return structs.Errorf(structs.ErrUnavailable, "no leader")
+	}
+	_, err := w.append(w.encode(cmd))
+	return err
+}
+
+// replan has the real planner look at every job. Its plans take a while to commit, so some are stale by then.
+func (w *world) replan() {
+	if w.planning {
+		return
+	}
+	w.planning = true
+	w.after(20*time.Millisecond+w.lag(), func() {
+		w.planning = false
+		for _, job := range w.jobs {
+			var seed [32]byte
+			copy(seed[:], fmt.Sprint(w.rng.Uint64()))
+			plan, wake := scheduler.Plan(w.store.Snapshot(), job, w.now, seed)
+			if plan != nil {
+				w.planning = true
+				w.after(w.lag(), func() {
+					_ = w.commit(plan) // a refusal is answered by the next plan
+					w.planning = false
+					w.replan()
+				})
+				return
+			}
+			if !wake.IsZero() {
+				w.after(wake.Sub(w.now), w.replan)
+			}
+		}
+	})
+}
+
+// timeNodes marks down the nodes that have been silent too long.
+func (l *leader) timeNodes() {
+	w := l.w
+	if w.leader != l {
+		return
+	}
+	for n := range w.store.Snapshot().Nodes(state.Page{}) {
+		heard := l.heard[n.ID]
+		if heard.IsZero() {
+			heard = l.since
+		}
+		if n.Status == structs.NodeReady && w.now.Sub(heard) > patience {
+			_ = w.commit(&state.MarkNodeDown{Node: n.ID, LastHeard: heard}) // cannot fail: the node exists
+		}
+	}
+	w.after(time.Second, l.timeNodes)
+}
+
+func (l *leader) Now() time.Time { return l.w.now }
+
+func (l *leader) Snapshot() *state.Snapshot {
+	if l.frozen != nil {
+		return l.frozen
+	}
+	return l.w.store.Snapshot()
+}
+
+func (l *leader) Commit(ctx context.Context, cmd state.Command) (*state.Changes, error) {
+	w := l.w
+	if w.refuse != nil && w.refuse(cmd) {
+		return nil, structs.Errorf(structs.ErrUnavailable, "no quorum")
+	}
+	p := &proposal{entry: w.encode(cmd)}
+	l.proposed = append(l.proposed, p)
+	answered := false
+	w.after(w.lag(), func() {
+		if w.leader == l {
+			l.decide(p)
+		}
+		w.after(w.lag(), func() { answered = p.done })
+	})
+	w.block(func() bool { return answered || ctx.Err() != nil })
+	if !answered {
+		return nil, structs.Errorf(structs.ErrUncertain, "the leader changed")
+	}
+	return p.changes, p.err
+}
+
+func (l *leader) decide(p *proposal) {
+	l.proposed = slices.DeleteFunc(l.proposed, func(other *proposal) bool { return other == p })
+	p.changes, p.err = l.w.append(p.entry)
+	p.done = true
+}
+
+func (l *leader) CallController(ctx context.Context, id structs.NodeID, call *structs.ControllerCall) (*structs.ControllerResult, error) {
+	return l.callNode(ctx, id, call.Timeout, func(n *node, reply func(*structs.ControllerResult, error)) { n.serve(call, reply) })
+}
+
+func (l *leader) ExpandOnNode(ctx context.Context, id structs.NodeID, call *structs.NodeExpandCall) error {
+	_, err := l.callNode(ctx, id, call.Timeout, func(n *node, reply func(*structs.ControllerResult, error)) { reply(nil, n.expand(call)) })
+	return err
+}
+
+// callNode is an RPC whose request or reply can be late or lost.
+func (l *leader) callNode(ctx context.Context, id structs.NodeID, timeout time.Duration, serve func(*node, func(*structs.ControllerResult, error))) (result *structs.ControllerResult, err error) {
+	w, n, ended := l.w, l.w.node(string(id)), false
+	end := func(r *structs.ControllerResult, e error) {
+		if !ended {
+			result, err, ended = r, e, true
+		}
+	}
+	if !n.reachable() && !w.chance(w.chaos) {
+		return nil, structs.Errorf(structs.ErrUnavailable, "node %s has no session", id)
+	}
+	delay := w.lag()
+	if w.chance(w.chaos) {
+		delay = w.within(2 * time.Second)
+	}
+	w.after(delay, func() {
+		if n.reachable() {
+			serve(n, func(r *structs.ControllerResult, e error) {
+				if n.reachable() && !w.chance(w.chaos/4) {
+					w.after(w.lag(), func() { end(r, e) })
+				}
+			})
+		}
+	})
+	w.after(timeout+answerGrace, func() { end(nil, structs.Errorf(structs.ErrUncertain, "no answer")) })
+	w.block(func() bool { return ended || ctx.Err() != nil })
+	end(nil, structs.Errorf(structs.ErrUncertain, "the leader changed"))
+	return result, err
+}
+
+func (l *leader) spawn(_ *sync.WaitGroup, f func()) { l.w.spawn(f) }
+func (l *leader) jitter() float64                   { return l.w.rng.Float64() }
+
+func (l *leader) sleep(ctx context.Context, until time.Time, changed <-chan struct{}) {
+	w := l.w
+	if !until.IsZero() {
+		w.after(until.Sub(w.now), func() {})
+	}
+	w.block(func() bool { return len(changed) > 0 || !until.IsZero() && !w.now.Before(until) || ctx.Err() != nil })
+	if len(changed) > 0 {
+		<-changed
+	}
+}

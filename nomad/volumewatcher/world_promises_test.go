@@ -1,0 +1,172 @@
+package volumewatcher
+
+import (
+	"slices"
+
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// checkPromises holds after every event. "Nothing stuck" is checked once the faults have ended.
+func (w *world) checkPromises() {
+	snap := w.store.Snapshot()
+	w.checkOneWriter(snap)
+	w.checkNothingLeaked(snap)
+	w.checkNoMystery(snap)
+}
+
+func (w *world) checkOneWriter(snap *state.Snapshot) {
+	for v := range snap.Volumes(state.Page{}) {
+		var holders []*structs.Claim
+		for claim := range snap.Claims(v.Key()) {
+			if claim.State == structs.ClaimWaiting {
+				continue
+			}
+			// After a restore, a node may own up to a mount that the backup does not allow.
+			if other := clash(holders, claim); other != nil && snap.Epoch() == 0 {
+				w.fail("%s is held by both %s and %s", v.Key(), claim.Describe(), other.Describe())
+			}
+			holders = append(holders, claim)
+		}
+	}
+	var inUse []*structs.Claim
+	for _, n := range w.nodes {
+		for _, a := range n.allocs {
+			for _, mount := range a.mounts {
+				// A task with no lease may run on after a forced detach, but no longer reaches the disk.
+				if !a.running || mount.Access.ReadOnly || w.severed[mount.Key()] {
+					continue
+				}
+				if other := clash(inUse, mount); other != nil {
+					w.fail("two writers on %s: %s on %s and %s on %s", mount.Volume, mount.Alloc.Short(), mount.Node, other.Alloc.Short(), other.Node)
+				}
+				inUse = append(inUse, mount)
+			}
+		}
+	}
+}
+
+// clash spells out the access modes anew, so that it does not share a mistake with the admission rule.
+func clash(holders []*structs.Claim, c *structs.Claim) *structs.Claim {
+	for _, other := range holders {
+		mode, writers := c.Access.Capability.AccessMode, !c.Access.ReadOnly && !other.Access.ReadOnly
+		shared := mode == structs.MultiNodeMultiWriter || mode == structs.MultiNodeReader || mode == structs.MultiNodeSingleWriter && !writers
+		if other.ExternalID == c.ExternalID && (!shared || other.Access.Capability != c.Access.Capability) {
+			return other
+		}
+	}
+	return nil
+}
+
+func (w *world) checkNothingLeaked(snap *state.Snapshot) {
+	if w.meddled {
+		return
+	}
+	volumes := slices.Collect(snap.Volumes(state.Page{}))
+	for _, d := range w.provider.disks {
+		i := slices.IndexFunc(volumes, func(v *structs.Volume) bool {
+			return v.ExternalID == d.id || v.Creation != nil && v.Spec.Name == d.name && v.MayExist()
+		})
+		if i < 0 {
+			w.fail("the state knows nothing of %s (%s)", d.id, d.name)
+		}
+		for node := range d.attached {
+			if snap.Attachment(volumes[i].Key(), structs.NodeID(node)) == nil {
+				w.fail("the state does not know that %s is attached to %s", d.name, node)
+			}
+		}
+	}
+	for name := range w.provider.snapshots {
+		if snap.VolumeSnapshot(structs.SnapshotKey{Plugin: plugin, Name: name}) == nil {
+			w.fail("the state knows nothing of snapshot %s", name)
+		}
+	}
+	for _, v := range volumes {
+		for a := range snap.Attachments(v.Key()) {
+			if a.State == structs.Attached && a.Published && !w.provider.disks[a.ExternalID].attached[a.ExternalNodeID] {
+				w.fail("%s counts as attached to %s, but is not", v.Key(), a.Node)
+			}
+		}
+	}
+}
+
+func (w *world) checkNoMystery(snap *state.Snapshot) {
+	for _, key := range snap.Unfinished() {
+		v := newView(snap, key, w.conditions())
+		steps := v.steps()
+		if len(steps) == 0 {
+			w.fail("%s is unfinished, but has no step", key)
+		}
+		for _, s := range steps {
+			moving := (s.command != nil || s.instance != nil) && !w.now.Before(s.notBefore)
+			if said := v.word(s); said.Since.IsZero() || !moving && said.WaitsFor == "" && (said.Failure == nil || said.Failure.NextTry.IsZero()) {
+				w.fail("%s does not say why step %s waits: %+v", key, s.kind, said)
+			}
+		}
+	}
+}
+
+func (w *world) conditions() Conditions {
+	return Conditions{Settings: w.settings, Now: w.now, LeaderSince: w.leaders[len(w.leaders)-1].since}
+}
+
+// checkChanges judges one entry: claims move one checkpoint at a time, and the node step is skipped only on good ground.
+func (w *world) checkChanges(c *state.Changes) {
+	for _, change := range c.Claims {
+		before, after := change.Before, change.After
+		switch {
+		case before == nil || w.meddled:
+		case after == nil && before.State != structs.ClaimWaiting && before.State != structs.ClaimControllerDetached:
+			w.fail("a claim was freed while %s", before.State)
+		case after != nil && after.State != before.State && after.State != before.State+1:
+			w.fail("a claim went from %s to %s", before.State, after.State)
+		case after != nil && after.State != before.State && after.State == structs.ClaimNodeDetached:
+			w.checkNodeStep(after)
+		}
+	}
+}
+
+func (w *world) checkNodeStep(claim *structs.Claim) {
+	n := w.node(string(claim.Node))
+	a := n.alloc(claim.Alloc)
+	switch {
+	case claim.Forced == "" && a.mounted(claim.Key()):
+		w.fail("the claim of %s is node-detached, but mounted", claim.Describe())
+	case claim.Forced == "":
+		return
+	case claim.Forced != structs.GroundPurged && w.now.Sub(n.acked) <= patience:
+		w.fail("the claim of %s was forced while its node was heartbeating", claim.Describe())
+	case claim.Forced != structs.GroundTimeout && a.running:
+		w.fail("the claim of %s was forced (%s) while its task ran", claim.Describe(), claim.Forced)
+	case claim.Forced == structs.GroundTimeout && w.now.Sub(claim.ReleaseWanted) < maxWait:
+		w.fail("the claim of %s was forced before its wait was over", claim.Describe())
+	}
+	w.forced[claim.Key()] = true
+}
+
+// checkDetach runs as a detach takes effect.
+func (w *world) checkDetach(r *structs.DetachRequest) {
+	for _, a := range w.node(r.ExternalNodeID).allocs {
+		for _, mount := range a.mounts {
+			if mount.ExternalID != r.ExternalID {
+				continue
+			}
+			if !w.forced[mount.Key()] {
+				w.fail("%s was detached from %s while mounted there", mount.Volume, mount.Node)
+			}
+			w.severed[mount.Key()] = !a.leased
+		}
+	}
+}
+
+// checkDelete runs as a delete takes effect.
+func (w *world) checkDelete(id string) {
+	d, snap := w.provider.disks[id], w.store.Snapshot()
+	if d == nil {
+		return
+	}
+	v := snap.VolumeByExternalID(plugin, id)
+	if len(d.attached) > 0 || v == nil || v.Deletion == nil || snap.CheckUnused(v.Key()) != nil {
+		w.fail("%s was deleted while in use, or unasked", d.name)
+	}
+}

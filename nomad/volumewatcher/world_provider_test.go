@@ -1,0 +1,281 @@
+package volumewatcher
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+// provider is the storage behind every plugin instance. Like a real one it
+// carries out a detach or a delete whatever that does to the data.
+type provider struct {
+	w          *world
+	controller structs.ControllerInfo
+	// growsOnNode is true if an expansion needs the node step.
+	growsOnNode bool
+
+	disks     map[string]*disk  // by ID
+	snapshots map[string]string // name to ID
+	made      int
+	working   []*operation
+	// troubles says how the calls of a step go wrong, until it is changed.
+	troubles map[structs.Step]trouble
+	// calls lists each call that reached a plugin, such as "attach db a".
+	calls []string
+}
+
+type disk struct {
+	id, name     string
+	size, usable int64
+	mutable      map[string]string
+	attached     map[string]bool
+	zone         structs.Topology
+}
+
+type trouble struct {
+	err error
+	// anyway is true if the call takes effect despite err.
+	anyway bool
+	takes  time.Duration
+}
+
+// operation is a call that a plugin is working on, perhaps after it has answered.
+type operation struct {
+	node   *node
+	volume structs.VolumeKey
+	finish func()
+}
+
+var (
+	errTimeout  = structs.Errorf(structs.ErrUncertain, "deadline exceeded")
+	errInternal = structs.Errorf(structs.ErrFinal, "internal error")
+)
+
+const (
+	maxSize  = 1 << 40
+	fullZone = "a"
+)
+
+func newProvider(w *world) *provider {
+	return &provider{
+		w: w, disks: map[string]*disk{}, snapshots: map[string]string{}, troubles: map[structs.Step]trouble{},
+		controller: structs.ControllerInfo{CreateDelete: true, Attach: true, Snapshot: true, Clone: true, Modify: true, Expand: true},
+	}
+}
+
+func (p *provider) sortedDisks() []*disk {
+	var all []*disk
+	for _, id := range slices.Sorted(maps.Keys(p.disks)) {
+		all = append(all, p.disks[id])
+	}
+	return all
+}
+
+func (p *provider) named(name string) *disk {
+	for _, d := range p.disks {
+		if d.name == name {
+			return d
+		}
+	}
+	return nil
+}
+
+func classify(call *structs.ControllerCall) (structs.Step, string) {
+	id := call.Volume.ID
+	switch {
+	case call.Attach != nil:
+		return structs.StepControllerPublish, "attach " + id + " " + call.Attach.ExternalNodeID
+	case call.Detach != nil:
+		return structs.StepControllerUnpublish, "detach " + id + " " + call.Detach.ExternalNodeID
+	case call.Create != nil:
+		return structs.StepCreate, "create " + id
+	case call.Delete != nil:
+		return structs.StepDelete, "delete " + id
+	case call.Expand != nil:
+		return structs.StepExpand, fmt.Sprint("expand ", id, " ", call.Expand.CapacityMin)
+	case call.Modify != nil:
+		return structs.StepModify, "modify " + id + " " + call.Modify.Parameters["iops"]
+	case call.Snapshot != nil:
+		return structs.StepSnapshot, "snapshot " + id
+	}
+	return structs.StepDeleteSnapshot, "delete-snapshot " + id
+}
+
+// handle is one plugin instance at work. It locks a volume only within its own process.
+func (p *provider) handle(n *node, call *structs.ControllerCall, reply func(*structs.ControllerResult, error)) {
+	w := p.w
+	if call.ListVolumes != nil {
+		reply(p.list(), nil)
+		return
+	}
+	step, text := classify(call)
+	for _, other := range p.working {
+		if other.volume != call.Volume {
+			continue
+		}
+		if other.node != n {
+			w.fail("%s reached the controller on %s while the one on %s was at work on the volume", text, n.id, other.node.id)
+		}
+		reply(nil, structs.Errorf(structs.ErrUncertain, "aborted: an operation is pending"))
+		return
+	}
+	if call.Secrets["key"] != "secret" {
+		w.fail("%s came without its secrets", text)
+	}
+	t := p.troubleFor(step)
+	p.calls = append(p.calls, text)
+	w.note("%s on %s (%v)", text, n.id, t.err)
+	op := &operation{node: n, volume: call.Volume}
+	op.finish = func() {
+		if !slices.Contains(p.working, op) {
+			return
+		}
+		p.working = slices.DeleteFunc(p.working, func(other *operation) bool { return other == op })
+		if t.err == nil || t.anyway {
+			w.touched = true
+			if result, err := p.perform(call); t.err == nil {
+				reply(result, err)
+			}
+		}
+	}
+	p.working = append(p.working, op)
+	w.after(t.takes, op.finish)
+	if t.err != nil {
+		w.after(min(t.takes, 50*time.Millisecond), func() { reply(nil, t.err) })
+	}
+}
+
+func (p *provider) troubleFor(step structs.Step) trouble {
+	w, t := p.w, p.troubles[step]
+	if w.chance(w.chaos) {
+		t = pick(w,
+			trouble{err: errInternal}, trouble{err: errTimeout}, trouble{takes: w.within(5 * time.Second)},
+			trouble{err: errTimeout, anyway: true, takes: w.within(5 * time.Second)})
+	}
+	t.takes = max(t.takes, w.within(10*time.Millisecond))
+	return t
+}
+
+// abort is the death of a plugin's process: each of its calls has happened by then, or never will.
+func (p *provider) abort(n *node) {
+	for _, op := range slices.Clone(p.working) {
+		if op.node == n && p.w.chance(0.5) {
+			op.finish()
+		}
+	}
+	p.working = slices.DeleteFunc(p.working, func(op *operation) bool { return op.node == n })
+}
+
+func (p *provider) perform(call *structs.ControllerCall) (*structs.ControllerResult, error) {
+	result := &structs.ControllerResult{}
+	var err error
+	switch {
+	case call.Create != nil:
+		result.Volume, err = p.create(call.Create)
+	case call.Delete != nil:
+		err = p.delete(call.Delete.ExternalID)
+	case call.Attach != nil:
+		err = p.attach(call.Attach)
+	case call.Detach != nil:
+		p.w.checkDetach(call.Detach)
+		if d := p.disks[call.Detach.ExternalID]; d != nil {
+			delete(d.attached, call.Detach.ExternalNodeID)
+		}
+	case call.Expand != nil:
+		result.Capacity, err = p.expand(call.Expand)
+		result.NodeExpansion = p.growsOnNode
+	case call.Modify != nil && call.Modify.Parameters["iops"] == "impossible":
+		err = structs.Errorf(structs.ErrInfeasible, "iops must be a number")
+	case call.Modify != nil:
+		maps.Copy(p.disks[call.Modify.ExternalID].mutable, call.Modify.Parameters)
+	case call.Snapshot != nil:
+		result.Snapshot = p.snapshot(call.Snapshot.Name)
+	default:
+		maps.DeleteFunc(p.snapshots, func(_, id string) bool { return id == call.DeleteSnapshot.ExternalID })
+	}
+	return result, err
+}
+
+func (p *provider) create(r *structs.CreateRequest) (*structs.ProviderVolume, error) {
+	d := p.named(r.Name)
+	if d == nil {
+		p.made++
+		d = &disk{id: fmt.Sprint("disk-", p.made), name: r.Name, size: r.CapacityMin, usable: r.CapacityMin, attached: map[string]bool{}, mutable: map[string]string{}}
+		maps.Copy(d.mutable, r.MutableParameters)
+		if len(r.Topology.Required) > 0 {
+			d.zone = r.Topology.Required[0]
+		}
+		switch {
+		case r.CapacityMin > maxSize:
+			return nil, structs.Errorf(structs.ErrInfeasible, "too large")
+		case d.zone["zone"] == fullZone:
+			return nil, &structs.Error{Class: structs.ErrFinal, Reason: structs.ReasonNoRoom, Message: "the zone is full"}
+		}
+		p.disks[d.id] = d
+	}
+	made := &structs.ProviderVolume{ExternalID: d.id, Capacity: d.size}
+	if d.zone != nil {
+		made.Topologies = []structs.Topology{d.zone}
+	}
+	return made, nil
+}
+
+func (p *provider) delete(id string) error {
+	p.w.checkDelete(id)
+	delete(p.disks, id)
+	return nil
+}
+
+func (p *provider) attach(r *structs.AttachRequest) error {
+	d := p.disks[r.ExternalID]
+	if d == nil {
+		p.w.fail("%s was to be attached, but is gone", r.ExternalID)
+	}
+	for other := range d.attached {
+		if other == r.ExternalNodeID || !r.Access.Capability.AccessMode.SingleNode() {
+			continue
+		}
+		if !p.w.meddled {
+			p.w.fail("%s was to be attached to %s while still attached to %s", d.name, r.ExternalNodeID, other)
+		}
+		return &structs.Error{Class: structs.ErrFinal, Reason: structs.ReasonAttachedElsewhere, Message: "attached to " + other}
+	}
+	d.attached[r.ExternalNodeID] = true
+	return nil
+}
+
+func (p *provider) expand(r *structs.ExpandRequest) (int64, error) {
+	d := p.disks[r.ExternalID]
+	switch {
+	case r.CapacityMin > maxSize:
+		return 0, structs.Errorf(structs.ErrInfeasible, "too large")
+	case p.controller.ExpandOffline && len(d.attached) > 0:
+		return 0, &structs.Error{Class: structs.ErrFinal, Reason: structs.ReasonInUse, Message: "in use"}
+	}
+	if d.size = max(d.size, r.CapacityMin); !p.growsOnNode {
+		d.usable = d.size
+	}
+	return d.size, nil
+}
+
+// snapshot is ready from the second call on.
+func (p *provider) snapshot(name string) *structs.ProviderSnapshot {
+	id, ready := p.snapshots[name]
+	if !ready {
+		p.made++
+		id = fmt.Sprint("snapshot-", p.made)
+		p.snapshots[name] = id
+	}
+	return &structs.ProviderSnapshot{ExternalID: id, Ready: ready}
+}
+
+func (p *provider) list() *structs.ControllerResult {
+	result := &structs.ControllerResult{}
+	for _, d := range p.sortedDisks() {
+		result.Volumes = append(result.Volumes, structs.ProviderVolume{ExternalID: d.id, PublishedNodes: slices.Sorted(maps.Keys(d.attached))})
+	}
+	return result
+}

@@ -1,0 +1,215 @@
+package volumewatcher
+
+import (
+	"container/heap"
+	"fmt"
+	"iter"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const (
+	plugin      structs.PluginID = "disks"
+	callTimeout                  = 10 * time.Second
+	maxWait                      = 40 * time.Second
+	patience                     = 4 * time.Second // from a node's last heartbeat until it is down
+	lease                        = 5 * time.Second
+	killTimeout                  = time.Second
+)
+
+var dawn = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// world is a cluster on one goroutine and a fake clock. The state, the watcher
+// with its workers, the scheduler's planner and the nodes' call gates are the
+// real ones. Raft, the network, the nodes and the provider are models.
+//
+// All that happens is an event in one queue, and all chance comes from one
+// seed. The design's promises are checked after every event.
+type world struct {
+	t        testing.TB
+	seed     uint64
+	rng      *rand.Rand
+	now      time.Time
+	settings structs.StorageSettings
+	// chaos is the chance that a message or a call goes wrong.
+	chaos float64
+
+	events   eventQueue
+	posted   int
+	running  *routine
+	routines []*routine
+
+	store    *state.Store
+	log      [][]byte
+	restored bool
+	leader   *leader // nil during an election
+	leaders  []*leader
+	// refuse, if set, makes a leader fail to commit the commands that it picks.
+	refuse   func(state.Command) bool
+	provider *provider
+	nodes    []*node
+	jobs     []structs.JobKey
+	planning bool
+
+	// meddled is true once a test has changed the provider behind the cluster's back.
+	meddled bool
+	touched bool // something that the promises depend on has changed
+	// forced holds the claims whose node step was skipped, and severed the mounts whose device was then taken away.
+	forced, severed map[structs.ClaimKey]bool
+	trace           []string
+}
+
+// newWorld starts nodes a, b and c. All run the node plugin; c, then b, run controllers.
+func newWorld(t testing.TB, seed uint64, options ...func(*world)) *world {
+	w := &world{t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 0)), now: dawn, store: state.NewStore()}
+	w.settings = structs.DefaultStorageSettings()
+	w.settings.Defaults.CallTimeout, w.settings.Defaults.MaxWaitForUnmount = callTimeout, maxWait
+	w.provider, w.forced, w.severed = newProvider(w), map[structs.ClaimKey]bool{}, map[structs.ClaimKey]bool{}
+	for _, name := range []string{"a", "b", "c"} {
+		w.nodes = append(w.nodes, &node{w: w, id: structs.NodeID(name), controller: name != "a"})
+	}
+	for _, option := range options {
+		option(w)
+	}
+	t.Cleanup(w.stop)
+	w.elect()
+	for _, n := range slices.Backward(w.nodes) {
+		n.powerOn()
+		w.pass(100 * time.Millisecond)
+	}
+	return w
+}
+
+func (w *world) note(format string, args ...any) {
+	w.trace = append(w.trace, fmt.Sprintf("%9.3f ", w.now.Sub(dawn).Seconds())+fmt.Sprintf(format, args...))
+}
+
+func (w *world) fail(format string, args ...any) {
+	w.t.Helper()
+	tail := w.trace[max(0, len(w.trace)-150):]
+	w.t.Fatalf("%s\n\nseed %d (make sim SEED=%[2]d): %s", strings.Join(tail, "\n"), w.seed, fmt.Sprintf(format, args...))
+}
+
+func (w *world) chance(p float64) bool { return w.rng.Float64() < p }
+
+func (w *world) within(limit time.Duration) time.Duration {
+	return time.Duration(1 + w.rng.Int64N(int64(limit)))
+}
+
+// lag is the time that a message takes.
+func (w *world) lag() time.Duration {
+	if w.chance(w.chaos / 2) {
+		return w.within(time.Second)
+	}
+	return w.within(5 * time.Millisecond)
+}
+
+func pick[T any](w *world, from ...T) T { return from[w.rng.IntN(len(from))] }
+
+type event struct {
+	at    time.Time
+	order int
+	run   func()
+}
+
+type eventQueue []event
+
+func (q eventQueue) Len() int      { return len(q) }
+func (q eventQueue) Swap(i, j int) { q[i], q[j] = q[j], q[i] }
+func (q *eventQueue) Push(e any)   { *q = append(*q, e.(event)) }
+
+func (q eventQueue) Less(i, j int) bool {
+	return q[i].at.Before(q[j].at) || q[i].at.Equal(q[j].at) && q[i].order < q[j].order
+}
+
+func (q *eventQueue) Pop() any {
+	last := (*q)[len(*q)-1]
+	*q = (*q)[:len(*q)-1]
+	return last
+}
+
+func (w *world) after(d time.Duration, run func()) {
+	w.posted++
+	heap.Push(&w.events, event{w.now.Add(max(d, 0)), w.posted, run})
+}
+
+// pass lets time go by.
+func (w *world) pass(d time.Duration) { w.passUntil(d, func() bool { return false }) }
+
+// passUntil lets time go by until the condition holds, and reports whether it did within the limit.
+func (w *world) passUntil(limit time.Duration, done func() bool) bool {
+	end := w.now.Add(limit)
+	for !done() {
+		w.resumeRoutines()
+		if w.touched {
+			w.touched = false
+			w.checkPromises()
+		}
+		if len(w.events) == 0 || w.events[0].at.After(end) {
+			w.now = end
+			return done()
+		}
+		e := heap.Pop(&w.events).(event)
+		w.now = e.at
+		e.run()
+	}
+	return true
+}
+
+// routine is one of the watcher's goroutines. Only one runs at a time, and only when the world resumes it.
+type routine struct {
+	resume func() (struct{}, bool)
+	yield  func(struct{}) bool
+	ready  func() bool
+	ended  bool
+}
+
+func (w *world) spawn(f func()) {
+	r := &routine{ready: func() bool { return true }}
+	r.resume, _ = iter.Pull(func(yield func(struct{}) bool) {
+		r.yield = yield
+		f()
+	})
+	w.routines = append(w.routines, r)
+}
+
+// block suspends the running routine until the condition holds.
+func (w *world) block(ready func() bool) {
+	w.running.ready = ready
+	w.running.yield(struct{}{})
+}
+
+func (w *world) resumeRoutines() {
+	for again := true; again; {
+		again = false
+		for i := 0; i < len(w.routines); i++ {
+			if r := w.routines[i]; r.ready() {
+				w.running, again = r, true
+				_, alive := r.resume()
+				r.ended = !alive
+			}
+		}
+		w.routines = slices.DeleteFunc(w.routines, func(r *routine) bool { return r.ended })
+	}
+}
+
+// stop ends every routine, as the end of a term does.
+func (w *world) stop() {
+	for _, l := range w.leaders {
+		l.cancel()
+	}
+	w.resumeRoutines()
+	if len(w.routines) > 0 && !w.t.Failed() {
+		w.t.Errorf("%d workers outlived their term", len(w.routines))
+	}
+}

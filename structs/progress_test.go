@@ -1,0 +1,56 @@
+package structs
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/shoenig/test/must"
+)
+
+func TestBackoffFollowsTheLengthOfTheOutage(t *testing.T) {
+	for _, jitter := range []float64{0, 0.999} {
+		var f *Failure
+		var wait time.Duration
+		for now := noon; now.Sub(noon) < 3*time.Hour; now = f.NextTry {
+			f = Failed(f, Errorf(ErrFinal, "no"), now, jitter)
+			wait = f.NextTry.Sub(now)
+			must.Between(t, 80*time.Millisecond, wait, min(max(time.Second, now.Sub(noon)/5), MaxBackoff))
+		}
+		must.Between(t, 4*time.Minute, wait, MaxBackoff)
+		must.Eq(t, noon, f.Since)
+	}
+	must.Eq(t, noon.Add(100*time.Millisecond), Failed(nil, Errorf(ErrUncertain, "?"), noon, 0).NextTry)
+	must.Eq(t, noon.Add(MaxBackoff), Failed(nil, Errorf(ErrInfeasible, "never"), noon, 0.5).NextTry)
+}
+
+func TestErrorKeepsItsClassWhenWrapped(t *testing.T) {
+	wrapped := fmt.Errorf("attach: %w", &Error{Class: ErrFinal, Reason: ReasonNoRoom, Message: "full"})
+	must.Eq(t, &Error{Class: ErrFinal, Reason: ReasonNoRoom, Message: "attach: full"}, AsError(wrapped))
+	must.Eq(t, ErrInternal, ClassOf(fmt.Errorf("plain")))
+}
+
+func TestUnsentCallDoesNotProlongTheWaitForAnEarlierOne(t *testing.T) {
+	first := Intent{Instance: "a", Deadline: noon}.Following(nil)
+	unsent := &Failure{Err: Error{Class: ErrUnavailable}}
+	must.Nil(t, first.After(unsent))
+	second := Intent{Instance: "a", Deadline: noon.Add(time.Hour)}.Following(first.After(&Failure{Err: Error{Class: ErrUncertain}}))
+	must.Eq(t, noon, second.After(unsent).Deadline)
+	must.Nil(t, second.After(&Failure{Err: Error{Class: ErrFinal}}))
+}
+
+func TestHistoryIsBoundedAndFoldsRetries(t *testing.T) {
+	h := &History{}
+	add := func(e VolumeEvent) (added bool) { h, added = h.With(e); return added }
+	for i := range 80 {
+		must.True(t, add(VolumeEvent{Kind: EventTaken, Alloc: AllocID(fmt.Sprint(i))}))
+	}
+	must.Len(t, maxEvents, h.Events)
+	must.Eq(t, "30", h.Events[0].Alloc)
+
+	for try := 1; try <= 100; try++ {
+		added := add(VolumeEvent{Kind: EventFailed, Step: StepModify, Count: try, Detail: fmt.Sprint("request ", try)})
+		must.Eq(t, try <= distinctFailures, added)
+	}
+	must.Eq(t, VolumeEvent{Kind: EventFailed, Step: StepModify, Count: 96, Detail: "request 100"}, h.Events[maxEvents-1])
+}
