@@ -85,13 +85,16 @@ func (tx *txn) hurryAttachments(k structs.VolumeKey) {
 func (tx *txn) settlePlace(p place) {
 	s := &tx.Snapshot
 	a := tx.Attachment(p.volume, p.node)
-	for _, use := range []string{useMounted, useAwaiting} {
-		if use == useMounted && a != nil && a.ModifyIndex != tx.changes.Index {
-			continue // they have followed it already
-		}
+	follow := func(use string) {
 		for claim := range claims.list(s, "node", useKey(p, use)) {
 			claims.put(tx, claim.Follow(a))
 		}
+	}
+	if a == nil || a.ModifyIndex == tx.changes.Index {
+		follow(useMounted)
+	}
+	if a != nil && a.State == structs.Attached {
+		follow(useAwaiting)
 	}
 	if a == nil {
 		return

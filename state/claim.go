@@ -30,7 +30,7 @@ var claims = &table[structs.Claim]{
 		"node":  always(func(c *structs.Claim) key { return useKey(place{c.Volume, c.Node}, useOf(c)) }),
 		"unsettled": when(
 			func(c *structs.Claim) bool { return !c.Settled() },
-			func(c *structs.Claim) key { return volumeKey(c.Volume) }),
+			func(c *structs.Claim) key { return volumeKey(c.Volume).ordered(^uint64(c.State)) }),
 	},
 	stamp: func(claim, old *structs.Claim, c *Changes) {
 		if claim.CreateIndex, claim.ModifyIndex = c.Index, c.Index; old != nil {
@@ -94,7 +94,7 @@ func (s *Snapshot) ClaimsAt(k structs.VolumeKey, node structs.NodeID) iter.Seq[*
 	return claims.list(s, "node", useKey(place{k, node}, ""))
 }
 
-// UnsettledClaims lists those of a volume's claims that are not simply in use.
+// UnsettledClaims lists those of a volume's claims that are not simply in use, the furthest on first.
 func (s *Snapshot) UnsettledClaims(k structs.VolumeKey) iter.Seq[*structs.Claim] {
 	return claims.list(s, "unsettled", volumeKey(k))
 }

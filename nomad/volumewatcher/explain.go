@@ -15,7 +15,7 @@ import (
 func Steps(snap *state.Snapshot, key structs.VolumeKey, c Conditions) []structs.PendingStep {
 	v := newView(snap, key, c)
 	var pending []structs.PendingStep
-	for _, s := range v.steps() {
+	for s := range v.steps {
 		pending = append(pending, v.word(s))
 	}
 	return pending

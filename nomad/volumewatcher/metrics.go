@@ -106,7 +106,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 func backlog(snap *state.Snapshot, c Conditions) (failing int, oldestRelease time.Duration) {
 	for _, key := range snap.Unfinished() {
 		fails := false
-		for _, s := range newView(snap, key, c).steps() {
+		for s := range newView(snap, key, c).steps {
 			fails = fails || s.progress.Failure != nil
 			if s.claim != nil && s.claim.State > structs.ClaimTaken {
 				oldestRelease = max(oldestRelease, c.Now.Sub(s.claim.ReleaseWanted))

@@ -7,25 +7,32 @@ import (
 
 // steps is the whole policy: all that is left to do for a volume, most urgent
 // first. A step that is held or backing off never delays the ones after it.
-func (v *view) steps() []step {
-	var down, up []step
-	releasing := map[structs.NodeID]bool{}
+func (v *view) steps(yield func(step) bool) {
+	inRelease := map[structs.NodeID]bool{}
 	for claim := range v.snap.UnsettledClaims(v.key) {
 		if claim.State <= structs.ClaimTaken {
-			up = append(up, v.acquire(claim))
-			continue
+			break
 		}
-		next := v.release(claim)
-		releasing[claim.Node] = releasing[claim.Node] || next.kind == structs.StepControllerUnpublish
-		down = append(down, next)
+		inRelease[claim.Node] = inRelease[claim.Node] || claim.State == structs.ClaimNodeDetached
+		if !yield(v.release(claim)) {
+			return
+		}
 	}
 	for a := range v.snap.UnneededAttachments(v.key) {
-		if !releasing[a.Node] {
-			down = append(down, v.detach(a))
+		if !inRelease[a.Node] && !yield(v.detach(a)) {
+			return
 		}
 	}
-	early, late := v.lifecycle()
-	return append(append(append(down, early...), up...), late...)
+	beforeAttach, afterAttach := v.lifecycle()
+	if !each(beforeAttach, yield) {
+		return
+	}
+	for claim := range v.snap.UnsettledClaims(v.key) {
+		if claim.State <= structs.ClaimTaken && !yield(v.acquire(claim)) {
+			return
+		}
+	}
+	each(afterAttach, yield)
 }
 
 // release is the way down. Each case ends in one Raft entry.

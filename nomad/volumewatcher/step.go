@@ -1,6 +1,7 @@
 package volumewatcher
 
 import (
+	"slices"
 	"time"
 
 	"github.com/pannier-io/pannier/state"
@@ -110,18 +111,33 @@ func (s step) call(volume structs.VolumeKey) state.Call {
 	return call
 }
 
-// next returns the step to take now. If there is none, wake is when to look
-// again, or zero if only a change of state can help.
-func next(steps []step, now time.Time) (due *step, wake time.Time) {
-	for i, s := range steps {
+func each(steps []step, yield func(step) bool) bool {
+	return !slices.ContainsFunc(steps, func(s step) bool { return !yield(s) })
+}
+
+// decision is what a worker does next.
+type decision struct {
+	// due is the step to take now, or nil.
+	due *step
+	// wake is when to look again, or zero if only a change of state can help.
+	wake time.Time
+	// idle is true if the volume has no step at all.
+	idle bool
+}
+
+// next reads no further than the first step that is due.
+func (v *view) next() decision {
+	d := decision{idle: true}
+	for s := range v.steps {
+		d.idle = false
 		switch {
-		case now.Before(s.notBefore):
-			if wake.IsZero() || s.notBefore.Before(wake) {
-				wake = s.notBefore
+		case v.now.Before(s.notBefore):
+			if d.wake.IsZero() || s.notBefore.Before(d.wake) {
+				d.wake = s.notBefore
 			}
 		case s.command != nil || s.instance != nil:
-			return &steps[i], time.Time{}
+			return decision{due: &s}
 		}
 	}
-	return nil, wake
+	return d
 }

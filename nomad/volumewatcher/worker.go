@@ -34,17 +34,16 @@ func (w *worker) run() {
 	var refused *structs.Failure
 	for ctx.Err() == nil {
 		v := w.look()
-		steps := v.steps()
-		due, wake := next(steps, v.now)
-		if due == nil {
+		d := v.next()
+		if d.due == nil {
 			w.leaveGate()
-			if len(steps) == 0 && w.retire() {
+			if d.idle && w.retire() {
 				return
 			}
-			w.sleep(ctx, wake, w.changed)
+			w.sleep(ctx, d.wake, w.changed)
 			continue
 		}
-		err := w.take(ctx, v, due)
+		err := w.take(ctx, v, d.due)
 		if err == nil || ctx.Err() != nil {
 			refused = nil
 			continue
@@ -52,7 +51,7 @@ func (w *worker) run() {
 		// Losing one race with another entry is normal. Anything more must not become a storm.
 		refused = structs.Failed(refused, err, w.cluster.Now(), w.jitter())
 		if refused.Attempts > 1 || refused.Err.Class != structs.ErrStale {
-			w.logger.Warn("could not commit a step", "volume", w.key.String(), "step", due.kind, "error", err)
+			w.logger.Warn("could not commit a step", "volume", w.key.String(), "step", d.due.kind, "error", err)
 			w.leaveGate()
 			w.sleep(ctx, refused.NextTry, nil)
 		}

@@ -93,7 +93,7 @@ func (w *world) checkNothingLeaked(snap *state.Snapshot) {
 func (w *world) checkNoMystery(snap *state.Snapshot) {
 	for _, key := range snap.Unfinished() {
 		v := newView(snap, key, w.conditions())
-		steps := v.steps()
+		steps := slices.Collect(v.steps)
 		if len(steps) == 0 {
 			w.fail("%s is unfinished, but has no step", key)
 		}
