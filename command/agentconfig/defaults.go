@@ -29,7 +29,6 @@ func Default() *Config {
 			NodeGCThreshold:      24 * time.Hour,
 			JobGCThreshold:       4 * time.Hour,
 			EvalGCThreshold:      time.Hour,
-			PluginGCThreshold:    time.Hour,
 			EventBufferSize:      100,
 			Storage:              Storage{DeferredDelete: storage.DeferredDelete, StorageSettings: StorageSettings(storage.Defaults)},
 		},

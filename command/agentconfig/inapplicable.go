@@ -12,7 +12,7 @@ var inapplicable = map[string][]string{
 	"advertise": {"serf"},
 
 	"server": strings.Fields(`acl_token_gc_threshold authoritative_region batch_eval_gc_threshold
-		client_introduction csi_volume_claim_gc_interval csi_volume_claim_gc_threshold
+		client_introduction csi_plugin_gc_threshold csi_volume_claim_gc_interval csi_volume_claim_gc_threshold
 		data_dir default_scheduler_config deploy_query_rate_limit deployment_gc_threshold enable_event_broker
 		enabled_schedulers encrypt job_default_priority job_gc_interval job_max_count job_max_priority
 		job_max_source_size job_tracked_versions license_path max_heartbeats_per_second non_voting_server

@@ -14,11 +14,10 @@ type Server struct {
 	HeartbeatGrace       time.Duration `hcl:"heartbeat_grace"`
 	FailoverHeartbeatTTL time.Duration `hcl:"failover_heartbeat_ttl"`
 
-	NodeGCThreshold   time.Duration `hcl:"node_gc_threshold"`
-	JobGCThreshold    time.Duration `hcl:"job_gc_threshold"`
-	EvalGCThreshold   time.Duration `hcl:"eval_gc_threshold"`
-	PluginGCThreshold time.Duration `hcl:"csi_plugin_gc_threshold"`
-	EventBufferSize   int           `hcl:"event_buffer_size"`
+	NodeGCThreshold time.Duration `hcl:"node_gc_threshold"`
+	JobGCThreshold  time.Duration `hcl:"job_gc_threshold"`
+	EvalGCThreshold time.Duration `hcl:"eval_gc_threshold"`
+	EventBufferSize int           `hcl:"event_buffer_size"`
 
 	SecretsKeyFile string  `hcl:"secrets_key_file"`
 	Storage        Storage `hcl:"storage"`

@@ -15,7 +15,7 @@ func VolumeSpec(given *api.VolumeSpec) (structs.VolumeSpec, error) {
 	if given == nil {
 		return structs.VolumeSpec{}, invalid("a volume is required")
 	}
-	options, err := mountOptions(given.MountOptions)
+	settings, err := volumeSettings(given)
 	spec := structs.VolumeSpec{
 		Namespace:    cmp.Or(given.Namespace, structs.DefaultNamespace),
 		ID:           given.ID,
@@ -29,16 +29,21 @@ func VolumeSpec(given *api.VolumeSpec) (structs.VolumeSpec, error) {
 		Context:      nilIfEmpty(given.Context),
 		SnapshotID:   given.SnapshotID,
 		CloneID:      given.CloneID,
-		Settings: structs.VolumeSettings{
-			Plugin:            structs.PluginID(given.PluginID),
-			Parameters:        nilIfEmpty(given.Parameters),
-			MutableParameters: nilIfEmpty(given.MutableParameters),
-			MountOptions:      options,
-			Secrets:           nilIfEmpty(given.Secrets),
-			Topology:          topologyRequest(given.RequestedTopologies),
-		},
+		Settings:     settings,
 	}
 	return spec, cmp.Or(err, spec.Validate())
+}
+
+func volumeSettings(given *api.VolumeSpec) (structs.VolumeSettings, error) {
+	options, err := mountOptions(given.MountOptions)
+	return structs.VolumeSettings{
+		Plugin:            structs.PluginID(given.PluginID),
+		Parameters:        nilIfEmpty(given.Parameters),
+		MutableParameters: nilIfEmpty(given.MutableParameters),
+		MountOptions:      options,
+		Secrets:           nilIfEmpty(given.Secrets),
+		Topology:          topologyRequest(given.RequestedTopologies),
+	}, err
 }
 
 // APIVolumeSpec returns a spec as replies show it: without its secrets and mount flags.
@@ -69,19 +74,11 @@ func VolumeClass(given *api.VolumeClassSpec) (*structs.VolumeClass, error) {
 	if given == nil {
 		return nil, invalid("a class is required")
 	}
-	options, err := mountOptions(given.MountOptions)
-	class := &structs.VolumeClass{
-		Name:    given.Name,
-		Default: given.Default,
-		Settings: structs.VolumeSettings{
-			Plugin:            structs.PluginID(given.PluginID),
-			Parameters:        nilIfEmpty(given.Parameters),
-			MutableParameters: nilIfEmpty(given.MutableParameters),
-			MountOptions:      options,
-			Secrets:           nilIfEmpty(given.Secrets),
-			Topology:          topologyRequest(given.RequestedTopologies),
-		},
-	}
+	settings, err := volumeSettings(&api.VolumeSpec{
+		PluginID: given.PluginID, Parameters: given.Parameters, MutableParameters: given.MutableParameters,
+		MountOptions: given.MountOptions, Secrets: given.Secrets, RequestedTopologies: given.RequestedTopologies,
+	})
+	class := &structs.VolumeClass{Name: given.Name, Default: given.Default, Settings: settings}
 	if err := cmp.Or(err, class.Validate()); err != nil {
 		return nil, err
 	}
