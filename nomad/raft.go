@@ -27,7 +27,7 @@ const (
 
 func (s *Server) startRaft(conns *rpc.Inbox) (err error) {
 	config := raft.DefaultConfig()
-	config.LocalID, config.Logger = s.store.ID, newQuietLogger(s.logger.Named("raft"))
+	config.LocalID, config.Logger = s.store.ID, newQuietLogger(s.ctx, s.logger.Named("raft"))
 	timeout := s.config.ElectionTimeout
 	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = timeout, timeout, timeout
 	config.BatchApplyCh, config.MaxAppendEntries = true, 256
@@ -129,6 +129,9 @@ func (l *raftLayer) bind(conn net.Conn, err error) (net.Conn, error) {
 
 // ServerAddr lets Raft reach a server that has moved, even before there is a leader to record that.
 func (l *raftLayer) ServerAddr(id raft.ServerID) (raft.ServerAddress, error) {
+	if id == l.server.store.ID {
+		return raft.ServerAddress(l.server.address), nil
+	}
 	if m, known := l.server.members.get(id); known {
 		return raft.ServerAddress(m.Address), nil
 	}

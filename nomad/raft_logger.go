@@ -1,6 +1,7 @@
 package nomad
 
 import (
+	"context"
 	"sync"
 	"time"
 
@@ -13,13 +14,15 @@ const quietPeriod = 30 * time.Second
 // complains several times a second for as long as a server is down.
 type quietLogger struct {
 	hclog.Logger
+	// running ends when the server closes its connections, which Raft complains of too.
+	running context.Context
 
 	mu   sync.Mutex
 	last map[string]time.Time
 }
 
-func newQuietLogger(logger hclog.Logger) *quietLogger {
-	return &quietLogger{Logger: logger, last: map[string]time.Time{}}
+func newQuietLogger(running context.Context, logger hclog.Logger) *quietLogger {
+	return &quietLogger{Logger: logger, running: running, last: map[string]time.Time{}}
 }
 
 func (l *quietLogger) Warn(message string, args ...any) {
@@ -33,7 +36,7 @@ func (l *quietLogger) Error(message string, args ...any) {
 func (l *quietLogger) levelFor(message string, level hclog.Level) hclog.Level {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if time.Since(l.last[message]) < quietPeriod {
+	if time.Since(l.last[message]) < quietPeriod || l.running.Err() != nil {
 		return hclog.Trace
 	}
 	l.last[message] = time.Now()

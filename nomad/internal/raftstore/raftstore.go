@@ -14,10 +14,6 @@ import (
 	"github.com/google/uuid"
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
-	wal "github.com/hashicorp/raft-wal"
-	walfs "github.com/hashicorp/raft-wal/fs"
-	"github.com/hashicorp/raft-wal/metadb"
-	"github.com/hashicorp/raft-wal/segment"
 	"golang.org/x/sys/unix"
 
 	"github.com/pannier-io/pannier/structs"
@@ -43,9 +39,7 @@ type Store struct {
 
 	// These are nil in memory. The folder's descriptor holds the lock.
 	folder *os.File
-	wal    *wal.WAL
-	// meta is the log's index of segments, which the log does not close.
-	meta metadb.BoltMetaDB
+	wal    *diskLog
 }
 
 // InMemory returns a store that forgets everything.
@@ -96,11 +90,7 @@ func (s *Store) open(dir string, logger hclog.Logger, failed func(error)) (err e
 	if err := errors.Join(os.MkdirAll(logDir, 0o700), os.MkdirAll(snapshotDir, 0o700)); err != nil {
 		return err
 	}
-	files := segment.NewFiler(logDir, privateFiles{walfs.New()})
-	if s.wal, err = wal.Open(logDir, wal.WithLogger(logger), wal.WithSegmentSize(segmentSize), wal.WithSegmentFiler(files), wal.WithMetaStore(&s.meta)); err != nil {
-		return err
-	}
-	if err := os.Chmod(filepath.Join(logDir, metadb.FileName), 0o600); err != nil {
+	if s.wal, err = openLog(logDir, segmentSize, logger, failed); err != nil {
 		return err
 	}
 	snapshots, err := openSnapshots(snapshotDir, logger)
@@ -111,7 +101,7 @@ func (s *Store) open(dir string, logger hclog.Logger, failed func(error)) (err e
 	if err := s.dropOvertakenLog(); err != nil {
 		return err
 	}
-	s.Log, err = raft.NewLogCache(cachedEntries, watchedLog{s.wal, failed})
+	s.Log, err = raft.NewLogCache(cachedEntries, s.wal)
 	return err
 }
 
@@ -189,7 +179,7 @@ func (s *Store) Close() error {
 	}
 	if s.folder != nil {
 		// A child between fork and exec shares the descriptor, and would keep the lock.
-		err = errors.Join(err, s.meta.Close(), unix.Flock(int(s.folder.Fd()), unix.LOCK_UN), s.folder.Close())
+		err = errors.Join(err, unix.Flock(int(s.folder.Fd()), unix.LOCK_UN), s.folder.Close())
 	}
 	return err
 }

@@ -2,48 +2,13 @@ package raftstore
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
-	wal "github.com/hashicorp/raft-wal"
-	"github.com/hashicorp/raft-wal/types"
 )
-
-// privateFiles makes the log's segments 0600.
-type privateFiles struct{ types.VFS }
-
-func (p privateFiles) Create(dir, name string, size uint64) (types.WritableFile, error) {
-	file, err := p.VFS.Create(dir, name, size)
-	if err != nil {
-		return nil, err
-	}
-	if err := os.Chmod(filepath.Join(dir, name), 0o600); err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return file, nil
-}
-
-// watchedLog reports failed appends.
-type watchedLog struct {
-	*wal.WAL
-	failed func(error)
-}
-
-func (l watchedLog) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{entry}) }
-
-func (l watchedLog) StoreLogs(entries []*raft.Log) error {
-	err := l.WAL.StoreLogs(entries)
-	// Only the disk's errors count: Raft recovers by itself from an append out of order.
-	if _, ofDisk := errors.AsType[syscall.Errno](err); ofDisk || errors.Is(err, wal.ErrSealed) {
-		l.failed(fmt.Errorf("cannot write the Raft log; is the disk full? %w", err))
-	}
-	return err
-}
 
 // privateSnapshots makes the snapshots' files 0600.
 type privateSnapshots struct {
