@@ -20,8 +20,10 @@ import (
 const testImage = "pannier-test:1"
 
 // The daemon runs on the host, since it must share the agent's mounts. A /run
-// of its own keeps it away from the machine's containerd.
+// of its own keeps it away from the machine's containerd, and a mount of its
+// own for its data stops runc from making the host's root private.
 const dockerdScript = `mount -t tmpfs tmpfs /run && echo '{}' > "$1.json" &&
+mkdir "$1" && mount --bind "$1" "$1" &&
 exec dockerd --config-file "$1.json" --host "unix://$1.sock" --data-root "$1" --storage-driver vfs \
 	--iptables=false --ip6tables=false --ip-forward=false --bridge=none > "$1.out" 2>&1`
 

@@ -42,6 +42,7 @@ func TestTheReleaseFinishesWhenTheLeaderStopsAfterEachCheckpoint(t *testing.T) {
 			w.Until("the leader to reach the checkpoint", leader.IsCutOff)
 			must.Eq(t, checkpoint, claimState(w, leader))
 			leader.PowerOff()
+			leader.Reconnect() // its peers see resets, and need not wait for a time-out
 
 			w.AwaitWriter("db", "b", ever)
 			must.Eq(t, "freed", claimState(w, w.Leader()))
@@ -96,6 +97,11 @@ func TestAnyAgentTakesAWriteUntilTheQuorumIsLost(t *testing.T) {
 	}
 	w.Servers[0].PowerOff()
 	w.Servers[1].PowerOff()
+	// Until it notices, a leader can only say that a write may or may not be stored.
+	w.Until("the last server to have no leader", func() bool {
+		_, err := w.Servers[2].API().Leader(w.Ctx)
+		return err != nil
+	})
 	_, err := w.Servers[2].API().CreateVolume(w.Ctx, harness.Spec("lost"))
 	must.Eq(t, http.StatusServiceUnavailable, api.StatusOf(err), must.Sprint(err))
 	must.ErrorContains(t, err, "leader")

@@ -8,12 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/pannier-io/pannier/internal/sandbox"
@@ -26,7 +28,8 @@ type Host struct {
 	Dir      string
 	IsServer bool
 
-	cluster *Cluster
+	cluster   *Cluster
+	powerCuts atomic.Int64
 
 	mu      sync.Mutex
 	init    *exec.Cmd // nil while the power is off
@@ -94,6 +97,7 @@ func (h *Host) PowerOff() {
 	if h.init == nil {
 		return
 	}
+	h.powerCuts.Add(1)
 	_ = h.init.Process.Kill() // it may have failed to boot
 	_ = h.init.Wait()         // reports the kill
 	h.hangUp()
@@ -145,16 +149,35 @@ func (h *Host) Signal(pid int, signal syscall.Signal) error {
 	return err
 }
 
-// StartAgent writes the configuration afresh and starts the agent.
+// StartAgent writes the configuration afresh and starts the agent. It returns
+// once the agent listens, or with an error if it exits first.
 func (h *Host) StartAgent() error {
 	if err := h.writeConfig(); err != nil {
 		return err
 	}
 	pid, err := h.Spawn(h.cluster.options.Binary, "agent", "-config", h.configDir())
+	if err != nil {
+		return err
+	}
 	h.mu.Lock()
-	defer h.mu.Unlock()
 	h.agent, h.paused = pid, false
-	return err
+	h.mu.Unlock()
+	return h.awaitListening()
+}
+
+func (h *Host) awaitListening() error {
+	var exited error
+	err := Await(context.Background(), "the agent of "+h.Name+" to listen", func() error {
+		conn, err := net.Dial("tcp", h.address(httpPort))
+		if err == nil {
+			return conn.Close()
+		}
+		if !h.agentExists() {
+			exited, err = fmt.Errorf("the agent of %s exited at once (see %s)", h.Name, h.LogFile()), nil
+		}
+		return err
+	})
+	return errors.Join(exited, err)
 }
 
 // SignalAgent signals the agent alone: SIGSTOP pauses it, and SIGCONT resumes it.

@@ -4,6 +4,7 @@ package cluster
 
 import (
 	"errors"
+	"net"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -28,6 +29,9 @@ func TestTasksOutliveTheAgentButNotThePower(t *testing.T) {
 	c, err := New(Options{Binary: agent})
 	must.NoError(t, err)
 	h := c.Servers[0]
+	port, err := net.Listen("tcp", h.address(httpPort)) // on behalf of the script
+	must.NoError(t, err)
+	defer port.Close()
 	bootID := func() string {
 		proc, _ := h.proc()
 		id, err := os.ReadFile(filepath.Join(proc, "sys/kernel/random/boot_id"))

@@ -115,6 +115,10 @@ func (n *network) link(near net.Conn, server *Host) {
 // pour holds data back while either end is cut off, and drops it if the sender
 // has lost power meanwhile. An unknown host is nil.
 func (n *network) pour(to, from net.Conn, receiver, sender *Host) {
+	var life int64
+	if sender != nil {
+		life = sender.powerCuts.Load()
+	}
 	buffer := make([]byte, 32<<10)
 	for {
 		size, err := from.Read(buffer)
@@ -127,13 +131,11 @@ func (n *network) pour(to, from net.Conn, receiver, sender *Host) {
 		if fired && n.triggers[sender] != nil {
 			n.cut[sender], n.triggers[sender] = true, nil
 		}
-		held := false
 		for (n.cut[sender] || n.cut[receiver]) && n.ctx.Err() == nil {
-			held = true
 			n.changed.Wait()
 		}
 		n.mu.Unlock()
-		if held && sender != nil && !sender.agentExists() {
+		if sender != nil && sender.powerCuts.Load() != life {
 			return
 		}
 		if _, writeErr := to.Write(buffer[:size]); err != nil || writeErr != nil {
