@@ -1,0 +1,83 @@
+package main
+
+import (
+	"go/build"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/shoenig/test/must"
+)
+
+const module = "github.com/pannier-io/pannier/"
+
+// mayImport says which top-level folders each may import, besides itself.
+var mayImport = map[string][]string{
+	"structs":  {},
+	"internal": {"structs"},
+	"state":    {"structs"},
+	"plugins":  {"structs", "internal"},
+	"nomad":    {"structs", "internal", "state"},
+	"client":   {"structs", "internal", "plugins"},
+	"command":  {"structs", "internal", "plugins", "state", "nomad", "client"},
+	"e2e":      {"structs", "internal", "plugins", "state", "nomad", "client", "command"},
+	".":        {"command"},
+}
+
+// packages returns each package of the module, as it is built on Linux, by its folder.
+func packages(t *testing.T) map[string]*build.Package {
+	linux := build.Default
+	linux.GOOS = "linux"
+	found := map[string]*build.Package{}
+	must.NoError(t, filepath.WalkDir(".", func(dir string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.IsDir() {
+			return err
+		}
+		if dir != "." && strings.HasPrefix(entry.Name(), ".") || entry.Name() == "testdata" {
+			return fs.SkipDir
+		}
+		if pkg, err := linux.ImportDir(dir, 0); err == nil {
+			found[dir] = pkg
+		}
+		return nil
+	}))
+	must.MapContainsKeys(t, found, []string{"structs", "nomad/volumewatcher"})
+	return found
+}
+
+func top(dir string) string {
+	first, _, _ := strings.Cut(dir, "/")
+	return first
+}
+
+func TestImportsPointOneWay(t *testing.T) {
+	for dir, pkg := range packages(t) {
+		must.MapContainsKey(t, mayImport, top(dir))
+		for _, path := range pkg.Imports {
+			if inner, ok := strings.CutPrefix(path, module); ok && top(inner) != top(dir) {
+				must.SliceContains(t, mayImport[top(dir)], top(inner), must.Sprintf("%s imports %s", dir, inner))
+			}
+			must.StrNotHasPrefix(t, "github.com/hashicorp/nomad", path, must.Sprintf("%s imports Nomad", dir))
+		}
+	}
+}
+
+func TestReplicatedCodeCannotReachOutside(t *testing.T) {
+	for dir, pkg := range packages(t) {
+		if top(dir) != "structs" && top(dir) != "state" {
+			continue
+		}
+		for _, path := range pkg.Imports {
+			outside := slices.Contains([]string{"os", "os/exec", "net", "net/http", "syscall", "math/rand", "math/rand/v2", "crypto/rand"}, path)
+			must.False(t, outside, must.Sprintf("%s imports %s", dir, path))
+		}
+	}
+}
+
+func TestEveryPackageSaysWhatItOwns(t *testing.T) {
+	for dir, pkg := range packages(t) {
+		must.NotEq(t, "", pkg.Doc, must.Sprintf("%s has no doc comment", dir))
+	}
+}
