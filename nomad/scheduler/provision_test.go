@@ -86,7 +86,7 @@ func TestAFailedCreationFollowsItsCorrection(t *testing.T) {
 	inZones(t, func(w *world) {
 		w.submit("db", writes("db", provision(1000*gib)))
 		w.refuse(volumeKey("db"), structs.StepCreate, structs.ErrInfeasible, "")
-		w.waitsFor("db", "a try has failed")
+		w.waitsFor("db", "last error: refused")
 		w.pass(time.Second)
 		w.submit("db", writes("db", provision(gib)))
 		must.Eq(w.t, gib, w.volume("db").CreateRequest().CapacityMin)
