@@ -32,8 +32,9 @@ func run(binary string, keep bool) error {
 		return err
 	}
 	// The signals stay caught to the end, so that a second Ctrl-C cannot cut the clean-up short.
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // nor can a pager that has quit
 	binary, err := filepath.Abs(binary)
 	if err != nil {
 		return err
