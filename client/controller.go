@@ -36,6 +36,11 @@ func (c *controllerCalls) serve(ctx context.Context, call *structs.ControllerCal
 	if err != nil {
 		return nil, err
 	}
+	if use.Run != call.Run {
+		// While the plugin was gone, a newer intent may have gone to another node, unseen by this gate.
+		use.Done(nil)
+		return nil, structs.Errorf(structs.ErrUnavailable, "plugin %q has restarted since the call was decided on", call.Plugin)
+	}
 	// The call outlasts its caller: the next leader must not find the lane free while the plugin is at work.
 	limited, cancel := context.WithTimeout(c.life, timeout)
 	defer cancel()

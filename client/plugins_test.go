@@ -192,6 +192,26 @@ func TestControllerCallsStayInOrderAcrossLeaders(t *testing.T) {
 	w.expect("ValidateVolumeCapabilities db", "ControllerPublish db")
 }
 
+func TestACallForAnEarlierRunOfThePluginIsRefused(t *testing.T) {
+	w := newWorld(t)
+	w.startAgent()
+	w.place(pluginAlloc("plugin", structs.PluginController))
+	late := attach("db", 1)
+	awaitNewRun := func() (run string) {
+		w.until("a healthy controller", func() bool {
+			instance := w.server.instance(structs.PluginController)
+			run = instance.Run
+			return instance.Healthy && run != late.Run
+		})
+		return run
+	}
+	late.Run = awaitNewRun()
+	w.exit("plugin/main", 1)
+	awaitNewRun()
+	must.Eq(t, structs.ErrUnavailable, structs.ClassOf(<-w.control(context.Background(), late)))
+	must.NoError(t, <-w.control(context.Background(), attach("db", 2)))
+}
+
 func TestAStoppedControllerFinishesItsCalls(t *testing.T) {
 	w := newWorld(t)
 	w.startAgent()

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/structs"
 )
 
@@ -115,6 +116,24 @@ func TestLostNodeReturnsAndCleansUpBeforeANewUse(t *testing.T) {
 	w.expect()
 	w.exit("old/main", 0)
 	w.expect("exit old/main", "NodeUnpublish db", "NodeUnstage db", "NodeStage db", "NodePublish db", "start new/main")
+}
+
+func TestAMountThatARestoredBackupKnowsByAnotherNameIsNotConfirmedEarly(t *testing.T) {
+	w := start(t)
+	w.place(service("one", "db"))
+	w.awaitStatus("one", structs.AllocRunning)
+	w.tell(func() {
+		w.failing["NodeUnpublish db"] = status.Error(codes.Internal, "busy")
+		stray := structs.MountReport{Claim: claimKey("one", "older-name"), Plugin: pluginID, ExternalID: "db"}.Stray(&structs.Node{}, time.Now())
+		w.forceLocked("one")
+		w.server.claims[stray.Key()] = &wire.ClaimOrder{Claim: stray}
+	})
+	w.awaitLine("NodeUnpublish db", 2)
+	w.Change(func() {
+		must.MapLen(t, 1, w.server.claims)
+		clear(w.failing)
+	})
+	w.awaitClaim("one", "older-name", released)
 }
 
 func leased(id structs.AllocID, length time.Duration, volumes ...string) *structs.Allocation {

@@ -8,6 +8,7 @@ package callgate
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/pannier-io/pannier/structs"
 )
@@ -25,7 +26,8 @@ type Gate struct {
 }
 
 // New returns a gate that has seen no call. It refuses calls meant for any other
-// run, since it cannot know what those came after.
+// run, since it cannot know what those came after. It ignores what follows a
+// slash in a call's run, which names the run of the plugin.
 func New(run string) *Gate {
 	return &Gate{run: run, busy: map[structs.VolumeKey]bool{}, newest: map[structs.VolumeKey]structs.IntentID{}}
 }
@@ -33,8 +35,8 @@ func New(run string) *Gate {
 // Enter takes the call's lane, which Leave must give back. It returns an
 // ErrUnavailable, ErrStale or ErrBusy if the call must not be made.
 func (g *Gate) Enter(call *structs.ControllerCall) error {
-	switch {
-	case call.Run != g.run:
+	switch agentRun, _, _ := strings.Cut(call.Run, "/"); {
+	case agentRun != g.run:
 		return structs.Errorf(structs.ErrUnavailable, "the agent that runs plugin %q has restarted", call.Plugin)
 	case call.Volume == structs.VolumeKey{}:
 		return nil

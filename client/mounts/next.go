@@ -1,6 +1,7 @@
 package mounts
 
 import (
+	"slices"
 	"time"
 
 	"github.com/pannier-io/pannier/client/internal/watch"
@@ -26,7 +27,7 @@ func (m *Manager) nextLocked(e *entry) (action, time.Time) {
 		return forget, time.Time{}
 	case !held && e.record != nil:
 		return unmount, e.retryAt(structs.StepNodeUnpublish)
-	case !held && e.in(structs.ClaimUnpublishing) && !e.confirmed:
+	case !held && e.in(structs.ClaimUnpublishing) && !e.confirmed && !m.bookedElsewhereLocked(e):
 		return confirm, time.Time{}
 	case !held, e.died:
 		return idle, time.Time{}
@@ -49,16 +50,20 @@ func (m *Manager) staleLocked(e *entry) *entry {
 	if e.record != nil {
 		return nil
 	}
-	claim := e.order.Claim
 	for other := range m.allLocked() {
-		if other.order != nil || other.record == nil {
-			continue
-		}
-		if old := other.record.Mount; old.Claim.Volume == claim.Volume || old.Plugin == claim.Plugin && old.ExternalID == claim.ExternalID {
+		if other.order == nil && other.record != nil && other.record.isOf(e.order.Claim) {
 			return other
 		}
 	}
 	return nil
+}
+
+// bookedElsewhereLocked reports whether the allocation has the claim's disk mounted
+// under another name, as it may after the restore of a backup.
+func (m *Manager) bookedElsewhereLocked(e *entry) bool {
+	return slices.ContainsFunc(m.entries[e.key.Alloc], func(other *entry) bool {
+		return other.record != nil && other.record.isOf(e.order.Claim)
+	})
 }
 
 // work carries out the claim's actions until there is no more to know of it.

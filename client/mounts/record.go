@@ -31,6 +31,11 @@ type record struct {
 	Done bool
 }
 
+// isOf reports whether the mount is of the claim's volume, or of its disk.
+func (r *record) isOf(c *structs.Claim) bool {
+	return r.Mount.Claim.Volume == c.Volume || r.Mount.Plugin == c.Plugin && r.Mount.ExternalID == c.ExternalID
+}
+
 func rowKey(key structs.ClaimKey) string { return fmt.Sprintf("%s/%s", key.Alloc, key.Volume) }
 
 func newRecord(c *structs.Claim) *record {

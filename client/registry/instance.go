@@ -36,6 +36,8 @@ type Instance struct {
 	client  *csi.Client
 	about   csi.Description
 	trouble string
+	// run is new each time that the instance turns healthy, as another process may be answering.
+	run string
 	// endProbes is nil unless the process is thought to run.
 	endProbes context.CancelFunc
 	// exited is true only if the process is known not to run.
@@ -49,7 +51,7 @@ type Instance struct {
 
 // Add lists a plugin, as unhealthy and possibly running.
 func (r *Registry) Add(spec Spec) *Instance {
-	instance := &Instance{registry: r, spec: spec, suspected: watch.NewBell(), trouble: "it has not answered yet"}
+	instance := &Instance{registry: r, spec: spec, run: r.config.Run, suspected: watch.NewBell(), trouble: "it has not answered yet"}
 	r.change(func() { r.instances = append(r.instances, instance) })
 	return instance
 }
@@ -167,7 +169,7 @@ func (i *Instance) describeLocked() string {
 
 func (i *Instance) listingLocked(role structs.PluginType) *structs.PluginInstance {
 	listing := &structs.PluginInstance{
-		Plugin: i.spec.ID, Role: role, Node: i.registry.config.Node, Alloc: i.spec.Alloc, Run: i.registry.config.Run,
+		Plugin: i.spec.ID, Role: role, Node: i.registry.config.Node, Alloc: i.spec.Alloc, Run: i.run,
 		Healthy: i.usableLocked(), Exited: i.exited, Description: i.describeLocked(),
 		Provider: i.about.Provider, Version: i.about.Version,
 	}

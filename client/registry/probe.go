@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/pannier-io/pannier/client/internal/watch"
@@ -52,10 +53,13 @@ func (i *Instance) setHealth(ctx context.Context, client *csi.Client, about csi.
 			return
 		}
 		was, is = i.client != nil, err == nil
-		if is {
-			changed, i.client, i.about = !was, client, about
-		} else {
+		switch {
+		case !is:
 			changed, i.client, i.trouble = was || i.trouble != err.Error(), nil, err.Error()
+		case !was:
+			i.registry.runs++
+			changed, i.client, i.about = true, client, about
+			i.run = fmt.Sprintf("%s/%d", i.registry.config.Run, i.registry.runs)
 		}
 	})
 	config := i.registry.config

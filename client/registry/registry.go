@@ -46,6 +46,8 @@ type Registry struct {
 	instances []*Instance
 	// pins counts each plugin's mounts, and its node calls in flight.
 	pins map[structs.PluginID]int
+	// runs counts the times that an instance has turned healthy.
+	runs int
 }
 
 // New returns an empty registry.
@@ -99,6 +101,8 @@ type Use struct {
 	Client *csi.Client
 	// Base is the folder of the plugin's mounts as it sees it, or empty if it sees the host's paths.
 	Base string
+	// Run is as List gives it.
+	Run string
 
 	instance *Instance
 	role     structs.PluginType
@@ -115,7 +119,7 @@ func (r *Registry) Use(plugin structs.PluginID, role structs.PluginType) (*Use, 
 	case !instance.usableLocked():
 		return nil, structs.Errorf(structs.ErrUnavailable, "%s plugin %q on node %s is not healthy: %s", role, plugin, r.config.Node.Short(), instance.describeLocked())
 	}
-	use := &Use{Client: instance.client, Base: instance.spec.Base, instance: instance, role: role}
+	use := &Use{Client: instance.client, Base: instance.spec.Base, Run: instance.run, instance: instance, role: role}
 	use.countLocked(1)
 	return use, nil
 }
