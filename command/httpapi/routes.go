@@ -125,6 +125,7 @@ var routes = []route{
 	at("PUT /v1/system/gc", management, collectGarbage),
 
 	at("GET /v1/agent/self", scope(acl.Agent, acl.Read), getSelf).on(onAgent),
+	at("GET /v1/agent/pprof/{id}", scope(acl.Agent, acl.Write), getProfile).on(onAgent),
 	at("GET /v1/agent/health", public, getHealth).on(onAgent),
 	at("GET /v1/agent/members", readNode, getMembers).on(onServer),
 	at("GET /v1/status/leader", public, getLeader).on(onServer),

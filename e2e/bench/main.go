@@ -1,0 +1,75 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/pannier-io/pannier/e2e/cluster"
+	"github.com/pannier-io/pannier/internal/sandbox"
+)
+
+type options struct {
+	binary, profiles string
+	sizes            []int
+	cycles           int
+}
+
+func main() {
+	cluster.RunIfHost()
+
+	o := options{sizes: []int{1000, 10000, 100000}}
+	flag.StringVar(&o.binary, "bin", "bin/pannier", "the binary to measure")
+	flag.StringVar(&o.profiles, "profiles", "", "a folder for the leader's CPU and heap profiles")
+	flag.IntVar(&o.cycles, "cycles", 100000, "attach and release cycles in the soak; 0 skips it")
+	flag.Func("sizes", "numbers of volumes, with commas; empty skips them (default 1000,10000,100000)", o.setSizes)
+	flag.Parse()
+	if err := run(o); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func (o *options) setSizes(list string) error {
+	o.sizes = nil
+	for _, text := range strings.FieldsFunc(list, func(r rune) bool { return r == ',' }) {
+		size, err := strconv.Atoi(text)
+		if err != nil || size < smallestSize {
+			return fmt.Errorf("%q is not a number of at least %d", text, smallestSize)
+		}
+		o.sizes = append(o.sizes, size)
+	}
+	return nil
+}
+
+func run(o options) (err error) {
+	if err := sandbox.Enter(); err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	if o.binary, err = filepath.Abs(o.binary); err != nil {
+		return err
+	}
+	var scale, soak table
+	for _, size := range o.sizes {
+		scale.addColumn(fmt.Sprint(size, " volumes"))
+		if err := withRig(ctx, o, &scale, func(r *rig) error { return r.measureScale(size) }); err != nil {
+			return err
+		}
+	}
+	scale.print(os.Stdout)
+	if o.cycles > 0 {
+		err = withRig(ctx, o, &soak, func(r *rig) error { return r.soak(o.cycles) })
+		soak.print(os.Stdout)
+	}
+	return err
+}

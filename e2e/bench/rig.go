@@ -1,0 +1,164 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+
+	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/e2e/cluster"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// All the nodes share one address. Finished work is collected soon, so that a soak can show a plateau.
+const serverConfig = `
+limits {
+  http_max_conns_per_client = 0
+  rpc_max_conns_per_client  = 0
+}
+server {
+  heartbeat_grace   = "5s"
+  eval_gc_threshold = "5s"
+}`
+
+// rig is one cluster under measurement.
+type rig struct {
+	*cluster.Cluster
+	ctx     context.Context
+	options options
+	fleet   *fleet
+	leader  *cluster.Host
+	api     *api.Client
+	results *table
+}
+
+func withRig(ctx context.Context, o options, results *table, measure func(*rig) error) (err error) {
+	c, err := cluster.New(cluster.Options{Binary: o.binary, Servers: 3, Config: func(*cluster.Host) string { return serverConfig }})
+	if err != nil {
+		return err
+	}
+	r := &rig{Cluster: c, ctx: ctx, options: o, fleet: newFleet(c), results: results}
+	defer func() {
+		if err != nil && ctx.Err() == nil {
+			c.WriteLogTails(os.Stderr, 10)
+		}
+		r.fleet.lose(len(r.fleet.nodes))
+		err = errors.Join(err, c.Close())
+	}()
+	return inOrder(func() error { return c.Start(ctx) }, r.findLeader, func() error { return measure(r) })
+}
+
+func inOrder(steps ...func() error) error {
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *rig) findLeader() (err error) {
+	if r.leader, err = r.AwaitLeader(r.ctx); err == nil {
+		r.api = r.leader.API()
+	}
+	return err
+}
+
+func volumeSpec(id string, plugin structs.PluginID) *api.VolumeSpec {
+	spec := &api.VolumeSpec{ID: id, Name: id, PluginID: string(plugin), Secrets: map[string]string{"password": "not-a-real-password"}}
+	for _, mode := range []structs.AccessMode{structs.SingleNodeWriter, structs.MultiNodeReader} {
+		spec.RequestedCapabilities = append(spec.RequestedCapabilities, &api.CSIVolumeCapability{AccessMode: string(mode), AttachmentMode: string(structs.FileSystem)})
+	}
+	return spec
+}
+
+// register adds the volumes source[0] to source[count-1].
+func (r *rig) register(source string, count int) error {
+	return inParallel(count, func(i int) error {
+		_, err := r.api.RegisterVolume(r.ctx, volumeSpec(fmt.Sprintf("%s[%d]", source, i), instantPlugin))
+		return err
+	})
+}
+
+// start runs a job whose allocations each have one of the source's volumes, and waits until all run.
+func (r *rig) start(job, source string, count int, mode structs.AccessMode) error {
+	group := &api.TaskGroup{
+		Name: new("group"), Count: &count,
+		Tasks: []*api.Task{{Name: "task", Driver: structs.DriverExec, Config: map[string]any{"command": "/bin/db"}}},
+		Volumes: map[string]*api.VolumeRequest{"data": {
+			Name: "data", Type: string(structs.VolumeCSI), Source: source, PerAlloc: true,
+			AccessMode: string(mode), AttachmentMode: string(structs.FileSystem), ReadOnly: mode.ReaderOnly(),
+		}},
+	}
+	if _, err := r.api.RegisterJob(r.ctx, api.JobRequest{Job: &api.Job{ID: &job, TaskGroups: []*api.TaskGroup{group}}}); err != nil {
+		return err
+	}
+	return r.fleet.take(r.ctx, startsOf(job), count)
+}
+
+// cycle attaches and releases the source's first count volumes, all at once.
+func (r *rig) cycle(source string, count int) error {
+	if err := r.start(source, source, count, structs.SingleNodeWriter); err != nil {
+		return err
+	}
+	if _, err := r.api.StopJob(r.ctx, source, true); err != nil {
+		return err
+	}
+	return r.fleet.take(r.ctx, detachesOf(source), count)
+}
+
+// reading is what the leader says of its own process.
+type reading struct{ heap, goroutines float64 }
+
+func (r *rig) read() (now reading, err error) {
+	metrics, err := r.api.Metrics(r.ctx)
+	if err != nil {
+		return now, err
+	}
+	values := map[string]float64{}
+	for _, gauge := range metrics.Gauges {
+		values[gauge.Name] = gauge.Value
+	}
+	now = reading{heap: values["go_memstats_heap_alloc_bytes"], goroutines: values["go_goroutines"]}
+	if now.heap == 0 {
+		err = errors.New("the leader's metrics lack its heap")
+	}
+	return now, err
+}
+
+// readLive is read after a collection, which a heap profile brings about.
+func (r *rig) readLive() (reading, error) {
+	if err := r.profile("heap", "heap"); err != nil {
+		return reading{}, err
+	}
+	return r.read()
+}
+
+// profile fetches one of the leader's profiles, and keeps it under the name if that was asked for.
+func (r *rig) profile(path, name string) error {
+	request, err := http.NewRequestWithContext(r.ctx, http.MethodGet, r.leader.URL()+"/v1/agent/pprof/"+path, nil)
+	if err != nil {
+		return err
+	}
+	reply, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer reply.Body.Close()
+	data, err := io.ReadAll(reply.Body)
+	switch {
+	case err != nil:
+		return err
+	case reply.StatusCode != http.StatusOK:
+		return fmt.Errorf("profile %s: %s", path, data)
+	case r.options.profiles == "":
+		return nil
+	}
+	return os.WriteFile(filepath.Join(r.options.profiles, name+".prof"), data, 0o644)
+}
