@@ -55,6 +55,14 @@ func formatTime(t time.Time) string {
 	return t.Local().Format(time.RFC3339)
 }
 
+// clock gives the time of day, and the date too if that is not plain.
+func clock(t, now time.Time) string {
+	if now.Sub(t).Abs() > day/2 {
+		return t.Local().Format("Jan 02 15:04:05")
+	}
+	return t.Local().Format(time.TimeOnly)
+}
+
 // formatSpan keeps a duration's two largest units.
 func formatSpan(d time.Duration) string {
 	two := func(large time.Duration, largeUnit string, small time.Duration, smallUnit string) string {

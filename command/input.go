@@ -30,12 +30,14 @@ func (c *call) confirm(yes bool, format string, args ...any) error {
 	}
 	fmt.Fprint(c.err.raw, wrap(escape(fmt.Sprintf(format, args...)), ""), " [y/N] ")
 	answer, err := bufio.NewReader(c.env.Stdin).ReadString('\n')
+	if err != nil || c.err.columns == 0 {
+		c.note("") // no terminal has echoed the end of the line
+	}
 	switch strings.ToLower(strings.TrimSpace(answer)) {
 	case "y", "yes":
 		return nil
 	}
 	if err != nil {
-		c.note("")
 		return errors.New("there was no answer, so nothing was changed; -yes answers for a script")
 	}
 	return errors.New("nothing was changed")

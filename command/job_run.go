@@ -14,7 +14,7 @@ var jobRun = &spec{
 	aliases: []string{"run"},
 	args:    "FILE",
 	summary: "Run a job, or update it",
-	about: `It shows progress until the tasks run, and says what they wait for. Interrupting it stops only the
+	about: `It shows progress until the tasks run, or in an update until they are healthy, and says what they wait for. Interrupting it stops only the
 		watching. A FILE of - is standard input.
 
 		The exit status is 2 if some allocation finds no node, and 1 if one fails or a rolling update stops.

@@ -79,7 +79,8 @@ func (c *call) stopJob(id string, purge, detach, verbose bool) error {
 // volumesOfJob lists what the job has claimed. It only feeds the watching, so an error shortens the list.
 func (c *call) volumesOfJob(id string) (volumes []string) {
 	allocs, _, _ := c.api.JobAllocs(c.ctx, id, api.Query{})
-	for _, stub := range slices.DeleteFunc(allocs, ended) {
+	replaced := func(a *api.AllocStub) bool { return ended(a) && a.NextAllocation != "" }
+	for _, stub := range slices.DeleteFunc(allocs, replaced) {
 		alloc, _, _ := c.api.Alloc(c.ctx, stub.ID, api.Query{})
 		for _, claim := range deref(alloc).Claims {
 			volumes = append(volumes, claim.VolumeID)

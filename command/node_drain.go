@@ -118,6 +118,9 @@ func (c *call) followDrain(node *api.Node, since uint64) error {
 			return meta, true, fmt.Errorf("the drain of node %s was canceled", node.Name)
 		}
 		log.log("Drain complete for node %s", named(node.Name, node.ID))
+		for _, a := range now.Attachments {
+			log.log("Volume %s is still %s there. To see why, run: %s", a.VolumeID, a.State, c.in(a.Namespace).suggest("volume explain", a.VolumeID))
+		}
 		return meta, true, nil
 	})
 }

@@ -24,6 +24,7 @@ type progress struct {
 	mu     sync.Mutex
 	status string
 	shown  string
+	drawn  bool
 }
 
 // startProgress must be followed by stop. Until then, print only through log.
@@ -51,7 +52,7 @@ func (p *progress) log(format string, args ...any) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.erase()
-	p.say("%6.1fs  %s", time.Since(p.began).Seconds(), fmt.Sprintf(format, args...))
+	p.say("%6.2fs  %s", time.Since(p.began).Seconds(), fmt.Sprintf(format, args...))
 }
 
 func (p *progress) animate(ctx context.Context) {
@@ -74,14 +75,14 @@ func (p *progress) draw(frame int) {
 	if p.err.columns > 0 {
 		line := []rune(escape(fmt.Sprintf("%c %s  %s", `|/-\`[frame%4], formatSpan(time.Since(p.began)), p.status)))
 		fmt.Fprint(p.err.raw, eraseLine, string(line[:min(len(line), p.err.columns-1)]))
-	} else if p.status != p.shown {
+	} else if p.status != p.shown && p.status != "" {
 		p.note("%s", p.status)
 	}
-	p.shown = p.status
+	p.shown, p.drawn = p.status, p.err.columns > 0
 }
 
 func (p *progress) erase() {
-	if p.err.columns > 0 && p.shown != "" {
+	if p.drawn {
 		fmt.Fprint(p.err.raw, eraseLine)
 	}
 }

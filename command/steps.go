@@ -63,7 +63,8 @@ func stepLine(s *api.PendingStep) string {
 		line += " on node " + named(s.NodeName, s.NodeID)
 	}
 	switch {
-	case s.Failure != nil:
+	// A node that is down left its last error behind, but that is no longer the cause.
+	case s.Failure != nil && (s.WaitsFor == "" || deref(s.Fence).Veto == string(structs.VetoHeartbeating)):
 		line += " is failing: " + s.Failure.Error
 	case s.WaitsFor != "":
 		line += " waits for " + s.WaitsFor
@@ -74,7 +75,7 @@ func stepLine(s *api.PendingStep) string {
 // printSteps gives all that is known of each step. Ages are counted up to now.
 func (c *call) printSteps(steps []*api.PendingStep, now time.Time) {
 	for _, s := range steps {
-		c.heading("Volume %s: %s (%s), for %s", s.VolumeID, s.Step, stepMeanings[structs.Step(s.Step)], formatSpan(now.Sub(cmp.Or(s.Since, now))))
+		c.heading("Step %s: %s", s.Step, stepMeanings[structs.Step(s.Step)])
 		for _, line := range stepFacts(s, now).lines("  ") {
 			c.say("  %s", line)
 		}
@@ -85,6 +86,10 @@ func (c *call) printSteps(steps []*api.PendingStep, now time.Time) {
 func stepFacts(s *api.PendingStep, now time.Time) *table {
 	var t table
 	t.addIf("Progress", pipeline(structs.Step(s.Step)))
+	if !s.Since.IsZero() {
+		t.add("Since", fmt.Sprintf("%s ago, at %s", formatSpan(now.Sub(s.Since)), clock(s.Since, now)))
+	}
+	t.add("Volume", s.VolumeID)
 	t.addIf("Node", named(s.NodeName, s.NodeID))
 	if s.AllocID != "" {
 		t.add("Allocation", strings.TrimSuffix(shortID(s.AllocID)+" of job "+s.JobID, " of job "))
@@ -92,13 +97,20 @@ func stepFacts(s *api.PendingStep, now time.Time) *table {
 	t.addIf("Waits for", s.WaitsFor)
 	if f := s.Failure; f != nil {
 		t.add("Last error", f.Error)
-		t.add("Tried", fmt.Sprintf("%s in %s%s", count(f.Attempts, "time"), formatSpan(now.Sub(f.Since)), classNotes[structs.ErrorClass(f.Class)]))
+		t.add("Tried", tries(f, now)+classNotes[structs.ErrorClass(f.Class)])
 	}
 	t.addIf("Next try", nextTry(s, now))
 	if s.Fence != nil {
 		t.addIf("Forced detach", describeFence(s.Fence, now))
 	}
 	return &t
+}
+
+func tries(f *api.Failure, now time.Time) string {
+	if f.Attempts == 1 {
+		return "once"
+	}
+	return fmt.Sprintf("%d times in %s", f.Attempts, formatSpan(now.Sub(f.Since)))
 }
 
 var classNotes = map[structs.ErrorClass]string{
@@ -139,7 +151,7 @@ func describeFence(f *api.Fence, now time.Time) string {
 	case ground == "":
 		return cmp.Or(vetoes[structs.Veto(f.Veto)], f.Veto)
 	case f.At.After(now):
-		return fmt.Sprintf("in %s, at %s: %s", formatSpan(f.At.Sub(now)), f.At.Local().Format(time.TimeOnly), ground)
+		return fmt.Sprintf("in %s, at %s: %s", formatSpan(f.At.Sub(now)), clock(f.At, now), ground)
 	default:
 		return "now: " + ground
 	}

@@ -59,22 +59,20 @@ func submitVolume(f *flags, doing string, submit volumeSubmitter, made func(*api
 // volumeWritten reports on a write that is done, or still under way.
 func (c *call) volumeWritten(out *output, id string, reply *api.VolumesReply, done func(*api.Volume) string) error {
 	return out.print(c, reply, func() {
+		if reply.Pending {
+			c.goesOn(id, reply.Outcome)
+			return
+		}
 		for _, v := range reply.Volumes {
-			if reply.Pending {
-				c.goesOn(id, v.Steps)
-			} else {
-				c.say("%s", done(v))
-			}
+			c.say("%s", done(v))
 		}
 		c.outcome(reply.Outcome)
 	})
 }
 
-// goesOn tells of work that is recorded but not finished.
-func (c *call) goesOn(id string, steps []*api.PendingStep) {
-	c.say("The request is recorded, and the work on volume %q goes on.", id)
-	for _, step := range steps {
-		c.say("  %s", stepLine(step))
-	}
+// goesOn tells of work that is recorded but not finished. The warnings say what it waits for.
+func (c *call) goesOn(id string, outcome api.Outcome) {
+	c.say("The request is recorded, and the work on volume %q goes on", id)
+	c.outcome(outcome)
 	c.say("To follow it, run: %s", c.suggest("volume explain", id))
 }

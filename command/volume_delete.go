@@ -35,15 +35,16 @@ var volumeDelete = &spec{
 				switch {
 				case *undo:
 					c.say("Volume %q is no longer marked for deletion", id)
-				case *whenUnused:
+				case *whenUnused && outcome.Pending:
 					c.say("Volume %q will be deleted as soon as nothing uses it", id)
+					c.warn(outcome.Warnings)
 					c.say("To keep it, run before then: %s", c.suggest("volume delete -when-unused -undo", id))
 				case outcome.Pending:
-					c.goesOn(id, nil)
+					c.goesOn(id, *outcome)
 				default:
 					c.say("Successfully deleted volume %q!", id)
+					c.warn(outcome.Warnings)
 				}
-				c.warn(outcome.Warnings)
 			})
 		}
 	},

@@ -52,15 +52,8 @@ func (c *call) nodeOfVolume(id, word string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	names := map[string]string{}
-	for _, claim := range v.Claims {
-		names[claim.NodeID] = claim.NodeName
-	}
-	for _, attachment := range v.Attachments {
-		names[attachment.NodeID] = attachment.NodeName
-	}
 	var matches []match
-	for node, name := range sorted(names) {
+	for node, name := range sorted(c.nodeNames(v.Claims, v.Attachments, nil)) {
 		if name == word {
 			matches = append(matches, match{id: node})
 		}

@@ -39,7 +39,7 @@ func (c *call) printExplanation(e *api.Explanation, verbose bool) {
 	if e.Stuck {
 		c.out.line(red, fmt.Sprintf("Volume %s is held up.", e.ID))
 	} else {
-		c.out.line(bold, fmt.Sprintf("Volume %s needs nothing from you.", e.ID))
+		c.out.line(bold, fmt.Sprintf("Volume %s is not held up.", e.ID))
 	}
 	c.say("%s", e.Summary)
 	c.printSteps(e.Steps, e.Now)
@@ -53,29 +53,34 @@ func (c *call) printHistory(e *api.Explanation, verbose bool) {
 		events = events[len(events)-recentEvents:]
 		title = fmt.Sprintf("History (the last %d of %d; -verbose shows all)", recentEvents, len(e.History))
 	}
-	nodes := map[string]string{}
-	for _, claim := range e.Claims {
-		nodes[claim.NodeID] = claim.NodeName
-	}
-	for _, attachment := range e.Attachments {
-		nodes[attachment.NodeID] = attachment.NodeName
-	}
+	nodes := c.nodeNames(e.Claims, e.Attachments, events)
 	t := newTable("Time", "Event", "Node", "Allocation", "Detail")
 	for _, event := range events {
-		t.add(eventTime(event.At, e.Now), event.Kind, blank(named(nodes[event.NodeID], event.NodeID)), blank(shortID(event.AllocID)), blank(eventDetail(event)))
+		t.add(clock(event.At, e.Now)+event.At.Format(".000"), event.Kind, blank(named(nodes[event.NodeID], event.NodeID)), blank(shortID(event.AllocID)), blank(eventDetail(event)))
 	}
 	c.section(title, t)
 }
 
+// nodeNames takes what it can from the volume's own records, which outlive a node and need no right to read it.
+func (c *call) nodeNames(claims []*api.Claim, attachments []*api.Attachment, events []api.VolumeEvent) map[string]string {
+	names := map[string]string{}
+	for _, claim := range claims {
+		names[claim.NodeID] = claim.NodeName
+	}
+	for _, attachment := range attachments {
+		names[attachment.NodeID] = attachment.NodeName
+	}
+	for _, event := range events {
+		if _, known := names[event.NodeID]; !known && event.NodeID != "" {
+			node, _, _ := c.api.Node(c.ctx, event.NodeID, api.Query{}) // the ID alone will do
+			names[event.NodeID] = deref(node).Name
+		}
+	}
+	return names
+}
+
 // blank keeps an empty cell empty.
 func blank(cell string) string { return cell + " " }
-
-func eventTime(at, now time.Time) string {
-	if now.Sub(at) > day/2 {
-		return at.Local().Format("Jan 02 15:04:05.000")
-	}
-	return at.Local().Format("15:04:05.000")
-}
 
 func eventDetail(event api.VolumeEvent) string {
 	detail := event.Detail

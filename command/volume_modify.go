@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/pannier-io/pannier/command/api"
@@ -33,10 +34,7 @@ var volumeModify = &spec{
 				return c.wholeID(err, api.SearchVolumes, id)
 			}
 			return c.volumeWritten(out, id, reply, func(v *api.Volume) string {
-				if len(v.CurrentParameters) == 0 {
-					return fmt.Sprintf("Volume %q has no mutable parameters set", id)
-				}
-				return fmt.Sprintf("Volume %q now has %s", id, formatPairs(v.CurrentParameters))
+				return fmt.Sprintf("The mutable parameters of volume %q are: %s", id, cmp.Or(formatPairs(v.CurrentParameters), none))
 			})
 		}
 	},

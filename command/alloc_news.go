@@ -1,0 +1,72 @@
+package command
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// allocLog prints a line whenever an allocation has moved on.
+type allocLog struct {
+	*progress
+	showID func(string) string
+	// since is the Raft index from which changes are news.
+	since uint64
+	said  map[string]string
+}
+
+func (c *call) startAllocLog(status string, since uint64, verbose bool) *allocLog {
+	return &allocLog{c.startProgress(status), idFormat(verbose), since, map[string]string{}}
+}
+
+func (l *allocLog) see(allocs []*api.AllocStub) {
+	slices.SortFunc(allocs, func(a, b *api.AllocStub) int {
+		return cmp.Or(cmp.Compare(a.ModifyIndex, b.ModifyIndex), cmp.Compare(a.CreateIndex, b.CreateIndex), cmp.Compare(a.Name, b.Name))
+	})
+	for _, a := range allocs {
+		if news := allocNews(a); a.ModifyIndex >= l.since && l.said[a.ID] != news {
+			l.said[a.ID] = news
+			l.log("Allocation %s (%s) on node %s: %s", l.showID(a.ID), a.Name, a.NodeName, news)
+		}
+	}
+}
+
+func ended(a *api.AllocStub) bool { return structs.ClientStatus(a.ClientStatus).Terminal() }
+
+func stopped(a *api.AllocStub) bool { return a.DesiredStatus != "run" }
+
+func failed(a *api.AllocStub) bool { return a.ClientStatus == string(structs.AllocFailed) }
+
+func allocNews(a *api.AllocStub) string {
+	switch trouble := taskTrouble(a); {
+	case failed(a):
+		return strings.TrimSuffix("failed: "+cmp.Or(trouble, a.ClientDescription), ": ")
+	case stopped(a) && !ended(a):
+		return "stopping"
+	case stopped(a) && a.ClientStatus == string(structs.AllocComplete):
+		return "stopped"
+	case trouble != "" && !ended(a):
+		return a.ClientStatus + ": " + trouble
+	case a.ClientStatus == string(structs.AllocPending):
+		return "placed"
+	}
+	return a.ClientStatus
+}
+
+// taskTrouble gives the last events of a task that has failed, or waits to be started again.
+func taskTrouble(a *api.AllocStub) string {
+	for name, task := range sorted(a.TaskStates) {
+		if task.Failed || task.Restarts > 0 && task.State == string(structs.TaskPending) {
+			var messages []string
+			for _, event := range task.Events[max(0, len(task.Events)-2):] {
+				messages = append(messages, cmp.Or(event.DisplayMessage, event.Type))
+			}
+			return fmt.Sprintf("task %s: %s", name, strings.Join(messages, "; "))
+		}
+	}
+	return ""
+}

@@ -1,0 +1,152 @@
+package command
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/structs"
+)
+
+const (
+	// exitUnplaced is Nomad's status for a job that could not all be placed.
+	exitUnplaced = 2
+	// steadyFor keeps a task that exits at once from counting as started.
+	steadyFor = time.Second
+)
+
+// jobMonitor follows one version of a job until its tasks run.
+type jobMonitor struct {
+	c        *call
+	log      *allocLog
+	id       string
+	patience time.Duration
+	version  *uint64
+	// blockedSince is zero while everything has a node, and runningSince while something does not run.
+	blockedSince, runningSince time.Time
+}
+
+func (c *call) followJob(id string, since uint64, patience time.Duration, verbose bool) error {
+	m := &jobMonitor{c: c, id: id, patience: patience, log: c.startAllocLog("Waiting for job "+id, since, verbose)}
+	defer m.log.stop()
+	return c.watch(m.log.progress, m.look)
+}
+
+func (m *jobMonitor) look(q api.Query) (api.Meta, bool, error) {
+	progress, meta, err := m.c.api.JobProgress(m.c.ctx, m.id, q)
+	if err != nil {
+		return meta, false, err
+	}
+	if m.version == nil {
+		m.version = &progress.Version
+		m.log.log("Job %q is at version %d", m.id, progress.Version)
+	}
+	allocs, _, err := m.c.api.JobAllocs(m.c.ctx, m.id, api.Query{})
+	if err != nil {
+		return meta, false, err
+	}
+	m.log.see(allocs)
+	if err := m.failure(progress, allocs); err != nil {
+		return meta, false, err
+	}
+	if progress.State != api.ProgressDone {
+		m.runningSince = time.Time{}
+		m.log.set(waitingLine(progress))
+		return meta, false, m.checkPlacement(progress)
+	}
+	if !m.steady(allocs) {
+		return meta, false, nil
+	}
+	m.log.log("Job %q is up: %s", m.id, groupCounts(progress.Groups))
+	return meta, true, nil
+}
+
+// steady reports whether what runs has run for long enough. An update's last
+// member gets the same verdict as the others did; a first start gets a moment.
+func (m *jobMonitor) steady(allocs []*api.AllocStub) bool {
+	m.runningSince = cmp.Or(m.runningSince, time.Now())
+	var unjudged, update bool
+	for _, a := range allocs {
+		unjudged = unjudged || m.isNew(a) && !ended(a) && !stopped(a) && a.DeploymentStatus == nil
+		update = update || a.JobType != string(structs.JobBatch) && a.JobVersion < *m.version && stopped(a) && a.ModifyIndex > m.log.since
+	}
+	if unjudged && update {
+		m.log.set("Waiting: the tasks run, and must stay up for the update's min_healthy_time")
+		return false
+	}
+	m.log.set("")
+	return !unjudged || time.Since(m.runningSince) >= steadyFor
+}
+
+func (m *jobMonitor) isNew(a *api.AllocStub) bool { return a.CreateIndex >= m.log.since }
+
+func (m *jobMonitor) failure(progress *api.JobProgress, allocs []*api.AllocStub) error {
+	if progress.Version != *m.version {
+		return fmt.Errorf("job %q was changed or stopped meanwhile: it is now at version %d", m.id, progress.Version)
+	}
+	for _, a := range allocs {
+		if m.isNew(a) && (failed(a) || !stopped(a) && a.DeploymentStatus != nil && !a.DeploymentStatus.Healthy) {
+			return fmt.Errorf("allocation %s did not become healthy (%s)\nFor more, run: %s alloc status %s",
+				named(a.Name, a.ID), allocNews(a), program, shortID(a.ID))
+		}
+	}
+	if progress.State == api.ProgressFailed {
+		return fmt.Errorf("job %q gets no further: %s\nFor more, run: %s", m.id, progress.Description, m.c.suggest("job status", m.id))
+	}
+	return nil
+}
+
+// checkPlacement gives what blocks a job, such as a plugin that is just starting, a while to pass.
+func (m *jobMonitor) checkPlacement(progress *api.JobProgress) error {
+	evals, _, err := m.c.api.JobEvals(m.c.ctx, m.id, api.Query{})
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(evals, func(e *api.Eval) bool { return e.Status == string(structs.EvalBlocked) }) {
+		m.blockedSince = time.Time{}
+		return nil
+	}
+	// On a first sighting, progress was read too early to hold the reasons.
+	if m.blockedSince.IsZero() {
+		m.blockedSince = time.Now()
+		return nil
+	}
+	if time.Since(m.blockedSince) < m.patience {
+		return nil
+	}
+	return exitError{fmt.Errorf("job %q cannot all be placed:\n%s\nIt stays registered, and starts as soon as it can",
+		m.id, strings.Join(waitLines(progress.Waits), "\n")), exitUnplaced}
+}
+
+func waitLines(waits []*api.Wait) (lines []string) {
+	for _, wait := range waits {
+		lines = append(lines, escape(wait.Reason))
+	}
+	return lines
+}
+
+func waitingLine(progress *api.JobProgress) string {
+	lines := waitLines(progress.Waits)
+	switch len(lines) {
+	case 0:
+		return "Waiting: " + groupCounts(progress.Groups)
+	case 1:
+		return "Waiting: " + lines[0]
+	}
+	return fmt.Sprintf("Waiting: %s (and %d more)", lines[0], len(lines)-1)
+}
+
+func groupCounts(groups []api.GroupProgress) string {
+	var words []string
+	for _, g := range groups {
+		word := fmt.Sprintf("group %s has %d of %d running", g.Name, g.Running, g.Desired)
+		if g.Complete > 0 {
+			word += fmt.Sprintf(" and %d complete", g.Complete)
+		}
+		words = append(words, word)
+	}
+	return strings.Join(words, ", ")
+}
