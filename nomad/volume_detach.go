@@ -3,7 +3,8 @@ package nomad
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/pannier-io/pannier/state"
@@ -20,7 +21,7 @@ func (s *Server) DetachVolume(ctx context.Context, key structs.VolumeKey, node s
 	}
 	id, err := findUser(snap, key, string(node))
 	if err != nil || id == "" {
-		return VolumeResult{Volume: v, Index: snap.Index(), Warnings: []string{fmt.Sprintf("Volume %q is not attached to node %s, and has no claim there.", key.ID, node)}}, err
+		return VolumeResult{Volume: v, Index: snap.Index()}, err
 	}
 	if !force {
 		snap = s.awaitBriefly(ctx, func(snap *state.Snapshot) bool {
@@ -48,30 +49,27 @@ func (s *Server) DetachVolume(ctx context.Context, key structs.VolumeKey, node s
 
 // findUser looks among the volume's own rows, which outlive the node's. It returns "" for a node that does not use it.
 func findUser(snap *state.Snapshot, key structs.VolumeKey, word string) (structs.NodeID, error) {
-	var found []structs.NodeID
-	consider := func(id structs.NodeID, name string) {
-		if (strings.HasPrefix(string(id), word) || name == word) && (len(found) == 0 || found[0] != id) {
-			found = append(found, id)
-		}
+	if word == "" {
+		return "", structs.Errorf(structs.ErrInvalid, "node is required")
 	}
+	users := map[structs.NodeID]string{}
 	for a := range snap.Attachments(key) {
-		consider(a.Node, a.NodeName)
+		users[a.Node] = a.NodeName
 	}
 	for claim := range snap.Claims(key) {
-		consider(claim.Node, claim.NodeName)
+		users[claim.Node] = claim.NodeName
 	}
+	// A name such as "db" is also the start of some IDs, so it has to win.
+	named := len(slices.Collect(snap.NodesNamed(word))) > 0 || slices.Contains(slices.Collect(maps.Values(users)), word)
+	found := slices.DeleteFunc(slices.Sorted(maps.Keys(users)), func(id structs.NodeID) bool {
+		return named && users[id] != word || !named && !strings.HasPrefix(string(id), word)
+	})
 	switch {
-	case word == "":
-		return "", structs.Errorf(structs.ErrInvalid, "node is required")
 	case len(found) > 1:
 		return "", structs.Errorf(structs.ErrInvalid, "node %q could be %s or %s: give its whole ID", word, found[0], found[1])
 	case len(found) == 1:
 		return found[0], nil
-	}
-	for range snap.Nodes(state.Page{Prefix: word}) {
-		return "", nil
-	}
-	for range snap.NodesNamed(word) {
+	case named || len(slices.Collect(snap.Nodes(state.Page{Prefix: word}))) > 0:
 		return "", nil
 	}
 	return "", structs.Errorf(structs.ErrNotFound, "node %.140q not found, and volume %q is attached to none by that name", word, key.ID)

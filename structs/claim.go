@@ -206,7 +206,10 @@ func (c *Claim) Free() error {
 
 // Abandon returns nil if an operator may remove the claim by force.
 func (c *Claim) Abandon() error {
-	if c.State <= ClaimTaken || c.MayBeMounted() && !c.TasksExited {
+	if c.State == ClaimWaiting {
+		return Errorf(ErrConflict, "volume %q cannot be forced while a task may be running, or start: it is wanted by %s", c.Volume.ID, c.Describe())
+	}
+	if c.State == ClaimTaken || c.MayBeMounted() && !c.TasksExited {
 		return Errorf(ErrConflict, "volume %q cannot be forced while a task may be running: it is held by %s", c.Volume.ID, c.Describe())
 	}
 	return nil

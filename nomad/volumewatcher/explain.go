@@ -107,14 +107,13 @@ func (v *view) admissionWait(waiter *structs.Claim) string {
 }
 
 func unmountWait(s step) string {
-	node := nodeName(s.node, s.nodeName)
 	switch {
 	case s.fence.Veto != structs.VetoHeartbeating:
-		return "node " + node + ", which is down and may still have it mounted"
+		return "the node, which is down and may still have the volume mounted"
 	case s.claim.TasksExited:
-		return "node " + node + " to unmount it"
+		return "the node to unmount the volume"
 	}
-	return "node " + node + " to stop the tasks and unmount it"
+	return "the node to stop the tasks and unmount the volume"
 }
 
 func nodeName(id structs.NodeID, name string) string { return fmt.Sprintf("%s (%s)", id.Short(), name) }
