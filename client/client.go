@@ -33,10 +33,10 @@ import (
 	"github.com/pannier-io/pannier/structs"
 )
 
-const (
-	identityTable store.Table[wire.Identity] = "identity"
-	identityKey                              = "node"
-)
+// identityTable has one row.
+const identityTable store.Table[wire.Identity] = "identity"
+
+const identityKey = "node"
 
 // Client is a running node agent.
 type Client struct {
@@ -119,7 +119,7 @@ func (c *Client) start(config Config) (err error) {
 	}
 	c.mounts.Start()
 	c.allocs.start(restored)
-	for _, loop := range []func(context.Context){c.keepRegistered, c.heartbeat, c.sync, c.report, c.reportUsage, c.watchDrivers, c.allocs.collect} {
+	for _, loop := range []func(context.Context){c.keepRegistered, c.heartbeat, c.followLeader, c.sync, c.report, c.reportUsage, c.watchDrivers, c.allocs.collect} {
 		c.loops.Go(func() { loop(ctx) })
 	}
 	c.logger.Info("client started", "node_id", c.identity.Node, "restored_allocations", len(restored))

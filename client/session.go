@@ -14,11 +14,6 @@ import (
 )
 
 const (
-	// firstTTL stands until a server has named one.
-	firstTTL     = 10 * time.Second
-	minHeartbeat = 10 * time.Millisecond
-	// minPatience keeps a very short lease from ending every session before it can answer.
-	minPatience = 250 * time.Millisecond
 	callTimeout = 15 * time.Second
 
 	quickestRetry = 10 * time.Millisecond
@@ -33,7 +28,7 @@ type standing struct {
 	// requests counts the times that they have asked.
 	requests int
 	ttl      time.Duration
-	// leader is the last one that the link was steered to.
+	// leader is the address of the last one to answer.
 	leader string
 	// trouble is the last heartbeat's error.
 	trouble error
@@ -114,90 +109,4 @@ func (c *Client) mustRegister() {
 
 func (c *Client) awaitRegistered(ctx context.Context) error {
 	return c.standing.Await(ctx, func() bool { return c.standing.registered })
-}
-
-// acknowledged renews the leases, and steers the link to a new leader, which answers sooner than a follower.
-func (c *Client) acknowledged(sent drivers.BootTime, reply *wire.HeartbeatReply) {
-	c.contact.Acknowledged(sent)
-	var steer, recovered bool
-	c.standing.Change(func() {
-		recovered = c.standing.trouble != nil
-		c.standing.ttl, c.standing.trouble = reply.TTL, nil
-		if steer = len(reply.Servers) > 0 && reply.Servers[0] != c.standing.leader; steer {
-			c.standing.leader = reply.Servers[0]
-		}
-	})
-	if recovered {
-		c.logger.Info("in touch with a leader")
-	}
-	if len(reply.Servers) > 0 {
-		c.link.SetServers(reply.Servers)
-	}
-	if steer {
-		c.link.Prefer(reply.Servers[0])
-	}
-}
-
-// heartbeatInterval is half the TTL, or a quarter of the shortest lease.
-func (c *Client) heartbeatInterval() time.Duration {
-	c.standing.Lock()
-	ttl := c.standing.ttl
-	c.standing.Unlock()
-	if ttl <= 0 {
-		ttl = firstTTL
-	}
-	interval := ttl / 2
-	if lease := c.allocs.shortestLease(); lease > 0 {
-		interval = min(interval, lease/4)
-	}
-	return max(interval, minHeartbeat)
-}
-
-func (c *Client) heartbeat(ctx context.Context) {
-	for retry := (backoff{}); ctx.Err() == nil; {
-		began, interval := time.Now(), c.heartbeatInterval()
-		switch err := c.beatOnce(ctx, max(interval, minPatience)); {
-		case ctx.Err() != nil:
-		case err == nil:
-			retry = backoff{}
-			watch.Until(ctx, c.beat, began.Add(c.heartbeatInterval()))
-		case structs.ClassOf(err) == structs.ErrNotFound:
-			c.mustRegister()
-			_ = c.awaitRegistered(ctx)
-			retry.pause(ctx, slowestRetry)
-		default:
-			c.missed(err)
-			retry.pause(ctx, min(interval/4, slowestRetry))
-		}
-	}
-}
-
-func (c *Client) beatOnce(ctx context.Context, patience time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	session, err := c.link.Session(ctx)
-	if err != nil {
-		return err
-	}
-	sent := drivers.Now()
-	reply, err := wire.Heartbeat.Call(ctx, session, &wire.HeartbeatRequest{Identity: c.identity})
-	switch {
-	case err == nil:
-		if reply.Register {
-			c.mustRegister()
-		}
-		c.acknowledged(sent, reply)
-	case structs.ClassOf(err) != structs.ErrNotFound && !session.Closed():
-		c.link.Move()
-	}
-	return err
-}
-
-func (c *Client) missed(err error) {
-	c.standing.Change(func() {
-		if c.standing.trouble == nil {
-			c.logger.Warn("heartbeat was not acknowledged; trying other servers", "error", err)
-		}
-		c.standing.trouble = err
-	})
 }

@@ -45,6 +45,8 @@ func TestTheNodeGoesToTheLeaderAndLeavesItWhenSilent(t *testing.T) {
 	var before int
 	w.Change(func() { leader.silent, before = true, follower.heartbeats })
 	w.until("heartbeats at the follower", func() bool { return follower.heartbeats > before+2 })
+	w.Change(func() { leader.silent, before = false, leader.heartbeats })
+	w.until("a return to the leader", func() bool { return leader.heartbeats > before+2 })
 }
 
 func TestASecondAgentCannotUseTheSameFolder(t *testing.T) {

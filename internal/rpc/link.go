@@ -134,6 +134,11 @@ func (l *Link) connect(ctx context.Context) (*Session, error) {
 	if won.err != nil {
 		return nil, won.err
 	}
+	return l.adopt(won)
+}
+
+// adopt makes a connection the link's session. The caller has the turn.
+func (l *Link) adopt(won attempt) (*Session, error) {
 	session, err := newSession(won.conn, true, true)
 	if err != nil {
 		return nil, err

@@ -1,0 +1,118 @@
+package client
+
+import (
+	"context"
+	"time"
+
+	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/client/internal/watch"
+	"github.com/pannier-io/pannier/internal/wire"
+	"github.com/pannier-io/pannier/structs"
+)
+
+const (
+	// firstTTL stands until a server has named one.
+	firstTTL     = 10 * time.Second
+	minHeartbeat = 10 * time.Millisecond
+	// minPatience keeps a very short lease from ending every session before it can answer.
+	minPatience = 250 * time.Millisecond
+	// beatsAway is for how many heartbeats the node stays away from a leader that it has left, or cannot reach.
+	beatsAway = 10
+)
+
+// heartbeatInterval is half the TTL, or a quarter of the shortest lease.
+func (c *Client) heartbeatInterval() time.Duration {
+	c.standing.Lock()
+	ttl := c.standing.ttl
+	c.standing.Unlock()
+	if ttl <= 0 {
+		ttl = firstTTL
+	}
+	interval := ttl / 2
+	if lease := c.allocs.shortestLease(); lease > 0 {
+		interval = min(interval, lease/4)
+	}
+	return max(interval, minHeartbeat)
+}
+
+func (c *Client) heartbeat(ctx context.Context) {
+	for retry := (backoff{}); ctx.Err() == nil; {
+		began, interval := time.Now(), c.heartbeatInterval()
+		switch err := c.beatOnce(ctx, max(interval, minPatience)); {
+		case ctx.Err() != nil:
+		case err == nil:
+			retry = backoff{}
+			watch.Until(ctx, c.beat, began.Add(c.heartbeatInterval()))
+		case structs.ClassOf(err) == structs.ErrNotFound:
+			c.mustRegister()
+			_ = c.awaitRegistered(ctx)
+			retry.pause(ctx, slowestRetry)
+		default:
+			// A single failure is no news: the move to a new leader causes one.
+			if !retry.since.IsZero() {
+				c.missed(err)
+			}
+			retry.pause(ctx, min(interval/4, slowestRetry))
+		}
+	}
+}
+
+func (c *Client) beatOnce(ctx context.Context, patience time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	session, err := c.link.Session(ctx)
+	if err != nil {
+		return err
+	}
+	sent := drivers.Now()
+	reply, err := wire.Heartbeat.Call(ctx, session, &wire.HeartbeatRequest{Identity: c.identity})
+	switch {
+	case err == nil:
+		if reply.Register {
+			c.mustRegister()
+		}
+		c.acknowledged(sent, reply)
+	case structs.ClassOf(err) != structs.ErrNotFound && !session.Closed():
+		c.link.Move()
+	}
+	return err
+}
+
+func (c *Client) missed(err error) {
+	c.standing.Change(func() {
+		if c.standing.trouble == nil {
+			c.logger.Warn("heartbeats are not acknowledged; trying other servers", "error", err)
+		}
+		c.standing.trouble = err
+	})
+}
+
+// acknowledged renews the leases, and learns who the servers are.
+func (c *Client) acknowledged(sent drivers.BootTime, reply *wire.HeartbeatReply) {
+	c.contact.Acknowledged(sent)
+	c.standing.Change(func() {
+		if c.standing.trouble != nil {
+			c.logger.Info("in touch with a leader")
+		}
+		c.standing.ttl, c.standing.trouble = reply.TTL, nil
+		if len(reply.Servers) > 0 {
+			c.standing.leader = reply.Servers[0]
+			c.link.SetServers(reply.Servers)
+		}
+	})
+}
+
+// followLeader keeps the link at the leader, which answers sooner than a follower.
+func (c *Client) followLeader(ctx context.Context) {
+	for leader := ""; ctx.Err() == nil; {
+		away, cancel := context.WithTimeout(ctx, beatsAway*c.heartbeatInterval())
+		_ = c.standing.Await(away, func() bool { return c.standing.leader != leader })
+		cancel()
+		if c.standing.Await(ctx, func() bool {
+			leader = c.standing.leader
+			return leader != "" && c.standing.trouble == nil
+		}) == nil {
+			c.link.Prefer(leader)
+		}
+	}
+}
