@@ -6,6 +6,7 @@ import (
 	"net"
 
 	"github.com/pannier-io/pannier/command/httpapi"
+	"github.com/pannier-io/pannier/command/ui"
 )
 
 // anyPort lets the kernel choose.
@@ -40,6 +41,9 @@ func (a *Agent) serveHTTP() error {
 	config := httpapi.Config{Agent: a.config, Server: a.server, Metrics: a.metrics, Logger: a.root}
 	if a.client != nil {
 		config.Client, config.DialLeader = a.client, a.client.DialHTTP
+	}
+	if a.config.UI.Enabled {
+		config.UI = ui.Handler()
 	}
 	if a.config.TLS.HTTP {
 		config.TLS = a.credentials.Incoming(a.config.TLS.VerifyHTTPSClient)

@@ -64,6 +64,10 @@ var routes = []route{
 	at("GET /v1/plugins", scope(acl.Plugin, acl.List), reading(listPlugins)),
 	at("GET /v1/plugin/csi/{id}", scope(acl.Plugin, acl.Read), reading(getPlugin)),
 
+	at("GET /v1/overview", listed(listVolumes...), reading(getOverview)),
+	at("GET /v1/overview/volumes", listed(listVolumes...), reading(listOverviewVolumes)),
+	at("GET /v1/overview/nodes", readNode, reading(listOverviewNodes)),
+
 	at("GET /v1/jobs", listed(acl.ListJobs), reading(listJobs)),
 	at("PUT /v1/jobs", own(acl.SubmitJob), registerJob),
 	at("PUT /v1/jobs/parse", named(acl.ParseJob, acl.SubmitJob), parseJob),

@@ -1,0 +1,65 @@
+// How the states of volumes, steps, nodes and plugins are worded and coloured.
+import { h } from './dom.js';
+import { age, capital, count, instant, now, number, span } from './format.js';
+import { badge, command, meter, muted, nodeLink } from './parts.js';
+
+export const volumeTones = { stuck: 'bad', changing: 'busy', creating: 'busy', deleting: 'busy', 'in-use': 'ok', free: 'idle' };
+export const stateName = (state) => capital(state.replace('-', ' '));
+export const volumeBadge = (state) => badge(volumeTones[state] ?? 'idle', stateName(state));
+
+export const stepTone = (step) => (step.Failure ? 'bad' : step.WaitsFor ? 'warn' : 'busy');
+export const stepBadge = (step) => badge(stepTone(step), step.Failure ? 'Failing' : step.WaitsFor ? 'Waiting' : 'Under way');
+export const stepTitle = (step) => [h('code', step.Step), step.NodeID && [' on ', nodeLink(step.NodeID, step.NodeName)]];
+export const stepAge = (step) => instant(step.Since) > 0 && h('span.when', `for ${age(step.Since)}`);
+
+// stepCause says what holds a step up, and what happens next.
+export const stepCause = (step) => [
+  step.WaitsFor && h('p', `Waits for ${step.WaitsFor}.`),
+  step.Failure && [h('p.error', step.Failure.Error), h('p.muted', retry(step))],
+  step.Fence && step.Fence.Veto !== 'heartbeating' && fence(step.Fence),
+];
+
+function retry({ Failure: failure, InFlight: inFlight }) {
+  const left = failure.NextTry ? instant(failure.NextTry) - now() : 0;
+  const next = inFlight ? 'Trying again now.' : left >= 1000 ? `Next try in ${span(left)}.` : 'The next try is due.';
+  return `Failed ${count(failure.Attempts, 'time')} in ${age(failure.Since)}. ${next}`;
+}
+
+const grounds = { lease: 'when the lease of its tasks runs out', timeout: 'when max_wait_for_unmount has passed' };
+const vetoes = { setting: 'force_detach_on_timeout is off', 'cannot-detach': 'the plugin cannot cut a writer off' };
+
+export function fence({ Ground: ground, At: at, Veto: veto }) {
+  if (!ground) return h('p', h('strong', 'No forced detach will come'), `: ${vetoes[veto] ?? veto}.`);
+  const left = at ? instant(at) - now() : 0;
+  if (left <= 0) return h('p', h('strong', 'The forced detach is due.'));
+  return h('p', h('strong', `Forced detach in ${span(left)}`), `, ${grounds[ground] ?? ground}.`);
+}
+
+export const remedy = ({ Advice: advice, Command: text }) => h('div.remedy', h('p', advice), text && command(text));
+
+export const outOfService = (id) =>
+  remedy({ Advice: 'Bring the node back. Or, only if you are sure that it is off, say so, and the wait ends.', Command: `pannier node out-of-service ${id}` });
+
+export function nodeBadge(node) {
+  if (node.OutOfService) return badge('idle', 'Out of service');
+  if (node.Status === 'down') return badge('bad', 'Down');
+  if (node.Drain) return badge('warn', 'Draining');
+  return node.SchedulingEligibility === 'eligible' ? badge('ok', 'Ready') : badge('idle', 'Ineligible');
+}
+
+export const attachmentBadge = ({ State: state, Failure: failure }) =>
+  badge(failure ? 'bad' : state === 'attached' ? 'ok' : 'busy', capital(state));
+
+export const healthBadge = ({ Healthy: healthy }) => (healthy ? badge('ok', 'Healthy') : badge('bad', 'Unhealthy'));
+
+export function pluginTone(plugin) {
+  if (!plugin.NodesHealthy || (plugin.ControllerRequired && !plugin.ControllersHealthy)) return 'bad';
+  return plugin.NodesHealthy < plugin.NodesExpected || plugin.ControllersHealthy < plugin.ControllersExpected ? 'warn' : 'ok';
+}
+
+export const pluginBadge = (plugin) => badge(pluginTone(plugin), { ok: 'Healthy', warn: 'Degraded', bad: 'Unhealthy' }[pluginTone(plugin)]);
+export const healthyControllers = (p) => (p.ControllerRequired ? `${p.ControllersHealthy} of ${p.ControllersExpected} healthy` : 'none needed');
+export const healthyNodes = (p) => `${number(p.NodesHealthy)} of ${number(p.NodesExpected)} healthy`;
+
+export const slots = (attached, limit) =>
+  (limit ? meter(attached, limit, `${attached} of ${limit}`) : h('span', `${attached} `, muted('(no limit)')));

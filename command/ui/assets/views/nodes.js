@@ -1,0 +1,28 @@
+// The list of nodes, with how full each is.
+import { h } from '../dom.js';
+import { age, short } from '../format.js';
+import { filters, listParams, pager, select } from '../list.js';
+import { badge, gate, heading, muted, nodeLink, pluginLink, table } from '../parts.js';
+import { nodeBadge, slots, stateName } from '../status.js';
+
+export const title = () => 'Nodes';
+
+export const sources = ({ query }) => ({ nodes: { path: ['overview', 'nodes'], params: listParams(query, 'search', 'status') } });
+
+export const byName = (nodes) => nodes.toSorted((a, b) => a.Name.localeCompare(b.Name, 'en', { numeric: true }));
+
+export const render = ({ nodes }, { query }) => [
+  heading('Nodes'),
+  filters(query, 'Search by name, ID or address', select(query, 'status', 'All states', ['ready', 'down'], stateName)),
+  gate(nodes, (rows) => [
+    h('section.card', table(byName(rows), (node) => node.ID, {
+      Node: (node) => nodeLink(node.ID, node.Name),
+      State: (node) => [nodeBadge(node), node.Status === 'down' && muted(` for ${age(node.StatusSince)}`)],
+      ID: (node) => h('code', short(node.ID)),
+      Datacenter: (node) => node.Datacenter,
+      Plugin: (node) => node.Plugins.map((p) => h('div', pluginLink(p.ID), !p.Healthy && [' ', badge('bad', 'Unhealthy')])),
+      Attachments: (node) => node.Plugins.map((p) => h('div', slots(p.Attached, p.MaxVolumes))),
+    }, query.size ? 'No node matches.' : 'No node has joined yet.')),
+    pager(query, nodes),
+  ]),
+];

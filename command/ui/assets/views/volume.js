@@ -1,0 +1,82 @@
+// One volume: why it is as it is, its claims, its handovers and its history.
+import { h } from '../dom.js';
+import { age, bytes, clock, exact, instant, number, short } from '../format.js';
+import { badge, card, empty, facts, gate, heading, loaded, meter, muted, nodeLink, pluginLink, table, usage } from '../parts.js';
+import * as status from '../status.js';
+import { pipelines } from './pipeline.js';
+import { timeline } from './timeline.js';
+
+const maxSteps = 10;
+
+export const title = ({ args: [, id] }) => id;
+
+export const sources = ({ args: [namespace, id] }) => ({
+  why: { path: ['volume', 'csi', id, 'explain'], params: { namespace } },
+  volume: { path: ['volume', 'csi', id], params: { namespace } },
+  nodes: { path: ['nodes'], every: 60_000 }, // for the names of nodes that it has left
+});
+
+export const render = ({ why, volume, nodes }, { args: [, id] }) => [
+  heading(id, why.data && status.volumeBadge(stateOf(why.data))),
+  gate(why, (data) => {
+    const names = new Map([...(nodes.data ?? []).map((n) => [n.ID, n.Name]), ...[...data.Claims, ...data.Attachments].map((c) => [c.NodeID, c.NodeName])]);
+    const node = (nodeID) => nodeLink(nodeID, names.get(nodeID));
+    return h('div.columns',
+      h('div', explanation(data), pipelines(data), timeline(data.History, node), history(data.History, node)),
+      h('aside', card('Details', null, loaded(volume, details)), attachments(data.Attachments)));
+  }),
+];
+
+function stateOf(why) {
+  if (why.Stuck) return 'stuck';
+  if (why.Phase !== 'ready') return why.Phase === 'creating' ? 'creating' : 'deleting';
+  if (why.Steps.length) return 'changing';
+  return why.Claims.length ? 'in-use' : 'free';
+}
+
+const explanation = (why) =>
+  h(`section.card.explain.${status.volumeTones[stateOf(why)]}`, { 'data-key': 'explain', 'aria-label': 'Explanation' },
+    h('p.summary', why.Summary),
+    why.Steps.length > 0 && h('ul.items', why.Steps.slice(0, maxSteps).map((step) =>
+      h('li.item', { 'data-key': `${step.Step} ${step.AllocID} ${step.NodeID}` }, status.stepBadge(step),
+        h('div', h('div.line', h('span', status.stepTitle(step)), status.stepAge(step)), status.stepCause(step), step.Remedies?.map(status.remedy))))),
+    why.Steps.length > maxSteps && empty(`And ${number(why.Steps.length - maxSteps)} more steps.`));
+
+function details(v) {
+  const lines = (texts) => texts.length > 0 && texts.map((text) => h('div', text));
+  const pairs = (map) => lines(Object.entries(map ?? {}).map(([key, value]) => h('code', `${key}=${value}`)));
+  return facts({
+    Namespace: v.Namespace,
+    Name: v.Name !== v.ID && v.Name,
+    Plugin: pluginLink(v.PluginID),
+    Class: v.Class,
+    'Provider’s ID': v.ExternalID && h('code', v.ExternalID),
+    Size: v.Capacity > 0 && [bytes(v.Capacity), v.Expansion && ` → ${bytes(v.Expansion.WantedBytes)}`],
+    Usage: v.Usage && [usage(v), muted(`measured ${age(v.Usage.At)} ago`)],
+    Inodes: v.Usage?.TotalInodes > 0 && meter(v.Usage.UsedInodes, v.Usage.TotalInodes, `${Math.round((100 * v.Usage.UsedInodes) / v.Usage.TotalInodes)}%`),
+    Condition: v.Condition?.Abnormal && [badge('warn', 'Abnormal'), ' ', v.Condition.Message],
+    Access: lines((v.RequestedCapabilities ?? []).map((c) => [c.AccessMode, h('div.muted', c.AttachmentMode)])),
+    Topology: lines((v.Topologies ?? []).map((topology) => pairs(topology?.Segments))),
+    Parameters: pairs({ ...v.Parameters, ...v.CurrentParameters }),
+    'Also on': v.UnknownNodes && [badge('warn', 'Unknown nodes'), lines(v.UnknownNodes)],
+    Marked: v.DeleteWhenUnused && 'To be deleted once unused',
+    Created: v.CreateTime > 0 && clock(v.CreateTime / 1e6),
+  });
+}
+
+const attachments = (rows) =>
+  card('Attachments', null, table(rows, (a) => a.NodeID, {
+    Node: (a) => nodeLink(a.NodeID, a.NodeName),
+    State: status.attachmentBadge,
+  }, 'It is attached nowhere.'));
+
+const history = (events, node) =>
+  h('details.card.history', { 'data-key': 'history' },
+    h('summary', h('h2', 'History'), muted(`${events.length} events, newest first`)),
+    table(events.toReversed(), (e) => `${e.At} ${e.Kind} ${e.AllocID}`, {
+      Time: (e) => clock(instant(e.At)),
+      Event: (e) => [e.Kind === 'failed' || e.Kind === 'forced' ? badge('bad', e.Kind) : e.Kind, e.Count > 1 && muted(` ×${e.Count}`)],
+      Node: (e) => e.NodeID && node(e.NodeID),
+      Allocation: (e) => e.AllocID && h('code', short(e.AllocID)),
+      Detail: (e) => [e.Detail, e.Took && muted(` ${exact(e.Took / 1e6)} in the plugin`)],
+    }, 'Nothing has happened yet.'));
