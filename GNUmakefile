@@ -21,6 +21,10 @@ install: build ## Copy it to PREFIX/bin
 
 test: ## Run every test; RACE=1 adds the race detector
 	$(if $(RACE),CGO_ENABLED=1) go test $(if $(RACE),-race) -count=1 -timeout 30m $(TESTFLAGS) ./...
+ifdef RACE
+# The simulation has one thread, and plays only a few histories under the race detector.
+	go test -count=1 -timeout 30m -run Simulation ./nomad/volumewatcher
+endif
 
 lint: $(GOLANGCI_LINT) ## Run golangci-lint, which includes gofmt and go vet
 	$(GOLANGCI_LINT) run ./...
