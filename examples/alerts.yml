@@ -1,0 +1,94 @@
+# Prometheus alert rules for a cluster. Name this file under rule_files, and
+# scrape every agent at /v1/metrics?format=prometheus, one Prometheus job a cluster.
+
+groups:
+  - name: pannier-volumes
+    rules:
+      - alert: PannierReleaseStuck
+        expr: pannier_oldest_release_age_seconds > 300
+        labels:
+          severity: critical
+        annotations:
+          summary: A volume has been leaving its node for {{ $value | humanizeDuration }}.
+          description: Its next user is waiting. "pannier volume explain" says for what.
+
+      - alert: PannierVolumesFailing
+        expr: pannier_volumes_failing > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} volumes have a step that keeps failing."
+          description: '"pannier volume explain" gives the error and the time of the next try.'
+
+      - alert: PannierClaimsWaiting
+        expr: pannier_claims{state="waiting"} > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: Allocations have been waiting for their volumes for half an hour.
+
+      # A counter appears with its first event, which increase() alone would miss.
+      - alert: PannierForcedDetach
+        expr: >-
+          increase(pannier_forced_detaches_total[15m]) > 0
+          or (pannier_forced_detaches_total unless pannier_forced_detaches_total offset 15m)
+        labels:
+          severity: warning
+        annotations:
+          summary: A volume of {{ $labels.plugin }} was released without an unmount ({{ $labels.reason }}).
+          description: Its file system may need recovery.
+
+      - alert: PannierPluginCallsFailing
+        expr: >-
+          sum by (job, plugin, method) (rate(pannier_csi_calls_total{code!="OK"}[10m]))
+          / sum by (job, plugin, method) (rate(pannier_csi_calls_total[10m])) > 0.5
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Most {{ $labels.method }} calls to {{ $labels.plugin }} fail.
+
+  - name: pannier-cluster
+    rules:
+      - alert: PannierNoLeader
+        expr: pannier_raft_has_leader == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} knows of no leader."
+          description: Without a leader, nothing is placed and no volume moves.
+
+      - alert: PannierServerMissing
+        expr: count by (job) (pannier_raft_voters) < max by (job) (pannier_raft_voters)
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Fewer servers answer than have a vote.
+
+      - alert: PannierFrequentElections
+        expr: delta(pannier_raft_term[15m]) > 5
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has seen more than five elections in 15 minutes."
+
+      - alert: PannierSlowCommits
+        expr: histogram_quantile(0.99, rate(pannier_raft_commit_seconds_bucket[5m])) > 0.25
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The slowest writes take {{ $value | humanizeDuration }}.
+          description: Each step of a handover waits for one. Look at the servers' disks and network.
+
+      - alert: PannierNodeDown
+        expr: increase(pannier_nodes_marked_down_total[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A node has missed its heartbeats.
+          description: '"pannier node status" shows which.'
