@@ -1,0 +1,16 @@
+package mounts
+
+import (
+	"reflect"
+	"slices"
+	"testing"
+
+	"github.com/pannier-io/pannier/internal/pin"
+)
+
+func TestStoredFormatOnlyGrows(t *testing.T) {
+	pin.Check(t, "testdata/stored-fields.txt", slices.Concat(
+		pin.Fields(string(recordTable), reflect.TypeFor[record]()),
+		pin.Fields(string(releasedTable), reflect.TypeFor[release]()),
+	))
+}
