@@ -24,14 +24,14 @@ const (
 	pipe  Tunnel             = "pipe"
 )
 
-func listen(t *testing.T) net.Listener {
+func listen(t testing.TB) net.Listener {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must.NoError(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	return listener
 }
 
-func serve(t *testing.T, server *Server) string {
+func serve(t testing.TB, server *Server) string {
 	listener := listen(t)
 	done := make(chan struct{})
 	go func() { server.Serve(t.Context(), listener); close(done) }()
@@ -39,13 +39,13 @@ func serve(t *testing.T, server *Server) string {
 	return listener.Addr().String()
 }
 
-func link(t *testing.T, config LinkConfig) *Link {
+func link(t testing.TB, config LinkConfig) *Link {
 	l := NewLink(config)
 	t.Cleanup(l.Close)
 	return l
 }
 
-func linkTo(t *testing.T, mux *Mux) *Link {
+func linkTo(t testing.TB, mux *Mux) *Link {
 	return link(t, LinkConfig{Servers: []string{serve(t, &Server{Mux: mux})}})
 }
 
