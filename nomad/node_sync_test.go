@@ -1,0 +1,70 @@
+package nomad_test
+
+import (
+	"testing"
+
+	"github.com/shoenig/test/must"
+
+	"github.com/pannier-io/pannier/internal/wire"
+	"github.com/pannier-io/pannier/nomad/nomadtest"
+	"github.com/pannier-io/pannier/structs"
+)
+
+func TestANodeSeesAndTouchesOnlyItsOwnWork(t *testing.T) {
+	t.Parallel()
+	s, ctx := nomadtest.Server(t), t.Context()
+	holder, other := dialAs(t, s, wire.Identity{Node: "idle", Secret: "s"}, nil), registerBare(t, s, "other", nil)
+	idle := idleNode("nfs")
+	must.NoError(t, errorOf(wire.Register.Call(ctx, holder.link, &wire.RegisterRequest{Identity: holder.Identity, Info: idle.Info, Plugins: idle.Plugins})))
+	reply, err := holder.sync(ctx, "")
+	must.NoError(t, err)
+	// syncUntil follows the holder's changes, so it hangs if an entry fails to wake the call.
+	syncUntil := func(done func() bool) {
+		for !done() {
+			reply, err = holder.sync(ctx, reply.Cursor)
+			must.NoError(t, err)
+			must.False(t, reply.Full)
+		}
+	}
+
+	capability := structs.Capability{AccessMode: structs.SingleNodeWriter, AttachmentMode: structs.FileSystem}
+	spec := structs.VolumeSpec{
+		Namespace: structs.DefaultNamespace, ID: "data", Capabilities: []structs.Capability{capability},
+		Settings: structs.VolumeSettings{Plugin: "nfs", Secrets: structs.Secrets{"password": "p"}},
+	}
+	must.NoError(t, errorOf(s.RegisterVolume(ctx, spec)))
+	job := plainJob("db", 1)
+	job.Groups[0].Volumes = []*structs.VolumeRequest{{Name: "data", Type: structs.VolumeCSI, Source: "data", Capability: capability}}
+	alloc := placeJob(t, s, job)
+	syncUntil(func() bool { return len(reply.Claims) == 1 && reply.Claims[0].Claim.Ready })
+	must.Eq(t, "p", reply.Claims[0].Secrets["password"])
+	key := reply.Claims[0].Claim.Key()
+
+	for used, n := range []*bareNode{holder, other} {
+		usage := []structs.VolumeUsage{{Volume: key.Volume, UsedBytes: int64(used + 1)}}
+		must.NoError(t, errorOf(wire.Usage.Call(ctx, n.link, &wire.UsageRequest{Identity: n.Identity, Volumes: usage})))
+	}
+	usage, _ := s.Usage(key.Volume)
+	must.Eq(t, 1, usage.UsedBytes)
+	nothing, err := other.sync(ctx, "")
+	must.NoError(t, err)
+	must.Eq(t, &wire.SyncReply{Cursor: nothing.Cursor, Full: true}, nothing)
+
+	must.NoError(t, errorOf(s.StopJob(ctx, job.Key(), false)))
+	syncUntil(func() bool { return len(reply.Claims) == 1 && reply.Claims[0].Claim.State == structs.ClaimUnpublishing })
+	must.MapEmpty(t, reply.Claims[0].Secrets)
+
+	reportEnded := func(n *bareNode) {
+		must.NoError(t, errorOf(wire.Report.Call(ctx, n.link, &wire.ReportRequest{
+			Identity: n.Identity,
+			Allocs:   []structs.AllocUpdate{{ID: alloc.ID, Status: structs.AllocComplete}},
+			Claims:   []structs.ClaimReport{{Claim: key, Step: structs.StepNodeUnpublish}},
+		})))
+	}
+	reportEnded(other)
+	must.Eq(t, structs.ClaimUnpublishing, s.State().Snapshot().Claim(key).State)
+	must.Eq(t, structs.AllocPending, s.State().Snapshot().Alloc(alloc.ID).Status)
+	reportEnded(holder)
+	syncUntil(func() bool { return len(reply.RemovedClaims) == 1 })
+	must.Eq(t, []structs.AllocID{alloc.ID}, reply.RemovedAllocs)
+}
