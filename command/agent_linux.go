@@ -15,8 +15,8 @@ func runAgent(c *call, options *agentOptions) error {
 	if err != nil {
 		return err
 	}
-	if config.Dev && config.Client.Enabled && os.Geteuid() != 0 {
-		if err := sandbox.Enter(); err != nil {
+	if config.Dev && config.Client.Enabled {
+		if err := sandbox.EnterUnlessRoot(); err != nil {
 			return fmt.Errorf("-dev has to mount volumes: %w", err)
 		}
 	}

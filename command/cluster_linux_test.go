@@ -122,6 +122,7 @@ func TestVolumeLifeCycle(t *testing.T) {
 	for _, line := range []string{"delete da", "deregister da", "detach da one", "expand da 1GiB", "modify da a=b", "delete -when-unused da"} {
 		s.fails("volume "+line, `whole ID, such as "data"`)
 	}
+	s.ok("volume detach data one", "was not attached")
 	external := s.value("volume status -t {{.ExternalID}} data")
 	s.typing("n\n").fails("volume deregister -force data", "nothing was changed")
 	s.fails("volume deregister -force data", "-yes")

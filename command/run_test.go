@@ -233,3 +233,12 @@ func TestAgentFlagsGoOverFilesOnlyIfGiven(t *testing.T) {
 	must.Eq(t, map[string]string{"a": "1", "b": "2"}, config.Client.Meta)
 	must.Eq(t, []string{"127.0.0.2:4647"}, config.Server.Join)
 }
+
+func TestANodesNameBeatsAnothersIDPrefix(t *testing.T) {
+	const prefixed, called = "db17c0de-0000", "4118047b-0000"
+	s := replying(t, map[string]any{
+		"/v1/nodes":          []api.NodeStub{{ID: prefixed, Name: "web"}, {ID: called, Name: "db"}},
+		"/v1/node/" + called: api.NodeStub{ID: called},
+	})
+	must.Eq(t, called, s.value("node status -t {{.ID}} db"))
+}

@@ -32,8 +32,12 @@ var volumeDetach = &spec{
 				return err
 			}
 			err = out.print(c, reply, func() {
-				if !reply.Pending {
-					c.say("Volume %q is not attached to node %s any more", id, args[1])
+				switch {
+				case reply.Pending:
+				case len(reply.Changes) == 0:
+					c.say("Volume %q was not attached to node %s, so nothing was done", id, args[1])
+				default:
+					c.say("Volume %q is released from node %s", id, args[1])
 				}
 				c.printRelease(reply)
 				c.printSteps(reply.Steps, time.Now())

@@ -163,7 +163,11 @@ func volumeFields(v *api.Volume) *table {
 	t.addIf("Class", v.Class)
 	t.add("State", volumeState(v.VolumeHealth))
 	t.addIf("Unused Since", formatTime(v.UnusedSince))
-	t.add("Capacity", formatSize(v.Capacity))
+	if promised := formatSize(v.RequestedCapacityMin); v.Capacity == 0 && promised != "" {
+		t.add("Capacity", promised+" (by its specification)")
+	} else {
+		t.add("Capacity", formatSize(v.Capacity))
+	}
 	if e := v.Expansion; e != nil {
 		t.add("Wanted Capacity", formatSize(e.WantedBytes))
 	}

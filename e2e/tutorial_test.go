@@ -24,9 +24,20 @@ import (
 	"github.com/pannier-io/pannier/internal/testenv"
 )
 
-// TestTutorialRunsAsWritten runs each sh block of the page, and compares what it prints with the text block after it.
 func TestTutorialRunsAsWritten(t *testing.T) {
 	t.Parallel()
+	followTutorial(t, nil)
+}
+
+func TestTutorialNeedsNoRoot(t *testing.T) {
+	t.Parallel()
+	testenv.RequireRoot(t)
+	const nobody = 65534
+	followTutorial(t, &syscall.Credential{Uid: nobody, Gid: nobody})
+}
+
+// followTutorial runs each sh block of the page, and compares what it prints with the text block after it.
+func followTutorial(t *testing.T, user *syscall.Credential) {
 	testenv.RequireMounts(t)
 	page, err := os.ReadFile("../docs/tutorial.md")
 	must.NoError(t, err)
@@ -34,12 +45,10 @@ func TestTutorialRunsAsWritten(t *testing.T) {
 	must.Greater(t, 10, len(blocks))
 
 	enterOwnNetwork(t)
-	work := t.TempDir()
-	temp, err := sandbox.TempDir()
-	must.NoError(t, err)
-	t.Cleanup(func() { must.NoError(t, sandbox.RemoveAll(temp)) })
+	work, temp := openDir(t), openDir(t)
 	shell := func(script string) *exec.Cmd {
 		cmd := exec.Command("sh", "-e", "-c", script)
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: user}
 		cmd.Dir, cmd.Env = work, []string{
 			"PATH=" + filepath.Dir(harness.Binary()) + ":" + os.Getenv("PATH"),
 			"TMPDIR=" + temp, "DOCKER_HOST=unix://" + filepath.Join(temp, "no-daemon"),
@@ -78,6 +87,15 @@ func TestTutorialRunsAsWritten(t *testing.T) {
 	}
 }
 
+// openDir makes a folder that any user may write in.
+func openDir(t *testing.T) string {
+	dir, err := sandbox.TempDir()
+	must.NoError(t, err)
+	t.Cleanup(func() { must.NoError(t, sandbox.RemoveAll(dir)) })
+	must.NoError(t, os.Chmod(dir, 0o777))
+	return dir
+}
+
 // enterOwnNetwork frees the default ports for the processes that this goroutine
 // starts. Its thread stays locked, and so ends with it.
 func enterOwnNetwork(t *testing.T) {
@@ -99,7 +117,9 @@ var varying = regexp.MustCompile(`\b[0-9a-f]{8,}\b|\d\d:\d\d:[\d.]+|\b(\d[\d.]*(
 
 // printsLike wants the shown lines in their order, among any others. "..." stands for the rest of a line.
 func printsLike(output, shown string) error {
-	plain := func(line string) string { return strings.Join(strings.Fields(varying.ReplaceAllString(line, "#")), " ") }
+	plain := func(line string) string {
+		return strings.Join(strings.Fields(varying.ReplaceAllString(line, "#")), " ")
+	}
 	rest := slices.Collect(strings.Lines(output))
 	for line := range strings.Lines(shown) {
 		want, cut := strings.CutSuffix(plain(line), "...")

@@ -67,7 +67,9 @@ func TestAFailedStartLeavesNothingBehind(t *testing.T) {
 
 func TestAClientAgentPassesRequestsToTheLeader(t *testing.T) {
 	server := start(t, devConfig(t, func(c *agentconfig.Config) { c.Client.Enabled = false }))
-	node := start(t, devConfig(t, func(c *agentconfig.Config) { c.Server.Enabled, c.Client.Servers = false, []string{server.server.Addr()} }))
+	node := start(t, devConfig(t, func(c *agentconfig.Config) {
+		c.Server.Enabled, c.Client.Servers = false, []string{server.server.Addr()}
+	}))
 	client, err := api.NewClient(api.Config{Address: node.URL()})
 	must.NoError(t, err)
 	defer client.Close()
