@@ -50,7 +50,8 @@ func (c *call) troubles(states *volumeStates, now time.Time) (troubles []trouble
 		if !c.asks(key.Namespace) || !c.readsVolumes(key.Namespace) || len(states.steps(key)) == 0 {
 			continue
 		}
-		if step := slices.MinFunc(states.steps(key), byUrgency); step.Stuck() || now.Sub(step.Since) > slowStep {
+		steps := states.steps(key)
+		if step := slices.MinFunc(steps, byUrgency); slices.ContainsFunc(steps, structs.PendingStep.Stuck) || now.Sub(step.Since) > slowStep {
 			troubles = append(troubles, trouble{key, step})
 		}
 	}
@@ -62,12 +63,21 @@ func (c *call) troubles(states *volumeStates, now time.Time) (troubles []trouble
 
 func placeOf(key structs.VolumeKey) position { return position{key.Namespace, key.ID} }
 
-// byUrgency puts causes before the waits that follow from them, and last what only waits for the volume's users.
-func byUrgency(a, b structs.PendingStep) int {
-	rank := func(s structs.PendingStep) int {
-		return slices.Index([]bool{s.Failing(), s.Stuck() && !s.Deferred && s.Step != structs.StepClaim, s.Stuck() && !s.Deferred, !s.Deferred, true}, true)
+func byUrgency(a, b structs.PendingStep) int { return cmp.Compare(rank(a), rank(b)) }
+
+// rank puts causes before the waits that follow from them, and last what only waits for the volume's users.
+func rank(s structs.PendingStep) int {
+	switch {
+	case s.Failing():
+		return 0
+	case s.Deferred:
+		return 4
+	case s.Step == structs.StepClaim:
+		return 3
+	case s.Stuck():
+		return 1
 	}
-	return cmp.Compare(rank(a), rank(b))
+	return 2
 }
 
 // downNodes says no more of a node than its volumes' own explanations do.

@@ -7,7 +7,7 @@ import (
 )
 
 func listOverviewNodes(c *call, snap *state.Snapshot) (any, error) {
-	status, err := c.choice("status", string(structs.NodeReady), string(structs.NodeDown))
+	status, err := c.choiceOrNone("status", string(structs.NodeReady), string(structs.NodeDown))
 	if err != nil {
 		return nil, err
 	}

@@ -67,7 +67,7 @@ func (vs *volumeStates) holder(key structs.VolumeKey) *structs.Claim {
 }
 
 func listOverviewVolumes(c *call, snap *state.Snapshot) (any, error) {
-	name, err := c.choice("state", volumeStateNames...)
+	name, err := c.choiceOrNone("state", volumeStateNames...)
 	if err != nil {
 		return nil, err
 	}
@@ -96,6 +96,14 @@ func listOverviewVolumes(c *call, snap *state.Snapshot) (any, error) {
 			return view
 		},
 	}.page(c)
+}
+
+// choiceOrNone is for a filter, which has no default.
+func (c *call) choiceOrNone(name string, words ...string) (string, error) {
+	if c.params.Get(name) == "" {
+		return "", nil
+	}
+	return c.choice(name, words...)
 }
 
 // searchText is found anywhere in a field, in either case.

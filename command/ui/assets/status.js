@@ -1,6 +1,6 @@
 // How the states of volumes, steps, nodes and plugins are worded and coloured.
 import { h } from './dom.js';
-import { age, capital, count, instant, now, number, span } from './format.js';
+import { age, capital, instant, now, number, span } from './format.js';
 import { badge, command, meter, muted, nodeLink } from './parts.js';
 
 export const volumeTones = { stuck: 'bad', changing: 'busy', creating: 'busy', deleting: 'busy', 'in-use': 'ok', free: 'idle' };
@@ -22,7 +22,7 @@ export const stepCause = (step) => [
 function retry({ Failure: failure, InFlight: inFlight }) {
   const left = failure.NextTry ? instant(failure.NextTry) - now() : 0;
   const next = inFlight ? 'Trying again now.' : left >= 1000 ? `Next try in ${span(left)}.` : 'The next try is due.';
-  return `Failed ${count(failure.Attempts, 'time')} in ${age(failure.Since)}. ${next}`;
+  return `Failed ${failure.Attempts > 1 ? `${number(failure.Attempts)} times in ${age(failure.Since)}` : `${age(failure.Since)} ago`}. ${next}`;
 }
 
 const grounds = { lease: 'when the lease of its tasks runs out', timeout: 'when max_wait_for_unmount has passed' };

@@ -22,18 +22,19 @@ export const render = ({ overview, plugins, members, leader }) => [
 const item = (key, label, subject, when, ...body) =>
   h('li.item', { 'data-key': key }, label, h('div', h('div.line', h('span', subject), when), body));
 
+// Nodes and plugins come before the steps, which they often explain.
 function attention({ Troubles: troubles, MoreTroubles: more, DownNodes: down, Volumes: volumes }, plugins) {
   const unread = troubles.length ? more : volumes.stuck;
   const items = [
-    ...troubles.map(({ Namespace: namespace, VolumeID: id, Step: step }) =>
-      item(`${namespace}/${id}`, status.stepBadge(step), [h('strong', volumeLink(namespace, id)), ' ', status.stepTitle(step)], status.stepAge(step), status.stepCause(step))),
-    unread > 0 && item('more', status.volumeBadge('stuck'), h('a', { href: volumesURL({ state: 'stuck' }) }, count(unread, troubles.length ? 'more volume' : 'volume'))),
     ...down.map((node) =>
       item(node.ID, badge('bad', 'Node down'), [h('strong', nodeLink(node.ID, node.Name)), ` holds ${count(node.Volumes, 'volume')}`],
         h('span.when', `for ${age(node.Since)}`), node.Fence && [status.fence(node.Fence), status.outOfService(node.ID)])),
     ...(plugins.data ?? []).filter((plugin) => status.pluginTone(plugin) !== 'ok').map((plugin) =>
       item(`plugin ${plugin.ID}`, status.pluginBadge(plugin), ['Plugin ', h('strong', pluginLink(plugin.ID))], null,
         h('p', `Controllers: ${status.healthyControllers(plugin)}. Nodes: ${status.healthyNodes(plugin)}.`))),
+    ...troubles.map(({ Namespace: namespace, VolumeID: id, Step: step }) =>
+      item(`${namespace}/${id}`, status.stepBadge(step), [h('strong', volumeLink(namespace, id)), ' ', status.stepTitle(step)], status.stepAge(step), status.stepCause(step))),
+    unread > 0 && item('more', status.volumeBadge('stuck'), h('a', { href: volumesURL({ state: 'stuck' }) }, count(unread, troubles.length ? 'more volume' : 'volume'))),
   ].filter(Boolean);
   const calm = item('calm', badge('ok', 'All clear'), `No volume is stuck, and no down node holds one.${plugins.data?.length ? ' Every plugin is healthy.' : ''}`);
   return card('Needs attention', plugins.status === 403 && 'This token cannot see plugins', h('ul.items', items.length ? items : calm));

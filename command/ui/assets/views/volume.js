@@ -42,6 +42,8 @@ const explanation = (why) =>
         h('div', h('div.line', h('span', status.stepTitle(step)), status.stepAge(step)), status.stepCause(step), step.Remedies?.map(status.remedy))))),
     why.Steps.length > maxSteps && empty(`And ${number(why.Steps.length - maxSteps)} more steps.`));
 
+const sharesItsDisk = (v) => v.Capacity > 0 && v.Usage.TotalBytes > 2 * v.Capacity;
+
 function details(v) {
   const lines = (texts) => texts.length > 0 && texts.map((text) => h('div', text));
   const pairs = (map) => lines(Object.entries(map ?? {}).map(([key, value]) => h('code', `${key}=${value}`)));
@@ -52,7 +54,7 @@ function details(v) {
     Class: v.Class,
     'Provider’s ID': v.ExternalID && h('code', v.ExternalID),
     Size: v.Capacity > 0 && [bytes(v.Capacity), v.Expansion && ` → ${bytes(v.Expansion.WantedBytes)}`],
-    Usage: v.Usage && [usage(v), muted(`measured ${age(v.Usage.At)} ago`)],
+    Usage: v.Usage && [usage(v), muted(sharesItsDisk(v) && 'of a shared file system, ', `measured ${age(v.Usage.At)} ago`)],
     Inodes: v.Usage?.TotalInodes > 0 && meter(v.Usage.UsedInodes, v.Usage.TotalInodes, `${Math.round((100 * v.Usage.UsedInodes) / v.Usage.TotalInodes)}%`),
     Condition: v.Condition?.Abnormal && [badge('warn', 'Abnormal'), ' ', v.Condition.Message],
     Access: lines((v.RequestedCapabilities ?? []).map((c) => [c.AccessMode, h('div.muted', c.AttachmentMode)])),

@@ -1,0 +1,341 @@
+//go:build linux
+
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+	"github.com/shoenig/test/must"
+	"google.golang.org/grpc/codes"
+
+	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/e2e/cluster"
+	"github.com/pannier-io/pannier/e2e/harness"
+	"github.com/pannier-io/pannier/e2e/provider"
+	"github.com/pannier-io/pannier/internal/testenv"
+)
+
+const (
+	markupName  = `<img src=x onerror=alert(1)>"'&amp;?#%`
+	markupError = `<b onclick=alert(2)>bold`
+	// spares make the list of volumes longer than a page.
+	spares = 50
+)
+
+// A dashboard is a browser, and a cluster with ACLs in which plenty is wrong.
+type dashboard struct {
+	browser
+	w *harness.World
+	// healDetach lets the volume orders-db leave node-b.
+	healDetach func()
+}
+
+func startDashboard(t *testing.T) dashboard {
+	program := testenv.RequireBrowser(t)
+	w := harness.New(t, harness.Options{
+		Clients: []string{"node-a", "node-b", "node-c", "node-d"}, Features: provider.Features{MaxVolumes: 8},
+		ServerConfig: "min_heartbeat_ttl = \"1s\"\nheartbeat_grace = \"3s\"",
+		Config:       func(*cluster.Host) string { return "acl { enabled = true }" },
+	})
+	foundCluster(w)
+	lost := w.Host("node-c")
+	w.Provider.Stop("node-d")
+	for _, h := range []*cluster.Host{w.A, w.B, lost, w.Host("node-d")} {
+		w.Must(h.PowerOn())
+		w.Must(h.AwaitStatus(w.Ctx, "ready"))
+	}
+	w.Must(w.AwaitPlugin(w.Ctx, harness.PluginID, 3, 3))
+
+	w.Create(harness.Spec("ledger"))
+	w.Run(harness.Writer("ledger", "ledger").On(lost.Name))
+	w.AwaitAllocs("ledger", "running", 1)
+	w.PowerOff(lost)
+	w.SetEligible(lost, false)
+
+	d := dashboard{browser: openBrowser(t, program), w: w}
+	d.createIdleVolumes()
+	w.Must(lost.AwaitStatus(w.Ctx, "down"))
+	d.healDetach = moveThenStick(w, "orders-db")
+	return d
+}
+
+func (d dashboard) createIdleVolumes() {
+	w := d.w
+	w.Must(w.API().ApplyNamespace(w.Ctx, &api.Namespace{Name: "team"}))
+	invoices := harness.Spec("invoices")
+	invoices.Namespace = "team"
+	w.Create(invoices, harness.Spec(markupName))
+	for i := range spares {
+		w.Create(harness.Spec(fmt.Sprintf("spare-%02d", i)))
+	}
+	// The plugin's refusal quotes the parameter.
+	_, err := w.API().ModifyVolume(w.Ctx, markupName, api.ModifyRequest{Parameters: map[string]string{markupError: "1"}})
+	must.ErrorContains(d.t, err, markupError)
+}
+
+// moveThenStick hands a volume over from A to B, and then fails to detach it on its way back.
+func moveThenStick(w *harness.World, id string) (heal func()) {
+	w.Create(harness.Spec(id))
+	w.StartOnA(harness.Writer("orders", id), id)
+	w.Provider.Inject(id, provider.Attach, provider.Trouble{Delay: 120 * time.Millisecond})
+	w.Provider.Inject(id, provider.Detach, provider.Trouble{Delay: 80 * time.Millisecond})
+	w.Drain(w.A)
+	w.AwaitWriter(id, w.B.Name, ever)
+	w.Undrain(w.A)
+	heal = w.Provider.Inject(id, provider.Detach, provider.Trouble{Code: codes.Internal})
+	w.Drain(w.B)
+	w.AwaitClaim(id, w.B.Name, "node-detached")
+	return heal
+}
+
+// visit goes through a client agent, which has to pass every read on.
+func (d dashboard) visit(path string) { d.do(chromedp.Navigate(d.w.A.URL() + path)) }
+
+// open changes the address as the Back button does, which is quicker than loading the page again.
+func (d dashboard) open(path string) {
+	d.until(fmt.Sprintf(`history.pushState(null, '', %q) || dispatchEvent(new PopStateEvent('popstate'))`, path))
+}
+
+func (d dashboard) signIn(secret string) {
+	d.do(chromedp.SendKeys(chromedp.CSS("input[name=secret]"), secret+kb.Enter))
+}
+
+// The steps share one cluster and one tab, and each goes on from the last.
+func TestDashboard(t *testing.T) {
+	t.Parallel()
+	d := startDashboard(t)
+	for _, step := range []struct {
+		name string
+		run  func(dashboard)
+	}{
+		{"asks for a token", dashboard.asksForAToken},
+		{"puts trouble first", dashboard.putsTroubleFirst},
+		{"explains a stuck volume", dashboard.explainsAStuckVolume},
+		{"accounts for every millisecond", dashboard.accountsForTime},
+		{"follows the system's theme", dashboard.followsTheTheme},
+		{"searches and pages by keyboard", dashboard.searchesAndPages},
+		{"keeps text as text", dashboard.keepsTextAsText},
+		{"shows nodes and plugins", dashboard.showsNodesAndPlugins},
+		{"fits a phone", dashboard.fitsAPhone},
+		{"updates live", dashboard.updatesLive},
+		{"obeys the token", dashboard.obeysTheToken},
+		{"says when it is not live", dashboard.saysWhenItIsNotLive},
+	} {
+		if !t.Run(step.name, func(t *testing.T) { d.t = t; step.run(d) }) {
+			return
+		}
+	}
+}
+
+func (d dashboard) asksForAToken() {
+	d.visit("/")
+	d.sees("main", "A token is needed")
+	d.shoot("token")
+	d.signIn("not-a-token")
+	d.sees("main", "the token is unknown or has expired")
+	d.signIn(d.w.Access.Token)
+	d.sees("#live", "Live")
+	must.Eq(d.t, d.w.A.URL()+"/ui/", evaluate[string](d.browser, "location.href"))
+}
+
+func (d dashboard) putsTroubleFirst() {
+	d.sees(".card:first-of-type",
+		"orders-db controller-unpublish on node-b", "injected fault", "ledger node-unpublish on node-c",
+		"node-c holds 1 volume", "Forced detach in", "pannier node out-of-service "+d.w.Host("node-c").NodeID(), "Plugin test")
+	d.sees(".tiles", "Stuck\n3", fmt.Sprintf("Free\n%d", spares+1))
+	d.sees("table", "Alive", "Leader")
+	d.shoot("overview")
+}
+
+func (d dashboard) explainsAStuckVolume() {
+	d.follow("orders-db")
+	d.sees(".summary", d.w.Volume("orders-db").Summary)
+	d.sees(".pipeline .bad[aria-current]", "Detach")
+	d.sees(".pipeline .warn[aria-current]", "Claim")
+	d.sees(".handover", "From node-b", "Failing and retrying", "node-a → node-b", "To node-a")
+	d.sees("aside", "Provider’s ID", "Detaching")
+	d.shoot("volume")
+
+	// The finished handover's two slow calls are the provider's, and the parts add up to the whole.
+	rows := evaluate[map[string][]float64](d.browser, `Object.fromEntries(
+		[...document.querySelectorAll('.handover')[1].querySelectorAll('summary, [role=row]')].map((row) => [
+			row.querySelector('[role=rowheader]')?.textContent ?? row.tagName,
+			[...row.querySelectorAll('.figure')].map(({textContent: text}) => (parseFloat(text) || 0) * (text.endsWith(' s') ? 1000 : 1))]))`)
+	must.GreaterEq(d.t, 80, rows["Detach"][0])
+	must.GreaterEq(d.t, 120, rows["Attach"][0])
+	must.Positive(d.t, rows["In all"][1])
+	must.InDelta(d.t, rows["SUMMARY"][0], rows["In all"][0]+rows["In all"][1]+rows["In all"][2], 20)
+
+	d.do(chromedp.Focus(chromedp.CSS(`button[data-copy^="pannier volume detach orders-db"]`)))
+	d.press(kb.Enter)
+	d.sees(":focus", "Copied")
+	d.press("/")
+	d.do(chromedp.KeyEvent("v", chromedp.KeyModifiers(chromedp.ModifierCtrl)))
+	must.Eq(d.t, "pannier volume detach orders-db "+d.w.B.NodeID(), evaluate[string](d.browser, "document.activeElement.value"))
+}
+
+// accountsForTime gives the timeline histories that would take minutes to bring about.
+func (d dashboard) accountsForTime() {
+	event := func(ms int64, kind, node, alloc string, took time.Duration) api.VolumeEvent {
+		return api.VolumeEvent{At: time.UnixMilli(ms), Kind: kind, NodeID: node, AllocID: alloc, Took: took * time.Millisecond}
+	}
+	for want, history := range map[string][]api.VolumeEvent{
+		"a>b waiting 900, pannier 1, failing 90, provider 9, pannier 1, pannier 1, provider 8, pannier 3, provider 7": {
+			event(0, "release-wanted", "a", "1", 0), event(0, "waiting", "b", "2", 0), event(900, "forced", "a", "1", 0),
+			event(901, "detaching", "a", "", 0), event(905, "failed", "a", "", 0), event(1000, "detached", "a", "", 9),
+			event(1001, "freed", "a", "1", 0), event(1001, "taken", "b", "2", 0), event(1001, "attaching", "b", "", 0),
+			event(1010, "attached", "b", "", 8), event(1020, "mounted", "b", "2", 7),
+		},
+		"a>a task 6, provider 4, pannier 2, pannier 3, provider 5": {
+			event(0, "release-wanted", "a", "1", 0), event(10, "unmounted", "a", "1", 4), event(12, "freed", "a", "1", 0),
+			event(12, "taken", "a", "2", 0), event(20, "mounted", "a", "2", 5), event(1500, "mounted", "a", "2", 5),
+		},
+		">b failing 1995 | >a pannier 8, provider 2": {
+			event(0, "freed", "c", "0", 0), event(0, "taken", "a", "1", 0), event(5, "taken", "b", "2", 0),
+			event(7, "failed", "b", "2", 0), event(10, "mounted", "a", "1", 2),
+		},
+	} {
+		encoded, err := json.Marshal(history)
+		must.NoError(d.t, err)
+		must.Eq(d.t, want, evaluate[string](d.browser, fmt.Sprintf(`import('/ui/assets/handovers.js').then(({handovers}) => handovers(%s, 2000).map(
+			(m) => (m.from?.NodeID ?? '') + '>' + m.to.NodeID + ' ' + m.stretches.map((s) => s.owner + ' ' + Math.round(s.length)).join(', ')).join(' | '))`, encoded)))
+	}
+}
+
+func (d dashboard) followsTheTheme() {
+	const isDark = `parseInt(getComputedStyle(document.documentElement).backgroundColor.slice(4)) < 64`
+	d.open("/ui/volumes/default/ledger")
+	d.sees("main", "Forced detach in")
+	d.prefer("dark")
+	d.until(isDark)
+	d.sees("#theme", "Light")
+	d.shoot("dark")
+	d.do(chromedp.Click(chromedp.CSS("#theme")))
+	d.until("!(" + isDark + ")")
+	d.prefer("light")
+}
+
+func (d dashboard) searchesAndPages() {
+	const rows = `document.querySelectorAll('tbody tr').length`
+	d.press("2")
+	d.until(rows + " === 50")
+	d.shoot("volumes")
+	d.follow("Next")
+	d.sees("main", "spare-49", "team / invoices", "51–54")
+	d.follow("Previous")
+	d.sees("main", "spare-00", "1–50")
+
+	d.press("/ARE-1")
+	d.until(rows + " === 10")
+	d.press("7")
+	d.until(rows + " === 1")
+	d.press(kb.Escape + "j" + kb.Enter)
+	d.sees("main", "spare-17", "Free: nothing claims it")
+	d.until("history.back() || true")
+	d.until(rows + ` === 1 && document.querySelector('input').value === 'ARE-17'`)
+
+	// In a list of choices, a letter picks one.
+	d.press("2/" + kb.Tab + "s")
+	d.until(rows + ` === 3 && location.search === '?state=stuck'`)
+}
+
+func (d dashboard) keepsTextAsText() {
+	const noMarkup = `!document.querySelector('main :is(img, b, script)')`
+	d.sees("tbody", markupName, markupError)
+	d.until(noMarkup)
+	d.follow(markupName)
+	d.sees("h1", markupName)
+	d.sees(".error", markupError)
+	d.until(noMarkup)
+	d.shoot("markup")
+	d.visit("/ui/volumes/default/" + url.PathEscape(markupError))
+	d.sees("main", "volume not found", markupError)
+	d.until(noMarkup)
+}
+
+func (d dashboard) showsNodesAndPlugins() {
+	d.press("3")
+	d.sees("tbody", "node-a", "Ready", "0 of 8", "node-c", "Down", "1 of 8")
+	d.shoot("nodes")
+	d.follow("node-c")
+	d.sees("main", "ledger", "Forced detach in", "its node is down", "1 of 8")
+	d.shoot("node")
+	d.press("4")
+	d.sees("tbody", "Degraded", "2 of 3 healthy")
+	d.shoot("plugins")
+	d.press("j" + kb.Enter)
+	d.sees("main", "Controllers", "node-b", "1 of 8", "snapshot")
+	d.shoot("plugin")
+}
+
+func (d dashboard) fitsAPhone() {
+	d.resize(360, 740)
+	defer d.resize(1280, 800)
+	for name, path := range map[string]string{
+		"overview": "", "volumes": "volumes?state=stuck", "volume": "volumes/default/orders-db",
+		"nodes": "nodes", "node": "nodes/" + d.w.Host("node-c").NodeID(), "plugin": "plugins/test",
+	} {
+		d.open("/ui/" + path)
+		d.until(`document.querySelector('.card') && !document.body.innerText.includes('Loading')`)
+		d.shoot("phone-" + name)
+		tooWide := evaluate[[]string](d.browser,
+			`[...document.querySelectorAll('body *')].filter((e) => e.getBoundingClientRect().right > 360).map((e) => e.outerHTML)`)
+		must.SliceEmpty(d.t, tooWide, must.Sprint(name, ": ", tooWide))
+	}
+}
+
+func (d dashboard) updatesLive() {
+	d.open("/ui/volumes/default/orders-db")
+	d.sees(".heading", "Stuck")
+	d.do(chromedp.Focus(chromedp.CSS(".history summary")))
+	d.press(kb.Enter)
+	d.healDetach()
+	_, _ = d.w.API().DetachVolume(d.w.Ctx, "orders-db", d.w.B.NodeID(), false) // only to cut the back-off short
+	d.sees(".pipeline .ok[aria-current]", "In use")
+	d.sees(".handover", "node-b → node-a")
+	d.until(`document.activeElement.matches('.history[open] summary')`)
+	d.shoot("healed")
+}
+
+func (d dashboard) obeysTheToken() {
+	w := d.w
+	_, err := w.API().ApplyACLPolicy(w.Ctx, &api.ACLPolicy{Name: "team", Rules: `namespace "team" { policy = "read" }`})
+	must.NoError(d.t, err)
+	token, err := w.API().CreateACLToken(w.Ctx, &api.ACLToken{Name: "on call", Type: api.TokenClient, Policies: []string{"team"}})
+	must.NoError(d.t, err)
+	d.follow("Token")
+	d.sees("main", "management")
+	d.signIn(token.SecretID)
+	d.sees("main", "on call")
+
+	d.press("1")
+	d.sees("main", "All clear", "1 volume", "cannot see plugins", "needs node:read")
+	d.shoot("limited")
+	d.open("/ui/volumes/default/ledger")
+	d.sees("main", "This token is not enough")
+	d.press("2")
+	d.sees("tbody", "invoices")
+	must.StrNotContains(d.t, d.text("main"), "ledger")
+
+	must.NoError(d.t, w.API().DeleteACLToken(w.Ctx, token.AccessorID))
+	invoices := harness.Spec("invoices-2")
+	invoices.Namespace = "team"
+	w.Create(invoices)
+	d.sees("main", "the token is unknown or has expired")
+	must.StrNotContains(d.t, d.text("main"), "invoices")
+	d.signIn(w.Access.Token)
+}
+
+func (d dashboard) saysWhenItIsNotLive() {
+	d.sees("tbody", "orders-db")
+	d.w.PowerOff(d.w.A)
+	d.sees("#notice", "may be out of date", "The agent does not answer")
+	d.sees("tbody", "orders-db")
+	d.shoot("outage")
+}
