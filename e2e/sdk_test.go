@@ -332,6 +332,7 @@ func (s sdk) checkAccess() {
 	user := sdkAt(t, s.w, s.w.Servers[0], token.SecretID)
 	must.Eq(t, token.AccessorID, withMeta(user.ACLTokens().Self(nil))(t).AccessorID)
 	must.Len(t, 1, withMeta(user.ACLPolicies().List(nil))(t))
+	must.Eq(t, "team", withMeta(user.ACLPolicies().Self(nil))(t)[0].Name)
 	must.True(t, strings.HasPrefix(withMeta(user.ACLPolicies().Info("team", nil))(t).Rules, "namespace"))
 	must.Len(t, 1, withMeta(user.Namespaces().List(nil))(t))
 	must.Eq(t, "ours", withMeta(user.Namespaces().Info("team", nil))(t).Description)

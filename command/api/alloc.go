@@ -76,6 +76,8 @@ type TaskAllocation struct {
 type SharedAllocation struct {
 	DiskMB int64
 	Ports  []PortMapping
+	// Networks has one entry, for the host's network, if there are ports.
+	Networks []*NetworkResource
 }
 
 // PortMapping is a port that an allocation holds.

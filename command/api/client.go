@@ -24,6 +24,10 @@ const (
 	HeaderLastContact = "X-Nomad-LastContact"
 	HeaderKnownLeader = "X-Nomad-KnownLeader"
 	HeaderNextToken   = "X-Nomad-NextToken"
+
+	// HeaderSecret carries one secret as key=value, escaped as in a URL's query. It
+	// may be repeated. Unlike HeaderSecrets, it can hold commas and line breaks.
+	HeaderSecret = "X-Pannier-CSI-Secret"
 )
 
 const (

@@ -125,10 +125,6 @@ func (c *Client) DeleteSnapshot(ctx context.Context, pluginID, snapshot string, 
 	})
 }
 
-// HeaderSecret carries one secret as key=value, escaped as in a URL's query. It
-// may be repeated. Unlike HeaderSecrets, it can hold commas and line breaks.
-const HeaderSecret = "X-Pannier-CSI-Secret"
-
 func withSecrets[T any](ctx context.Context, c *Client, secrets map[string]string, r request) (T, error) {
 	r.header = http.Header{}
 	for _, key := range slices.Sorted(maps.Keys(secrets)) {

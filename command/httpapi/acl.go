@@ -67,7 +67,10 @@ func applyPolicy(c *call) (any, error) {
 	if err := cmp.Or(c.decode(&given), c.sameID("Name", &given.Name)); err != nil {
 		return nil, err
 	}
-	if given.JobACL.JobID != "" {
+	switch {
+	case given.Name == "self":
+		return nil, invalid(`a policy cannot be named "self": that URL lists a token's own policies`)
+	case given.JobACL.JobID != "":
 		return nil, invalid("JobACL cannot be set: Pannier gives tasks no identity")
 	}
 	_, warnings, err := parseRules(given.Rules)

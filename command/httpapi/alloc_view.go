@@ -54,7 +54,12 @@ func allocView(a *structs.Allocation) *api.Alloc {
 				Ports:  each(a.Ports, func(p structs.AssignedPort) api.PortMapping { return api.PortMapping(p) }),
 			},
 		},
-		Metrics: &api.AllocMetric{}, DesiredTransition: api.DesiredTransition{Migrate: a.Migrating},
+		// Only the chosen node is recorded. With none, Nomad's CLI would say that no node was eligible.
+		Metrics:           &api.AllocMetric{NodesEvaluated: 1},
+		DesiredTransition: api.DesiredTransition{Migrate: a.Migrating},
+	}
+	if len(a.Ports) > 0 {
+		view.AllocatedResources.Shared.Networks = []*api.NetworkResource{{Mode: "host", IP: a.Ports[0].HostIP}}
 	}
 	var total structs.Resources
 	for _, task := range group.Tasks {
@@ -94,5 +99,7 @@ func unplacedView(u *structs.Unplaced) *api.AllocMetric {
 	for _, nodes := range u.Exhausted {
 		view.NodesExhausted += nodes
 	}
+	// An obstacle such as a missing volume rules nodes out before any is looked at.
+	view.NodesEvaluated = max(view.NodesEvaluated, view.NodesFiltered+view.NodesExhausted)
 	return view
 }

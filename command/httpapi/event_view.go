@@ -47,9 +47,7 @@ func (c *call) nodeNotice(snap *state.Snapshot, change state.Change[structs.Node
 	}
 	return notice{
 		Event: api.Event{Topic: api.TopicNode, Type: kind, Key: string(node.ID)}, allowed: c.rights.Has(acl.Node, acl.Read),
-		payload: func() api.EventPayload {
-			return api.EventPayload{Node: nodeView(node, slices.Collect(snap.NodeInstances(node.ID)))}
-		},
+		payload: func() api.EventPayload { return api.EventPayload{Node: c.nodeView(snap, node)} },
 	}
 }
 

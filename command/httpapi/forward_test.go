@@ -19,7 +19,7 @@ import (
 type healthyNode struct{}
 
 func (healthyNode) NodeID() structs.NodeID { return testNode }
-func (healthyNode) Health() error         { return nil }
+func (healthyNode) Health() error          { return nil }
 
 func startCluster(t *testing.T, options ...func(*Config)) (leader *agent, followers []*agent) {
 	servers := nomadtest.Cluster(t, 3)

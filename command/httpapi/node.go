@@ -22,7 +22,7 @@ func getNode(c *call, snap *state.Snapshot) (any, error) {
 	if node == nil {
 		return nil, notFound("node", c.id())
 	}
-	view := nodeView(node, slices.Collect(snap.NodeInstances(node.ID)))
+	view := c.nodeView(snap, node)
 	for attachment := range snap.NodeAttachments(node.ID) {
 		if c.readsVolumes(attachment.Volume.Namespace) {
 			view.Attachments = append(view.Attachments, attachmentView(attachment))

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 )
 
@@ -27,7 +28,7 @@ func nodeStub(n *structs.Node) *api.NodeStub {
 	return stub
 }
 
-func nodeView(n *structs.Node, instances []*structs.PluginInstance) *api.Node {
+func (c *call) nodeView(snap *state.Snapshot, n *structs.Node) *api.Node {
 	view := &api.Node{
 		NodeStub: *nodeStub(n), HTTPAddr: n.Info.HTTPAddr, TLSEnabled: n.Info.TLS,
 		Attributes: n.Info.Attributes, Meta: n.Info.Meta,
@@ -43,12 +44,12 @@ func nodeView(n *structs.Node, instances []*structs.PluginInstance) *api.Node {
 			DrainSpec: api.DrainSpec{Deadline: d.Deadline, IgnoreSystemJobs: d.IgnoreSystemJobs}, ForceDeadline: d.ForceAt(), StartedAt: d.StartedAt,
 		}
 	}
-	for _, instance := range instances {
+	for instance := range snap.NodeInstances(n.ID) {
 		role := view.CSINodePlugins
 		if instance.Role == structs.PluginController {
 			role = view.CSIControllerPlugins
 		}
-		role[string(instance.Plugin)] = instanceView(instance, n)
+		role[string(instance.Plugin)] = instanceView(instance, n, c.instanceAlloc(snap, instance))
 	}
 	return view
 }
@@ -59,10 +60,18 @@ func nodeResourcesView(r structs.NodeResources) *api.NodeResources {
 	}
 }
 
+// instanceAlloc returns the allocation that runs the instance, or nil if there is none that the token may read.
+func (c *call) instanceAlloc(snap *state.Snapshot, i *structs.PluginInstance) *structs.Allocation {
+	if alloc := snap.Alloc(i.Alloc); alloc != nil && c.readsJobs(alloc.Namespace) {
+		return alloc
+	}
+	return nil
+}
+
 // instanceView always has its role's info, answered or not: Nomad's CLI panics without it.
-func instanceView(i *structs.PluginInstance, node *structs.Node) *api.CSIInfo {
+func instanceView(i *structs.PluginInstance, node *structs.Node, alloc *structs.Allocation) *api.CSIInfo {
 	view := &api.CSIInfo{
-		PluginID: string(i.Plugin), AllocID: string(i.Alloc),
+		PluginID: string(i.Plugin), AllocID: string(valueOf(alloc).ID),
 		Healthy: i.Healthy, HealthDescription: i.Description, UpdateTime: i.UpdatedAt,
 	}
 	if node == nil || node.Status == structs.NodeDown {

@@ -42,8 +42,9 @@ func getPlugin(c *call, snap *state.Snapshot) (any, error) {
 	instances := func(role structs.PluginType) map[string]*api.CSIInfo {
 		byNode := map[string]*api.CSIInfo{}
 		for instance := range snap.Instances(plugin.ID, role) {
-			byNode[string(instance.Node)] = instanceView(instance, snap.Node(instance.Node))
-			if alloc := snap.Alloc(instance.Alloc); alloc != nil && !shown[alloc.ID] && c.readsJobs(alloc.Namespace) {
+			alloc := c.instanceAlloc(snap, instance)
+			byNode[string(instance.Node)] = instanceView(instance, snap.Node(instance.Node), alloc)
+			if alloc != nil && !shown[alloc.ID] {
 				shown[alloc.ID] = true
 				view.Allocations = append(view.Allocations, allocStub(alloc))
 			}

@@ -113,6 +113,7 @@ var routes = []route{
 
 	at("PUT /v1/acl/bootstrap", public, withACLs(bootstrapACL)),
 	at("GET /v1/acl/policies", anyToken, withACLs(reading(listPolicies))),
+	at("GET /v1/acl/policy/self", anyToken, withACLs(reading(listPolicies))),
 	at("GET /v1/acl/policy/{id}", anyToken, withACLs(reading(getPolicy))),
 	at("PUT /v1/acl/policy/{id}", management, withACLs(applyPolicy)),
 	at("DELETE /v1/acl/policy/{id}", management, withACLs(deletePolicy)),
