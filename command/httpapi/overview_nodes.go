@@ -30,7 +30,7 @@ func (c *call) nodePlugins(snap *state.Snapshot, node *structs.Node) []api.NodeP
 	}
 	plugins := []api.NodePlugin{}
 	for instance := range snap.NodeInstances(node.ID) {
-		if info := instanceView(instance, node); info.NodeInfo != nil {
+		if info := instanceView(instance, node, nil); info.NodeInfo != nil {
 			plugins = append(plugins, api.NodePlugin{
 				ID: info.PluginID, Healthy: info.Healthy, HealthDescription: info.HealthDescription,
 				Attached: attached[instance.Plugin], MaxVolumes: info.NodeInfo.MaxVolumes,
