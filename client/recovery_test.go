@@ -195,7 +195,10 @@ func TestStopTasksLeavesNothingRunningOrMounted(t *testing.T) {
 	w := start(t)
 	w.place(service("one", "db"))
 	w.expect("NodeStage db", "NodePublish db", "start one/main")
+	run := w.run("one/main")
 	must.NoError(t, w.client.StopTasks(context.Background()))
 	w.place(service("late"))
+	w.stopAgent()
+	w.Change(func() { must.True(t, run.destroyed) })
 	w.expect("exit one/main", "NodeUnpublish db", "NodeUnstage db")
 }

@@ -38,9 +38,7 @@ func (t *task) launch(ctx context.Context) (drivers.Task, error) {
 				return run, nil
 			}
 		}
-		if err := run.Destroy(context.WithoutCancel(ctx)); err != nil {
-			t.logger.Warn("cannot clean up a task that was never launched", "error", err)
-		}
+		t.destroy(ctx, run)
 		expected = mounted
 	}
 	return nil, err

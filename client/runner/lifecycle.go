@@ -14,6 +14,12 @@ import (
 // starts before the predecessors have ended.
 func (r *Runner) Run(ctx context.Context, predecessors []*Runner) {
 	if r.hold == nil {
+		// The last agent may have been killed before it had tidied up.
+		for _, t := range r.tasks {
+			if err := t.destroyLeftovers(ctx); err != nil && ctx.Err() == nil {
+				t.logger.Warn("cannot clean up after the task", "error", err)
+			}
+		}
 		return
 	}
 	r.predecessors = predecessors

@@ -3,7 +3,6 @@ package runner
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"time"
@@ -16,8 +15,13 @@ import (
 	"github.com/pannier-io/pannier/structs"
 )
 
-// driverRetry is the wait before a driver is asked again for something that has to succeed.
-const driverRetry = time.Second
+const (
+	// driverRetry is the wait before a driver is asked again for something that has to succeed.
+	driverRetry = time.Second
+	// tidyDelay keeps the clean-up after a stopped task out of the way of its volumes' handover.
+	tidyDelay   = 250 * time.Millisecond
+	tidyTimeout = 10 * time.Second
+)
 
 // task is one task of the allocation, across its runs.
 type task struct {
@@ -111,49 +115,6 @@ func (t *task) noteLocked(kind structs.TaskEventType, message string) {
 	t.runner.publishLocked(false)
 }
 
-// adopt finds the run that an earlier agent launched. Until it knows, a process may be writing to a volume, so it never gives up.
-func (t *task) adopt(ctx context.Context) {
-	for t.runner.restored && ctx.Err() == nil {
-		run, err := t.find(ctx)
-		if err == nil {
-			t.runner.monitor.Change(func() {
-				if t.run = run; run == nil && t.runningLocked() {
-					t.state.Phase = structs.TaskPending
-				}
-			})
-			return
-		}
-		t.logger.Error("cannot tell whether the task still runs", "error", err)
-		t.note(eventWaiting, "Cannot tell whether the task still runs: "+err.Error())
-		watch.Sleep(ctx, 10*driverRetry)
-	}
-}
-
-// find returns the run in the task's state folder, or nil.
-func (t *task) find(ctx context.Context) (drivers.Task, error) {
-	if t.driver == nil {
-		t.runner.monitor.Lock()
-		defer t.runner.monitor.Unlock()
-		if t.runningLocked() {
-			return nil, fmt.Errorf("the agent no longer offers driver %q; turn it on again", t.configLocked().Driver)
-		}
-		return nil, nil
-	}
-	run, err := t.driver.Adopt(ctx, t.stateDir())
-	if errors.Is(err, drivers.ErrNoTask) {
-		return nil, nil
-	}
-	return run, err
-}
-
-func (t *task) destroyLeftovers(ctx context.Context) error {
-	run, err := t.find(ctx)
-	if run == nil {
-		return err
-	}
-	return run.Destroy(ctx)
-}
-
 // live runs the task, and restarts it, until it is dead or the agent stops.
 func (t *task) live(ctx context.Context) {
 	r := t.runner
@@ -182,6 +143,9 @@ func (t *task) live(ctx context.Context) {
 	}
 	if dead {
 		t.removePlugin()
+		if run != nil && t.ending() != "" {
+			watch.Sleep(ctx, tidyDelay)
+		}
 		t.dispose(ctx, run)
 	}
 }
@@ -191,11 +155,18 @@ func (t *task) dispose(ctx context.Context, run drivers.Task) {
 	if run == nil {
 		return
 	}
-	err := t.runner.host.Store.Sync()
-	if err == nil {
-		err = run.Destroy(ctx)
+	if err := t.runner.host.Store.Sync(); err != nil {
+		t.logger.Warn("cannot record the task's exit", "error", err)
+		return
 	}
-	if err != nil && ctx.Err() == nil {
+	t.destroy(ctx, run)
+}
+
+// destroy goes on while the agent stops, which may be for good.
+func (t *task) destroy(ctx context.Context, run drivers.Task) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
+	defer cancel()
+	if err := run.Destroy(ctx); err != nil {
 		t.logger.Warn("cannot clean up after the task", "error", err)
 	}
 }
