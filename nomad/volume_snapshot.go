@@ -61,7 +61,7 @@ func (s *Server) DeleteSnapshot(ctx context.Context, namespace string, plugin st
 	if err := cmp.Or(err, secrets.Validate(), p.AllowsSnapshots(), needController(snap, plugin)); err != nil {
 		return VolumeResult{}, err
 	}
-	f := s.follow(snapshot.Volume)
+	f := s.follow(snapshot.Lane())
 	defer f.stop()
 	changes, err := s.commit(ctx, &state.DeleteSnapshot{Namespace: namespace, Plugin: plugin, ID: nameOrID, Secrets: secrets})
 	if err != nil {

@@ -85,7 +85,7 @@ func (s *Snapshot) Unfinished() []structs.VolumeKey {
 		found.add(a.Volume)
 	}
 	for snapshot := range snapshots.list(s, "unfinished", key{}) {
-		found.add(snapshot.Volume)
+		found.add(snapshot.Lane())
 	}
 	return found.items
 }

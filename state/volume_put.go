@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -44,7 +45,7 @@ func (s *Snapshot) Preview(order structs.VolumeOrder, now time.Time) (before, af
 	if s.Plugin(after.Plugin) == nil {
 		return nil, nil, structs.Errorf(structs.ErrInvalid, "plugin_id: there is no CSI plugin named %q", after.Plugin)
 	}
-	return before, after, s.checkUnique(after)
+	return before, after, cmp.Or(s.checkUnique(after), s.checkLane(after))
 }
 
 // checkUnique keeps one disk to one record. It names the other only within the same namespace.

@@ -10,11 +10,11 @@ var snapshots = &table[structs.Snapshot]{
 	id: snapshotTable, name: "snapshots",
 	key: func(s *structs.Snapshot) key { return keyOf(string(s.Key.Plugin), s.Key.Name) },
 	indexes: map[string]index[structs.Snapshot]{
-		"volume": always(snapshotVolume),
+		"volume": always(func(s *structs.Snapshot) key { return volumeKey(s.Volume) }),
 		"external": when(
 			func(s *structs.Snapshot) bool { return s.Provider.ExternalID != "" },
 			func(s *structs.Snapshot) key { return keyOf(string(s.Key.Plugin), s.Provider.ExternalID) }),
-		"unfinished": when(func(s *structs.Snapshot) bool { return s.Step() != "" }, snapshotVolume),
+		"unfinished": when(func(s *structs.Snapshot) bool { return s.Step() != "" }, snapshotLane),
 	},
 	stamp: func(s, old *structs.Snapshot, c *Changes) {
 		if s.ModifyIndex = c.Index; old == nil {
@@ -24,7 +24,7 @@ var snapshots = &table[structs.Snapshot]{
 	log: func(c *Changes) *[]Change[structs.Snapshot] { return &c.Snapshots },
 }
 
-func snapshotVolume(s *structs.Snapshot) key { return volumeKey(s.Volume) }
+func snapshotLane(s *structs.Snapshot) key { return volumeKey(s.Lane()) }
 
 // VolumeSnapshot returns the record of one snapshot of a volume.
 func (s *Snapshot) VolumeSnapshot(k structs.SnapshotKey) *structs.Snapshot {
@@ -41,7 +41,7 @@ func (s *Snapshot) SnapshotByExternalID(plugin structs.PluginID, id string) *str
 	return snapshots.first(s, "external", keyOf(string(plugin), id))
 }
 
-// UnfinishedSnapshots lists a volume's snapshots that need a call.
+// UnfinishedSnapshots lists the snapshots that need a call from a volume's worker.
 func (s *Snapshot) UnfinishedSnapshots(k structs.VolumeKey) iter.Seq[*structs.Snapshot] {
 	return snapshots.list(s, "unfinished", volumeKey(k))
 }
@@ -59,12 +59,31 @@ func (s *Snapshot) FindSnapshot(namespace string, plugin structs.PluginID, nameO
 	return found, nil
 }
 
-// SnapshotToDelete is FindSnapshot, with a new record for a snapshot that Pannier did not take.
+// SnapshotToDelete is FindSnapshot, with a new record for a snapshot that Pannier
+// did not take, and a lane of its own for one that has outlived its volume.
 func (s *Snapshot) SnapshotToDelete(namespace string, plugin structs.PluginID, nameOrID string) (*structs.Snapshot, error) {
-	if found, err := s.FindSnapshot(namespace, plugin, nameOrID); found != nil || err != nil {
-		return found, err
+	found, err := s.FindSnapshot(namespace, plugin, nameOrID)
+	switch {
+	case err != nil:
+		return nil, err
+	case found == nil:
+		return structs.ForeignSnapshot(namespace, plugin, nameOrID)
+	case found.Step() == "" && !found.Of(s.Volume(found.Volume)):
+		orphan := *found
+		orphan.Orphan = true
+		return &orphan, nil
 	}
-	return structs.ForeignSnapshot(namespace, plugin, nameOrID)
+	return found, nil
+}
+
+// checkLane keeps a worker to one plugin: a new volume's ID may have left snapshots behind.
+func (s *Snapshot) checkLane(v *structs.Volume) error {
+	for snapshot := range s.UnfinishedSnapshots(v.Key()) {
+		if snapshot.Key.Plugin != v.Plugin {
+			return structs.Errorf(structs.ErrConflict, "plugin %q is still deleting snapshot %q of an earlier volume %q", snapshot.Key.Plugin, snapshot.Key.Name, v.Spec.ID)
+		}
+	}
+	return nil
 }
 
 // replaceSnapshot writes the snapshot's next row, or removes it if that is nil.
@@ -101,7 +120,7 @@ func (c *CreateSnapshot) apply(tx *txn) error {
 	switch old := tx.VolumeSnapshot(snapshot.Key); {
 	case old == nil:
 		snapshots.put(tx, snapshot)
-	case old.Volume != c.Volume || old.Provider.ExternalVolumeID != v.ExternalID:
+	case !old.Of(v):
 		return structs.Errorf(structs.ErrConflict, "snapshot name %q is taken by a snapshot of another volume", c.Name)
 	case old.Phase == structs.SnapshotDeleting:
 		return structs.Errorf(structs.ErrConflict, "snapshot %q is being deleted", c.Name)
@@ -127,7 +146,7 @@ func (c *DeleteSnapshot) apply(tx *txn) error {
 		return structs.Errorf(structs.ErrConflict, "snapshot %q is in use: a volume is still being made from it", c.ID)
 	}
 	secrets := c.Secrets
-	if v := tx.Volume(snapshot.Volume); v != nil {
+	if v := tx.Volume(snapshot.Volume); snapshot.Of(v) {
 		secrets = structs.Overlay(v.Settings().Secrets, secrets)
 	}
 	tx.replaceSnapshot(snapshot, snapshot.MarkDeleted(secrets, tx.now))

@@ -25,8 +25,11 @@ const (
 // Snapshot is a provider's snapshot of a volume. It outlives the volume.
 type Snapshot struct {
 	Key SnapshotKey
-	// Volume is the source. Its worker makes the snapshot's calls.
-	Volume     VolumeKey
+	// Volume is the source.
+	Volume VolumeKey
+	// Orphan is true if the source's record was gone when the deletion was asked
+	// for. Its ID may have passed to a volume of another plugin.
+	Orphan     bool
 	Parameters map[string]string
 	Secrets    Secrets
 	// Provider has no ExternalID until the provider has answered.
@@ -68,6 +71,19 @@ func ForeignSnapshot(namespace string, plugin PluginID, externalID string) (*Sna
 		Key: SnapshotKey{plugin, name}, Volume: VolumeKey{namespace, string(plugin) + "/" + name},
 		Provider: ProviderSnapshot{ExternalID: externalID}, Foreign: true, Phase: SnapshotReady,
 	}, validateExternalID("snapshot_id", externalID)
+}
+
+// Lane returns the key of the worker that makes the snapshot's calls: its source's, or one of its own.
+func (s *Snapshot) Lane() VolumeKey {
+	if s.Orphan {
+		return VolumeKey{s.Volume.Namespace, string(s.Key.Plugin) + "/" + s.Key.Name}
+	}
+	return s.Volume
+}
+
+// Of reports whether the volume, which may be nil, is the disk that the snapshot was taken of.
+func (s *Snapshot) Of(v *Volume) bool {
+	return v != nil && v.Key() == s.Volume && v.Plugin == s.Key.Plugin && v.ExternalID == s.Provider.ExternalVolumeID
 }
 
 // Step returns the call that the snapshot needs next, or "". One that may have
@@ -112,7 +128,7 @@ func (s *Snapshot) Begin(step Step) (*Snapshot, error) {
 // Taken records the provider's answer to CreateSnapshot.
 func (s *Snapshot) Taken(made ProviderSnapshot, now time.Time) *Snapshot {
 	next := *s
-	made.ExternalVolumeID = cmp.Or(made.ExternalVolumeID, s.Provider.ExternalVolumeID)
+	made.ExternalVolumeID = s.Provider.ExternalVolumeID // a replay has to name the source as the first call did
 	next.Provider, next.Progress = made, Progress{Since: s.Progress.Since}
 	switch {
 	case s.Phase == SnapshotDeleting:

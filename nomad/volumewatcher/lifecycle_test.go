@@ -237,9 +237,42 @@ func TestSnapshotIsRepeatedUntilReadyAndOutlivesItsVolume(t *testing.T) {
 
 	w.do(&state.DeleteVolume{Volume: volumeKey("db")})
 	w.do(&state.DeleteSnapshot{Namespace: structs.DefaultNamespace, Plugin: plugin, ID: "nightly"})
-	w.wantRepeats("snapshot db", "delete db", "delete-snapshot db")
+	w.wantRepeats("snapshot db", "delete db", "delete-snapshot disks/nightly")
 	must.MapEmpty(t, w.provider.snapshots)
 	must.Nil(t, w.store.Snapshot().VolumeSnapshot(key))
+}
+
+func TestSnapshotIsDeletedByItsOwnPluginAfterItsVolumesIDIsReused(t *testing.T) {
+	remove := &state.DeleteSnapshot{Namespace: structs.DefaultNamespace, Plugin: plugin, ID: "nightly"}
+	successor := createOrder("db")
+	successor.Order.Create, successor.Order.Spec.Settings = false, structs.VolumeSettings{Plugin: "other", Secrets: structs.Secrets{"key": "another"}}
+	withSnapshot := func(t *testing.T) *world {
+		w := withVolume(t)
+		w.do(&state.CreateSnapshot{Volume: volumeKey("db"), Name: "nightly"})
+		w.wantRepeats("snapshot db")
+		other := &structs.PluginInstance{Plugin: "other", Role: structs.PluginNode}
+		must.NoError(t, w.commit(&state.RegisterNode{Node: "d", Plugins: []*structs.PluginInstance{other}}))
+		return w
+	}
+	t.Run("asked for later", func(t *testing.T) {
+		w := withSnapshot(t)
+		w.do(&state.DeleteVolume{Volume: volumeKey("db")})
+		w.do(successor)
+		w.do(remove)
+		w.wantCalls("delete db", "delete-snapshot disks/nightly")
+		must.MapEmpty(t, w.provider.snapshots)
+	})
+	t.Run("under way already", func(t *testing.T) {
+		w := withSnapshot(t)
+		w.breakStep(structs.StepDeleteSnapshot, trouble{err: errTimeout})
+		w.do(remove)
+		w.do(&state.DeleteVolume{Volume: volumeKey("db")})
+		must.ErrorContains(t, w.commit(successor), `still deleting snapshot "nightly"`)
+		w.mend(structs.StepDeleteSnapshot)
+		w.pass(2 * time.Second)
+		must.MapEmpty(t, w.provider.snapshots)
+		w.do(successor)
+	})
 }
 
 func TestSnapshotThatFailsWhileProcessingIsDeleted(t *testing.T) {
