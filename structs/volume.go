@@ -189,6 +189,9 @@ type Modification struct {
 	Want, Sent ModifyTarget
 	// Superseded is true if Want has changed since that call.
 	Superseded bool
+	// Unsure is true if a call may have taken effect, and its repeat then failed.
+	// The next target is sent even if it equals the confirmed values.
+	Unsure bool
 }
 
 // ModifyTarget is a set of mutable parameters, or a class that supplies them.

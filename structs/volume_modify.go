@@ -19,8 +19,8 @@ func (v *Volume) Retarget(target ModifyTarget, now time.Time) (*Volume, error) {
 	next := *v
 	next.Modification = &Modification{Want: target, Progress: Progress{Since: now}}
 	switch m := next.Modification; {
-	case old != nil && old.Progress.Unsettled():
-		m.Sent, m.Superseded = old.Sent, true
+	case old != nil && (old.Progress.Unsettled() || old.Unsure):
+		m.Sent, m.Superseded, m.Unsure = old.Sent, true, old.Unsure
 		m.Progress.Open, m.Progress.Doubt = old.Progress.Open, old.Progress.Doubt
 		if target.Class == "" {
 			// The old call may yet change keys that the new target leaves out.
@@ -74,7 +74,8 @@ func (m *Modification) LacksClass(class *VolumeClass) bool {
 // ModifiesNothing reports whether the modification can be finished with no call.
 func (v *Volume) ModifiesNothing(class *VolumeClass) bool {
 	m := v.Modification
-	return !m.Progress.Unsettled() && v.has(m.Want.resolve(class).Parameters)
+	want := m.Want.resolve(class).Parameters
+	return !m.Progress.Unsettled() && (len(want) == 0 || !m.Unsure && v.has(want))
 }
 
 func (t ModifyTarget) resolve(class *VolumeClass) ModifyTarget {
@@ -98,17 +99,22 @@ func (v *Volume) endModify(f *Failure, now time.Time) *Volume {
 	next.Modification = &m
 	if f != nil {
 		m.Progress = m.Progress.fail(f)
+		m.Unsure = m.Unsure || m.Progress.Doubt && f.Err.Class == ErrFinal
 		m.Progress.Doubt = m.Progress.Doubt && !f.Answered()
 		if !f.Answered() || !m.Superseded {
 			return &next
 		}
 	} else {
 		next.Mutable, next.Class = Overlay(v.Mutable, m.Sent.Parameters), cmp.Or(m.Sent.Class, v.Class)
+		m.Unsure = false
 	}
-	if !m.Superseded || next.reached(m.Want) {
+	if !m.Superseded || !m.Unsure && next.reached(m.Want) {
 		next.Modification = nil
 	}
-	m.Sent, m.Superseded, m.Progress = ModifyTarget{}, false, Progress{Since: now}
+	if !m.Unsure {
+		m.Sent = ModifyTarget{}
+	}
+	m.Superseded, m.Progress = false, Progress{Since: now}
 	return &next
 }
 

@@ -162,6 +162,25 @@ func TestUncertainModifyIsSettledBeforeTheNextTarget(t *testing.T) {
 	}
 }
 
+func TestWithdrawnModifyIsUndoneThoughItsRepeatFailed(t *testing.T) {
+	for _, withdrawFirst := range []bool{true, false} {
+		w := withVolume(t)
+		w.breakStep(structs.StepModify, trouble{err: errTimeout, anyway: true})
+		w.do(modifyOrder("db", "300"))
+		if withdrawFirst {
+			w.do(&state.ModifyVolume{Volume: volumeKey("db")})
+		}
+		w.breakStep(structs.StepModify, trouble{err: errInternal})
+		w.pass(2 * time.Second)
+		w.do(&state.ModifyVolume{Volume: volumeKey("db")})
+		w.mend(structs.StepModify)
+		w.pass(2 * time.Second)
+		w.wantRepeats("modify db 300", "modify db 100")
+		must.Eq(t, "100", w.provider.named("db").mutable["iops"])
+		must.Nil(t, w.volume().Modification)
+	}
+}
+
 func TestMoveToAClassWaitsForItAndHoldsIt(t *testing.T) {
 	w := withVolume(t)
 	w.do(&state.ModifyVolume{Volume: volumeKey("db"), Target: structs.ModifyTarget{Class: "gold"}})
