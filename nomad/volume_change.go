@@ -66,7 +66,11 @@ func (s *Server) judgeChange(snap *state.Snapshot, key structs.VolumeKey, own ..
 		if !slices.Contains(own, step.Step) {
 			continue
 		}
-		if err := refusal(step.Step, step.Failure); err != nil && !step.InFlight && !step.Failure.NextTry.IsZero() {
+		switch err := refusal(step.Step, step.Failure); {
+		case err == nil || step.InFlight:
+		case step.Failure.Lasting():
+			return true, err
+		case !step.Failure.NextTry.IsZero():
 			return true, fmt.Errorf("%w (it is tried again at %s)", err, step.Failure.NextTry.UTC().Format("15:04:05 MST"))
 		}
 		over = over && step.Deferred

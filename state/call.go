@@ -115,6 +115,9 @@ func (tx *txn) end(call Call, result *structs.ControllerResult, f *structs.Failu
 	switch call.Step {
 	case structs.StepControllerPublish, structs.StepControllerUnpublish:
 		err = tx.endAttachment(call, result, f)
+		if v := tx.Volume(call.Volume); v != nil && f == nil && call.Step == structs.StepControllerUnpublish {
+			tx.putVolume(v.Detached())
+		}
 	case structs.StepSnapshot, structs.StepDeleteSnapshot:
 		err = tx.endSnapshot(call, result, f)
 	default:

@@ -41,6 +41,10 @@ func (tx *txn) endOwn(call Call, result *structs.ControllerResult, f *structs.Fa
 	if v == nil {
 		return f, structs.Errorf(structs.ErrStale, "volume %s is gone", call.Volume)
 	}
+	if p := tx.Plugin(v.Plugin); result.NodeExpansion && p != nil && p.NodeInfo != nil && !p.NodeInfo.Expand {
+		// Some controllers ask for a node step that their nodes do not have.
+		result = &structs.ControllerResult{Capacity: result.Capacity, Took: result.Took}
+	}
 	next, err := v.End(call.Step, result, f, tx.now)
 	if err == nil && f == nil && call.Step == structs.StepCreate {
 		// The provider may answer with a disk that is registered already. That one is not ours to keep or delete.

@@ -49,6 +49,8 @@ const (
 	ReasonInUse Reason = "in-use"
 	// ReasonNameTaken is a create refused because the name belongs to something else.
 	ReasonNameTaken Reason = "name-taken"
+	// ReasonNoRetry is an expand or modify that CSI forbids to repeat as things are.
+	ReasonNoRetry Reason = "no-retry"
 )
 
 // Error is an error with a class.

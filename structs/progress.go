@@ -73,6 +73,9 @@ type Failure struct {
 // Answered reports whether the plugin itself ended the call.
 func (f *Failure) Answered() bool { return f.Err.Class == ErrFinal || f.Err.Class == ErrInfeasible }
 
+// Lasting reports whether the call must not be repeated until the request, the plugin or the mount is a new one.
+func (f *Failure) Lasting() bool { return f != nil && f.Err.Reason == ReasonNoRetry }
+
 const (
 	firstBackoff = 100 * time.Millisecond
 	earlyBackoff = time.Second
@@ -87,6 +90,9 @@ func Failed(last *Failure, err error, now time.Time, jitter float64) *Failure {
 	f := &Failure{Err: *AsError(err), Since: now, Attempts: 1}
 	if last != nil {
 		f.Since, f.Attempts = last.Since, last.Attempts+1
+	}
+	if f.Lasting() {
+		return f
 	}
 	wait := MaxBackoff
 	if f.Err.Class != ErrInfeasible {

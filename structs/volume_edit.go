@@ -125,8 +125,8 @@ func (v *Volume) checkEdit(spec VolumeSpec, inUse []Capability) error {
 			return Errorf(ErrConflict, "capability (%s) of volume %q is in use and cannot be removed", capability, old.ID)
 		}
 	}
-	if spec.CapacityMax != old.CapacityMax && spec.CapacityMax > 0 && spec.CapacityMax < v.Capacity {
-		return Errorf(ErrInvalid, "capacity_max is %s, but volume %q cannot shrink from %s", FormatSize(spec.CapacityMax), old.ID, FormatSize(v.Capacity))
+	if spec.CapacityMax != old.CapacityMax && spec.CapacityMax > 0 && spec.CapacityMax < v.leastSize() {
+		return Errorf(ErrInvalid, "capacity_max is %s, but volume %q cannot shrink from %s", FormatSize(spec.CapacityMax), old.ID, FormatSize(v.leastSize()))
 	}
 	return nil
 }

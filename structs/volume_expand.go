@@ -19,9 +19,9 @@ func (v *Volume) Resize(size int64, now time.Time) (*Volume, error) {
 	switch {
 	case size <= 0:
 		return nil, Errorf(ErrInvalid, "size must be above zero")
-	case size < v.Capacity:
+	case size < v.leastSize():
 		return nil, Errorf(ErrInvalid, "volume %q cannot shrink from %s (%d bytes) to %s (%d bytes)",
-			v.Spec.ID, FormatSize(v.Capacity), v.Capacity, FormatSize(size), size)
+			v.Spec.ID, FormatSize(v.leastSize()), v.leastSize(), FormatSize(size), size)
 	case size == v.WantedSize(), size == v.Capacity && v.WantedSize() == 0:
 		return v, nil
 	}
@@ -38,6 +38,31 @@ func (v *Volume) Resize(size int64, now time.Time) (*Volume, error) {
 		}
 	}
 	return &next, nil
+}
+
+// leastSize returns the size that the disk is known to have at least. While it
+// is being grown, the spec's minimum may be only a wish.
+func (v *Volume) leastSize() int64 {
+	if v.WantedSize() > 0 {
+		return v.Capacity
+	}
+	return v.Size()
+}
+
+// RefusedInUse reports whether the provider will not grow the disk while it is attached. e may be nil.
+func (e *Expansion) RefusedInUse() bool {
+	return e != nil && e.Progress.Failure != nil && e.Progress.Failure.Err.Reason == ReasonInUse
+}
+
+// Detached returns the volume after a detach, which may be what its expansion needed.
+func (v *Volume) Detached() *Volume {
+	if !v.Expansion.RefusedInUse() {
+		return v
+	}
+	next, e := *v, *v.Expansion
+	e.Progress = e.Progress.hurry()
+	next.Expansion = &e
+	return &next
 }
 
 // begin repeats the size of a call that may have taken effect, until that is known.

@@ -98,6 +98,21 @@ func TestReRegistrationLosesNoData(t *testing.T) {
 	}
 }
 
+func TestARegisteredVolumeDoesNotShrinkBelowItsSpec(t *testing.T) {
+	v, err := NewVolume(VolumeOrder{Spec: dbSpec()}, nil, noon)
+	must.NoError(t, err)
+	_, err = v.Resize(99, noon)
+	must.ErrorContains(t, err, "cannot shrink from 100 B")
+	_, err = v.Edit(VolumeOrder{Spec: dbSpec(func(s *VolumeSpec) { s.CapacityMin, s.CapacityMax = 50, 50 })}, nil, nil, noon)
+	must.ErrorContains(t, err, "cannot shrink from 100 B")
+
+	v, err = v.Edit(VolumeOrder{Spec: dbSpec(func(s *VolumeSpec) { s.CapacityMin = 900 })}, nil, nil, noon)
+	must.NoError(t, err)
+	v, err = v.Resize(200, noon)
+	must.NoError(t, err)
+	must.Eq(t, 200, v.WantedSize())
+}
+
 func TestClassSuppliesWhatTheSpecLeavesOut(t *testing.T) {
 	class := &VolumeClass{Name: "fast", Settings: VolumeSettings{Plugin: "disks", Parameters: map[string]string{"type": "hdd", "tier": "1"}}}
 	order := VolumeOrder{Create: true, Spec: dbSpec(func(s *VolumeSpec) { s.Class, s.Settings.Plugin = "fast", "" })}

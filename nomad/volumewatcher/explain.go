@@ -86,6 +86,11 @@ func (v *view) waitsFor(s step) string {
 		return fmt.Sprintf("the volume to be detached: plugin %q cannot grow one that is in use", v.plugin)
 	case holdMount:
 		return "a writer to mount the volume, so that its file system can be grown"
+	case holdRefused:
+		if s.kind == structs.StepNodeExpand {
+			return "the next mount, as the plugin has refused this one: " + s.progress.Failure.Err.Message
+		}
+		return "another request or a restart of the plugin, which has refused this one for good: " + s.progress.Failure.Err.Message
 	case holdSnapshot:
 		return fmt.Sprintf("the provider to make snapshot %q ready", s.snapshot.Key.Name)
 	}

@@ -236,6 +236,41 @@ func TestExpansionGoesWrong(t *testing.T) {
 		w.run(writer("b"))
 		w.wantCalls("detach db a", "expand db 2147483648", "attach db b")
 	})
+	t.Run("one that is refused as in use gets the gap between two attachments", func(t *testing.T) {
+		w := withWriter(t)
+		w.breakStep(structs.StepExpand, trouble{err: &structs.Error{Class: structs.ErrFinal, Reason: structs.ReasonInUse, Message: "in use"}})
+		w.do(expandOrder(2 * gigabyte))
+		w.pass(time.Hour)
+		w.wantRepeats("expand db 2147483648")
+		w.mend(structs.StepExpand)
+		w.run(writer("b"))
+		w.wantCalls("detach db a", "expand db 2147483648", "attach db b")
+	})
+	t.Run("an answer that falls short is no success", func(t *testing.T) {
+		w := withVolume(t)
+		w.provider.distort = func(r *structs.ControllerResult) { r.Capacity = gigabyte }
+		w.do(expandOrder(2 * gigabyte))
+		must.Eq(t, 2*gigabyte, w.volume().WantedSize())
+		w.wantSummary("1073741824 bytes in place of 2147483648")
+	})
+	t.Run("no node step is owed to nodes that have none", func(t *testing.T) {
+		w := withWriter(t)
+		w.provider.distort = func(r *structs.ControllerResult) { r.NodeExpansion = true }
+		w.do(expandOrder(2 * gigabyte))
+		w.wantCalls("expand db 2147483648")
+		must.False(t, w.volume().Unfinished())
+	})
+	t.Run("a node step that must not be retried waits for the next mount", func(t *testing.T) {
+		w := withWriter(t, func(w *world) { w.provider.growsOnNode = true })
+		w.breakStep(structs.StepNodeExpand, trouble{err: &structs.Error{Class: structs.ErrInfeasible, Reason: structs.ReasonNoRetry, Message: "mounted"}})
+		w.do(expandOrder(2 * gigabyte))
+		w.mend(structs.StepNodeExpand)
+		w.pass(time.Hour)
+		w.wantCalls("expand db 2147483648")
+		w.wantSummary("the next mount", "mounted")
+		w.run(writer("b"))
+		w.wantCalls("detach db a", "attach db b", "node-expand db b")
+	})
 	t.Run("a plugin that grows on the node alone gets no controller call", func(t *testing.T) {
 		w := withWriter(t, func(w *world) { w.provider.controller.Expand, w.provider.growsOnNode = false, true })
 		w.do(expandOrder(2 * gigabyte))

@@ -45,10 +45,13 @@ func (v *view) on(s step, instance *structs.PluginInstance) step {
 	if !v.snap.InstanceHealthy(instance) {
 		return s.held(holdPlugin)
 	}
-	s.instance = instance
-	if f := s.progress.Failure; f != nil && f.Intent >= instance.HealthyIndex {
+	if f := s.progress.Failure; f != nil && f.Intent >= max(instance.HealthyIndex, s.renewed) {
+		if f.Lasting() {
+			return s.held(holdRefused)
+		}
 		s.notBefore = f.NextTry
 	}
+	s.instance = instance
 	return s
 }
 

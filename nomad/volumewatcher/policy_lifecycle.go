@@ -26,7 +26,7 @@ func (v *view) lifecycle() (early, late []step) {
 	}
 	if volume.Expansion != nil {
 		// An offline expansion has only the gap between two attachments.
-		if v.snap.Plugin(v.plugin).ExpandsOffline() {
+		if v.snap.Plugin(v.plugin).ExpandsOffline() || volume.Expansion.RefusedInUse() {
 			early = append(early, v.expand())
 		} else {
 			late = append(late, v.expand())
@@ -74,7 +74,7 @@ func (v *view) grow() step {
 		return s.commits(&state.EndGrowth{Volume: v.key, Size: growth.Size, Node: growth.Grown[0]})
 	}
 	s.claim = ungrown[0]
-	s.node, s.nodeName = s.claim.Node, s.claim.NodeName
+	s.node, s.nodeName, s.renewed = s.claim.Node, s.claim.NodeName, s.claim.ModifyIndex
 	return v.on(s, v.snap.Instance(v.plugin, structs.PluginNode, s.node))
 }
 

@@ -22,6 +22,11 @@ func (v *view) remedies(s step) []structs.Remedy {
 		return []structs.Remedy{{Advice: "Stop the jobs that use it, or keep the volume:", Command: v.command("volume delete -when-unused -undo")}}
 	case holdClass:
 		return append([]structs.Remedy{{Advice: "Apply the class.", Command: "pannier volume class apply FILE"}}, v.wayOut(s)...)
+	case holdRefused:
+		if s.kind == structs.StepNodeExpand {
+			return []structs.Remedy{{Advice: "Replace the allocation; the file system is grown at its next mount.", Command: command("alloc stop", v.key.Namespace, string(s.claim.Alloc))}}
+		}
+		return v.wayOut(s)
 	case holdOffline:
 		return append([]structs.Remedy{{Advice: "Stop the jobs that use it; it is grown before it is attached again."}}, v.wayOut(s)...)
 	}

@@ -91,6 +91,9 @@ func checkResult(call *structs.ControllerCall, result *structs.ControllerResult)
 		call.Snapshot != nil && (result.Snapshot == nil || result.Snapshot.ExternalID == "") {
 		return fmt.Errorf("plugin %q answered with no ID", call.Plugin)
 	}
+	if call.Expand != nil && !result.NodeExpansion && result.Capacity > 0 && result.Capacity < call.Expand.CapacityMin {
+		return structs.Errorf(structs.ErrInfeasible, "plugin %q reported success, but with %d bytes in place of %d", call.Plugin, result.Capacity, call.Expand.CapacityMin)
+	}
 	return nil
 }
 

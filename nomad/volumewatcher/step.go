@@ -63,6 +63,7 @@ const (
 	holdOffline          // the last detach, for a plugin that cannot grow a volume in use
 	holdMount            // a mount, to grow the file system on
 	holdSnapshot         // the provider, to make a snapshot ready
+	holdRefused          // a change, after an answer that forbids a retry
 )
 
 // step is one piece of work. The worker can take it if it has a command or an instance.
@@ -73,6 +74,8 @@ type step struct {
 	node     structs.NodeID
 	nodeName string
 	progress structs.Progress
+	// renewed is the index of a change that ends the back-off of earlier failures.
+	renewed uint64
 
 	// command is a checkpoint that needs no call. instance is the plugin to call.
 	command   state.Command

@@ -16,6 +16,8 @@ type provider struct {
 	controller structs.ControllerInfo
 	// growsOnNode is true if an expansion needs the node step.
 	growsOnNode bool
+	// distort, if set, rewrites each answer.
+	distort func(*structs.ControllerResult)
 
 	disks     map[string]*disk  // by ID
 	snapshots map[string]string // name to ID
@@ -195,6 +197,9 @@ func (p *provider) perform(call *structs.ControllerCall) (*structs.ControllerRes
 		result.Snapshot = p.snapshot(call.Snapshot.Name)
 	default:
 		maps.DeleteFunc(p.snapshots, func(_, id string) bool { return id == call.DeleteSnapshot.ExternalID })
+	}
+	if p.distort != nil {
+		p.distort(result)
 	}
 	return result, err
 }

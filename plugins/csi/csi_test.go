@@ -172,6 +172,7 @@ func TestErrorsAreSortedByMethodAndCode(t *testing.T) {
 		{"ControllerExpandVolume", codes.FailedPrecondition, "final in-use"},
 		{"ControllerModifyVolume", codes.InvalidArgument, "infeasible"},
 		{"ControllerModifyVolume", codes.NotFound, "final"},
+		{"ControllerModifyVolume", codes.Unimplemented, "infeasible no-retry"},
 		{"CreateSnapshot", codes.ResourceExhausted, "final no-room"},
 		{"DeleteSnapshot", codes.FailedPrecondition, "final in-use"},
 		{"ValidateVolumeCapabilities", codes.OK, "infeasible"}, // with nothing confirmed

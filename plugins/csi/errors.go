@@ -20,6 +20,7 @@ var (
 	final      = verdict{class: structs.ErrFinal}
 	inUse      = verdict{structs.ErrFinal, structs.ReasonInUse}
 	nameTaken  = verdict{structs.ErrInfeasible, structs.ReasonNameTaken}
+	noRetry    = verdict{structs.ErrInfeasible, structs.ReasonNoRetry}
 )
 
 // verdicts holds the codes that mean something particular for one method. No
@@ -39,14 +40,16 @@ var verdicts = map[string]map[codes.Code]verdict{
 		codes.OutOfRange:         infeasible,
 		codes.NotFound:           infeasible,
 		codes.FailedPrecondition: inUse,
+		codes.Unimplemented:      noRetry,
 	},
 	"NodeExpandVolume": {
 		codes.InvalidArgument:    infeasible,
 		codes.OutOfRange:         infeasible,
 		codes.NotFound:           infeasible,
-		codes.FailedPrecondition: {structs.ErrInfeasible, structs.ReasonInUse},
+		codes.FailedPrecondition: noRetry,
+		codes.Unimplemented:      noRetry,
 	},
-	"ControllerModifyVolume": {codes.InvalidArgument: infeasible},
+	"ControllerModifyVolume": {codes.InvalidArgument: infeasible, codes.Unimplemented: noRetry},
 	"CreateSnapshot": {
 		codes.InvalidArgument:   infeasible,
 		codes.AlreadyExists:     nameTaken,
