@@ -161,6 +161,8 @@ func volumeFields(v *api.Volume) *table {
 	t.add("Provider", v.Provider)
 	t.add("Version", v.ProviderVersion)
 	t.addIf("Class", v.Class)
+	t.addIf("Restored From", v.SnapshotID)
+	t.addIf("Cloned From", v.CloneID)
 	t.add("State", volumeState(v.VolumeHealth))
 	t.addIf("Unused Since", formatTime(v.UnusedSince))
 	if promised := formatSize(v.RequestedCapacityMin); v.Capacity == 0 && promised != "" {

@@ -96,6 +96,8 @@ func TestAVolumesWholeLifeFromTheCommandLine(t *testing.T) {
 	restored.RequestedCapacityMin, clone.RequestedCapacityMin = 16<<20, 16<<20
 	w.Create(restored, clone)
 	must.Eq(t, "nightly", w.Volume("restored").SnapshotID)
+	says(t, w, true, "volume status restored", "Restored From = nightly")
+	says(t, w, true, "volume status clone", "Cloned From = db")
 
 	says(t, w, false, "volume delete -when-unused db", "deferred_delete")
 	says(t, w, false, "volume delete d")
@@ -105,6 +107,9 @@ func TestAVolumesWholeLifeFromTheCommandLine(t *testing.T) {
 	heal()
 	says(t, w, true, "volume delete db")
 	must.True(t, w.Provider.Disk("db2").Exists)
+	w.Create(harness.Spec("db"))
+	says(t, w, false, "volume snapshot create db nightly", "another volume")
+	says(t, w, true, "volume snapshot delete "+harness.PluginID+" night", "no record")
 	says(t, w, true, "volume snapshot delete "+harness.PluginID+" nightly")
 
 	w.Provider.Inject("refused", provider.Create, provider.Trouble{Code: codes.InvalidArgument})

@@ -76,7 +76,11 @@ func (s *Server) DeleteSnapshot(ctx context.Context, namespace string, plugin st
 	case !over:
 		return VolumeResult{}, structs.Errorf(structs.ErrUncertain, "snapshot %q: the provider has not finished after %v, and the work goes on", nameOrID, outcomeWait)
 	}
-	return VolumeResult{Index: snap.Index(), Changes: []string{"deleted"}}, nil
+	result := VolumeResult{Index: snap.Index(), Changes: []string{"deleted"}}
+	if snapshot.Foreign {
+		result.Warnings = []string{fmt.Sprintf("Pannier had no record of %q, and took it for the provider's ID. A provider also confirms deleting a snapshot that does not exist.", nameOrID)}
+	}
+	return result, nil
 }
 
 // ListSnapshots returns one page of a provider's snapshots, and the token of

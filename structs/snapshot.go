@@ -81,9 +81,11 @@ func (s *Snapshot) Lane() VolumeKey {
 	return s.Volume
 }
 
-// Of reports whether the volume, which may be nil, is the disk that the snapshot was taken of.
+// Of reports whether the volume, which may be nil, is the disk that the snapshot was
+// taken of. Some providers give a later disk of the same name the same ID.
 func (s *Snapshot) Of(v *Volume) bool {
-	return v != nil && v.Key() == s.Volume && v.Plugin == s.Key.Plugin && v.ExternalID == s.Provider.ExternalVolumeID
+	return v != nil && v.Key() == s.Volume && v.Plugin == s.Key.Plugin && v.ExternalID == s.Provider.ExternalVolumeID &&
+		(!v.Created || v.CreateIndex < s.CreateIndex)
 }
 
 // Step returns the call that the snapshot needs next, or "". One that may have
