@@ -47,6 +47,9 @@ func (s *Server) putVolume(ctx context.Context, order structs.VolumeOrder) (Volu
 		return result, err
 	}
 	result.Changes, result.Warnings = describePut(changes, order)
+	if after.Creation != nil {
+		result.Warnings = append(result.Warnings, result.Volume.Shortfalls()...)
+	}
 	return s.withWaits(result), nil
 }
 

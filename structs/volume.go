@@ -17,6 +17,8 @@ type Volume struct {
 	Created bool
 	// Source is the provider's name for what the disk was filled from.
 	Source ContentSource
+	// SourceIgnored is true if the provider's answer named no source, though it was given one.
+	SourceIgnored bool
 
 	// ExternalID is empty until the provider has answered a create.
 	ExternalID string

@@ -2,6 +2,7 @@ package structs
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 )
 
@@ -75,7 +76,20 @@ func (v *Volume) made(disk *ProviderVolume) *Volume {
 	next.Creation = nil
 	next.ExternalID, next.Context, next.Topologies, next.Capacity = disk.ExternalID, disk.Context, disk.Topologies, disk.Capacity
 	next.Mutable = v.Settings().MutableParameters
+	next.SourceIgnored = v.Source != ContentSource{} && disk.Source == ContentSource{}
 	return &next
+}
+
+// Shortfalls says how the disk that the provider made falls short of the spec.
+// Such a disk is kept: it may be an older one of the same name, with data on it.
+func (v *Volume) Shortfalls() (found []string) {
+	if v.Capacity > 0 && v.Capacity < v.Spec.CapacityMin {
+		found = append(found, fmt.Sprintf("The provider's disk holds %d bytes, not the %d of capacity_min. Expand it.", v.Capacity, v.Spec.CapacityMin))
+	}
+	if v.SourceIgnored {
+		found = append(found, fmt.Sprintf("The provider did not confirm that it filled the disk from %q. Check its data before you rely on it.", cmp.Or(v.Spec.SnapshotID, v.Spec.CloneID)))
+	}
+	return found
 }
 
 // failCreate keeps the row while a disk may exist, or a job still wants one.

@@ -113,6 +113,17 @@ func TestARegisteredVolumeDoesNotShrinkBelowItsSpec(t *testing.T) {
 	must.Eq(t, 200, v.WantedSize())
 }
 
+func TestADiskThatFallsShortOfItsSpecIsReported(t *testing.T) {
+	source := ContentSource{SnapshotID: "snap-1"}
+	v, err := NewVolume(VolumeOrder{Spec: dbSpec(func(s *VolumeSpec) { s.SnapshotID = "nightly" }), Create: true, Source: source}, nil, noon)
+	must.NoError(t, err)
+	must.SliceEmpty(t, v.made(&ProviderVolume{ExternalID: "disk-1", Source: source}).Shortfalls())
+	must.Eq(t, []string{
+		"The provider's disk holds 99 bytes, not the 100 of capacity_min. Expand it.",
+		`The provider did not confirm that it filled the disk from "nightly". Check its data before you rely on it.`,
+	}, v.made(&ProviderVolume{ExternalID: "disk-1", Capacity: 99}).Shortfalls())
+}
+
 func TestClassSuppliesWhatTheSpecLeavesOut(t *testing.T) {
 	class := &VolumeClass{Name: "fast", Settings: VolumeSettings{Plugin: "disks", Parameters: map[string]string{"type": "hdd", "tier": "1"}}}
 	order := VolumeOrder{Create: true, Spec: dbSpec(func(s *VolumeSpec) { s.Class, s.Settings.Plugin = "fast", "" })}
