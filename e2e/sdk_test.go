@@ -84,6 +84,9 @@ const sdkJob = `
 variable "volume" { type = string }
 job "db" {
   group "group" {
+    network {
+      port "db" {}
+    }
     migrate { min_healthy_time = "0s" }
     volume "data" {
       type            = "csi"
@@ -202,6 +205,7 @@ func (s sdk) checkJob(alloc *nomad.Allocation) {
 func (s sdk) checkAlloc(alloc *nomad.Allocation) {
 	t := s.t
 	must.Eq(t, "running", alloc.TaskStates["task"].State)
+	must.Eq(t, alloc.AllocatedResources.Shared.Ports[0].Value, alloc.AllocatedResources.Shared.Networks[0].DynamicPorts[0].Value)
 	must.Eq(t, 100, alloc.AllocatedResources.Tasks["task"].Cpu.CpuShares)
 	must.Eq(t, alloc.ID, withMeta(s.Allocations().PrefixList(alloc.ID[:8]))(t)[0].ID)
 	must.Eq(t, "db", *withMeta(s.Nodes().Allocations(alloc.NodeID, nil))(t)[0].Job.ID)

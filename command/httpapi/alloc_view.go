@@ -1,6 +1,8 @@
 package httpapi
 
 import (
+	"slices"
+
 	"github.com/pannier-io/pannier/command/api"
 	"github.com/pannier-io/pannier/command/convert"
 	"github.com/pannier-io/pannier/structs"
@@ -59,7 +61,7 @@ func allocView(a *structs.Allocation) *api.Alloc {
 		DesiredTransition: api.DesiredTransition{Migrate: a.Migrating},
 	}
 	if len(a.Ports) > 0 {
-		view.AllocatedResources.Shared.Networks = []*api.NetworkResource{{Mode: "host", IP: a.Ports[0].HostIP}}
+		view.AllocatedResources.Shared.Networks = []*api.NetworkResource{networkView(group, a.Ports)}
 	}
 	var total structs.Resources
 	for _, task := range group.Tasks {
@@ -72,6 +74,18 @@ func allocView(a *structs.Allocation) *api.Alloc {
 	}
 	view.Resources = olderResources(total, group.DiskMB)
 	return view
+}
+
+func networkView(group *structs.Group, ports []structs.AssignedPort) *api.NetworkResource {
+	network := &api.NetworkResource{Mode: "host", IP: ports[0].HostIP}
+	for _, port := range ports {
+		kind := &network.DynamicPorts
+		if slices.ContainsFunc(group.Ports, func(asked structs.Port) bool { return asked.Label == port.Label && asked.Static != 0 }) {
+			kind = &network.ReservedPorts
+		}
+		*kind = append(*kind, api.Port{Label: port.Label, Value: port.Value, To: port.To})
+	}
+	return network
 }
 
 func olderResources(r structs.Resources, diskMB int64) *api.Resources {
