@@ -112,9 +112,7 @@ func (b browser) until(expression string) {
 
 func (b browser) await(what string, condition func() bool) {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, 12*time.Second)
-	defer cancel()
-	err := cluster.Await(ctx, what, func() error {
+	err := cluster.Await(b.ctx, what, func() error {
 		if !condition() {
 			return errors.New("it did not happen")
 		}

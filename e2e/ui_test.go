@@ -12,99 +12,9 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	"github.com/shoenig/test/must"
-	"google.golang.org/grpc/codes"
 
 	"github.com/pannier-io/pannier/command/api"
-	"github.com/pannier-io/pannier/e2e/cluster"
-	"github.com/pannier-io/pannier/e2e/harness"
-	"github.com/pannier-io/pannier/e2e/provider"
-	"github.com/pannier-io/pannier/internal/testenv"
 )
-
-const (
-	markupName  = `<img src=x onerror=alert(1)>"'&amp;?#%`
-	markupError = `<b onclick=alert(2)>bold`
-	// spares make the list of volumes longer than a page.
-	spares = 50
-)
-
-// A dashboard is a browser, and a cluster with ACLs in which plenty is wrong.
-type dashboard struct {
-	browser
-	w *harness.World
-	// healDetach lets the volume orders-db leave node-b.
-	healDetach func()
-}
-
-func startDashboard(t *testing.T) dashboard {
-	program := testenv.RequireBrowser(t)
-	w := harness.New(t, harness.Options{
-		Clients: []string{"node-a", "node-b", "node-c", "node-d"}, Features: provider.Features{MaxVolumes: 8},
-		ServerConfig: "min_heartbeat_ttl = \"1s\"\nheartbeat_grace = \"3s\"",
-		Config:       func(*cluster.Host) string { return "acl { enabled = true }" },
-	})
-	foundCluster(w)
-	lost := w.Host("node-c")
-	w.Provider.Stop("node-d")
-	for _, h := range []*cluster.Host{w.A, w.B, lost, w.Host("node-d")} {
-		w.Must(h.PowerOn())
-		w.Must(h.AwaitStatus(w.Ctx, "ready"))
-	}
-	w.Must(w.AwaitPlugin(w.Ctx, harness.PluginID, 3, 3))
-
-	w.Create(harness.Spec("ledger"))
-	w.Run(harness.Writer("ledger", "ledger").On(lost.Name))
-	w.AwaitAllocs("ledger", "running", 1)
-	w.PowerOff(lost)
-	w.SetEligible(lost, false)
-
-	d := dashboard{browser: openBrowser(t, program), w: w}
-	d.createIdleVolumes()
-	w.Must(lost.AwaitStatus(w.Ctx, "down"))
-	d.healDetach = moveThenStick(w, "orders-db")
-	return d
-}
-
-func (d dashboard) createIdleVolumes() {
-	w := d.w
-	w.Must(w.API().ApplyNamespace(w.Ctx, &api.Namespace{Name: "team"}))
-	invoices := harness.Spec("invoices")
-	invoices.Namespace = "team"
-	w.Create(invoices, harness.Spec(markupName))
-	for i := range spares {
-		w.Create(harness.Spec(fmt.Sprintf("spare-%02d", i)))
-	}
-	// The plugin's refusal quotes the parameter.
-	_, err := w.API().ModifyVolume(w.Ctx, markupName, api.ModifyRequest{Parameters: map[string]string{markupError: "1"}})
-	must.ErrorContains(d.t, err, markupError)
-}
-
-// moveThenStick hands a volume over from A to B, and then fails to detach it on its way back.
-func moveThenStick(w *harness.World, id string) (heal func()) {
-	w.Create(harness.Spec(id))
-	w.StartOnA(harness.Writer("orders", id), id)
-	w.Provider.Inject(id, provider.Attach, provider.Trouble{Delay: 120 * time.Millisecond})
-	w.Provider.Inject(id, provider.Detach, provider.Trouble{Delay: 80 * time.Millisecond})
-	w.Drain(w.A)
-	w.AwaitWriter(id, w.B.Name, ever)
-	w.Undrain(w.A)
-	heal = w.Provider.Inject(id, provider.Detach, provider.Trouble{Code: codes.Internal})
-	w.Drain(w.B)
-	w.AwaitClaim(id, w.B.Name, "node-detached")
-	return heal
-}
-
-// visit goes through a client agent, which has to pass every read on.
-func (d dashboard) visit(path string) { d.do(chromedp.Navigate(d.w.A.URL() + path)) }
-
-// open changes the address as the Back button does, which is quicker than loading the page again.
-func (d dashboard) open(path string) {
-	d.until(fmt.Sprintf(`history.pushState(null, '', %q) || dispatchEvent(new PopStateEvent('popstate'))`, path))
-}
-
-func (d dashboard) signIn(secret string) {
-	d.do(chromedp.SendKeys(chromedp.CSS("input[name=secret]"), secret+kb.Enter))
-}
 
 // The steps share one cluster and one tab, and each goes on from the last.
 func TestDashboard(t *testing.T) {
@@ -134,12 +44,11 @@ func TestDashboard(t *testing.T) {
 }
 
 func (d dashboard) asksForAToken() {
-	d.visit("/")
 	d.sees("main", "A token is needed")
 	d.shoot("token")
 	d.signIn("not-a-token")
 	d.sees("main", "the token is unknown or has expired")
-	d.signIn(d.w.Access.Token)
+	d.signIn(d.grant("viewer", policyInManual(d.t)).SecretID)
 	d.sees("#live", "Live")
 	must.Eq(d.t, d.w.A.URL()+"/ui/", evaluate[string](d.browser, "location.href"))
 }
@@ -285,7 +194,8 @@ func (d dashboard) fitsAPhone() {
 		d.until(`document.querySelector('.card') && !document.body.innerText.includes('Loading')`)
 		d.shoot("phone-" + name)
 		tooWide := evaluate[[]string](d.browser,
-			`[...document.querySelectorAll('body *')].filter((e) => e.getBoundingClientRect().right > 360).map((e) => e.outerHTML)`)
+			`[...document.querySelectorAll('body *')].filter((e) =>
+				e.getBoundingClientRect().right > (e.closest('.card')?.getBoundingClientRect().right ?? 360) || e.scrollWidth > 360).map((e) => e.outerHTML)`)
 		must.SliceEmpty(d.t, tooWide, must.Sprint(name, ": ", tooWide))
 	}
 }
@@ -305,14 +215,11 @@ func (d dashboard) updatesLive() {
 
 func (d dashboard) obeysTheToken() {
 	w := d.w
-	_, err := w.API().ApplyACLPolicy(w.Ctx, &api.ACLPolicy{Name: "team", Rules: `namespace "team" { policy = "read" }`})
-	must.NoError(d.t, err)
-	token, err := w.API().CreateACLToken(w.Ctx, &api.ACLToken{Name: "on call", Type: api.TokenClient, Policies: []string{"team"}})
-	must.NoError(d.t, err)
+	token := d.grant("on-call", `namespace "team" { policy = "read" }`)
 	d.follow("Token")
-	d.sees("main", "management")
+	d.sees("main", "viewer")
 	d.signIn(token.SecretID)
-	d.sees("main", "on call")
+	d.sees("main", "on-call")
 
 	d.press("1")
 	d.sees("main", "All clear", "1 volume", "cannot see plugins", "needs node:read")
@@ -324,9 +231,7 @@ func (d dashboard) obeysTheToken() {
 	must.StrNotContains(d.t, d.text("main"), "ledger")
 
 	must.NoError(d.t, w.API().DeleteACLToken(w.Ctx, token.AccessorID))
-	invoices := harness.Spec("invoices-2")
-	invoices.Namespace = "team"
-	w.Create(invoices)
+	w.Create(inTeam("receipts"))
 	d.sees("main", "the token is unknown or has expired")
 	must.StrNotContains(d.t, d.text("main"), "invoices")
 	d.signIn(w.Access.Token)

@@ -1,10 +1,11 @@
 // Picks the view for the address, feeds it live data, and draws it.
 //
-// A view exports title(at), sources(at) and render(results, at), where at is {args, query}. Each result
-// is {} until it is first read, and then as api.js gives it.
+// A view exports title(at), sources(at) and render(results, at), where at is {args, query}. The first
+// source is the main one. Each result is {} until it is first read, and then as api.js gives it.
 import { follow, isOutage, setToken } from './api.js';
 import './copy.js';
 import { h, patch } from './dom.js';
+import { sentence } from './format.js';
 import './keys.js';
 import { badge, empty } from './parts.js';
 import './theme.js';
@@ -71,9 +72,9 @@ function read() {
 function draw() {
   const results = Object.values(page.results);
   const outage = results.find(isOutage);
-  const live = results.some((result) => result.data) && badge('ok', 'Live');
+  const live = results[0]?.data && badge('ok', 'Live');
   patch(document.getElementById('live'), outage ? badge('warn', 'Not live') : live);
-  patch(document.getElementById('notice'), outage && h('p', h('strong', 'What you see may be out of date. '), outage.error, ' Trying again…'));
+  patch(document.getElementById('notice'), outage && h('p', h('strong', 'What you see may be out of date. '), sentence(outage.error), ' Trying again…'));
   patch(main, page.view.render(page.results, page.at));
 }
 

@@ -48,4 +48,5 @@ export const number = (n) => n.toLocaleString('en');
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? '' : 's'}`;
 export const short = (id) => id.slice(0, 8);
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const sentence = (text) => capital(text.replace(/\.?$/, '.'));
 export const percent = (part, whole) => `${whole > 0 ? Math.min(100, (100 * part) / whole) : 0}%`;

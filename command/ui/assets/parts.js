@@ -47,7 +47,9 @@ export function usage({ Usage: use, Capacity: size }) {
 }
 
 export const command = (text) =>
-  h('div.command', h('code', text), h('button', { type: 'button', 'data-copy': text, 'aria-label': `Copy ${text}` }, h('span', 'Copy'), h('span', 'Copied')));
+  h('div.command',
+    h('code', text.split(/( )/).map((word) => (word === ' ' ? word : h('span', word)))),
+    h('button', { type: 'button', 'data-copy': text, 'aria-label': `Copy ${text}` }, h('span', 'Copy'), h('span', 'Copied')));
 
 export const tokenForm = () =>
   h('form.token',

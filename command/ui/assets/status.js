@@ -50,7 +50,7 @@ export function nodeBadge(node) {
 export const attachmentBadge = ({ State: state, Failure: failure }) =>
   badge(failure ? 'bad' : state === 'attached' ? 'ok' : 'busy', capital(state));
 
-export const healthBadge = ({ Healthy: healthy }) => (healthy ? badge('ok', 'Healthy') : badge('bad', 'Unhealthy'));
+export const health = (info) => (info.Healthy ? badge('ok', 'Healthy') : [badge('bad', 'Unhealthy'), ' ', info.HealthDescription]);
 
 export function pluginTone(plugin) {
   if (!plugin.NodesHealthy || (plugin.ControllerRequired && !plugin.ControllersHealthy)) return 'bad';
@@ -61,5 +61,6 @@ export const pluginBadge = (plugin) => badge(pluginTone(plugin), { ok: 'Healthy'
 export const healthyControllers = (p) => (p.ControllerRequired ? `${p.ControllersHealthy} of ${p.ControllersExpected} healthy` : 'none needed');
 export const healthyNodes = (p) => `${number(p.NodesHealthy)} of ${number(p.NodesExpected)} healthy`;
 
-export const slots = (attached, limit) =>
-  (limit ? meter(attached, limit, `${attached} of ${limit}`) : h('span', `${attached} `, muted('(no limit)')));
+// An unhealthy plugin may never have said what its limit is.
+export const slots = (attached, limit, healthy) =>
+  (limit ? meter(attached, limit, `${attached} of ${limit}`) : h('span', `${attached} `, healthy && muted('(no limit)')));

@@ -2,7 +2,7 @@
 import { h } from '../dom.js';
 import { age, clock, count, instant, short } from '../format.js';
 import { card, facts, gate, heading, pluginLink, table, volumeLink } from '../parts.js';
-import { attachmentBadge, fence, healthBadge, nodeBadge, outOfService, slots } from '../status.js';
+import { attachmentBadge, fence, health, nodeBadge, outOfService, slots } from '../status.js';
 
 export const title = ({ args: [id] }) => `Node ${short(id)}`;
 
@@ -39,8 +39,8 @@ function plugins(node) {
     table([...Object.values(node.CSINodePlugins), ...Object.values(node.CSIControllerPlugins)], (info) => `${role(info)} ${info.PluginID}`, {
       Plugin: (info) => pluginLink(info.PluginID),
       Role: role,
-      Health: (info) => [healthBadge(info), !info.Healthy && [' ', info.HealthDescription]],
-      Attachments: (info) => info.NodeInfo && slots(attached(info.PluginID), info.NodeInfo.MaxVolumes),
+      Health: health,
+      Attachments: (info) => info.NodeInfo && slots(attached(info.PluginID), info.NodeInfo.MaxVolumes, info.Healthy),
     }, 'No plugin runs here.'));
 }
 

@@ -21,7 +21,7 @@ export const render = ({ nodes }, { query }) => [
       ID: (node) => h('code', short(node.ID)),
       Datacenter: (node) => node.Datacenter,
       Plugin: (node) => node.Plugins.map((p) => h('div', pluginLink(p.ID), !p.Healthy && [' ', badge('bad', 'Unhealthy')])),
-      Attachments: (node) => node.Plugins.map((p) => h('div', slots(p.Attached, p.MaxVolumes))),
+      Attachments: (node) => node.Plugins.map((p) => h('div', slots(p.Attached, p.MaxVolumes, p.Healthy))),
     }, query.size ? 'No node matches.' : 'No node has joined yet.')),
     pager(query, nodes),
   ]),

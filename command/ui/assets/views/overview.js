@@ -15,17 +15,24 @@ export const sources = () => ({
 
 export const render = ({ overview, plugins, members, leader }) => [
   heading('Overview'),
-  gate(overview, (data) => [attention(data, plugins), states(data.Volumes)]),
+  gate(overview, (data) => [attention(data, plugins, serverTroubles(members, leader), overview.error), states(data.Volumes)]),
   (overview.status !== 403 || members.data) && card('Servers', null, loaded(members, (data) => servers(data.Members, leader))),
 ];
 
 const item = (key, label, subject, when, ...body) =>
   h('li.item', { 'data-key': key }, label, h('div', h('div.line', h('span', subject), when), body));
 
-// Nodes and plugins come before the steps, which they often explain.
-function attention({ Troubles: troubles, MoreTroubles: more, DownNodes: down, Volumes: volumes }, plugins) {
+const serverTroubles = (members, leader) => [
+  leader.status === 503 && item('leader', badge('bad', 'No leader'), 'No volume can move until more than half of the servers run and reach each other.'),
+  ...(members.data?.Members ?? []).filter((server) => server.Status !== 'alive').map((server) =>
+    item(`server ${server.Name}`, badge('warn', 'Failed'), ['Server ', h('strong', h('bdi', server.Name)), ' does not answer.'])),
+];
+
+// Servers, nodes and plugins come before the steps, which they often explain.
+function attention({ Troubles: troubles, MoreTroubles: more, DownNodes: down, Volumes: volumes }, plugins, serverItems, outdated) {
   const unread = troubles.length ? more : volumes.stuck;
   const items = [
+    ...serverItems,
     ...down.map((node) =>
       item(node.ID, badge('bad', 'Node down'), [h('strong', nodeLink(node.ID, node.Name)), ` holds ${count(node.Volumes, 'volume')}`],
         h('span.when', `for ${age(node.Since)}`), node.Fence && [status.fence(node.Fence), status.outOfService(node.ID)])),
@@ -36,7 +43,9 @@ function attention({ Troubles: troubles, MoreTroubles: more, DownNodes: down, Vo
       item(`${namespace}/${id}`, status.stepBadge(step), [h('strong', volumeLink(namespace, id)), ' ', status.stepTitle(step)], status.stepAge(step), status.stepCause(step))),
     unread > 0 && item('more', status.volumeBadge('stuck'), h('a', { href: volumesURL({ state: 'stuck' }) }, count(unread, troubles.length ? 'more volume' : 'volume'))),
   ].filter(Boolean);
-  const calm = item('calm', badge('ok', 'All clear'), `No volume is stuck, and no down node holds one.${plugins.data?.length ? ' Every plugin is healthy.' : ''}`);
+  const calm = outdated
+    ? item('unknown', badge('idle', 'Unknown'), 'No volume was stuck when the cluster last answered.')
+    : item('calm', badge('ok', 'All clear'), `No volume is stuck, and no down node holds one.${plugins.data?.length ? ' Every plugin is healthy.' : ''}`);
   return card('Needs attention', plugins.status === 403 && 'This token cannot see plugins', h('ul.items', items.length ? items : calm));
 }
 
@@ -53,7 +62,7 @@ function servers(members, leader) {
   return table(members, (server) => server.Name, {
     Server: (server) => h('bdi', server.Name),
     Status: (server) => (server.Status === 'alive' ? badge('ok', 'Alive') : badge('bad', 'Failed')),
-    Role: (server) => (!leader.error && address(server) === leader.data ? h('strong', 'Leader') : muted('Follower')),
+    Role: (server) => !leader.error && server.Status === 'alive' && (address(server) === leader.data ? h('strong', 'Leader') : muted('Follower')),
     Address: (server) => h('code', address(server)),
     Datacenter: (server) => server.Tags.dc,
     Version: (server) => server.Tags.build,

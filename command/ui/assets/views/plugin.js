@@ -2,7 +2,7 @@
 import { h } from '../dom.js';
 import { listParams, pager } from '../list.js';
 import { card, facts, gate, heading, loaded, nodeLink, table, volumesURL } from '../parts.js';
-import { healthBadge, healthyControllers, healthyNodes, pluginBadge, slots } from '../status.js';
+import { health, healthyControllers, healthyNodes, pluginBadge, slots } from '../status.js';
 import { byName } from './nodes.js';
 
 const maxControllers = 50;
@@ -29,13 +29,12 @@ export const render = ({ plugin, nodes, names }, { args: [id], query }) => [
     h('aside', card('Details', null, details(data))))),
 ];
 
-const health = (info) => [healthBadge(info), !info.Healthy && [' ', info.HealthDescription]];
-
 function controllers(plugin, names) {
-  const unhealthyFirst = Object.entries(plugin.Controllers).sort(([, a], [, b]) => a.Healthy - b.Healthy);
-  return card('Controllers', healthyControllers(plugin), table(unhealthyFirst.slice(0, maxControllers), ([id]) => id, {
-    Node: ([id]) => nodeLink(id, names.get(id)),
-    Health: ([, info]) => health(info),
+  const unhealthyFirst = byName(Object.entries(plugin.Controllers).map(([id, info]) => ({ ...info, ID: id, Name: names.get(id) ?? '' })))
+    .sort((a, b) => a.Healthy - b.Healthy);
+  return card('Controllers', healthyControllers(plugin), table(unhealthyFirst.slice(0, maxControllers), (node) => node.ID, {
+    Node: (node) => nodeLink(node.ID, node.Name),
+    Health: health,
   }, 'None runs.'));
 }
 
@@ -44,7 +43,7 @@ function instances(nodes, id) {
   return table(byName(nodes), (node) => node.ID, {
     Node: (node) => nodeLink(node.ID, node.Name),
     Health: (node) => health(own(node)),
-    Attachments: (node) => slots(own(node).Attached, own(node).MaxVolumes),
+    Attachments: (node) => slots(own(node).Attached, own(node).MaxVolumes, own(node).Healthy),
   }, 'None runs.');
 }
 

@@ -15,7 +15,7 @@ export const sources = ({ query }) => ({
 
 export const render = ({ volumes, namespaces, plugins }, { query }) => [
   heading('Volumes'),
-  filters(query, 'Search by ID, name or provider’s ID',
+  filters(query, 'Search by name or any ID',
     select(query, 'state', 'All states', Object.keys(volumeTones), stateName),
     select(query, 'namespace', 'All namespaces', namespaces.data?.map(({ Name }) => Name) ?? []),
     select(query, 'plugin_id', 'All plugins', plugins.data?.map(({ ID }) => ID) ?? [])),
