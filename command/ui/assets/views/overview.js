@@ -25,7 +25,7 @@ const item = (key, label, subject, when, ...body) =>
 const serverTroubles = (members, leader) => [
   leader.status === 503 && item('leader', badge('bad', 'No leader'), 'No volume can move until more than half of the servers run and reach each other.'),
   ...(members.data?.Members ?? []).filter((server) => server.Status !== 'alive').map((server) =>
-    item(`server ${server.Name}`, badge('warn', 'Failed'), ['Server ', h('strong', h('bdi', server.Name)), ' does not answer.'])),
+    item(`server ${server.Name}`, badge('bad', 'Failed'), ['Server ', h('strong', h('bdi', server.Name)), ' does not answer.'])),
 ];
 
 // Servers, nodes and plugins come before the steps, which they often explain.
