@@ -113,6 +113,11 @@ func (tx *txn) changeAlloc(id structs.AllocID, change func(*structs.Allocation))
 
 func (p *Plan) provide(tx *txn) error {
 	for _, binding := range p.Bind {
+		// A pooled volume may stand in for one that the provider has refused to make.
+		v := tx.Volume(structs.VolumeKey{Namespace: binding.Volume.Namespace, ID: binding.Source})
+		if v != nil && !v.MayExist() && v.Creation.Provisioned && v.Owner == "" {
+			tx.removeVolume(v)
+		}
 		if err := tx.bind(binding.Volume, binding.Source); err != nil {
 			return err
 		}

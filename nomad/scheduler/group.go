@@ -21,8 +21,6 @@ type groupPlanner struct {
 	down int
 	// halted is true if the job's present version has proved unhealthy.
 	halted bool
-	// expected counts the seats whose volumes are being made with each node in mind.
-	expected map[structs.NodeID]int
 	// hopeless is true once a seat found no node, and the next would fare no better.
 	hopeless bool
 }
@@ -50,7 +48,7 @@ type member struct {
 }
 
 func (p *planner) planGroup(group *structs.Group) {
-	g := &groupPlanner{planner: p, group: group, rules: newRules(p.job, group), expected: map[structs.NodeID]int{}}
+	g := &groupPlanner{planner: p, group: group, rules: newRules(p.job, group)}
 	if p.job.Type == structs.JobSystem {
 		g.reviewNodes()
 	} else {
@@ -61,7 +59,7 @@ func (p *planner) planGroup(group *structs.Group) {
 	g.migrate()
 	g.roll()
 	for _, o := range g.empty {
-		g.place(o)
+		g.fill(o)
 	}
 }
 
@@ -78,7 +76,7 @@ func (g *groupPlanner) review(at seat) {
 		g.evict(last, reasonAsked)
 	case turn == leaveNow:
 		g.evict(last, reasonDrained)
-	case g.moveForRoom(last):
+	case g.retryScratch(last):
 		g.down++
 	default:
 		g.reviewMember(member{last, g.judge(last)}, node, turn == leaveInTurn)

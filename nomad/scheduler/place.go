@@ -20,8 +20,10 @@ type search struct {
 	opening
 	id      structs.AllocID
 	volumes []volumeUse
-	crowded func(*structs.Node) string
-	misfits tally
+	// creating are those that the seat waits for.
+	creating []volumeUse
+	crowded  func(*structs.Node) string
+	misfits  tally
 }
 
 // A candidate is a node that fits.
@@ -66,6 +68,7 @@ func (g *groupPlanner) place(o opening) bool {
 			return true
 		}
 	}
+	s.reserveForCreation()
 	g.hopeless = g.hopeless || alike
 	if !o.optional {
 		g.leaveUnplaced(&s.misfits)
@@ -151,7 +154,7 @@ func (s *search) try(node *structs.Node) *candidate {
 		s.misfits.filter(reason)
 		return nil
 	}
-	c, l := &candidate{node: node}, s.load(node)
+	c, l := &candidate{node: node}, s.loadWithReservations(node)
 	var lacks string
 	if c.fullness, lacks = l.fit(s.rules.group, s.previous); lacks == "" {
 		c.ports, lacks = l.assignPorts(s.rules.group, s.previous, s.random.IntN(math.MaxUint16))
@@ -163,7 +166,7 @@ func (s *search) try(node *structs.Node) *candidate {
 		s.misfits.exhaust(lacks)
 		return nil
 	}
-	c.affinity, c.peers = s.rules.affinity(node), s.census[s.rules.group.Name][node.ID]+s.expected[node.ID]
+	c.affinity, c.peers = s.rules.affinity(node), s.census[s.rules.group.Name][node.ID]
 	c.attached = s.stillAttached(node.ID)
 	if s.previous != nil && s.previous.Status == structs.AllocFailed && s.previous.Node == node.ID {
 		c.failedBefore = 1

@@ -18,6 +18,7 @@ const (
 	reasonDrained    = "its node is being drained"
 	reasonAsked      = "an operator stopped it"
 	reasonNoRoom     = "the provider had no room for its scratch volume"
+	reasonNewClass   = "the class of its scratch volume was corrected"
 )
 
 // A planner makes one pass over one job.
@@ -33,6 +34,10 @@ type planner struct {
 	stopping  map[structs.AllocID]bool
 	unplaced  map[string]*structs.Unplaced
 	contended []contention
+	// unsupplied seats are placed last, and orders are finished once each of those has reserved its node.
+	unsupplied []unsupplied
+	reserved   map[structs.NodeID][]reservation
+	orders     []func()
 	// unfinished is true if the job needs another pass at once, and its evaluations must wait for that.
 	unfinished bool
 }
@@ -42,6 +47,7 @@ func (r *round) planJob(key structs.JobKey) outcome {
 		round: r, outcome: outcome{plan: &state.Plan{Job: key}},
 		key: key, job: r.snap.Job(key), roster: newRoster(r.snap, key), census: census{},
 		stopping: map[structs.AllocID]bool{}, unplaced: map[string]*structs.Unplaced{},
+		reserved: map[structs.NodeID][]reservation{},
 	}
 	p.stopUnseated()
 	if p.job != nil {
@@ -51,6 +57,7 @@ func (r *round) planJob(key structs.JobKey) outcome {
 				p.planGroup(group)
 			}
 		}
+		p.supplySeats()
 	}
 	p.recordEvals()
 	if p.plan.Empty() {

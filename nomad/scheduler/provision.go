@@ -1,9 +1,11 @@
 package scheduler
 
 import (
+	"iter"
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pannier-io/pannier/state"
@@ -27,13 +29,17 @@ func (s *search) resolveScratch(use *volumeUse) bool {
 	return s.resolveClass(use)
 }
 
+func (r *round) classOf(request *structs.VolumeRequest) *structs.VolumeClass {
+	if name := request.Provision.Class; name != "" {
+		return r.snap.Class(name)
+	}
+	return r.snap.DefaultClass()
+}
+
 // resolveClass looks up the class of a volume that is yet to be made or bound.
 func (s *search) resolveClass(use *volumeUse) bool {
 	s.await(topic{any: anyOffer})
-	name, class := use.request.Provision.Class, s.snap.DefaultClass()
-	if name != "" {
-		class = s.snap.Class(name)
-	}
+	name, class := use.request.Provision.Class, s.classOf(use.request)
 	switch {
 	case class == nil && name == "":
 		s.obstacle("CSI volume %s names no class, and no volume class is the default", use.name())
@@ -60,18 +66,50 @@ func (s *search) supplyVolume() bool {
 	switch {
 	case s.spoken[use.key]:
 		s.obstacle("%s", beingCreated(use.key.ID, nil))
-	case use.failing != nil:
-		s.mend(*use)
 	case s.bind(use):
 		// The next pass places it, so there is nothing to report yet.
 		s.carryOn()
+	case !s.checkCreation(*use):
+	case use.failing != nil:
+		s.mend(use)
 	default:
-		if places, ok := s.places(*use); ok {
-			s.order(*use, places, "")
-			s.obstacle("%s", beingCreated(use.key.ID, nil))
-		}
+		s.create(use)
 	}
 	return true
+}
+
+// checkCreation reports whether the class's plugin could make the volume now.
+func (s *search) checkCreation(use volumeUse) bool {
+	if !s.needController(use.plugin) {
+		return false
+	}
+	_, err := s.snap.Plugin(use.plugin).Allows(nil, &structs.Volume{Origin: use.class, Creation: &structs.Creation{}})
+	if err != nil {
+		s.obstacle("CSI volume %s cannot be made from class %s: %v", use.name(), use.class.Name, err)
+	}
+	return err == nil
+}
+
+// rankForClass returns the nodes that fit in the class's preferred topologies or, if none does, in any.
+func (s *search) rankForClass(use *volumeUse) []*candidate {
+	if preferred := use.class.Settings.Topology.Preferred; len(preferred) > 0 {
+		if best := s.rankWithin(use, preferred); len(best) > 0 {
+			return best
+		}
+	}
+	return s.rank(sampleSize)
+}
+
+func (s *search) create(use *volumeUse) {
+	best := s.rankForClass(use)
+	if len(best) == 0 {
+		return
+	}
+	s.obstacle("%s", beingCreated(use.key.ID, nil))
+	s.reserve(best[0])
+	i := len(s.plan.Provision)
+	s.order(*use, nil, "")
+	s.orders = append(s.orders, func() { s.plan.Provision[i].Places = s.places(*use, best[0]) })
 }
 
 // beingCreated words the wait for a volume, which is nil if it is only planned.
@@ -84,48 +122,83 @@ func beingCreated(source string, v *structs.Volume) string {
 	return words
 }
 
-// bind takes the smallest pooled volume that is large enough, has the capability and can be reached.
-func (s *search) bind(use *volumeUse) bool {
-	required := use.topologies
-	defer func() { use.topologies, s.misfits = required, tally{} }()
-	var unreachable [][]structs.Topology
-	for v := range s.snap.PooledVolumes(use.key.Namespace, use.class.Name) {
-		same := func(other []structs.Topology) bool { return slices.EqualFunc(other, v.Topologies, maps.Equal) }
-		if v.Size() < use.request.Provision.Size || !v.Supports(use.request.Capability) || s.spoken[v.Key()] || slices.ContainsFunc(unreachable, same) {
-			continue
+// offers lists the pooled volumes that are large enough and have the capability, smallest first.
+func (s *search) offers(use volumeUse) iter.Seq[*structs.Volume] {
+	return func(yield func(*structs.Volume) bool) {
+		for v := range s.snap.PooledVolumes(use.key.Namespace, use.class.Name) {
+			suits := v.Size() >= use.request.Provision.Size && v.Supports(use.request.Capability)
+			if suits && !s.spoken[v.Key()] && !names(s.job, v.Spec.ID) && !yield(v) {
+				return
+			}
 		}
-		use.topologies = v.Topologies
-		best := s.rank(1)
-		if len(best) == 0 {
-			unreachable = append(unreachable, v.Topologies)
-			continue
+	}
+}
+
+// names reports whether the job asks for the volume by its ID, or would with a higher count.
+func names(job *structs.Job, id string) bool {
+	return slices.ContainsFunc(job.Groups, func(g *structs.Group) bool {
+		return slices.ContainsFunc(g.Volumes, func(r *structs.VolumeRequest) bool {
+			return r.Type == structs.VolumeCSI && (id == r.SourceFor(0, "") || r.PerAlloc && strings.HasPrefix(id, r.Source+"["))
+		})
+	})
+}
+
+func (s *search) mayBind(use volumeUse) bool {
+	if !use.request.Ephemeral() {
+		for range s.offers(use) {
+			return true
 		}
-		s.plan.Bind = append(s.plan.Bind, state.Binding{Volume: v.Key(), Source: use.key.ID})
-		s.spoken[v.Key()], s.spoken[use.key] = true, true
-		return true
 	}
 	return false
 }
 
-// places returns the topologies of the nodes that fit, best first, and whether any node does.
-func (s *search) places(use volumeUse) (places []structs.Topology, ok bool) {
-	best := s.rank(sampleSize)
-	if len(best) == 0 {
-		return nil, false
+// bind takes the smallest pooled volume that suits and can be reached.
+func (s *search) bind(use *volumeUse) bool {
+	var unreachable [][]structs.Topology
+	for v := range s.offers(*use) {
+		if slices.ContainsFunc(unreachable, func(other []structs.Topology) bool { return slices.EqualFunc(other, v.Topologies, maps.Equal) }) {
+			continue
+		}
+		if best := s.rankWithin(use, v.Topologies); len(best) > 0 {
+			s.plan.Bind = append(s.plan.Bind, state.Binding{Volume: v.Key(), Source: use.key.ID})
+			s.spoken[v.Key()], s.spoken[use.key] = true, true
+			s.reserve(best[0])
+			return true
+		}
+		unreachable = append(unreachable, v.Topologies)
 	}
-	// The group's next volume should lean to another node, as its allocation will.
-	s.expected[best[0].node.ID]++
-	if len(s.nodePlugin(use, best[0].node.ID).Topology) == 0 {
-		return nil, true
+	return false
+}
+
+// rankWithin ranks the nodes as if the volume were in those topologies.
+func (s *search) rankWithin(use *volumeUse, topologies []structs.Topology) []*candidate {
+	required := use.topologies
+	defer func() { use.topologies = required }()
+	use.topologies = topologies
+	return s.rankQuietly(sampleSize)
+}
+
+// placeOf returns the node's topology, if the plugin can make a volume in one.
+func (s *search) placeOf(use volumeUse, node structs.NodeID) structs.Topology {
+	if !s.snap.Plugin(use.plugin).Controller.Topology {
+		return nil
 	}
-	for _, c := range slices.Concat(best, s.rank(math.MaxInt)) {
-		places = addPlace(places, s.nodePlugin(use, c.node.ID).Topology)
+	return s.nodePlugin(use, node).Topology
+}
+
+// places returns the topologies to try: that of the seat's own node, then those that the job's other seats leave.
+func (s *search) places(use volumeUse, own *candidate) []structs.Topology {
+	places := addPlace(nil, s.placeOf(use, own.node.ID))
+	if places == nil {
+		return nil
 	}
-	preferred := func(place structs.Topology) bool {
-		return slices.ContainsFunc(use.class.Settings.Topology.Preferred, place.Within)
+	s.census.add(s.group.Name, own.node.ID, -1)
+	defer s.census.add(s.group.Name, own.node.ID, 1)
+	s.crowded = s.crowding(s.rules)
+	for _, c := range s.rankQuietly(math.MaxInt) {
+		places = addPlace(places, s.placeOf(use, c.node.ID))
 	}
-	first := slices.DeleteFunc(slices.Clone(places), func(place structs.Topology) bool { return !preferred(place) })
-	return append(first, slices.DeleteFunc(places, preferred)...), true
+	return places
 }
 
 func addPlace(places []structs.Topology, place structs.Topology) []structs.Topology {
@@ -148,10 +221,6 @@ func (s *search) order(use volumeUse, places []structs.Topology, owner structs.A
 	})
 }
 
-func (s *search) orderScratch(use volumeUse, alloc *structs.Allocation, place structs.Topology) {
-	s.order(use, addPlace(nil, place), alloc.ID)
-}
-
 // mendable reports whether the volume is a job's order that has failed, and surely made nothing.
 func mendable(v *structs.Volume) bool {
 	c := v.Creation
@@ -159,23 +228,43 @@ func mendable(v *structs.Volume) bool {
 }
 
 // mend orders a failing volume afresh if the job or the class has been corrected, or there is a new place to try.
-func (s *search) mend(use volumeUse) {
+func (s *search) mend(use *volumeUse) {
 	v := use.failing
-	places, ok := s.places(use)
-	s.misfits = tally{}
 	s.obstacle("%s", beingCreated(use.key.ID, v))
 	s.await(topic{any: anyNode})
-	known := slices.Clone(v.Creation.Places)
-	for _, place := range places {
-		known = addPlace(known, place)
+	corrected := s.job.SubmittedAt.After(v.CreatedAt) || classCorrected(v, use.request, use.class)
+	var best []*candidate
+	if !corrected && len(v.Creation.Places) > 0 {
+		best = s.rankWithin(use, v.Creation.Places)
 	}
-	switch {
-	case !ok:
-	case s.job.SubmittedAt.After(v.CreatedAt), use.class.Name == v.Origin.Name && use.class.ModifyIndex != v.Origin.ModifyIndex:
-		s.order(use, places, "")
-	case len(known) > len(v.Creation.Places):
-		s.order(use, slices.Concat(known[len(v.Creation.Places):], v.Creation.Places), "")
+	if len(best) == 0 {
+		best = s.rankForClass(use)
 	}
+	if len(best) == 0 {
+		return
+	}
+	s.reserve(best[0])
+	s.orders = append(s.orders, func() {
+		places, known := s.places(*use, best[0]), slices.Clone(v.Creation.Places)
+		for _, place := range places {
+			known = addPlace(known, place)
+		}
+		switch {
+		case s.spoken[use.key]:
+		case corrected:
+			s.order(*use, places, "")
+		case len(known) > len(v.Creation.Places):
+			s.order(*use, slices.Concat(known[len(v.Creation.Places):], v.Creation.Places), "")
+		}
+	})
+}
+
+// classCorrected reports whether the request's class has been edited since the volume was ordered, or is a new default.
+func classCorrected(v *structs.Volume, request *structs.VolumeRequest, class *structs.VolumeClass) bool {
+	if class.Name == v.Origin.Name {
+		return class.ModifyIndex != v.Origin.ModifyIndex
+	}
+	return request.Provision.Class == "" && class.ModifyIndex > v.Origin.ModifyIndex
 }
 
 // growVolumes sees to the sizes of a running allocation's volumes.
@@ -205,34 +294,4 @@ func (p *planner) grow(v *structs.Volume, request *structs.VolumeRequest) {
 		p.plan.Expand = append(p.plan.Expand, state.ExpandVolume{Volume: v.Key(), Size: size})
 		p.grown[v.Key()] = true
 	}
-}
-
-// moveForRoom replaces an allocation whose scratch volume found no room in its
-// topology, and reports whether it did. With nowhere else to go, it stays and the creation is retried.
-func (g *groupPlanner) moveForRoom(alloc *structs.Allocation) bool {
-	if alloc.Status != structs.AllocPending || g.job.Type == structs.JobSystem {
-		return false
-	}
-	for _, request := range alloc.Group().Volumes {
-		if !request.Ephemeral() {
-			continue
-		}
-		key := structs.VolumeKey{Namespace: alloc.Namespace, ID: request.SourceFor(alloc.Index, alloc.ID)}
-		v := g.snap.Volume(key)
-		if v == nil || v.Phase() != structs.VolumeCreating || len(v.Creation.Places) == 0 {
-			continue
-		}
-		g.await(topic{volume: key})
-		failure := v.Creation.Progress.Failure
-		if failure == nil || failure.Err.Reason != structs.ReasonNoRoom {
-			continue
-		}
-		o := g.succession(alloc)
-		o.optional, o.fullPlaces = true, v.Creation.Places
-		if !g.due(failure.Since.Add(fullFor)) {
-			o.fullPlaces = slices.Concat(alloc.FullPlaces, o.fullPlaces)
-		}
-		return g.replace(o, reasonNoRoom)
-	}
-	return false
 }

@@ -206,3 +206,152 @@ func TestScratchVolumeWithNoRoomTriesEachTopology(t *testing.T) {
 		must.SliceEmpty(w.t, w.only("job").Reschedules)
 	})
 }
+
+func pooledIn(name string) func(*structs.VolumeSpec) {
+	return func(s *structs.VolumeSpec) {
+		s.Class, s.Pool, s.CapacityMin = "fast", true, gib
+		if name != "" {
+			within(zone(name))(s)
+		}
+	}
+}
+
+var apart = constrained("", structs.DistinctHosts, "")
+
+func TestNoVolumeIsMadeForASeatThatHasNoNode(t *testing.T) {
+	for name, onePerNode := range map[string]jobOption{"distinct hosts": apart, "memory": memory(3000)} {
+		t.Run(name, func(t *testing.T) {
+			inZones(t, func(w *world) {
+				w.submit("pg", count(4), onePerNode, writes("pg", perAlloc, provision(gib)))
+				must.Len(w.t, 3, w.allVolumes())
+				w.work()
+				must.Len(w.t, 3, w.allVolumes())
+				w.join("d", at(zone("d")))
+				w.work()
+				must.Len(w.t, 4, w.live("pg"))
+			})
+		})
+	}
+}
+
+func TestAFullTopologyIsNotLeftForThatOfAPeer(t *testing.T) {
+	inZones(t, func(w *world) {
+		w.join("d", at(zone("d")))
+		w.submit("pg", count(3), apart, writes("pg", perAlloc, provision(gib)))
+		must.Len(w.t, 2, w.volume("pg[0]").Creation.Places)
+		w.refuse(volumeKey("pg[0]"), structs.StepCreate, structs.ErrFinal, structs.ReasonNoRoom)
+		w.work()
+		must.Len(w.t, 3, w.live("pg"))
+	})
+}
+
+func TestANewVolumeAvoidsTheNodesThatItsPeersNeed(t *testing.T) {
+	inZones(t, func(w *world) {
+		w.apply(registerVolume("pg[1]", within(zone("a"))), registerVolume("pg[2]", within(zone("c"))))
+		w.submit("pg", count(3), apart, writes("pg", perAlloc, provision(gib)))
+		must.Eq(w.t, []structs.Topology{zone("b")}, w.volume("pg[0]").Creation.Places)
+	})
+}
+
+func TestPeersBindVolumesThatTheyCanUseTogether(t *testing.T) {
+	inZones(t, func(w *world) {
+		w.apply(registerVolume("a1", pooledIn("a")), registerVolume("a2", pooledIn("a")), registerVolume("b1", pooledIn("b")))
+		w.submit("pg", count(2), apart, writes("pg", perAlloc, provision(gib)))
+		must.Eq(w.t, "a b", w.nodesOf("pg"))
+		must.True(w.t, w.volume("a2").Offered)
+	})
+}
+
+func TestAPooledVolumeIsKeptForTheSeatThatNamesIt(t *testing.T) {
+	inZones(t, func(w *world) {
+		w.apply(registerVolume("pg[1]", pooledIn("")))
+		w.run("pg", writes("pg", perAlloc, provision(gib)))
+		w.run("pg", count(2), writes("pg", perAlloc, provision(gib)))
+		must.Len(w.t, 2, w.live("pg"))
+	})
+}
+
+func TestAPoolNeedsNoController(t *testing.T) {
+	inWorld(t, nil, func(w *world) {
+		w.join("a", func(n *state.RegisterNode) { n.Plugins = n.Plugins[1:]; n.Plugins[0].NodeInfo.NeedsController = false })
+		w.apply(fastClass(), registerVolume("share", pooledIn("")))
+		w.submit("db", writes("db", provision(gib)))
+		must.NotNil(w.t, w.claim("share", w.only("db")))
+		w.submit("late", writes("late", provision(gib)))
+		w.waitsFor("late", "no healthy controller")
+	})
+}
+
+func TestNothingIsOrderedThatThePluginCannotMake(t *testing.T) {
+	inWorld(t, nil, func(w *world) {
+		w.join("a", func(n *state.RegisterNode) { n.Plugins[0].Controller.CreateDelete = false })
+		w.apply(fastClass())
+		w.submit("db", writes("db", provision(gib)))
+		w.submit("job", writes("tmp", scratch))
+		w.waitsFor("db", "cannot create volumes")
+		w.waitsFor("job", "cannot create volumes")
+		must.SliceEmpty(w.t, w.allVolumes())
+	})
+}
+
+func TestNoTopologyIsAskedOfAControllerThatKnowsNone(t *testing.T) {
+	inWorld(t, nil, func(w *world) {
+		w.join("a", at(zone("a")), func(n *state.RegisterNode) { n.Plugins[0].Controller.Topology = false })
+		w.apply(fastClass())
+		w.submit("db", writes("db", provision(gib)))
+		must.SliceEmpty(w.t, w.volume("db").CreateRequest().Topology.Required)
+	})
+}
+
+func TestAPooledVolumeStandsInForARefusedOne(t *testing.T) {
+	inZones(t, func(w *world) {
+		w.submit("refused", writes("x", provision(gib)))
+		w.refuse(volumeKey("x"), structs.StepCreate, structs.ErrFinal, structs.ReasonNoRoom)
+		w.submit("unsure", writes("y", provision(gib)))
+		w.refuse(volumeKey("y"), structs.StepCreate, structs.ErrUncertain, "")
+		w.apply(registerVolume("p1", pooledIn("")), registerVolume("p2", pooledIn("")))
+		must.NotNil(w.t, w.claim("p1", w.only("refused")))
+		must.Nil(w.t, w.snap().Volume(volumeKey("x")))
+		must.Eq(w.t, structs.VolumeCreating, w.volume("y").Phase(), must.Sprint("a disk may exist for it"))
+	})
+}
+
+func TestRefusedVolumesFollowANewDefaultClass(t *testing.T) {
+	inZones(t, func(w *world) {
+		w.submit("db", writes("db", func(r *structs.VolumeRequest) { r.Provision = &structs.Provision{Size: gib} }))
+		w.submit("job", ofType(structs.JobBatch), writes("tmp", scratch))
+		for _, v := range w.allVolumes() {
+			w.refuse(v.Key(), structs.StepCreate, structs.ErrInfeasible, "")
+		}
+		class := fastClass()
+		class.Class.Name = "better"
+		w.apply(class)
+		must.Len(w.t, 2, w.allVolumes())
+		for _, v := range w.allVolumes() {
+			must.Eq(w.t, "better", v.Class)
+		}
+	})
+}
+
+func TestARefusedScratchVolumeFollowsItsCorrectedClass(t *testing.T) {
+	inZones(t, func(w *world) {
+		w.submit("job", ofType(structs.JobBatch), writes("tmp", scratch))
+		w.refuse(w.allVolumes()[0].Key(), structs.StepCreate, structs.ErrInfeasible, "")
+		class := fastClass()
+		class.Class.Settings.Parameters = map[string]string{"kind": "image"}
+		w.apply(class)
+		must.Len(w.t, 1, w.allVolumes())
+		must.Eq(w.t, "image", w.allVolumes()[0].CreateRequest().Parameters["kind"])
+	})
+}
+
+func TestAPreferredTopologyTakesNoMorePeersThanFit(t *testing.T) {
+	inZones(t, func(w *world) {
+		class := fastClass()
+		class.Class.Settings.Topology.Preferred = []structs.Topology{zone("c")}
+		w.apply(class)
+		w.run("pg", count(2), apart, writes("pg", perAlloc, provision(gib)))
+		must.Len(w.t, 2, w.live("pg"))
+		must.Eq(w.t, "c", w.live("pg")[0].Node)
+	})
+}

@@ -70,6 +70,8 @@ func (s *search) resolveLasting(use *volumeUse) bool {
 		return s.resolveClass(use)
 	case v.Phase() == structs.VolumeCreating:
 		s.obstacle("%s", beingCreated(source, v))
+		use.topologies = v.CreateRequest().Topology.Required
+		s.creating = append(s.creating, *use)
 	case v.Owner != "":
 		s.obstacle("CSI volume %s is the scratch volume of another allocation", source)
 	case !v.Supports(use.request.Capability):
@@ -129,11 +131,20 @@ func (s *search) checkController(use volumeUse) {
 	switch {
 	case plugin == nil || plugin.Controller == nil && plugin.NodeInfo == nil:
 		s.obstacle("CSI plugin %s is not running", use.plugin)
-	case use.class == nil && !plugin.Attaches():
-	case !s.hasController(use.plugin):
-		s.await(topic{any: anyNode})
-		s.obstacle("CSI plugin %s has no healthy controller", use.plugin)
+	case use.class != nil && !s.mayBind(use):
+		s.checkCreation(use)
+	case plugin.Attaches():
+		s.needController(use.plugin)
 	}
+}
+
+func (s *search) needController(plugin structs.PluginID) bool {
+	if s.hasController(plugin) {
+		return true
+	}
+	s.await(topic{any: anyNode})
+	s.obstacle("CSI plugin %s has no healthy controller", plugin)
+	return false
 }
 
 func (r *round) hasController(plugin structs.PluginID) bool {
@@ -232,7 +243,7 @@ func (s *search) claimVolumes(alloc *structs.Allocation, l *load) {
 			s.attached(l, use.plugin)[use.key] = true
 		}
 		if use.request.Ephemeral() {
-			s.orderScratch(use, alloc, info.Topology)
+			s.order(use, addPlace(nil, s.placeOf(use, alloc.Node)), alloc.ID)
 			continue
 		}
 		s.addClaim(&structs.Claim{Volume: use.key, Alloc: alloc.ID, Job: alloc.JobID, NodeName: alloc.NodeName, Access: use.request.Access()})

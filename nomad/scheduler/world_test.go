@@ -175,7 +175,7 @@ type nodeOption func(*state.RegisterNode)
 func monolith(name string, alloc structs.AllocID) []*structs.PluginInstance {
 	return []*structs.PluginInstance{
 		{Plugin: testPlugin, Role: structs.PluginController, Alloc: alloc, Healthy: true,
-			Controller: &structs.ControllerInfo{CreateDelete: true, Attach: true, Expand: true}},
+			Controller: &structs.ControllerInfo{CreateDelete: true, Attach: true, Expand: true, Topology: true}},
 		{Plugin: testPlugin, Role: structs.PluginNode, Alloc: alloc, Healthy: true,
 			NodeInfo: &structs.NodePluginInfo{ExternalNodeID: "i-" + name, NeedsController: true}},
 	}

@@ -1,0 +1,120 @@
+package scheduler
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+// A volume that is made or bound ties its seat to a topology for good. So the
+// seats whose volumes exist choose their nodes first, and those that wait for
+// one keep a node from the rest of their job for the length of a pass.
+
+// A supply says how far a seat's lasting volumes have come.
+type supply int
+
+const (
+	supplied supply = iota
+	underWay
+	lacking
+)
+
+// An unsupplied seat is an empty one that waits for a volume to be made or bound.
+type unsupplied struct {
+	group *groupPlanner
+	opening
+	supply supply
+}
+
+// A reservation is the allocation that a search will come to once its volumes are ready.
+type reservation struct {
+	alloc   *structs.Allocation
+	volumes []volumeUse
+}
+
+func (g *groupPlanner) supplyOf(o opening) (worst supply) {
+	for _, request := range g.group.Volumes {
+		if request.Provision == nil || request.Ephemeral() {
+			continue
+		}
+		switch v := g.snap.Source(structs.VolumeKey{Namespace: g.job.Namespace, ID: request.SourceFor(o.index, "")}); {
+		case v != nil && v.Phase() == structs.VolumeCreating && !mendable(v):
+			return underWay
+		case v == nil || v.Phase() == structs.VolumeCreating:
+			worst = lacking
+		}
+	}
+	return worst
+}
+
+// fill places an empty seat, or leaves it for supplySeats.
+func (g *groupPlanner) fill(o opening) {
+	if supply := g.supplyOf(o); supply != supplied {
+		g.unsupplied = append(g.unsupplied, unsupplied{g, o, supply})
+		return
+	}
+	g.place(o)
+}
+
+// supplySeats sees to the volumes that the job's empty seats wait for.
+func (p *planner) supplySeats() {
+	slices.SortStableFunc(p.unsupplied, func(a, b unsupplied) int { return cmp.Compare(a.supply, b.supply) })
+	for _, seat := range p.unsupplied {
+		seat.group.place(seat.opening)
+	}
+	for _, finish := range p.orders {
+		finish()
+	}
+}
+
+// reserveForCreation keeps a node where the seat's volumes are being made, if another seat has yet to choose.
+func (s *search) reserveForCreation() {
+	if len(s.creating) == 0 || len(s.unsupplied) == 0 || s.unsupplied[len(s.unsupplied)-1].supply != lacking {
+		return
+	}
+	s.volumes = append(s.volumes, s.creating...)
+	if best := s.rankQuietly(sampleSize); len(best) > 0 {
+		s.reserve(best[0])
+	}
+}
+
+// rankQuietly is rank with no word of the nodes that do not fit.
+func (s *search) rankQuietly(limit int) []*candidate {
+	told := s.misfits
+	defer func() { s.misfits = told }()
+	s.misfits = tally{}
+	return s.rank(limit)
+}
+
+func (s *search) reserve(c *candidate) {
+	alloc := &structs.Allocation{ID: s.id, Job: s.job, GroupName: s.group.Name, Ports: c.ports}
+	s.census.add(alloc.GroupName, c.node.ID, 1)
+	// A replacement needs no share but its predecessor's.
+	if s.load(c.node).inherited(s.previous) == "" {
+		s.reserved[c.node.ID] = append(s.reserved[c.node.ID], reservation{alloc, s.volumes})
+	}
+}
+
+// loadWithReservations returns a node's load as this job sees it. Other jobs are not held up by what is only expected.
+func (s *search) loadWithReservations(node *structs.Node) *load {
+	shared := s.load(node)
+	if len(s.reserved[node.ID]) == 0 {
+		return shared
+	}
+	l := *shared
+	l.ports, l.plugins, l.volumes = maps.Clone(l.ports), slices.Clone(l.plugins), maps.Clone(l.volumes)
+	for plugin, attached := range l.volumes {
+		l.volumes[plugin] = maps.Clone(attached)
+	}
+	for _, r := range s.reserved[node.ID] {
+		l.add(r.alloc)
+		for _, use := range r.volumes {
+			if s.nodePlugin(use, node.ID).MaxVolumes > 0 {
+				s.attached(&l, use.plugin)[use.key] = true
+			}
+		}
+	}
+	return &l
+}
