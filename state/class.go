@@ -61,7 +61,10 @@ func (c *PutClass) apply(tx *txn) error {
 		if reflect.DeepEqual(old, class) {
 			return nil
 		}
-		if v := firstOf(tx.ClassVolumes(class.Name)); v != nil && v.Plugin == old.Settings.Plugin && v.Plugin != class.Settings.Plugin {
+		stranded := func(v *structs.Volume) bool {
+			return v.Plugin == old.Settings.Plugin && v.Plugin != class.Settings.Plugin
+		}
+		if firstOf(filter(tx.ClassVolumes(class.Name), stranded)) != nil {
 			return structs.Errorf(structs.ErrConflict, "plugin_id of class %q cannot be changed while volumes name it", class.Name)
 		}
 	}
@@ -71,8 +74,13 @@ func (c *PutClass) apply(tx *txn) error {
 		classes.put(tx, &former)
 	}
 	classes.put(tx, class)
-	for v := range tx.ClassVolumes(class.Name) {
-		tx.putVolume(v.FollowClass(class))
+	// A volume that has moved to another class keeps using this one's credentials.
+	for _, by := range []string{"class", "origin"} {
+		for v := range volumes.list(&tx.Snapshot, by, keyOf(class.Name)) {
+			if v.Plugin == class.Settings.Plugin {
+				tx.putVolume(v.FollowClass(class))
+			}
+		}
 	}
 	return nil
 }

@@ -24,6 +24,9 @@ var volumes = &table[structs.Volume]{
 			func(v *structs.Volume) bool { return v.Offered && v.Phase() == structs.VolumeReady },
 			func(v *structs.Volume) key { return keyOf(v.Spec.Namespace, v.Class).ordered(uint64(v.Size())) }),
 		"unfinished": when((*structs.Volume).Unfinished, func(*structs.Volume) key { return keyOf("") }),
+		"origin": when(
+			func(v *structs.Volume) bool { return v.Origin != nil && v.Origin.Name != v.Class },
+			func(v *structs.Volume) key { return keyOf(v.Origin.Name) }),
 		"class": func(v *structs.Volume) (keys []key) {
 			for _, name := range v.Classes() {
 				keys = append(keys, keyOf(name))

@@ -34,8 +34,8 @@ func NewVolume(order VolumeOrder, class *VolumeClass, now time.Time) (*Volume, e
 
 	if !order.Create {
 		v.ExternalID, v.Context, v.Topologies = cmp.Or(spec.ExternalID, spec.ID), spec.Context, settings.Topology.Required
-		// The disk's own values are unknown, so those of the spec have to be applied.
-		return v.Retarget(ModifyTarget{Parameters: spec.Settings.MutableParameters}, now)
+		// The disk's own values are unknown, so those of the spec and its class have to be applied.
+		return v.Retarget(ModifyTarget{Parameters: settings.MutableParameters}, now)
 	}
 	if spec.Name == "" {
 		return nil, Errorf(ErrInvalid, "name is required to create a volume: the provider knows it by that")
