@@ -22,6 +22,10 @@ var propagations = map[drivers.Propagation]mount.Propagation{
 
 func (p *plan) addMounts(agent drivers.DockerConfig, spec *drivers.TaskSpec, config *driverconfig.Docker) (err error) {
 	for _, m := range spec.Mounts {
+		// The daemon reads a label among a bind's other options.
+		if m.SELinuxLabel != "" && m.SELinuxLabel != "z" && m.SELinuxLabel != "Z" {
+			return structs.Errorf(structs.ErrInvalid, `selinux_label is %q, but docker takes only "z" or "Z"`, m.SELinuxLabel)
+		}
 		p.Binds = append(p.Binds, bind{
 			Source: m.Source, SubPath: m.SubPath, Target: filepath.Join("/", m.Target), ReadOnly: m.ReadOnly,
 			Propagation: propagations[m.Propagation], Label: m.SELinuxLabel, Create: m.SubPath != "", Volume: true,

@@ -133,3 +133,11 @@ func TestNoDaemonMeansUndetected(t *testing.T) {
 	must.False(t, state.Detected)
 	must.StrContains(t, state.Description, endpoint)
 }
+
+func TestALabelIsNoOtherMountOption(t *testing.T) {
+	for label, refused := range map[string]bool{"z": false, "Z": false, "rshared": true, "z,rw": true} {
+		spec := &drivers.TaskSpec{Mounts: []drivers.Mount{{Source: "/volume", Target: "/data", SELinuxLabel: label}}}
+		err := new(plan).addMounts(drivers.DockerConfig{}, spec, &driverconfig.Docker{})
+		must.Eq(t, refused, err != nil, must.Sprint(label, err))
+	}
+}
