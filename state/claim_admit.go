@@ -72,15 +72,22 @@ func (tx *txn) admitWaiters(k structs.VolumeKey) {
 	}
 }
 
-// warnOfClash notes a claim that asks for another mount than the one with which it shares a node's staging.
+// maxCompared bounds the sharers that a claim is compared with, so that its cost does not grow with their number.
+const maxCompared = 32
+
+// warnOfClash notes a claim that asks for another mount than one with which it shares a node's staging.
 func (tx *txn) warnOfClash(claim *structs.Claim) {
-	here := place{claim.Volume, claim.Node}
+	here, own := place{claim.Volume, claim.Node}, tx.Volume(claim.Volume).Settings().MountOptions
+	compared := 0
 	for _, use := range []string{useMounted, useAwaiting} {
-		other := claims.first(&tx.Snapshot, "node", useKey(here, use))
-		if other == nil {
-			continue
-		}
-		if what := claim.Clash(other); what != "" {
+		for other := range claims.list(&tx.Snapshot, "node", useKey(here, use)) {
+			if compared++; compared > maxCompared {
+				return
+			}
+			what := claim.Clash(other, own)
+			if what == "" {
+				continue
+			}
 			detail := fmt.Sprintf("%s (%s) and %s (%s) ask for different %s", claim.AllocName, claim.Alloc.Short(), other.AllocName, other.Alloc.Short(), what)
 			event := structs.VolumeEvent{Kind: structs.EventClash, Node: claim.Node, Alloc: claim.Alloc, Detail: detail}
 			tx.recordEvent(Event{Volume: claim.Volume, Event: event, Jobs: [2]string{claim.Job, other.Job}})

@@ -56,12 +56,18 @@ func (v *Volume) OpenTo(alloc AllocID, c Capability) bool {
 	return usable && v.Supports(c)
 }
 
+// privateLabel gives the files a context that only one container can use.
+const privateLabel = "Z"
+
 // Clash names what two claims on one node ask of their shared mount that cannot both hold, or returns "".
-func (c *Claim) Clash(other *Claim) string {
+// own are the volume's mount options.
+func (c *Claim) Clash(other *Claim, own MountOptions) string {
 	switch {
 	case c.SELinuxLabel != other.SELinuxLabel:
 		return "SELinux labels"
-	case !c.MountOptions.Equal(other.MountOptions):
+	case c.SELinuxLabel == privateLabel:
+		return "private SELinux labels (Z)"
+	case !own.With(c.MountOptions).Equal(own.With(other.MountOptions)):
 		return "mount options"
 	}
 	return ""
