@@ -40,8 +40,9 @@ HISTORIES ?= 100000
 sim: ## Simulate HISTORIES fault histories; SEED=n replays one
 	PANNIER_SIM_HISTORIES=$(HISTORIES) PANNIER_SIM_SEED=$(SEED) go test -count=1 -timeout 0 -run Simulation ./nomad/...
 
-bench: build ## Measure scale; PEER=path also compares with another binary
-	go run ./e2e/bench -bin bin/pannier $(if $(PEER),-peer '$(PEER)') $(BENCHFLAGS)
+bench: build ## Measure scale; PEER=path also compares with another binary (needs root and iproute2)
+	go run ./e2e/bench -bin bin/pannier $(BENCHFLAGS)
+	$(if $(PEER),go run ./e2e/bench/peer -bin bin/pannier -peer '$(PEER)')
 
 PLATFORMS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 dist: ## Write tarballs, Debian packages and checksums to dist/

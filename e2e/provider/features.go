@@ -29,6 +29,7 @@ func (p *Provider) forward(in *instance, route string, req, reply proto.Message)
 		return status.Error(codes.Unimplemented, "this plugin does not offer "+route)
 	}
 	req = proto.Clone(req)
+	p.features.relocate(in.node, req)
 	if err := p.prepare(in, req); err != nil {
 		return err
 	}

@@ -29,6 +29,8 @@ type Features struct {
 	Topology func(node string) map[string]string
 	// MaxVolumes is each node's attach limit, if not zero.
 	MaxVolumes int64
+	// HostPath returns where a path in a node's call really is. It may be nil.
+	HostPath func(node, path string) string
 }
 
 // A Provider is the storage behind one plugin ID.
