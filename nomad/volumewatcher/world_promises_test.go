@@ -112,6 +112,7 @@ func (w *world) conditions() Conditions {
 
 // checkChanges judges one entry: claims move one checkpoint at a time, and the node step is skipped only on good ground.
 func (w *world) checkChanges(c *state.Changes) {
+	w.checkPool(c)
 	for _, change := range c.Claims {
 		before, after := change.Before, change.After
 		switch {
@@ -122,6 +123,19 @@ func (w *world) checkChanges(c *state.Changes) {
 			w.fail("a claim went from %s to %s", before.State, after.State)
 		case after != nil && after.State != before.State && after.State == structs.ClaimNodeDetached:
 			w.checkNodeStep(after)
+		}
+	}
+}
+
+// checkPool holds a binding to be for good, and only of a volume that was on offer.
+func (w *world) checkPool(c *state.Changes) {
+	for _, change := range c.Volumes {
+		switch before, after := change.Before, change.After; {
+		case before == nil || after == nil:
+		case after.Offered && !before.Offered:
+			w.fail("%s returned to the pool", after.Key())
+		case after.BoundAs != before.BoundAs && (!before.Offered || before.BoundAs != "" || after.Offered):
+			w.fail("%s was bound as %q, but was not on offer", after.Key(), after.BoundAs)
 		}
 	}
 }
