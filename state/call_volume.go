@@ -51,6 +51,8 @@ func (tx *txn) endOwn(call Call, result *structs.ControllerResult, f *structs.Fa
 		if twin := tx.checkUnique(next); twin != nil {
 			f = structs.Failed(nil, &structs.Error{Class: structs.ErrInfeasible, Reason: structs.ReasonNameTaken, Message: twin.Error()}, tx.now, 0)
 			next, err = v.End(call.Step, result, f, tx.now)
+		} else if class := tx.Class(v.Class); class != nil {
+			next = next.FollowClass(class)
 		}
 	}
 	switch {

@@ -124,7 +124,11 @@ func (v *Volume) FollowClass(class *VolumeClass) *Volume {
 	next := *v
 	if v.Origin != nil && v.Origin.Name == class.Name {
 		origin := *v.Origin
-		origin.Settings.Secrets, origin.Settings.MountOptions = class.Settings.Secrets, class.Settings.MountOptions
+		origin.Settings.Secrets = class.Settings.Secrets
+		// A create that may have succeeded has to be repeated as it was, or its refusal would prove nothing.
+		if v.Creation == nil || !v.Creation.Progress.Unsettled() {
+			origin.Settings.MountOptions = class.Settings.MountOptions
+		}
 		next.Origin = &origin
 	}
 	if v.Modification != nil && v.Modification.Want.Class == class.Name {

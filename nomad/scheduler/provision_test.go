@@ -355,3 +355,17 @@ func TestAPreferredTopologyTakesNoMorePeersThanFit(t *testing.T) {
 		must.Eq(w.t, "c", w.live("pg")[0].Node)
 	})
 }
+
+func TestAnUncertainCreationOutlastsAnEditOfItsClass(t *testing.T) {
+	inZones(t, func(w *world) {
+		w.submit("db", writes("db", provision(gib)))
+		w.refuse(volumeKey("db"), structs.StepCreate, structs.ErrUncertain, "")
+		sent := w.volume("db").CreateRequest()
+		class := fastClass()
+		class.Class.Settings.MountOptions.FSType = "xfs"
+		w.apply(class)
+		must.Eq(w.t, sent, w.volume("db").CreateRequest())
+		w.work()
+		must.Eq(w.t, "xfs", w.volume("db").Settings().MountOptions.FSType)
+	})
+}
