@@ -67,7 +67,6 @@ func compare() error {
 	defer stop()
 
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	defer table.Flush()
 	fmt.Fprintln(table, "Figure\tPannier\tPeer\tPeer ÷ Pannier")
 	for _, s := range scenarios {
 		ours, err := isolate(ctx, s.name, *bin)
@@ -89,7 +88,7 @@ func compare() error {
 			fmt.Fprintf(table, "%s: %s\t%.2f\t%.2f\t%.1f\n", s.name, f.Name, f.Value, other, other/f.Value)
 		}
 	}
-	return nil
+	return table.Flush()
 }
 
 func checkMachine() error {
