@@ -16,6 +16,8 @@ const (
 	minHeartbeat = 10 * time.Millisecond
 	// minPatience keeps a very short lease from ending every session before it can answer.
 	minPatience = 250 * time.Millisecond
+	// serverPatience is about as long as an election, so a silent leader is left by the time that there is another.
+	serverPatience = 1500 * time.Millisecond
 	// beatsAway is for how many heartbeats the node stays away from a leader that it has left, or cannot reach.
 	beatsAway = 10
 )

@@ -24,6 +24,8 @@ type LinkConfig struct {
 	Servers []string
 	// Mux serves the server's calls back. It may be nil.
 	Mux *Mux
+	// Patience, unless zero, is how long a server may leave a ping unanswered before the link tries the others.
+	Patience time.Duration
 	// TLS is nil for plain TCP.
 	TLS    *tlsutil.Credentials
 	Logger hclog.Logger
@@ -145,6 +147,9 @@ func (l *Link) adopt(won attempt) (*Session, error) {
 	}
 	l.config.Logger.Debug("connected", "server", won.address)
 	l.sessions.Go(func() { session.serve(l.ctx, l.config.Mux, l.config.Logger) })
+	if l.config.Patience > 0 {
+		l.sessions.Go(func() { l.probe(session, won.address) })
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.current, l.address = session, won.address
