@@ -128,7 +128,7 @@ func (c *MarkNodeDown) apply(tx *txn) error {
 // mustBeDown refuses an operator's word that a node is off while it is plainly on.
 func mustBeDown(node *structs.Node, what string) error {
 	if node.Status != structs.NodeDown {
-		return structs.Errorf(structs.ErrConflict, "node %s (%s) cannot be %s: it is still heartbeating", node.ID.Short(), node.Info.Name, what)
+		return structs.Errorf(structs.ErrConflict, "node %s (%s) cannot be %s: it is still heartbeating, or has not yet been silent for long enough to count as down", node.ID.Short(), node.Info.Name, what)
 	}
 	return nil
 }
