@@ -81,7 +81,22 @@ func (f *flags) agentOptions() *agentOptions {
 	text("network-interface", "Give tasks ports on the interface `NAME`.", func(c config, v string) { c.Client.NetworkInterface = v })
 	text("state-dir", "Keep the client's state in `DIR`.", func(c config, v string) { c.Client.StateDir = v })
 	text("alloc-dir", "Keep allocations' folders in `DIR`.", func(c config, v string) { c.Client.AllocDir = v })
+	o.edits = append(o.edits, func(c config) {
+		for name, keys := range keysOfFlags {
+			if f.given(name) {
+				c.SetByFlag(keys...)
+			}
+		}
+	})
 	return o
+}
+
+// keysOfFlags are the keys under which a flag's bad value is reported.
+var keysOfFlags = map[string][]string{
+	"region": {"region"}, "dc": {"datacenter"}, "data-dir": {"data_dir"}, "bind": {"bind_addr"}, "log-level": {"log_level"},
+	"bootstrap-expect": {"server.bootstrap_expect"}, "retry-interval": {"server.server_join.retry_interval"},
+	"join": {"server.server_join", "client.servers"}, "retry-join": {"server.server_join", "client.servers"},
+	"servers": {"client.servers"}, "network-interface": {"client.network_interface"},
 }
 
 // load reads the files afresh and puts the flags over them.

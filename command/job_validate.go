@@ -1,8 +1,6 @@
 package command
 
 import (
-	"fmt"
-
 	"github.com/pannier-io/pannier/command/api"
 	"github.com/pannier-io/pannier/command/convert"
 	"github.com/pannier-io/pannier/command/jobspec"
@@ -45,15 +43,16 @@ func (j jobFile) read(c *call, path string) (job *api.Job, warnings []string, er
 	if err != nil {
 		return nil, nil, err
 	}
-	job, err = jobspec.Parse(name, text, jobspec.Options{Vars: *j.vars, VarFiles: *j.varFiles, Environ: c.env.Environ, AllowFiles: true})
+	file, err := jobspec.Read(name, text, jobspec.Options{Vars: *j.vars, VarFiles: *j.varFiles, Environ: c.env.Environ, AllowFiles: true})
 	if err != nil {
 		return nil, nil, err
 	}
+	job = file.Job
 	if deref(job.Namespace) == "" {
 		job.Namespace = new(c.api.Namespace())
 	}
 	if _, warnings, err = convert.Job(job); err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", name, err)
+		return nil, nil, file.Locate(err)
 	}
 	return job, warnings, nil
 }

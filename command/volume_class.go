@@ -2,6 +2,7 @@ package command
 
 import (
 	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/command/convert"
 	"github.com/pannier-io/pannier/command/volumespec"
 )
 
@@ -21,6 +22,9 @@ var volumeClassApply = &spec{
 			class, err := volumespec.ParseClass(name, text)
 			if err != nil {
 				return err
+			}
+			if _, err := convert.VolumeClass(class); err != nil {
+				return volumespec.Locate(name, text, err)
 			}
 			outcome, err := c.api.ApplyVolumeClass(c.ctx, class)
 			if err != nil {

@@ -1,8 +1,6 @@
 package command
 
 import (
-	"fmt"
-
 	"github.com/pannier-io/pannier/command/api"
 	"github.com/pannier-io/pannier/command/convert"
 	"github.com/pannier-io/pannier/command/volumespec"
@@ -45,7 +43,7 @@ func (c *call) readVolumeSpec(path string) (*api.VolumeSpec, error) {
 	}
 	c.warn(warnings...)
 	if _, err := convert.VolumeSpec(volume); err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+		return nil, volumespec.Locate(name, text, err)
 	}
 	return volume, nil
 }

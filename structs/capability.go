@@ -49,10 +49,10 @@ func (c Capability) String() string { return string(c.AccessMode) + ", " + strin
 // Validate checks that both modes are known.
 func (c Capability) Validate() error {
 	if !slices.Contains(AccessModes, c.AccessMode) {
-		return Errorf(ErrInvalid, "access_mode %.140q is not one of %q", c.AccessMode, AccessModes)
+		return invalidKey("access_mode", "access_mode %.140q is not one of %q", c.AccessMode, AccessModes)
 	}
 	if !slices.Contains(AttachmentModes, c.AttachmentMode) {
-		return Errorf(ErrInvalid, "attachment_mode %.140q is not one of %q", c.AttachmentMode, AttachmentModes)
+		return invalidKey("attachment_mode", "attachment_mode %.140q is not one of %q", c.AttachmentMode, AttachmentModes)
 	}
 	return nil
 }
@@ -103,10 +103,10 @@ func (o MountOptions) Validate() error {
 		size += len(flag)
 	}
 	if size > maxMapSize {
-		return Errorf(ErrInvalid, "mount_flags are %d bytes in all; CSI's limit is %d", size, maxMapSize)
+		return invalidKey("mount_options.mount_flags", "mount_flags are %d bytes in all; CSI's limit is %d", size, maxMapSize)
 	}
 	if o.FSType == "" {
 		return nil
 	}
-	return validateName("fs_type", o.FSType)
+	return atKey("mount_options", validateName("fs_type", o.FSType))
 }

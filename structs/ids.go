@@ -46,9 +46,9 @@ func (k JobKey) String() string { return k.Namespace + "/" + k.ID }
 func ValidateID(field, id string) error {
 	switch {
 	case id == "." || id == "..":
-		return Errorf(ErrInvalid, "%s cannot be %q", field, id)
+		return invalidKey(field, "%s cannot be %q", field, id)
 	case strings.ContainsAny(id, `/\`):
-		return Errorf(ErrInvalid, "%s %.140q cannot hold a slash", field, id)
+		return invalidKey(field, "%s %.140q cannot hold a slash", field, id)
 	}
 	return validateName(field, id)
 }
@@ -57,16 +57,16 @@ func ValidateID(field, id string) error {
 func validateName(field, name string) error {
 	switch {
 	case name == "":
-		return Errorf(ErrInvalid, "%s is required", field)
+		return invalidKey(field, "%s is required", field)
 	case len(name) > MaxIDLength:
-		return Errorf(ErrInvalid, "%s is %d bytes long; the limit is %d", field, len(name), MaxIDLength)
+		return invalidKey(field, "%s is %d bytes long; the limit is %d", field, len(name), MaxIDLength)
 	}
 	return validateText(field, name)
 }
 
 func validateText(field, text string) error {
 	if !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
-		return Errorf(ErrInvalid, "%s %.140q holds a control character or is not UTF-8", field, text)
+		return invalidKey(field, "%s %.140q holds a control character or is not UTF-8", field, text)
 	}
 	return nil
 }

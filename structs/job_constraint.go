@@ -188,17 +188,18 @@ func validatePlacement(constraints []Constraint, affinities []Affinity) error {
 		inRange("the number of affinities", len(affinities), 0, maxBlocks)); err != nil {
 		return err
 	}
-	for _, constraint := range constraints {
+	for i, constraint := range constraints {
 		if err := constraint.validate(); err != nil {
-			return inBlock("constraint", err)
+			return under(Key{Name: "constraint", Nth: i + 1}, "constraint: ", err)
 		}
 	}
-	for _, affinity := range affinities {
+	for i, affinity := range affinities {
+		at := Key{Name: "affinity", Nth: i + 1}
 		if operator := affinity.Constraint.Operator; operator == DistinctHosts || operator == DistinctProperty {
-			return Errorf(ErrInvalid, "affinity: operator %q can only be used in a constraint", operator)
+			return under(at, "affinity: ", invalidKey("operator", "operator %q can only be used in a constraint", operator))
 		}
 		if err := cmp.Or(affinity.Constraint.validate(), inRange("weight", affinity.Weight, -100, 100)); err != nil {
-			return inBlock("affinity", err)
+			return under(at, "affinity: ", err)
 		}
 	}
 	return nil
@@ -214,7 +215,7 @@ func (c Constraint) validate() error {
 	case c.Attribute == "":
 		return Errorf(ErrInvalid, "attribute is required")
 	case c.Operator == DistinctProperty && c.Spread() < 1:
-		return Errorf(ErrInvalid, "value %.140q of distinct_property is not a whole number above zero", c.Value)
+		return invalidKey("value", "value %.140q of distinct_property is not a whole number above zero", c.Value)
 	}
 	_, err := c.Compile()
 	return err
@@ -222,11 +223,11 @@ func (c Constraint) validate() error {
 
 func validateOperand(field, text string) error {
 	if len(text) > maxMapSize {
-		return Errorf(ErrInvalid, "%s is %d bytes long; the limit is %d", field, len(text), maxMapSize)
+		return invalidKey(field, "%s is %d bytes long; the limit is %d", field, len(text), maxMapSize)
 	}
 	name, reference := nodeReference(text)
 	if _, known := new(Node).Resolve(text); reference && !known && !strings.HasPrefix(name, "attr.") && !strings.HasPrefix(name, "meta.") {
-		return Errorf(ErrInvalid, "%s %.140q is not known: use ${attr.…}, ${meta.…}, ${node.unique.id}, ${node.unique.name}, "+
+		return invalidKey(field, "%s %.140q is not known: use ${attr.…}, ${meta.…}, ${node.unique.id}, ${node.unique.name}, "+
 			"${node.datacenter}, ${node.class} or ${node.pool}", field, text)
 	}
 	return validateText(field, text)

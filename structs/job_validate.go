@@ -2,6 +2,7 @@ package structs
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -29,8 +30,8 @@ const (
 // defaults filled in. The error names the block and the field.
 func (j *Job) Validate() error {
 	if err := cmp.Or(
-		ValidateID("job id", j.ID),
-		validateName("job name", j.Name),
+		atKey("id", ValidateID("job id", j.ID)),
+		atKey("name", validateName("job name", j.Name)),
 		ValidateID("namespace", j.Namespace),
 		optional(validateName, "region", j.Region),
 		optional(validateName, "node_pool", j.NodePool),
@@ -67,8 +68,8 @@ func (j *Job) validateGroup(g *Group) error {
 		validateDuration("shutdown_delay", g.ShutdownDelay),
 		validatePlacement(g.Constraints, g.Affinities),
 		validateVariables("meta", g.Meta),
-		validatePorts(g.Ports),
-		validateLease(g.StopOnClientAfter),
+		atKey("network", validatePorts(g.Ports)),
+		atKey("disconnect", validateLease(g.StopOnClientAfter)),
 		inBlock("reschedule", g.Reschedule.validate()),
 		inBlock("update", g.Update.validate()),
 		inBlock("migrate", g.Migrate.validate()),
@@ -76,7 +77,7 @@ func (j *Job) validateGroup(g *Group) error {
 		return err
 	}
 	if j.Type == JobSystem && g.Count > 1 {
-		return Errorf(ErrInvalid, "count is %d, but a system job runs once on each node", g.Count)
+		return invalidKey("count", "count is %d, but a system job runs once on each node", g.Count)
 	}
 	if err := j.validateVolumes(g); err != nil {
 		return err
@@ -92,7 +93,7 @@ const minLease = time.Second
 
 func validateLease(lease time.Duration) error {
 	if lease > 0 && lease < minLease {
-		return Errorf(ErrInvalid, "stop_on_client_after is %s; it must be at least %s", lease, minLease)
+		return invalidKey("stop_on_client_after", "stop_on_client_after is %s; it must be at least %s", lease, minLease)
 	}
 	return validateDuration("stop_on_client_after", lease)
 }
@@ -102,20 +103,21 @@ func validatePorts(ports []Port) error {
 		return err
 	}
 	for i, port := range ports {
+		at := Key{Name: "port", Label: port.Label}
 		if err := validateName("port label", port.Label); err != nil {
-			return err
+			return under(at, "", err)
 		}
 		// Nomad's files say to = -1 for the port that the node assigned.
 		if err := cmp.Or(inRange("static", port.Static, 0, maxPort), inRange("to", port.To, -1, maxPort),
 			optional(validateName, "host_network", port.HostNetwork)); err != nil {
-			return Errorf(ErrInvalid, "port %q: %v", port.Label, err)
+			return under(at, fmt.Sprintf("port %q: ", port.Label), err)
 		}
 		for _, earlier := range ports[:i] {
 			switch {
 			case earlier.Label == port.Label:
-				return Errorf(ErrInvalid, "port %q is declared twice", port.Label)
+				return under(at, "", fmt.Errorf("port %q is declared twice", port.Label))
 			case port.Static != 0 && earlier.Static == port.Static && earlier.HostNetwork == port.HostNetwork:
-				return Errorf(ErrInvalid, "ports %q and %q both ask for static port %d", earlier.Label, port.Label, port.Static)
+				return under(at, "", invalidKey("static", "ports %q and %q both ask for static port %d", earlier.Label, port.Label, port.Static))
 			}
 		}
 	}
@@ -133,16 +135,16 @@ func (p ReschedulePolicy) validate() error {
 	}
 	switch {
 	case !p.Unlimited && p.Interval == 0:
-		return Errorf(ErrInvalid, "attempts needs an interval to count them in")
+		return invalidKey("attempts", "attempts needs an interval to count them in")
 	case p.Unlimited && p.Delay == 0:
-		return Errorf(ErrInvalid, "unlimited needs a delay above zero, or a failing task would be replaced without pause")
+		return invalidKey("delay", "unlimited needs a delay above zero, or a failing task would be replaced without pause")
 	}
 	return oneOf("delay_function", p.DelayFunction, DelayConstant, DelayExponential, DelayFibonacci)
 }
 
 func (p RollPolicy) validate() error {
 	if p.HealthyDeadline > 0 && p.MinHealthyTime >= p.HealthyDeadline {
-		return Errorf(ErrInvalid, "min_healthy_time (%s) must be below healthy_deadline (%s)", p.MinHealthyTime, p.HealthyDeadline)
+		return invalidKey("min_healthy_time", "min_healthy_time (%s) must be below healthy_deadline (%s)", p.MinHealthyTime, p.HealthyDeadline)
 	}
 	return cmp.Or(
 		inRange("max_parallel", p.MaxParallel, 0, maxAttempts),
@@ -159,44 +161,38 @@ func eachBlock[T any](kind string, blocks []*T, label func(*T) string, check fun
 			return Errorf(ErrInvalid, "a %s is null", kind)
 		}
 		name := label(block)
+		at := Key{Name: kind, Label: name}
 		if err := ValidateID(kind+" name", name); err != nil {
-			return err
+			return under(at, "", err)
 		}
 		if seen[name] {
-			return Errorf(ErrInvalid, "%s %q is declared twice", kind, name)
+			return under(at, "", fmt.Errorf("%s %q is declared twice", kind, name))
 		}
 		seen[name] = true
 		if err := check(block); err != nil {
-			return Errorf(ErrInvalid, "%s %q: %v", kind, name, err)
+			return under(at, fmt.Sprintf("%s %q: ", kind, name), err)
 		}
 	}
 	return nil
 }
 
-func inBlock(block string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return Errorf(ErrInvalid, "%s: %v", block, err)
-}
-
 func inRange[N int | int64](field string, n, least, most N) error {
 	if n < least || n > most {
-		return Errorf(ErrInvalid, "%s is %d; it must be from %d to %d", field, n, least, most)
+		return invalidKey(field, "%s is %d; it must be from %d to %d", field, n, least, most)
 	}
 	return nil
 }
 
 func oneOf[S ~string](field string, value S, allowed ...S) error {
 	if !slices.Contains(allowed, value) {
-		return Errorf(ErrInvalid, "%s %.140q is not one of %q", field, value, allowed)
+		return invalidKey(field, "%s %.140q is not one of %q", field, value, allowed)
 	}
 	return nil
 }
 
 func validateDuration(field string, d time.Duration) error {
 	if d < 0 || d > maxDuration {
-		return Errorf(ErrInvalid, "%s is %s; it must be from zero to ten years", field, d)
+		return invalidKey(field, "%s is %s; it must be from zero to ten years", field, d)
 	}
 	return nil
 }
@@ -212,11 +208,11 @@ func validateVariables(block string, entries map[string]string) error {
 		}
 		switch value := entries[key]; {
 		case strings.Contains(key, "="):
-			return Errorf(ErrInvalid, "%s key %q cannot hold an equals sign", block, key)
+			return invalidKey(block+" "+key, "%s key %q cannot hold an equals sign", block, key)
 		case strings.Contains(value, "\x00"):
-			return Errorf(ErrInvalid, "%s %q cannot hold a NUL byte", block, key)
+			return invalidKey(block+" "+key, "%s %q cannot hold a NUL byte", block, key)
 		case len(value) > maxValueLength:
-			return Errorf(ErrInvalid, "%s %q is %d bytes long; the limit is %d", block, key, len(value), maxValueLength)
+			return invalidKey(block+" "+key, "%s %q is %d bytes long; the limit is %d", block, key, len(value), maxValueLength)
 		}
 	}
 	return nil

@@ -2,6 +2,7 @@ package structs
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -29,6 +30,9 @@ func (g *Group) validateTask(t *Task) error {
 		return Errorf(ErrInvalid, "the name is that of the allocation's shared folder")
 	}
 	if err := driverconfig.Validate(t.Driver, t.Config); err != nil {
+		if keyed, ok := errors.AsType[*driverconfig.KeyError](err); ok {
+			return invalidKey(keyed.Key, "%v", err)
+		}
 		return err
 	}
 	return cmp.Or(
@@ -85,18 +89,18 @@ func (p *PluginConfig) Clashes(other *PluginConfig) bool {
 func (t *Task) validateLifecycle() error {
 	switch {
 	case t.Hook == "" && t.Sidecar:
-		return Errorf(ErrInvalid, "sidecar needs a hook")
+		return invalidKey("sidecar", "sidecar needs a hook")
 	case t.Hook == "":
 		return nil
 	case t.Hook == HookPoststop && t.Sidecar:
-		return Errorf(ErrInvalid, "a poststop task cannot be a sidecar")
+		return invalidKey("sidecar", "a poststop task cannot be a sidecar")
 	}
 	return oneOf("hook", t.Hook, HookPrestart, HookPoststart, HookPoststop)
 }
 
 func validateSignal(field, name string) error {
 	if !slices.Contains(killSignals, strings.ToUpper(name)) {
-		return Errorf(ErrInvalid, `%s %.140q is not the name of a signal, such as "SIGTERM"`, field, name)
+		return invalidKey(field, `%s %.140q is not the name of a signal, such as "SIGTERM"`, field, name)
 	}
 	return nil
 }
@@ -112,7 +116,7 @@ func (r Resources) validate() error {
 
 func (p RestartPolicy) validate() error {
 	if p.Interval == 0 && (p.Attempts > 0 || p.Mode == RestartDelay) {
-		return Errorf(ErrInvalid, "interval must be above zero")
+		return invalidKey("interval", "interval must be above zero")
 	}
 	return cmp.Or(
 		inRange("attempts", p.Attempts, 0, maxAttempts),
@@ -144,17 +148,18 @@ func (p *PluginConfig) validate() error {
 
 func (g *Group) validateMounts(t *Task) error {
 	if t.Driver == DriverRawExec && len(t.Mounts) > 0 {
-		return Errorf(ErrInvalid, "volume_mount needs the exec or docker driver: a raw_exec task has no file system of its own")
+		return invalidKey("volume_mount", "volume_mount needs the exec or docker driver: a raw_exec task has no file system of its own")
 	}
 	if err := inRange("the number of volume_mount blocks", len(t.Mounts), 0, maxBlocks); err != nil {
 		return err
 	}
 	for i, mount := range t.Mounts {
+		at := Key{Name: "volume_mount", Nth: i + 1}
 		if err := mount.validate(g.Volume(mount.Volume)); err != nil {
-			return inBlock(fmt.Sprintf("volume_mount of %.140q", mount.Volume), err)
+			return under(at, fmt.Sprintf("volume_mount of %.140q: ", mount.Volume), err)
 		}
 		if slices.ContainsFunc(t.Mounts[:i], func(m VolumeMount) bool { return rooted(m.Destination) == rooted(mount.Destination) }) {
-			return Errorf(ErrInvalid, "two volume_mount blocks have the destination %q", mount.Destination)
+			return under(at, "", invalidKey("destination", "two volume_mount blocks have the destination %q", mount.Destination))
 		}
 	}
 	return nil
@@ -163,13 +168,13 @@ func (g *Group) validateMounts(t *Task) error {
 func (m VolumeMount) validate(request *VolumeRequest) error {
 	switch {
 	case request == nil:
-		return Errorf(ErrInvalid, "the group has no volume of that name")
+		return invalidKey("volume", "the group has no volume of that name")
 	case m.Destination != "" && rooted(m.Destination) == "/":
-		return Errorf(ErrInvalid, "destination cannot be the task's root")
+		return invalidKey("destination", "destination cannot be the task's root")
 	case path.IsAbs(m.SubPath):
-		return Errorf(ErrInvalid, "sub_path %.140q must be relative to the volume", m.SubPath)
+		return invalidKey("sub_path", "sub_path %.140q must be relative to the volume", m.SubPath)
 	case m.SubPath != "" && request.Capability.AttachmentMode == BlockDevice:
-		return Errorf(ErrInvalid, "sub_path cannot be used with a block device")
+		return invalidKey("sub_path", "sub_path cannot be used with a block device")
 	}
 	return cmp.Or(
 		validatePath("destination", m.Destination),
@@ -184,11 +189,12 @@ func validateTemplates(templates []Template) error {
 		return err
 	}
 	for i, template := range templates {
+		at := Key{Name: "template", Nth: i + 1}
 		if err := template.validate(); err != nil {
-			return inBlock(fmt.Sprintf("template %.140q", template.Destination), err)
+			return under(at, fmt.Sprintf("template %.140q: ", template.Destination), err)
 		}
 		if slices.ContainsFunc(templates[:i], func(t Template) bool { return rooted(t.Destination) == rooted(template.Destination) }) {
-			return Errorf(ErrInvalid, "two templates have the destination %q", template.Destination)
+			return under(at, "", invalidKey("destination", "two templates have the destination %q", template.Destination))
 		}
 	}
 	return nil
@@ -200,10 +206,10 @@ func (t Template) validate() error {
 	}
 	destination, err := tmpl.Destination(t.Destination)
 	if err != nil {
-		return err
+		return atKey("destination", err)
 	}
 	if err := tmpl.Check(t.Text, t.LeftDelim, t.RightDelim); err != nil {
-		return err
+		return atKey("data", err)
 	}
 	return cmp.Or(
 		validatePath("destination", destination),
@@ -227,11 +233,11 @@ func rooted(p string) string { return path.Clean("/" + p) }
 func validatePath(field, p string) error {
 	switch {
 	case p == "":
-		return Errorf(ErrInvalid, "%s is required", field)
+		return invalidKey(field, "%s is required", field)
 	case len(p) > maxPathLength:
-		return Errorf(ErrInvalid, "%s is %d bytes long; the limit is %d", field, len(p), maxPathLength)
+		return invalidKey(field, "%s is %d bytes long; the limit is %d", field, len(p), maxPathLength)
 	case slices.Contains(strings.Split(p, "/"), ".."):
-		return Errorf(ErrInvalid, `%s %.140q cannot hold ".."`, field, p)
+		return invalidKey(field, `%s %.140q cannot hold ".."`, field, p)
 	}
 	return validateText(field, p)
 }

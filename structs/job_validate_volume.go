@@ -18,8 +18,9 @@ func (j *Job) validateVolumes(g *Group) error {
 	for i, request := range g.Volumes {
 		for _, earlier := range g.Volumes[:i] {
 			if source, same := request.overlap(g.Count, earlier, g.Count); same {
-				return Errorf(ErrInvalid, "volumes %q and %q both name the source %q: declare it once, and give it several volume_mount blocks",
+				err := invalidKey("source", "volumes %q and %q both name the source %q: declare it once, and give it several volume_mount blocks",
 					earlier.Name, request.Name, source)
+				return under(Key{Name: "volume", Label: request.Name}, "", err)
 			}
 		}
 	}
@@ -44,8 +45,9 @@ func (j *Job) validateSharedVolumes() error {
 			source := request.SourceFor(0, "")
 			for _, other := range uses[source] {
 				if other.request.Access().Excludes(request.Access()) {
-					return Errorf(ErrInvalid, "groups %q and %q both need volume %q, but cannot hold it together as (%s) and (%s)",
+					err := invalidKey("source", "groups %q and %q both need volume %q, but cannot hold it together as (%s) and (%s)",
 						other.group.Name, group.Name, source, other.request.Capability, request.Capability)
+					return under(Key{Name: "group", Label: group.Name}, "", under(Key{Name: "volume", Label: request.Name}, "", err))
 				}
 			}
 			uses[source] = append(uses[source], use{group, request})
@@ -78,7 +80,7 @@ func (r *VolumeRequest) validate(jobType JobType, count int) error {
 		return err
 	}
 	if r.PerAlloc && jobType == JobSystem {
-		return Errorf(ErrInvalid, "per_alloc cannot be used in a system job, whose allocations have no index")
+		return invalidKey("per_alloc", "per_alloc cannot be used in a system job, whose allocations have no index")
 	}
 	if r.Type == VolumeHost {
 		return r.validateHost()
@@ -89,9 +91,9 @@ func (r *VolumeRequest) validate(jobType JobType, count int) error {
 func (r *VolumeRequest) validateHost() error {
 	switch {
 	case r.Provision != nil:
-		return Errorf(ErrInvalid, `provision needs type = "csi"`)
+		return invalidKey("provision", `provision needs type = "csi"`)
 	case !r.MountOptions.Equal(MountOptions{}):
-		return Errorf(ErrInvalid, `mount_options needs type = "csi"`)
+		return invalidKey("mount_options", `mount_options needs type = "csi"`)
 	case r.setsRoot():
 		return Errorf(ErrInvalid, `owner, group and mode need type = "csi"`)
 	}
@@ -108,11 +110,11 @@ func (r *VolumeRequest) validateAccess(count int) error {
 	}
 	switch {
 	case mode.ReaderOnly() && !r.ReadOnly:
-		return Errorf(ErrInvalid, "access_mode %q needs read_only = true", mode)
+		return invalidKey("access_mode", "access_mode %q needs read_only = true", mode)
 	case r.Capability.AttachmentMode == BlockDevice && !r.MountOptions.Equal(MountOptions{}):
-		return Errorf(ErrInvalid, "mount_options cannot be used with a block device")
+		return invalidKey("mount_options", "mount_options cannot be used with a block device")
 	case count > 1 && !r.PerAlloc && !r.Ephemeral() && r.Access().Excludes(r.Access()):
-		return Errorf(ErrInvalid, "count is %d, but access_mode %q lets only one of them hold the volume: set per_alloc = true to give each its own", count, mode)
+		return invalidKey("access_mode", "count is %d, but access_mode %q lets only one of them hold the volume: set per_alloc = true to give each its own", count, mode)
 	}
 	return nil
 }
@@ -134,18 +136,18 @@ func (r *VolumeRequest) validateProvision() error {
 	case p == nil:
 		return nil
 	case p.Size <= 0:
-		return Errorf(ErrInvalid, "size is required, and must be above zero")
+		return invalidKey("size", "size is required, and must be above zero")
 	case p.Ephemeral && r.PerAlloc:
-		return Errorf(ErrInvalid, "ephemeral already gives each allocation its own volume: leave out per_alloc")
+		return invalidKey("ephemeral", "ephemeral already gives each allocation its own volume: leave out per_alloc")
 	case p.Ephemeral && r.Access().ReadOnly:
-		return Errorf(ErrInvalid, "an ephemeral volume starts empty, so it cannot be read-only")
+		return invalidKey("ephemeral", "an ephemeral volume starts empty, so it cannot be read-only")
 	}
 	return optional(ValidateID, "class", r.Provision.Class)
 }
 
 func validateFileMode(field, mode string) error {
 	if bits, err := strconv.ParseUint(mode, 8, 32); err != nil || bits > 0o7777 {
-		return Errorf(ErrInvalid, `%s %.140q is not an octal file mode such as "0750"`, field, mode)
+		return invalidKey(field, `%s %.140q is not an octal file mode such as "0750"`, field, mode)
 	}
 	return nil
 }

@@ -61,18 +61,18 @@ const maxSegmentLength = 63
 func (r TopologyRequest) validate() error {
 	for _, topology := range slices.Concat(r.Required, r.Preferred) {
 		if len(topology) == 0 {
-			return Errorf(ErrInvalid, "topology_request has a topology with no segments")
+			return invalidKey("topology_request", "topology_request has a topology with no segments")
 		}
 		for _, key := range slices.Sorted(maps.Keys(topology)) {
 			prefix, name, _ := strings.Cut(key, "/")
 			if key == "" || max(len(prefix), len(name), len(topology[key])) > maxSegmentLength {
-				return Errorf(ErrInvalid, "topology segment %.140q needs a key, and its prefix, name and value may each be %d bytes long", key, maxSegmentLength)
+				return invalidKey("topology_request", "topology segment %.140q needs a key, and its prefix, name and value may each be %d bytes long", key, maxSegmentLength)
 			}
 		}
 	}
 	for _, preferred := range r.Preferred {
 		if !preferred.Reaches(r.Required) {
-			return Errorf(ErrInvalid, "topology_request prefers %s, which is not among the required topologies", preferred)
+			return invalidKey("topology_request.preferred", "topology_request prefers %s, which is not among the required topologies", preferred)
 		}
 	}
 	return nil

@@ -65,19 +65,19 @@ func (s *VolumeSpec) Validate() error {
 	case s.Settings.Plugin == "" && s.Class == "":
 		return Errorf(ErrInvalid, "plugin_id is required, unless a class supplies it")
 	case s.Pool && s.Class == "":
-		return Errorf(ErrInvalid, "pool needs a class: requests find pooled volumes by it")
+		return invalidKey("pool", "pool needs a class: requests find pooled volumes by it")
 	case s.CapacityMin < 0 || s.CapacityMax < 0:
 		return Errorf(ErrInvalid, "capacity_min and capacity_max cannot be negative")
 	case s.CapacityMax > 0 && s.CapacityMax < s.CapacityMin:
-		return Errorf(ErrInvalid, "capacity_max (%d bytes) is below capacity_min (%d bytes)", s.CapacityMax, s.CapacityMin)
+		return invalidKey("capacity_max", "capacity_max (%d bytes) is below capacity_min (%d bytes)", s.CapacityMax, s.CapacityMin)
 	case s.SnapshotID != "" && s.CloneID != "":
-		return Errorf(ErrInvalid, "snapshot_id and clone_id cannot both be set")
+		return invalidKey("clone_id", "snapshot_id and clone_id cannot both be set")
 	case len(s.Capabilities) == 0:
 		return Errorf(ErrInvalid, "capability is required: give at least one, with access_mode and attachment_mode")
 	}
-	for _, capability := range s.Capabilities {
+	for i, capability := range s.Capabilities {
 		if err := capability.Validate(); err != nil {
-			return err
+			return under(Key{Name: "capability", Nth: i + 1}, "", err)
 		}
 	}
 	return nil
@@ -113,7 +113,7 @@ var secretKey = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
 func (s Secrets) Validate() error {
 	for _, key := range slices.Sorted(maps.Keys(s)) {
 		if !secretKey.MatchString(key) {
-			return Errorf(ErrInvalid, "secrets key %.140q may hold only letters, digits, '-', '_' and '.'", key)
+			return invalidKey("secrets", "secrets key %.140q may hold only letters, digits, '-', '_' and '.'", key)
 		}
 	}
 	return validateMap("secrets", s)
@@ -123,19 +123,19 @@ func validateMap(field string, m map[string]string) error {
 	size := 0
 	for key, value := range m {
 		if key == "" {
-			return Errorf(ErrInvalid, "%s has an empty key", field)
+			return invalidKey(field, "%s has an empty key", field)
 		}
 		size += len(key) + len(value)
 	}
 	if size > maxMapSize {
-		return Errorf(ErrInvalid, "%s is %d bytes in all; the limit is %d", field, size, maxMapSize)
+		return invalidKey(field, "%s is %d bytes in all; the limit is %d", field, size, maxMapSize)
 	}
 	return nil
 }
 
 func validateExternalID(field, id string) error {
 	if len(id) > maxExternalID {
-		return Errorf(ErrInvalid, "%s is %d bytes long; the limit is %d", field, len(id), maxExternalID)
+		return invalidKey(field, "%s is %d bytes long; the limit is %d", field, len(id), maxExternalID)
 	}
 	return validateText(field, id)
 }

@@ -38,6 +38,8 @@ type Config struct {
 	// Dev is set by Dev. Such an agent may lack a DataDir, and then makes a temporary one.
 	Dev    bool
 	Listen Listen
+
+	origins origins
 }
 
 // Ports are the agent's TCP ports. Raft shares the RPC port.

@@ -16,6 +16,7 @@ import (
 const maxPort = 65535
 
 // findings collects what is wrong with a configuration, so that one run shows it all.
+// A message about a key starts with that key, by which its line is found.
 type findings struct {
 	errors   []string
 	warnings []string
@@ -46,6 +47,10 @@ func (c *Config) Finish() (warnings []string, err error) {
 		c.finishClient(f)
 		c.applyOptions(f)
 	}
+	for i, message := range f.errors {
+		f.errors[i] = c.origins.locate(message)
+	}
+	c.origins = origins{}
 	if len(f.errors) > 0 {
 		return nil, structs.Errorf(structs.ErrInvalid, "%s", strings.Join(f.errors, "\n"))
 	}

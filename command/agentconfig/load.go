@@ -43,6 +43,7 @@ func (c *Config) merge(file string, src []byte) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.origins.files = append(c.origins.files, root)
 	return conf.Decoder{Inapplicable: inapplicable}.Decode(root, c)
 }
 

@@ -2,6 +2,7 @@ package convert
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/pannier-io/pannier/command/internal/conf"
 	"github.com/pannier-io/pannier/structs"
@@ -10,11 +11,16 @@ import (
 // maxFindings bounds the errors, and the warnings, about one job.
 const maxFindings = 100
 
-type findings struct{ errors, warnings []string }
+type findings struct {
+	errors   []error
+	warnings []string
+}
 
 // block is a place in the job, about which findings are made.
 type block struct {
+	// path is how messages name the place, and keys are the way to it in a file.
 	path string
+	keys []structs.Key
 	*findings
 }
 
@@ -23,28 +29,37 @@ func invalid(format string, args ...any) error {
 }
 
 func (b block) in(kind, name string) block {
-	return block{b.path + kind + " " + conf.Quote(name) + ": ", b.findings}
+	return b.under(structs.Key{Name: kind, Label: name}).named(kind, name)
 }
 
-func (b block) note(list *[]string, text string) {
-	if len(*list) < maxFindings {
-		*list = append(*list, b.path+text)
+func (b block) under(key structs.Key) block {
+	b.keys = append(slices.Clip(b.keys), key)
+	return b
+}
+
+func (b block) named(kind, name string) block {
+	b.path += kind + " " + conf.Quote(name) + ": "
+	return b
+}
+
+func (b block) errorf(key, format string, args ...any) {
+	if len(b.errors) < maxFindings {
+		path := slices.Concat(b.keys, structs.KeyPath(key))
+		b.errors = append(b.errors, &structs.KeyError{Path: path, Err: invalid("%s%s", b.path, fmt.Sprintf(format, args...))})
 	}
 }
 
-func (b block) errorf(format string, args ...any) { b.note(&b.errors, fmt.Sprintf(format, args...)) }
-
-// refuseIf reports a feature that Pannier lacks and that a task may depend on.
+// refuseIf reports a feature that Pannier lacks and that a task may depend on. Its name starts with its key.
 func (b block) refuseIf(used bool, feature, advice string) {
 	if used {
-		b.note(&b.errors, withAdvice(feature+" is not supported", advice))
+		b.errorf(feature, "%s", withAdvice(feature+" is not supported", advice))
 	}
 }
 
 // warnIf reports a feature that Pannier lacks and that is safe to leave out.
 func (b block) warnIf(used bool, feature, effect string) {
-	if used {
-		b.note(&b.warnings, withAdvice(feature+" is ignored", effect))
+	if used && len(b.warnings) < maxFindings {
+		b.warnings = append(b.warnings, b.path+withAdvice(feature+" is ignored", effect))
 	}
 }
 

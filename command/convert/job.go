@@ -2,9 +2,9 @@ package convert
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/pannier-io/pannier/command/api"
 	"github.com/pannier-io/pannier/structs"
@@ -22,7 +22,7 @@ func Job(given *api.Job) (*structs.Job, []string, error) {
 	top := block{findings: &findings{}}
 	job := top.job(given)
 	if len(top.errors) > 0 {
-		return nil, top.warnings, invalid("%s", strings.Join(top.errors, "\n"))
+		return nil, top.warnings, errors.Join(top.errors...)
 	}
 	if err := job.Validate(); err != nil {
 		return nil, top.warnings, err
@@ -107,7 +107,7 @@ func (b block) volume(name string, given api.VolumeRequest) *structs.VolumeReque
 	b.refuseIf(given.Sticky, "sticky", "use a CSI volume with per_alloc, or a constraint on the node")
 	options, err := mountOptions(given.MountOptions)
 	if err != nil {
-		b.errorf("%v", err)
+		b.errorf("mount_options.mount_flags", "%v", err)
 	}
 	request := &structs.VolumeRequest{
 		Name:         name,
@@ -123,7 +123,7 @@ func (b block) volume(name string, given api.VolumeRequest) *structs.VolumeReque
 	}
 	if p := given.Provision; p != nil {
 		if valueOr(p.SizeBytes, 1) <= 0 {
-			b.errorf("provision.size must be above zero")
+			b.errorf("provision.size", "provision.size must be above zero")
 		}
 		request.Provision = &structs.Provision{Class: p.Class, Size: valueOf(p.SizeBytes), Ephemeral: p.Ephemeral}
 		if p.Ephemeral {

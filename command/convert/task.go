@@ -27,7 +27,7 @@ func (b block) task(given *api.Task, restart structs.RestartPolicy) *structs.Tas
 			MemoryMaxMB: int64(valueOf(resources.MemoryMaxMB)),
 		},
 		Mounts:        each(given.VolumeMounts, volumeMount),
-		Templates:     each(given.Templates, b.template),
+		Templates:     each(given.Templates, template),
 		Plugin:        pluginConfig(given.CSIPluginConfig),
 		Hook:          structs.Hook(lifecycle.Hook),
 		Sidecar:       lifecycle.Sidecar,
@@ -50,7 +50,7 @@ func (b block) config(given map[string]any) json.RawMessage {
 	}
 	config, err := json.Marshal(given)
 	if err != nil {
-		b.errorf("config: %v", err)
+		b.errorf("config", "config: %v", err)
 	}
 	return config
 }
@@ -67,9 +67,8 @@ func volumeMount(pointer *api.VolumeMount) structs.VolumeMount {
 	}
 }
 
-func (b block) template(pointer *api.Template) structs.Template {
+func template(pointer *api.Template) structs.Template {
 	given := valueOf(pointer)
-	b.in("template", valueOf(given.DestPath)).reviewTemplate(given)
 	return structs.Template{
 		Text:        valueOf(given.EmbeddedTmpl),
 		Destination: valueOf(given.DestPath),

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pannier-io/pannier/command/api"
 	"github.com/pannier-io/pannier/command/internal/conf"
+	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/tmpl"
 )
 
@@ -81,7 +82,7 @@ func (b block) reviewNetwork(network api.NetworkResource) {
 	b.warnIf(valueOf(network.MBits) != 0, "network.mbits", "")
 	b.warnIf(network.Device+network.CIDR+network.IP != "", "a network's device, cidr or ip", "")
 	for _, port := range slices.Concat(network.ReservedPorts, network.DynamicPorts) {
-		at := b.in("port", port.Label)
+		at := b.under(structs.Key{Name: "network"}).in("port", port.Label)
 		at.refuseIf(port.IgnoreCollision, "ignore_collision", "")
 		at.warnIf(departs(&port.HostNetwork, defaultHostNetwork), "host_network", "the port is on the address of the node's network_interface")
 	}
@@ -111,6 +112,11 @@ func (b block) reviewTask(task *api.Task) {
 	b.warnIf(valueOf(resources.DiskMB) != 0, "resources.disk", "use the group's ephemeral_disk")
 	b.warnIf(valueOf(resources.IOPS) != 0, "resources.iops", "")
 	b.warnIf(valueOf(resources.SecretsMB) != 0, "resources.secrets", "")
+
+	for i, pointer := range task.Templates {
+		given := valueOf(pointer)
+		b.under(structs.Key{Name: "template", Nth: i + 1}).named("template", valueOf(given.DestPath)).reviewTemplate(given)
+	}
 }
 
 func wantsToken(identity *api.WorkloadIdentity) bool {
@@ -124,6 +130,6 @@ func (b block) reviewTemplate(t api.Template) {
 	b.warnIf(t.Wait != nil, "wait", writtenOnce)
 
 	if err := tmpl.Check(valueOf(t.EmbeddedTmpl), valueOf(t.LeftDelim), valueOf(t.RightDelim)); err != nil {
-		b.errorf("%v", err)
+		b.errorf("data", "%v", err)
 	}
 }

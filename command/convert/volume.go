@@ -114,7 +114,8 @@ func apiCapability(c structs.Capability) *api.CSIVolumeCapability {
 func mountOptions(pointer *api.CSIMountOptions) (structs.MountOptions, error) {
 	given := valueOf(pointer)
 	if slices.Contains(given.MountFlags, api.Redacted) {
-		return structs.MountOptions{}, invalid("mount_flags holds %q, which is how replies hide the flags; give the real ones", api.Redacted)
+		err := invalid("mount_flags holds %q, which is how replies hide the flags; give the real ones", api.Redacted)
+		return structs.MountOptions{}, &structs.KeyError{Path: structs.KeyPath("mount_options.mount_flags"), Err: err}
 	}
 	return structs.MountOptions{FSType: given.FSType, Flags: append(structs.MountFlags(nil), given.MountFlags...)}, nil
 }

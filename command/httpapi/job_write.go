@@ -176,16 +176,16 @@ func parseJob(c *call) (any, error) {
 	if err := c.decode(&request); err != nil {
 		return nil, err
 	}
-	parsed, err := jobspec.Parse("JobHCL", []byte(request.JobHCL), jobspec.Options{VarText: request.Variables})
+	file, err := jobspec.Read("JobHCL", []byte(request.JobHCL), jobspec.Options{VarText: request.Variables})
 	if err != nil || !request.Canonicalize {
-		return parsed, err
+		return file.Job, err
 	}
-	if err := c.locate(parsed); err != nil {
+	if err := c.locate(file.Job); err != nil {
 		return nil, err
 	}
-	job, _, err := convert.Job(parsed)
+	job, _, err := convert.Job(file.Job)
 	if err != nil {
-		return nil, err
+		return nil, file.Locate(err)
 	}
 	return withMountFlagsOf(job), nil
 }

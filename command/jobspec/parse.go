@@ -7,8 +7,7 @@
 package jobspec
 
 import (
-	"slices"
-	"strings"
+	"reflect"
 
 	"github.com/pannier-io/pannier/command/api"
 	"github.com/pannier-io/pannier/command/internal/conf"
@@ -35,48 +34,59 @@ type Options struct {
 
 // Parse reads a job. The file's name is for messages, and for finding files beside it.
 func Parse(filename string, src []byte, options Options) (*api.Job, error) {
+	file, err := Read(filename, src, options)
+	return file.Job, err
+}
+
+// File is a job, and what is needed to tell where in its file something stands.
+type File struct {
+	Job     *api.Job
+	body    *conf.Value
+	decoder conf.Decoder
+}
+
+// Locate puts the file and line before each error that package convert found in the job.
+func (f File) Locate(err error) error {
+	return f.decoder.Locate(f.body, reflect.TypeFor[api.Job](), err)
+}
+
+// Read is Parse for a caller that goes on to check the job.
+func Read(filename string, src []byte, options Options) (File, error) {
 	text, err := conf.Text(filename, src)
 	if err != nil {
-		return nil, err
+		return File{}, err
 	}
 	if conf.IsJSON(text) {
 		return parseJSON(filename, text, options)
 	}
 	root, err := evaluate(filename, text, options)
 	if err != nil {
-		return nil, err
+		return File{}, err
 	}
-	return decodeFile(root)
+	job, err := decodeFile(root)
+	return File{Job: job, body: root.Fields[0].Value}, err
 }
 
 // parseJSON reads the API's form of a job, bare or wrapped as in a request.
-func parseJSON(filename string, text []byte, options Options) (*api.Job, error) {
+func parseJSON(filename string, text []byte, options Options) (File, error) {
 	if len(options.Vars)+len(options.VarFiles)+len(options.VarText) > 0 {
-		return nil, structs.Errorf(structs.ErrInvalid, "%s: a JSON job has no variables to set", filename)
+		return File{}, structs.Errorf(structs.ErrInvalid, "%s: a JSON job has no variables to set", filename)
 	}
 	root, err := conf.ParseJSON(filename, text)
 	if err != nil {
-		return nil, err
+		return File{}, err
 	}
-	if wrapped := findAnyCase(root, "Job"); wrapped != nil {
+	if wrapped := root.GetAnyCase("Job"); wrapped != nil {
 		root = wrapped
 	}
-	if findAnyCase(root, "ID") == nil && findAnyCase(root, "Name") == nil {
-		return nil, root.Pos.Errorf(`the job has no "ID"; a JSON job has the form that "pannier job inspect" prints`)
+	if root.GetAnyCase("ID") == nil && root.GetAnyCase("Name") == nil {
+		return File{}, root.Pos.Errorf(`the job has no "ID"; a JSON job has the form that "pannier job inspect" prints`)
 	}
-	var job api.Job
-	if _, err := (conf.Decoder{APINames: true, Strict: true}).Decode(root, &job); err != nil {
-		return nil, err
+	file := File{Job: &api.Job{}, body: root, decoder: conf.Decoder{APINames: true, Strict: true}}
+	if _, err := file.decoder.Decode(root, file.Job); err != nil {
+		return File{}, err
 	}
-	return &job, nil
-}
-
-func findAnyCase(object *conf.Value, key string) *conf.Value {
-	i := slices.IndexFunc(object.Fields, func(f conf.Field) bool { return strings.EqualFold(f.Key, key) })
-	if i < 0 {
-		return nil
-	}
-	return object.Fields[i].Value
+	return file, nil
 }
 
 // decodeFile turns the evaluated job block, the one field of root, into a job.

@@ -5,6 +5,7 @@ package volumespec
 import (
 	_ "embed"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/pannier-io/pannier/command/api"
@@ -114,4 +115,13 @@ func ParseClass(filename string, src []byte) (*api.VolumeClassSpec, error) {
 		return nil, err
 	}
 	return &class, nil
+}
+
+// Locate puts the file and line before an error that package convert found in a spec or a class.
+func Locate(filename string, src []byte, found error) error {
+	root, err := conf.Parse(filename, src)
+	if err != nil {
+		return err
+	}
+	return conf.Decoder{}.Locate(root, reflect.TypeFor[volumeFile](), found)
 }

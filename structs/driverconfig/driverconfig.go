@@ -33,7 +33,7 @@ func Validate(driver string, config json.RawMessage) (err error) {
 	case DriverDocker:
 		_, err = DecodeDocker(config)
 	default:
-		err = fmt.Errorf("driver %q is not supported: use docker, exec or raw_exec", driver)
+		err = &KeyError{"driver", fmt.Sprintf("driver %q is not supported: use docker, exec or raw_exec", driver)}
 	}
 	return err
 }
@@ -75,14 +75,14 @@ func decode[T any](config json.RawMessage, into *T) error {
 	}
 	if err := decoder.Decode(block); err != nil {
 		if field, ok := errors.AsType[*mapstructure.DecodeError](err); ok {
-			return fmt.Errorf("config key %q: %w", field.Name(), field.Unwrap())
+			return badKey(field.Name(), ": %v", field.Unwrap())
 		}
 		return fmt.Errorf("config: %w", err)
 	}
 	slices.Sort(seen.Unused)
 	var problems []error
 	for _, key := range seen.Unused {
-		problems = append(problems, fmt.Errorf("config key %q is unknown or not supported", key))
+		problems = append(problems, badKey(key, " is unknown or not supported"))
 	}
 	return errors.Join(problems...)
 }
@@ -115,7 +115,7 @@ func unresolved(value string) bool { return strings.Contains(value, "${") }
 
 func required(key, value string) error {
 	if value == "" {
-		return fmt.Errorf("config key %q is required", key)
+		return badKey(key, " is required")
 	}
 	return nil
 }
@@ -125,7 +125,7 @@ func check(key, value string, ok bool, want string) error {
 	if ok || value == "" || unresolved(value) {
 		return nil
 	}
-	return fmt.Errorf("config key %q: %q is not %s", key, value, want)
+	return badKey(key, ": %q is not %s", value, want)
 }
 
 func absolute(key, value string) error {
@@ -134,4 +134,17 @@ func absolute(key, value string) error {
 
 func oneOf(key, value string, choices ...string) error {
 	return check(key, value, slices.Contains(choices, value), "one of "+strings.Join(choices, ", "))
+}
+
+// KeyError is an error about one of a task's keys.
+type KeyError struct {
+	// Key is the way to it from the task, as in "config.image".
+	Key     string
+	message string
+}
+
+func (e *KeyError) Error() string { return e.message }
+
+func badKey(key, format string, args ...any) error {
+	return &KeyError{"config." + key, fmt.Sprintf("config key %q", key) + fmt.Sprintf(format, args...)}
 }

@@ -6,6 +6,7 @@ package conf
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/pannier-io/pannier/structs"
 )
@@ -77,6 +78,16 @@ func (v *Value) Get(key string) *Value {
 		}
 	}
 	return found
+}
+
+// GetAnyCase returns the value of the object's first field with the key in any letter case, or nil.
+func (v *Value) GetAnyCase(key string) *Value {
+	for _, f := range v.Fields {
+		if strings.EqualFold(f.Key, key) {
+			return f.Value
+		}
+	}
+	return nil
 }
 
 // Objects returns the bodies of a block, which may be written as an object or
