@@ -89,8 +89,13 @@ func (s *search) resolveLasting(use *volumeUse) bool {
 func (s *search) checkHolders(use volumeUse) bool {
 	access := use.request.Access()
 	for _, claim := range s.claimsOn(use.key) {
-		if !claim.Access.Excludes(access) || s.givesWay(claim) {
+		if !claim.Access.Excludes(access) {
 			continue
+		}
+		if s.givesWay(claim) {
+			if claim = s.foreignSharer(claim, access); claim == nil {
+				continue
+			}
 		}
 		// Claims share their volume's namespace, so the holder is in the job's own.
 		s.obstacle("CSI volume %s is held by allocation %s of job %q on node %s", use.key.ID, claim.Alloc.Short(), claim.Job, claim.NodeName)
@@ -104,6 +109,19 @@ func (s *search) checkHolders(use volumeUse) bool {
 func (s *search) givesWay(claim *structs.Claim) bool {
 	holder := s.roster.byID[claim.Alloc]
 	return holder != nil && (s.stopping[holder.ID] || holder == s.previous || s.job.NeedsRestart(holder.Job, holder.GroupName))
+}
+
+// foreignSharer returns another job's claim that keeps the access out, from among those that own stands for, or nil.
+func (s *search) foreignSharer(own *structs.Claim, access structs.Access) *structs.Claim {
+	if own.Access.Excludes(own.Access) {
+		return nil
+	}
+	for claim := range s.snap.Claims(own.Volume) {
+		if claim.Job != own.Job && claim.State <= structs.ClaimTaken && claim.Access.Excludes(access) {
+			return claim
+		}
+	}
+	return nil
 }
 
 // claimsOn returns claims that stand for all who have the volume, wait for it, or are planned to.
