@@ -118,16 +118,3 @@ func (s *Server) awaitEval(ctx context.Context, eval *structs.Evaluation, index 
 		return result
 	}
 }
-
-// DrainNode starts to move a node's allocations away or, if drain is nil, stops doing so.
-func (s *Server) DrainNode(ctx context.Context, id structs.NodeID, drain *structs.Drain, markEligible bool, meta map[string]string) (uint64, error) {
-	if err := structs.ValidateDrain(drain, meta); err != nil {
-		return 0, err
-	}
-	return s.commitIndex(ctx, &state.SetDrain{Node: id, Drain: drain, MarkEligible: markEligible, Meta: meta})
-}
-
-// SetNodeEligibility opens or closes a node to new work.
-func (s *Server) SetNodeEligibility(ctx context.Context, id structs.NodeID, eligible bool) (uint64, error) {
-	return s.commitIndex(ctx, &state.SetEligibility{Node: id, Eligible: eligible})
-}

@@ -109,13 +109,3 @@ func (t *term) report(ctx context.Context, r *wire.ReportRequest) (*wire.Empty, 
 	_, err := t.server.commit(ctx, &state.Report{Node: r.Identity.Node, Allocs: r.Allocs, Claims: r.Claims})
 	return nil, err
 }
-
-// PurgeNode removes a down node, on an operator's word that it is off.
-func (s *Server) PurgeNode(ctx context.Context, id structs.NodeID) (uint64, error) {
-	return s.commitIndex(ctx, &state.PurgeNode{Node: id})
-}
-
-// SetOutOfService records an operator's word that a down node is off, or takes it back.
-func (s *Server) SetOutOfService(ctx context.Context, id structs.NodeID, outOfService bool) (uint64, error) {
-	return s.commitIndex(ctx, &state.SetOutOfService{Node: id, Undo: !outOfService})
-}

@@ -2,7 +2,6 @@ package state
 
 import (
 	"bytes"
-	"encoding/binary"
 	"iter"
 
 	"github.com/hashicorp/go-memdb"
@@ -50,63 +49,6 @@ func tables() []anyTable {
 		snapshots, claims, attachments, jobs, allocs, evals, policies, tokens,
 	}
 }
-
-// key is a position in an index. Each part ends in a zero byte, which no ID
-// holds, so that the key of some first parts is a prefix of just their rows.
-type key []byte
-
-func keyOf(parts ...string) key {
-	size := 0
-	for _, part := range parts {
-		size += len(part) + 1
-	}
-	k := make(key, 0, size)
-	for _, part := range parts {
-		k = append(append(k, part...), 0)
-	}
-	return k
-}
-
-// then adds the start of a part.
-func (k key) then(prefix string) key { return append(k, prefix...) }
-
-// ordered adds a number, which sorts by value.
-func (k key) ordered(n uint64) key { return binary.BigEndian.AppendUint64(k, n) }
-
-const primary = "id"
-
-// index gives a row's keys in a secondary index: none if it is not listed there.
-// Rows with equal keys follow in the order of the primary index.
-type index[T any] func(*T) []key
-
-func (f index[T]) FromObject(row any) (bool, [][]byte, error) {
-	keys := f(row.(*T))
-	raw := make([][]byte, len(keys))
-	for i, k := range keys {
-		raw[i] = k
-	}
-	return len(keys) > 0, raw, nil
-}
-
-func (index[T]) FromArgs(args ...any) ([]byte, error) { return args[0].(key), nil }
-
-func always[T any](of func(*T) key) index[T] {
-	return func(row *T) []key { return []key{of(row)} }
-}
-
-func when[T any](listed func(*T) bool, of func(*T) key) index[T] {
-	return func(row *T) []key {
-		if !listed(row) {
-			return nil
-		}
-		return []key{of(row)}
-	}
-}
-
-type primaryIndex[T any] func(*T) key
-
-func (f primaryIndex[T]) FromObject(row any) (bool, []byte, error) { return true, f(row.(*T)), nil }
-func (primaryIndex[T]) FromArgs(args ...any) ([]byte, error)       { return args[0].(key), nil }
 
 // table gives memdb's untyped tables a type.
 type table[T any] struct {

@@ -1,0 +1,31 @@
+package nomad
+
+import (
+	"context"
+
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// DrainNode starts to move a node's allocations away or, if drain is nil, stops doing so.
+func (s *Server) DrainNode(ctx context.Context, id structs.NodeID, drain *structs.Drain, markEligible bool, meta map[string]string) (uint64, error) {
+	if err := structs.ValidateDrain(drain, meta); err != nil {
+		return 0, err
+	}
+	return s.commitIndex(ctx, &state.SetDrain{Node: id, Drain: drain, MarkEligible: markEligible, Meta: meta})
+}
+
+// SetNodeEligibility opens or closes a node to new work.
+func (s *Server) SetNodeEligibility(ctx context.Context, id structs.NodeID, eligible bool) (uint64, error) {
+	return s.commitIndex(ctx, &state.SetEligibility{Node: id, Eligible: eligible})
+}
+
+// PurgeNode removes a down node, on an operator's word that it is off.
+func (s *Server) PurgeNode(ctx context.Context, id structs.NodeID) (uint64, error) {
+	return s.commitIndex(ctx, &state.PurgeNode{Node: id})
+}
+
+// SetOutOfService records an operator's word that a down node is off, or takes it back.
+func (s *Server) SetOutOfService(ctx context.Context, id structs.NodeID, outOfService bool) (uint64, error) {
+	return s.commitIndex(ctx, &state.SetOutOfService{Node: id, Undo: !outOfService})
+}
