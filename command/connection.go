@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/structs"
 )
 
 // call is one run of a command.
@@ -38,9 +39,9 @@ func (c *call) allNamespaces() bool { return c.api.Namespace() == api.AllNamespa
 // suggest returns a command line about an object in the call's namespace.
 func (c *call) suggest(command, id string) string {
 	if namespace := c.api.Namespace(); namespace != "default" {
-		command += " -namespace " + shellWord(namespace)
+		command += " -namespace " + structs.ShellWord(namespace)
 	}
-	return fmt.Sprintf("%s %s %s", program, command, shellWord(id))
+	return fmt.Sprintf("%s %s %s", program, command, structs.ShellWord(id))
 }
 
 // connection holds the flags that every command that talks to an agent takes.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"iter"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -135,14 +134,4 @@ func fill(text string, width int) (lines []string) {
 		}
 	}
 	return lines
-}
-
-var plainWord = regexp.MustCompile(`^[\w./:=@+,-]+$`)
-
-// shellWord quotes a word if a shell would make something else of it.
-func shellWord(word string) string {
-	if plainWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

@@ -11,9 +11,6 @@ var jobs = &table[structs.Job]{
 	id: jobTable, name: "jobs",
 	key: func(j *structs.Job) key { return jobKey(j.Key()) },
 	indexes: map[string]index[structs.Job]{
-		"system": when(
-			func(j *structs.Job) bool { return j.Type == structs.JobSystem && !j.Stop },
-			func(*structs.Job) key { return keyOf("") }),
 		"plugin": func(j *structs.Job) (keys []key) {
 			var ids queue[structs.PluginID]
 			for _, plugin := range j.Plugins() {
@@ -42,9 +39,6 @@ func (s *Snapshot) Job(k structs.JobKey) *structs.Job { return jobs.get(s, jobKe
 
 // Jobs lists jobs by namespace and ID.
 func (s *Snapshot) Jobs(p Page) iter.Seq[*structs.Job] { return jobs.byName(s, primary, key{}, p) }
-
-// SystemJobs lists the system jobs that are not stopped.
-func (s *Snapshot) SystemJobs() iter.Seq[*structs.Job] { return jobs.list(s, "system", key{}) }
 
 // PluginJobs lists the jobs that run the plugin and are not stopped.
 func (s *Snapshot) PluginJobs(id structs.PluginID) iter.Seq[*structs.Job] {

@@ -3,13 +3,15 @@ package structs
 import (
 	"encoding/json"
 	"time"
+
+	"github.com/pannier-io/pannier/structs/driverconfig"
 )
 
 // The task drivers.
 const (
-	DriverExec    = "exec"
-	DriverRawExec = "raw_exec"
-	DriverDocker  = "docker"
+	DriverExec    = driverconfig.DriverExec
+	DriverRawExec = driverconfig.DriverRawExec
+	DriverDocker  = driverconfig.DriverDocker
 )
 
 // Task is one process or container.

@@ -35,8 +35,3 @@ func (c *Client) Evals(ctx context.Context, q Query) ([]*Eval, Meta, error) {
 func (c *Client) Eval(ctx context.Context, id string, q Query) (*Eval, Meta, error) {
 	return read[*Eval](ctx, c, path("evaluation", id), q)
 }
-
-// EvalAllocs lists the allocations that an evaluation placed.
-func (c *Client) EvalAllocs(ctx context.Context, id string, q Query) ([]*AllocStub, Meta, error) {
-	return read[[]*AllocStub](ctx, c, path("evaluation", id, "allocations"), q)
-}

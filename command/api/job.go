@@ -158,11 +158,6 @@ func (c *Client) StopJob(ctx context.Context, id string, purge bool) (*JobReply,
 	return send[*JobReply](ctx, c, http.MethodDelete, path("job", id), nil, "purge", flag(purge))
 }
 
-// ValidateJob checks a job without running it.
-func (c *Client) ValidateJob(ctx context.Context, job *Job) (*JobValidation, error) {
-	return send[*JobValidation](ctx, c, http.MethodPut, path("validate", "job"), JobRequest{Job: job})
-}
-
 // ParseJob has the server read a job file.
 func (c *Client) ParseJob(ctx context.Context, r JobParseRequest) (*Job, error) {
 	return send[*Job](ctx, c, http.MethodPut, path("jobs", "parse"), r)

@@ -1,7 +1,6 @@
 package volumewatcher
 
 import (
-	"regexp"
 	"strings"
 
 	"github.com/pannier-io/pannier/structs"
@@ -83,17 +82,7 @@ func command(words, namespace string, args ...string) string {
 		line += " --"
 	}
 	for _, arg := range args {
-		line += " " + shellQuote(arg)
+		line += " " + structs.ShellWord(arg)
 	}
 	return line
-}
-
-var plainWord = regexp.MustCompile(`^[\w.,:=@%+-]+$`)
-
-// shellQuote keeps an ID one word, whatever it holds: these commands get pasted.
-func shellQuote(word string) string {
-	if plainWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
