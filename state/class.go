@@ -30,8 +30,8 @@ func (s *Snapshot) DefaultClass() *structs.VolumeClass { return classes.first(s,
 // Classes lists volume classes by name.
 func (s *Snapshot) Classes(p Page) iter.Seq[*structs.VolumeClass] { return classes.byID(s, p) }
 
-// ClassVolumes lists the volumes that name the class, as current or as target.
-func (s *Snapshot) ClassVolumes(name string) iter.Seq[*structs.Volume] {
+// classVolumes lists the volumes that name the class, as current or as target.
+func (s *Snapshot) classVolumes(name string) iter.Seq[*structs.Volume] {
 	return volumes.list(s, "class", keyOf(name))
 }
 
@@ -64,7 +64,7 @@ func (c *PutClass) apply(tx *txn) error {
 		stranded := func(v *structs.Volume) bool {
 			return v.Plugin == old.Settings.Plugin && v.Plugin != class.Settings.Plugin
 		}
-		if firstOf(filter(tx.ClassVolumes(class.Name), stranded)) != nil {
+		if firstOf(filter(tx.classVolumes(class.Name), stranded)) != nil {
 			return structs.Errorf(structs.ErrConflict, "plugin_id of class %q cannot be changed while volumes name it", class.Name)
 		}
 	}
@@ -101,7 +101,7 @@ func (c *DeleteClass) apply(tx *txn) error {
 }
 
 func (tx *txn) settleClass(name string) {
-	if class := tx.Class(name); class != nil && class.Terminating && firstOf(tx.ClassVolumes(name)) == nil {
+	if class := tx.Class(name); class != nil && class.Terminating && firstOf(tx.classVolumes(name)) == nil {
 		classes.remove(tx, class)
 	}
 }

@@ -46,9 +46,9 @@ func (s *Snapshot) UnfinishedSnapshots(k structs.VolumeKey) iter.Seq[*structs.Sn
 	return snapshots.list(s, "unfinished", volumeKey(k))
 }
 
-// FindSnapshot returns the record that a user means by Pannier's name or the
+// findSnapshot returns the record that a user means by Pannier's name or the
 // provider's ID: nil if there is none, and an error if it is another namespace's.
-func (s *Snapshot) FindSnapshot(namespace string, plugin structs.PluginID, nameOrID string) (*structs.Snapshot, error) {
+func (s *Snapshot) findSnapshot(namespace string, plugin structs.PluginID, nameOrID string) (*structs.Snapshot, error) {
 	found := s.SnapshotByExternalID(plugin, nameOrID)
 	if found == nil {
 		found = s.VolumeSnapshot(structs.SnapshotKey{Plugin: plugin, Name: nameOrID})
@@ -59,10 +59,10 @@ func (s *Snapshot) FindSnapshot(namespace string, plugin structs.PluginID, nameO
 	return found, nil
 }
 
-// SnapshotToDelete is FindSnapshot, with a new record for a snapshot that Pannier
+// SnapshotToDelete is findSnapshot, with a new record for a snapshot that Pannier
 // did not take, and a lane of its own for one that has outlived its volume.
 func (s *Snapshot) SnapshotToDelete(namespace string, plugin structs.PluginID, nameOrID string) (*structs.Snapshot, error) {
-	found, err := s.FindSnapshot(namespace, plugin, nameOrID)
+	found, err := s.findSnapshot(namespace, plugin, nameOrID)
 	switch {
 	case err != nil:
 		return nil, err

@@ -16,7 +16,7 @@ func (s *Snapshot) ContentSource(v *structs.Volume) (source structs.ContentSourc
 
 func (s *Snapshot) snapshotSource(v *structs.Volume) (string, error) {
 	name := v.Spec.SnapshotID
-	snapshot, err := s.FindSnapshot(v.Spec.Namespace, v.Plugin, name)
+	snapshot, err := s.findSnapshot(v.Spec.Namespace, v.Plugin, name)
 	switch {
 	case err != nil:
 		return "", structs.Errorf(structs.ErrInvalid, "snapshot_id: %v", err)

@@ -49,15 +49,15 @@ type Attachment struct {
 	CreateIndex, ModifyIndex uint64
 }
 
-// Serves reports whether the claim can be mounted from the attachment, once that is attached.
-func (a *Attachment) Serves(c *Claim) bool {
+// serves reports whether the claim can be mounted from the attachment, once that is attached.
+func (a *Attachment) serves(c *Claim) bool {
 	return !a.Fenced && a.Node == c.Node && a.ExternalNodeID == c.ExternalNodeID && a.Access == c.Access.OfAttachment()
 }
 
 // Obstructs reports whether the attachment must go before the volume is attached for the claim.
 func (a *Attachment) Obstructs(c *Claim) bool {
 	if a.Node == c.Node {
-		return !a.Serves(c)
+		return !a.serves(c)
 	}
 	return a.Access.Capability != c.Access.Capability || a.Access.Capability.AccessMode.SingleNode()
 }
@@ -68,9 +68,9 @@ func (a *Attachment) Obstructs(c *Claim) bool {
 func (a *Attachment) NeededBy(mounted, taken, next *Claim) *Attachment {
 	need := NeedNone
 	switch {
-	case mounted != nil, taken != nil && a.Serves(taken):
+	case mounted != nil, taken != nil && a.serves(taken):
 		need = NeedClaim
-	case next != nil && a.Serves(next):
+	case next != nil && a.serves(next):
 		need = NeedWaiter
 	}
 	if need == a.Need {

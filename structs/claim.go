@@ -125,7 +125,7 @@ func (c *Claim) Take(v *Volume, now time.Time) *Claim {
 
 // Follow makes a taken claim ready for as long as its attachment, which may be nil, can be mounted.
 func (c *Claim) Follow(a *Attachment) *Claim {
-	ready := c.State == ClaimTaken && a != nil && a.State == Attached && a.Serves(c)
+	ready := c.State == ClaimTaken && a != nil && a.State == Attached && a.serves(c)
 	if ready == c.Ready {
 		return c
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/pannier-io/pannier/structs"
 )
 
-// MaxMessageSize bounds each request, reply and streamed item, in bytes.
-const MaxMessageSize = 64 << 20
+// maxMessageSize bounds each request, reply and streamed item, in bytes.
+const maxMessageSize = 64 << 20
 
 // A call is a method frame and a value frame. Its answer is any number of value
 // frames, then an end or an error frame. A frame is its kind, a 32-bit length,
@@ -56,7 +56,7 @@ func appendFrame(buffer []byte, kind frameKind, value any) ([]byte, error) {
 	if err := encoder.Encode(value); err != nil {
 		return nil, structs.Errorf(structs.ErrInternal, "encode a message: %v", err)
 	}
-	if len(body) > MaxMessageSize {
+	if len(body) > maxMessageSize {
 		return nil, tooLarge(int64(len(body)))
 	}
 	buffer = binary.BigEndian.AppendUint32(append(buffer, byte(kind)), uint32(len(body)))
@@ -77,7 +77,7 @@ func readFrame(r io.Reader) (frame, error) {
 		return frame{}, err
 	}
 	size := int64(binary.BigEndian.Uint32(header[1:]))
-	if size > MaxMessageSize {
+	if size > maxMessageSize {
 		return frame{}, tooLarge(size)
 	}
 	body := bytes.NewBuffer(make([]byte, 0, min(size, trustedSize)+bytes.MinRead))
@@ -111,5 +111,5 @@ func decode[T any](f frame, kind frameKind) (*T, error) {
 }
 
 func tooLarge(size int64) error {
-	return structs.Errorf(structs.ErrInvalid, "a message of %d bytes is over the limit of %d", size, MaxMessageSize)
+	return structs.Errorf(structs.ErrInvalid, "a message of %d bytes is over the limit of %d", size, maxMessageSize)
 }

@@ -84,7 +84,7 @@ func TestErrorsKeepTheirClass(t *testing.T) {
 	must.Eq(t, sent, structs.AsError(err))
 	_, err = Method[note, note]("missing").Call(t.Context(), l, &note{})
 	must.Eq(t, structs.ErrUnavailable, structs.ClassOf(err))
-	_, err = echo.Call(t.Context(), l, &note{strings.Repeat("x", MaxMessageSize)})
+	_, err = echo.Call(t.Context(), l, &note{strings.Repeat("x", maxMessageSize)})
 	must.Eq(t, structs.ErrInvalid, structs.ClassOf(err))
 }
 

@@ -17,8 +17,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 )
 
-// Name is what the plugin calls itself to an orchestrator.
-const Name = "local.pannier.io"
+// pluginName is what the plugin calls itself to an orchestrator.
+const pluginName = "local.pannier.io"
 
 // Kind is how a volume is stored.
 type Kind string

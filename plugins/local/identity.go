@@ -13,7 +13,7 @@ import (
 )
 
 func (*plugin) GetPluginInfo(context.Context, *csi.GetPluginInfoRequest) (*csi.GetPluginInfoResponse, error) {
-	return &csi.GetPluginInfoResponse{Name: Name, VendorVersion: version.Number()}, nil
+	return &csi.GetPluginInfoResponse{Name: pluginName, VendorVersion: version.Number()}, nil
 }
 
 func (p *plugin) Probe(context.Context, *csi.ProbeRequest) (*csi.ProbeResponse, error) {

@@ -20,8 +20,8 @@ func Quote(text string) string {
 	return strconv.Quote(text)
 }
 
-// Closest returns the choice of which the word is most likely a misspelling, or "".
-func Closest(word string, choices []string) string {
+// closest returns the choice of which the word is most likely a misspelling, or "".
+func closest(word string, choices []string) string {
 	if len(word) > longestWord {
 		return ""
 	}
@@ -37,7 +37,7 @@ func Closest(word string, choices []string) string {
 
 // DidYouMean returns the end of a sentence that suggests the closest choice, or "".
 func DidYouMean(word string, choices []string) string {
-	if best := Closest(word, choices); best != "" {
+	if best := closest(word, choices); best != "" {
 		return fmt.Sprintf("; did you mean %q?", best)
 	}
 	return ""

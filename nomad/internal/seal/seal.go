@@ -60,11 +60,11 @@ func Load(path string) (*Key, error) {
 	if len(secret) < minSecretSize || len(text) > maxSecretSize {
 		return nil, fmt.Errorf("secrets_key_file %s must hold %d to %d characters: make one with `head -c 32 /dev/urandom | base64`", path, minSecretSize, maxSecretSize)
 	}
-	return New(secret)
+	return derive(secret)
 }
 
-// New derives a key from a random secret.
-func New(secret []byte) (*Key, error) {
+// derive makes a key from a random secret.
+func derive(secret []byte) (*Key, error) {
 	derived, err := hkdf.Key(sha256.New, secret, nil, "pannier secrets at rest", idSize+chacha20poly1305.KeySize)
 	if err != nil {
 		return nil, err

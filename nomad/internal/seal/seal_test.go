@@ -11,7 +11,7 @@ import (
 )
 
 func newKey(t *testing.T) *Key {
-	key, err := New([]byte("a secret for the test"))
+	key, err := derive([]byte("a secret for the test"))
 	must.NoError(t, err)
 	return key
 }
