@@ -35,8 +35,8 @@ const (
 	BlockDevice AttachmentMode = "block-device"
 )
 
-// AttachmentModes lists every attachment mode.
-var AttachmentModes = []AttachmentMode{FileSystem, BlockDevice}
+// attachmentModes lists every attachment mode.
+var attachmentModes = []AttachmentMode{FileSystem, BlockDevice}
 
 // Capability is one way in which a volume can be used.
 type Capability struct {
@@ -51,8 +51,8 @@ func (c Capability) Validate() error {
 	if !slices.Contains(AccessModes, c.AccessMode) {
 		return invalidKey("access_mode", "access_mode %.140q is not one of %q", c.AccessMode, AccessModes)
 	}
-	if !slices.Contains(AttachmentModes, c.AttachmentMode) {
-		return invalidKey("attachment_mode", "attachment_mode %.140q is not one of %q", c.AttachmentMode, AttachmentModes)
+	if !slices.Contains(attachmentModes, c.AttachmentMode) {
+		return invalidKey("attachment_mode", "attachment_mode %.140q is not one of %q", c.AttachmentMode, attachmentModes)
 	}
 	return nil
 }

@@ -9,8 +9,8 @@ import (
 // DefaultNamespace always exists.
 const DefaultNamespace = "default"
 
-// MaxIDLength bounds every ID and name, in bytes. It is CSI's limit on a string.
-const MaxIDLength = 128
+// maxIDLength bounds every ID and name, in bytes. It is CSI's limit on a string.
+const maxIDLength = 128
 
 type (
 	// NodeID is a UUID that a node gives itself and keeps.
@@ -58,8 +58,8 @@ func validateName(field, name string) error {
 	switch {
 	case name == "":
 		return invalidKey(field, "%s is required", field)
-	case len(name) > MaxIDLength:
-		return invalidKey(field, "%s is %d bytes long; the limit is %d", field, len(name), MaxIDLength)
+	case len(name) > maxIDLength:
+		return invalidKey(field, "%s is %d bytes long; the limit is %d", field, len(name), maxIDLength)
 	}
 	return validateText(field, name)
 }

@@ -101,7 +101,7 @@ func TestBadJobsNameTheirFault(t *testing.T) {
 		"needs read_only = true":                  func(p jobParts) { p.volume.Capability.AccessMode = MultiNodeReader },
 		"attachment_mode are both required":       func(p jobParts) { p.volume.Capability.AttachmentMode = "" },
 		"per_alloc cannot be used in a system":    func(p jobParts) { p.job.Type, p.volume.PerAlloc = JobSystem, true },
-		"source with its suffix is 131 bytes":     func(p jobParts) { p.volume.Source, p.volume.PerAlloc = strings.Repeat("x", MaxIDLength), true },
+		"source with its suffix is 131 bytes":     func(p jobParts) { p.volume.Source, p.volume.PerAlloc = strings.Repeat("x", maxIDLength), true },
 		"provision: size is required":             func(p jobParts) { p.volume.Provision = &Provision{} },
 		`provision needs type = "csi"`:            func(p jobParts) { p.volume.Type, p.volume.Provision = VolumeHost, &Provision{Size: 1} },
 		`mode "0999" is not an octal`:             func(p jobParts) { p.volume.Mode = "0999" },

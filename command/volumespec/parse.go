@@ -12,9 +12,6 @@ import (
 	"github.com/pannier-io/pannier/command/internal/conf"
 )
 
-// MaxSize is the most bytes that a file may have.
-const MaxSize = conf.MaxSize
-
 // ExampleHCL is a commented spec to start from.
 //
 //go:embed example.hcl

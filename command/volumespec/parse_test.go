@@ -9,6 +9,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/command/internal/conf"
 	"github.com/pannier-io/pannier/structs"
 )
 
@@ -119,7 +120,7 @@ func TestBadFilesNameLineAndKey(t *testing.T) {
 		{strings.Repeat("a ", 100_000) + "{}", "levels deep"},
 		{"a = " + strings.Repeat("[", 100_000), "levels deep"},
 		{strings.Repeat(`{"a":`, 100) + "1" + strings.Repeat("}", 100), "levels deep"},
-		{strings.Repeat(" ", MaxSize+1), "larger than the limit"},
+		{strings.Repeat(" ", conf.MaxSize+1), "larger than the limit"},
 	} {
 		t.Run(c[1], func(t *testing.T) {
 			_, _, err := Parse("v.hcl", []byte(c[0]))
