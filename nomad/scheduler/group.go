@@ -111,7 +111,7 @@ func (g *groupPlanner) reviewMember(m member, node *structs.Node, leaving bool) 
 		g.outdated = append(g.outdated, m)
 		return
 	}
-	if m.health != structs.Healthy || !serving(m.Allocation) {
+	if m.health != structs.Healthy || !g.steady(m.Allocation) {
 		g.down++
 	}
 }

@@ -17,21 +17,31 @@ func (p *planner) judge(alloc *structs.Allocation) structs.Health {
 	if alloc.Health == structs.Healthy || p.job.Type == structs.JobBatch {
 		return alloc.Health
 	}
-	policy := alloc.Group().Update
-	if previous := p.roster.byID[alloc.Previous]; previous != nil && previous.Migrating {
-		policy = alloc.Group().Migrate
-	}
-	health := alloc.Health
+	policy, health := p.paceOf(alloc), alloc.Health
 	if deadline := alloc.CreatedAt.Add(policy.HealthyDeadline); policy.HealthyDeadline > 0 && p.due(deadline) {
 		health = structs.Unhealthy
 	}
-	if serving(alloc) && p.pluginsAnswer(alloc) && p.due(alloc.RunningSince.Add(policy.MinHealthyTime)) {
+	if serving(alloc) && p.pluginsAnswer(alloc) && p.steady(alloc) {
 		health = structs.Healthy
 	}
 	if health != alloc.Health {
 		p.plan.Judge = append(p.plan.Judge, state.Verdict{Alloc: alloc.ID, Health: health})
 	}
 	return health
+}
+
+// steady reports whether the allocation has run for min_healthy_time since its last
+// restart. A verdict lasts, so this is what keeps a crash loop from passing for health.
+func (p *planner) steady(alloc *structs.Allocation) bool {
+	return serving(alloc) && p.due(alloc.RunningSince.Add(p.paceOf(alloc).MinHealthyTime))
+}
+
+// paceOf returns the policy by which the allocation is judged.
+func (p *planner) paceOf(alloc *structs.Allocation) structs.RollPolicy {
+	if previous := p.roster.byID[alloc.Previous]; previous != nil && previous.Migrating {
+		return alloc.Group().Migrate
+	}
+	return alloc.Group().Update
 }
 
 // pluginsAnswer reports whether every plugin that the allocation runs is healthy.

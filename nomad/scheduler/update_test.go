@@ -73,6 +73,24 @@ func TestRollStopsAtAnUnhealthyMemberUntilTheJobIsCorrected(t *testing.T) {
 	}
 }
 
+func TestRollWaitsForAMemberThatRestartsAfterItWasHealthy(t *testing.T) {
+	withDatabase(t, three, func(w *world) {
+		w.submit("pg", database("2"))
+		w.work()
+		w.pass(minHealthy)
+		w.work()
+		first := w.live("pg")[0]
+		for restarts := range uint64(3) {
+			w.pass(minHealthy - time.Second)
+			must.Eq(w.t, "2 2 1", w.versionsOf("pg"))
+			tasks := map[string]structs.TaskState{"task": {Phase: structs.TaskRunning, Restarts: restarts + 1}}
+			w.apply(&state.Report{Node: first.Node, Allocs: []structs.AllocUpdate{{ID: first.ID, Status: structs.AllocRunning, Tasks: tasks}}})
+		}
+		w.pass(minHealthy)
+		must.Eq(w.t, "2 2 2", w.versionsOf("pg"))
+	})
+}
+
 func TestRollCarriesOnUnderANewLeader(t *testing.T) {
 	withDatabase(t, three, func(w *world) {
 		w.submit("pg", database("2"))
