@@ -2,7 +2,9 @@ package structs
 
 import (
 	"bytes"
+	"cmp"
 	"reflect"
+	"slices"
 	"time"
 )
 
@@ -38,6 +40,9 @@ func (g *Group) fixedAtStart() Group {
 		task.Constraints, task.Affinities, task.Restart, task.ShutdownDelay = nil, nil, RestartPolicy{}, 0
 		fixed.Tasks = append(fixed.Tasks, &task)
 	}
+	// The order of the blocks in a file means nothing.
+	slices.SortFunc(fixed.Tasks, func(a, b *Task) int { return cmp.Compare(a.Name, b.Name) })
+	fixed.Ports = slices.SortedFunc(slices.Values(g.Ports), func(a, b Port) int { return cmp.Compare(a.Label, b.Label) })
 	for _, original := range g.Volumes {
 		request := *original
 		if !request.Ephemeral() {

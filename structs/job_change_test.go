@@ -1,6 +1,7 @@
 package structs
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -38,4 +39,17 @@ func TestStorageAndSourceTextChangeNoJob(t *testing.T) {
 	})
 	must.True(t, stored.SameSpec(validJob()))
 	must.False(t, stored.NeedsRestart(validJob(), "main"))
+}
+
+func TestTheOrderOfTasksAndPortsRestartsNothing(t *testing.T) {
+	two := func(p jobParts) {
+		helper := *p.task
+		helper.Name = "helper"
+		p.group.Tasks, p.group.Ports = append(p.group.Tasks, &helper), []Port{{Label: "b"}, {Label: "a"}}
+	}
+	before, after := validJob(two), validJob(two)
+	slices.Reverse(after.Groups[0].Tasks)
+	slices.Reverse(after.Groups[0].Ports)
+	must.False(t, after.NeedsRestart(before, "main"))
+	must.Eq(t, "b", before.Groups[0].Ports[0].Label)
 }
