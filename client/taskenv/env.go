@@ -40,13 +40,14 @@ type Facts struct {
 // Env is a task's environment.
 type Env struct {
 	// Vars must not be changed.
-	Vars map[string]string
-	node *structs.Node
+	Vars   map[string]string
+	node   *structs.Node
+	region string
 }
 
 // New returns the environment that follows from the facts.
 func New(f Facts) Env {
-	env := Env{Vars: map[string]string{}, node: f.Node}
+	env := Env{Vars: map[string]string{}, node: f.Node, region: cmp.Or(f.Region, f.Alloc.Job.Region)}
 	for _, pair := range f.Inherited {
 		if key, value, _ := strings.Cut(pair, "="); !slices.Contains(withheld, key) {
 			env.Vars[key] = value
@@ -82,7 +83,7 @@ func (e Env) addIdentity(f Facts) {
 		"ALLOC_ID": string(a.ID), "SHORT_ALLOC_ID": a.ID.Short(), "ALLOC_NAME": a.Name(), "ALLOC_INDEX": strconv.Itoa(a.Index),
 		"ALLOC_DIR": f.AllocDir, "TASK_DIR": f.TaskDir, "SECRETS_DIR": f.SecretsDir,
 		"TASK_NAME": f.Task.Name, "GROUP_NAME": a.GroupName, "JOB_ID": a.JobID, "JOB_NAME": a.Job.Name,
-		"NAMESPACE": a.Namespace, "DC": f.Node.Info.Datacenter, "REGION": cmp.Or(f.Region, a.Job.Region),
+		"NAMESPACE": a.Namespace, "DC": f.Node.Info.Datacenter, "REGION": e.region,
 		"CPU_LIMIT": strconv.FormatInt(resources.CPU, 10), "MEMORY_LIMIT": strconv.FormatInt(resources.MemoryMB, 10),
 	} {
 		e.Vars["NOMAD_"+name] = value

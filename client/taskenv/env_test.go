@@ -46,3 +46,8 @@ func TestWhatIsNotKnownIsLeftForTheShell(t *testing.T) {
 	must.NoError(t, err)
 	must.Eq(t, `{"args":["${i} $NOMAD_DC ${X:-dc2} ${attr.none} ${"],"big":9007199254740993,"labels":{"dc2":true}}`, string(got))
 }
+
+func TestEverySpellingOfAReferenceIsReplaced(t *testing.T) {
+	got := example().Replace(`${node.region} ${ NOMAD_DC } ${env["NOMAD_PORT_my-http"]} ${meta["rack"]} ${env["none"]} ${a["rack"]}`)
+	must.Eq(t, `global dc2 80 r1 ${env["none"]} ${a["rack"]}`, got)
+}

@@ -5,14 +5,22 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"strings"
 )
 
-var reference = regexp.MustCompile(`\$\{[^${}]+\}`)
+var (
+	reference = regexp.MustCompile(`\$\{[^${}]+\}`)
+	// indexed is how a job file spells a name that is no identifier: env["a.b"] or meta["a b"].
+	indexed = regexp.MustCompile(`^(env|meta|attr)\["([^"]+)"\]$`)
+)
 
 // Lookup returns a variable, or a property of the node such as "attr.kernel.name".
 func (e Env) Lookup(name string) (string, bool) {
 	if value, ok := e.Vars[name]; ok {
 		return value, true
+	}
+	if name == "node.region" {
+		return e.region, true
 	}
 	written := "${" + name + "}"
 	if value, ok := e.node.Resolve(written); ok && value != written {
@@ -24,11 +32,24 @@ func (e Env) Lookup(name string) (string, bool) {
 // Replace returns the text with each ${name} that it knows replaced, once.
 func (e Env) Replace(text string) string {
 	return reference.ReplaceAllStringFunc(text, func(written string) string {
-		if value, ok := e.Lookup(written[2 : len(written)-1]); ok {
+		if value, ok := e.Lookup(nameIn(written)); ok {
 			return value
 		}
 		return written
 	})
+}
+
+// nameIn returns the name that a reference stands for.
+func nameIn(written string) string {
+	name := strings.TrimSpace(written[2 : len(written)-1])
+	switch parts := indexed.FindStringSubmatch(name); {
+	case parts == nil:
+		return name
+	case parts[1] == "env":
+		return parts[2]
+	default:
+		return parts[1] + "." + parts[2]
+	}
 }
 
 func (e Env) replaceAll(pairs map[string]string) map[string]string {
