@@ -143,6 +143,9 @@ func groupCounts(groups []api.GroupProgress) string {
 	var words []string
 	for _, g := range groups {
 		word := fmt.Sprintf("group %s has %d of %d running", g.Name, g.Running, g.Desired)
+		if g.Outdated > 0 {
+			word += fmt.Sprintf(" the new version, with %d still on an older one", g.Outdated)
+		}
 		if g.Complete > 0 {
 			word += fmt.Sprintf(" and %d complete", g.Complete)
 		}
