@@ -86,7 +86,10 @@ func (b block) group(given *api.TaskGroup, inherited policies) *structs.Group {
 	}
 	for _, pointer := range given.Tasks {
 		task := valueOf(pointer)
-		group.Tasks = append(group.Tasks, b.in("task", task.Name).task(&task, group.Restart))
+		at := b.in("task", task.Name)
+		converted := at.task(&task, group.Restart)
+		at.reviewStart(converted, group.Ports)
+		group.Tasks = append(group.Tasks, converted)
 	}
 	return group
 }

@@ -16,7 +16,7 @@ func (b block) task(given *api.Task, restart structs.RestartPolicy) *structs.Tas
 		Name:        given.Name,
 		Driver:      given.Driver,
 		User:        given.User,
-		Config:      b.config(given.Config),
+		Config:      b.config(asBlocks(given.Config)),
 		Env:         nilIfEmpty(given.Env),
 		Meta:        nilIfEmpty(given.Meta),
 		Constraints: each(given.Constraints, constraint),
