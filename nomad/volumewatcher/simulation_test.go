@@ -23,7 +23,7 @@ func TestSimulation(t *testing.T) {
 		first, count = seed, 1
 	}
 	const shards = 4
-	for shard := range uint64(min(shards, count)) {
+	for shard := range min(shards, count) {
 		t.Run(fmt.Sprint("shard ", shard), func(t *testing.T) {
 			t.Parallel()
 			for seed := first + shard; seed < first+count; seed += shards {
