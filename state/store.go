@@ -25,7 +25,8 @@ type Store struct {
 // database is replaced whole by a restore, which closes abandoned.
 type database struct {
 	*memdb.MemDB
-	abandoned chan struct{}
+	abandoned      chan struct{}
+	instanceCounts instanceCounts
 }
 
 func newDatabase() *database {

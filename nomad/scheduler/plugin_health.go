@@ -5,12 +5,14 @@ import (
 	"github.com/pannier-io/pannier/structs"
 )
 
-// PluginHealth counts a plugin's instances afresh, from nodes and jobs. Its
-// cost grows with the nodes, so a list of volumes should ask once for each plugin.
+// PluginHealth counts a plugin's instances from nodes and jobs. For a plugin that a
+// job runs, its cost grows with the nodes, so a list of volumes should ask once for each.
 func PluginHealth(snap *state.Snapshot, id structs.PluginID) structs.PluginHealth {
-	var h structs.PluginHealth
-	h.ControllersHealthy, h.ControllersExpected = countInstances(snap, id, structs.PluginController)
-	h.NodesHealthy, h.NodesExpected = countInstances(snap, id, structs.PluginNode)
+	controllers, nodes := snap.CountInstances(id, structs.PluginController), snap.CountInstances(id, structs.PluginNode)
+	h := structs.PluginHealth{
+		ControllersHealthy: controllers.Healthy, ControllersExpected: controllers.Named,
+		NodesHealthy: nodes.Healthy, NodesExpected: nodes.Named,
+	}
 	for job := range snap.PluginJobs(id) {
 		r := newRoster(snap, job.Key())
 		for _, group := range job.Groups {
@@ -29,20 +31,4 @@ func PluginHealth(snap *state.Snapshot, id structs.PluginID) structs.PluginHealt
 		}
 	}
 	return h
-}
-
-// countInstances counts the healthy instances, and those that the agent file of a node that is up names.
-func countInstances(snap *state.Snapshot, id structs.PluginID, role structs.PluginType) (healthy, named int) {
-	for instance := range snap.Instances(id, role) {
-		if node := snap.Node(instance.Node); node == nil || node.Status != structs.NodeReady {
-			continue
-		}
-		if instance.Healthy {
-			healthy++
-		}
-		if instance.Alloc == "" {
-			named++
-		}
-	}
-	return healthy, named
 }
