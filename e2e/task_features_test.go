@@ -88,6 +88,11 @@ func hooksAndSignals(t *testing.T, w *harness.World) {
 	}
 	w.Run(job)
 	w.Until("the main tasks to be up", func() bool { return len(lines()) == 3 })
+	// A task whose start the agent has yet to see is stopped out of turn.
+	w.Until("the agent to know", func() bool {
+		states := w.Allocs("hooks")[0].TaskStates
+		return states["leader"] != nil && states["leader"].State == "running" && states["follower"].State == "running"
+	})
 
 	const delay = 300 * time.Millisecond
 	job.Group.ShutdownDelay = new(delay)
