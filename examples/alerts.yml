@@ -69,6 +69,14 @@ groups:
         annotations:
           summary: Fewer servers answer than have a vote.
 
+      - alert: PannierDiskFull
+        expr: pannier_raft_disk_full == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} has run out of room in its data folder."
+          description: It cannot lead, and stops once it cannot write its log.
+
       - alert: PannierFrequentElections
         expr: delta(pannier_raft_term[15m]) > 5
         labels:

@@ -57,7 +57,7 @@ func (s *Server) greeting() *wire.Greeting {
 	g := &wire.Greeting{
 		ID: string(s.store.ID), Name: s.config.Name, Region: s.config.Region, Datacenter: s.config.Datacenter,
 		Address: s.address, Version: version.Number(), Format: state.Format, KeyID: s.fsm.key.ID(),
-		BootstrapExpect: s.config.BootstrapExpect, Leaving: s.leaving.Load(),
+		BootstrapExpect: s.config.BootstrapExpect, Leaving: s.leaving.Load(), DiskFull: s.diskFull(),
 		Sees: map[string]string{string(s.store.ID): s.address},
 		Term: s.raft.CurrentTerm(), LastIndex: s.raft.LastIndex(), LastContact: s.LastContact(),
 	}

@@ -25,6 +25,7 @@ func newMetrics(s *Server) *metrics {
 		gauge("pannier_raft_has_leader", "1 if this server knows of a leader.", func() float64 { return oneIf(s.LeaderAddr() != "") }),
 		gauge("pannier_raft_term", "The Raft term, which each election raises.", func() float64 { return float64(s.raft.CurrentTerm()) }),
 		gauge("pannier_raft_applied_index", "The last entry that this server has applied.", func() float64 { return float64(s.raft.AppliedIndex()) }),
+		gauge("pannier_raft_disk_full", "1 if this server has too little room to lead.", func() float64 { return oneIf(s.diskFull()) }),
 		gauge("pannier_raft_voters", "Servers that have a vote.", func() float64 { return float64(len(voters(s.peers()))) }),
 	)
 	return m

@@ -58,7 +58,10 @@ func (s *Server) answers(peer raft.Server) bool {
 }
 
 // handOver passes leadership to a running voter, so that nobody waits for an election.
-func (s *Server) handOver() {
+func (s *Server) handOver() { s.handOverTo(s.successors()) }
+
+// successors returns the other voters, best first.
+func (s *Server) successors() []raft.Server {
 	others := slices.DeleteFunc(voters(s.peers()), func(p raft.Server) bool { return p.ID == s.store.ID })
 	// Those heard from last are likeliest to be running.
 	slices.SortFunc(others, func(a, b raft.Server) int {
@@ -66,7 +69,11 @@ func (s *Server) handOver() {
 		second, _ := s.members.get(b.ID)
 		return cmp.Compare(time.Since(first.heard), time.Since(second.heard))
 	})
-	for _, peer := range others {
+	return others
+}
+
+func (s *Server) handOverTo(successors []raft.Server) {
+	for _, peer := range successors {
 		if s.raft.State() != raft.Leader || !s.answers(peer) {
 			continue
 		}

@@ -79,6 +79,7 @@ func (s *Server) startTerm() *term {
 	t.spawn(func() { <-t.ctx.Done(); unsubscribe() })
 	t.spawn(t.verifier.run)
 	t.spawn(t.runAutopilot)
+	t.spawn(t.watchDisk)
 	t.spawn(func() { s.runVolumes(t.ctx) })
 	t.spawn(func() { s.runScheduler(t.ctx) })
 	s.leaders.raise()

@@ -63,6 +63,8 @@ type Greeting struct {
 	Sees map[string]string
 	// Leaving asks the leader to take it out of the cluster.
 	Leaving bool
+	// DiskFull says that as leader it would refuse every write.
+	DiskFull bool
 
 	Term, LastIndex uint64
 	// LastContact is how long ago it heard from a leader. It is negative for never.
