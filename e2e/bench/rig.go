@@ -10,6 +10,9 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/pannier-io/pannier/command/api"
 	"github.com/pannier-io/pannier/e2e/cluster"
@@ -138,6 +141,15 @@ func (r *rig) readLive() (reading, error) {
 		return reading{}, err
 	}
 	return r.read()
+}
+
+// profileCPU profiles the leader from now on, if that was asked for. The function that it returns waits for the end.
+func (r *rig) profileCPU(name string, length time.Duration) (wait func() error) {
+	var profiling errgroup.Group
+	if r.options.profiles != "" {
+		profiling.Go(func() error { return r.profile(fmt.Sprint("profile?seconds=", length.Seconds()), name) })
+	}
+	return profiling.Wait
 }
 
 // profile fetches one of the leader's profiles, and keeps it under the name if that was asked for.

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -50,11 +51,12 @@ func (r *rig) fill(size int) error {
 	if err != nil {
 		return err
 	}
-	began := time.Now()
-	if err := r.register("idle", size); err != nil {
+	profiled, began := r.profileCPU(fmt.Sprint("register-", size), idleTime), time.Now()
+	err = r.register("idle", size)
+	r.results.set("registrations a second", float64(size)/time.Since(began).Seconds())
+	if err := errors.Join(err, profiled()); err != nil {
 		return err
 	}
-	r.results.set("registrations a second", float64(size)/time.Since(began).Seconds())
 	after, err := r.idle("idle leader's CPU with them, %")
 	if err != nil {
 		return err
@@ -143,16 +145,11 @@ func (r *rig) load(done func(cycles int) bool) (int, error) {
 }
 
 func (r *rig) sustain(size int) error {
-	var profiling errgroup.Group
-	if r.options.profiles != "" {
-		profiling.Go(func() error {
-			return r.profile(fmt.Sprint("profile?seconds=", loadTime.Seconds()), fmt.Sprint("load-", size))
-		})
-	}
+	profiled := r.profileCPU(fmt.Sprint("load-", size), loadTime)
 	began := time.Now()
 	cycles, err := r.load(func(int) bool { return time.Since(began) > loadTime })
 	rate := float64(cycles*transitions) / time.Since(began).Seconds()
-	if err := inOrder(func() error { return err }, profiling.Wait); err != nil {
+	if err := errors.Join(err, profiled()); err != nil {
 		return err
 	}
 	r.results.set("claim transitions a second", rate)
