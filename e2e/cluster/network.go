@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 )
 
@@ -100,6 +99,9 @@ func (n *network) proxy(server *Host) error {
 func (n *network) link(near net.Conn, server *Host) {
 	defer near.Close()
 	caller := n.caller(near)
+	if caller == nil {
+		return // it could not be cut off, so it has to dial again
+	}
 	far, err := net.Dial("tcp", server.address(rpcPort))
 	if err != nil {
 		return
@@ -113,12 +115,9 @@ func (n *network) link(near net.Conn, server *Host) {
 }
 
 // pour holds data back while either end is cut off, and drops it if the sender
-// has lost power meanwhile. An unknown host is nil.
+// has lost power meanwhile.
 func (n *network) pour(to, from net.Conn, receiver, sender *Host) {
-	var life int64
-	if sender != nil {
-		life = sender.powerCuts.Load()
-	}
+	life := sender.powerCuts.Load()
 	buffer := make([]byte, 32<<10)
 	for {
 		size, err := from.Read(buffer)
@@ -135,7 +134,7 @@ func (n *network) pour(to, from net.Conn, receiver, sender *Host) {
 			n.changed.Wait()
 		}
 		n.mu.Unlock()
-		if sender != nil && sender.powerCuts.Load() != life {
+		if sender.powerCuts.Load() != life {
 			return
 		}
 		if _, writeErr := to.Write(buffer[:size]); err != nil || writeErr != nil {
@@ -147,23 +146,11 @@ func (n *network) pour(to, from net.Conn, receiver, sender *Host) {
 // caller finds the agent that dialled, by its socket: on loopback, every
 // connection comes from the same address.
 func (n *network) caller(conn net.Conn) *Host {
-	hex := func(address net.Addr) string {
-		tcp := address.(*net.TCPAddr)
-		ip := tcp.IP.To4()
-		return fmt.Sprintf("%02X%02X%02X%02X:%04X", ip[3], ip[2], ip[1], ip[0], tcp.Port)
+	inode, err := peerInode(conn)
+	if err != nil {
+		return nil
 	}
-	const inodeField = 9
-	ends := hex(conn.RemoteAddr()) + " " + hex(conn.LocalAddr())
-	// The kernel can skip a row when the table changes during the read.
-	for range 5 {
-		table, _ := os.ReadFile("/proc/net/tcp")
-		for line := range strings.Lines(string(table)) {
-			if strings.Contains(line, ends) {
-				return n.owner("socket:[" + strings.Fields(line)[inodeField] + "]")
-			}
-		}
-	}
-	return nil
+	return n.owner(fmt.Sprintf("socket:[%d]", inode))
 }
 
 func (n *network) owner(socket string) *Host {

@@ -164,7 +164,11 @@ func stillFull(snap *state.Snapshot, plan *state.Plan) bool {
 
 func (w *world) pass(d time.Duration) {
 	w.t.Helper()
-	time.Sleep(d)
+	// A timer orders nothing, so the lock puts what the test has read before what the runner writes next.
+	w.mu.Lock()
+	wake := time.After(d)
+	w.mu.Unlock()
+	<-wake
 	w.settle()
 }
 

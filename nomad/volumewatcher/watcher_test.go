@@ -3,6 +3,7 @@ package volumewatcher
 import (
 	"context"
 	"fmt"
+	"maps"
 	"strings"
 	"sync"
 	"testing"
@@ -132,8 +133,11 @@ func TestConcurrentControllerCalls(t *testing.T) {
 		time.Sleep(10 * time.Second)
 		synctest.Wait()
 		must.Len(t, 11, c.Snapshot().Unfinished())
-		must.Eq(t, map[structs.PluginID]int{plugin: 4, "hangs": 4}, c.most)
-		must.Eq(t, map[structs.NodeID]bool{"a": true}, c.instances)
+		c.mu.Lock()
+		most, instances := maps.Clone(c.most), maps.Clone(c.instances)
+		c.mu.Unlock()
+		must.Eq(t, map[structs.PluginID]int{plugin: 4, "hangs": 4}, most)
+		must.Eq(t, map[structs.NodeID]bool{"a": true}, instances)
 
 		time.Sleep(2 * time.Minute)
 		synctest.Wait()
