@@ -3,6 +3,7 @@ package state
 import (
 	"fmt"
 	"reflect"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/go-msgpack/v2/codec"
@@ -107,14 +108,22 @@ var handle = func() *codec.MsgpackHandle {
 	return h
 }()
 
+// Making a codec costs more than most entries do.
+var (
+	encoders = sync.Pool{New: func() any { return codec.NewEncoderBytes(new([]byte), handle) }}
+	decoders = sync.Pool{New: func() any { return codec.NewDecoderBytes([]byte{}, handle) }}
+)
+
 // Encode returns a log entry: a format byte, a kind byte, then the leader's time and the command in msgpack.
 func Encode(now time.Time, cmd Command) ([]byte, error) {
 	number, ok := kindNumbers[reflect.TypeOf(cmd)]
 	if !ok {
 		return nil, structs.Errorf(structs.ErrInternal, "command %T has no number", cmd)
 	}
-	var body []byte
-	enc := codec.NewEncoderBytes(&body, handle)
+	body := make([]byte, 0, 1024)
+	enc := encoders.Get().(*codec.Encoder)
+	defer encoders.Put(enc)
+	enc.ResetBytes(&body)
 	if err := enc.Encode(now); err != nil {
 		return nil, err
 	}
@@ -138,7 +147,9 @@ func Decode(entry []byte) (time.Time, Command, error) {
 		return now, nil, fmt.Errorf("a log entry has the unknown kind %d", entry[1])
 	}
 	cmd := reflect.New(k.typ).Interface().(Command)
-	dec := codec.NewDecoderBytes(entry[2:], handle)
+	dec := decoders.Get().(*codec.Decoder)
+	defer decoders.Put(dec)
+	dec.ResetBytes(entry[2:])
 	if err := dec.Decode(&now); err != nil {
 		return now, nil, fmt.Errorf("decode the time of a log entry: %w", err)
 	}

@@ -2,6 +2,7 @@ package rpc
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"runtime/debug"
@@ -48,9 +49,10 @@ func newSession(conn net.Conn, dialed, toServer bool) (*Session, error) {
 	if dialed {
 		open = yamux.Client
 	}
-	streams, err := open(conn, config)
+	gathering := gather(conn)
+	streams, err := open(gathering, config)
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, gathering.Close())
 	}
 	return &Session{streams, toServer}, nil
 }
