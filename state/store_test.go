@@ -310,3 +310,35 @@ func TestThousandthReaderAllocatesLikeTheTenth(t *testing.T) {
 	}
 	must.Less(t, 1.5*first, testing.AllocsPerRun(10, admit))
 }
+
+// A handover's memory is guarded by count: it stays under a ceiling, and other volumes add little to it.
+func TestHandoverAllocatesLittleAtAnySize(t *testing.T) {
+	f := newFixture(t)
+	f.do(register("default", "db"))
+	moves, holder := 0, structs.ClaimKey{}
+	call := func(step structs.Step, claim *structs.Claim) {
+		intent := f.do(&BeginCall{Call: Call{Volume: claim.Volume, Step: step, Node: claim.Node, Alloc: claim.Alloc}, Instance: "a"})
+		f.do(&EndCall{Volume: claim.Volume, Intent: intent.Index})
+	}
+	move := func() {
+		moves++
+		next := structs.ClaimKey{Volume: inDefault("db"), Alloc: structs.AllocID(fmt.Sprint(moves))}
+		f.place("app", []structs.NodeID{"a", "b"}[moves%2], structs.SingleNodeWriter, []string{"db"}, next.Alloc)
+		if old := f.snap().Claim(holder); old != nil {
+			f.do(&Report{
+				Node: old.Node, Allocs: []structs.AllocUpdate{{ID: old.Alloc, Status: structs.AllocComplete}},
+				Claims: []structs.ClaimReport{{Claim: holder, Step: structs.StepNodeUnpublish}},
+			})
+			call(structs.StepControllerUnpublish, old)
+			f.do(&FreeClaim{Claim: holder})
+		}
+		call(structs.StepControllerPublish, f.snap().Claim(next))
+		holder = next
+	}
+	alone := testing.AllocsPerRun(20, move)
+	for i := range 2000 {
+		f.do(register("default", fmt.Sprint("idle-", i)))
+	}
+	must.Less(t, 6000, alone)
+	must.Less(t, 1.25*alone, testing.AllocsPerRun(20, move))
+}

@@ -87,8 +87,10 @@ func (n *node) heartbeat(ctx context.Context, number int, last *wire.HeartbeatRe
 		if err == nil && reply.Register {
 			reply, err = wire.Register.Call(ctx, n.link, n.registration(number))
 		}
-		if wait = retryPause; err == nil {
+		if ctx.Err() == nil {
 			n.fleet.noteHeartbeat(time.Since(began))
+		}
+		if wait = retryPause; err == nil {
 			if reply.Servers[0] != last.Servers[0] {
 				n.link.Prefer(reply.Servers[0])
 			}

@@ -4,7 +4,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,13 +14,11 @@ import (
 	"github.com/pannier-io/pannier/e2e/cluster"
 )
 
+const electedLine = "entering leader state"
+
 // cpu asks the kernel for the leader's CPU time. Asking the leader would cost it some.
 func (r *rig) cpu() (total time.Duration, err error) {
-	pids := r.leader.Processes(r.options.binary, "agent")
-	if len(pids) != 1 {
-		return 0, fmt.Errorf("the leader has %d processes", len(pids))
-	}
-	threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pids[0]))
+	threads, err := filepath.Glob(filepath.Join(r.leader.AgentProc(), "task", "*", "schedstat"))
 	for _, thread := range threads {
 		text, _ := os.ReadFile(thread) // it may have just ended
 		field, _, _ := strings.Cut(string(text), " ")
@@ -39,7 +36,7 @@ func electionTime(h *cluster.Host) (time.Time, error) {
 	text, err := os.ReadFile(h.LogFile())
 	var stamp string
 	for line := range strings.Lines(string(text)) {
-		if strings.Contains(line, "entering leader state") {
+		if strings.Contains(line, electedLine) {
 			stamp, _, _ = strings.Cut(line, " ")
 		}
 	}
@@ -58,4 +55,18 @@ func folderSize(dir string) (bytes int64) {
 		return nil
 	})
 	return bytes
+}
+
+// countElections reports the changes of leader that nothing asked for.
+func (r *rig) countElections() error {
+	elections := -1
+	for _, server := range r.Servers {
+		text, err := os.ReadFile(server.LogFile())
+		if err != nil {
+			return err
+		}
+		elections += strings.Count(string(text), electedLine)
+	}
+	r.results.set("unplanned elections", float64(elections))
+	return r.findLeader()
 }

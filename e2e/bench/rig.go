@@ -84,8 +84,11 @@ func volumeSpec(id string, plugin structs.PluginID) *api.VolumeSpec {
 // register adds the volumes source[0] to source[count-1].
 func (r *rig) register(source string, count int) error {
 	return inParallel(count, func(i int) error {
-		_, err := r.api.RegisterVolume(r.ctx, volumeSpec(fmt.Sprintf("%s[%d]", source, i), instantPlugin))
-		return err
+		// A starved machine can lose its leader. That is counted, and the request repeated.
+		return cluster.Await(r.ctx, "a registration", func() error {
+			_, err := r.api.RegisterVolume(r.ctx, volumeSpec(fmt.Sprintf("%s[%d]", source, i), instantPlugin))
+			return err
+		})
 	})
 }
 

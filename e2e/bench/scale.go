@@ -40,6 +40,7 @@ func (r *rig) measureScale(size int) error {
 		r.addReaders,
 		r.loseNodes,
 		r.hangPlugin,
+		r.countElections,
 		r.failOver,
 		func() error { return r.restart(size) },
 	)
@@ -54,7 +55,7 @@ func (r *rig) fill(size int) error {
 	profiled, began := r.profileCPU(fmt.Sprint("register-", size), idleTime), time.Now()
 	err = r.register("idle", size)
 	r.results.set("registrations a second", float64(size)/time.Since(began).Seconds())
-	if err := errors.Join(err, profiled()); err != nil {
+	if err := errors.Join(err, profiled(), r.findLeader()); err != nil {
 		return err
 	}
 	after, err := r.idle("idle leader's CPU with them, %")

@@ -213,6 +213,12 @@ func (h *Host) proc() (all, agent string) {
 	return all, filepath.Join(all, strconv.Itoa(h.agent))
 }
 
+// AgentProc returns the agent's folder in the host's /proc.
+func (h *Host) AgentProc() string {
+	_, agent := h.proc()
+	return agent
+}
+
 func (h *Host) agentExists() bool {
 	_, agent := h.proc()
 	_, err := os.Stat(agent)

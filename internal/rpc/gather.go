@@ -9,6 +9,7 @@ import (
 const (
 	// maxGathered is how much may wait to be sent before a write blocks.
 	maxGathered = 256 << 10
+	maxKept     = 4 << 10
 	// lastWords is how long Close gives what still waits. A silent peer must not hold it up.
 	lastWords = 50 * time.Millisecond
 )
@@ -48,7 +49,7 @@ func (c *gatheringConn) Write(data []byte) (int, error) {
 
 func (c *gatheringConn) send() {
 	defer close(c.sent)
-	for batch := c.take(); len(batch) > 0; batch = c.take() {
+	for batch := c.take(nil); len(batch) > 0; batch = c.take(batch) {
 		if _, err := c.Conn.Write(batch); err != nil {
 			c.end(err)
 			_ = c.Conn.Close() // so that the reader hears of it too
@@ -57,14 +58,18 @@ func (c *gatheringConn) send() {
 	}
 }
 
-// take waits for something to send. It returns nothing once the connection has ended.
-func (c *gatheringConn) take() (batch []byte) {
+// take waits for something to send, and returns nothing once the connection has ended.
+// The last batch is filled next, unless it is too large to keep for an idle session.
+func (c *gatheringConn) take(last []byte) (batch []byte) {
+	if cap(last) > maxKept {
+		last = nil
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for c.err == nil && len(c.gathered) == 0 {
 		c.changed.Wait()
 	}
-	batch, c.gathered = c.gathered, nil
+	batch, c.gathered = c.gathered, last[:0]
 	c.changed.Broadcast()
 	return batch
 }
