@@ -210,7 +210,7 @@ func (w *world) stuck() string {
 	for _, key := range snap.Unfinished() {
 		for _, s := range Steps(snap, key, w.conditions()) {
 			// A waiter is only as stuck as what it waits for, and a provider need not have room.
-			full := s.Failure != nil && s.Failure.Err.Reason == structs.ReasonNoRoom && snap.Volume(key).Deletion == nil
+			full := s.Failure != nil && s.Failure.Err.Reason == structs.ReasonNoRoom && !snap.Volume(key).MayExist()
 			if !s.Deferred && s.Step != structs.StepClaim && !full {
 				return key.ID + ": " + s.Describe()
 			}
