@@ -11,8 +11,12 @@ import (
 	"github.com/pannier-io/pannier/structs"
 )
 
-// maxSyncWait ends a wait that nothing else would, such as one whose node has moved on.
-const maxSyncWait = 5 * time.Minute
+const (
+	// maxSyncWait ends a wait that nothing else would, such as one whose node has moved on.
+	maxSyncWait = 5 * time.Minute
+	// displacedWait keeps two agents that share an identity from displacing each other without pause.
+	displacedWait = 20 * time.Millisecond
+)
 
 // feeds remembers what each node was last sent, and wakes its open call.
 type feeds struct {
@@ -20,9 +24,10 @@ type feeds struct {
 	nodes map[structs.NodeID]*feed
 }
 
-// feed belongs to a node's latest call. An earlier call that is still open has one that nothing wakes.
+// feed belongs to the call of a node that arrived last. That may be a late one from
+// a session that the node has left, so the call that it displaces ends, and is made again.
 type feed struct {
-	woken chan struct{}
+	woken, displaced chan struct{}
 	// These are guarded by the lock of feeds.
 	cursor string
 	sent   *work
@@ -34,9 +39,12 @@ func newFeeds() *feeds { return &feeds{nodes: map[structs.NodeID]*feed{}} }
 func (fs *feeds) open(id structs.NodeID, cursor string) (*feed, *work) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	f := &feed{woken: make(chan struct{}, 1)}
-	if old := fs.nodes[id]; old != nil && old.cursor == cursor {
-		f.cursor, f.sent = old.cursor, old.sent
+	f := &feed{woken: make(chan struct{}, 1), displaced: make(chan struct{})}
+	if old := fs.nodes[id]; old != nil {
+		close(old.displaced)
+		if old.cursor == cursor {
+			f.cursor, f.sent = old.cursor, old.sent
+		}
 	}
 	fs.nodes[id] = f
 	return f, f.sent
@@ -96,7 +104,7 @@ func (t *term) sync(ctx context.Context, r *wire.SyncRequest) (*wire.SyncReply, 
 	}
 	giveUp := time.NewTimer(maxSyncWait)
 	defer giveUp.Stop()
-	for {
+	for displaced := f.displaced; ; {
 		snap := t.server.State().Snapshot()
 		if snap.Node(r.Identity.Node) == nil || !t.current() {
 			return noChanges(r), nil
@@ -108,6 +116,9 @@ func (t *term) sync(ctx context.Context, r *wire.SyncRequest) (*wire.SyncReply, 
 		}
 		select {
 		case <-f.woken:
+		case <-displaced:
+			displaced = nil
+			giveUp.Reset(displacedWait)
 		case <-giveUp.C:
 			return noChanges(r), nil
 		case <-ctx.Done():

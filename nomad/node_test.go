@@ -220,3 +220,23 @@ func TestHeartbeatsDoNotWaitForTheLog(t *testing.T) {
 	_, err := n.beat(t.Context())
 	must.NoError(t, err)
 }
+
+// Whichever of two calls arrives first may be the live one, and nothing would wake it.
+func TestASyncThatAnotherDisplacesEnds(t *testing.T) {
+	n := registerBare(t, nomadtest.Server(t), "n1", nil)
+	first, err := n.sync(t.Context(), "")
+	must.NoError(t, err)
+
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	ended := make(chan error)
+	for range 2 {
+		go func() {
+			_, err := n.sync(ctx, first.Cursor)
+			ended <- err
+		}()
+	}
+	err = <-ended
+	cancel()
+	<-ended
+	must.NoError(t, err)
+}
