@@ -237,6 +237,6 @@ func TestASyncThatAnotherDisplacesEnds(t *testing.T) {
 	}
 	err = <-ended
 	cancel()
-	<-ended
+	must.Error(t, <-ended, must.Sprint("the call that was not displaced waits until it is cancelled"))
 	must.NoError(t, err)
 }
