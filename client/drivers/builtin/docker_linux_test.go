@@ -24,6 +24,7 @@ import (
 	"time"
 
 	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/events"
 	"github.com/moby/moby/client"
 	"github.com/shoenig/test/must"
 	"golang.org/x/sys/unix"
@@ -62,6 +63,19 @@ func (f *fixture) dockerAPI() *client.Client {
 	must.NoError(f, err)
 	f.Cleanup(func() { _ = api.Close() })
 	return api
+}
+
+// awaitDockerEvent returns once the daemon has recorded the action for the task's container.
+func (f *fixture) awaitDockerEvent(action events.Action) {
+	ctx, cancel := context.WithTimeout(f.Context(), 30*time.Second)
+	defer cancel()
+	filters := client.Filters{}.Add("event", string(action)).Add("label", "io.pannier.alloc_id="+f.spec.AllocID)
+	stream := f.dockerAPI().Events(ctx, client.EventsListOptions{Since: "1", Filters: filters})
+	select {
+	case <-stream.Messages:
+	case err := <-stream.Err:
+		must.NoError(f, err)
+	}
 }
 
 // layerWith returns a tar archive of one file, /origin.

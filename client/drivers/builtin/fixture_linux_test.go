@@ -82,6 +82,14 @@ func supervisorName(dir string) string { return strings.ReplaceAll(dir, "/", "-"
 // driver makes it anew each time, as a restarted agent would.
 func (f *fixture) driver() drivers.Driver { return New(f.agent)[f.name] }
 
+// localDir is the task's local folder, as the task sees it.
+func (f *fixture) localDir() string {
+	if f.name == "raw_exec" {
+		return f.spec.Dirs.Local
+	}
+	return "/local"
+}
+
 func (f *fixture) mkdir(name string, mode os.FileMode) string {
 	path := filepath.Join(f.dir, name)
 	must.NoError(f, os.MkdirAll(path, mode))

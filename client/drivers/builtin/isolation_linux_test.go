@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/moby/moby/api/types/events"
 	"github.com/shoenig/test/must"
 	"golang.org/x/sys/unix"
 
@@ -225,8 +226,14 @@ func TestMemoryLimitAsRoot(t *testing.T) {
 			testenv.Skip(f, "%s", state.Description)
 		}
 		f.spec.Limits = drivers.Limits{CPU: 100, MemoryMB: 16}
-		task := f.prepare("exec dd if=/dev/zero of=/dev/null bs=128M count=1")
-		must.NoError(f, task.Launch(f.Context(), 0))
+		// Docker can miss a kill in a container's first or last moments, so the script waits on both sides of it.
+		task := f.start(`after() { until [ -e "$1" ]; do sleep 0.01; done; }; cd ` + f.localDir() + `; echo ready
+			after begin; dd if=/dev/zero of=/dev/null bs=128M count=1; code=$?; after end; exit $code`)
+		f.write(filepath.Join(f.spec.Dirs.Local, "begin"), "")
+		if f.name == "docker" {
+			f.awaitDockerEvent(events.ActionOOM)
+		}
+		f.write(filepath.Join(f.spec.Dirs.Local, "end"), "")
 		exit := f.wait(task)
 		must.Eq(f, 137, exit.Code)
 		must.True(f, exit.OOMKilled)
