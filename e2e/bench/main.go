@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -21,6 +22,26 @@ type options struct {
 	binary, profiles string
 	sizes            []int
 	cycles           int
+	// only is empty for every measurement.
+	only []string
+}
+
+func (o *options) wants(measurement string) bool {
+	return len(o.only) == 0 || slices.Contains(o.only, measurement)
+}
+
+func (o *options) setOnly(list string) error {
+	known := []string{idleMeasurement}
+	for _, m := range measurements {
+		known = append(known, m.name)
+	}
+	o.only = strings.Split(list, ",")
+	for _, name := range o.only {
+		if !slices.Contains(known, name) {
+			return fmt.Errorf("%q is not one of %s", name, strings.Join(known, ", "))
+		}
+	}
+	return nil
 }
 
 func main() {
@@ -31,6 +52,7 @@ func main() {
 	flag.StringVar(&o.profiles, "profiles", "", "a folder for the leader's CPU and heap profiles")
 	flag.IntVar(&o.cycles, "cycles", 100000, "attach and release cycles in the soak; 0 skips it")
 	flag.Func("sizes", "numbers of volumes, with commas; empty skips them (default 1000,10000,100000)", o.setSizes)
+	flag.Func("only", "the measurements to make at each size, with commas (default all)", o.setOnly)
 	flag.Parse()
 	if err := run(o); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)

@@ -16,9 +16,24 @@ import (
 
 const electedLine = "entering leader state"
 
-// cpu asks the kernel for the leader's CPU time. Asking the leader would cost it some.
-func (r *rig) cpu() (total time.Duration, err error) {
-	threads, err := filepath.Glob(filepath.Join(r.leader.AgentProc(), "task", "*", "schedstat"))
+// cpuByRole returns the CPU time so far of all that shares the machine.
+func (r *rig) cpuByRole() (map[string]time.Duration, error) {
+	own, err := cpuOf("/proc/self")
+	times := map[string]time.Duration{"nodes and callers": own}
+	for _, server := range r.Servers {
+		role := "both followers"
+		if server == r.leader {
+			role = "leader"
+		}
+		spent, serverErr := cpuOf(server.AgentProc())
+		times[role], err = times[role]+spent, errors.Join(err, serverErr)
+	}
+	return times, err
+}
+
+// cpuOf asks the kernel for a process's CPU time. Asking a server would cost it some.
+func cpuOf(proc string) (total time.Duration, err error) {
+	threads, err := filepath.Glob(filepath.Join(proc, "task", "*", "schedstat"))
 	for _, thread := range threads {
 		text, _ := os.ReadFile(thread) // it may have just ended
 		field, _, _ := strings.Cut(string(text), " ")

@@ -5,6 +5,8 @@ package main
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -28,22 +30,41 @@ const (
 	pageSize    = 100
 )
 
+// A measurement is one part of the run at a size. Each needs only the volumes and nodes.
+type measurement struct {
+	name string
+	run  func(r *rig, size int) error
+}
+
+// idleMeasurement is made before and after the volumes are added.
+const idleMeasurement = "idle"
+
+var measurements = []measurement{
+	{"cycle", func(r *rig, _ int) error { return r.timeCycle("attach and release, ms") }},
+	{"page", (*rig).timePage},
+	{"load", (*rig).sustain},
+	{"readers", func(r *rig, _ int) error { return r.addReaders() }},
+	{"lost-nodes", func(r *rig, _ int) error { return r.loseNodes() }},
+	{"hung-plugin", func(r *rig, _ int) error { return r.hangPlugin() }},
+	{"elections", func(r *rig, _ int) error { return r.countElections() }},
+	{"failover", func(r *rig, _ int) error { return r.failOver() }},
+	{"restart", (*rig).restart},
+}
+
 func (r *rig) measureScale(size int) error {
 	nodes := min(size/volumesPerNode, maxNodes)
 	r.results.set("nodes", float64(nodes))
-	return inOrder(
-		func() error { return r.fleet.grow(r.ctx, nodes) },
-		func() error { return r.fill(size) },
-		func() error { return r.timeCycle("attach and release, ms") },
-		func() error { return r.timePage(size) },
-		func() error { return r.sustain(size) },
-		r.addReaders,
-		r.loseNodes,
-		r.hangPlugin,
-		r.countElections,
-		r.failOver,
-		func() error { return r.restart(size) },
-	)
+	if err := inOrder(func() error { return r.fleet.grow(r.ctx, nodes) }, func() error { return r.fill(size) }); err != nil {
+		return err
+	}
+	for _, m := range measurements {
+		if r.options.wants(m.name) {
+			if err := m.run(r, size); err != nil {
+				return fmt.Errorf("%s: %w", m.name, err)
+			}
+		}
+	}
+	return nil
 }
 
 // fill registers the volumes, and compares the leader before and after.
@@ -62,7 +83,9 @@ func (r *rig) fill(size int) error {
 	if err != nil {
 		return err
 	}
-	r.results.set("heap of an idle volume, KB", (after.heap-before.heap)/float64(size)/1000)
+	if r.options.wants(idleMeasurement) {
+		r.results.set("heap of an idle volume, KB", (after.heap-before.heap)/float64(size)/1000)
+	}
 	return r.registerLoad()
 }
 
@@ -76,18 +99,21 @@ func (r *rig) registerLoad() error {
 }
 
 func (r *rig) idle(row string) (reading, error) {
+	if !r.options.wants(idleMeasurement) {
+		return reading{}, nil
+	}
 	// This lets a Raft snapshot that the writes have made due go by.
 	pause(r.ctx, 2*idleTime)
 	live, err := r.readLive()
 	if err != nil {
 		return live, err
 	}
-	before, err := r.cpu()
+	before, err := cpuOf(r.leader.AgentProc())
 	if err != nil {
 		return live, err
 	}
 	pause(r.ctx, idleTime)
-	after, err := r.cpu()
+	after, err := cpuOf(r.leader.AgentProc())
 	r.results.set(row, 100*float64(after-before)/float64(idleTime))
 	return live, err
 }
@@ -147,13 +173,21 @@ func (r *rig) load(done func(cycles int) bool) (int, error) {
 
 func (r *rig) sustain(size int) error {
 	profiled := r.profileCPU(fmt.Sprint("load-", size), loadTime)
+	before, err := r.cpuByRole()
+	if err != nil {
+		return err
+	}
 	began := time.Now()
 	cycles, err := r.load(func(int) bool { return time.Since(began) > loadTime })
 	rate := float64(cycles*transitions) / time.Since(began).Seconds()
-	if err := errors.Join(err, profiled()); err != nil {
+	after, cpuErr := r.cpuByRole()
+	if err := errors.Join(err, cpuErr, profiled()); err != nil {
 		return err
 	}
 	r.results.set("claim transitions a second", rate)
+	for _, role := range slices.Sorted(maps.Keys(after)) {
+		r.results.set("CPU for a cycle, ms: "+role, ms(after[role]-before[role])/float64(cycles))
+	}
 	for _, writers := range []int{1, drivers * batch} {
 		bare, err := bareCommitRate(r.ctx, r.Dir, writers)
 		if err != nil {
