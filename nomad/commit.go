@@ -54,13 +54,13 @@ func (t *term) commit(ctx context.Context, cmd state.Command) (*state.Changes, e
 		return nil, err
 	}
 	began := time.Now()
-	future := s.raft.Apply(entry, raftTimeout)
-	if err := future.Error(); err != nil {
+	future, err := t.proposer.propose(entry)
+	if err != nil {
 		return nil, s.classifyRaftError(err)
 	}
 	s.metrics.commitTime.Observe(time.Since(began).Seconds())
-	outcome := future.Response().(applied)
-	return outcome.changes, outcome.err
+	result := future.Response().(state.Result)
+	return result.Changes, result.Err
 }
 
 // checkFormat refuses an entry that some server would have to stop at.

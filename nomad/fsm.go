@@ -28,12 +28,6 @@ type fsm struct {
 	subscribers []*func(*state.Changes)
 }
 
-// applied is the outcome of an entry, for the server that proposed it.
-type applied struct {
-	changes *state.Changes
-	err     error
-}
-
 func newFSM(key *seal.Key, fail func(error)) *fsm {
 	return &fsm{state: state.NewStore(), key: key, fail: fail}
 }
@@ -54,20 +48,35 @@ func (f *fsm) decode(entry *raft.Log) (now time.Time, cmd state.Command, err err
 	return now, cmd, err
 }
 
-func (f *fsm) Apply(entry *raft.Log) any {
-	now, cmd, err := f.decode(entry)
-	if err != nil && f.halted == nil {
-		f.halted = err
-		f.fail(err)
+var _ raft.BatchingFSM = (*fsm)(nil)
+
+func (f *fsm) Apply(log *raft.Log) any { return f.ApplyBatch([]*raft.Log{log})[0] }
+
+// ApplyBatch answers each command with a state.Result, for the server that proposed it.
+func (f *fsm) ApplyBatch(logs []*raft.Log) []any {
+	answers := make([]any, len(logs))
+	entries, answerOf := make([]state.Entry, 0, len(logs)), make([]*any, 0, len(logs))
+	for i, log := range logs {
+		if log.Type != raft.LogCommand {
+			continue
+		}
+		now, cmd, err := f.decode(log)
+		if err != nil && f.halted == nil {
+			f.halted = err
+			f.fail(err)
+		}
+		if f.halted != nil {
+			answers[i] = state.Result{Err: f.halted}
+			continue
+		}
+		entries, answerOf = append(entries, state.Entry{Index: log.Index, At: now, Command: cmd}), append(answerOf, &answers[i])
 	}
-	if f.halted != nil {
-		return applied{err: f.halted}
+	for i, result := range f.state.ApplyAll(entries) {
+		if *answerOf[i] = result; result.Err == nil {
+			f.publish(result.Changes)
+		}
 	}
-	changes, err := f.state.Apply(entry.Index, now, cmd)
-	if err == nil {
-		f.publish(changes)
-	}
-	return applied{changes, err}
+	return answers
 }
 
 func (f *fsm) Snapshot() (raft.FSMSnapshot, error) {

@@ -62,7 +62,7 @@ func (w *work) since(old *work) *wire.SyncReply {
 		return nil
 	}
 	slices.SortFunc(reply.Allocs, func(a, b *structs.Allocation) int { return cmp.Compare(a.CreateIndex, b.CreateIndex) })
-	reply.Jobs = jobsOf(reply.Allocs)
+	reply.Jobs = jobsOf(reply.Allocs, old)
 	return reply
 }
 
@@ -76,9 +76,13 @@ func missing[K comparable, V any](old, now map[K]V) (keys []K) {
 	return keys
 }
 
-func jobsOf(allocs []*structs.Allocation) (jobs []*structs.Job) {
+// jobsOf leaves out the version that an allocation was sent with before.
+func jobsOf(allocs []*structs.Allocation, old *work) (jobs []*structs.Job) {
 	seen := map[state.JobVersion]bool{}
 	for _, alloc := range allocs {
+		if sent := old.allocs[alloc.ID]; sent != nil && sent.JobIndex == alloc.JobIndex {
+			continue
+		}
 		if version := (state.JobVersion{Job: alloc.JobKey(), Index: alloc.JobIndex}); !seen[version] {
 			seen[version] = true
 			job := *alloc.Job

@@ -39,6 +39,15 @@ func TestOnlyChangesAreSent(t *testing.T) {
 	must.Eq(t, []structs.ClaimKey{claim.claim.Key()}, changes.RemovedClaims)
 }
 
+func TestAJobIsSentOnceForEachVersionThatAnAllocationRuns(t *testing.T) {
+	running := func(version uint64) *work {
+		return workWith([]*structs.Allocation{{ID: "a", Job: &structs.Job{ModifyIndex: version}, JobIndex: version}})
+	}
+	must.Len(t, 1, running(1).since(workWith(nil)).Jobs)
+	must.Len(t, 0, running(1).since(running(1)).Jobs)
+	must.Len(t, 1, running(2).since(running(1)).Jobs)
+}
+
 func TestNewSecretsReachAReadyClaim(t *testing.T) {
 	claim, attachment := &structs.Claim{Ready: true, MountOptions: structs.MountOptions{FSType: "xfs"}}, &structs.Attachment{}
 	with := func(password string) *work {

@@ -134,7 +134,8 @@ func (s *Server) Addr() string { return s.address }
 func (s *Server) State() *state.Store { return s.fsm.state }
 
 // Subscribe has notify told of each entry that this server applies, in order,
-// until cancel is called. notify must not block. It is given nil when a snapshot has replaced the state.
+// until cancel is called. The state may be some entries further by then. notify
+// must not block. It is given nil when a snapshot has replaced the state.
 func (s *Server) Subscribe(notify func(*state.Changes)) (cancel func()) {
 	return s.fsm.subscribe(notify)
 }

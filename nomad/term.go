@@ -17,6 +17,7 @@ type term struct {
 	// elected has a monotonic reading. It is no earlier than the election.
 	elected time.Time
 
+	proposer *proposer
 	verifier *verifier
 	pulses   *pulses
 	feeds    *feeds
@@ -72,6 +73,7 @@ func (s *Server) startTerm() *term {
 		t.cancel(errLeaderChanged)
 		return nil
 	}
+	t.proposer = &proposer{apply: s.raft.Apply, leading: t.current}
 	t.verifier, t.feeds, t.usage, t.pulses = newVerifier(t), newFeeds(), newUsageCache(), newPulses(t)
 	t.pulses.expectAll()
 	s.term.Store(t)

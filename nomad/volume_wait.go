@@ -55,13 +55,13 @@ func (s *Server) follow(key structs.VolumeKey) *follower {
 	f.stop = s.Subscribe(func(c *state.Changes) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		f.snap = s.State().Snapshot()
 		if c != nil && c.Outcome != nil && c.Outcome.Volume == key {
 			f.refusals[subject{c.Outcome.Step, c.Outcome.Snapshot}] = refusal(c.Outcome.Step, c.Outcome.Failure)
 		}
-		select {
-		case f.changed <- struct{}{}:
-		default:
+		// A state that is ahead of this entry could show the end of a step whose refusal is yet to be told.
+		if snap := s.State().Snapshot(); c == nil || snap.Index() == c.Index {
+			f.snap = snap
+			nudge(f.changed)
 		}
 	})
 	return f

@@ -21,7 +21,7 @@ var tokens = &table[structs.ACLToken]{
 	id: tokenTable, name: "tokens",
 	key: func(t *structs.ACLToken) key { return keyOf(t.AccessorID) },
 	indexes: map[string]index[structs.ACLToken]{
-		"secret": always(func(t *structs.ACLToken) key { return keyOf(t.SecretHash) }),
+		"secret": func(t *structs.ACLToken) key { return keyOf(t.SecretHash) },
 	},
 	stamp: func(t, old *structs.ACLToken, c *Changes) {
 		if t.CreateIndex, t.ModifyIndex, t.CreatedAt = c.Index, c.Index, c.At; old != nil {

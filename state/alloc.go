@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 	"time"
@@ -12,13 +13,18 @@ var allocs = &table[structs.Allocation]{
 	id: allocTable, name: "allocs",
 	key: func(a *structs.Allocation) key { return keyOf(string(a.ID)) },
 	indexes: map[string]index[structs.Allocation]{
-		"job": always(func(a *structs.Allocation) key { return jobKey(a.JobKey()) }),
-		"node": always(func(a *structs.Allocation) key {
+		"job": func(a *structs.Allocation) key {
+			if a.Status.Terminal() && a.Next != "" {
+				return keyOf(a.Namespace, a.JobID, "past")
+			}
+			return keyOf(a.Namespace, a.JobID, "present")
+		},
+		"node": func(a *structs.Allocation) key {
 			if a.Status.Terminal() {
 				return keyOf(string(a.Node), "ended")
 			}
 			return keyOf(string(a.Node), "active")
-		}),
+		},
 	},
 	stamp: func(a, old *structs.Allocation, c *Changes) {
 		if a.ModifyIndex, a.ModifiedAt = c.Index, c.At; old == nil {
@@ -38,9 +44,14 @@ func (s *Snapshot) Allocs(p Page) iter.Seq[*structs.Allocation] {
 	return filter(allocs.byID(s, p), func(a *structs.Allocation) bool { return p.Namespace == "" || a.Namespace == p.Namespace })
 }
 
-// JobAllocs lists a job's allocations, including those of a purged job of the same ID.
+// JobAllocs lists a job's allocations by ID, including those of a purged job of the same ID.
 func (s *Snapshot) JobAllocs(k structs.JobKey) iter.Seq[*structs.Allocation] {
-	return allocs.list(s, "job", jobKey(k))
+	return slices.Values(slices.SortedFunc(allocs.list(s, "job", jobKey(k)), func(a, b *structs.Allocation) int { return cmp.Compare(a.ID, b.ID) }))
+}
+
+// PresentAllocs is JobAllocs without those that have both ended and been replaced, which cost it nothing.
+func (s *Snapshot) PresentAllocs(k structs.JobKey) iter.Seq[*structs.Allocation] {
+	return allocs.list(s, "job", keyOf(k.Namespace, k.ID, "present"))
 }
 
 // NodeAllocs lists those of a node's allocations whose status is not final.

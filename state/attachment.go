@@ -11,7 +11,7 @@ var attachments = &table[structs.Attachment]{
 	id: attachmentTable, name: "attachments",
 	key: func(a *structs.Attachment) key { return keyOf(a.Volume.Namespace, a.Volume.ID, string(a.Node)) },
 	indexes: map[string]index[structs.Attachment]{
-		"node": always(func(a *structs.Attachment) key { return keyOf(string(a.Node)) }),
+		"node": func(a *structs.Attachment) key { return keyOf(string(a.Node)) },
 		"need": when(
 			func(a *structs.Attachment) bool { return a.Need != structs.NeedClaim },
 			func(a *structs.Attachment) key { return needKey(a.Need, a.Volume) }),
@@ -21,7 +21,8 @@ var attachments = &table[structs.Attachment]{
 			a.CreateIndex = c.Index
 		}
 	},
-	log: func(c *Changes) *[]Change[structs.Attachment] { return &c.Attachments },
+	groupOf: func(a *structs.Attachment) (string, string) { return string(a.State), "" },
+	log:     func(c *Changes) *[]Change[structs.Attachment] { return &c.Attachments },
 }
 
 func needKey(need structs.Need, k structs.VolumeKey) key {

@@ -4,25 +4,44 @@ import "github.com/pannier-io/pannier/structs"
 
 // Census counts rows.
 type Census struct {
-	Volumes     map[structs.PluginID]int
-	Claims      map[structs.ClaimState]int
+	Volumes map[structs.PluginID]int
+	// Claims is keyed by the name of their state.
+	Claims      map[string]int
 	Attachments map[structs.AttachmentState]int
 }
 
-// Census reads every volume, claim and attachment.
+// Census costs the same however many rows there are.
 func (s *Snapshot) Census() Census {
-	c := Census{map[structs.PluginID]int{}, map[structs.ClaimState]int{}, map[structs.AttachmentState]int{}}
+	c := Census{map[structs.PluginID]int{}, map[string]int{}, map[structs.AttachmentState]int{}}
 	for p := range plugins.all(s) {
 		c.Volumes[p.ID] = 0
 	}
-	for v := range volumes.all(s) {
-		c.Volumes[v.Plugin]++
+	for t := range volumes.groups(s) {
+		c.Volumes[structs.PluginID(t.group.first)] = t.rows
 	}
-	for claim := range claims.all(s) {
-		c.Claims[claim.State]++
+	for t := range claims.groups(s) {
+		c.Claims[t.group.first] = t.rows
 	}
-	for a := range attachments.all(s) {
-		c.Attachments[a.State]++
+	for t := range attachments.groups(s) {
+		c.Attachments[structs.AttachmentState(t.group.first)] = t.rows
 	}
 	return c
+}
+
+// Occupancy counts a namespace's volumes by whether they have a claim.
+type Occupancy struct{ Claimed, Unclaimed int }
+
+// Occupancies covers each namespace that has a volume, at the same cost however many it has.
+func (s *Snapshot) Occupancies() map[string]Occupancy {
+	all := map[string]Occupancy{}
+	for t := range histories.groups(s) {
+		o := all[t.group.first]
+		if t.group.second == groupClaimed {
+			o.Claimed = t.rows
+		} else {
+			o.Unclaimed = t.rows
+		}
+		all[t.group.first] = o
+	}
+	return all
 }

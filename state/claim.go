@@ -25,9 +25,9 @@ var claims = &table[structs.Claim]{
 	id: claimTable, name: "claims",
 	key: func(c *structs.Claim) key { return claimKey(c.Key()) },
 	indexes: map[string]index[structs.Claim]{
-		"alloc": always(func(c *structs.Claim) key { return keyOf(string(c.Alloc)) }),
-		"role":  always(func(c *structs.Claim) key { return roleKey(c.Volume, roleOf(c)).ordered(c.CreateIndex) }),
-		"node":  always(func(c *structs.Claim) key { return useKey(place{c.Volume, c.Node}, useOf(c)) }),
+		"alloc": func(c *structs.Claim) key { return keyOf(string(c.Alloc)) },
+		"role":  func(c *structs.Claim) key { return roleKey(c.Volume, roleOf(c)).ordered(c.CreateIndex) },
+		"node":  func(c *structs.Claim) key { return useKey(place{c.Volume, c.Node}, useOf(c)) },
 		"unsettled": when(
 			func(c *structs.Claim) bool { return !c.Settled() },
 			func(c *structs.Claim) key { return volumeKey(c.Volume).ordered(^uint64(c.State)) }),
@@ -37,7 +37,8 @@ var claims = &table[structs.Claim]{
 			claim.CreateIndex = old.CreateIndex
 		}
 	},
-	log: func(c *Changes) *[]Change[structs.Claim] { return &c.Claims },
+	groupOf: func(c *structs.Claim) (string, string) { return c.State.String(), "" },
+	log:     func(c *Changes) *[]Change[structs.Claim] { return &c.Claims },
 }
 
 func claimKey(k structs.ClaimKey) key              { return keyOf(k.Volume.Namespace, k.Volume.ID, string(k.Alloc)) }

@@ -10,7 +10,7 @@ var evals = &table[structs.Evaluation]{
 	id: evalTable, name: "evals",
 	key: func(e *structs.Evaluation) key { return keyOf(string(e.ID)) },
 	indexes: map[string]index[structs.Evaluation]{
-		"job":  always(evalJob),
+		"job":  evalJob,
 		"open": when((*structs.Evaluation).Open, evalJob),
 	},
 	stamp: func(e, old *structs.Evaluation, c *Changes) {

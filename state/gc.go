@@ -42,7 +42,7 @@ func (c *Collect) apply(tx *txn) error {
 
 // collectJob removes a job together with its allocations: a batch job that outlived them would run again.
 func (tx *txn) collectJob(job *structs.Job) {
-	active := filter(tx.JobAllocs(job.Key()), func(a *structs.Allocation) bool { return !a.Status.Terminal() })
+	active := filter(tx.PresentAllocs(job.Key()), func(a *structs.Allocation) bool { return !a.Status.Terminal() })
 	if firstOf(active) != nil || firstOf(tx.OpenEvals(job.Key())) != nil {
 		return
 	}

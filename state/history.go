@@ -1,6 +1,7 @@
 package state
 
 import (
+	"iter"
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
@@ -9,6 +10,28 @@ import (
 var histories = &table[structs.History]{
 	id: historyTable, name: "histories",
 	key: func(h *structs.History) key { return volumeKey(h.Volume) },
+	groupOf: func(h *structs.History) (string, string) {
+		if h.Claimed() {
+			return h.Volume.Namespace, groupClaimed
+		}
+		return h.Volume.Namespace, ""
+	},
+}
+
+const groupClaimed = "claimed"
+
+// VolumesByUse lists the volumes that have a claim, or those that have none, by namespace and ID.
+func (s *Snapshot) VolumesByUse(claimed bool, p Page) iter.Seq[*structs.Volume] {
+	return func(yield func(*structs.Volume) bool) {
+		// The two tables have the same keys, and a walk costs far less than a lookup for each.
+		nextHistory, stop := iter.Pull(histories.byName(s, primary, key{}, p))
+		defer stop()
+		for v := range s.Volumes(p) {
+			if h, _ := nextHistory(); h.Claimed() == claimed && !yield(v) {
+				return
+			}
+		}
+	}
 }
 
 // History returns a volume's recent events, and since when it is unused.

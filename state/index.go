@@ -26,11 +26,30 @@ func (k key) ordered(n uint64) key { return binary.BigEndian.AppendUint64(k, n) 
 
 const primary = "id"
 
-// index gives a row's keys in a secondary index: none if it is not listed there.
+// index gives a row's key in an index, or nil if it is not listed there.
 // Rows with equal keys follow in the order of the primary index.
-type index[T any] func(*T) []key
+type index[T any] func(*T) key
 
-func (f index[T]) FromObject(row any) (bool, [][]byte, error) {
+func (f index[T]) FromObject(row any) (bool, []byte, error) {
+	k := f(row.(*T))
+	return k != nil, k, nil
+}
+
+func (index[T]) FromArgs(args ...any) ([]byte, error) { return args[0].(key), nil }
+
+func when[T any](listed func(*T) bool, of func(*T) key) index[T] {
+	return func(row *T) key {
+		if !listed(row) {
+			return nil
+		}
+		return of(row)
+	}
+}
+
+// multiIndex lists a row under any number of keys.
+type multiIndex[T any] func(*T) []key
+
+func (f multiIndex[T]) FromObject(row any) (bool, [][]byte, error) {
 	keys := f(row.(*T))
 	raw := make([][]byte, len(keys))
 	for i, k := range keys {
@@ -39,22 +58,4 @@ func (f index[T]) FromObject(row any) (bool, [][]byte, error) {
 	return len(keys) > 0, raw, nil
 }
 
-func (index[T]) FromArgs(args ...any) ([]byte, error) { return args[0].(key), nil }
-
-func always[T any](of func(*T) key) index[T] {
-	return func(row *T) []key { return []key{of(row)} }
-}
-
-func when[T any](listed func(*T) bool, of func(*T) key) index[T] {
-	return func(row *T) []key {
-		if !listed(row) {
-			return nil
-		}
-		return []key{of(row)}
-	}
-}
-
-type primaryIndex[T any] func(*T) key
-
-func (f primaryIndex[T]) FromObject(row any) (bool, []byte, error) { return true, f(row.(*T)), nil }
-func (primaryIndex[T]) FromArgs(args ...any) ([]byte, error)       { return args[0].(key), nil }
+func (multiIndex[T]) FromArgs(args ...any) ([]byte, error) { return args[0].(key), nil }

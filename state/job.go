@@ -10,7 +10,7 @@ import (
 var jobs = &table[structs.Job]{
 	id: jobTable, name: "jobs",
 	key: func(j *structs.Job) key { return jobKey(j.Key()) },
-	indexes: map[string]index[structs.Job]{
+	multiIndexes: map[string]multiIndex[structs.Job]{
 		"plugin": func(j *structs.Job) (keys []key) {
 			var ids queue[structs.PluginID]
 			for _, plugin := range j.Plugins() {

@@ -11,7 +11,7 @@ var nodes = &table[structs.Node]{
 	id: nodeTable, name: "nodes",
 	key: nodeKey,
 	indexes: map[string]index[structs.Node]{
-		"name":       always(func(n *structs.Node) key { return keyOf(n.Info.Name) }),
+		"name":       func(n *structs.Node) key { return keyOf(n.Info.Name) },
 		"draining":   when(func(n *structs.Node) bool { return n.Drain != nil }, nodeKey),
 		"unreported": when(func(n *structs.Node) bool { return n.Unreported }, nodeKey),
 	},

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/hashicorp/go-memdb"
 	"github.com/hashicorp/go-msgpack/v2/codec"
 
 	"github.com/pannier-io/pannier/structs"
@@ -77,10 +76,11 @@ func (s *Store) Restore(r io.Reader) (err error) {
 		return &NewerFormatError{format}
 	}
 	db := newDatabase()
-	in := restorer{Snapshot{db: db, tx: db.Txn(true)}, dec, map[JobVersion]*structs.Job{}}
+	in := restorer{Snapshot{db: db, tx: db.Txn(true)}, dec, map[JobVersion]*structs.Job{}, recount{}}
 	if err := in.readRows(); err != nil {
 		return fmt.Errorf("the snapshot is damaged: %w", err)
 	}
+	in.recount.write(in.tx)
 	in.tx.Commit()
 	close(s.current.Swap(db).abandoned)
 	return nil
@@ -90,14 +90,15 @@ type restorer struct {
 	Snapshot
 	dec      *codec.Decoder
 	versions map[JobVersion]*structs.Job
+	recount  recount
 }
 
 func (in *restorer) readRows() error {
-	readers := map[tableID]func(*memdb.Txn, *codec.Decoder) error{}
+	readers := map[tableID]func(*restorer) error{}
 	for _, t := range tables() {
 		readers[t.tableID()] = t.restore
 	}
-	readers[jobVersionTable], readers[allocTable] = in.readJobVersion, in.readAlloc
+	readers[jobVersionTable], readers[allocTable] = (*restorer).readJobVersion, (*restorer).readAlloc
 	for {
 		var id tableID
 		if err := in.dec.Decode(&id); err != nil {
@@ -111,33 +112,34 @@ func (in *restorer) readRows() error {
 		case readers[id] == nil:
 			return fmt.Errorf("it has the unknown table %d", id)
 		}
-		if err := readers[id](in.tx, in.dec); err != nil {
+		if err := readers[id](in); err != nil {
 			return err
 		}
 	}
 }
 
-func (t *table[T]) restore(tx *memdb.Txn, dec *codec.Decoder) error {
+func (t *table[T]) restore(in *restorer) error {
 	row := new(T)
-	if err := dec.Decode(row); err != nil {
+	if err := in.dec.Decode(row); err != nil {
 		return fmt.Errorf("a row of %s: %w", t.name, err)
 	}
-	t.insert(tx, row)
+	t.insert(in.tx, row)
+	t.count(in.recount, row, +1)
 	return nil
 }
 
-func (in *restorer) readJobVersion(_ *memdb.Txn, dec *codec.Decoder) error {
+func (in *restorer) readJobVersion() error {
 	job := new(structs.Job)
-	if err := dec.Decode(job); err != nil {
+	if err := in.dec.Decode(job); err != nil {
 		return fmt.Errorf("a job version: %w", err)
 	}
 	in.versions[JobVersion{job.Key(), job.ModifyIndex}] = job
 	return nil
 }
 
-func (in *restorer) readAlloc(tx *memdb.Txn, dec *codec.Decoder) error {
+func (in *restorer) readAlloc() error {
 	alloc := new(structs.Allocation)
-	if err := dec.Decode(alloc); err != nil {
+	if err := in.dec.Decode(alloc); err != nil {
 		return fmt.Errorf("an allocation: %w", err)
 	}
 	if alloc.Job = in.versions[JobVersion{alloc.JobKey(), alloc.JobIndex}]; alloc.Job == nil {
@@ -146,6 +148,6 @@ func (in *restorer) readAlloc(tx *memdb.Txn, dec *codec.Decoder) error {
 	if alloc.Job == nil || alloc.Job.ModifyIndex != alloc.JobIndex {
 		return fmt.Errorf("allocation %s has no job", alloc.ID)
 	}
-	allocs.insert(tx, alloc)
+	allocs.insert(in.tx, alloc)
 	return nil
 }

@@ -22,7 +22,7 @@ var instances = &table[structs.PluginInstance]{
 	id: instanceTable, name: "instances",
 	key: func(i *structs.PluginInstance) key { return instanceKey(i.Plugin, i.Role, i.Node) },
 	indexes: map[string]index[structs.PluginInstance]{
-		"node": always(func(i *structs.PluginInstance) key { return keyOf(string(i.Node)) }),
+		"node": func(i *structs.PluginInstance) key { return keyOf(string(i.Node)) },
 		"healthy": when(
 			func(i *structs.PluginInstance) bool { return i.Healthy && i.Role == structs.PluginController },
 			func(i *structs.PluginInstance) key { return keyOf(string(i.Plugin)).ordered(i.HealthyIndex) }),

@@ -8,9 +8,12 @@ import (
 
 // Snapshot is the state at one moment. A query for one row returns nil if there is none.
 type Snapshot struct {
-	db    *database
-	tx    *memdb.Txn
-	watch *Watch
+	db *database
+	tx *memdb.Txn
+	// noted, if set, is told of each query.
+	noted func(query)
+	// drafts is nil outside a transaction.
+	drafts *drafts
 }
 
 // Index returns the index of the last entry that was applied.
@@ -29,7 +32,10 @@ type Watch struct {
 // Watch returns the same state, as a view that can wait for its results to change.
 func (s *Snapshot) Watch() *Watch {
 	w := &Watch{set: memdb.NewWatchSet()}
-	w.Snapshot = &Snapshot{db: s.db, tx: s.tx, watch: w}
+	w.Snapshot = &Snapshot{db: s.db, tx: s.tx, noted: func(q query) {
+		w.read[q.table] = true
+		w.set.Add(q.changed)
+	}}
 	w.set.Add(s.db.abandoned)
 	return w
 }
@@ -48,10 +54,9 @@ func (w *Watch) Index() uint64 {
 // Wait returns nil once anything that was read may have changed, or else the context's error.
 func (w *Watch) Wait(ctx context.Context) error { return w.set.WatchCtx(ctx) }
 
-func (s *Snapshot) note(id tableID, changed <-chan struct{}) {
-	if s.watch != nil {
-		s.watch.read[id] = true
-		s.watch.set.Add(changed)
+func (s *Snapshot) note(q query) {
+	if s.noted != nil {
+		s.noted(q)
 	}
 }
 
@@ -69,4 +74,5 @@ var metaKey = keyOf("meta")
 
 var metas = &table[meta]{id: metaTable, name: "meta", key: func(*meta) key { return metaKey }}
 
-func (s *Snapshot) meta() *meta { return sure(s.tx.First(metas.name, primary, metaKey)).(*meta) }
+// meta is not watched: every entry changes it.
+func (s *Snapshot) meta() *meta { return metas.get(&Snapshot{tx: s.tx, drafts: s.drafts}, metaKey) }

@@ -9,6 +9,8 @@
 package state
 
 import (
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -25,13 +27,14 @@ type Store struct {
 // database is replaced whole by a restore, which closes abandoned.
 type database struct {
 	*memdb.MemDB
-	abandoned      chan struct{}
-	instanceCounts instanceCounts
+	abandoned chan struct{}
+	// memos holds a *memo for each key that Remember was given.
+	memos sync.Map
 }
 
 func newDatabase() *database {
 	schema := &memdb.DBSchema{Tables: map[string]*memdb.TableSchema{}}
-	for _, t := range tables() {
+	for _, t := range append(tables(), tallies) {
 		table := t.schema()
 		schema.Tables[table.Name] = table
 	}
@@ -56,27 +59,60 @@ func (s *Store) Snapshot() *Snapshot {
 	return &Snapshot{db: db, tx: db.Txn(false)}
 }
 
-// Apply carries out the command as the log entry at index, stamped now by the
-// leader. If it returns an error, nothing has changed.
-func (s *Store) Apply(index uint64, now time.Time, cmd Command) (changes *Changes, err error) {
+// Entry is a command at its index in the log, with the time at which the leader stamped it.
+type Entry struct {
+	Index   uint64
+	At      time.Time
+	Command Command
+}
+
+// Result is what an entry changed, or else why it changed nothing.
+type Result struct {
+	Changes *Changes
+	Err     error
+}
+
+// Apply is ApplyAll for one entry.
+func (s *Store) Apply(index uint64, now time.Time, cmd Command) (*Changes, error) {
+	result := s.ApplyAll([]Entry{{index, now, cmd}})[0]
+	return result.Changes, result.Err
+}
+
+// ApplyAll carries out the entries in order. Readers see them all at once; the
+// state that results does not depend on which were applied together.
+func (s *Store) ApplyAll(entries []Entry) []Result {
 	db := s.current.Load()
-	tx := &txn{Snapshot: Snapshot{db: db, tx: db.Txn(true)}, now: now, changes: &Changes{Index: index, At: now}}
+	writing := Snapshot{db: db, tx: db.Txn(true), drafts: &drafts{recount: recount{}}}
+	defer writing.tx.Abort()
+	results := make([]Result, len(entries))
+	for i, entry := range entries {
+		results[i].Changes, results[i].Err = writing.apply(entry)
+	}
+	writing.drafts.flush(writing.tx)
+	writing.tx.Commit()
+	return results
+}
+
+func (s *Snapshot) apply(entry Entry) (changes *Changes, err error) {
+	tx := &txn{Snapshot: *s, now: entry.At, header: *s.meta(), changes: &Changes{Index: entry.Index, At: entry.At}}
 	defer func() {
 		// An entry that crashed one server would crash them all, at every start.
 		if p := recover(); p != nil {
-			changes, err = nil, structs.Errorf(structs.ErrInternal, "entry %d (%T) was not applied: %v", index, cmd, p)
+			changes, err = nil, structs.Errorf(structs.ErrInternal, "entry %d (%T) was not applied: %v", entry.Index, entry.Command, p)
 		}
-		tx.tx.Abort()
+		if err != nil {
+			for _, undo := range slices.Backward(tx.undo) {
+				undo()
+			}
+		}
 	}()
-	tx.header = *tx.meta()
-	if err := cmd.apply(tx); err != nil {
+	if err := entry.Command.apply(tx); err != nil {
 		return nil, err
 	}
 	tx.settle()
-	tx.header.Index = index
-	m := tx.header
-	metas.insert(tx.tx, &m)
-	tx.tx.Commit()
+	header := tx.header
+	header.Index = entry.Index
+	metas.draftIn(s).write(metaKey, &header)
 	return tx.changes, nil
 }
 

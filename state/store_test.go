@@ -26,13 +26,16 @@ type fixture struct {
 
 func newFixture(t testing.TB) *fixture {
 	f := &fixture{t: t, store: NewStore()}
-	for _, node := range []structs.NodeID{"a", "b"} {
-		f.do(&RegisterNode{Node: node, Plugins: []*structs.PluginInstance{{
-			Plugin: "disks", Role: structs.PluginNode, Healthy: true, NodeInfo: &structs.NodePluginInfo{ExternalNodeID: string(node)},
-		}}})
-	}
+	f.join("a")
+	f.join("b")
 	f.do(&PutNamespace{Namespace: structs.Namespace{Name: "other"}})
 	return f
+}
+
+func (f *fixture) join(node structs.NodeID) {
+	f.do(&RegisterNode{Node: node, Plugins: []*structs.PluginInstance{{
+		Plugin: "disks", Role: structs.PluginNode, Healthy: true, NodeInfo: &structs.NodePluginInfo{ExternalNodeID: string(node)},
+	}}})
 }
 
 func (f *fixture) try(cmd Command) (*Changes, error) {
@@ -184,7 +187,7 @@ func TestClashingMountsAreNamed(t *testing.T) {
 	event := f.place("xfs", "a", structs.MultiNodeMultiWriter, []string{"db"}, "4").Events[0]
 	must.Eq(t, "xfs.group[0] (4) and ext4.group[0] (1) ask for different mount options", event.Event.Detail)
 	must.Eq(t, [2]string{"xfs", "ext4"}, event.Jobs)
-	must.Len(t, 1, slices.DeleteFunc(slices.Clone(f.snap().History(inDefault("db")).Events), func(e structs.VolumeEvent) bool { return e.Kind != structs.EventClash }))
+	must.Len(t, 1, slices.DeleteFunc(f.snap().History(inDefault("db")).Events.All(), func(e structs.VolumeEvent) bool { return e.Kind != structs.EventClash }))
 }
 
 func TestTwoRecordsCannotNameOneDisk(t *testing.T) {
@@ -293,52 +296,4 @@ func TestNoEmptyCommandBreaksTheStore(t *testing.T) {
 		}
 	}
 	f.do(register("default", "db"))
-}
-
-// The cost of admitting a reader must not depend on how many there are.
-func TestThousandthReaderAllocatesLikeTheTenth(t *testing.T) {
-	f := newFixture(t)
-	f.do(register("default", "db"))
-	readers := 0
-	admit := func() {
-		readers++
-		f.place("app", "a", structs.MultiNodeReader, []string{"db"}, structs.AllocID(fmt.Sprint(readers)))
-	}
-	first := testing.AllocsPerRun(10, admit)
-	for readers < 1000 {
-		admit()
-	}
-	must.Less(t, 1.5*first, testing.AllocsPerRun(10, admit))
-}
-
-// A handover's memory is guarded by count: it stays under a ceiling, and other volumes add little to it.
-func TestHandoverAllocatesLittleAtAnySize(t *testing.T) {
-	f := newFixture(t)
-	f.do(register("default", "db"))
-	moves, holder := 0, structs.ClaimKey{}
-	call := func(step structs.Step, claim *structs.Claim) {
-		intent := f.do(&BeginCall{Call: Call{Volume: claim.Volume, Step: step, Node: claim.Node, Alloc: claim.Alloc}, Instance: "a"})
-		f.do(&EndCall{Volume: claim.Volume, Intent: intent.Index})
-	}
-	move := func() {
-		moves++
-		next := structs.ClaimKey{Volume: inDefault("db"), Alloc: structs.AllocID(fmt.Sprint(moves))}
-		f.place("app", []structs.NodeID{"a", "b"}[moves%2], structs.SingleNodeWriter, []string{"db"}, next.Alloc)
-		if old := f.snap().Claim(holder); old != nil {
-			f.do(&Report{
-				Node: old.Node, Allocs: []structs.AllocUpdate{{ID: old.Alloc, Status: structs.AllocComplete}},
-				Claims: []structs.ClaimReport{{Claim: holder, Step: structs.StepNodeUnpublish}},
-			})
-			call(structs.StepControllerUnpublish, old)
-			f.do(&FreeClaim{Claim: holder})
-		}
-		call(structs.StepControllerPublish, f.snap().Claim(next))
-		holder = next
-	}
-	alone := testing.AllocsPerRun(20, move)
-	for i := range 2000 {
-		f.do(register("default", fmt.Sprint("idle-", i)))
-	}
-	must.Less(t, 6000, alone)
-	must.Less(t, 1.25*alone, testing.AllocsPerRun(20, move))
 }

@@ -40,7 +40,7 @@ type anyTable interface {
 	tableID() tableID
 	schema() *memdb.TableSchema
 	persist(s *Snapshot, enc *codec.Encoder) error
-	restore(tx *memdb.Txn, dec *codec.Decoder) error
+	restore(in *restorer) error
 }
 
 func tables() []anyTable {
@@ -52,12 +52,15 @@ func tables() []anyTable {
 
 // table gives memdb's untyped tables a type.
 type table[T any] struct {
-	id      tableID
-	name    string
-	key     primaryIndex[T]
-	indexes map[string]index[T]
+	id           tableID
+	name         string
+	key          index[T]
+	indexes      map[string]index[T]
+	multiIndexes map[string]multiIndex[T]
 	// stamp, if set, writes the entry's index and time into a row. old is nil if it is new.
 	stamp func(row, old *T, c *Changes)
+	// groupOf, if set, names the group that a row is tallied in.
+	groupOf func(*T) (first, second string)
 	// log, if set, returns the list that the table's changes are added to.
 	log func(*Changes) *[]Change[T]
 }
@@ -69,28 +72,47 @@ func (t *table[T]) schema() *memdb.TableSchema {
 	for name, indexer := range t.indexes {
 		indexes[name] = &memdb.IndexSchema{Name: name, AllowMissing: true, Indexer: indexer}
 	}
+	for name, indexer := range t.multiIndexes {
+		indexes[name] = &memdb.IndexSchema{Name: name, AllowMissing: true, Indexer: indexer}
+	}
 	return &memdb.TableSchema{Name: t.name, Indexes: indexes}
 }
 
 // get returns the row with the primary key, or nil.
-func (t *table[T]) get(s *Snapshot, k key) *T { return t.first(s, primary, k) }
+func (t *table[T]) get(s *Snapshot, k key) *T {
+	if d := t.draftIn(s); d != nil {
+		return d.get(k)
+	}
+	return t.first(s, primary, k)
+}
 
 // first returns the first row under the key in a secondary index, or nil.
-func (t *table[T]) first(s *Snapshot, index string, k key) *T {
+func (t *table[T]) first(s *Snapshot, index string, k key) (row *T) {
+	if d := t.draftIn(s); d != nil {
+		d.list(index, k, func(found *T) bool { row = found; return false })
+		return row
+	}
 	changed, raw, err := s.tx.FirstWatch(t.name, index, k)
-	s.note(t.id, sure(changed, err))
-	row, _ := raw.(*T)
-	return row
+	s.note(query{table: t.id, name: t.name, index: index, key: k, one: true, changed: sure(changed, err)})
+	found, _ := raw.(*T)
+	return found
 }
 
 // list returns the rows under the prefix. In a transaction it does not see writes made after it began.
 func (t *table[T]) list(s *Snapshot, index string, prefix key) iter.Seq[*T] {
 	return func(yield func(*T) bool) {
-		rows := sure(s.tx.Get(t.name, index, prefix))
-		s.note(t.id, rows.WatchCh())
-		for raw := rows.Next(); raw != nil && yield(raw.(*T)); raw = rows.Next() {
+		if d := t.draftIn(s); d != nil {
+			d.list(index, prefix, yield)
+			return
 		}
+		rowsOf[T](t.seek(s, index, prefix))(yield)
 	}
+}
+
+func (t *table[T]) seek(s *Snapshot, index string, prefix key) memdb.ResultIterator {
+	rows := sure(s.tx.Get(t.name, index, prefix))
+	s.note(query{table: t.id, name: t.name, index: index, key: prefix, changed: rows.WatchCh()})
+	return rows
 }
 
 func (t *table[T]) all(s *Snapshot) iter.Seq[*T] { return t.list(s, primary, key{}) }
@@ -106,11 +128,12 @@ func (t *table[T]) pageOf(s *Snapshot, index string, group, prefix, from key) it
 		return t.list(s, index, key(append(bytes.Clone(group), prefix...)))
 	}
 	return func(yield func(*T) bool) {
-		s.note(t.id, sure(s.tx.Get(t.name, index, key(append(bytes.Clone(group), prefix...)))).WatchCh())
-		rows := sure(s.tx.LowerBound(t.name, index, key(append(bytes.Clone(group), from...))))
-		for raw := rows.Next(); raw != nil; raw = rows.Next() {
-			row := raw.(*T)
-			inGroup := index == primary || bytes.Equal(t.indexes[index](row)[0], group)
+		if d := t.draftIn(s); d != nil {
+			d.flush()
+		}
+		t.seek(s, index, append(bytes.Clone(group), prefix...))
+		for row := range rowsOf[T](sure(s.tx.LowerBound(t.name, index, key(append(bytes.Clone(group), from...))))) {
+			inGroup := index == primary || bytes.Equal(t.indexes[index](row), group)
 			if !inGroup || !bytes.HasPrefix(t.key(row), prefix) || !yield(row) {
 				return
 			}
@@ -123,26 +146,29 @@ func (t *table[T]) insert(tx *memdb.Txn, row *T) { sure(row, tx.Insert(t.name, r
 // put writes a new row, which nothing else may hold yet. It reports false, and
 // does nothing, if that is the stored row itself.
 func (t *table[T]) put(tx *txn, row *T) bool {
-	old := t.get(&tx.Snapshot, t.key(row))
+	k := t.key(row)
+	old := t.get(&tx.Snapshot, k)
 	if old == row {
 		return false
 	}
 	if t.stamp != nil {
 		t.stamp(row, old, tx.changes)
 	}
-	t.insert(tx.tx, row)
-	t.changed(tx, old, row)
+	t.change(tx, k, old, row)
 	return true
 }
 
 func (t *table[T]) remove(tx *txn, row *T) {
-	if old := t.get(&tx.Snapshot, t.key(row)); old != nil {
-		sure(old, tx.tx.Delete(t.name, old))
-		t.changed(tx, old, nil)
+	k := t.key(row)
+	if old := t.get(&tx.Snapshot, k); old != nil {
+		t.change(tx, k, old, nil)
 	}
 }
 
-func (t *table[T]) changed(tx *txn, before, after *T) {
+func (t *table[T]) change(tx *txn, k key, before, after *T) {
+	d := t.draftIn(&tx.Snapshot)
+	d.write(k, after)
+	tx.undo = append(tx.undo, func() { d.write(k, before) })
 	tx.header.Tables[t.id] = tx.changes.Index
 	if t.log != nil {
 		log := t.log(tx.changes)

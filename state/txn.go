@@ -12,6 +12,8 @@ type txn struct {
 	now     time.Time
 	header  meta
 	changes *Changes
+	// undo takes back each write, should the command be refused.
+	undo []func()
 
 	// What settle has to look at again.
 	admissible queue[structs.VolumeKey]

@@ -10,7 +10,7 @@ var volumes = &table[structs.Volume]{
 	id: volumeTable, name: "volumes",
 	key: func(v *structs.Volume) key { return volumeKey(v.Key()) },
 	indexes: map[string]index[structs.Volume]{
-		"plugin": always(func(v *structs.Volume) key { return keyOf(string(v.Plugin)) }),
+		"plugin": func(v *structs.Volume) key { return keyOf(string(v.Plugin)) },
 		"external": when(
 			func(v *structs.Volume) bool { return v.ExternalID != "" },
 			func(v *structs.Volume) key { return keyOf(string(v.Plugin), v.ExternalID) }),
@@ -27,6 +27,8 @@ var volumes = &table[structs.Volume]{
 		"origin": when(
 			func(v *structs.Volume) bool { return v.Origin != nil && v.Origin.Name != v.Class },
 			func(v *structs.Volume) key { return keyOf(v.Origin.Name) }),
+	},
+	multiIndexes: map[string]multiIndex[structs.Volume]{
 		"class": func(v *structs.Volume) (keys []key) {
 			for _, name := range v.Classes() {
 				keys = append(keys, keyOf(name))
@@ -39,7 +41,8 @@ var volumes = &table[structs.Volume]{
 			v.CreateIndex = old.CreateIndex
 		}
 	},
-	log: func(c *Changes) *[]Change[structs.Volume] { return &c.Volumes },
+	groupOf: func(v *structs.Volume) (string, string) { return string(v.Plugin), "" },
+	log:     func(c *Changes) *[]Change[structs.Volume] { return &c.Volumes },
 }
 
 func volumeKey(k structs.VolumeKey) key { return keyOf(k.Namespace, k.ID) }

@@ -10,7 +10,7 @@ var snapshots = &table[structs.Snapshot]{
 	id: snapshotTable, name: "snapshots",
 	key: func(s *structs.Snapshot) key { return keyOf(string(s.Key.Plugin), s.Key.Name) },
 	indexes: map[string]index[structs.Snapshot]{
-		"volume": always(func(s *structs.Snapshot) key { return volumeKey(s.Volume) }),
+		"volume": func(s *structs.Snapshot) key { return volumeKey(s.Volume) },
 		"external": when(
 			func(s *structs.Snapshot) bool { return s.Provider.ExternalID != "" },
 			func(s *structs.Snapshot) key { return keyOf(string(s.Key.Plugin), s.Provider.ExternalID) }),

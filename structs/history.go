@@ -38,7 +38,7 @@ const (
 	EventContended   EventKind = "contended"
 )
 
-// VolumeEvent is one line of a volume's history.
+// VolumeEvent is one line of a volume's history. It is stored only in an EventLog.
 type VolumeEvent struct {
 	Kind EventKind
 	// At is the first time that it happened, by the leader's clock; Count says how often.
@@ -47,7 +47,7 @@ type VolumeEvent struct {
 	Node  NodeID
 	Alloc AllocID
 	// Step is set on EventFailed.
-	Step Step `codec:",omitempty"`
+	Step Step
 	// Detail is text for people. On EventForced it is the Ground.
 	Detail string
 	// Took is the time spent in the plugin.
@@ -66,33 +66,41 @@ const (
 // that claims come and go without rewriting the volume.
 type History struct {
 	Volume VolumeKey
-	// Events are the last 50, oldest first.
-	Events []VolumeEvent
+	Events EventLog
 	// UnusedSince is zero while the volume has a claim.
 	UnusedSince time.Time
 	// Ghost is the last detached attachment that had an unanswered attach.
 	Ghost *Attachment
 }
 
+// Claimed reports whether the volume has a claim, waiting ones too.
+func (h *History) Claimed() bool { return h.UnusedSince.IsZero() }
+
 // With returns the history with the event in it, and false if that was folded
 // into a twin. The Count of a failure says which try of its step it is.
 func (h *History) With(event VolumeEvent) (*History, bool) {
 	next := *h
-	for i, old := range slices.Backward(h.Events) {
-		if old.repeatedBy(event, len(h.Events)-1-i) {
-			next.Events = slices.Clone(h.Events)
-			next.Events[i].Count++
-			next.Events[i].Detail = event.Detail
+	held, end := h.Events.unpack(make([]VolumeEvent, 0, maxEvents+spareEvents+1), make([]string, 0, usualTexts))
+	events := lastEvents(held)
+	for i := len(events) - 1; i >= 0; i-- {
+		if old := &events[i]; old.repeatedBy(&event, len(events)-1-i) {
+			old.Count, old.Detail = old.Count+1, event.Detail
+			next.Events = packEvents(events)
 			return &next, false
 		}
 	}
 	event.Count = 1
-	next.Events = slices.Concat(h.Events[max(0, len(h.Events)-maxEvents+1):], []VolumeEvent{event})
+	if len(held) >= maxEvents+spareEvents {
+		next.Events = packEvents(lastEvents(append(events, event)))
+	} else {
+		added, _ := end.add(make(EventLog, 0, 128), event)
+		next.Events = slices.Concat(h.Events, added)
+	}
 	return &next, true
 }
 
 // repeatedBy folds complaints across the events between, but keeps the order of everything else.
-func (e VolumeEvent) repeatedBy(next VolumeEvent, between int) bool {
+func (e *VolumeEvent) repeatedBy(next *VolumeEvent, between int) bool {
 	if e.Kind != next.Kind || e.Step != next.Step || e.Node != next.Node || e.Alloc != next.Alloc {
 		return false
 	}

@@ -45,12 +45,12 @@ func TestHistoryIsBoundedAndFoldsRetries(t *testing.T) {
 	for i := range 80 {
 		must.True(t, add(VolumeEvent{Kind: EventTaken, Alloc: AllocID(fmt.Sprint(i))}))
 	}
-	must.Len(t, maxEvents, h.Events)
-	must.Eq(t, "30", h.Events[0].Alloc)
+	must.Len(t, maxEvents, h.Events.All())
+	must.Eq(t, "30", h.Events.All()[0].Alloc)
 
 	for try := 1; try <= 100; try++ {
-		added := add(VolumeEvent{Kind: EventFailed, Step: StepModify, Count: try, Detail: fmt.Sprint("request ", try)})
+		added := add(VolumeEvent{Kind: EventFailed, At: noon, Step: StepModify, Count: try, Detail: fmt.Sprint("request ", try)})
 		must.Eq(t, try <= distinctFailures, added)
 	}
-	must.Eq(t, VolumeEvent{Kind: EventFailed, Step: StepModify, Count: 96, Detail: "request 100"}, h.Events[maxEvents-1])
+	must.Eq(t, VolumeEvent{Kind: EventFailed, At: noon, Step: StepModify, Count: 96, Detail: "request 100"}, h.Events.All()[maxEvents-1])
 }

@@ -18,18 +18,7 @@ const (
 
 func getOverview(c *call, snap *state.Snapshot) (any, error) {
 	states := c.volumeStates(snap)
-	states.claimed = snap.Claimed()
-	view := &api.Overview{Now: time.Now(), Volumes: map[api.VolumeState]int{}, DownNodes: c.downNodes(snap, states)}
-	for _, name := range volumeStateNames {
-		view.Volumes[api.VolumeState(name)] = 0
-	}
-	for namespace := range snap.Namespaces(state.Page{}) {
-		if c.lists(namespace.Name) {
-			for v := range snap.Volumes(state.Page{Namespace: namespace.Name}) {
-				view.Volumes[states.of(v)]++
-			}
-		}
-	}
+	view := &api.Overview{Now: time.Now(), Volumes: states.count(c.lists), DownNodes: c.downNodes(snap, states)}
 	troubles := c.troubles(states, view.Now)
 	shown := troubles[:min(len(troubles), maxTroubles)]
 	view.Troubles, view.MoreTroubles = each(shown, trouble.view), len(troubles)-len(shown)

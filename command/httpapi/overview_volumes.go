@@ -20,8 +20,6 @@ type volumeStates struct {
 	*API
 	snap       *state.Snapshot
 	unfinished map[structs.VolumeKey][]structs.PendingStep
-	// claimed is set by those who will ask about many volumes.
-	claimed map[structs.VolumeKey]bool
 }
 
 func (a *API) volumeStates(snap *state.Snapshot) *volumeStates {
@@ -51,10 +49,37 @@ func (vs *volumeStates) of(v *structs.Volume) api.VolumeState {
 		return api.StateDeleting
 	case len(steps) > 0:
 		return api.StateChanging
-	case vs.claimed[v.Key()], vs.claimed == nil && vs.holder(v.Key()) != nil:
+	}
+	return restingState(vs.snap.History(v.Key()))
+}
+
+// restingState is that of a volume with no unfinished work.
+func restingState(h *structs.History) api.VolumeState {
+	if h.Claimed() {
 		return api.StateInUse
 	}
 	return api.StateFree
+}
+
+// count takes every volume for a resting one, and then corrects that for the unfinished.
+func (vs *volumeStates) count(listed func(namespace string) bool) map[api.VolumeState]int {
+	counts := map[api.VolumeState]int{}
+	for _, name := range volumeStateNames {
+		counts[api.VolumeState(name)] = 0
+	}
+	for namespace, occupancy := range vs.snap.Occupancies() {
+		if listed(namespace) {
+			counts[api.StateInUse] += occupancy.Claimed
+			counts[api.StateFree] += occupancy.Unclaimed
+		}
+	}
+	for key := range vs.unfinished {
+		if v := vs.snap.Volume(key); v != nil && listed(key.Namespace) {
+			counts[restingState(vs.snap.History(key))]--
+			counts[vs.of(v)]++
+		}
+	}
+	return counts
 }
 
 func (vs *volumeStates) holder(key structs.VolumeKey) *structs.Claim {
@@ -77,7 +102,7 @@ func listOverviewVolumes(c *call, snap *state.Snapshot) (any, error) {
 	switch wanted {
 	case "":
 	case api.StateInUse, api.StateFree:
-		states.claimed = snap.Claimed()
+		candidates = func(page state.Page) iter.Seq[*structs.Volume] { return snap.VolumesByUse(wanted == api.StateInUse, page) }
 	default:
 		candidates = whole(volumesAt(snap, slices.Collect(maps.Keys(states.unfinished))))
 	}

@@ -112,6 +112,6 @@ func explainVolume(c *call, snap *state.Snapshot) (any, error) {
 		ID: v.Spec.ID, Namespace: v.Spec.Namespace, PluginID: string(v.Plugin), Phase: string(v.Phase()),
 		Summary: why.Summary, Stuck: why.Stuck, Now: time.Now(),
 		Steps: stepViews(v.Key(), why.Steps), Claims: each(why.Claims, claimView), Attachments: each(why.Attachments, attachmentView),
-		History: each(valueOf(why.History).Events, volumeEventView),
+		History: each(valueOf(why.History).Events.All(), volumeEventView),
 	}, nil
 }

@@ -97,7 +97,9 @@ func (f *fleet) take(ctx context.Context, t tally, count int) error {
 		seen := f.tallies[t]
 		if f.waiters[t] = changed; seen >= count {
 			delete(f.waiters, t)
-			f.tallies[t] -= count
+			if f.tallies[t] -= count; seen == count {
+				delete(f.tallies, t)
+			}
 		}
 		f.mu.Unlock()
 		if seen >= count {

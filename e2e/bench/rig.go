@@ -6,13 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
-	"path/filepath"
-	"time"
-
-	"golang.org/x/sync/errgroup"
+	"sync/atomic"
 
 	"github.com/pannier-io/pannier/command/api"
 	"github.com/pannier-io/pannier/e2e/cluster"
@@ -39,6 +34,7 @@ type rig struct {
 	leader  *cluster.Host
 	api     *api.Client
 	results *table
+	jobs    atomic.Int64
 }
 
 func withRig(ctx context.Context, o options, results *table, measure func(*rig) error) (err error) {
@@ -108,72 +104,14 @@ func (r *rig) start(job, source string, count int, mode structs.AccessMode) erro
 	return r.fleet.take(r.ctx, startsOf(job), count)
 }
 
-// cycle attaches and releases the source's first count volumes, all at once.
+// cycle attaches and releases the source's first count volumes, all at once, with a job that is new.
 func (r *rig) cycle(source string, count int) error {
-	if err := r.start(source, source, count, structs.SingleNodeWriter); err != nil {
+	job := fmt.Sprint("cycle-", r.jobs.Add(1))
+	if err := r.start(job, source, count, structs.SingleNodeWriter); err != nil {
 		return err
 	}
-	if _, err := r.api.StopJob(r.ctx, source, true); err != nil {
+	if _, err := r.api.StopJob(r.ctx, job, true); err != nil {
 		return err
 	}
 	return r.fleet.take(r.ctx, detachesOf(source), count)
-}
-
-// reading is what the leader says of its own process.
-type reading struct{ heap, goroutines float64 }
-
-func (r *rig) read() (now reading, err error) {
-	metrics, err := r.api.Metrics(r.ctx)
-	if err != nil {
-		return now, err
-	}
-	values := map[string]float64{}
-	for _, gauge := range metrics.Gauges {
-		values[gauge.Name] = gauge.Value
-	}
-	now = reading{heap: values["go_memstats_heap_alloc_bytes"], goroutines: values["go_goroutines"]}
-	if now.heap == 0 {
-		err = errors.New("the leader's metrics lack its heap")
-	}
-	return now, err
-}
-
-// readLive is read after a collection, which a heap profile brings about.
-func (r *rig) readLive() (reading, error) {
-	if err := r.profile("heap", "heap"); err != nil {
-		return reading{}, err
-	}
-	return r.read()
-}
-
-// profileCPU profiles the leader from now on, if that was asked for. The function that it returns waits for the end.
-func (r *rig) profileCPU(name string, length time.Duration) (wait func() error) {
-	var profiling errgroup.Group
-	if r.options.profiles != "" {
-		profiling.Go(func() error { return r.profile(fmt.Sprint("profile?seconds=", length.Seconds()), name) })
-	}
-	return profiling.Wait
-}
-
-// profile fetches one of the leader's profiles, and keeps it under the name if that was asked for.
-func (r *rig) profile(path, name string) error {
-	request, err := http.NewRequestWithContext(r.ctx, http.MethodGet, r.leader.URL()+"/v1/agent/pprof/"+path, nil)
-	if err != nil {
-		return err
-	}
-	reply, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer reply.Body.Close()
-	data, err := io.ReadAll(reply.Body)
-	switch {
-	case err != nil:
-		return err
-	case reply.StatusCode != http.StatusOK:
-		return fmt.Errorf("profile %s: %s", path, data)
-	case r.options.profiles == "":
-		return nil
-	}
-	return os.WriteFile(filepath.Join(r.options.profiles, name+".prof"), data, 0o644)
 }

@@ -5,12 +5,8 @@ package main
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/pannier-io/pannier/command/api"
 	"github.com/pannier-io/pannier/structs"
@@ -20,14 +16,9 @@ const (
 	smallestSize   = 1000
 	volumesPerNode = 50
 	maxNodes       = 2000
-	// The sustained load is drivers jobs of batch volumes each, started and stopped over and over.
-	drivers, batch = 8, 16
-	// transitions counts a claim's changes of state in one cycle: taken, unpublishing, node-detached, controller-detached, freed.
-	transitions = 5
-	loadTime    = 10 * time.Second
-	idleTime    = 5 * time.Second
-	readers     = 1000
-	pageSize    = 100
+	idleTime       = 5 * time.Second
+	readers        = 1000
+	pageSize       = 100
 )
 
 // A measurement is one part of the run at a size. Each needs only the volumes and nodes.
@@ -42,6 +33,7 @@ const idleMeasurement = "idle"
 var measurements = []measurement{
 	{"cycle", func(r *rig, _ int) error { return r.timeCycle("attach and release, ms") }},
 	{"page", (*rig).timePage},
+	{"dashboard", func(r *rig, _ int) error { return r.timeDashboard() }},
 	{"load", (*rig).sustain},
 	{"readers", func(r *rig, _ int) error { return r.addReaders() }},
 	{"lost-nodes", func(r *rig, _ int) error { return r.loseNodes() }},
@@ -86,15 +78,6 @@ func (r *rig) fill(size int) error {
 	if r.options.wants(idleMeasurement) {
 		r.results.set("heap of an idle volume, KB", (after.heap-before.heap)/float64(size)/1000)
 	}
-	return r.registerLoad()
-}
-
-func (r *rig) registerLoad() error {
-	for driver := range drivers {
-		if err := r.register(fmt.Sprint("load-", driver), batch); err != nil {
-			return err
-		}
-	}
 	return nil
 }
 
@@ -104,7 +87,7 @@ func (r *rig) idle(row string) (reading, error) {
 	}
 	// This lets a Raft snapshot that the writes have made due go by.
 	pause(r.ctx, 2*idleTime)
-	live, err := r.readLive()
+	live, err := r.read(r.leader)
 	if err != nil {
 		return live, err
 	}
@@ -152,62 +135,48 @@ func (r *rig) timePage(size int) error {
 	return err
 }
 
-// load cycles volumes as fast as the cluster can, until done is true of the cycles so far.
-func (r *rig) load(done func(cycles int) bool) (int, error) {
-	var cycles atomic.Int64
-	var g errgroup.Group
-	for driver := range drivers {
-		g.Go(func() error {
-			for !done(int(cycles.Load())) {
-				if err := r.cycle(fmt.Sprint("load-", driver), batch); err != nil {
-					return err
-				}
-				cycles.Add(batch)
-			}
-			return nil
+// timeDashboard reads what the dashboard does, each at its worst: a search or a filter that no volume passes.
+func (r *rig) timeDashboard() error {
+	for _, read := range []struct{ row, path string }{
+		{"the dashboard's overview, ms", "overview?"},
+		{"its search, ms", "overview/volumes?per_page=50&search=missing&"},
+		{"its filter by state, ms", "overview/volumes?per_page=50&state=in-use&"},
+	} {
+		times, err := timeEach(20, func(int) error {
+			_, err := r.get(r.leader, read.path+"namespace=*")
+			return err
 		})
-	}
-	err := g.Wait()
-	return int(cycles.Load()), err
-}
-
-func (r *rig) sustain(size int) error {
-	profiled := r.profileCPU(fmt.Sprint("load-", size), loadTime)
-	before, err := r.cpuByRole()
-	if err != nil {
-		return err
-	}
-	began := time.Now()
-	cycles, err := r.load(func(int) bool { return time.Since(began) > loadTime })
-	rate := float64(cycles*transitions) / time.Since(began).Seconds()
-	after, cpuErr := r.cpuByRole()
-	if err := errors.Join(err, cpuErr, profiled()); err != nil {
-		return err
-	}
-	r.results.set("claim transitions a second", rate)
-	for _, role := range slices.Sorted(maps.Keys(after)) {
-		r.results.set("CPU for a cycle, ms: "+role, ms(after[role]-before[role])/float64(cycles))
-	}
-	for _, writers := range []int{1, drivers * batch} {
-		bare, err := bareCommitRate(r.ctx, r.Dir, writers)
 		if err != nil {
 			return err
 		}
-		r.results.set(fmt.Sprintf("bare Raft commits a second, %d at a time", writers), bare)
+		r.results.set(read.row, ms(median(times)))
 	}
 	return nil
 }
 
-// addReaders gives one volume a thousand, each a job of its own.
+// addReaders gives one volume a thousand, each a job of its own. Its last hundred take
+// turns with another volume's first hundred, so that both meet the same nodes and the same noise.
 func (r *rig) addReaders() error {
-	if err := r.register("shared", 1); err != nil {
+	const timed = 100
+	add := func(source string, i int) error {
+		return r.start(fmt.Sprint(source, "-", i), source, 1, structs.MultiNodeReader)
+	}
+	if err := inOrder(
+		func() error { return r.register("crowded", 1) },
+		func() error { return r.register("fresh", 1) },
+		func() error { return inParallel(readers-timed, func(i int) error { return add("crowded", i) }) },
+	); err != nil {
 		return err
 	}
-	times, err := timeEach(readers, func(i int) error { return r.start(fmt.Sprint("reader-", i), "shared", 1, structs.MultiNodeReader) })
+	times, err := timeEach(2*timed, func(i int) error { return add([]string{"fresh", "crowded"}[i%2], readers+i) })
 	if err != nil {
 		return err
 	}
-	r.results.set("start of readers 1 to 100, ms", ms(median(times[:100])))
-	r.results.set("start of readers 901 to 1000, ms", ms(median(times[readers-100:])))
+	var first, last []time.Duration
+	for pair := range slices.Chunk(times, 2) {
+		first, last = append(first, pair[0]), append(last, pair[1])
+	}
+	r.results.set("start of readers 1 to 100, ms", ms(median(first)))
+	r.results.set("start of readers 901 to 1000, ms", ms(median(last)))
 	return nil
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// soak cycles the same volumes over and over, and looks at the leader after each fifth of that.
+// soak runs the sustained load for so many cycles, and looks at the servers after each fifth of that.
 func (r *rig) soak(cycles int) error {
 	if err := inOrder(func() error { return r.fleet.grow(r.ctx, smallestSize/volumesPerNode) }, r.registerLoad); err != nil {
 		return err
@@ -21,14 +21,27 @@ func (r *rig) soak(cycles int) error {
 		}
 		total += done
 		pause(r.ctx, 12*time.Second) // the last allocations reach their threshold, and are collected
-		now, err := r.readLive()
+		r.results.addColumn(fmt.Sprint(total, " cycles"))
+		if err := r.weighServers(); err != nil {
+			return err
+		}
+	}
+	return r.countElections()
+}
+
+func (r *rig) weighServers() error {
+	for _, server := range r.Servers {
+		now, err := r.read(server)
 		if err != nil {
 			return err
 		}
-		r.results.addColumn(fmt.Sprint(total, " cycles"))
-		r.results.set("heap, MB", now.heap/1e6)
-		r.results.set("goroutines", now.goroutines)
-		r.results.set("data folder, MB", float64(folderSize(r.leader.Dir))/1e6)
+		name := server.Name
+		if server == r.leader {
+			name += " (leader)"
+		}
+		r.results.set(name+": heap, MB", now.heap/1e6)
+		r.results.set(name+": goroutines", now.goroutines)
+		r.results.set(name+": data folder, MB", float64(folderSize(server.Dir))/1e6)
 	}
 	return nil
 }

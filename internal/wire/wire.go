@@ -56,6 +56,7 @@ type SyncReply struct {
 	Full   bool
 	Allocs []*structs.Allocation
 	// Jobs holds the version that each of Allocs runs, once, without its submission.
+	// It lacks that of an allocation that is in the set already, with the same version.
 	Jobs          []*structs.Job
 	Claims        []*ClaimOrder
 	RemovedAllocs []structs.AllocID

@@ -36,6 +36,26 @@ func (w *world) placeAll(job string) {
 	}
 }
 
+func TestPlanningCostsNoMoreAfterManyReplacements(t *testing.T) {
+	w := newWorld(t)
+	w.write(registration("a"), w.submission("job"))
+	w.placeAll("job")
+	plan := func() { Plan(w.snap(), jobKey("job"), time.Now(), [32]byte{}) }
+	replace := func() {
+		old := w.only("job")
+		w.write(&state.StopAlloc{Alloc: old.ID, Eval: w.newEval(old.Job)})
+		w.placeAll("job")
+		w.write(&state.Report{Node: "a", Allocs: []structs.AllocUpdate{{ID: old.ID, Status: structs.AllocComplete}}})
+		w.placeAll("job")
+	}
+	replace()
+	fresh := testing.AllocsPerRun(5, plan)
+	for range 100 {
+		replace()
+	}
+	must.LessEq(t, fresh+2, testing.AllocsPerRun(5, plan))
+}
+
 func BenchmarkPlace(b *testing.B) {
 	for _, size := range []struct{ nodes, volumes, readers int }{{10, 1000, 0}, {10, 100000, 0}, {2000, 1000, 0}, {10, 1000, 1000}} {
 		b.Run(fmt.Sprintf("%+v", size), func(b *testing.B) {

@@ -92,7 +92,7 @@ func (p *planner) recordEvals() {
 // creditPlacements names the evaluation that the placements came of. If nobody asked for them, it makes one.
 func (p *planner) creditPlacements(eval *structs.Evaluation) {
 	if eval == nil {
-		eval = p.job.NewEval(structs.EvalID(p.newID()), p.trigger(p.roster.byID[p.plan.Place[0].Previous]))
+		eval = p.job.NewEval(structs.EvalID(p.newID()), p.trigger(p.snap.Alloc(p.plan.Place[0].Previous)))
 		eval.Status = structs.EvalComplete
 		p.plan.Evals = append(p.plan.Evals, eval)
 	}

@@ -38,7 +38,7 @@ func (p *planner) steady(alloc *structs.Allocation) bool {
 
 // paceOf returns the policy by which the allocation is judged.
 func (p *planner) paceOf(alloc *structs.Allocation) structs.RollPolicy {
-	if previous := p.roster.byID[alloc.Previous]; previous != nil && previous.Migrating {
+	if previous := p.snap.Alloc(alloc.Previous); previous != nil && previous.Migrating {
 		return alloc.Group().Migrate
 	}
 	return alloc.Group().Update

@@ -5,9 +5,14 @@ import (
 	"github.com/pannier-io/pannier/structs"
 )
 
-// PluginHealth counts a plugin's instances from nodes and jobs. For a plugin that a
-// job runs, its cost grows with the nodes, so a list of volumes should ask once for each.
+type healthOf structs.PluginID
+
+// PluginHealth counts a plugin's instances from nodes and jobs. It reads them only after one has changed.
 func PluginHealth(snap *state.Snapshot, id structs.PluginID) structs.PluginHealth {
+	return state.Remember(snap, healthOf(id), func(snap *state.Snapshot) structs.PluginHealth { return countPlugin(snap, id) })
+}
+
+func countPlugin(snap *state.Snapshot, id structs.PluginID) structs.PluginHealth {
 	controllers, nodes := snap.CountInstances(id, structs.PluginController), snap.CountInstances(id, structs.PluginNode)
 	h := structs.PluginHealth{
 		ControllersHealthy: controllers.Healthy, ControllersExpected: controllers.Named,

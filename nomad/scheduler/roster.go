@@ -20,18 +20,17 @@ func seatOf(alloc *structs.Allocation) seat {
 	return seat{group: alloc.GroupName, index: alloc.Index}
 }
 
-// A roster is a job's allocations.
+// A roster is a job's allocations, without those that have both ended and been replaced.
 type roster struct {
-	all  []*structs.Allocation
-	byID map[structs.AllocID]*structs.Allocation
+	all []*structs.Allocation
 	// latest holds the last allocation in each seat, whether or not it has ended.
 	latest map[seat]*structs.Allocation
 }
 
 func newRoster(snap *state.Snapshot, job structs.JobKey) *roster {
-	r := &roster{byID: map[structs.AllocID]*structs.Allocation{}, latest: map[seat]*structs.Allocation{}}
-	for alloc := range snap.JobAllocs(job) {
-		r.all, r.byID[alloc.ID] = append(r.all, alloc), alloc
+	r := &roster{latest: map[seat]*structs.Allocation{}}
+	for alloc := range snap.PresentAllocs(job) {
+		r.all = append(r.all, alloc)
 		at := seatOf(alloc)
 		if other := r.latest[at]; alloc.Next == "" && (other == nil || other.CreateIndex < alloc.CreateIndex) {
 			r.latest[at] = alloc

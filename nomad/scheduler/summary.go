@@ -79,7 +79,7 @@ func (s *summarizer) wait(format string, args ...any) {
 }
 
 func (s *summarizer) countAllocs() (active bool) {
-	for _, alloc := range s.roster.all {
+	for alloc := range s.snap.JobAllocs(s.job.Key()) {
 		active = active || !alloc.Status.Terminal()
 		if !alloc.Status.Terminal() && !s.roster.seated(s.job, alloc) {
 			s.Settled = s.Settled && alloc.Stopped && !s.job.Stop

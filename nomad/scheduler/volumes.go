@@ -107,8 +107,8 @@ func (s *search) checkHolders(use volumeUse) bool {
 
 // givesWay reports whether the claim is one of the job's own that is ending, or is due to be replaced.
 func (s *search) givesWay(claim *structs.Claim) bool {
-	holder := s.roster.byID[claim.Alloc]
-	return holder != nil && (s.stopping[holder.ID] || holder == s.previous || s.job.NeedsRestart(holder.Job, holder.GroupName))
+	holder := s.snap.Alloc(claim.Alloc)
+	return holder != nil && holder.JobKey() == s.key && (s.stopping[holder.ID] || holder == s.previous || s.job.NeedsRestart(holder.Job, holder.GroupName))
 }
 
 // foreignSharer returns another job's claim that keeps the access out, from among those that own stands for, or nil.

@@ -97,7 +97,7 @@ func TestContentionIsRecordedOnce(t *testing.T) {
 		must.SliceEmpty(w.t, w.plans)
 
 		w.submit("rival", writes("db"))
-		events := slices.DeleteFunc(slices.Clone(w.snap().History(volumeKey("db")).Events), func(e structs.VolumeEvent) bool { return e.Kind != structs.EventContended })
+		events := slices.DeleteFunc(w.snap().History(volumeKey("db")).Events.All(), func(e structs.VolumeEvent) bool { return e.Kind != structs.EventContended })
 		must.Len(w.t, 1, events)
 		must.Eq(w.t, 1, events[0].Count)
 		must.Len(w.t, 1, slices.Collect(w.snap().OpenEvals(jobKey("rival"))))

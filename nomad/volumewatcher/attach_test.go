@@ -30,7 +30,7 @@ func TestOneAttachThenDetachAfterUnmount(t *testing.T) {
 	w.wantCalls("detach db a")
 
 	var kinds []structs.EventKind
-	for _, event := range w.explain().History.Events {
+	for _, event := range w.explain().History.Events.All() {
 		kinds = append(kinds, event.Kind)
 	}
 	must.Eq(t, []structs.EventKind{

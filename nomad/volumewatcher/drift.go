@@ -3,12 +3,17 @@ package volumewatcher
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 )
 
-const listPageSize = 500
+const (
+	listPageSize = 500
+	// disksPerInterval bounds what comparisons cost an idle leader: a longer list is read less often.
+	disksPerInterval = 10_000
+)
 
 // audits reports whether the plugin, which may be nil, lists something to compare with.
 func (w *Watcher) audits(p *structs.Plugin) bool {
@@ -24,17 +29,23 @@ func (w *Watcher) audit(p *structs.Plugin) {
 	}
 	t.auditors[p.ID] = true
 	w.spawn(&t.running, func() {
-		for w.awaitAudit(t, p.ID) {
-			if err := w.compareAll(t.ctx, p.ID); err != nil && t.ctx.Err() == nil {
+		for listed := 0; w.awaitAudit(t, p.ID, listed); {
+			var err error
+			if listed, err = w.compareAll(t.ctx, p.ID); err != nil && t.ctx.Err() == nil {
 				w.logger.Warn("could not compare volumes with the provider", "plugin", p.ID, "error", err)
 			}
 		}
 	})
 }
 
-// awaitAudit waits out the interval. It returns false once the plugin or the term is gone.
-func (w *Watcher) awaitAudit(t *term, plugin structs.PluginID) bool {
-	w.sleep(t.ctx, w.cluster.Now().Add(w.settings.For(plugin).DriftInterval), nil)
+// auditPause is the wait after a comparison of so many disks.
+func auditPause(interval time.Duration, listed int) time.Duration {
+	return max(interval, interval/disksPerInterval*time.Duration(listed))
+}
+
+// awaitAudit waits out the pause. It returns false once the plugin or the term is gone.
+func (w *Watcher) awaitAudit(t *term, plugin structs.PluginID, listed int) bool {
+	w.sleep(t.ctx, w.cluster.Now().Add(auditPause(w.settings.For(plugin).DriftInterval, listed)), nil)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if t.ctx.Err() != nil || !w.audits(w.cluster.Snapshot().Plugin(plugin)) {
@@ -44,26 +55,27 @@ func (w *Watcher) awaitAudit(t *term, plugin structs.PluginID) bool {
 	return true
 }
 
-func (w *Watcher) compareAll(ctx context.Context, plugin structs.PluginID) error {
+func (w *Watcher) compareAll(ctx context.Context, plugin structs.PluginID) (listed int, err error) {
 	page := structs.ListRequest{PerPage: listPageSize}
 	for seen := map[string]bool{}; !seen[page.Token]; {
 		seen[page.Token] = true
 		before := w.cluster.Snapshot()
 		list, err := w.Ask(ctx, structs.ControllerCall{Plugin: plugin, ListVolumes: &page})
 		if err != nil {
-			return err
+			return listed, err
 		}
+		listed += len(list.Volumes)
 		after := w.cluster.Snapshot()
 		for _, disk := range list.Volumes {
 			if found := compare(before, after, plugin, disk); found != nil {
 				if _, err := w.cluster.Commit(ctx, found); err != nil {
-					return err
+					return listed, err
 				}
 			}
 		}
 		page.Token = list.NextToken
 	}
-	return nil
+	return listed, nil
 }
 
 // compare returns what is news about a disk that was listed between the two

@@ -165,7 +165,7 @@ func (w *world) restoreBackup(backup []byte) {
 	w.meddled, w.store = true, state.NewStore()
 	must.NoError(w.t, w.store.Restore(bytes.NewReader(backup)))
 	w.log = append(w.log, w.encode(&state.StartEpoch{}))
-	_, _, err := w.applyTo(w.store, len(w.log), w.log[len(w.log)-1])
+	_, err := w.store.Apply(uint64(len(w.log)), w.now, &state.StartEpoch{})
 	must.NoError(w.t, err)
 }
 

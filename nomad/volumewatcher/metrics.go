@@ -78,7 +78,7 @@ func (*metrics) Describe(out chan<- *prometheus.Desc) {
 	}
 }
 
-// Collect counts the rows afresh, so the numbers cannot drift.
+// Collect implements prometheus.Collector.
 func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	c := m.watcher.Conditions()
 	if c.LeaderSince.IsZero() {
@@ -90,7 +90,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	snap := m.watcher.cluster.Snapshot()
 	census := snap.Census()
 	for s := structs.ClaimWaiting; s <= structs.ClaimControllerDetached; s++ {
-		gauge(claimsDesc, float64(census.Claims[s]), s.String())
+		gauge(claimsDesc, float64(census.Claims[s.String()]), s.String())
 	}
 	for _, s := range []structs.AttachmentState{structs.Attaching, structs.Attached, structs.Detaching} {
 		gauge(attachmentsDesc, float64(census.Attachments[s]), string(s))

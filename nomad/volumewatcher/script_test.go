@@ -87,7 +87,7 @@ func (w *world) explain() *structs.Explanation {
 func (w *world) volume() *structs.Volume { return w.store.Snapshot().Volume(volumeKey("db")) }
 
 func (w *world) eventsOf(kind structs.EventKind) []structs.VolumeEvent {
-	return slices.DeleteFunc(slices.Clone(w.explain().History.Events), func(e structs.VolumeEvent) bool { return e.Kind != kind })
+	return slices.DeleteFunc(w.explain().History.Events.All(), func(e structs.VolumeEvent) bool { return e.Kind != kind })
 }
 
 func (w *world) newLeader() {

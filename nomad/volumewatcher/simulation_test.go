@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"reflect"
 	"slices"
 	"strconv"
 	"testing"
@@ -275,11 +276,18 @@ func (w *world) checkReplay() {
 	if !w.restored {
 		return
 	}
-	replayed := state.NewStore()
+	var entries []state.Entry
 	for i, entry := range w.log {
-		_, _, _ = w.applyTo(replayed, i+1, entry) // refused now as it was then
+		entries = append(entries, w.decode(i+1, entry))
+	}
+	replayed := state.NewStore()
+	for batch := range slices.Chunk(entries, 1+w.rng.IntN(len(entries))) {
+		replayed.ApplyAll(batch) // what was refused then is refused now
+	}
+	if !reflect.DeepEqual(replayed.Snapshot().Census(), w.store.Snapshot().Census()) {
+		w.fail("the same log gave other counts with a snapshot in between")
 	}
 	if !bytes.Equal(w.persist(replayed), w.persist(w.store)) {
-		w.fail("the same log gave another state with a snapshot in between")
+		w.fail("the same log gave another state in batches than singly with a snapshot in between")
 	}
 }

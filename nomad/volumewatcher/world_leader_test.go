@@ -88,22 +88,23 @@ func (w *world) encode(cmd state.Command) []byte {
 	return entry
 }
 
-func (w *world) applyTo(store *state.Store, index int, entry []byte) (state.Command, *state.Changes, error) {
+func (w *world) decode(index int, entry []byte) state.Entry {
 	at, cmd, err := state.Decode(entry)
 	if err != nil {
 		w.fail("decode: %v", err)
 	}
-	changes, err := store.Apply(uint64(index), at, cmd)
-	if structs.ClassOf(err) == structs.ErrInternal {
-		w.fail("%v", err)
-	}
-	return cmd, changes, err
+	return state.Entry{Index: uint64(index), At: at, Command: cmd}
 }
 
 // append adds an entry to the log, and tells everyone who follows it.
 func (w *world) append(entry []byte) (*state.Changes, error) {
 	w.log = append(w.log, entry)
-	cmd, changes, err := w.applyTo(w.store, len(w.log), entry)
+	decoded := w.decode(len(w.log), entry)
+	cmd := decoded.Command
+	changes, err := w.store.Apply(decoded.Index, decoded.At, cmd)
+	if structs.ClassOf(err) == structs.ErrInternal {
+		w.fail("%v", err)
+	}
 	if err != nil {
 		w.note("%d %T is refused: %v", len(w.log), cmd, err)
 		return nil, err

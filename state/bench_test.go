@@ -1,0 +1,68 @@
+package state
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/shoenig/test/must"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+// BenchmarkCycle attaches and releases volumes side by side, in batches as Raft hands them over under load.
+func BenchmarkCycle(b *testing.B) {
+	const together = 16
+	f := newFixture(b)
+	for i := range 1000 {
+		f.do(register("default", fmt.Sprintf("db[%d]", i)))
+	}
+	job := &structs.Job{Namespace: "default", ID: "app", Groups: []*structs.Group{{Name: "group", Volumes: []*structs.VolumeRequest{{
+		Name: "data", Type: structs.VolumeCSI, Source: "db", PerAlloc: true,
+		Capability: structs.Capability{AccessMode: structs.SingleNodeWriter, AttachmentMode: structs.FileSystem},
+	}}}}}
+	version := f.do(&RegisterJob{Job: job, Eval: &structs.Evaluation{ID: "app"}}).Index
+
+	keys := make([]structs.ClaimKey, together)
+	each := func(command func(i int, k structs.ClaimKey) Command) {
+		entries := make([]Entry, together)
+		for i, k := range keys {
+			f.index++
+			entries[i] = Entry{Index: f.index, At: time.Unix(int64(f.index), 0), Command: command(i, k)}
+		}
+		for _, result := range f.store.ApplyAll(entries) {
+			if result.Err != nil {
+				must.NoError(b, result.Err)
+			}
+		}
+	}
+	call := func(step structs.Step) {
+		each(func(_ int, k structs.ClaimKey) Command {
+			return &BeginCall{Call: Call{Volume: k.Volume, Step: step, Node: "a", Alloc: k.Alloc}, Instance: "a"}
+		})
+		each(func(_ int, k structs.ClaimKey) Command { return &EndCall{Volume: k.Volume, Intent: f.index - together} })
+	}
+	report := func(status structs.ClientStatus, step structs.Step) {
+		each(func(_ int, k structs.ClaimKey) Command {
+			return &Report{Node: "a", Allocs: []structs.AllocUpdate{{ID: k.Alloc, Status: status}}, Claims: []structs.ClaimReport{{Claim: k, Step: step}}}
+		})
+	}
+	b.ReportAllocs()
+	for b.Loop() {
+		each(func(i int, _ structs.ClaimKey) Command {
+			keys[i] = structs.ClaimKey{Volume: inDefault(fmt.Sprintf("db[%d]", i)), Alloc: structs.AllocID(uuid.NewString())}
+			alloc := &structs.Allocation{ID: keys[i].Alloc, Namespace: "default", JobID: "app", GroupName: "group", Index: i, Node: "a"}
+			return &Plan{Job: job.Key(), JobIndex: version, Place: []*structs.Allocation{alloc}}
+		})
+		call(structs.StepControllerPublish)
+		report(structs.AllocRunning, structs.StepNodePublish)
+		each(func(_ int, k structs.ClaimKey) Command {
+			return &Plan{Job: job.Key(), JobIndex: version, Stop: []Stop{{Alloc: k.Alloc}}}
+		})
+		report(structs.AllocComplete, structs.StepNodeUnpublish)
+		call(structs.StepControllerUnpublish)
+		each(func(_ int, k structs.ClaimKey) Command { return &FreeClaim{Claim: k} })
+	}
+	b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*together), "µs/cycle")
+}
