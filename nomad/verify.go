@@ -5,8 +5,15 @@ import (
 	"sync"
 
 	"github.com/hashicorp/raft"
+	"golang.org/x/time/rate"
 
 	"github.com/pannier-io/pannier/internal/wire"
+)
+
+// A large cluster's heartbeats would each cost a round. Past a burst, they wait a moment and share one.
+const (
+	roundsPerSecond = 50
+	roundsInBurst   = 20
 )
 
 // verifier proves that no later leader had been elected when a caller asked.
@@ -49,7 +56,7 @@ func (v *verifier) verify(ctx context.Context) error {
 }
 
 func (v *verifier) run() {
-	for {
+	for pace := rate.NewLimiter(roundsPerSecond, roundsInBurst); pace.Wait(v.term.ctx) == nil; {
 		select {
 		case <-v.wanted:
 		case <-v.term.ctx.Done():

@@ -5,8 +5,8 @@ const tokenKey = 'pannier.token';
 // Usage and the list of servers change without a new index, so no wait is long.
 const wait = '10s';
 const answerWithin = 20_000;
-// pause spares the server when the state changes all the time.
-const pause = 500;
+// A pause spares the server when the state changes all the time. A filter may have to read every volume.
+const pauseFor = (params) => (params?.search || params?.state ? 3000 : 500);
 const retryAfter = 2000;
 
 export const token = () => sessionStorage.getItem(tokenKey);
@@ -52,6 +52,6 @@ export async function follow({ path, params, every }, signal, deliver) {
     if (signal.aborted) return;
     last = isOutage(result) ? { data: last.data, next: last.next, ...result, index: null } : result;
     deliver(last);
-    await new Promise((resolve) => setTimeout(resolve, every ?? (last.index ? pause : retryAfter)));
+    await new Promise((resolve) => setTimeout(resolve, every ?? (last.index ? pauseFor(params) : retryAfter)));
   }
 }
