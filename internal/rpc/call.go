@@ -13,8 +13,9 @@ var longAgo, never = time.Unix(1, 0), time.Time{}
 
 // call is the caller's end of a stream whose request has been sent.
 type call struct {
-	name   string
-	stream net.Conn
+	name    string
+	session *Session
+	stream  net.Conn
 	// detach stops the caller's context from interrupting the stream.
 	detach func() bool
 }
@@ -35,7 +36,7 @@ func start(ctx context.Context, to Target, name string, request any) (*call, err
 	if err != nil {
 		return nil, structs.Errorf(structs.ErrUnavailable, "%s was not sent to %s: %v", name, session.RemoteAddr(), err)
 	}
-	c := &call{name, stream, context.AfterFunc(ctx, func() { _ = stream.SetDeadline(longAgo) })}
+	c := &call{name, session, stream, context.AfterFunc(ctx, func() { _ = stream.SetDeadline(longAgo) })}
 	if _, err := stream.Write(message); err != nil {
 		c.close()
 		// A write that timed out may still be queued.
@@ -72,6 +73,13 @@ func (c *call) lost(ctx context.Context, err error) error {
 		err = context.Cause(ctx)
 	}
 	return structs.Errorf(structs.ErrUncertain, "no answer to %s from %s: %v", c.name, c.stream.RemoteAddr(), err)
+}
+
+// release ends a call that has had its whole answer, and leaves its stream to the next.
+func (c *call) release() {
+	if !c.detach() || !c.session.idle.keep(c.stream) {
+		_ = c.stream.Close()
+	}
 }
 
 func (c *call) close() {

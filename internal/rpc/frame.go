@@ -15,8 +15,9 @@ import (
 const maxMessageSize = 64 << 20
 
 // A call is a method frame and a value frame. Its answer is any number of value
-// frames, then an end or an error frame. A frame is its kind, a 32-bit length,
-// and that much msgpack.
+// frames, then an end or an error frame; a Method's is one value or an error, and
+// after a value the stream may carry another call. A frame is its kind, a 32-bit
+// length, and that much msgpack.
 type frameKind byte
 
 const (
@@ -30,6 +31,7 @@ const (
 	frameHeaderSize = 5
 	// trustedSize is the most that is allocated on the sender's word alone.
 	trustedSize = 64 << 10
+	usualSize   = 1 << 10
 )
 
 var (
@@ -49,7 +51,7 @@ type frame struct {
 
 // appendFrame adds a frame that holds value to buffer.
 func appendFrame(buffer []byte, kind frameKind, value any) ([]byte, error) {
-	var body []byte
+	body := make([]byte, 0, usualSize)
 	encoder := encoders.Get().(*codec.Encoder)
 	defer encoders.Put(encoder)
 	encoder.ResetBytes(&body)
@@ -80,11 +82,18 @@ func readFrame(r io.Reader) (frame, error) {
 	if size > maxMessageSize {
 		return frame{}, tooLarge(size)
 	}
-	body := bytes.NewBuffer(make([]byte, 0, min(size, trustedSize)+bytes.MinRead))
-	if _, err := io.CopyN(body, r, size); err != nil {
+	body := make([]byte, min(size, trustedSize))
+	if _, err := io.ReadFull(r, body); err != nil {
 		return frame{}, err
 	}
-	return frame{frameKind(header[0]), body.Bytes()}, nil
+	if size > trustedSize {
+		rest := bytes.NewBuffer(body)
+		if _, err := io.CopyN(rest, r, size-trustedSize); err != nil {
+			return frame{}, err
+		}
+		body = rest.Bytes()
+	}
+	return frame{frameKind(header[0]), body}, nil
 }
 
 // readValue reads one frame, which must be of the kind.

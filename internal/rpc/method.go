@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"time"
 
 	"github.com/pannier-io/pannier/structs"
 )
@@ -18,7 +19,8 @@ type Target interface {
 type Mux struct{ handlers map[string]handler }
 
 // A handler reads its request and answers it. An error that it returns is sent as the last frame.
-type handler func(ctx context.Context, stream net.Conn) error
+// next is the first frame of the stream's next call, or nil if the stream is done.
+type handler func(ctx context.Context, stream net.Conn) (next *frame, err error)
 
 func (m *Mux) add(name string, h handler) {
 	if m.handlers == nil {
@@ -36,12 +38,16 @@ func (m Method[Request, Reply]) Call(ctx context.Context, to Target, request *Re
 	if err != nil {
 		return nil, err
 	}
-	defer c.close()
 	reply, err := receive[Reply](ctx, c)
-	if reply == nil && err == nil {
-		return nil, c.lost(ctx, io.ErrUnexpectedEOF)
+	if reply != nil {
+		c.release()
+		return reply, nil
 	}
-	return reply, err
+	c.close()
+	if err == nil {
+		err = c.lost(ctx, io.ErrUnexpectedEOF)
+	}
+	return nil, err
 }
 
 // Handle serves the method. The context ends when the caller gives up or the
@@ -90,33 +96,44 @@ func (s Stream[Request, Item]) Handle(mux *Mux, serve func(ctx context.Context, 
 	})
 }
 
-// handleRequest adds a handler whose caller sends nothing after the request, so
-// that the next read returns when the caller has gone.
+// handleRequest adds a handler whose caller sends nothing more until it has its answer.
+// So the next read returns when the caller has gone, or makes another call.
 func handleRequest[Request any](mux *Mux, name string, serve func(context.Context, *Request, net.Conn) error) {
-	mux.add(name, func(ctx context.Context, stream net.Conn) error {
+	mux.add(name, func(ctx context.Context, stream net.Conn) (next *frame, err error) {
 		request, err := readRequest[Request](stream)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		var answered sync.Once
+		var served sync.Once
 		var watcher sync.WaitGroup
+		var following *frame
 		watcher.Go(func() {
-			_, _ = stream.Read(make([]byte, 1))
-			answered.Do(func() { cancel(); _ = stream.SetWriteDeadline(longAgo) })
+			defer cancel()
+			if f, err := readFrame(stream); err == nil {
+				following = &f
+			} else {
+				served.Do(func() { _ = stream.SetWriteDeadline(longAgo) })
+			}
 		})
 		defer watcher.Wait()
-		defer answered.Do(func() { _ = stream.SetReadDeadline(longAgo) })
-		return serve(ctx, request, stream)
+		defer served.Do(func() { _ = stream.SetReadDeadline(longAgo) })
+		if err := serve(ctx, request, stream); err != nil {
+			return nil, err
+		}
+		served.Do(func() {})
+		watcher.Wait()
+		return following, nil
 	})
 }
 
-// readRequest reads the request and lifts the deadline for its arrival.
+// readRequest limits the wait for the request, and then lifts the limit.
 func readRequest[Request any](stream net.Conn) (*Request, error) {
+	_ = stream.SetReadDeadline(time.Now().Add(requestTimeout))
 	request, err := readValue[Request](stream, frameValue)
 	if structs.ClassOf(err) == structs.ErrInternal {
-		return nil, structs.Errorf(structs.ErrUnavailable, "the request did not arrive whole: %v", err)
+		return nil, notWhole(err)
 	}
 	_ = stream.SetReadDeadline(never)
 	return request, err

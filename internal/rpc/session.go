@@ -30,6 +30,7 @@ const (
 type Session struct {
 	streams *yamux.Session
 	server  bool
+	idle    idleStreams
 }
 
 type sessionKey struct{}
@@ -54,7 +55,7 @@ func newSession(conn net.Conn, dialed, toServer bool) (*Session, error) {
 	if err != nil {
 		return nil, errors.Join(err, gathering.Close())
 	}
-	return &Session{streams, toServer}, nil
+	return &Session{streams: streams, server: toServer}, nil
 }
 
 // Session returns s, which makes it a Target.
@@ -78,6 +79,9 @@ func (s *Session) Close() { _ = s.streams.Close() }
 func (s *Session) open(ctx context.Context) (net.Conn, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
+	}
+	if stream := s.idle.take(); stream != nil && !s.Closed() {
+		return stream, nil
 	}
 	// Nothing but closing the session ends an Open that waits for a silent peer.
 	opened := make(chan struct{})
@@ -114,7 +118,7 @@ func (s *Session) serve(ctx context.Context, mux *Mux, logger hclog.Logger) {
 		case slots <- struct{}{}:
 			handlers.Go(func() {
 				defer func() { <-slots }()
-				finish(stream, mux.dispatch(ctx, stream, logger))
+				finish(stream, mux.serveStream(ctx, stream, logger))
 			})
 		default:
 			finish(stream, structs.Errorf(structs.ErrLimit, "a connection may have %d calls open", limit))
@@ -122,14 +126,30 @@ func (s *Session) serve(ctx context.Context, mux *Mux, logger hclog.Logger) {
 	}
 }
 
-func (m *Mux) dispatch(ctx context.Context, stream net.Conn, logger hclog.Logger) (err error) {
+// serveStream answers one call after another, until one fails or the caller closes the stream.
+func (m *Mux) serveStream(ctx context.Context, stream net.Conn, logger hclog.Logger) error {
 	_ = stream.SetReadDeadline(time.Now().Add(requestTimeout))
-	name, err := readValue[string](stream, frameMethod)
+	first, err := readFrame(stream)
 	if err != nil {
-		return structs.Errorf(structs.ErrUnavailable, "the call did not arrive whole: %v", err)
+		return notWhole(err)
+	}
+	for next := &first; next != nil && err == nil; {
+		next, err = m.dispatch(ctx, *next, stream, logger)
+	}
+	return err
+}
+
+func notWhole(err error) error {
+	return structs.Errorf(structs.ErrUnavailable, "the call did not arrive whole: %v", err)
+}
+
+func (m *Mux) dispatch(ctx context.Context, method frame, stream net.Conn, logger hclog.Logger) (next *frame, err error) {
+	name, err := decode[string](method, frameMethod)
+	if err != nil {
+		return nil, notWhole(err)
 	}
 	if m == nil || m.handlers[*name] == nil {
-		return structs.Errorf(structs.ErrUnavailable, "the agent has no method %.80q; it may be of an older version", *name)
+		return nil, structs.Errorf(structs.ErrUnavailable, "the agent has no method %.80q; it may be of an older version", *name)
 	}
 	defer func() {
 		if cause := recover(); cause != nil {

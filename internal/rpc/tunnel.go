@@ -34,13 +34,13 @@ func (t Tunnel) Dial(ctx context.Context, to Target) (net.Conn, error) {
 // Handle serves the tunnel. open either refuses it, or returns a function that
 // takes the connection. The tunnel lasts until that is closed, which may be after the function returns.
 func (t Tunnel) Handle(mux *Mux, open func(context.Context) (func(net.Conn), error)) {
-	mux.add(string(t), func(ctx context.Context, stream net.Conn) error {
+	mux.add(string(t), func(ctx context.Context, stream net.Conn) (*frame, error) {
 		if _, err := readRequest[struct{}](stream); err != nil {
-			return err
+			return nil, err
 		}
 		take, err := open(ctx)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		// If this fails, so does the taker's first read.
 		_ = writeFrame(stream, frameEnd, nil)
@@ -50,7 +50,7 @@ func (t Tunnel) Handle(mux *Mux, open func(context.Context) (func(net.Conn), err
 		case <-conn.closed:
 		case <-ctx.Done():
 		}
-		return nil
+		return nil, nil
 	})
 }
 
