@@ -1,6 +1,10 @@
 package httpapi
 
 import (
+	"net/url"
+	"slices"
+	"strings"
+
 	"github.com/pannier-io/pannier/command/api"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
@@ -12,7 +16,8 @@ func listOverviewNodes(c *call, snap *state.Snapshot) (any, error) {
 		return nil, err
 	}
 	search, plugin := c.searchText(), structs.PluginID(c.params.Get("plugin_id"))
-	return listing[structs.Node, api.OverviewNode]{rows: snap.Nodes, id: nodeID, view: func(n *structs.Node) *api.OverviewNode {
+	byName := slices.SortedFunc(snap.Nodes(state.Page{}), func(a, b *structs.Node) int { return strings.Compare(namePlace(a), namePlace(b)) })
+	return listing[structs.Node, api.OverviewNode]{rows: whole(slices.Values(byName)), id: namePlace, view: func(n *structs.Node) *api.OverviewNode {
 		if status != "" && string(n.Status) != status || !search.isIn(string(n.ID), n.Info.Name, n.Info.Address) ||
 			plugin != "" && snap.Instance(plugin, structs.PluginNode, n.ID) == nil {
 			return nil
@@ -20,6 +25,9 @@ func listOverviewNodes(c *call, snap *state.Snapshot) (any, error) {
 		return &api.OverviewNode{NodeStub: *nodeStub(n), Plugins: c.nodePlugins(snap, n)}
 	}}.page(c)
 }
+
+// namePlace orders nodes by name. It is also a page's token, and so has to fit a header.
+func namePlace(n *structs.Node) string { return url.QueryEscape(n.Info.Name) + "!" + string(n.ID) }
 
 func (c *call) nodePlugins(snap *state.Snapshot, node *structs.Node) []api.NodePlugin {
 	attached := map[structs.PluginID]int{}

@@ -16,6 +16,7 @@ import (
 	"github.com/pannier-io/pannier/command/agentconfig"
 	"github.com/pannier-io/pannier/command/api"
 	"github.com/pannier-io/pannier/internal/acl"
+	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/nomad/nomadtest"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
@@ -92,6 +93,22 @@ func TestTheFirstForcedDetachIsTheOneShown(t *testing.T) {
 		test.EqOp(t, pair[0], sooner(pair[0], pair[1]))
 		test.EqOp(t, pair[0], sooner(pair[1], pair[0]))
 	}
+}
+
+func TestTheOverviewPagesNodesByName(t *testing.T) {
+	t.Parallel()
+	a := start(t)
+	link := linkTo(t, nil, a.server)
+	for id, name := range map[structs.NodeID]string{"1": "web", "2": "db-1", "3": "db", "4": "db"} {
+		got(wire.Register.Call(a.ctx, link, &wire.RegisterRequest{Identity: wire.Identity{Node: id, Secret: "s"}, Info: structs.NodeInfo{Name: name, Address: "192.0.2.1"}}))
+	}
+	var order []string
+	for token := ""; len(order) == 0 || token != ""; {
+		path := "/v1/overview/nodes?search=192.0.2.1&per_page=1&next_token=" + url.QueryEscape(token)
+		order = append(order, decoded[[]api.OverviewNode](a, path, "")[0].ID)
+		token = a.raw("GET "+path, "").header.Get(api.HeaderNextToken)
+	}
+	must.Eq(t, []string{"3", "4", "2", "1"}, order)
 }
 
 func BenchmarkOverviewOf100000Volumes(b *testing.B) {
