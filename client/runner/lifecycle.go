@@ -145,7 +145,8 @@ func (r *Runner) finish() {
 	}
 	r.monitor.Change(func() {
 		r.state = final
-		r.publishLocked(true)
+		// The servers are releasing its volumes already. Word of the unmount is what they wait for, and takes this along.
+		r.publishLocked(!r.alloc.Stopped || r.hold.Empty())
 	})
 	close(r.ended)
 	r.logger.Info("allocation ended", "status", final.Final)

@@ -18,7 +18,7 @@ const (
 	drivers, setsPerDriver, batch = 8, 8, 16
 	// transitions counts a claim's changes of state in one cycle: taken, unpublishing, node-detached, controller-detached, freed.
 	transitions = 5
-	loadTime    = 10 * time.Second
+	loadTime    = 30 * time.Second
 )
 
 func loadSource(set int) string { return fmt.Sprint("load-", set) }

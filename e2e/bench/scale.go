@@ -16,9 +16,12 @@ const (
 	smallestSize   = 1000
 	volumesPerNode = 50
 	maxNodes       = 2000
-	idleTime       = 5 * time.Second
-	readers        = 1000
-	pageSize       = 100
+	idleTime       = 20 * time.Second
+	// settleTime lets a Raft snapshot that the writes have made due go by.
+	settleTime  = 20 * time.Second
+	profileTime = 5 * time.Second
+	readers     = 1000
+	pageSize    = 100
 )
 
 // A measurement is one part of the run at a size. Each needs only the volumes and nodes.
@@ -65,7 +68,7 @@ func (r *rig) fill(size int) error {
 	if err != nil {
 		return err
 	}
-	profiled, began := r.profileCPU(fmt.Sprint("register-", size), idleTime), time.Now()
+	profiled, began := r.profileCPU(fmt.Sprint("register-", size), profileTime), time.Now()
 	err = r.register("idle", size)
 	r.results.set("registrations a second", float64(size)/time.Since(began).Seconds())
 	if err := errors.Join(err, profiled(), r.findLeader()); err != nil {
@@ -85,8 +88,7 @@ func (r *rig) idle(row string) (reading, error) {
 	if !r.options.wants(idleMeasurement) {
 		return reading{}, nil
 	}
-	// This lets a Raft snapshot that the writes have made due go by.
-	pause(r.ctx, 2*idleTime)
+	pause(r.ctx, settleTime)
 	live, err := r.read(r.leader)
 	if err != nil {
 		return live, err
