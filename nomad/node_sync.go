@@ -82,8 +82,9 @@ func (fs *feeds) wake(snap *state.Snapshot, changes *state.Changes) {
 		}
 	}
 	for _, c := range changes.Nodes {
-		if c.After == nil {
-			wake(c.Before.ID)
+		// The node may be back by the time that its call looks, so the call has to end either way.
+		if f := fs.nodes[c.Row().ID]; f != nil && c.After == nil {
+			close(f.displaced)
 			delete(fs.nodes, c.Before.ID)
 		}
 	}

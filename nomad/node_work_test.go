@@ -5,6 +5,7 @@ import (
 
 	"github.com/shoenig/test/must"
 
+	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 )
 
@@ -46,6 +47,17 @@ func TestAJobIsSentOnceForEachVersionThatAnAllocationRuns(t *testing.T) {
 	must.Len(t, 1, running(1).since(workWith(nil)).Jobs)
 	must.Len(t, 0, running(1).since(running(1)).Jobs)
 	must.Len(t, 1, running(2).since(running(1)).Jobs)
+}
+
+func TestTheCallOfARemovedNodeEndsEvenIfTheNodeIsBack(t *testing.T) {
+	fs, node := newFeeds(), &structs.Node{ID: "a"}
+	f, _ := fs.open(node.ID, "")
+	fs.wake(state.NewStore().Snapshot(), &state.Changes{Nodes: []state.Change[structs.Node]{{Before: node}, {After: node}}})
+	select {
+	case <-f.displaced:
+	default:
+		t.Fatal("the call waits on a feed that nothing wakes")
+	}
 }
 
 func TestNewSecretsReachAReadyClaim(t *testing.T) {

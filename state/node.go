@@ -36,6 +36,9 @@ func (s *Snapshot) NodesNamed(name string) iter.Seq[*structs.Node] {
 	return nodes.list(s, "name", keyOf(name))
 }
 
+// NodesByName lists all nodes by name, then ID.
+func (s *Snapshot) NodesByName() iter.Seq[*structs.Node] { return nodes.list(s, "name", key{}) }
+
 // DrainingNodes lists the nodes that are being drained.
 func (s *Snapshot) DrainingNodes() iter.Seq[*structs.Node] { return nodes.list(s, "draining", key{}) }
 

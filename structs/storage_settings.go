@@ -10,6 +10,8 @@ type PluginSettings struct {
 	CallTimeout          time.Duration
 	// DriftInterval is the time between comparisons with the provider's list. Zero is never.
 	DriftInterval time.Duration
+	// DriftMaxDisks is how many disks may be listed for each interval: a longer list is read less often. Zero is any number.
+	DriftMaxDisks int
 }
 
 // StorageSettings are a server's storage settings. None turns off release or clean-up.
@@ -29,6 +31,7 @@ func DefaultStorageSettings() StorageSettings {
 		MaxConcurrentCalls:   32,
 		CallTimeout:          2 * time.Minute,
 		DriftInterval:        time.Minute,
+		DriftMaxDisks:        10_000,
 	}}
 }
 

@@ -143,10 +143,11 @@ func (r *Runner) finish() {
 	if err := r.host.Store.Sync(); err != nil {
 		r.logger.Error("cannot record the end of the allocation", "error", err)
 	}
+	// Word of an unmount is what the servers wait for, and takes this along.
+	urgent := !r.hold.Unmounting()
 	r.monitor.Change(func() {
 		r.state = final
-		// The servers are releasing its volumes already. Word of the unmount is what they wait for, and takes this along.
-		r.publishLocked(!r.alloc.Stopped || r.hold.Empty())
+		r.publishLocked(urgent)
 	})
 	close(r.ended)
 	r.logger.Info("allocation ended", "status", final.Final)

@@ -53,6 +53,8 @@ type StorageSettings struct {
 	CallTimeout          time.Duration `hcl:"call_timeout"`
 	// DriftInterval is zero to turn the comparison off.
 	DriftInterval time.Duration `hcl:"drift_interval"`
+	// DriftMaxDisks is zero for no limit.
+	DriftMaxDisks int `hcl:"drift_max_disks"`
 }
 
 // StorageOverrides is a plugin block in the storage block. Nil inherits.
@@ -62,6 +64,7 @@ type StorageOverrides struct {
 	MaxConcurrentCalls   *int           `hcl:"max_concurrent_calls"`
 	CallTimeout          *time.Duration `hcl:"call_timeout"`
 	DriftInterval        *time.Duration `hcl:"drift_interval"`
+	DriftMaxDisks        *int           `hcl:"drift_max_disks"`
 }
 
 // For returns the settings in effect for a plugin.
@@ -72,6 +75,7 @@ func (s Storage) For(pluginID string) StorageSettings {
 	override(&settings.MaxConcurrentCalls, own.MaxConcurrentCalls)
 	override(&settings.CallTimeout, own.CallTimeout)
 	override(&settings.DriftInterval, own.DriftInterval)
+	override(&settings.DriftMaxDisks, own.DriftMaxDisks)
 	return settings
 }
 

@@ -15,6 +15,8 @@ type listing[Row, View any] struct {
 	// rows are in the order of their places. The page only saves work: rows outside it are dropped anyway.
 	rows func(state.Page) iter.Seq[*Row]
 	id   func(*Row) string
+	// place, if set, orders the rows instead of their IDs.
+	place func(*Row) string
 	// namespace, if set, limits the rows to the request's namespace and to the route's permission.
 	namespace func(*Row) string
 	// byNamespace is true if rows are ordered by namespace first.
@@ -79,8 +81,11 @@ func (l listing[Row, View]) start(token string) (position, error) {
 }
 
 func (l listing[Row, View]) position(row *Row) position {
-	if l.byNamespace {
+	switch {
+	case l.byNamespace:
 		return position{l.namespace(row), l.id(row)}
+	case l.place != nil:
+		return position{id: l.place(row)}
 	}
 	return position{id: l.id(row)}
 }

@@ -1,9 +1,7 @@
 package httpapi
 
 import (
-	"net/url"
-	"slices"
-	"strings"
+	"encoding/hex"
 
 	"github.com/pannier-io/pannier/command/api"
 	"github.com/pannier-io/pannier/state"
@@ -16,8 +14,7 @@ func listOverviewNodes(c *call, snap *state.Snapshot) (any, error) {
 		return nil, err
 	}
 	search, plugin := c.searchText(), structs.PluginID(c.params.Get("plugin_id"))
-	byName := slices.SortedFunc(snap.Nodes(state.Page{}), func(a, b *structs.Node) int { return strings.Compare(namePlace(a), namePlace(b)) })
-	return listing[structs.Node, api.OverviewNode]{rows: whole(slices.Values(byName)), id: namePlace, view: func(n *structs.Node) *api.OverviewNode {
+	return listing[structs.Node, api.OverviewNode]{rows: whole(snap.NodesByName()), id: nodeID, place: namePlace, view: func(n *structs.Node) *api.OverviewNode {
 		if status != "" && string(n.Status) != status || !search.isIn(string(n.ID), n.Info.Name, n.Info.Address) ||
 			plugin != "" && snap.Instance(plugin, structs.PluginNode, n.ID) == nil {
 			return nil
@@ -27,7 +24,9 @@ func listOverviewNodes(c *call, snap *state.Snapshot) (any, error) {
 }
 
 // namePlace orders nodes by name. It is also a page's token, and so has to fit a header.
-func namePlace(n *structs.Node) string { return url.QueryEscape(n.Info.Name) + "!" + string(n.ID) }
+func namePlace(n *structs.Node) string {
+	return hex.EncodeToString([]byte(n.Info.Name)) + "." + string(n.ID)
+}
 
 func (c *call) nodePlugins(snap *state.Snapshot, node *structs.Node) []api.NodePlugin {
 	attached := map[structs.PluginID]int{}

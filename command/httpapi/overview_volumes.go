@@ -102,7 +102,9 @@ func listOverviewVolumes(c *call, snap *state.Snapshot) (any, error) {
 	switch wanted {
 	case "":
 	case api.StateInUse, api.StateFree:
-		candidates = func(page state.Page) iter.Seq[*structs.Volume] { return snap.VolumesByUse(wanted == api.StateInUse, page) }
+		candidates = func(page state.Page) iter.Seq[*structs.Volume] {
+			return snap.VolumesByUse(wanted == api.StateInUse, page)
+		}
 	default:
 		candidates = whole(volumesAt(snap, slices.Collect(maps.Keys(states.unfinished))))
 	}

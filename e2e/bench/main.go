@@ -22,6 +22,8 @@ type options struct {
 	binary, profiles string
 	sizes            []int
 	cycles           int
+	// nodes is zero to have them grow with the volumes.
+	nodes int
 	// only is empty for every measurement.
 	only []string
 }
@@ -51,6 +53,7 @@ func main() {
 	flag.StringVar(&o.binary, "bin", "bin/pannier", "the binary to measure")
 	flag.StringVar(&o.profiles, "profiles", "", "a folder for the leader's CPU and heap profiles")
 	flag.IntVar(&o.cycles, "cycles", 100000, "attach and release cycles in the soak; 0 skips it")
+	flag.IntVar(&o.nodes, "nodes", 0, "simulated nodes at every size (default one for every 50 volumes, up to 2000)")
 	flag.Func("sizes", "numbers of volumes, with commas; empty skips them (default 1000,10000,100000)", o.setSizes)
 	flag.Func("only", "the measurements to make at each size, with commas (default all)", o.setOnly)
 	flag.Parse()

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -47,7 +48,7 @@ var measurements = []measurement{
 }
 
 func (r *rig) measureScale(size int) error {
-	nodes := min(size/volumesPerNode, maxNodes)
+	nodes := cmp.Or(r.options.nodes, min(size/volumesPerNode, maxNodes))
 	r.results.set("nodes", float64(nodes))
 	if err := inOrder(func() error { return r.fleet.grow(r.ctx, nodes) }, func() error { return r.fill(size) }); err != nil {
 		return err

@@ -47,7 +47,7 @@ func start(ctx context.Context, to Target, name string, request any) (*call, err
 
 // receive returns the next value, or nil at the end of the answer.
 func receive[T any](ctx context.Context, c *call) (*T, error) {
-	f, err := readFrame(c.stream)
+	f, err := readFrame(c.stream, maxMessageSize)
 	if err != nil {
 		return nil, c.lost(ctx, err)
 	}

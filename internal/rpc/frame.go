@@ -14,6 +14,9 @@ import (
 // maxMessageSize bounds each request, reply and streamed item, in bytes.
 const maxMessageSize = 64 << 20
 
+// maxMethodSize bounds the frame that an idle stream waits for, as that wait has no deadline.
+const maxMethodSize = 256
+
 // A call is a method frame and a value frame. Its answer is any number of value
 // frames, then an end or an error frame; a Method's is one value or an error, and
 // after a value the stream may carry another call. A frame is its kind, a 32-bit
@@ -59,7 +62,7 @@ func appendFrame(buffer []byte, kind frameKind, value any) ([]byte, error) {
 		return nil, structs.Errorf(structs.ErrInternal, "encode a message: %v", err)
 	}
 	if len(body) > maxMessageSize {
-		return nil, tooLarge(int64(len(body)))
+		return nil, tooLarge(int64(len(body)), maxMessageSize)
 	}
 	buffer = binary.BigEndian.AppendUint32(append(buffer, byte(kind)), uint32(len(body)))
 	return append(buffer, body...), nil
@@ -73,14 +76,14 @@ func writeFrame(w io.Writer, kind frameKind, value any) error {
 	return err
 }
 
-func readFrame(r io.Reader) (frame, error) {
+func readFrame(r io.Reader, limit int64) (frame, error) {
 	var header [frameHeaderSize]byte
 	if _, err := io.ReadFull(r, header[:]); err != nil {
 		return frame{}, err
 	}
 	size := int64(binary.BigEndian.Uint32(header[1:]))
-	if size > maxMessageSize {
-		return frame{}, tooLarge(size)
+	if size > limit {
+		return frame{}, tooLarge(size, limit)
 	}
 	body := make([]byte, min(size, trustedSize))
 	if _, err := io.ReadFull(r, body); err != nil {
@@ -98,7 +101,7 @@ func readFrame(r io.Reader) (frame, error) {
 
 // readValue reads one frame, which must be of the kind.
 func readValue[T any](r io.Reader, kind frameKind) (*T, error) {
-	f, err := readFrame(r)
+	f, err := readFrame(r, maxMessageSize)
 	if err != nil {
 		return nil, err
 	}
@@ -119,6 +122,6 @@ func decode[T any](f frame, kind frameKind) (*T, error) {
 	return value, nil
 }
 
-func tooLarge(size int64) error {
-	return structs.Errorf(structs.ErrInvalid, "a message of %d bytes is over the limit of %d", size, maxMessageSize)
+func tooLarge(size, limit int64) error {
+	return structs.Errorf(structs.ErrInvalid, "a message of %d bytes is over the limit of %d", size, limit)
 }

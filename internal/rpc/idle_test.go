@@ -23,6 +23,17 @@ func TestIdleStreamsAreClosed(t *testing.T) {
 		wait.BoolFunc(func() bool { return session.streams.NumStreams() == 0 })))
 }
 
+func TestCallsInTurnShareOneStream(t *testing.T) {
+	session, err := linkTo(t, saying("yes")).Session(t.Context())
+	must.NoError(t, err)
+	session.idle.expiring = true // so that no timer is set
+	for range 3 {
+		_, err := echo.Call(t.Context(), session, &note{})
+		must.NoError(t, err)
+		must.Eq(t, 1, session.streams.NumStreams())
+	}
+}
+
 func TestALateAnswerNeverReachesTheNextCall(t *testing.T) {
 	abandoned, giveUp := context.WithCancel(t.Context())
 	l := linkTo(t, answering(func(ctx context.Context, n *note) (*note, error) {

@@ -111,7 +111,7 @@ func handleRequest[Request any](mux *Mux, name string, serve func(context.Contex
 		var following *frame
 		watcher.Go(func() {
 			defer cancel()
-			if f, err := readFrame(stream); err == nil {
+			if f, err := readFrame(stream, maxMethodSize); err == nil {
 				following = &f
 			} else {
 				served.Do(func() { _ = stream.SetWriteDeadline(longAgo) })

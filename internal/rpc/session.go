@@ -129,7 +129,7 @@ func (s *Session) serve(ctx context.Context, mux *Mux, logger hclog.Logger) {
 // serveStream answers one call after another, until one fails or the caller closes the stream.
 func (m *Mux) serveStream(ctx context.Context, stream net.Conn, logger hclog.Logger) error {
 	_ = stream.SetReadDeadline(time.Now().Add(requestTimeout))
-	first, err := readFrame(stream)
+	first, err := readFrame(stream, maxMethodSize)
 	if err != nil {
 		return notWhole(err)
 	}

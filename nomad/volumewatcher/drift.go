@@ -9,11 +9,7 @@ import (
 	"github.com/pannier-io/pannier/structs"
 )
 
-const (
-	listPageSize = 500
-	// disksPerInterval bounds what comparisons cost an idle leader: a longer list is read less often.
-	disksPerInterval = 10_000
-)
+const listPageSize = 500
 
 // audits reports whether the plugin, which may be nil, lists something to compare with.
 func (w *Watcher) audits(p *structs.Plugin) bool {
@@ -38,14 +34,17 @@ func (w *Watcher) audit(p *structs.Plugin) {
 	})
 }
 
-// auditPause is the wait after a comparison of so many disks.
-func auditPause(interval time.Duration, listed int) time.Duration {
-	return max(interval, interval/disksPerInterval*time.Duration(listed))
+// auditPause is the wait after a comparison of so many disks. It bounds what comparisons cost an idle leader.
+func auditPause(s structs.PluginSettings, listed int) time.Duration {
+	if s.DriftMaxDisks <= 0 || listed <= s.DriftMaxDisks {
+		return s.DriftInterval
+	}
+	return s.DriftInterval / time.Duration(s.DriftMaxDisks) * time.Duration(listed)
 }
 
 // awaitAudit waits out the pause. It returns false once the plugin or the term is gone.
 func (w *Watcher) awaitAudit(t *term, plugin structs.PluginID, listed int) bool {
-	w.sleep(t.ctx, w.cluster.Now().Add(auditPause(w.settings.For(plugin).DriftInterval, listed)), nil)
+	w.sleep(t.ctx, w.cluster.Now().Add(auditPause(w.settings.For(plugin), listed)), nil)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if t.ctx.Err() != nil || !w.audits(w.cluster.Snapshot().Plugin(plugin)) {
