@@ -28,6 +28,7 @@ func TestDashboard(t *testing.T) {
 		{"puts trouble first", dashboard.putsTroubleFirst},
 		{"explains a stuck volume", dashboard.explainsAStuckVolume},
 		{"accounts for every millisecond", dashboard.accountsForTime},
+		{"tells a wait from a failure", dashboard.tellsAWaitFromAFailure},
 		{"follows the system's theme", dashboard.followsTheTheme},
 		{"searches and pages by keyboard", dashboard.searchesAndPages},
 		{"keeps text as text", dashboard.keepsTextAsText},
@@ -114,6 +115,25 @@ func (d dashboard) accountsForTime() {
 		must.NoError(d.t, err)
 		must.Eq(d.t, want, evaluate[string](d.browser, fmt.Sprintf(`import('/ui/assets/handovers.js').then(({handovers}) => handovers(%s, 2000).map(
 			(m) => (m.from?.NodeID ?? '') + '>' + m.to.NodeID + ' ' + m.stretches.map((s) => s.owner + ' ' + Math.round(s.length)).join(', ')).join(' | '))`, encoded)))
+	}
+}
+
+func (d dashboard) tellsAWaitFromAFailure() {
+	failure := &api.Failure{Error: "busy", Attempts: 1, Since: time.Now()}
+	for _, c := range []struct {
+		step        api.PendingStep
+		badge, next string
+	}{
+		{api.PendingStep{Failure: failure}, "Failing", "The next try is due"},
+		{api.PendingStep{Failure: failure, WaitsFor: "the node", Fence: &api.Fence{Veto: "heartbeating"}}, "Failing", "The next try is due"},
+		{api.PendingStep{Failure: failure, WaitsFor: "a healthy controller"}, "Waiting", "when the wait is over"},
+	} {
+		encoded, err := json.Marshal(c.step)
+		must.NoError(d.t, err)
+		text := evaluate[string](d.browser, fmt.Sprintf(`import('/ui/assets/status.js').then(({stepBadge, stepCause}) =>
+			[stepBadge(%s), stepCause(%[1]s)].flat(Infinity).map((e) => e?.textContent).join(' '))`, encoded))
+		must.StrHasPrefix(d.t, c.badge, text)
+		must.StrContains(d.t, text, c.next)
 	}
 }
 

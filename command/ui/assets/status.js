@@ -7,8 +7,10 @@ export const volumeTones = { stuck: 'bad', changing: 'busy', creating: 'busy', d
 export const stateName = (state) => capital(state.replace('-', ' '));
 export const volumeBadge = (state) => badge(volumeTones[state] ?? 'idle', stateName(state));
 
-export const stepTone = (step) => (step.Failure ? 'bad' : step.WaitsFor ? 'warn' : 'busy');
-export const stepBadge = (step) => badge(stepTone(step), step.Failure ? 'Failing' : step.WaitsFor ? 'Waiting' : 'Under way');
+// A step that waits keeps its last error, which is then not what holds it up.
+const failing = (step) => step.Failure && (!step.WaitsFor || step.Fence?.Veto === 'heartbeating');
+export const stepTone = (step) => (failing(step) ? 'bad' : step.WaitsFor ? 'warn' : 'busy');
+export const stepBadge = (step) => badge(stepTone(step), { bad: 'Failing', warn: 'Waiting', busy: 'Under way' }[stepTone(step)]);
 export const stepTitle = (step) => [h('code', step.Step), step.NodeID && [' on ', nodeLink(step.NodeID, step.NodeName)]];
 export const stepAge = (step) => instant(step.Since) > 0 && h('span.when', `for ${age(step.Since)}`);
 
@@ -19,10 +21,16 @@ export const stepCause = (step) => [
   step.Fence && step.Fence.Veto !== 'heartbeating' && fence(step.Fence),
 ];
 
-function retry({ Failure: failure, InFlight: inFlight }) {
-  const left = failure.NextTry ? instant(failure.NextTry) - now() : 0;
-  const next = inFlight ? 'Trying again now.' : left >= 1000 ? `Next try in ${span(left)}.` : 'The next try is due.';
-  return `Failed ${failure.Attempts > 1 ? `${number(failure.Attempts)} times in ${age(failure.Since)}` : `${age(failure.Since)} ago`}. ${next}`;
+function retry(step) {
+  const { Attempts: attempts, Since: since } = step.Failure;
+  return `Failed ${attempts > 1 ? `${number(attempts)} times in ${age(since)}` : `${age(since)} ago`}. ${nextTry(step)}`;
+}
+
+function nextTry(step) {
+  if (step.InFlight) return 'Trying again now.';
+  if (!failing(step)) return 'It is tried again when the wait is over.';
+  const left = step.Failure.NextTry ? instant(step.Failure.NextTry) - now() : 0;
+  return left >= 1000 ? `Next try in ${span(left)}.` : 'The next try is due.';
 }
 
 const grounds = { lease: 'when the lease of its tasks runs out', timeout: 'when max_wait_for_unmount has passed' };

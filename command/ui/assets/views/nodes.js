@@ -9,13 +9,11 @@ export const title = () => 'Nodes';
 
 export const sources = ({ query }) => ({ nodes: { path: ['overview', 'nodes'], params: listParams(query, 'search', 'status') } });
 
-export const byName = (nodes) => nodes.toSorted((a, b) => a.Name.localeCompare(b.Name, 'en', { numeric: true }));
-
 export const render = ({ nodes }, { query }) => [
   heading('Nodes'),
   filters(query, 'Search by name, ID or address', select(query, 'status', 'All states', ['ready', 'down'], stateName)),
   gate(nodes, (rows) => [
-    h('section.card', table(byName(rows), (node) => node.ID, {
+    h('section.card', table(rows, (node) => node.ID, {
       Node: (node) => nodeLink(node.ID, node.Name),
       State: (node) => [nodeBadge(node), node.Status === 'down' && muted(` for ${age(node.StatusSince)}`)],
       ID: (node) => h('code', short(node.ID)),

@@ -3,7 +3,6 @@ import { h } from '../dom.js';
 import { listParams, pager } from '../list.js';
 import { card, facts, gate, heading, loaded, nodeLink, table, volumesURL } from '../parts.js';
 import { health, healthyControllers, healthyNodes, pluginBadge, slots } from '../status.js';
-import { byName } from './nodes.js';
 
 const maxControllers = 50;
 const abilities = {
@@ -30,8 +29,8 @@ export const render = ({ plugin, nodes, names }, { args: [id], query }) => [
 ];
 
 function controllers(plugin, names) {
-  const unhealthyFirst = byName(Object.entries(plugin.Controllers).map(([id, info]) => ({ ...info, ID: id, Name: names.get(id) ?? '' })))
-    .sort((a, b) => a.Healthy - b.Healthy);
+  const unhealthyFirst = Object.entries(plugin.Controllers).map(([id, info]) => ({ ...info, ID: id, Name: names.get(id) ?? '' }))
+    .sort((a, b) => a.Healthy - b.Healthy || a.Name.localeCompare(b.Name));
   return card('Controllers', healthyControllers(plugin), table(unhealthyFirst.slice(0, maxControllers), (node) => node.ID, {
     Node: (node) => nodeLink(node.ID, node.Name),
     Health: health,
@@ -40,7 +39,7 @@ function controllers(plugin, names) {
 
 function instances(nodes, id) {
   const own = (node) => node.Plugins.find(({ ID }) => ID === id);
-  return table(byName(nodes), (node) => node.ID, {
+  return table(nodes, (node) => node.ID, {
     Node: (node) => nodeLink(node.ID, node.Name),
     Health: (node) => health(own(node)),
     Attachments: (node) => slots(own(node).Attached, own(node).MaxVolumes, own(node).Healthy),
