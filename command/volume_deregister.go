@@ -15,7 +15,9 @@ var volumeDeregister = &spec{
 			if err := c.confirm(*yes || !*force, abandonQuestion, id); err != nil {
 				return err
 			}
-			reply, err := c.api.DeregisterVolume(c.ctx, id, *force)
+			reply, err := onVolume(c, "Deregistering volume "+id, id, func() (*api.ReleaseReply, error) {
+				return c.api.DeregisterVolume(c.ctx, id, *force)
+			})
 			if err != nil {
 				return c.wholeID(err, api.SearchVolumes, id)
 			}

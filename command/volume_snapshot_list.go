@@ -34,11 +34,12 @@ var volumeSnapshotList = &spec{
 			if err != nil {
 				return err
 			}
+			p := c.startProgress("Asking the plugin for its snapshots")
 			snapshots, err := api.All(query, func(q api.Query) ([]*api.Snapshot, api.Meta, error) {
 				page, err := c.api.Snapshots(c.ctx, filter, q)
 				return deref(page).Snapshots, api.Meta{NextToken: deref(page).NextToken}, err
 			})
-			if err != nil {
+			if p.stop(); err != nil {
 				return err
 			}
 			return out.print(c, snapshots, func() { c.table(snapshotTable(snapshots), "No snapshots") })

@@ -100,11 +100,12 @@ func (c *call) listExternalVolumes(only string) error {
 		if plugin.ControllersHealthy == 0 || only != "" && plugin.ID != only {
 			continue
 		}
+		p := c.startProgress(fmt.Sprintf("Asking plugin %q for its volumes", plugin.ID))
 		volumes, err := api.All(api.Query{}, func(q api.Query) ([]*api.ExternalVolume, api.Meta, error) {
 			page, err := c.api.ExternalVolumes(c.ctx, plugin.ID, q)
 			return deref(page).Volumes, api.Meta{NextToken: deref(page).NextToken}, err
 		})
-		if err != nil {
+		if p.stop(); err != nil {
 			c.warn(fmt.Sprintf("the volumes of plugin %q cannot be listed: %v", plugin.ID, err))
 			continue
 		}
