@@ -22,6 +22,14 @@ const (
 // shortID is the start of a UUID, which commands accept in its place.
 func shortID(id string) string { return id[:min(shortIDLength, len(id))] }
 
+// named joins the start of an ID and a name, either of which may be missing.
+func named(name, id string) string {
+	if name == "" || id == "" {
+		return name + shortID(id)
+	}
+	return fmt.Sprintf("%s (%s)", shortID(id), name)
+}
+
 // idFormat returns how UUIDs are shown.
 func idFormat(verbose bool) func(string) string {
 	if verbose {

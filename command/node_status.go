@@ -1,7 +1,6 @@
 package command
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -32,30 +31,6 @@ var nodeStatus = &spec{
 			return c.showNode(node, out, *short, *verbose)
 		}
 	},
-}
-
-func (f *flags) self() *bool {
-	return f.Bool("self", false, "Act on the node of the agent that answers.")
-}
-
-// givenNode returns the node that the argument or -self names.
-func (c *call) givenNode(args []string, self bool) (*api.Node, error) {
-	if self == (len(args) > 0) {
-		return nil, usagef("give either NODE or -self")
-	}
-	if !self {
-		return c.findNode(args[0], 1)
-	}
-	agent, err := c.api.Self(c.ctx)
-	if err != nil {
-		return nil, err
-	}
-	id := agent.Stats["client"]["node_id"]
-	if id == "" {
-		return nil, errors.New("-self needs an agent that runs a client")
-	}
-	node, _, err := c.api.Node(c.ctx, id, api.Query{})
-	return node, err
 }
 
 func (c *call) listNodes(q api.Query, out *output, quiet, verbose bool) error {

@@ -2,6 +2,7 @@ package command
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -119,6 +120,30 @@ func (c *call) findNode(word string, shortest int) (*api.Node, error) {
 		return nil, err
 	}
 	node, _, err := c.api.Node(c.ctx, m.id, api.Query{})
+	return node, err
+}
+
+func (f *flags) self() *bool {
+	return f.Bool("self", false, "Act on the node of the agent that answers.")
+}
+
+// givenNode returns the node that the argument or -self names.
+func (c *call) givenNode(args []string, self bool) (*api.Node, error) {
+	if self == (len(args) > 0) {
+		return nil, usagef("give either NODE or -self")
+	}
+	if !self {
+		return c.findNode(args[0], 1)
+	}
+	agent, err := c.api.Self(c.ctx)
+	if err != nil {
+		return nil, err
+	}
+	id := agent.Stats["client"]["node_id"]
+	if id == "" {
+		return nil, errors.New("-self needs an agent that runs a client")
+	}
+	node, _, err := c.api.Node(c.ctx, id, api.Query{})
 	return node, err
 }
 

@@ -3,7 +3,6 @@ package volumewatcher
 import (
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/pannier-io/pannier/state"
@@ -39,36 +38,6 @@ func newMetrics(w *Watcher, registerer prometheus.Registerer) *metrics {
 		registerer.MustRegister(m, m.forced, m.clashes)
 	}
 	return m
-}
-
-// report logs and counts what an entry added to volumes' histories.
-func (w *Watcher) report(c *state.Changes) {
-	for _, e := range c.Events {
-		level := hclog.Debug
-		switch e.Event.Kind {
-		case structs.EventForced:
-			level = hclog.Warn
-			w.metrics.forced.WithLabelValues(string(e.Plugin), e.Event.Detail).Inc()
-		case structs.EventClash:
-			level = hclog.Warn
-			w.metrics.clashes.WithLabelValues(string(e.Plugin), e.Volume.Namespace, e.Volume.ID, e.Jobs[0], e.Jobs[1]).Inc()
-		case structs.EventFailed, structs.EventDrift, structs.EventAbandoned:
-			level = hclog.Warn
-		case structs.EventAttached, structs.EventDetached, structs.EventCreated, structs.EventExpanded, structs.EventModified, structs.EventMarked:
-			level = hclog.Info
-		}
-		if w.logger.GetLevel() > level {
-			continue
-		}
-		fields := []any{"volume", e.Volume.String()}
-		if e.Event.Node != "" {
-			fields = append(fields, "node", e.Event.Node.Short())
-		}
-		if e.Event.Detail != "" {
-			fields = append(fields, "detail", e.Event.Detail)
-		}
-		w.logger.Log(level, "volume "+string(e.Event.Kind), fields...)
-	}
 }
 
 // Describe implements prometheus.Collector.
