@@ -46,6 +46,8 @@ export function usage({ Usage: use, Capacity: size }) {
   return h('span.meter', { title: 'Not measured' }, h('span.track.unknown'), muted(size ? bytes(size) : 'size unknown'));
 }
 
+export const sharesItsDisk = (v) => v.Capacity > 0 && v.Usage?.TotalBytes > 2 * v.Capacity;
+
 export const command = (text) =>
   h('div.command',
     h('code', text.split(/( )/).map((word) => (word === ' ' ? word : h('span', word)))),

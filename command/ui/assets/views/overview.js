@@ -45,7 +45,7 @@ function attention({ Troubles: troubles, MoreTroubles: more, DownNodes: down, Vo
   ].filter(Boolean);
   const calm = outdated
     ? item('unknown', badge('idle', 'Unknown'), 'No volume was stuck when the cluster last answered.')
-    : item('calm', badge('ok', 'All clear'), `No volume is stuck, and no down node holds one.${plugins.data?.length ? ' Every plugin is healthy.' : ''}`);
+    : item('calm', badge('ok', 'All clear'), `No volume that you may see is stuck, and no down node holds one.${plugins.data?.length ? ' Every plugin is healthy.' : ''}`);
   return card('Needs attention', plugins.status === 403 && 'This token cannot see plugins', h('ul.items', items.length ? items : calm));
 }
 

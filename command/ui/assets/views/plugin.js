@@ -23,15 +23,21 @@ export const render = ({ plugin, nodes, names }, { args: [id], query }) => [
   gate(plugin, (data) => h('div.columns',
     h('div',
       controllers(data, new Map(names.data?.map((node) => [node.ID, node.Name]))),
-      card('Nodes', healthyNodes(data), loaded(nodes, (rows) => instances(rows, id))),
+      card('Nodes', [healthyNodes(data), uncounted(data.Nodes, data.NodesExpected)], loaded(nodes, (rows) => instances(rows, id))),
       nodes.data && pager(query, nodes)),
     h('aside', card('Details', null, details(data))))),
 ];
 
+// An instance on a node that is down is listed, but not counted.
+function uncounted(instances, expected) {
+  const more = Object.keys(instances).length - expected;
+  return more > 0 && `, and ${more} more not expected to run`;
+}
+
 function controllers(plugin, names) {
   const unhealthyFirst = Object.entries(plugin.Controllers).map(([id, info]) => ({ ...info, ID: id, Name: names.get(id) ?? '' }))
     .sort((a, b) => a.Healthy - b.Healthy || a.Name.localeCompare(b.Name));
-  return card('Controllers', healthyControllers(plugin), table(unhealthyFirst.slice(0, maxControllers), (node) => node.ID, {
+  return card('Controllers', [healthyControllers(plugin), uncounted(plugin.Controllers, plugin.ControllersExpected)], table(unhealthyFirst.slice(0, maxControllers), (node) => node.ID, {
     Node: (node) => nodeLink(node.ID, node.Name),
     Health: health,
   }, 'None runs.'));

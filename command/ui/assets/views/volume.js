@@ -1,7 +1,7 @@
 // One volume: why it is as it is, its claims, its handovers and its history.
 import { h } from '../dom.js';
-import { age, bytes, clock, exact, instant, number, short } from '../format.js';
-import { badge, card, empty, facts, gate, heading, loaded, meter, muted, nodeLink, pluginLink, table, usage } from '../parts.js';
+import { age, bytes, clock, count, exact, instant, number, short } from '../format.js';
+import { badge, card, empty, facts, gate, heading, loaded, meter, muted, nodeLink, pluginLink, sharesItsDisk, table, usage } from '../parts.js';
 import * as status from '../status.js';
 import { pipelines } from './pipeline.js';
 import { timeline } from './timeline.js';
@@ -42,8 +42,6 @@ const explanation = (why) =>
         h('div', h('div.line', h('span', status.stepTitle(step)), status.stepAge(step)), status.stepCause(step), step.Remedies?.map(status.remedy))))),
     why.Steps.length > maxSteps && empty(`And ${number(why.Steps.length - maxSteps)} more steps.`));
 
-const sharesItsDisk = (v) => v.Capacity > 0 && v.Usage.TotalBytes > 2 * v.Capacity;
-
 function details(v) {
   const lines = (texts) => texts.length > 0 && texts.map((text) => h('div', text));
   const pairs = (map) => lines(Object.entries(map ?? {}).map(([key, value]) => h('code', `${key}=${value}`)));
@@ -74,7 +72,7 @@ const attachments = (rows) =>
 
 const history = (events, node) =>
   h('details.card.history', { 'data-key': 'history' },
-    h('summary', h('h2', 'History'), muted(`${events.length} events, newest first`)),
+    h('summary', h('h2', 'History'), muted(`${count(events.length, 'event')}, newest first`)),
     table(events.toReversed(), (e) => `${e.At} ${e.Kind} ${e.AllocID}`, {
       Time: (e) => clock(instant(e.At)),
       Event: (e) => [e.Kind === 'failed' || e.Kind === 'forced' ? badge('bad', e.Kind) : e.Kind, e.Count > 1 && muted(` ×${e.Count}`)],

@@ -2,7 +2,7 @@
 import { h } from '../dom.js';
 import { age } from '../format.js';
 import { filters, listParams, pager, select } from '../list.js';
-import { badge, gate, heading, muted, nodeLink, pluginLink, table, usage, volumeLink } from '../parts.js';
+import { badge, gate, heading, muted, nodeLink, pluginLink, sharesItsDisk, table, usage, volumeLink } from '../parts.js';
 import { stateName, volumeBadge, volumeTones } from '../status.js';
 
 export const title = () => 'Volumes';
@@ -23,7 +23,7 @@ export const render = ({ volumes, namespaces, plugins }, { query }) => [
     h('section.card.volumes', table(rows, (v) => `${v.Namespace}/${v.ID}`, {
       Volume: (v) => volumeLink(v.Namespace, v.ID),
       State: (v) => [volumeBadge(v.State), v.Condition?.Abnormal && [' ', badge('warn', 'Abnormal')]],
-      Usage: usage,
+      Usage: (v) => [usage(v), sharesItsDisk(v) && h('div.muted', 'of a shared file system')],
       Plugin: (v) => pluginLink(v.PluginID),
       Activity: activity,
     }, query.size ? 'No volume matches.' : ['There are no volumes yet. Make one with ', h('code', 'pannier volume create FILE'), '.'])),
