@@ -97,9 +97,19 @@ func (o *drainOrder) request(monitor bool) (r api.DrainRequest, err error) {
 func (c *call) followDrain(node *api.Node, since uint64) error {
 	log := c.startAllocLog("Draining node "+node.Name, since, false)
 	defer log.stop()
+	emptied := false
 	return c.watch(log.progress, func(q api.Query) (meta api.Meta, done bool, err error) {
-		// The drain's end is a change to the node, and all before it are changes to allocations.
-		allocs, meta, err := c.api.NodeAllocs(c.ctx, node.ID, q)
+		// Once the allocations have ended, what is left to change is the node: its detaches, and the drain's end.
+		if emptied {
+			if _, meta, err = c.api.Node(c.ctx, node.ID, q); err != nil {
+				return meta, false, err
+			}
+			q = api.Query{}
+		}
+		allocs, allocsMeta, err := c.api.NodeAllocs(c.ctx, node.ID, q)
+		if !emptied {
+			meta = allocsMeta
+		}
 		if err != nil {
 			return meta, false, err
 		}
@@ -110,6 +120,7 @@ func (c *call) followDrain(node *api.Node, since uint64) error {
 		stubs := stubsOf(allocs)
 		log.see(stubs)
 		left := slices.DeleteFunc(stubs, func(a *api.AllocStub) bool { return ended(a) || now.DrainStrategy == nil && !stopped(a) })
+		emptied = len(left) == 0
 		switch {
 		case now.DrainStrategy != nil || len(left) > 0:
 			log.set(drainLine(now, len(left)))
