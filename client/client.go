@@ -164,9 +164,6 @@ func loadIdentity(file *store.Store) (wire.Identity, error) {
 // NodeID returns the ID that the node has given itself.
 func (c *Client) NodeID() structs.NodeID { return c.identity.Node }
 
-// Servers returns the RPC addresses of the servers that the client knows.
-func (c *Client) Servers() []string { return c.link.Servers() }
-
 // DialHTTP returns a connection to the leader's HTTP API.
 func (c *Client) DialHTTP(ctx context.Context) (net.Conn, error) { return wire.HTTP.Dial(ctx, c.link) }
 

@@ -157,8 +157,3 @@ func (c *Client) RegisterJob(ctx context.Context, r JobRequest) (*JobReply, erro
 func (c *Client) StopJob(ctx context.Context, id string, purge bool) (*JobReply, error) {
 	return send[*JobReply](ctx, c, http.MethodDelete, path("job", id), nil, "purge", flag(purge))
 }
-
-// ParseJob has the server read a job file.
-func (c *Client) ParseJob(ctx context.Context, r JobParseRequest) (*Job, error) {
-	return send[*Job](ctx, c, http.MethodPut, path("jobs", "parse"), r)
-}
