@@ -46,8 +46,8 @@ type Capability struct {
 
 func (c Capability) String() string { return string(c.AccessMode) + ", " + string(c.AttachmentMode) }
 
-// Validate checks that both modes are known.
-func (c Capability) Validate() error {
+// validate checks that both modes are known.
+func (c Capability) validate() error {
 	if !slices.Contains(AccessModes, c.AccessMode) {
 		return invalidKey("access_mode", "access_mode %.140q is not one of %q", c.AccessMode, AccessModes)
 	}
@@ -96,8 +96,8 @@ func (o MountOptions) Equal(other MountOptions) bool {
 	return o.FSType == other.FSType && slices.Equal(o.Flags, other.Flags)
 }
 
-// Validate checks CSI's size limits.
-func (o MountOptions) Validate() error {
+// validate checks CSI's size limits.
+func (o MountOptions) validate() error {
 	size := 0
 	for _, flag := range o.Flags {
 		size += len(flag)

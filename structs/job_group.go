@@ -134,8 +134,8 @@ func (g *Group) Plugins() []*PluginConfig {
 	return all
 }
 
-// Lease returns the promise that the group's tasks keep. At its deadline they all stop at once.
-func (g *Group) Lease() Lease {
+// lease returns the promise that the group's tasks keep. At its deadline they all stop at once.
+func (g *Group) lease() Lease {
 	if g.StopOnClientAfter <= 0 {
 		return Lease{}
 	}

@@ -105,7 +105,7 @@ func (r *VolumeRequest) validateAccess(count int) error {
 	if mode == "" || r.Capability.AttachmentMode == "" {
 		return Errorf(ErrInvalid, "access_mode and attachment_mode are both required for a CSI volume")
 	}
-	if err := cmp.Or(r.Capability.Validate(), r.MountOptions.Validate()); err != nil {
+	if err := cmp.Or(r.Capability.validate(), r.MountOptions.validate()); err != nil {
 		return err
 	}
 	switch {

@@ -76,7 +76,7 @@ func (s *VolumeSpec) Validate() error {
 		return Errorf(ErrInvalid, "capability is required: give at least one, with access_mode and attachment_mode")
 	}
 	for i, capability := range s.Capabilities {
-		if err := capability.Validate(); err != nil {
+		if err := capability.validate(); err != nil {
 			return under(Key{Name: "capability", Nth: i + 1}, "", err)
 		}
 	}
@@ -89,7 +89,7 @@ func (s VolumeSettings) validate() error {
 		validateMap("parameters", s.Parameters),
 		validateMap("mutable_parameters", s.MutableParameters),
 		s.Secrets.Validate(),
-		s.MountOptions.Validate(),
+		s.MountOptions.validate(),
 		s.Topology.validate(),
 	)
 }

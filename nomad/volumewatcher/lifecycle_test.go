@@ -122,6 +122,7 @@ func TestInfeasibleModifyTakesTheSlowLane(t *testing.T) {
 	w.do(modifyOrder("db", "impossible"))
 	w.wantCalls("modify db impossible")
 	must.Eq(t, structs.ModifyInfeasible, w.volume().Modification.Status())
+	must.Eq(t, "pannier volume modify db KEY=VALUE", w.explain().Steps[0].Remedies[0].Command)
 
 	w.run(writer("b"))
 	w.wantCalls("detach db a", "attach db b")

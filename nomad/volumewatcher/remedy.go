@@ -29,8 +29,12 @@ func (v *view) remedies(s step) []structs.Remedy {
 	case holdOffline:
 		return append([]structs.Remedy{{Advice: "Stop the jobs that use it; it is grown before it is attached again."}}, v.wayOut(s)...)
 	}
-	if s.progress.Failure == nil {
+	switch f := s.progress.Failure; {
+	case f == nil:
 		return nil
+	case f.Err.Class == structs.ErrInfeasible:
+		plugin.Advice = "Check the plugin and its logs. It has refused the request as it stands, so retries are rare."
+		return append(v.wayOut(s), plugin)
 	}
 	return append([]structs.Remedy{plugin}, v.wayOut(s)...)
 }
