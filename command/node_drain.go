@@ -117,6 +117,11 @@ func (c *call) followDrain(node *api.Node, since uint64) error {
 		if err != nil {
 			return meta, false, err
 		}
+		if now.DrainStrategy == nil { // it may have ended since they were read
+			if allocs, _, err = c.api.NodeAllocs(c.ctx, node.ID, api.Query{}); err != nil {
+				return meta, false, err
+			}
+		}
 		stubs := stubsOf(allocs)
 		log.see(stubs)
 		left := slices.DeleteFunc(stubs, func(a *api.AllocStub) bool { return ended(a) || now.DrainStrategy == nil && !stopped(a) })

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -241,4 +242,23 @@ func TestANodesNameBeatsAnothersIDPrefix(t *testing.T) {
 		"/v1/node/" + called: api.NodeStub{ID: called},
 	})
 	must.Eq(t, called, s.value("node status -t {{.ID}} db"))
+}
+
+func TestADrainThatEndsBetweenTwoReadsNamesWhatItStopped(t *testing.T) {
+	var allocReads atomic.Int32
+	s := standIn(t, func(w http.ResponseWriter, r *http.Request) {
+		var reply any = api.NodeStub{ID: "n1", Name: "one"}
+		switch r.URL.Path {
+		case "/v1/nodes":
+			reply = []any{reply}
+		case "/v1/node/n1/allocations":
+			alloc := api.AllocStub{ID: "a1", DesiredStatus: "run", ClientStatus: "running"}
+			if allocReads.Add(1) > 1 {
+				alloc.DesiredStatus, alloc.ClientStatus = "stop", "complete"
+			}
+			reply = []any{alloc}
+		}
+		must.NoError(t, json.NewEncoder(w).Encode(reply))
+	})
+	s.ok("node drain -monitor one", "stopped", "Drain complete")
 }
