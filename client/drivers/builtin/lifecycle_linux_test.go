@@ -78,8 +78,10 @@ func TestAgentRestartAdoptsTheTask(t *testing.T) {
 		_, err = first.Wait(ended)
 		must.ErrorIs(f, err, context.Canceled)
 
+		running := time.Now()
 		adopted := f.adopt()
-		must.Less(f, time.Second, adopted.StartedAt().Sub(first.StartedAt()).Abs())
+		// The record is a file's time, which comes from a coarser clock and may be written late.
+		must.Between(f, -time.Second, adopted.StartedAt().Sub(first.StartedAt()), running.Sub(first.StartedAt()))
 		must.NoError(f, adopted.Stop(f.Context()))
 		must.Eq(f, 5, f.wait(adopted).Code)
 	})
@@ -163,11 +165,19 @@ func TestLeaseEndsTheTaskForGood(t *testing.T) {
 	})
 }
 
-// launchLeased launches the script with a short lease, and returns its deadline.
-func (f *fixture) launchLeased(script string) drivers.BootTime {
-	task := f.prepare(script)
-	deadline := drivers.Now().Add(2 * time.Second)
-	must.NoError(f, task.Launch(f.Context(), deadline))
+// launchLeased renews a short lease until the script has said "ready", however
+// long it takes to start, and returns the last deadline.
+func (f *fixture) launchLeased(script string) (deadline drivers.BootTime) {
+	const lease = 3 * time.Second
+	task, launched := f.prepare(script), make(chan error, 1)
+	go func() { launched <- task.Launch(f.Context(), drivers.Now().Add(lease)) }()
+	f.await(func() bool {
+		up := len(launched) > 0 && strings.Contains(f.output(logs.Stdout), "ready\n")
+		deadline = drivers.Now().Add(lease)
+		must.NoError(f, task.RenewLease(f.Context(), deadline))
+		return up
+	})
+	must.NoError(f, <-launched)
 	return deadline
 }
 
