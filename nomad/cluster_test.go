@@ -44,7 +44,7 @@ func awaitVoters(t *testing.T, servers ...*nomad.Server) {
 
 func TestWritesOutliveTheLeader(t *testing.T) {
 	t.Parallel()
-	servers := nomadtest.Cluster(t, 3)
+	servers := nomadtest.Cluster(t, 3, unhurried)
 	leader := nomadtest.Leader(t, servers...)
 	mark(t, leader, "kept")
 	rest := without(servers, leader)
@@ -82,7 +82,7 @@ func TestShutdownHandsLeadershipOver(t *testing.T) {
 
 func TestTunnelsReachTheLeaderAndEndWithIt(t *testing.T) {
 	t.Parallel()
-	servers := nomadtest.Cluster(t, 3)
+	servers := nomadtest.Cluster(t, 3, nomadtest.Steady)
 	leader := nomadtest.Leader(t, servers...)
 	follower := without(servers, leader)[0]
 	link := rpc.NewLink(rpc.LinkConfig{Servers: []string{follower.Addr()}})
@@ -113,7 +113,7 @@ func TestTunnelsReachTheLeaderAndEndWithIt(t *testing.T) {
 
 func TestEveryServerMayChangeItsAddress(t *testing.T) {
 	t.Parallel()
-	servers, dirs := durableCluster(t)
+	servers, dirs := durableCluster(t, nomadtest.Steady)
 	mark(t, nomadtest.Leader(t, servers...), "kept")
 	// The old ports stay taken, so that no other test's server answers there.
 	for _, s := range servers {
@@ -122,7 +122,7 @@ func TestEveryServerMayChangeItsAddress(t *testing.T) {
 	}
 	var moved []*nomad.Server
 	for _, s := range servers {
-		moved = append(moved, nomadtest.Launch(t, inDir(dirs[s]), joining(moved...)))
+		moved = append(moved, nomadtest.Launch(t, inDir(dirs[s]), joining(moved...), unhurried))
 	}
 	awaitVoters(t, moved...)
 	awaitMark(t, "kept", moved...)
@@ -149,7 +149,7 @@ func TestDeadServerGoesOnceReplaced(t *testing.T) {
 
 func TestRemovePeer(t *testing.T) {
 	t.Parallel()
-	servers := nomadtest.Cluster(t, 3)
+	servers := nomadtest.Cluster(t, 3, unhurried)
 	leader := nomadtest.Leader(t, servers...)
 	other := without(servers, leader)[0]
 	mustFailWith(t, structs.ErrNotFound, leader.RemovePeer(t.Context(), "nobody"))
@@ -161,7 +161,7 @@ func TestRemovePeer(t *testing.T) {
 
 func TestLeaderLeaves(t *testing.T) {
 	t.Parallel()
-	servers := nomadtest.Cluster(t, 3)
+	servers := nomadtest.Cluster(t, 3, nomadtest.Steady)
 	leader := nomadtest.Leader(t, servers...)
 	must.NoError(t, leader.Leave(t.Context()))
 	must.NoError(t, leader.Shutdown())
@@ -170,7 +170,7 @@ func TestLeaderLeaves(t *testing.T) {
 
 func TestRecoveryFromALostQuorum(t *testing.T) {
 	t.Parallel()
-	servers, dirs := durableCluster(t)
+	servers, dirs := durableCluster(t, nomadtest.Steady)
 	survivor := nomadtest.Leader(t, servers...)
 	mark(t, survivor, "kept")
 	for _, s := range servers {

@@ -3,6 +3,7 @@ package nomad_test
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/shoenig/test/must"
 	"go.uber.org/goleak"
@@ -15,6 +16,9 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func inDir(dir string) nomadtest.Option { return func(c *nomad.Config) { c.DataDir = dir } }
+
+// unhurried is for a test that needs its first leader to last, and then waits out a server's silence.
+func unhurried(c *nomad.Config) { c.ElectionTimeout = 2 * time.Second }
 
 func joining(others ...*nomad.Server) nomadtest.Option {
 	return func(c *nomad.Config) {

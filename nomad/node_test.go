@@ -77,7 +77,7 @@ func hangingController(entered chan<- struct{}) *rpc.Mux {
 
 func TestNodeIsServedThroughAFollower(t *testing.T) {
 	t.Parallel()
-	servers := nomadtest.Cluster(t, 3)
+	servers := nomadtest.Cluster(t, 3, unhurried)
 	leader := nomadtest.Leader(t, servers...)
 	n := registerBare(t, without(servers, leader)[0], "n", hangingController(nil))
 	reply, err := n.beat(t.Context())
@@ -123,7 +123,7 @@ func TestNodeNeedsItsOwnSecret(t *testing.T) {
 
 func TestCallsToADownNodeEnd(t *testing.T) {
 	t.Parallel()
-	servers := nomadtest.Cluster(t, 3, patience(2*time.Second))
+	servers := nomadtest.Cluster(t, 3, nomadtest.Steady, patience(2*time.Second))
 	leader := nomadtest.Leader(t, servers...)
 	entered := make(chan struct{}, 1)
 	n := registerBare(t, without(servers, leader)[0], "n", hangingController(entered))

@@ -77,6 +77,7 @@ func TestStateIsSealedAtRest(t *testing.T) {
 	dir, key, wrong := t.TempDir(), withKey(t, "a"), withKey(t, "b")
 	for _, compact := range []bool{false, true} {
 		s := nomadtest.Server(t, inDir(dir), key)
+		awaitVoters(t, s) // Raft takes no snapshot while it records the new address
 		mark(t, s, "planted")
 		if compact {
 			must.NoError(t, s.Compact())
@@ -110,7 +111,7 @@ func TestRestoreReplacesTheStateOnEveryServer(t *testing.T) {
 	backup, err := source.SaveBackup(t.Context())
 	must.NoError(t, err)
 
-	servers, dirs := durableCluster(t)
+	servers, dirs := durableCluster(t, nomadtest.Steady)
 	var epoch uint64
 	for range 2 {
 		leader := nomadtest.Leader(t, servers...)

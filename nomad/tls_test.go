@@ -19,7 +19,7 @@ func errorOf[T any](_ T, err error) error { return err }
 func TestClientCertificateCannotActAsAServer(t *testing.T) {
 	t.Parallel()
 	authority := tlstest.NewAuthority(t)
-	servers := nomadtest.Cluster(t, 3, func(c *nomad.Config) { c.TLS = authority.Credentials(tlsutil.RoleServer) })
+	servers := nomadtest.Cluster(t, 3, nomadtest.Steady, func(c *nomad.Config) { c.TLS = authority.Credentials(tlsutil.RoleServer) })
 	follower := without(servers, nomadtest.Leader(t, servers...))[0]
 	link := rpc.NewLink(rpc.LinkConfig{Servers: []string{follower.Addr()}, TLS: authority.Credentials(tlsutil.RoleClient)})
 	defer link.Close()

@@ -21,8 +21,7 @@ type healthyNode struct{}
 func (healthyNode) NodeID() structs.NodeID { return testNode }
 func (healthyNode) Health() error          { return nil }
 
-func startCluster(t *testing.T, options ...func(*Config)) (leader *agent, followers []*agent) {
-	servers := nomadtest.Cluster(t, 3)
+func serveAll(t *testing.T, servers []*nomad.Server, options ...func(*Config)) (leader *agent, followers []*agent) {
 	leading := nomadtest.Leader(t, servers...)
 	for _, server := range servers {
 		if a := serve(t, server, options...); server == leading {
@@ -48,7 +47,7 @@ func clientOnly(t *testing.T, via *nomad.Server, dials *atomic.Int32, options ..
 
 func TestAnyAgentTakesAnyRequest(t *testing.T) {
 	t.Parallel()
-	leader, followers := startCluster(t, aclsOn)
+	leader, followers := serveAll(t, nomadtest.Cluster(t, 3, nomadtest.Steady), aclsOn)
 	var dials atomic.Int32
 	client := clientOnly(t, followers[0].server, &dials, aclsOn)
 	token := got(client.BootstrapACL(client.ctx, "")).SecretID
@@ -68,7 +67,7 @@ func TestAnyAgentTakesAnyRequest(t *testing.T) {
 
 func TestAReadOutlivesItsLeader(t *testing.T) {
 	t.Parallel()
-	leader, followers := startCluster(t)
+	leader, followers := serveAll(t, nomadtest.Cluster(t, 3, nomadtest.Steady))
 	client := clientOnly(t, followers[0].server, new(atomic.Int32))
 	index, done := max(leader.index(), 1), make(chan error)
 	for _, a := range []*agent{client, followers[0], followers[1]} {
@@ -86,7 +85,7 @@ func TestAReadOutlivesItsLeader(t *testing.T) {
 
 func TestADeposedLeaderStopsWaiting(t *testing.T) {
 	t.Parallel()
-	leader, followers := startCluster(t)
+	leader, followers := serveAll(t, nomadtest.Cluster(t, 3))
 	done := leader.blocked(func() error { return readError(leader.Jobs(leader.ctx, api.Query{WaitIndex: 1 << 40})) })
 	for _, a := range followers {
 		must.NoError(t, a.server.Shutdown())

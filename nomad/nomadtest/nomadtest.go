@@ -3,7 +3,9 @@ package nomadtest
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"os"
+	"runtime"
 	"testing"
 	"time"
 
@@ -21,7 +23,7 @@ type Option func(*nomad.Config)
 // It logs at the level in PANNIER_TEST_LOG, or not at all.
 func Config(options ...Option) nomad.Config {
 	config := nomad.DefaultConfig()
-	config.Name, config.BindAddr, config.BootstrapExpect = "server", "127.0.0.1:0", 1
+	config.Name, config.BindAddr, config.BootstrapExpect = "server", ownAddress(), 1
 	config.Autopilot.ServerStabilizationTime = 0
 	for _, option := range options {
 		option(&config)
@@ -31,6 +33,18 @@ func Config(options ...Option) nomad.Config {
 	}
 	return config
 }
+
+// ownAddress keeps a server off the port of another test's stopped one, whose
+// cluster goes on calling there and would take the newcomer in.
+func ownAddress() string {
+	if runtime.GOOS != "linux" { // elsewhere, loopback has one address
+		return "127.0.0.1:0"
+	}
+	return fmt.Sprintf("127.%d.%d.%d:0", 1+rand.IntN(250), rand.IntN(256), 1+rand.IntN(254))
+}
+
+// Steady keeps a slow machine from causing an election, for a test that waits for none.
+func Steady(config *nomad.Config) { config.ElectionTimeout = 10 * time.Second }
 
 // Launch starts a server, and does not wait for a leader.
 func Launch(t testing.TB, options ...Option) *nomad.Server {
@@ -60,6 +74,14 @@ func Cluster(t testing.TB, size int, options ...Option) []*nomad.Server {
 		}
 		servers = append(servers, Launch(t, append([]Option{member}, options...)...))
 	}
+	// The leader stops last. A successor that is left alone would wait out an election timeout.
+	t.Cleanup(func() {
+		for _, server := range servers {
+			if !server.Leading() {
+				must.NoError(t, server.Shutdown())
+			}
+		}
+	})
 	Leader(t, servers...)
 	return servers
 }
