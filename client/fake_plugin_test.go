@@ -48,10 +48,18 @@ func (p *fakePlugin) intercept(ctx context.Context, request any, info *grpc.Unar
 	}
 	w, volume := p.world, about.GetVolumeId()
 	call := strings.TrimSuffix(path.Base(info.FullMethod), "Volume") + " " + volume
+	if strings.HasPrefix(call, "NodeGetVolumeStats") {
+		// The agent gives a measurement up for an unmount, which may then overtake it.
+		w.Change(func() {
+			if w.inFlight[volume] > 0 && ctx.Err() == nil {
+				w.t.Errorf("%s overlaps another call", call)
+			}
+			reply, err = handle(ctx, request)
+		})
+		return reply, err
+	}
 	w.Change(func() {
-		if !strings.HasPrefix(call, "NodeGetVolumeStats") {
-			w.journal = append(w.journal, call)
-		}
+		w.journal = append(w.journal, call)
 		if w.inFlight[volume]++; w.inFlight[volume] > 1 {
 			w.t.Errorf("%s overlaps another call", call)
 		}

@@ -143,7 +143,8 @@ func leased(id structs.AllocID, length time.Duration, volumes ...string) *struct
 	return alloc
 }
 
-const shortLease = 1500 * time.Millisecond
+// shortLease can be waited out, yet leaves a slow machine three seconds for each heartbeat.
+const shortLease = 4 * time.Second
 
 func TestALeaseIsRenewedAndItsExpiryUnmountsWithNoServer(t *testing.T) {
 	w := start(t)

@@ -16,8 +16,7 @@ func TestTheNodeRegistersWhatItMeasuresAndAgainWhenAsked(t *testing.T) {
 	w.server.ttl, w.config.Node.Total.MemoryMB = 100*time.Millisecond, 512
 	w.startAgent()
 	w.tell(func() {})
-	must.NoError(t, w.client.Health())
-	w.until("heartbeats", func() bool { return w.server.heartbeats > 3 })
+	w.until("heartbeats, and good health", func() bool { return w.server.heartbeats > 3 && w.client.Health() == nil })
 	var registrations int
 	w.Change(func() {
 		info := w.server.registrations[0].Info

@@ -33,6 +33,8 @@ func TestTasksStartAndStopInTheOrderOfTheirHooks(t *testing.T) {
 	w.awaitStatus("one", structs.AllocPending)
 	w.exit("one/init", 0)
 	w.expect("exit one/init", "start one/main", "start one/proxy")
+	// A task whose start the agent has yet to see is stopped out of turn.
+	w.until("the agent to see the sidecar run", func() bool { return w.server.updates["one"].Tasks["proxy"].Phase == structs.TaskRunning })
 
 	w.stop("one")
 	w.expect("exit one/main", "exit one/proxy", "start one/backup")
