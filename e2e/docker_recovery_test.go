@@ -16,6 +16,8 @@ func TestAgentRestartAdoptsAContainer(t *testing.T) {
 	w := startDocker(t)
 	w.Run(inContainer(harness.Service("kept", "idle"), "/worker"))
 	w.AwaitAllocs("kept", "running", 1)
+	// Docker calls a container started before runc has turned into its command.
+	w.Until("the container's command to run", func() bool { return len(w.A.Processes("/worker", "idle")) > 0 })
 	before := w.A.Processes("/worker", "idle")
 	must.Len(t, 1, before)
 

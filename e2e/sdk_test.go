@@ -139,6 +139,12 @@ func TestNomadsSDKRunsAWorkload(t *testing.T) {
 		return s.CSIVolumes().DeleteOpts(&nomad.CSIVolumeDeleteRequest{ExternalVolumeID: "db[0]"}, nil)
 	})
 	s.checkEvents(events)
+	// A node may report an unmount before the end of the allocation that it was for.
+	s.w.Until("every allocation to end", func() bool {
+		return !slices.ContainsFunc(withMeta(s.Allocations().List(nil))(t), func(a *nomad.AllocationListStub) bool {
+			return a.ClientStatus != nomad.AllocClientStatusComplete
+		})
+	})
 	must.NoError(t, s.System().GarbageCollect())
 	must.SliceEmpty(t, withMeta(s.Allocations().List(nil))(t))
 }
