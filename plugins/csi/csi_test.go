@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/prometheus/client_golang/prometheus"
@@ -189,15 +188,32 @@ func TestErrorsAreSortedByMethodAndCode(t *testing.T) {
 	}
 }
 
+// deadline is a context whose time is up once passed is closed.
+type deadline struct {
+	context.Context
+	passed chan struct{}
+}
+
+func (d deadline) Done() <-chan struct{} { return d.passed }
+
+func (d deadline) Err() error {
+	select {
+	case <-d.passed:
+		return context.DeadlineExceeded
+	default:
+		return nil
+	}
+}
+
 func TestOnlyACallThatWasNeverSentIsUnavailable(t *testing.T) {
-	s := newStub(t, everything)
+	s, limit := newStub(t, everything), deadline{t.Context(), make(chan struct{})}
 	s.answer("ControllerPublishVolume", func(ctx context.Context) (proto.Message, error) {
+		close(limit.passed)
 		<-ctx.Done()
 		return nil, ctx.Err()
 	})
-	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
-	defer cancel()
-	_, err := s.Control(ctx, new(calls["ControllerPublishVolume"]))
+	_, err := s.Control(limit, new(calls["ControllerPublishVolume"]))
+	must.ErrorContains(t, err, "DeadlineExceeded")
 	must.Eq(t, structs.ErrUncertain, structs.ClassOf(err))
 
 	s.answer("ControllerPublishVolume", func(ctx context.Context) (proto.Message, error) {

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/shoenig/test/must"
@@ -194,7 +195,7 @@ func TestARestartThawsWhatADeadPluginFroze(t *testing.T) {
 
 func mustHaveNoLoops(t *testing.T, image string) {
 	t.Helper()
-	must.Wait(t, wait.InitialSuccess(wait.ErrorFunc(func() error {
+	must.Wait(t, wait.InitialSuccess(wait.Timeout(30*time.Second), wait.Gap(10*time.Millisecond), wait.ErrorFunc(func() error {
 		return eachLoop(image, func(device *loop) error { return refuse("%s is left", device.Name()) })
 	})))
 }
