@@ -231,6 +231,31 @@ func TestLeaseHoldsWithoutTheDaemon(t *testing.T) {
 	}, "docker")
 }
 
+func TestProcessIsFoundEvenIfTheDaemonFailsToNameItAtFirst(t *testing.T) {
+	eachOf(t, func(f *fixture) {
+		var started, failed, mended atomic.Bool
+		defer mended.Store(true)
+		f.proxyDaemon(func(w http.ResponseWriter, r *http.Request) (refuse bool) {
+			switch filepath.Base(r.URL.Path) {
+			case "start":
+				started.Store(true)
+			case "json":
+				refuse = started.Load() && !failed.Swap(true)
+			case "kill":
+				refuse = !mended.Load()
+			}
+			if refuse {
+				w.WriteHeader(http.StatusServiceUnavailable)
+			}
+			return refuse
+		})
+		task := f.start(`trap 'echo hup' HUP; ` + forever)
+		f.await(func() bool { return task.Signal(f.Context(), "SIGHUP") == nil })
+		f.awaitOutput("hup")
+		must.True(f, failed.Load())
+	}, "docker")
+}
+
 func TestContainerOutlivesARestartOfTheDaemon(t *testing.T) {
 	eachOf(t, func(f *fixture) {
 		setDown := f.unreliableDaemon()

@@ -80,8 +80,21 @@ func (w *workload) Launch(_ []int, stdout, stderr io.Writer) error {
 		}
 		return fmt.Errorf("start the container: %w", err)
 	}
-	w.findProcess(id)
+	if !w.findProcess(id) {
+		go w.keepLooking(id)
+	}
 	return nil
+}
+
+// keepLooking is for a daemon that was too slow to say which process the container is.
+func (w *workload) keepLooking(id string) {
+	for !w.findProcess(id) {
+		select {
+		case <-w.exited:
+			return
+		case <-time.After(retryPause):
+		}
+	}
 }
 
 func (w *workload) create(ctx context.Context) (string, error) {
@@ -131,15 +144,17 @@ func (w *workload) state(id string) (state container.State) {
 }
 
 // findProcess trusts the daemon's process ID only if that process's cgroup names the container.
-func (w *workload) findProcess(id string) {
-	pid := w.state(id).Pid
-	pidfd, err := unix.PidfdOpen(pid, 0)
+// It reports whether the daemon answered.
+func (w *workload) findProcess(id string) (answered bool) {
+	state := w.state(id)
+	pidfd, err := unix.PidfdOpen(state.Pid, 0)
 	if err != nil {
-		return
+		return state.Status != ""
 	}
-	if groups, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid)); strings.Contains(string(groups), id) {
+	if groups, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", state.Pid)); strings.Contains(string(groups), id) {
 		w.pidfd.Store(int64(pidfd))
 	}
+	return true
 }
 
 func (w *workload) processEnded() bool {
