@@ -23,7 +23,8 @@ test: ## Run every test; RACE=1 adds the race detector
 	$(if $(RACE),CGO_ENABLED=1) go test $(if $(RACE),-race) -count=1 -timeout 30m $(TESTFLAGS) ./...
 ifdef RACE
 # The simulation has one thread, and plays only a few histories under the race detector.
-	go test -count=1 -timeout 30m -run Simulation ./nomad/volumewatcher
+# A change of address would trip it inside Raft.
+	go test -count=1 -timeout 30m -run 'Simulation|ChangeItsAddress' ./nomad ./nomad/volumewatcher
 endif
 
 lint: $(GOLANGCI_LINT) ## Run golangci-lint, which includes gofmt and go vet

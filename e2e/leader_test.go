@@ -15,6 +15,9 @@ import (
 	"github.com/pannier-io/pannier/e2e/provider"
 )
 
+// steadyLeader is for a test whose leader has to last until the test itself stops it, even on a slow machine.
+const steadyLeader = "raft_multiplier = 4"
+
 // claimState is the state of the claim on A as one server has applied it, or "freed".
 func claimState(w *harness.World, server *cluster.Host) string {
 	v, _, err := server.API().Volume(w.Ctx, "db", api.Query{Stale: true})
@@ -34,7 +37,7 @@ func TestTheReleaseFinishesWhenTheLeaderStopsAfterEachCheckpoint(t *testing.T) {
 	for _, checkpoint := range []string{"unpublishing", "node-detached", "controller-detached", "freed"} {
 		t.Run(checkpoint, func(t *testing.T) {
 			t.Parallel()
-			w := startDB(t, harness.Options{Servers: 3, Proxied: true})
+			w := startDB(t, harness.Options{Servers: 3, Proxied: true, ServerConfig: steadyLeader})
 			leader := w.Leader()
 			leader.CutOffWhen(func() bool { return claimState(w, leader) == checkpoint })
 			_, err := leader.API().DrainNode(w.Ctx, w.A.NodeID(), api.DrainRequest{DrainSpec: &api.DrainSpec{Deadline: cluster.Patience * 10}})
@@ -54,7 +57,7 @@ func TestTheReleaseFinishesWhenTheLeaderStopsAfterEachCheckpoint(t *testing.T) {
 
 func TestLeaderChangeMidOperation(t *testing.T) {
 	t.Parallel()
-	w := startDB(t, harness.Options{Servers: 3})
+	w := startDB(t, harness.Options{Servers: 3, ServerConfig: steadyLeader})
 	from, to := w.A, w.B
 	for _, method := range []provider.Method{provider.Detach, provider.Attach} {
 		leader, earlier := w.Leader(), len(w.Provider.Calls("db", method))

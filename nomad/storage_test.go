@@ -131,6 +131,8 @@ func TestRestoreReplacesTheStateOnEveryServer(t *testing.T) {
 
 	for _, s := range servers {
 		must.NoError(t, s.Crash())
+	}
+	for _, s := range servers {
 		again := nomadtest.Launch(t, inDir(dirs[s]), joining())
 		must.True(t, hasMark(again, "saved"))
 		must.NoError(t, again.Crash())

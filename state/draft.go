@@ -127,9 +127,9 @@ func (d *draft[T]) flush() {
 	for _, e := range d.edits {
 		d.table.count(d.recount, e.stored, -1)
 		d.table.count(d.recount, e.row, +1)
-		switch {
-		case e.row == e.stored:
-		case e.row == nil:
+		switch e.row {
+		case e.stored:
+		case nil:
 			sure(e.stored, d.tx.Delete(d.table.name, e.stored))
 		default:
 			d.table.insert(d.tx, e.row)

@@ -1,6 +1,8 @@
 package agent
 
 import (
+	"time"
+
 	"context"
 	"path/filepath"
 
@@ -17,6 +19,7 @@ func (a *Agent) startServer() (err error) {
 	}
 	s.BindAddr, s.AdvertiseAddr = c.Listen.RPC, c.Listen.AdvertiseRPC
 	s.BootstrapExpect, s.Join, s.JoinInterval = c.Server.BootstrapExpect, c.Server.Join, c.Server.ServerJoin.RetryInterval
+	s.ElectionTimeout *= time.Duration(c.Server.RaftMultiplier)
 	s.MinHeartbeatTTL, s.HeartbeatGrace, s.FailoverHeartbeatTTL = c.Server.MinHeartbeatTTL, c.Server.HeartbeatGrace, c.Server.FailoverHeartbeatTTL
 	s.NodeGCThreshold, s.JobGCThreshold, s.EvalGCThreshold = c.Server.NodeGCThreshold, c.Server.JobGCThreshold, c.Server.EvalGCThreshold
 	s.Storage, s.SecretsKeyFile = storageSettings(c.Server.Storage), c.Server.SecretsKeyFile

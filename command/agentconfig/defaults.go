@@ -23,6 +23,7 @@ func Default() *Config {
 		Ports:      Ports{HTTP: defaultHTTPPort, RPC: defaultRPCPort},
 		Server: Server{
 			ServerJoin:           ServerJoin{RetryInterval: 30 * time.Second},
+			RaftMultiplier:       1,
 			MinHeartbeatTTL:      10 * time.Second,
 			HeartbeatGrace:       10 * time.Second,
 			FailoverHeartbeatTTL: 5 * time.Minute,

@@ -98,6 +98,7 @@ func (c *Config) finishServer(f *findings) {
 		f.warn("server.bootstrap_expect is %d: that survives no more failures than %d servers do", s.BootstrapExpect, s.BootstrapExpect-1)
 	}
 	f.require(s.ServerJoin.RetryInterval > 0, "server.server_join.retry_interval must be above zero")
+	f.require(s.RaftMultiplier >= 1 && s.RaftMultiplier <= 10, "server.raft_multiplier must be from 1 to 10")
 	f.require(s.MinHeartbeatTTL > 0, "server.min_heartbeat_ttl must be above zero")
 	f.require(s.FailoverHeartbeatTTL >= s.MinHeartbeatTTL, "server.failover_heartbeat_ttl is below server.min_heartbeat_ttl")
 

@@ -16,7 +16,7 @@ var inapplicable = map[string][]string{
 		data_dir default_scheduler_config deploy_query_rate_limit deployment_gc_threshold enable_event_broker
 		enabled_schedulers encrypt job_default_priority job_gc_interval job_max_count job_max_priority
 		job_max_source_size job_tracked_versions license_path max_heartbeats_per_second non_voting_server
-		num_schedulers oidc_issuer plan_rejection_tracker raft_boltdb raft_logstore raft_multiplier
+		num_schedulers oidc_issuer plan_rejection_tracker raft_boltdb raft_logstore
 		raft_protocol raft_snapshot_interval raft_snapshot_threshold raft_trailing_logs redundancy_zone
 		rejoin_after_leave retry_interval retry_max root_key_gc_interval root_key_gc_threshold
 		root_key_rotation_threshold search start_timeout upgrade_version`),

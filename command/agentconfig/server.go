@@ -10,6 +10,9 @@ type Server struct {
 	// Older files have the lists outside the server_join block.
 	JoinLists
 
+	// RaftMultiplier stretches the election timeout.
+	RaftMultiplier int `hcl:"raft_multiplier"`
+
 	MinHeartbeatTTL      time.Duration `hcl:"min_heartbeat_ttl"`
 	HeartbeatGrace       time.Duration `hcl:"heartbeat_grace"`
 	FailoverHeartbeatTTL time.Duration `hcl:"failover_heartbeat_ttl"`
