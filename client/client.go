@@ -105,6 +105,7 @@ func (c *Client) start(config Config) (err error) {
 		return err
 	}
 	run := rand.Text()
+	c.identity.Run = run
 	restored, host, err := c.restore(config, run)
 	if err != nil {
 		return err

@@ -38,7 +38,7 @@ func (c *Client) heartbeatInterval() time.Duration {
 }
 
 func (c *Client) heartbeat(ctx context.Context) {
-	for retry := (backoff{}); ctx.Err() == nil; {
+	for retry := (backoff{}); c.standing.Await(ctx, func() bool { return c.standing.refusal == nil }) == nil; {
 		began, interval := time.Now(), c.heartbeatInterval()
 		switch err := c.beatOnce(ctx, max(interval, minPatience)); {
 		case ctx.Err() != nil:

@@ -41,12 +41,13 @@ func describe(id structs.NodeID, config Config) (*description, error) {
 	info.Name = cmp.Or(info.Name, machine.Attributes["unique.hostname"])
 	info.Datacenter, info.Pool = cmp.Or(info.Datacenter, "dc1"), cmp.Or(info.Pool, "default")
 	info.Version, info.Total = version.Number(), machine.Resources
+	info.Features = []structs.Feature{structs.FeatureExclusiveHostVolumes, structs.FeatureKernelLease}
 	info.Attributes = structs.Overlay(machine.Attributes, info.Attributes)
 	info.Networks = structs.Overlay(info.Networks, map[string]string{"default": info.Address})
 	info.MinDynamicPort = cmp.Or(info.MinDynamicPort, defaultMinDynamicPort)
 	info.MaxDynamicPort = cmp.Or(info.MaxDynamicPort, defaultMaxDynamicPort)
 
-	d := &description{fixed: structs.Node{ID: id, Info: info}, drivers: config.Drivers}
+	d := &description{fixed: structs.Node{ID: id, Info: info, Machine: fingerprint.Identify(config.StateDir)}, drivers: config.Drivers}
 	d.refresh(context.Background(), firstDriverTimeout)
 	return d, nil
 }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -32,16 +33,19 @@ type standing struct {
 	leader string
 	// trouble is the last heartbeat's error.
 	trouble error
+	// refusal is set while the servers take another agent for the node's.
+	refusal error
 }
 
 // Health returns nil if the node is registered, and its last heartbeat was acknowledged.
 func (c *Client) Health() error {
 	c.standing.Lock()
 	defer c.standing.Unlock()
-	if c.standing.trouble == nil && !c.standing.registered {
+	err := cmp.Or(c.standing.refusal, c.standing.trouble)
+	if err == nil && !c.standing.registered {
 		return errors.New("the node has not registered with a server yet")
 	}
-	return c.standing.trouble
+	return err
 }
 
 // backoff paces the retries of one loop. The zero value has not failed.
@@ -63,7 +67,8 @@ func (c *Client) keepRegistered(ctx context.Context) {
 		c.standing.Lock()
 		registered, requests := c.standing.registered, c.standing.requests
 		c.standing.Unlock()
-		request := &wire.RegisterRequest{Identity: c.identity, Info: c.node.get().Info, Plugins: c.plugins.List()}
+		node := c.node.get()
+		request := &wire.RegisterRequest{Identity: c.identity, Machine: node.Machine, Info: node.Info, Plugins: c.plugins.List()}
 		if registered && reflect.DeepEqual(request, last) {
 			watch.Until(ctx, c.changed, watch.Never)
 			continue
@@ -82,12 +87,18 @@ func (c *Client) register(ctx context.Context, request wire.RegisterRequest, fir
 	limited, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	request.Mounts = c.mounts.List()
+	c.standing.Lock()
+	request.Refused = isOtherMachine(c.standing.refusal)
+	c.standing.Unlock()
 	sent := drivers.Now()
 	reply, err := wire.Register.Call(limited, c.link, &request)
 	switch {
 	case err == nil:
+		c.standing.Change(func() { c.standing.refusal = nil })
 		c.acknowledged(sent, reply)
 	case ctx.Err() != nil:
+	case structs.ClassOf(err) == structs.ErrConflict:
+		c.refused(err)
 	case structs.ClassOf(err) == structs.ErrUnavailable || !firstTry:
 		c.logger.Debug("cannot register", "error", err)
 	default:
@@ -95,6 +106,30 @@ func (c *Client) register(ctx context.Context, request wire.RegisterRequest, fir
 	}
 	return err
 }
+
+// refused follows the servers' word that another agent has the node's ID. This one sends no heartbeat until they accept it.
+// A copy of a machine has no mounts, and leaves the original's allocations alone. One that has is about to lose its claims.
+func (c *Client) refused(err error) {
+	c.mustRegister()
+	c.standing.Change(func() {
+		if isOtherMachine(err) && !isOtherMachine(c.standing.refusal) {
+			c.logger.Error("the servers refuse this agent, which runs nothing that has a claim; it keeps asking", "error", err)
+		} else if c.standing.refusal == nil {
+			c.logger.Info("cannot register yet", "reason", err)
+		}
+		c.standing.refusal = err
+	})
+	if !isOtherMachine(err) {
+		return
+	}
+	for _, id := range c.mounts.Users() {
+		if known := c.allocs.find(id); known != nil {
+			known.Abandon()
+		}
+	}
+}
+
+func isOtherMachine(err error) bool { return structs.ReasonOf(err) == structs.ReasonOtherMachine }
 
 // mustRegister notes that the servers lack the node's registration, or want it again.
 func (c *Client) mustRegister() {

@@ -6,7 +6,7 @@ func commands() []*spec {
 		agentCommand, status, versionCommand,
 
 		volumeStatus, volumeExplain, volumeInit, volumeValidate, volumeCreate, volumeRegister,
-		volumeExpand, volumeModify, volumeDetach, volumeDeregister, volumeDelete, volumeImport,
+		volumeExpand, volumeModify, volumeDetach, volumeDeregister, volumeDelete, volumeConfirm, volumeImport,
 		volumeSnapshotCreate, volumeSnapshotList, volumeSnapshotDelete,
 		volumeClassApply, volumeClassList, volumeClassStatus, volumeClassDelete,
 		pluginStatus, pluginLocal,

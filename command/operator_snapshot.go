@@ -53,8 +53,8 @@ var operatorSnapshotRestore = &spec{
 	name:    "operator snapshot restore",
 	args:    "FILE",
 	summary: "Replace the cluster's state with a backup",
-	about: `A damaged file is refused whole. Afterwards nothing is attached or deleted until each node has said what it
-		has mounted, or is known to be off.`,
+	about: `A damaged file is refused whole. Afterwards nothing is attached, detached or deleted until the nodes have said
+		what they have mounted, or are fenced. What the backup was about to delete or make waits for "volume confirm".`,
 	examples: []string{"operator snapshot restore backup.snap"},
 	setup: noFlags(func(c *call, args []string) error {
 		file, err := os.Open(args[0])
@@ -66,6 +66,7 @@ var operatorSnapshotRestore = &spec{
 		err = c.api.RestoreBackup(c.ctx, file)
 		if p.stop(); err == nil {
 			c.say("Snapshot Restored")
+			c.say("To see which volumes wait for a node or for you, run: %s volume status -stuck -namespace '*'", program)
 		}
 		return err
 	}),

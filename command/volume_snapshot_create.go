@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/pannier-io/pannier/command/api"
 )
 
@@ -11,7 +13,7 @@ var volumeSnapshotCreate = &spec{
 	name:     "volume snapshot create",
 	args:     "VOLUME [NAME]",
 	summary:  "Take a snapshot of a volume, and wait until it is ready",
-	about:    "NAME defaults to the volume's ID and the time. To restore, give it as snapshot_id in a new volume's specification.",
+	about:    "NAME must be new, and defaults to the volume's ID and the time. To restore, give it as snapshot_id in a new volume's specification.",
 	examples: []string{"volume snapshot create db before-upgrade"},
 	setup: func(f *flags) action {
 		f.forNomad("verbose")
@@ -22,7 +24,7 @@ var volumeSnapshotCreate = &spec{
 			if err != nil {
 				return err
 			}
-			want := &api.Snapshot{SourceVolumeID: id, Name: id + "-" + time.Now().UTC().Format("20060102-150405")}
+			want := &api.Snapshot{SourceVolumeID: id, RequestID: uuid.NewString(), Name: id + "-" + time.Now().UTC().Format("20060102-150405")}
 			if len(args) > 1 {
 				want.Name = args[1]
 			}

@@ -2,8 +2,8 @@ package nomad
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"errors"
 	"io"
 	"time"
 
@@ -36,7 +36,7 @@ func (s *Server) SaveBackup(ctx context.Context) (*Backup, error) {
 		return nil, err
 	}
 	info := BackupInfo{
-		Format: state.Format, Index: snap.Index(), Size: int64(content.Len()),
+		Format: snap.Format(), Index: snap.Index(), Size: int64(content.Len()),
 		Sealed: s.fsm.key != nil, Version: version.Number(), CreatedAt: s.now(),
 	}
 	data, err := packBackup(info, content.Bytes())
@@ -58,8 +58,8 @@ func (s *Server) RestoreBackup(ctx context.Context, r io.Reader) error {
 	if err := restoreInto(scratch, s.fsm.key, &content); err != nil {
 		return structs.Errorf(structs.ErrInvalid, "the backup cannot be restored: %v", err)
 	}
-	if err := errors.Join(s.checkFormat(info.Format), s.store.CheckRoom(int(info.Size))); err != nil {
-		return err
+	if err := cmp.Or(s.State().Snapshot().NeedFormat(state.Format), s.store.CheckRoom(int(info.Size))); err != nil {
+		return s.nameOldServer(err)
 	}
 	outcome := make(chan error, 1)
 	select {
@@ -86,8 +86,12 @@ func (s *Server) install(restored *state.Store) error {
 	if last := time.Unix(0, int64(s.State().Snapshot().Epoch())+1); now.Before(last) {
 		now = last
 	}
-	if _, err := restored.Apply(index+1, now, &state.StartEpoch{}); err != nil {
-		return err
+	// A backup of format 1 has no cluster ID. The disks made since were named by the present one.
+	raise := &state.RaiseFormat{Format: state.Format, ClusterID: s.State().Snapshot().ClusterID()}
+	for _, cmd := range []state.Command{raise, state.NewEpoch(restored.Snapshot(), s.State().Snapshot())} {
+		if _, err := restored.Apply(index+1, now, cmd); err != nil {
+			return err
+		}
 	}
 	var content bytes.Buffer
 	if err := s.fsm.key.SealStream(&content, restored.Snapshot().Persist); err != nil {

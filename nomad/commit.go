@@ -42,7 +42,7 @@ func (t *term) commit(ctx context.Context, cmd state.Command) (*state.Changes, e
 	entry, err := s.fsm.encode(t.now(), cmd)
 	switch {
 	case err != nil:
-		return nil, err
+		return nil, s.nameOldServer(err)
 	case len(entry) > maxEntrySize:
 		return nil, structs.Errorf(structs.ErrInvalid, "the change takes %d bytes; the limit is %d", len(entry), maxEntrySize)
 	case !t.current():
@@ -50,7 +50,7 @@ func (t *term) commit(ctx context.Context, cmd state.Command) (*state.Changes, e
 	case ctx.Err() != nil:
 		return nil, structs.Errorf(structs.ErrUnavailable, "nothing was written: %v", context.Cause(ctx))
 	}
-	if err := errors.Join(s.checkFormat(state.FormatOf(cmd)), s.store.CheckRoom(len(entry))); err != nil {
+	if err := s.store.CheckRoom(len(entry)); err != nil {
 		return nil, err
 	}
 	began := time.Now()
@@ -61,19 +61,6 @@ func (t *term) commit(ctx context.Context, cmd state.Command) (*state.Changes, e
 	s.metrics.commitTime.Observe(time.Since(began).Seconds())
 	result := future.Response().(state.Result)
 	return result.Changes, result.Err
-}
-
-// checkFormat refuses an entry that some server would have to stop at.
-func (s *Server) checkFormat(format int) error {
-	if format <= 1 {
-		return nil
-	}
-	for _, peer := range s.peers() {
-		if m, _ := s.members.get(peer.ID); peer.ID != s.store.ID && m.Format < format {
-			return structs.Errorf(structs.ErrConflict, "this needs every server upgraded, and the one at %s is not known to be", peer.Address)
-		}
-	}
-	return nil
 }
 
 func (s *Server) classifyRaftError(err error) error {

@@ -27,7 +27,8 @@ func (c nodeCall[Request, Reply]) handle(s *Server) {
 	})
 }
 
-// noteRoute remembers the way back to the caller, unless it turns out not to be a node.
+// noteRoute remembers the way back to the caller, unless it turns out not to be a node. An agent
+// that is not the node's present one must not draw its calls, and is remembered only once it has been accepted.
 func (c nodeCall[Request, Reply]) noteRoute(ctx context.Context, s *Server, request *Request, relayed bool,
 	next func(context.Context, *Server, *Request) (*Reply, error),
 ) (*Reply, error) {
@@ -36,8 +37,15 @@ func (c nodeCall[Request, Reply]) noteRoute(ctx context.Context, s *Server, requ
 		return nil, err
 	}
 	address := identity.Address()
-	s.routes.note(address, rpc.Caller(ctx), relayed)
+	known := s.State().Snapshot().Node(identity.Node)
+	present := known == nil || known.RunBy(identity.Run)
+	if present {
+		s.routes.note(address, rpc.Caller(ctx), relayed)
+	}
 	reply, err := next(ctx, s, request)
+	if !present && err == nil && c.interrupted == nil {
+		s.routes.note(address, rpc.Caller(ctx), relayed)
+	}
 	if class := structs.ClassOf(err); class == structs.ErrDenied || class == structs.ErrNotFound {
 		if node := s.State().Snapshot().Node(identity.Node); node == nil || addressOf(node) != address {
 			s.routes.drop(address)

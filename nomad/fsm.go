@@ -13,6 +13,7 @@ import (
 	"github.com/pannier-io/pannier/nomad/internal/raftstore"
 	"github.com/pannier-io/pannier/nomad/internal/seal"
 	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
 )
 
 // fsm applies Raft's log to the state. Raft calls it from one goroutine.
@@ -20,7 +21,7 @@ type fsm struct {
 	state *state.Store
 	key   *seal.Key
 	fail  func(error)
-	// halted is set by an entry that cannot be read. To skip it would split the
+	// halted is set by an entry that cannot be read or applied. To skip it would split the
 	// state, so nothing more is applied, and no snapshot is taken.
 	halted error
 
@@ -33,7 +34,7 @@ func newFSM(key *seal.Key, fail func(error)) *fsm {
 }
 
 func (f *fsm) encode(now time.Time, cmd state.Command) ([]byte, error) {
-	plain, err := state.Encode(now, cmd)
+	plain, err := state.Encode(f.state.Snapshot().Format(), now, cmd)
 	return f.key.Seal(plain), err
 }
 
@@ -61,9 +62,8 @@ func (f *fsm) ApplyBatch(logs []*raft.Log) []any {
 			continue
 		}
 		now, cmd, err := f.decode(log)
-		if err != nil && f.halted == nil {
-			f.halted = err
-			f.fail(err)
+		if err != nil {
+			f.halt(err)
 		}
 		if f.halted != nil {
 			answers[i] = state.Result{Err: f.halted}
@@ -71,12 +71,26 @@ func (f *fsm) ApplyBatch(logs []*raft.Log) []any {
 		}
 		entries, answerOf = append(entries, state.Entry{Index: log.Index, At: now, Command: cmd}), append(answerOf, &answers[i])
 	}
-	for i, result := range f.state.ApplyAll(entries) {
+	results, err := f.state.ApplyAll(entries)
+	if err != nil {
+		f.halt(err)
+		for _, answer := range answerOf {
+			*answer = state.Result{Err: structs.Errorf(structs.ErrUncertain, "the write is stored, but the leader has stopped at it or beside it: see its log")}
+		}
+	}
+	for i, result := range results {
 		if *answerOf[i] = result; result.Err == nil {
 			f.publish(result.Changes)
 		}
 	}
 	return answers
+}
+
+func (f *fsm) halt(err error) {
+	if f.halted == nil {
+		f.halted = err
+		f.fail(err)
+	}
 }
 
 func (f *fsm) Snapshot() (raft.FSMSnapshot, error) {

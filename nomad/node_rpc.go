@@ -50,21 +50,25 @@ func (t *term) authenticate(identity wire.Identity) (*structs.Node, error) {
 		return nil, structs.Errorf(structs.ErrNotFound, "node %s is not registered", identity.Node)
 	case subtle.ConstantTimeCompare([]byte(node.SecretHash), []byte(structs.HashSecret(identity.Secret))) != 1:
 		return nil, structs.Errorf(structs.ErrDenied, "node %s is registered with another secret", identity.Node)
+	case !node.RunBy(identity.Run):
+		return nil, structs.Errorf(structs.ErrNotFound, "another agent has registered as node %s", identity.Node)
 	}
 	return node, nil
 }
 
 func (t *term) register(ctx context.Context, r *wire.RegisterRequest) (*wire.HeartbeatReply, error) {
-	known, err := t.authenticate(r.Identity)
-	if structs.ClassOf(err) == structs.ErrDenied {
+	known := t.server.State().Snapshot().Node(r.Identity.Node)
+	if _, err := t.authenticate(r.Identity); structs.ClassOf(err) == structs.ErrDenied {
 		return nil, err
 	}
 	if slices.Contains(r.Plugins, nil) {
 		return nil, structs.Errorf(structs.ErrInvalid, "the node lists an empty plugin")
 	}
-	err = t.pulses.beat(ctx, r.Identity.Node, &state.RegisterNode{
-		Node: r.Identity.Node, SecretHash: structs.HashSecret(r.Identity.Secret),
-		Info: r.Info, Plugins: r.Plugins, Mounts: r.Mounts,
+	r.Machine.Run = r.Identity.Run
+	err := t.pulses.beat(ctx, r.Identity.Node, &state.RegisterNode{
+		Node: r.Identity.Node, SecretHash: structs.HashSecret(r.Identity.Secret), Machine: r.Machine,
+		Info: r.Info, Plugins: r.Plugins, Mounts: r.Mounts, MountsUnsure: r.MountsUnsure,
+		Uses: t.server.State().Snapshot().AwaitedUses(r.Identity.Node, r.Uses), Refused: r.Refused,
 	})
 	if err != nil {
 		return nil, err
@@ -83,7 +87,9 @@ func (t *term) heartbeat(ctx context.Context, r *wire.HeartbeatRequest) (*wire.H
 	if err != nil {
 		return nil, err
 	}
-	return t.acknowledgement(node.Unreported || node.Status == structs.NodeDown), nil
+	// A cluster of format 1 has left the machine and the features out of the registration.
+	cutShort := node.Machine.Run != r.Identity.Run && t.server.State().Snapshot().Format() > 1
+	return t.acknowledgement(cutShort || node.OwesReport() || node.Status == structs.NodeDown), nil
 }
 
 func (t *term) acknowledgement(register bool) *wire.HeartbeatReply {

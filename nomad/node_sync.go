@@ -107,7 +107,7 @@ func (t *term) sync(ctx context.Context, r *wire.SyncRequest) (*wire.SyncReply, 
 	defer giveUp.Stop()
 	for displaced := f.displaced; ; {
 		snap := t.server.State().Snapshot()
-		if snap.Node(r.Identity.Node) == nil || !t.current() {
+		if node := snap.Node(r.Identity.Node); node == nil || !node.RunBy(r.Identity.Run) || !t.current() {
 			return noChanges(r), nil
 		}
 		now := workOf(snap, r.Identity.Node)

@@ -75,6 +75,8 @@ func (s *Server) startTerm() *term {
 	}
 	t.proposer = &proposer{apply: s.raft.Apply, leading: t.current}
 	t.verifier, t.feeds, t.usage, t.pulses = newVerifier(t), newFeeds(), newUsageCache(), newPulses(t)
+	// A new cluster must take no request in an old format.
+	t.raiseFormat()
 	t.pulses.expectAll()
 	s.term.Store(t)
 	unsubscribe := s.Subscribe(t.notify)
@@ -82,6 +84,7 @@ func (s *Server) startTerm() *term {
 	t.spawn(t.verifier.run)
 	t.spawn(t.runAutopilot)
 	t.spawn(t.watchDisk)
+	t.spawn(t.awaitUpgrade)
 	t.spawn(func() { s.runVolumes(t.ctx) })
 	t.spawn(func() { s.runScheduler(t.ctx) })
 	s.leaders.raise()

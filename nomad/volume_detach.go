@@ -20,6 +20,9 @@ func (s *Server) DetachVolume(ctx context.Context, key structs.VolumeKey, node s
 		return VolumeResult{}, err
 	}
 	id, err := findUser(snap, key, string(node))
+	if id == "" && !force && snap.Unlocated(v) && structs.ClassOf(err) != structs.ErrInvalid {
+		return s.detachUnrecorded(ctx, snap, v, string(node))
+	}
 	if err != nil || id == "" {
 		return VolumeResult{Volume: v, Index: snap.Index()}, err
 	}
@@ -47,6 +50,49 @@ func (s *Server) DetachVolume(ctx context.Context, key structs.VolumeKey, node s
 	return result, nil
 }
 
+// detachUnrecorded is for a volume that may have been moved since a restored backup was taken. A word
+// that names no node is taken for the provider's ID of a machine, and for the operator's word that it is not writing.
+func (s *Server) detachUnrecorded(ctx context.Context, snap *state.Snapshot, v *structs.Volume, word string) (VolumeResult, error) {
+	found := slices.Collect(snap.NodesNamed(word))
+	if len(found) == 0 {
+		found = slices.Collect(snap.Nodes(state.Page{Prefix: word}))
+	}
+	for instance := range snap.Instances(v.Plugin, structs.PluginNode) {
+		if len(found) == 0 && instance.NodeInfo != nil && instance.NodeInfo.ExternalNodeID == word {
+			found = append(found, snap.Node(instance.Node))
+		}
+	}
+	key, id := v.Key(), structs.NodeID(word)
+	search := &state.SearchVolume{Volume: key}
+	switch {
+	case len(found) > 1:
+		return VolumeResult{}, errAmbiguousNode(word, found[0].ID, found[1].ID)
+	case len(found) == 1 && snap.Attachment(key, found[0].ID) != nil:
+		return s.DetachVolume(ctx, key, found[0].ID, false)
+	case len(found) == 1:
+		id = found[0].ID
+		search.Nodes, search.Rules = []structs.NodeID{id}, s.watcher.Conditions().Rules(snap, v.Plugin)
+		if fence := found[0].Fence(v, search.Rules); snap.Awaits(v, found[0]) && !fence.Due(s.now()) {
+			return VolumeResult{}, structs.Errorf(structs.ErrConflict, "volume %q was not detached: node %s may have mounted it since the restored backup was taken; %s", key.ID, id.Short(), fence)
+		}
+	case id == structs.EveryNode || structs.ValidateExternalID("node", word) != nil:
+		return VolumeResult{}, structs.Errorf(structs.ErrInvalid, "%.140q is neither a node nor the provider's ID of one", word)
+	default:
+		search.ExternalNodeID = word
+	}
+	changes, result, err := s.carryOut(ctx, key, search, func(f *follower, snap *state.Snapshot) (bool, error) {
+		return snap.Attachment(key, id) == nil, f.refused(structs.StepControllerUnpublish)
+	})
+	if err == nil && len(changes.Attachments) > 0 {
+		result.Changes = []string{"detached from node " + word}
+	}
+	return result, err
+}
+
+func errAmbiguousNode(word string, one, other structs.NodeID) error {
+	return structs.Errorf(structs.ErrInvalid, "node %q could be %s or %s: give its whole ID", word, one, other)
+}
+
 // findUser looks among the volume's own rows, which outlive the node's. It returns "" for a node that does not use it.
 func findUser(snap *state.Snapshot, key structs.VolumeKey, word string) (structs.NodeID, error) {
 	if word == "" {
@@ -66,7 +112,7 @@ func findUser(snap *state.Snapshot, key structs.VolumeKey, word string) (structs
 	})
 	switch {
 	case len(found) > 1:
-		return "", structs.Errorf(structs.ErrInvalid, "node %q could be %s or %s: give its whole ID", word, found[0], found[1])
+		return "", errAmbiguousNode(word, found[0], found[1])
 	case len(found) == 1:
 		return found[0], nil
 	case named || len(slices.Collect(snap.Nodes(state.Page{Prefix: word}))) > 0:

@@ -4,15 +4,19 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 )
 
-// CreateSnapshot takes a snapshot of a volume. It returns once that is ready,
-// or soon after the cut if the provider needs longer. Asking again follows the same snapshot.
-func (s *Server) CreateSnapshot(ctx context.Context, key structs.VolumeKey, name string, parameters map[string]string, secrets structs.Secrets) (*structs.Snapshot, error) {
-	snap := s.State().Snapshot()
+// snapshotPatience is how long the provider may refuse a snapshot before its caller hears of that.
+const snapshotPatience = 30 * time.Second
+
+// CreateSnapshot takes a snapshot of a volume. It returns once that is ready, or soon
+// after the cut if the provider needs longer. A repeat of the request follows the same snapshot.
+func (s *Server) CreateSnapshot(ctx context.Context, request state.CreateSnapshot) (*structs.Snapshot, error) {
+	snap, key := s.State().Snapshot(), request.Volume
 	v, err := snap.NeedVolume(key)
 	if err != nil {
 		return nil, err
@@ -22,19 +26,16 @@ func (s *Server) CreateSnapshot(ctx context.Context, key structs.VolumeKey, name
 	}
 	f := s.follow(key)
 	defer f.stop()
-	changes, err := s.commit(ctx, &state.CreateSnapshot{Volume: key, Name: name, Parameters: parameters, Secrets: secrets})
+	changes, err := s.commit(ctx, &request)
 	if err != nil {
 		return nil, err
 	}
-	id := structs.SnapshotKey{Plugin: v.Plugin, Name: name}
+	id := structs.SnapshotKey{Plugin: v.Plugin, Name: request.Name}
 	reached := func(enough func(*structs.Snapshot) bool) verdict {
 		return func(snap *state.Snapshot) (bool, error) {
-			if err := f.refusals[subject{structs.StepSnapshot, id}]; err != nil {
-				return true, fmt.Errorf("volume %q: %w", key.ID, err)
-			}
 			snapshot := snap.VolumeSnapshot(id)
-			if snapshot == nil || snapshot.Phase == structs.SnapshotDeleting {
-				return true, structs.Errorf(structs.ErrConflict, "snapshot %q was deleted before it was ready", name)
+			if err := judgeSnapshot(snapshot, f.refusals[subject{structs.StepSnapshot, id}], snap.RestoredAt(), s.now()); err != nil {
+				return true, fmt.Errorf("snapshot %q of volume %q: %w", id.Name, key.ID, err)
 			}
 			return enough(snapshot), nil
 		}
@@ -43,11 +44,32 @@ func (s *Server) CreateSnapshot(ctx context.Context, key structs.VolumeKey, name
 	if err != nil || !cut {
 		return nil, cmp.Or(err, s.goesOn(key))
 	}
-	snap, _, err = f.await(ctx, changes.Index, briefWait, reached(func(s *structs.Snapshot) bool { return s.Phase == structs.SnapshotReady }))
+	snap, ready, err := f.await(ctx, changes.Index, briefWait, reached(func(s *structs.Snapshot) bool { return s.Phase == structs.SnapshotReady }))
 	if err != nil {
 		return nil, err
 	}
-	return snap.VolumeSnapshot(id), nil
+	snapshot := snap.VolumeSnapshot(id)
+	if ready && snapshot.ToldAt.IsZero() && request.Request == "" && snap.Format() > 1 {
+		// This records that the polling is over, so that the next request under the name is known for a new one.
+		_, err = s.commit(ctx, &request)
+	}
+	return snapshot, err
+}
+
+// judgeSnapshot returns why a caller should no longer wait for the snapshot, which is nil if its record has gone.
+func judgeSnapshot(snapshot *structs.Snapshot, refused error, restoredAt, now time.Time) error {
+	switch {
+	case snapshot == nil || snapshot.Phase == structs.SnapshotDeleting:
+		return cmp.Or(refused, structs.Errorf(structs.ErrConflict, "it was deleted before it was ready"))
+	case snapshot.Predates(restoredAt):
+		return structs.Errorf(structs.ErrConflict, "the provider has had one of that name since %s, which the restored backup did not know of: choose another name, or delete that one first",
+			snapshot.Provider.CreatedAt.UTC().Format(time.DateTime+" MST"))
+	case refused == nil || snapshot.Progress.Failure == nil:
+		return nil
+	case structs.ClassOf(refused) == structs.ErrInfeasible || now.Sub(snapshot.Progress.Failure.Since) > snapshotPatience:
+		return fmt.Errorf("%w (it stays on record and is tried again, until it is deleted)", refused)
+	}
+	return nil
 }
 
 // DeleteSnapshot deletes a snapshot, named as Pannier or as the provider knows it, and waits for that.

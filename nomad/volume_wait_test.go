@@ -13,10 +13,11 @@ func TestAWaitSeesNoStateAheadOfTheEntriesThatItWasToldOf(t *testing.T) {
 	s := &Server{fsm: newFSM(nil, nil)}
 	f := s.follow(structs.VolumeKey{})
 	defer f.stop()
-	results := s.State().ApplyAll([]state.Entry{
+	results, err := s.State().ApplyAll([]state.Entry{
 		{Index: 1, Command: &state.PutNamespace{Namespace: structs.Namespace{Name: "a"}}},
 		{Index: 2, Command: &state.PutNamespace{Namespace: structs.Namespace{Name: "b"}}},
 	})
+	must.NoError(t, err)
 	for i, result := range results {
 		s.fsm.publish(result.Changes)
 		_, judged, err := f.judge(1, func(*state.Snapshot) (bool, error) { return true, nil })

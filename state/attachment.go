@@ -11,7 +11,8 @@ var attachments = &table[structs.Attachment]{
 	id: attachmentTable, name: "attachments",
 	key: func(a *structs.Attachment) key { return keyOf(a.Volume.Namespace, a.Volume.ID, string(a.Node)) },
 	indexes: map[string]index[structs.Attachment]{
-		"node": func(a *structs.Attachment) key { return keyOf(string(a.Node)) },
+		"node":     func(a *structs.Attachment) key { return keyOf(string(a.Node)) },
+		"external": func(a *structs.Attachment) key { return keyOf(a.Volume.Namespace, a.Volume.ID, a.ExternalNodeID) },
 		"need": when(
 			func(a *structs.Attachment) bool { return a.Need != structs.NeedClaim },
 			func(a *structs.Attachment) key { return needKey(a.Need, a.Volume) }),
@@ -59,7 +60,29 @@ func (s *Snapshot) Obstruction(c *structs.Claim) *structs.Attachment {
 			return a
 		}
 	}
+	// A detach that is owed to an older record of the same machine must not come after this attach.
+	if old := s.sameProviderNode(c.Volume, c.Node, c.ExternalNodeID); old != nil && (old.Fenced || old.Need == structs.NeedNone) {
+		return old
+	}
 	return firstOf(filter(s.UnneededAttachments(c.Volume), func(a *structs.Attachment) bool { return a.Obstructs(c) }))
+}
+
+// sameProviderNode returns the volume's attachment to the same machine under another node ID, as after
+// a reinstallation, or nil. To the provider the two are one.
+func (s *Snapshot) sameProviderNode(k structs.VolumeKey, node structs.NodeID, externalNodeID string) *structs.Attachment {
+	other := firstOf(filter(attachments.list(s, "external", keyOf(k.Namespace, k.ID, externalNodeID)), func(a *structs.Attachment) bool { return a.Node != node }))
+	if other == nil || s.Format() == 1 {
+		return nil
+	}
+	return other
+}
+
+// FenceOf says when an unpublishing claim no longer needs its node's word.
+func (s *Snapshot) FenceOf(c *structs.Claim, rules structs.FenceRules) structs.Fence {
+	if s.sameProviderNode(c.Volume, c.Node, c.ExternalNodeID) != nil {
+		rules.DetachIsNoFence = true // none will be sent
+	}
+	return c.Fence(s.Volume(c.Volume), s.Node(c.Node), s.Attachment(c.Volume, c.Node), rules)
 }
 
 func (tx *txn) putAttachment(a *structs.Attachment) {

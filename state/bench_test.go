@@ -31,7 +31,9 @@ func BenchmarkCycle(b *testing.B) {
 			f.index++
 			entries[i] = Entry{Index: f.index, At: time.Unix(int64(f.index), 0), Command: command(i, k)}
 		}
-		for _, result := range f.store.ApplyAll(entries) {
+		results, err := f.store.ApplyAll(entries)
+		must.NoError(b, err)
+		for _, result := range results {
 			if result.Err != nil {
 				must.NoError(b, result.Err)
 			}

@@ -90,7 +90,7 @@ func (s *Snapshot) NeedsNoCall(call Call) bool {
 		return !plugin.Attaches()
 	case structs.StepControllerUnpublish:
 		a := s.Attachment(call.Volume, call.Node)
-		return a != nil && !a.Published
+		return a != nil && (!a.Published || s.sameProviderNode(a.Volume, a.Node, a.ExternalNodeID) != nil)
 	case structs.StepExpand:
 		return plugin.ExpandsOnNodeOnly()
 	case structs.StepModify:
@@ -104,7 +104,7 @@ func (tx *txn) begin(call Call, sent bool) error {
 	case structs.StepControllerPublish:
 		return tx.beginAttach(call, sent)
 	case structs.StepControllerUnpublish:
-		return tx.beginDetach(call)
+		return tx.beginDetach(call, sent)
 	case structs.StepSnapshot, structs.StepDeleteSnapshot:
 		return tx.beginSnapshot(call)
 	}

@@ -7,7 +7,11 @@ func (tx *txn) beginAttach(call Call, sent bool) error {
 	if claim == nil || claim.Node != call.Node {
 		return structs.Errorf(structs.ErrStale, "no claim on node %s waits for volume %s", call.Node.Short(), call.Volume)
 	}
-	if err := tx.checkReported(); err != nil {
+	v := tx.Volume(call.Volume)
+	if v.Holds(structs.HoldUse) {
+		return structs.Errorf(structs.ErrStale, "volume %s waits for an operator to confirm it", call.Volume)
+	}
+	if err := tx.checkReported(v); err != nil {
 		return err
 	}
 	a, err := structs.BeginAttach(claim, tx.Attachment(call.Volume, call.Node), tx.Obstruction(claim), sent, tx.now)
@@ -18,10 +22,19 @@ func (tx *txn) beginAttach(call Call, sent bool) error {
 	return nil
 }
 
-func (tx *txn) beginDetach(call Call) error {
+func (tx *txn) beginDetach(call Call, sent bool) error {
 	a := tx.Attachment(call.Volume, call.Node)
 	if a == nil {
 		return structs.Errorf(structs.ErrStale, "volume %s is not attached to node %s", call.Volume, call.Node.Short())
+	}
+	twin := tx.sameProviderNode(a.Volume, a.Node, a.ExternalNodeID)
+	switch {
+	case sent && twin != nil:
+		return structs.Errorf(structs.ErrStale, "node %s has volume %s attached under the same provider ID", twin.Node.Short(), call.Volume)
+	case sent && tx.Format() > 1 && tx.Awaits(tx.Volume(call.Volume), tx.Node(call.Node)):
+		return errUnreported(call.Node)
+	case twin != nil:
+		tx.putAttachment(twin.Inherit(a))
 	}
 	a, err := a.BeginDetach(tx.now)
 	if err != nil {
@@ -39,23 +52,20 @@ func (tx *txn) putIntent(a *structs.Attachment, kind structs.EventKind) {
 	}
 }
 
-func (tx *txn) checkReported() error {
-	if node := firstOf(tx.UnreportedNodes()); node != nil {
-		return structs.Errorf(structs.ErrStale, "node %s has not reported its mounts since the restore", node.ID.Short())
-	}
-	return nil
-}
-
 func (tx *txn) endAttachment(call Call, result *structs.ControllerResult, f *structs.Failure) error {
 	a := tx.Attachment(call.Volume, call.Node)
 	switch {
 	case a == nil:
 		return structs.Errorf(structs.ErrStale, "volume %s has no attachment on node %s", call.Volume, call.Node.Short())
+	case f != nil && f.Answered() && a.Suspected && tx.Node(a.Node) == nil:
+		// Many drivers refuse a detach from every node, or from one that they do not know. It was only a guess.
+		tx.removeAttachment(a)
 	case f != nil:
 		tx.putAttachment(a.Fail(f))
 	case call.Step == structs.StepControllerPublish:
 		tx.putAttachment(a.Confirm(result.PublishContext, tx.now))
 		tx.record(a.Volume, structs.VolumeEvent{Kind: structs.EventAttached, Node: a.Node, Took: result.Took})
+		tx.located(a)
 	default:
 		return tx.detached(a, result)
 	}

@@ -16,7 +16,7 @@ func (tx *txn) beginOwn(call Call) error {
 	var inUse error
 	switch {
 	case call.Step == structs.StepDelete:
-		inUse = cmp.Or(tx.CheckUnused(call.Volume), tx.CopyInProgress(v), tx.checkReported())
+		inUse = cmp.Or(tx.CheckUnused(call.Volume), tx.CopyInProgress(v), tx.checkReported(v))
 	case call.Step == structs.StepExpand && tx.ExpandMustWait(v):
 		inUse = tx.CheckUnused(call.Volume)
 	}
@@ -59,8 +59,15 @@ func (tx *txn) endOwn(call Call, result *structs.ControllerResult, f *structs.Fa
 	case err != nil:
 		return f, err
 	case next == nil:
-		tx.removeVolume(v)
+		if tx.removeVolume(v); call.Step == structs.StepDelete {
+			tx.rememberDeletion(v)
+		}
 		return f, nil
+	case call.Step != structs.StepCreate || tx.Format() == 1:
+	case f == nil:
+		next = tx.made(next, v.Creation.Provisioned)
+	case next.NameRefused():
+		next = next.AfterNameRefused(tx.ClusterID(), tx.FormerDisk(v.Key()))
 	}
 	tx.putVolume(next)
 	if f == nil {
@@ -136,12 +143,17 @@ func (tx *txn) endSnapshot(call Call, result *structs.ControllerResult, f *struc
 	switch {
 	case snapshot == nil:
 		return structs.Errorf(structs.ErrStale, "snapshot %q is gone", call.Snapshot.Name)
+	case f != nil && tx.Format() == 1:
+		tx.replaceSnapshot(snapshot, snapshot.FailInFormat1(call.Step, f, tx.now))
 	case f != nil:
-		tx.replaceSnapshot(snapshot, snapshot.Fail(call.Step, f, tx.now))
+		tx.replaceSnapshot(snapshot, snapshot.Fail(call.Step, f))
 	case call.Step == structs.StepDeleteSnapshot:
 		tx.removeSnapshot(snapshot)
 	default:
 		next := snapshot.Taken(*result.Snapshot, tx.now)
+		if tx.Format() == 1 {
+			next = snapshot.TakenInFormat1(*result.Snapshot, tx.now)
+		}
 		snapshots.put(tx, next)
 		if next.Phase == structs.SnapshotReady {
 			tx.record(call.Volume, structs.VolumeEvent{Kind: structs.EventSnapshotted, Detail: call.Snapshot.Name, Took: result.Took})

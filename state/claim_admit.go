@@ -44,7 +44,11 @@ func (tx *txn) newClaim(alloc *structs.Allocation, request *structs.VolumeReques
 		return nil, structs.Errorf(structs.ErrStale, "plugin %q is not healthy on node %s", v.Plugin, node.ID.Short())
 	}
 	tx.putVolume(v.Used())
-	return structs.NewClaim(alloc, request, v, node, instance.NodeInfo.ExternalNodeID, tx.now), nil
+	claim := structs.NewClaim(alloc, request, v, node, instance.NodeInfo.ExternalNodeID, tx.now)
+	if source != v.Key() && tx.Format() > 1 {
+		claim.BoundAs = source.ID
+	}
+	return claim, nil
 }
 
 // admit takes all of one allocation's claims, if every volume has room.

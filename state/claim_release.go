@@ -29,7 +29,7 @@ func (c *SkipUnmount) apply(tx *txn) error {
 		return nil
 	}
 	a := tx.Attachment(claim.Volume, claim.Node)
-	next, err := claim.SkipUnmount(claim.Fence(tx.Node(claim.Node), a, c.Rules), tx.now)
+	next, err := claim.SkipUnmount(tx.FenceOf(claim, c.Rules), tx.now)
 	if err != nil || !tx.putClaim(next) {
 		return err
 	}

@@ -11,9 +11,6 @@ import (
 	"github.com/pannier-io/pannier/structs"
 )
 
-// Format is the version of the log entries and Raft snapshots that this binary writes.
-const Format = 1
-
 // Command is the content of one log entry. It is always a pointer, and is not used again once applied.
 type Command interface {
 	apply(*txn) error
@@ -25,6 +22,7 @@ var kinds = map[byte]kind{
 	1: kindOf[PutNamespace](1),
 	2: kindOf[DeleteNamespace](1),
 	3: kindOf[StartEpoch](1),
+	4: kindOf[RaiseFormat](2),
 
 	10: kindOf[RegisterNode](1),
 	11: kindOf[MarkNodeReady](1),
@@ -45,6 +43,7 @@ var kinds = map[byte]kind{
 	28: kindOf[DeleteSnapshot](1),
 	29: kindOf[PutClass](1),
 	30: kindOf[DeleteClass](1),
+	31: kindOf[ConfirmVolume](2),
 
 	40: kindOf[SkipUnmount](1),
 	41: kindOf[PassController](1),
@@ -54,6 +53,7 @@ var kinds = map[byte]kind{
 	45: kindOf[SkipCall](1),
 	46: kindOf[EndGrowth](1),
 	47: kindOf[Observe](1),
+	48: kindOf[SearchVolume](2),
 
 	60: kindOf[PutPolicy](1),
 	61: kindOf[DeletePolicy](1),
@@ -91,16 +91,6 @@ var kindNumbers = func() map[reflect.Type]byte {
 	return numbers
 }()
 
-// FormatOf returns the oldest format that knows the command. It may be written only once every server reads that.
-func FormatOf(cmd Command) int { return int(kinds[kindNumbers[reflect.TypeOf(cmd)]].since) }
-
-// NewerFormatError means that the data was written by a later version.
-type NewerFormatError struct{ Format int }
-
-func (e *NewerFormatError) Error() string {
-	return fmt.Sprintf("the data is in format %d, and this version of Pannier reads up to format %d: run a newer version", e.Format, Format)
-}
-
 // handle sorts map keys, so that equal states give equal bytes.
 var handle = func() *codec.MsgpackHandle {
 	h := &codec.MsgpackHandle{WriteExt: true}
@@ -114,12 +104,37 @@ var (
 	decoders = sync.Pool{New: func() any { return codec.NewDecoderBytes([]byte{}, handle) }}
 )
 
-// Encode returns a log entry: a format byte, a kind byte, then the leader's time and the command in msgpack.
-func Encode(now time.Time, cmd Command) ([]byte, error) {
+// Encode returns a log entry for a cluster in the format: a format byte, a kind byte, then the
+// leader's time and the command in msgpack. It refuses a command or a field that the format lacks.
+func Encode(format int, now time.Time, cmd Command) ([]byte, error) {
 	number, ok := kindNumbers[reflect.TypeOf(cmd)]
 	if !ok {
 		return nil, structs.Errorf(structs.ErrInternal, "command %T has no number", cmd)
 	}
+	if raise, ok := cmd.(*RaiseFormat); ok {
+		format = max(format, raise.Format)
+	}
+	if err := checkFormat(int(kinds[number].since), format); err != nil {
+		return nil, err
+	}
+	entry, err := encode(byte(format), number, now, cmd)
+	if err != nil || len(newerFields(reflect.ValueOf(cmd), format)) == 0 {
+		return entry, err
+	}
+	// The caller's command may share its parts with the state, so fields are dropped from a copy.
+	if _, cmd, err = Decode(entry); err != nil {
+		return nil, err
+	}
+	for _, field := range newerFields(reflect.ValueOf(cmd), format) {
+		if !field.optional {
+			return nil, checkFormat(field.since, format)
+		}
+		field.value.SetZero()
+	}
+	return encode(byte(format), number, now, cmd)
+}
+
+func encode(format, kind byte, now time.Time, cmd Command) ([]byte, error) {
 	body := make([]byte, 0, 1024)
 	enc := encoders.Get().(*codec.Encoder)
 	defer encoders.Put(enc)
@@ -130,7 +145,7 @@ func Encode(now time.Time, cmd Command) ([]byte, error) {
 	if err := enc.Encode(cmd); err != nil {
 		return nil, fmt.Errorf("encode %T: %w", cmd, err)
 	}
-	return append([]byte{kinds[number].since, number}, body...), nil
+	return append([]byte{format, kind}, body...), nil
 }
 
 // Decode reads a log entry. A server that cannot must stop: skipping it would split the state.

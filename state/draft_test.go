@@ -120,7 +120,8 @@ func TestDraftedWritesReadLikeStoredOnes(t *testing.T) {
 				index++
 				entries[i] = Entry{Index: index, Command: m.command()}
 			}
-			store.ApplyAll(entries)
+			_, err := store.ApplyAll(entries)
+			must.NoError(t, err)
 			m.check(store.Snapshot())
 			states := map[string]int{}
 			for _, claim := range m.claims {

@@ -1,70 +1,139 @@
 package state
 
 import (
-	"iter"
+	"cmp"
+	"slices"
+	"time"
 
 	"github.com/pannier-io/pannier/structs"
 )
 
-// StartEpoch follows the restore of a backup. The world has moved on since, so
-// no attachment is taken on trust, and every node has to say what it has mounted.
-type StartEpoch struct{}
+// StartEpoch follows the restore of a backup. The world has moved on since, so no attachment
+// is taken on trust, every node has to say what it has mounted, and nothing is made or deleted unasked.
+type StartEpoch struct {
+	BackupIndex uint64 `codec:",omitempty" since:"2"`
+	// Nodes and Instances are those of the state that is replaced. A node that joined after the backup may have any volume.
+	Nodes     []*structs.Node           `codec:",omitempty" since:"2"`
+	Instances []*structs.PluginInstance `codec:",omitempty" since:"2"`
+}
 
-func (*StartEpoch) apply(tx *txn) error {
+// NewEpoch returns the command for a backup that is to replace the present state.
+func NewEpoch(backup, present *Snapshot) *StartEpoch {
+	return &StartEpoch{BackupIndex: backup.Index(), Nodes: slices.Collect(nodes.all(present)), Instances: slices.Collect(instances.all(present))}
+}
+
+// carryOver adds the machines that the backup does not know. What operators have said of a node is as the backup has it.
+func (c *StartEpoch) carryOver(tx *txn) {
+	for _, present := range c.Nodes {
+		node := *cmp.Or(tx.Node(present.ID), present)
+		node.Info, node.Machine, node.DisplacedRun, node.AssumedIndex = present.Info, present.Machine, present.DisplacedRun, present.AssumedIndex
+		nodes.put(tx, &node)
+	}
+	for _, present := range c.Instances {
+		if present.Role == structs.PluginNode && (present.NodeInfo != nil || tx.Instance(present.Plugin, present.Role, present.Node) == nil) {
+			tx.putInstance(new(*present))
+		}
+	}
+}
+
+func (c *StartEpoch) apply(tx *txn) error {
 	// The backup may be from an epoch older than the last, so counting alone would not do.
 	tx.header.Epoch = max(tx.header.Epoch+1, uint64(max(tx.now.UnixNano(), 0)))
-	for node := range nodes.all(&tx.Snapshot) {
-		unreported := *node
-		unreported.Unreported = true
-		nodes.put(tx, &unreported)
+	tx.header.RestoreIndex, tx.header.BackupIndex = tx.changes.Index, c.BackupIndex
+	c.carryOver(tx)
+	s := &tx.Snapshot
+	for node := range nodes.all(s) {
+		nodes.put(tx, tx.restoredNode(node))
 	}
-	for claim := range claims.all(&tx.Snapshot) {
-		tx.putClaim(claim.Distrust())
-	}
-	for a := range attachments.all(&tx.Snapshot) {
+	for a := range attachments.all(s) {
 		tx.putAttachment(a.Distrust(tx.now))
+	}
+	for claim := range claims.all(s) {
+		claim = claim.Distrust()
+		if tx.putClaim(claim); claim.MayBeMounted() {
+			tx.assumeAttached(claim)
+		}
+	}
+	for claim := range claims.all(s) {
+		// It waited for a detach from its own node, which cannot come now that it may be mounted.
+		if a := tx.Attachment(claim.Volume, claim.Node); claim.State == structs.ClaimTaken && a.Obstructs(claim) {
+			tx.stopAlloc(tx.Alloc(claim.Alloc), "its volume was being attached anew when the restored backup was taken", true)
+		}
+	}
+	for v := range volumes.all(s) {
+		tx.putVolume(v.Restored(tx.now))
+	}
+	for snapshot := range snapshots.all(s) {
+		snapshots.put(tx, snapshot.Restored())
+	}
+	// A name that was free then may have a disk by now.
+	for former := range formerDisks.list(s, "deleted", key{}) {
+		tx.forgetDeletion(former)
 	}
 	return nil
 }
 
-// UnreportedNodes lists the nodes that attaches and deletes wait for after a restore.
-func (s *Snapshot) UnreportedNodes() iter.Seq[*structs.Node] {
-	return nodes.list(s, "unreported", key{})
+// restoredNode takes back the node's fences: it may have been repaired, and be at work.
+func (tx *txn) restoredNode(old *structs.Node) *structs.Node {
+	if old.OutOfService {
+		old = tx.nodeEvent(old, "Cluster", "Node no longer counts as out of service, as a backup was restored")
+	}
+	node := *old
+	node.Unreported, node.OutOfService, node.UnknownMounts = true, false, nil
+	if node.Status == structs.NodeDown {
+		node.StatusSince = tx.now
+	}
+	return &node
 }
 
-// adoptMounts books the mounts that a node made after the backup, so that they are released in order.
-func (tx *txn) adoptMounts(node *structs.Node, mounts []structs.MountReport) {
+// assumeAttached gives a claim that may be mounted the attachment that it would have needed.
+func (tx *txn) assumeAttached(claim *structs.Claim) {
+	if tx.Attachment(claim.Volume, claim.Node) == nil {
+		a := structs.NewAttachment(claim, tx.now)
+		a.Published = tx.Plugin(claim.Plugin).Attaches()
+		tx.putAttachment(a)
+	}
+}
+
+// RestoredAt returns when a backup was last restored, or the zero time.
+func (s *Snapshot) RestoredAt() time.Time {
+	if s.Epoch() == 0 {
+		return time.Time{}
+	}
+	return time.Unix(0, int64(s.Epoch())).UTC()
+}
+
+// adoptMounts books the mounts that a node made after the backup, so that they are
+// released in order. It returns those of disks that have no record.
+func (tx *txn) adoptMounts(node *structs.Node, mounts []structs.MountReport) (unknown []structs.MountReport) {
 	for _, mount := range mounts {
-		v := tx.volumeOfMount(mount)
-		if v == nil {
+		if mount.ExternalNodeID == "" || structs.ValidateID("allocation", string(mount.Claim.Alloc)) != nil {
 			continue
 		}
-		mount.Claim.Volume = v.Key()
-		if known := tx.Claim(mount.Claim); known != nil && (known.MayBeMounted() || known.Node != node.ID) {
-			continue
-		}
-		if alloc := tx.Alloc(mount.Claim.Alloc); alloc != nil && alloc.Node == node.ID {
-			tx.stopAlloc(alloc, "it was started after the restored backup was taken", true)
-		}
-		stray := mount.Stray(node, tx.now)
-		tx.putClaim(stray)
-		if tx.Attachment(stray.Volume, node.ID) == nil {
-			a := structs.NewAttachment(stray, tx.now)
-			a.Published = tx.Plugin(v.Plugin).Attaches()
-			tx.putAttachment(a)
+		// A node's word on the volume's ID would not prove which record is meant.
+		if v := tx.VolumeByExternalID(mount.Plugin, mount.ExternalID); v != nil {
+			tx.adoptMount(node, v, mount)
+		} else if tx.Format() > 1 && mount.ExternalID != "" {
+			unknown = append(unknown, mount)
 		}
 	}
+	return unknown
 }
 
-// volumeOfMount finds the record of the disk, which a node's word on the volume's ID would not prove.
-func (tx *txn) volumeOfMount(mount structs.MountReport) *structs.Volume {
-	if mount.ExternalNodeID == "" || structs.ValidateID("allocation", string(mount.Claim.Alloc)) != nil {
-		return nil
+func (tx *txn) adoptMount(node *structs.Node, v *structs.Volume, mount structs.MountReport) {
+	mount.Claim.Volume = v.Key()
+	if known := tx.Claim(mount.Claim); known != nil && (known.MayBeMounted() || known.Node != node.ID) {
+		return
 	}
-	return tx.VolumeByExternalID(mount.Plugin, mount.ExternalID)
+	if alloc := tx.Alloc(mount.Claim.Alloc); alloc != nil && alloc.Node == node.ID {
+		tx.stopAlloc(alloc, "it was started after the restored backup was taken", true)
+	}
+	stray := mount.Stray(node, tx.now)
+	tx.putClaim(stray)
+	tx.assumeAttached(stray)
 }
 
-// StopAwaiting gives up on the report of a node that is fenced.
+// StopAwaiting gives up on the report of a node that is fenced. Only logs of format 1 hold it: SearchVolume decides that for each volume.
 type StopAwaiting struct {
 	Node  structs.NodeID
 	Rules structs.FenceRules
@@ -75,7 +144,7 @@ func (c *StopAwaiting) apply(tx *txn) error {
 	if node == nil || !node.Unreported {
 		return nil
 	}
-	fence := node.Fence(c.Rules)
+	fence := node.Fence(nil, c.Rules)
 	if !fence.Due(tx.now) {
 		return structs.Errorf(structs.ErrStale, "node %s is not fenced", c.Node.Short())
 	}

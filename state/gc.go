@@ -60,6 +60,6 @@ func (tx *txn) collectJob(job *structs.Job) {
 // node is a purged one, so forgetting it too soon would force a detach.
 // One that is out of service is kept, or it would be given work on its return.
 func (s *Snapshot) Collectable(node *structs.Node) bool {
-	return node.Status == structs.NodeDown && !node.Unreported && !node.OutOfService &&
+	return node.Status == structs.NodeDown && !node.OwesReport() && !node.OutOfService &&
 		firstOf(s.NodeClaims(node.ID)) == nil && firstOf(s.NodeAttachments(node.ID)) == nil
 }

@@ -2,6 +2,7 @@ package state
 
 import (
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
@@ -13,7 +14,7 @@ var nodes = &table[structs.Node]{
 	indexes: map[string]index[structs.Node]{
 		"name":       func(n *structs.Node) key { return keyOf(n.Info.Name) },
 		"draining":   when(func(n *structs.Node) bool { return n.Drain != nil }, nodeKey),
-		"unreported": when(func(n *structs.Node) bool { return n.Unreported }, nodeKey),
+		"unreported": when((*structs.Node).OwesReport, nodeKey),
 	},
 	stamp: func(n, old *structs.Node, c *Changes) {
 		if n.CreateIndex, n.ModifyIndex = c.Index, c.Index; old != nil {
@@ -62,6 +63,13 @@ type RegisterNode struct {
 	Info       structs.NodeInfo
 	Plugins    []*structs.PluginInstance
 	Mounts     []structs.MountReport
+	// MountsUnsure is true if the node may have more mounts than those.
+	MountsUnsure bool `codec:",omitempty" since:"2,optional"`
+	// Uses are the disks that it has mounted lately. They matter after a backup is restored.
+	Uses []structs.DiskUse `codec:",omitempty" since:"2,optional"`
+	// Refused is true if this run of the agent has been told that it is on another machine.
+	Refused bool            `codec:",omitempty" since:"2,optional"`
+	Machine structs.Machine `codec:",omitempty" since:"2,optional"`
 }
 
 func (c *RegisterNode) apply(tx *txn) error {
@@ -77,13 +85,29 @@ func (c *RegisterNode) apply(tx *txn) error {
 		return structs.Errorf(structs.ErrDenied, "node %s is registered with another secret", c.Node)
 	default:
 		node = *tx.revived(old)
+		if err := c.takeMachine(tx, &node, old); err != nil {
+			return err
+		}
 	}
-	node.Info, node.Unreported = c.Info, false
-	nodes.put(tx, &node)
-	if old == nil && tx.header.Epoch > 0 || old != nil && old.Unreported {
-		tx.adoptMounts(&node, c.Mounts)
+	node.Info, node.Machine = c.Info, c.Machine
+	return c.put(tx, &node, old == nil && tx.header.Epoch > 0)
+}
+
+// put writes the node and its plugins, and books its mounts if a restore awaits them. isNew is true for a node that the backup lacks.
+func (c *RegisterNode) put(tx *txn, node *structs.Node, isNew bool) error {
+	mounts, awaited := c.Mounts, isNew || node.Unreported
+	if !awaited {
+		mounts = slices.DeleteFunc(slices.Clone(node.UnknownMounts), func(m structs.MountReport) bool { return !slices.Contains(c.Mounts, m) })
 	}
-	return tx.replaceInstances(c.Node, c.Plugins)
+	node.Unreported, node.UnknownMounts = awaited && c.MountsUnsure, tx.adoptMounts(node, mounts)
+	nodes.put(tx, node)
+	if err := tx.replaceInstances(c.Node, c.Plugins); err != nil || !awaited {
+		return err
+	}
+	for _, use := range c.Uses {
+		tx.adoptUse(node, use)
+	}
+	return nil
 }
 
 func (tx *txn) revived(node *structs.Node) *structs.Node {

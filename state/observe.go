@@ -39,6 +39,7 @@ func (c *Observe) apply(tx *txn) error {
 	if seen.Condition.Abnormal && seen.Condition != v.Observed.Condition {
 		drift("", "the provider reports: "+seen.Condition.Message)
 	}
+	tx.suspectListed(v, seen.UnknownNodes)
 	if !seen.Equal(v.Observed) {
 		next := *v
 		next.Observed = seen

@@ -11,12 +11,12 @@ import (
 	"github.com/pannier-io/pannier/structs"
 )
 
-// Persist writes the whole state in msgpack: the format, then each row after
+// Persist writes the whole state in msgpack: the cluster's format, then each row after
 // the number of its table, then a zero.
 func (s *Snapshot) Persist(w io.Writer) error {
 	buffered := bufio.NewWriter(w)
 	enc := codec.NewEncoder(buffered, handle)
-	if err := enc.Encode(Format); err != nil {
+	if err := enc.Encode(s.Format()); err != nil {
 		return err
 	}
 	for _, t := range tables() {

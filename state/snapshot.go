@@ -68,6 +68,11 @@ type meta struct {
 	Epoch  uint64
 	// ACLBootstrap is the entry that made the first token, or zero.
 	ACLBootstrap uint64
+	// Format is zero in format 1.
+	Format    int    `codec:",omitempty" since:"2"`
+	ClusterID string `codec:",omitempty" since:"2"`
+	// RestoreIndex is the entry that started the epoch, and BackupIndex the last that its backup held.
+	RestoreIndex, BackupIndex uint64 `codec:",omitempty" since:"2"`
 }
 
 var metaKey = keyOf("meta")

@@ -9,6 +9,8 @@
 package state
 
 import (
+	"fmt"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -74,31 +76,46 @@ type Result struct {
 
 // Apply is ApplyAll for one entry.
 func (s *Store) Apply(index uint64, now time.Time, cmd Command) (*Changes, error) {
-	result := s.ApplyAll([]Entry{{index, now, cmd}})[0]
-	return result.Changes, result.Err
+	results, err := s.ApplyAll([]Entry{{index, now, cmd}})
+	if err != nil {
+		return nil, err
+	}
+	return results[0].Changes, results[0].Err
 }
 
 // ApplyAll carries out the entries in order. Readers see them all at once; the
 // state that results does not depend on which were applied together.
-func (s *Store) ApplyAll(entries []Entry) []Result {
+//
+// An error means that one could be neither carried out nor refused, and that nothing has changed.
+// The caller must apply no more: another server may not have failed, and the states would part.
+func (s *Store) ApplyAll(entries []Entry) (results []Result, err error) {
 	db := s.current.Load()
 	writing := Snapshot{db: db, tx: db.Txn(true), drafts: &drafts{recount: recount{}}}
 	defer writing.tx.Abort()
-	results := make([]Result, len(entries))
-	for i, entry := range entries {
+	var entry Entry
+	defer func() {
+		if p := recover(); p != nil {
+			results, err = nil, fmt.Errorf("log entry %d (%T) cannot be applied: %v\n%s", entry.Index, entry.Command, p, debug.Stack())
+		}
+	}()
+	results = make([]Result, len(entries))
+	for i := range entries {
+		entry = entries[i]
 		results[i].Changes, results[i].Err = writing.apply(entry)
 	}
 	writing.drafts.flush(writing.tx)
 	writing.tx.Commit()
-	return results
+	return results, nil
 }
 
 func (s *Snapshot) apply(entry Entry) (changes *Changes, err error) {
 	tx := &txn{Snapshot: *s, now: entry.At, header: *s.meta(), changes: &Changes{Index: entry.Index, At: entry.At}}
 	defer func() {
-		// An entry that crashed one server would crash them all, at every start.
-		if p := recover(); p != nil {
-			changes, err = nil, structs.Errorf(structs.ErrInternal, "entry %d (%T) was not applied: %v", entry.Index, entry.Command, p)
+		// Format 1 took a panic for a refusal. Its logs may hold such an entry, and its servers still skip one.
+		if tx.header.format() == 1 && !tx.tooNew {
+			if p := recover(); p != nil {
+				changes, err = nil, structs.Errorf(structs.ErrInternal, "entry %d (%T) was not applied: %v", entry.Index, entry.Command, p)
+			}
 		}
 		if err != nil {
 			for _, undo := range slices.Backward(tx.undo) {

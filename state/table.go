@@ -3,6 +3,7 @@ package state
 import (
 	"bytes"
 	"iter"
+	"reflect"
 
 	"github.com/hashicorp/go-memdb"
 	"github.com/hashicorp/go-msgpack/v2/codec"
@@ -31,6 +32,7 @@ const (
 	evalTable
 	policyTable
 	tokenTable
+	formerDiskTable
 
 	maxTables = 32
 )
@@ -46,14 +48,16 @@ type anyTable interface {
 func tables() []anyTable {
 	return []anyTable{
 		metas, namespaces, nodes, plugins, instances, classes, volumes, histories, intents,
-		snapshots, claims, attachments, jobs, allocs, evals, policies, tokens,
+		snapshots, claims, attachments, jobs, allocs, evals, policies, tokens, formerDisks,
 	}
 }
 
 // table gives memdb's untyped tables a type.
 type table[T any] struct {
-	id           tableID
-	name         string
+	id   tableID
+	name string
+	// since is the first format that has the table, or zero for all.
+	since        int
 	key          index[T]
 	indexes      map[string]index[T]
 	multiIndexes map[string]multiIndex[T]
@@ -166,6 +170,7 @@ func (t *table[T]) remove(tx *txn, row *T) {
 }
 
 func (t *table[T]) change(tx *txn, k key, before, after *T) {
+	tx.mustFit(t.since, reflect.ValueOf(after))
 	d := t.draftIn(&tx.Snapshot)
 	d.write(k, after)
 	tx.undo = append(tx.undo, func() { d.write(k, before) })

@@ -14,6 +14,8 @@ type txn struct {
 	changes *Changes
 	// undo takes back each write, should the command be refused.
 	undo []func()
+	// tooNew is true if the command has broken off to keep within the cluster's format.
+	tooNew bool
 
 	// What settle has to look at again.
 	admissible queue[structs.VolumeKey]

@@ -21,8 +21,11 @@ var volumes = &table[structs.Volume]{
 			func(v *structs.Volume) bool { return v.BoundAs != "" },
 			func(v *structs.Volume) key { return keyOf(v.Spec.Namespace, v.BoundAs) }),
 		"pool": when(
-			func(v *structs.Volume) bool { return v.Offered && v.Phase() == structs.VolumeReady },
+			func(v *structs.Volume) bool { return v.Offered && v.Phase() == structs.VolumeReady && v.Hold == nil },
 			func(v *structs.Volume) key { return keyOf(v.Spec.Namespace, v.Class).ordered(uint64(v.Size())) }),
+		"held-offer": when(
+			func(v *structs.Volume) bool { return v.Holds(structs.HoldOffer) },
+			func(v *structs.Volume) key { return keyOf(v.Spec.Namespace, v.Class) }),
 		"unfinished": when((*structs.Volume).Unfinished, func(*structs.Volume) key { return keyOf("") }),
 		"origin": when(
 			func(v *structs.Volume) bool { return v.Origin != nil && v.Origin.Name != v.Class },
@@ -76,6 +79,11 @@ func (s *Snapshot) PluginVolumes(plugin structs.PluginID, p Page) iter.Seq[*stru
 // PooledVolumes lists the volumes on offer in a class and namespace, smallest first.
 func (s *Snapshot) PooledVolumes(namespace, class string) iter.Seq[*structs.Volume] {
 	return volumes.list(s, "pool", keyOf(namespace, class))
+}
+
+// HeldOffer returns a volume that a restored backup has on offer in a class and namespace, and that no operator has confirmed yet.
+func (s *Snapshot) HeldOffer(namespace, class string) *structs.Volume {
+	return volumes.first(s, "held-offer", keyOf(namespace, class))
 }
 
 // Unfinished lists each volume that has work left, of any kind, once. Its cost does not depend on the others.

@@ -22,6 +22,7 @@ func (tx *txn) order(order structs.VolumeOrder) error {
 		tx.record(v.Key(), structs.VolumeEvent{Kind: structs.EventUpdated, Detail: strings.Join(old.Spec.Diff(v.Spec), "; ")})
 		tx.hurryAttachments(v.Key())
 	} else if !order.Create {
+		tx.forgetFormerDisk(v.Key())
 		tx.record(v.Key(), structs.VolumeEvent{Kind: structs.EventRegistered})
 	}
 	return nil

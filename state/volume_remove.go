@@ -75,6 +75,8 @@ func (c *DeleteVolume) apply(tx *txn) error {
 			tx.stopAlloc(alloc, fmt.Sprintf("volume %q is being deleted", v.Spec.ID), false)
 		}
 	}
+	// Whoever asks for this now has confirmed it.
+	tx.putVolume(tx.Volume(c.Volume).WithHold(nil))
 	tx.markDeleted(c.Volume, c.Deferred, c.Secrets)
 	return nil
 }
@@ -104,6 +106,9 @@ func (c *KeepVolume) apply(tx *txn) error {
 	}
 	if len(tx.changes.Volumes) > 0 {
 		tx.record(c.Volume, structs.VolumeEvent{Kind: structs.EventUnmarked})
+		if v := tx.Volume(c.Volume); v.Phase() == structs.VolumeReady {
+			tx.putVolume(tx.heldIfOtherDisk(v, v.SourceKey()))
+		}
 	}
 	return nil
 }

@@ -100,12 +100,14 @@ func (tx *txn) removeSnapshot(s *structs.Snapshot) {
 	tx.plugins.add(s.Key.Plugin)
 }
 
-// CreateSnapshot asks for a snapshot of a volume. Asking again under the same name changes nothing.
+// CreateSnapshot asks for a snapshot of a volume. A repeat of the request follows the same snapshot.
 type CreateSnapshot struct {
 	Volume     structs.VolumeKey
 	Name       string
 	Parameters map[string]string
 	Secrets    structs.Secrets
+	// Request, if the caller gives one, is the same in each repeat and in no other request.
+	Request string `codec:",omitempty" since:"2,optional"`
 }
 
 func (c *CreateSnapshot) apply(tx *txn) error {
@@ -117,13 +119,25 @@ func (c *CreateSnapshot) apply(tx *txn) error {
 	if err != nil {
 		return err
 	}
+	if c.Request != "" {
+		if err := structs.ValidateID("RequestID", c.Request); err != nil {
+			return err
+		}
+	}
 	switch old := tx.VolumeSnapshot(snapshot.Key); {
 	case old == nil:
+		snapshot.Request = c.Request
 		snapshots.put(tx, snapshot)
 	case !old.Of(v):
 		return structs.Errorf(structs.ErrConflict, "snapshot name %q is taken by a snapshot of another volume", c.Name)
 	case old.Phase == structs.SnapshotDeleting:
 		return structs.Errorf(structs.ErrConflict, "snapshot %q is being deleted", c.Name)
+	case tx.Format() > 1:
+		followed, err := old.Follow(c.Request, tx.now)
+		if err != nil {
+			return err
+		}
+		snapshots.put(tx, followed)
 	}
 	return nil
 }

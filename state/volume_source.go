@@ -22,7 +22,7 @@ func (s *Snapshot) snapshotSource(v *structs.Volume) (string, error) {
 		return "", structs.Errorf(structs.ErrInvalid, "snapshot_id: %v", err)
 	case snapshot == nil:
 		return name, nil
-	case snapshot.Phase != structs.SnapshotReady:
+	case snapshot.Phase != structs.SnapshotReady && (!snapshot.Held || !snapshot.Provider.Ready):
 		return "", structs.Errorf(structs.ErrConflict, "snapshot_id: snapshot %q is %s", name, snapshot.Phase)
 	}
 	return snapshot.Provider.ExternalID, nil

@@ -10,7 +10,7 @@ func NewClaim(alloc *Allocation, request *VolumeRequest, v *Volume, node *Node, 
 		Node: node.ID, NodeName: node.Info.Name,
 		Plugin: v.Plugin, ExternalNodeID: externalNodeID,
 		Access: request.Access(), MountOptions: request.MountOptions,
-		SELinuxLabel: group.seLinuxLabel(request.Name), Lease: group.lease(),
+		SELinuxLabel: group.seLinuxLabel(request.Name), Lease: group.lease(node),
 		State: ClaimWaiting, Since: now,
 	}
 }

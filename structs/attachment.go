@@ -43,8 +43,10 @@ type Attachment struct {
 	// Fenced is true if a node step was skipped here. It is then really detached before any new use.
 	Fenced bool
 	// Haunted is true if an attach went unanswered: the provider may yet complete it, even after a detach.
-	Haunted  bool
-	Progress Progress
+	Haunted bool
+	// Suspected is true if it stands only for what may have been done since a restored backup was taken.
+	Suspected bool `codec:",omitempty" since:"2"`
+	Progress  Progress
 
 	CreateIndex, ModifyIndex uint64
 }
@@ -89,6 +91,24 @@ func NewAttachment(c *Claim, now time.Time) *Attachment {
 		Access: c.Access.OfAttachment(), MountOptions: c.MountOptions,
 		State: Attaching, Need: NeedClaim, Progress: Progress{Since: now},
 	}
+}
+
+// EveryNode stands for the node of an attachment whose detach names none, which CSI takes to mean all.
+const EveryNode NodeID = "*"
+
+// SuspectedAttachment returns one that is to be detached before the volume is attached anywhere.
+func SuspectedAttachment(v *Volume, node NodeID, nodeName, externalNodeID string, now time.Time) *Attachment {
+	return &Attachment{
+		Volume: v.Key(), Node: node, NodeName: nodeName, Plugin: v.Plugin, ExternalID: v.ExternalID, ExternalNodeID: externalNodeID,
+		State: Detaching, Need: NeedNone, Published: true, Fenced: true, Suspected: true, Progress: Progress{Since: now},
+	}
+}
+
+// Inherit returns the attachment as one that also stands for an older one to the same provider node.
+func (a *Attachment) Inherit(old *Attachment) *Attachment {
+	next := *a
+	next.Published, next.Haunted = a.Published || old.Published, a.Haunted || old.Haunted
+	return &next
 }
 
 // BeginAttach is the intent to attach for a taken claim. a is the attachment on

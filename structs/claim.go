@@ -1,6 +1,7 @@
 package structs
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 )
@@ -46,8 +47,10 @@ type Claim struct {
 	Alloc  AllocID
 	// Job is in the volume's namespace. Block names the group's volume block.
 	Job, AllocName, Block string
-	Node                  NodeID
-	NodeName              string
+	// BoundAs is the name by which the job asked for the volume, if that is not its ID.
+	BoundAs  string `codec:",omitempty" since:"2"`
+	Node     NodeID
+	NodeName string
 
 	Plugin PluginID
 	// ExternalID is set on admission. ExternalNodeID is the provider's ID of the node.
@@ -242,6 +245,20 @@ type MountReport struct {
 	Plugin                     PluginID
 	ExternalID, ExternalNodeID string
 	Access                     Access
+}
+
+// DiskUse says which disk a job's source name meant to a claim that a node mounted.
+type DiskUse struct {
+	Source     VolumeKey
+	Plugin     PluginID
+	ExternalID string
+	// Index is the entry that made the claim.
+	Index uint64
+}
+
+// Use returns what a node remembers of the claim once it has mounted it.
+func (c *Claim) Use() DiskUse {
+	return DiskUse{Source: VolumeKey{c.Volume.Namespace, cmp.Or(c.BoundAs, c.Volume.ID)}, Plugin: c.Plugin, ExternalID: c.ExternalID, Index: c.CreateIndex}
 }
 
 // Stray returns the claim that sees to the release of a mount that the state knows nothing of.

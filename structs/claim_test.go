@@ -80,6 +80,14 @@ func TestForceDetachTable(t *testing.T) {
 	down := &Node{Status: NodeDown, LastHeard: at(0), StatusSince: at(20)}
 	attached, bare := &Attachment{Published: true}, &Attachment{}
 	rules := FenceRules{MaxWait: 6 * time.Minute, OnTimeout: true}
+	hollow := FenceRules{MaxWait: 6 * time.Minute, OnTimeout: true, DetachIsNoFence: true}
+	offering := func(modes ...AccessMode) *Volume {
+		v := &Volume{}
+		for _, mode := range modes {
+			v.Spec.Capabilities = append(v.Spec.Capabilities, accessOf(mode, false).Capability)
+		}
+		return v
+	}
 	writer := Claim{Access: accessOf(SingleNodeWriter, false), ReleaseWanted: at(10)}
 	leased, container, sharer, late := writer, writer, writer, writer
 	leased.Lease = Lease{After: 5 * time.Second, StopTime: 3 * time.Second}
@@ -87,19 +95,23 @@ func TestForceDetachTable(t *testing.T) {
 	sharer.Access, late.ReleaseWanted = accessOf(MultiNodeMultiWriter, false), at(100)
 
 	for name, c := range map[string]struct{ want, got Fence }{
-		"heartbeating":              {Fence{Veto: VetoHeartbeating}, leased.Fence(&Node{Status: NodeReady}, attached, rules)},
-		"back from out of service":  {Fence{Veto: VetoHeartbeating}, leased.Fence(&Node{Status: NodeReady, OutOfService: true}, attached, rules)},
-		"out of service":            {Fence{Ground: GroundOutOfService}, writer.Fence(&Node{Status: NodeDown, OutOfService: true}, bare, FenceRules{})},
-		"purged":                    {Fence{Ground: GroundPurged}, writer.Fence(nil, bare, FenceRules{})},
-		"lease":                     {Fence{Ground: GroundLease, At: at(10)}, leased.Fence(down, bare, FenceRules{})},
-		"lease under a new leader":  {Fence{Ground: GroundLease, At: at(60)}, leased.Fence(down, bare, FenceRules{LeaderSince: at(50)})},
-		"container's lease":         {Fence{Ground: GroundLease, At: at(7)}, container.Fence(down, attached, rules)},
-		"container with no detach":  {Fence{Veto: VetoCannotDetach}, container.Fence(down, bare, rules)},
-		"down after it was wanted":  {Fence{Ground: GroundTimeout, At: at(380)}, writer.Fence(down, attached, rules)},
-		"wanted after it went down": {Fence{Ground: GroundTimeout, At: at(460)}, late.Fence(down, attached, rules)},
-		"turned off":                {Fence{Veto: VetoSetting}, writer.Fence(down, attached, FenceRules{})},
-		"writer with no detach":     {Fence{Veto: VetoCannotDetach}, writer.Fence(down, bare, rules)},
-		"sharer with no detach":     {Fence{Ground: GroundTimeout, At: at(380)}, sharer.Fence(down, bare, rules)},
+		"heartbeating":                      {Fence{Veto: VetoHeartbeating}, leased.Fence(nil, &Node{Status: NodeReady}, attached, rules)},
+		"back from out of service":          {Fence{Veto: VetoHeartbeating}, leased.Fence(nil, &Node{Status: NodeReady, OutOfService: true}, attached, rules)},
+		"out of service":                    {Fence{Ground: GroundOutOfService}, writer.Fence(nil, &Node{Status: NodeDown, OutOfService: true}, bare, FenceRules{})},
+		"purged":                            {Fence{Ground: GroundPurged}, writer.Fence(nil, nil, bare, FenceRules{})},
+		"lease":                             {Fence{Ground: GroundLease, At: at(10)}, leased.Fence(nil, down, bare, FenceRules{})},
+		"lease under a new leader":          {Fence{Ground: GroundLease, At: at(60)}, leased.Fence(nil, down, bare, FenceRules{LeaderSince: at(50)})},
+		"container's lease":                 {Fence{Ground: GroundLease, At: at(7)}, container.Fence(nil, down, attached, rules)},
+		"container with no detach":          {Fence{Veto: VetoCannotDetach}, container.Fence(nil, down, bare, rules)},
+		"down after it was wanted":          {Fence{Ground: GroundTimeout, At: at(380)}, writer.Fence(nil, down, attached, rules)},
+		"wanted after it went down":         {Fence{Ground: GroundTimeout, At: at(460)}, late.Fence(nil, down, attached, rules)},
+		"turned off":                        {Fence{Veto: VetoSetting}, writer.Fence(nil, down, attached, FenceRules{})},
+		"writer with no detach":             {Fence{Veto: VetoCannotDetach}, writer.Fence(nil, down, bare, rules)},
+		"detach that is no fence":           {Fence{Veto: VetoCannotDetach}, writer.Fence(nil, down, attached, hollow)},
+		"lease with no fence":               {Fence{Ground: GroundLease, At: at(10)}, leased.Fence(nil, down, attached, hollow)},
+		"sharer with no fence":              {Fence{Ground: GroundTimeout, At: at(380)}, sharer.Fence(offering(MultiNodeMultiWriter, MultiNodeReader), down, attached, hollow)},
+		"sharer before an exclusive writer": {Fence{Veto: VetoCannotDetach}, sharer.Fence(offering(MultiNodeMultiWriter, SingleNodeWriter), down, attached, hollow)},
+		"sharer with no detach":             {Fence{Ground: GroundTimeout, At: at(380)}, sharer.Fence(nil, down, bare, rules)},
 	} {
 		must.Eq(t, c.want, c.got, must.Sprint(name))
 		must.NotEq(t, "", c.got.String())

@@ -37,7 +37,7 @@ const (
 	ErrInfeasible ErrorClass = "infeasible"
 )
 
-// Reason refines the class of a plugin's error where CSI demands a particular recovery.
+// Reason refines the class of an error that demands a particular recovery.
 type Reason string
 
 const (
@@ -51,6 +51,10 @@ const (
 	ReasonNameTaken Reason = "name-taken"
 	// ReasonNoRetry is an expand or modify that CSI forbids to repeat as things are.
 	ReasonNoRetry Reason = "no-retry"
+	// ReasonOtherMachine is a registration refused because the node is on another machine, which is not fenced.
+	ReasonOtherMachine Reason = "other-machine"
+	// ReasonOldFormat is a request refused because some server has not been upgraded.
+	ReasonOldFormat Reason = "old-format"
 )
 
 // Error is an error with a class.
@@ -86,4 +90,12 @@ func ClassOf(err error) ErrorClass {
 		return ""
 	}
 	return AsError(err).Class
+}
+
+// ReasonOf returns the reason of err, or "".
+func ReasonOf(err error) Reason {
+	if err == nil {
+		return ""
+	}
+	return AsError(err).Reason
 }

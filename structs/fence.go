@@ -1,6 +1,9 @@
 package structs
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // leaseMargin covers the supervisor's kill and sync, and clocks that run at different rates.
 const leaseMargin = 2 * time.Second
@@ -63,7 +66,7 @@ func (f Fence) String() string {
 	case f.Veto == VetoSetting:
 		return "it is not detached by force, as force_detach_on_timeout is off; `node out-of-service` ends the wait"
 	case f.Veto == VetoCannotDetach:
-		return "it is not released by force, as its plugin cannot cut a writer off; `node out-of-service` ends the wait"
+		return "it is not released by force, as its plugin is not known to cut a writer off; `node out-of-service` ends the wait"
 	}
 	return ""
 }
@@ -75,12 +78,16 @@ type FenceRules struct {
 	OnTimeout bool
 	// LeaderSince is when the leader was elected. It trusts no earlier clock with a lease.
 	LeaderSince time.Time
+	// DetachIsNoFence is true unless a detach is known to take the disk away from the node.
+	DetachIsNoFence bool `codec:",omitempty" since:"2,optional"`
 }
 
-// Fence is the force-detach table, for an unpublishing claim. node is nil if it
-// was purged: garbage collection keeps a node that has claims.
-func (c *Claim) Fence(node *Node, a *Attachment, rules FenceRules) Fence {
-	canDetach := a != nil && a.Published
+// Fence is the force-detach table, for an unpublishing claim on the volume. node is nil
+// if it was purged: garbage collection keeps a node that has claims.
+func (c *Claim) Fence(v *Volume, node *Node, a *Attachment, rules FenceRules) Fence {
+	canDetach := a != nil && a.Published && !rules.DetachIsNoFence
+	// A writer that shares the volume today would write on beside an exclusive one tomorrow.
+	mustBeCutOff := c.Access.ExclusiveWriter() || rules.DetachIsNoFence && !c.Access.ReadOnly && v.admitsExclusiveWriter()
 	switch {
 	case node == nil:
 		return Fence{Ground: GroundPurged}
@@ -91,7 +98,7 @@ func (c *Claim) Fence(node *Node, a *Attachment, rules FenceRules) Fence {
 	case c.Lease.After > 0 && (canDetach || !c.Lease.NeedsDetach):
 		heard := later(node.LastHeard, rules.LeaderSince)
 		return Fence{Ground: GroundLease, At: heard.Add(c.Lease.After).Add(c.Lease.StopTime).Add(leaseMargin)}
-	case c.Access.ExclusiveWriter() && !canDetach:
+	case mustBeCutOff && !canDetach:
 		return Fence{Veto: VetoCannotDetach}
 	case !rules.OnTimeout:
 		return Fence{Veto: VetoSetting}
@@ -99,10 +106,16 @@ func (c *Claim) Fence(node *Node, a *Attachment, rules FenceRules) Fence {
 	return Fence{Ground: GroundTimeout, At: later(c.ReleaseWanted, node.StatusSince).Add(rules.MaxWait)}
 }
 
-// Fence says when a node that has not reported since a restore is no longer waited for.
-func (n *Node) Fence(rules FenceRules) Fence {
-	var anyMount Claim
-	return anyMount.Fence(n, &Attachment{Published: true}, rules)
+// Fence says when the volume no longer waits for a node that may have mounted it since a restored backup was taken.
+func (n *Node) Fence(v *Volume, rules FenceRules) Fence {
+	anyWriter := Claim{Access: Access{Capability: Capability{AccessMode: MultiNodeMultiWriter}}}
+	return anyWriter.Fence(v, n, &Attachment{Published: true}, rules)
+}
+
+func (v *Volume) admitsExclusiveWriter() bool {
+	return slices.ContainsFunc(v.Spec.Capabilities, func(c Capability) bool {
+		return Access{Capability: c, ReadOnly: c.AccessMode.ReaderOnly()}.ExclusiveWriter()
+	})
 }
 
 func later(a, b time.Time) time.Time {

@@ -36,6 +36,7 @@ const (
 	EventDrift       EventKind = "drift"
 	EventClash       EventKind = "clash"
 	EventContended   EventKind = "contended"
+	EventConfirmed   EventKind = "confirmed"
 )
 
 // VolumeEvent is one line of a volume's history. It is stored only in an EventLog.
@@ -71,6 +72,18 @@ type History struct {
 	UnusedSince time.Time
 	// Ghost is the last detached attachment that had an unanswered attach.
 	Ghost *Attachment
+	// Search is nil unless the volume has been looked for since the restore of a backup.
+	Search *Search `codec:",omitempty" since:"2"`
+}
+
+// Search is how far the search for a volume has come. It may have been attached to any node since the backup was taken.
+type Search struct {
+	// Epoch is that of the restore, and Index the entry that last added to Nodes.
+	Epoch, Index uint64
+	// Nodes have been ruled out, or have an attachment that will rule them out.
+	Nodes []NodeID
+	// Found is true once the volume has been attached in a mode that allows no other node.
+	Found bool
 }
 
 // Claimed reports whether the volume has a claim, waiting ones too.

@@ -134,15 +134,15 @@ func (g *Group) Plugins() []*PluginConfig {
 	return all
 }
 
-// lease returns the promise that the group's tasks keep. At its deadline they all stop at once.
-func (g *Group) lease() Lease {
+// lease returns the promise that the group's tasks keep on the node. At its deadline they all stop at once.
+func (g *Group) lease(node *Node) Lease {
 	if g.StopOnClientAfter <= 0 {
 		return Lease{}
 	}
 	lease := Lease{After: g.StopOnClientAfter}
 	for _, task := range g.Tasks {
 		lease.StopTime = max(lease.StopTime, task.KillTimeout)
-		lease.NeedsDetach = lease.NeedsDetach || task.Driver == DriverDocker
+		lease.NeedsDetach = lease.NeedsDetach || task.Driver == DriverDocker && !node.Has(FeatureKernelLease)
 	}
 	return lease
 }

@@ -2,6 +2,7 @@ package structs
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -89,7 +90,9 @@ func (r *VolumeRequest) validate(jobType JobType, count int) error {
 }
 
 func (r *VolumeRequest) validateHost() error {
-	switch {
+	switch mode := r.Capability.AccessMode; {
+	case mode != "" && !slices.Contains(hostAccessModes, mode):
+		return invalidKey("access_mode", "access_mode %.140q is not one of %q", mode, hostAccessModes)
 	case r.Provision != nil:
 		return invalidKey("provision", `provision needs type = "csi"`)
 	case !r.MountOptions.Equal(MountOptions{}):

@@ -30,6 +30,7 @@ type NodeInfo struct {
 	Networks    map[string]string
 	Drivers     map[string]DriverInfo
 	HostVolumes map[string]HostVolume
+	Features    []Feature `codec:",omitempty" since:"2,optional"`
 }
 
 // NodeResources are in MHz and MiB.
@@ -52,6 +53,11 @@ type Node struct {
 	ID         NodeID
 	SecretHash string
 	Info       NodeInfo
+	// Machine is where the agent that speaks for the node runs. DisplacedRun is the agent that did before it.
+	Machine      Machine `codec:",omitempty" since:"2"`
+	DisplacedRun string  `codec:",omitempty" since:"2"`
+	// AssumedIndex is the last entry that took a machine for the node's on its address alone.
+	AssumedIndex uint64 `codec:",omitempty" since:"2"`
 
 	Status      NodeStatus
 	StatusSince time.Time
@@ -65,6 +71,8 @@ type Node struct {
 	LastDrain *DrainRecord
 	// Unreported is true from the restore of a backup until the node has said what it has mounted.
 	Unreported bool
+	// UnknownMounts are those of its mounts whose disks the restored backup has no record of.
+	UnknownMounts []MountReport `codec:",omitempty" since:"2"`
 	// Events are the last few, oldest first.
 	Events []NodeEvent
 
@@ -122,4 +130,14 @@ func (n *Node) With(event NodeEvent) *Node {
 	next := *n
 	next.Events = slices.Concat(n.Events[max(0, len(n.Events)-maxNodeEvents+1):], []NodeEvent{event})
 	return &next
+}
+
+// OwesReport reports whether the node has, or may have, mounts that no claim stands for.
+func (n *Node) OwesReport() bool { return n.Unreported || len(n.UnknownMounts) > 0 }
+
+// MayHold reports whether the volume may be among those.
+func (n *Node) MayHold(v *Volume) bool {
+	return n.Unreported || slices.ContainsFunc(n.UnknownMounts, func(m MountReport) bool {
+		return m.Plugin == v.Plugin && m.ExternalID == v.ExternalID
+	})
 }

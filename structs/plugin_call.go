@@ -64,7 +64,11 @@ type AttachRequest struct {
 }
 
 // DetachRequest is ControllerUnpublishVolume.
-type DetachRequest struct{ ExternalID, ExternalNodeID string }
+type DetachRequest struct {
+	ExternalID, ExternalNodeID string
+	// EveryNode has to be true for a request that names none.
+	EveryNode bool
+}
 
 // ExpandRequest is ControllerExpandVolume.
 type ExpandRequest struct {

@@ -20,6 +20,7 @@ const (
 	StepNodeExpand          Step = "node-expand"
 	StepSnapshot            Step = "snapshot"
 	StepDeleteSnapshot      Step = "delete-snapshot"
+	StepConfirm             Step = "confirm"
 )
 
 // Progress is how far a step that calls a plugin has come.

@@ -43,6 +43,11 @@ type Snapshot struct {
 	Progress Progress
 	// NextPoll is when the provider is asked again whether the snapshot is ready.
 	NextPoll time.Time
+	// Held is true if its step comes from a restored backup, and waits for an operator.
+	Held bool `codec:",omitempty" since:"2"`
+	// Request is the ID that its caller gave, if any. ReadyAt is when it became ready, and ToldAt when a caller first learnt that.
+	Request         string    `codec:",omitempty" since:"2"`
+	ReadyAt, ToldAt time.Time `codec:",omitempty" since:"2"`
 
 	CreateIndex, ModifyIndex uint64
 }
@@ -70,7 +75,7 @@ func ForeignSnapshot(namespace string, plugin PluginID, externalID string) (*Sna
 	return &Snapshot{
 		Key: SnapshotKey{plugin, name}, Volume: VolumeKey{namespace, string(plugin) + "/" + name},
 		Provider: ProviderSnapshot{ExternalID: externalID}, Foreign: true, Phase: SnapshotReady,
-	}, validateExternalID("snapshot_id", externalID)
+	}, ValidateExternalID("snapshot_id", externalID)
 }
 
 // Lane returns the key of the worker that makes the snapshot's calls: its source's, or one of its own.
@@ -104,10 +109,11 @@ func (s *Snapshot) Step() Step {
 
 // MarkDeleted asks for the snapshot to be deleted.
 func (s *Snapshot) MarkDeleted(secrets Secrets, now time.Time) *Snapshot {
-	if s.Provider.ExternalID == "" && !s.Progress.Unsettled() {
+	if f := s.Progress.Failure; s.Provider.ExternalID == "" && !s.Progress.Unsettled() && (f == nil || !f.Answered()) {
 		return nil
 	}
 	next := *s
+	next.Held = false
 	next.Secrets, next.NextPoll = Overlay(s.Secrets, secrets), time.Time{}
 	next.Progress = s.Progress.hurry()
 	if s.Phase != SnapshotDeleting {
@@ -119,7 +125,7 @@ func (s *Snapshot) MarkDeleted(secrets Secrets, now time.Time) *Snapshot {
 
 // Begin is the intent to make the call.
 func (s *Snapshot) Begin(step Step) (*Snapshot, error) {
-	if s.Step() != step {
+	if s.Step() != step || s.Held {
 		return nil, Errorf(ErrStale, "snapshot %q needs no %s", s.Key.Name, step)
 	}
 	next := *s
@@ -135,24 +141,22 @@ func (s *Snapshot) Taken(made ProviderSnapshot, now time.Time) *Snapshot {
 	switch {
 	case s.Phase == SnapshotDeleting:
 	case made.Ready:
-		next.Phase = SnapshotReady
+		next.Phase, next.ReadyAt = SnapshotReady, now
 	default:
 		next.NextPoll = now.Add(min(max(firstBackoff, now.Sub(s.Progress.Since)/5), time.Minute))
 	}
 	return &next
 }
 
-// Fail records a failed call.
-func (s *Snapshot) Fail(step Step, f *Failure, now time.Time) *Snapshot {
+// Fail records a failed call. A snapshot that has been cut is never given up: CSI has no
+// way to say that one has failed for good, and an error may be a bad moment of the provider's.
+func (s *Snapshot) Fail(step Step, f *Failure) *Snapshot {
 	next := *s
 	next.Progress = s.Progress.fail(f)
-	switch known := s.Provider.ExternalID != ""; {
+	switch {
 	case !f.Answered():
-	case step == StepSnapshot && !known && next.Progress.madeNothing():
+	case step == StepSnapshot && s.Provider.ExternalID == "" && next.neverCut():
 		return nil
-	case step == StepSnapshot && known && s.Phase == SnapshotCreating:
-		// The provider gave up on processing it; what is left would leak.
-		return next.MarkDeleted(nil, now)
 	case step == StepDeleteSnapshot && !s.Scrap && next.Progress.refused():
 		if s.Foreign {
 			return nil
@@ -160,4 +164,57 @@ func (s *Snapshot) Fail(step Step, f *Failure, now time.Time) *Snapshot {
 		next.Phase, next.Progress = SnapshotReady, Progress{}
 	}
 	return &next
+}
+
+// snapshotTries is how many refusals it takes to believe that there is no snapshot. A driver may fail after its provider has cut one.
+const snapshotTries = 5
+
+// neverCut reports, after the provider's refusal, whether nothing can exist. "No room" is also how a provider throttles.
+func (s *Snapshot) neverCut() bool {
+	f := s.Progress.Failure
+	throttled := f.Err.Reason == ReasonNoRoom && s.Phase == SnapshotCreating
+	return f.Err.Class == ErrInfeasible || !s.Progress.Doubt && !throttled && f.Attempts >= snapshotTries
+}
+
+const (
+	// pollPatience is how long a ready snapshot waits for a caller that polls for it.
+	pollPatience = 10 * time.Minute
+	// repeatPatience is how long after that the caller may ask again, as it does if the reply is lost.
+	repeatPatience = 5 * time.Second
+)
+
+// Follow takes a request under the snapshot's name for a repeat of the one that asked for it.
+// It refuses one that must be for a new snapshot, whose caller would take this one for that.
+func (s *Snapshot) Follow(request string, now time.Time) (*Snapshot, error) {
+	next := *s
+	next.Held = false
+	repeat := request == s.Request
+	if s.Phase == SnapshotReady {
+		next.ToldAt = cmp.Or(s.ToldAt, now)
+		expected := s.ToldAt.IsZero() && now.Sub(s.ReadyAt) < pollPatience || now.Sub(s.ToldAt) < repeatPatience
+		repeat = repeat && (request != "" || expected)
+	}
+	if !repeat {
+		return nil, Errorf(ErrConflict, "volume %q has a snapshot named %q already (%s): choose another name, or delete that one first", s.Volume.ID, s.Key.Name, s.Phase)
+	}
+	return &next, nil
+}
+
+// Restored returns the snapshot as it comes out of a backup. Its name may have been deleted and used again since.
+func (s *Snapshot) Restored() *Snapshot {
+	if s.Step() == "" {
+		return s
+	}
+	next := *s
+	next.Held, next.Progress.Doubt = true, true
+	return &next
+}
+
+// clockSlack allows for a provider's clock being behind the leader's.
+const clockSlack = 2 * time.Second
+
+// Predates reports whether the provider has answered with a snapshot that it had already, and that the restore at that time made Pannier forget.
+func (s *Snapshot) Predates(restoredAt time.Time) bool {
+	cut := s.Provider.CreatedAt
+	return cut.Unix() > 0 && cut.Before(restoredAt) && cut.Before(s.Progress.Since.Add(-clockSlack)) && s.Progress.Since.After(restoredAt)
 }

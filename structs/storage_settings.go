@@ -1,13 +1,18 @@
 package structs
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // PluginSettings govern the calls to one plugin, and the release of its volumes.
 type PluginSettings struct {
 	MaxWaitForUnmount    time.Duration
 	ForceDetachOnTimeout bool
-	MaxConcurrentCalls   int
-	CallTimeout          time.Duration
+	// DetachFences is the operator's word on whether a detach cuts a node off. Nil leaves it to fencingDrivers.
+	DetachFences       *bool
+	MaxConcurrentCalls int
+	CallTimeout        time.Duration
 	// DriftInterval is the time between comparisons with the provider's list. Zero is never.
 	DriftInterval time.Duration
 	// DriftMaxDisks is how many disks may be listed for each interval: a longer list is read less often. Zero is any number.
@@ -41,4 +46,22 @@ func (s StorageSettings) For(plugin PluginID) PluginSettings {
 		return own
 	}
 	return s.Defaults
+}
+
+// fencingDrivers are the drivers, by their GetPluginInfo names, whose providers take a detached disk
+// away from its machine. Many others offer a detach, and do nothing in it that a running writer would notice.
+var fencingDrivers = []string{
+	"ebs.csi.aws.com", "pd.csi.storage.gke.io", "disk.csi.azure.com", "csi.hetzner.cloud",
+	"dobs.csi.digitalocean.com", "cinder.csi.openstack.org", "linodebs.csi.linode.com",
+}
+
+// Fences reports whether a detach by the plugin, which may be nil, cuts a node off from the disk.
+func (s PluginSettings) Fences(p *Plugin) bool {
+	switch {
+	case p == nil || !p.Attaches():
+		return false
+	case s.DetachFences != nil:
+		return *s.DetachFences
+	}
+	return slices.Contains(fencingDrivers, p.Provider)
 }

@@ -15,6 +15,8 @@ type Volume struct {
 	Plugin PluginID
 	// Created is true if Pannier made, or is making, the disk under Spec.Name.
 	Created bool
+	// NameGeneration is that of the name, if a job asked for the disk.
+	NameGeneration int `codec:",omitempty" since:"2"`
 	// Source is the provider's name for what the disk was filled from.
 	Source ContentSource
 	// SourceIgnored is true if the provider's answer named no source, though it was given one.
@@ -40,6 +42,8 @@ type Volume struct {
 
 	// Observed is what the last comparison with the provider found.
 	Observed Observation
+	// Hold is nil unless the volume waits for an operator.
+	Hold *Hold `codec:",omitempty" since:"2"`
 
 	Creation     *Creation
 	Expansion    *Expansion
@@ -125,7 +129,7 @@ func (v *Volume) WantedSize() int64 {
 
 // Unfinished reports whether any of the volume's own operations is under way.
 func (v *Volume) Unfinished() bool {
-	return v.Creation != nil || v.Expansion != nil || v.Growth != nil || v.Modification != nil || v.Deletion != nil
+	return v.Creation != nil || v.Expansion != nil || v.Growth != nil || v.Modification != nil || v.Deletion != nil || v.Hold != nil
 }
 
 // Settings returns the spec's settings, with its class's filled in.

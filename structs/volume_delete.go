@@ -32,13 +32,17 @@ func (v *Volume) Unmark() (*Volume, error) {
 	switch {
 	case v.Deletion == nil:
 		return v, nil
-	case v.Deletion.Progress.Unsettled():
+	case v.Deletion.Progress.Unsettled() && v.Hold == nil:
 		return nil, Errorf(ErrConflict, "volume %q may be gone already: the provider has been asked to delete it", v.Spec.ID)
 	case v.Owner != "":
 		return nil, Errorf(ErrConflict, "volume %q is the scratch volume of allocation %s, and goes with it", v.Spec.ID, v.Owner.Short())
 	}
 	next := *v
 	next.Deletion = nil
+	if v.Holds(HoldDelete) {
+		// It may have had a second reason for a hold.
+		return next.WithHold(nil).Restored(v.Hold.Since), nil
+	}
 	return &next, nil
 }
 

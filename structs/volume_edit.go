@@ -53,6 +53,8 @@ func (v *Volume) editCreation(order VolumeOrder, class *VolumeClass, now time.Ti
 	sameButSecrets := spec
 	sameButSecrets.Settings.Secrets = v.Spec.Settings.Secrets
 	switch {
+	case order.Provisioned && !v.Creation.Progress.Unsettled() && v.Owner == "":
+		// A job's order is made afresh even if only its topologies differ.
 	case len(v.Spec.Diff(spec)) == 0:
 		return v, nil
 	case len(v.Spec.Diff(sameButSecrets)) == 0:

@@ -7,6 +7,8 @@ import "time"
 func (v *Volume) Begin(step Step, class *VolumeClass) (*Volume, error) {
 	next := *v
 	switch {
+	case v.Holds(HoldCreate) || v.Holds(HoldDelete):
+		return nil, Errorf(ErrStale, "volume %s waits for an operator to confirm it", v.Key())
 	case step == StepCreate && v.Creation != nil:
 		c := *v.Creation
 		c.Progress = c.Progress.begin()

@@ -53,9 +53,9 @@ func (s *VolumeSpec) Validate() error {
 		ValidateID("namespace", s.Namespace),
 		optional(validateName, "name", s.Name),
 		optional(ValidateID, "class", s.Class),
-		optional(validateExternalID, "external_id", s.ExternalID),
-		optional(validateExternalID, "snapshot_id", s.SnapshotID),
-		optional(validateExternalID, "clone_id", s.CloneID),
+		optional(ValidateExternalID, "external_id", s.ExternalID),
+		optional(ValidateExternalID, "snapshot_id", s.SnapshotID),
+		optional(ValidateExternalID, "clone_id", s.CloneID),
 		validateMap("context", s.Context),
 		s.Settings.validate(),
 	); err != nil {
@@ -133,7 +133,7 @@ func validateMap(field string, m map[string]string) error {
 	return nil
 }
 
-func validateExternalID(field, id string) error {
+func ValidateExternalID(field, id string) error {
 	if len(id) > maxExternalID {
 		return invalidKey(field, "%s is %d bytes long; the limit is %d", field, len(id), maxExternalID)
 	}

@@ -187,13 +187,13 @@ func (r *Runner) EndedAt() time.Time {
 }
 
 // Follows reports whether the other allocation has to end before this one starts:
-// this one replaces it, or has been given one of its ports.
+// this one replaces it, or has been given one of its ports or host volumes.
 func (r *Runner) Follows(other *Runner) bool {
 	mine, theirs := r.Alloc(), other.Alloc()
 	sharesPort := slices.ContainsFunc(mine.Ports, func(port structs.AssignedPort) bool {
 		return slices.ContainsFunc(theirs.Ports, func(p structs.AssignedPort) bool { return p.Value == port.Value && p.HostIP == port.HostIP })
 	})
-	return mine.Previous == theirs.ID || sharesPort && theirs.CreateIndex < mine.CreateIndex
+	return mine.Previous == theirs.ID || sharesPort && theirs.CreateIndex < mine.CreateIndex || r.waitsForHostVolume(mine, theirs)
 }
 
 // Logs returns the folder of a task's logs, and a channel that is closed when the task will write no more.

@@ -1,6 +1,9 @@
 package agentconfig
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Server is the server block.
 type Server struct {
@@ -52,8 +55,10 @@ type Storage struct {
 type StorageSettings struct {
 	MaxWaitForUnmount    time.Duration `hcl:"max_wait_for_unmount"`
 	ForceDetachOnTimeout bool          `hcl:"force_detach_on_timeout"`
-	MaxConcurrentCalls   int           `hcl:"max_concurrent_calls"`
-	CallTimeout          time.Duration `hcl:"call_timeout"`
+	// DetachFences is nil to go by the driver's name.
+	DetachFences       *bool         `hcl:"detach_fences"`
+	MaxConcurrentCalls int           `hcl:"max_concurrent_calls"`
+	CallTimeout        time.Duration `hcl:"call_timeout"`
 	// DriftInterval is zero to turn the comparison off.
 	DriftInterval time.Duration `hcl:"drift_interval"`
 	// DriftMaxDisks is zero for no limit.
@@ -64,6 +69,7 @@ type StorageSettings struct {
 type StorageOverrides struct {
 	MaxWaitForUnmount    *time.Duration `hcl:"max_wait_for_unmount"`
 	ForceDetachOnTimeout *bool          `hcl:"force_detach_on_timeout"`
+	DetachFences         *bool          `hcl:"detach_fences"`
 	MaxConcurrentCalls   *int           `hcl:"max_concurrent_calls"`
 	CallTimeout          *time.Duration `hcl:"call_timeout"`
 	DriftInterval        *time.Duration `hcl:"drift_interval"`
@@ -75,6 +81,7 @@ func (s Storage) For(pluginID string) StorageSettings {
 	settings, own := s.StorageSettings, s.Plugins[pluginID]
 	override(&settings.MaxWaitForUnmount, own.MaxWaitForUnmount)
 	override(&settings.ForceDetachOnTimeout, own.ForceDetachOnTimeout)
+	settings.DetachFences = cmp.Or(own.DetachFences, settings.DetachFences)
 	override(&settings.MaxConcurrentCalls, own.MaxConcurrentCalls)
 	override(&settings.CallTimeout, own.CallTimeout)
 	override(&settings.DriftInterval, own.DriftInterval)

@@ -38,6 +38,8 @@ type Node struct {
 	NodeResources     *NodeResources
 	ReservedResources *NodeResources
 	HostVolumes       map[string]HostVolume
+	// Features are what the node can do that one of an earlier release cannot.
+	Features []string
 	// DrainStrategy is nil unless the node is being drained.
 	DrainStrategy *DrainStrategy
 	Events        []NodeEvent

@@ -250,6 +250,8 @@ type Snapshot struct {
 	IsReady    bool
 	// Secrets are only ever sent, never shown.
 	Secrets, Parameters map[string]string
+	// RequestID is only ever sent. A caller that gives a new one for each snapshot is never answered with an earlier snapshot of the name.
+	RequestID string `json:",omitempty"`
 
 	// Phase is creating, ready or deleting. It is empty if Pannier did not take the snapshot.
 	Phase   string   `json:",omitempty"`

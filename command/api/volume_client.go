@@ -84,6 +84,11 @@ func (c *Client) UndoDeleteVolume(ctx context.Context, id string) (*Outcome, err
 	return send[*Outcome](ctx, c, http.MethodDelete, volumePath(id, "delete-when-unused"), nil)
 }
 
+// ConfirmVolume lets a volume go on that the restore of a backup has held.
+func (c *Client) ConfirmVolume(ctx context.Context, id string) (*Outcome, error) {
+	return send[*Outcome](ctx, c, http.MethodPut, volumePath(id, "confirm"), nil)
+}
+
 // ExternalVolumes reads one page of a provider's volumes.
 func (c *Client) ExternalVolumes(ctx context.Context, pluginID string, q Query) (*ExternalVolumes, error) {
 	page, _, err := read[*ExternalVolumes](ctx, c, path("volumes", "external"), q, "plugin_id", pluginID)
@@ -91,7 +96,7 @@ func (c *Client) ExternalVolumes(ctx context.Context, pluginID string, q Query) 
 }
 
 // CreateSnapshot takes a snapshot, and waits a while for it to be ready. Asking
-// again under the same name waits on for the same snapshot.
+// again with the same name and RequestID waits on for the same snapshot.
 func (c *Client) CreateSnapshot(ctx context.Context, want *Snapshot) (*Snapshot, error) {
 	reply, err := send[Snapshots](ctx, c, http.MethodPut, path("volumes", "snapshot"), Snapshots{Snapshots: []*Snapshot{want}})
 	if err != nil {

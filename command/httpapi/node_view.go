@@ -34,6 +34,7 @@ func (c *call) nodeView(snap *state.Snapshot, n *structs.Node) *api.Node {
 		Attributes: n.Info.Attributes, Meta: n.Info.Meta,
 		NodeResources: nodeResourcesView(n.Info.Total), ReservedResources: nodeResourcesView(n.Info.Reserved),
 		HostVolumes: eachValue(n.Info.HostVolumes, func(v structs.HostVolume) api.HostVolume { return api.HostVolume(v) }),
+		Features:    each(n.Info.Features, func(f structs.Feature) string { return string(f) }),
 		Events: each(n.Events, func(e structs.NodeEvent) api.NodeEvent {
 			return api.NodeEvent{Message: e.Message, Subsystem: e.Subsystem, Timestamp: e.At}
 		}),

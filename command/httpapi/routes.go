@@ -50,6 +50,7 @@ var routes = []route{
 	at("DELETE /v1/volume/csi/{id}/delete", changeVolume, deleteVolume),
 	at("PUT /v1/volume/csi/{id}/delete-when-unused", changeVolume, markVolume),
 	at("DELETE /v1/volume/csi/{id}/delete-when-unused", changeVolume, unmarkVolume),
+	at("PUT /v1/volume/csi/{id}/confirm", changeVolume, confirmVolume),
 	at("DELETE /v1/volume/csi/{id}/detach", named(acl.MountVolume).and(acl.Plugin, acl.Read), detachVolume),
 	at("GET /v1/volumes/external", askProvider, listExternalVolumes),
 	at("GET /v1/volumes/snapshot", askProvider, listSnapshots),

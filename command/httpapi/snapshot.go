@@ -26,7 +26,9 @@ func createSnapshot(c *call) (any, error) {
 		}
 	}
 	source := structs.VolumeKey{Namespace: c.namespace(), ID: want.SourceVolumeID}
-	taken, err := c.server.CreateSnapshot(c.ctx, source, want.Name, want.Parameters, secrets)
+	taken, err := c.server.CreateSnapshot(c.ctx, state.CreateSnapshot{
+		Volume: source, Name: want.Name, Parameters: want.Parameters, Secrets: secrets, Request: want.RequestID,
+	})
 	if err != nil {
 		return nil, err
 	}

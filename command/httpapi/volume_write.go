@@ -70,6 +70,10 @@ func (c *call) removeVolume(remove func(context.Context, structs.VolumeKey, stru
 
 func unmarkVolume(c *call) (any, error) { return c.outcome(c.server.KeepVolume(c.ctx, c.volumeKey())) }
 
+func confirmVolume(c *call) (any, error) {
+	return c.outcome(c.server.ConfirmVolume(c.ctx, c.volumeKey()))
+}
+
 func deregisterVolume(c *call) (any, error) {
 	return c.release("", func(force bool) (nomad.VolumeResult, error) {
 		return c.server.DeregisterVolume(c.ctx, c.volumeKey(), force)

@@ -6,10 +6,12 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -24,12 +26,29 @@ func Recording() bool { return os.Getenv("PANNIER_RECORD_FORMAT") != "" }
 // While Recording, it first adds the lines that the file lacks.
 func Check(t *testing.T, golden string, lines []string) {
 	t.Helper()
+	check(t, golden, lines, Recording())
+}
+
+// CheckExactly is Check for one format of what servers replicate: a line that the file lacks fails too.
+// Only the file of a format that is unreleased is ever written.
+func CheckExactly(t *testing.T, golden string, lines []string, unreleased bool) {
+	t.Helper()
+	pinned := check(t, golden, lines, unreleased && Recording())
+	for _, line := range lines {
+		if !slices.Contains(pinned, line) {
+			t.Errorf("%s lacks %q: see docs/upgrading.md", golden, line)
+		}
+	}
+}
+
+func check(t *testing.T, golden string, lines []string, record bool) []string {
+	t.Helper()
 	text, err := os.ReadFile(golden)
-	if !Recording() || !errors.Is(err, fs.ErrNotExist) {
+	if !record || !errors.Is(err, fs.ErrNotExist) {
 		must.NoError(t, err)
 	}
 	pinned := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' || r == '\r' })
-	if Recording() {
+	if record {
 		pinned = slices.Compact(slices.Sorted(slices.Values(append(pinned, lines...))))
 		must.NoError(t, os.MkdirAll(filepath.Dir(golden), 0o755))
 		must.NoError(t, os.WriteFile(golden, []byte(strings.Join(pinned, "\n")+"\n"), 0o644))
@@ -40,44 +59,52 @@ func Check(t *testing.T, golden string, lines []string) {
 			t.Errorf("%s has %q, which is no longer read: see docs/upgrading.md", golden, line)
 		}
 	}
+	return pinned
 }
 
 // Fields returns a line for each value that encoding the type stores: its path
 // below root, and its kind. Go's type names are not stored, and do not appear.
-func Fields(root string, typ reflect.Type) []string { return fields(root, typ, nil) }
+func Fields(root string, typ reflect.Type) []string { return FieldsIn(math.MaxInt, root, typ) }
 
-func fields(path string, typ reflect.Type, within []reflect.Type) []string {
+// FieldsIn is Fields without those whose since tag names a later format, and which leave no trace while they are zero.
+func FieldsIn(format int, root string, typ reflect.Type) []string {
+	return fields(format, root, typ, nil)
+}
+
+func fields(format int, path string, typ reflect.Type, within []reflect.Type) []string {
 	switch kind := typ.Kind(); {
 	case typ == reflect.TypeFor[time.Time]():
 		return []string{path + " time"}
 	case slices.Contains(within, typ):
 		return []string{path + " recursive"}
 	case kind == reflect.Pointer:
-		return fields(path, typ.Elem(), within)
+		return fields(format, path, typ.Elem(), within)
 	case kind == reflect.Slice, kind == reflect.Array:
-		return fields(path+"[]", typ.Elem(), within)
+		return fields(format, path+"[]", typ.Elem(), within)
 	case kind == reflect.Map:
-		return append(fields(path+"{key}", typ.Key(), within), fields(path+"{}", typ.Elem(), within)...)
+		return append(fields(format, path+"{key}", typ.Key(), within), fields(format, path+"{}", typ.Elem(), within)...)
 	case kind == reflect.Struct:
-		return members(path, typ, append(slices.Clip(within), typ))
+		return members(format, path, typ, append(slices.Clip(within), typ))
 	default:
 		return []string{path + " " + kind.String()}
 	}
 }
 
-func members(path string, typ reflect.Type, within []reflect.Type) (lines []string) {
+func members(format int, path string, typ reflect.Type, within []reflect.Type) (lines []string) {
 	for field := range typ.Fields() {
-		name, _, _ := strings.Cut(cmp.Or(field.Tag.Get("codec"), field.Tag.Get("json")), ",")
+		tag, _, _ := strings.Cut(field.Tag.Get("since"), ",")
+		since, _ := strconv.Atoi(tag)
+		name, options, _ := strings.Cut(cmp.Or(field.Tag.Get("codec"), field.Tag.Get("json")), ",")
 		inner := field.Type
 		if inner.Kind() == reflect.Pointer {
 			inner = inner.Elem()
 		}
 		switch {
-		case name == "-":
+		case name == "-", since > format && options == "omitempty":
 		case name == "" && field.Anonymous && inner.Kind() == reflect.Struct:
-			lines = append(lines, fields(path, inner, within)...)
+			lines = append(lines, fields(format, path, inner, within)...)
 		case field.IsExported():
-			lines = append(lines, fields(path+"."+cmp.Or(name, field.Name), field.Type, within)...)
+			lines = append(lines, fields(format, path+"."+cmp.Or(name, field.Name), field.Type, within)...)
 		}
 	}
 	return lines

@@ -10,10 +10,12 @@ import (
 	"github.com/pannier-io/pannier/structs"
 )
 
-// Identity proves which node is calling. The node makes both parts once and keeps them.
+// Identity proves which node is calling. The node makes its ID and its secret once and keeps them.
 type Identity struct {
 	Node   structs.NodeID
 	Secret string
+	// Run tells two agents with one node ID apart. It is new at each start, and never stored.
+	Run string `codec:",omitempty" json:"-"`
 }
 
 // RegisterRequest says all that a node knows of itself. The node sends it on
@@ -24,6 +26,14 @@ type RegisterRequest struct {
 	Plugins  []*structs.PluginInstance
 	// Mounts are all on the node's books. They matter after a backup is restored.
 	Mounts []structs.MountReport
+	// MountsUnsure is true while the node has mounts that are not on its books.
+	MountsUnsure bool
+	// Uses are the disks that it has mounted lately, for the same purpose.
+	Uses []structs.DiskUse
+	// Machine takes its Run from Identity.
+	Machine structs.Machine
+	// Refused is true if the last answer was that the node is on another machine.
+	Refused bool
 }
 
 // HeartbeatRequest says that a node is alive.
@@ -31,7 +41,7 @@ type HeartbeatRequest struct{ Identity Identity }
 
 // HeartbeatReply is a verified leader's acknowledgement, given only to a node
 // that is committed as ready. It renews leases from when the request was sent.
-// An unknown node gets ErrNotFound, and registers.
+// An unknown node, or an agent that is not the one last registered, gets ErrNotFound, and registers.
 type HeartbeatReply struct {
 	TTL time.Duration
 	// Servers are the RPC addresses of all servers, the leader's first.

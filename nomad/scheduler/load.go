@@ -22,6 +22,7 @@ type load struct {
 	used    structs.NodeResources
 	ports   map[address]structs.AllocID
 	plugins []runningPlugin
+	writers []hostWriter
 	// volumes are those that are, or will be, attached. It is nil until a limit calls for it.
 	volumes map[structs.PluginID]map[structs.VolumeKey]bool
 }
@@ -33,6 +34,12 @@ type address struct {
 
 type runningPlugin struct {
 	config *structs.PluginConfig
+	alloc  structs.AllocID
+}
+
+// A hostWriter is an allocation that writes in host volumes.
+type hostWriter struct {
+	writes []structs.HostWrite
 	alloc  structs.AllocID
 }
 
@@ -59,6 +66,9 @@ func (l *load) add(alloc *structs.Allocation) {
 	}
 	for _, config := range group.Plugins() {
 		l.plugins = append(l.plugins, runningPlugin{config, alloc.ID})
+	}
+	if writes := group.HostWrites(alloc.Index, l.node); len(writes) > 0 {
+		l.writers = append(l.writers, hostWriter{writes, alloc.ID})
 	}
 }
 
@@ -104,6 +114,17 @@ func (l *load) fit(group *structs.Group, previous *structs.Allocation) (fullness
 		}
 	}
 	return max(float64(used.CPU)/float64(total.CPU), float64(used.MemoryMB)/float64(total.MemoryMB)), ""
+}
+
+// takenHostVolume names a host volume that the allocation could not write in beside the node's others, or returns "".
+func (l *load) takenHostVolume(group *structs.Group, index int, previous *structs.Allocation) string {
+	wanted, heir := group.HostWrites(index, l.node), l.inherited(previous)
+	for _, other := range l.writers {
+		if write, clashes := structs.ClashingWrite(wanted, other.writes, structs.PathWithin); clashes && other.alloc != heir {
+			return fmt.Sprintf("host volume %s: its folder has another writer, and access_mode allows only one", write.Volume)
+		}
+	}
+	return ""
 }
 
 // assignPorts picks the group's ports, or says which is taken. The search for a dynamic one begins at offset.

@@ -160,7 +160,7 @@ func (s *search) try(node *structs.Node) *candidate {
 		c.ports, lacks = l.assignPorts(s.rules.group, s.previous, s.random.IntN(math.MaxUint16))
 	}
 	if lacks == "" {
-		lacks = s.overAttachLimit(l)
+		lacks = cmp.Or(l.takenHostVolume(s.rules.group, s.index, s.previous), s.overAttachLimit(l))
 	}
 	if lacks != "" {
 		s.misfits.exhaust(lacks)

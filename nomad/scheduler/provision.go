@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"math"
@@ -63,7 +64,10 @@ func (s *search) supplyVolume() bool {
 		return false
 	}
 	use := &s.volumes[i]
-	switch {
+	switch held := s.snap.HeldOffer(use.key.Namespace, use.class.Name); {
+	case held != nil:
+		s.await(topic{volume: held.Key()})
+		s.obstacle("CSI volume %s may have been bound to a pooled volume since the restored backup was taken: see 'volume explain %s'", use.key.ID, held.Spec.ID)
 	case s.spoken[use.key]:
 		s.obstacle("%s", beingCreated(use.key.ID, nil))
 	case s.bind(use):
@@ -125,6 +129,9 @@ func beingCreated(source string, v *structs.Volume) string {
 // offers lists the pooled volumes that are large enough and have the capability, smallest first.
 func (s *search) offers(use volumeUse) iter.Seq[*structs.Volume] {
 	return func(yield func(*structs.Volume) bool) {
+		if s.mayHaveDisk(use) {
+			return
+		}
 		for v := range s.snap.PooledVolumes(use.key.Namespace, use.class.Name) {
 			suits := v.Size() >= use.request.Provision.Size && v.Supports(use.request.Capability)
 			if suits && !s.spoken[v.Key()] && !names(s.job, v.Spec.ID) && !yield(v) {
@@ -132,6 +139,12 @@ func (s *search) offers(use volumeUse) iter.Seq[*structs.Volume] {
 			}
 		}
 	}
+}
+
+// mayHaveDisk reports whether there is a sign that the source has a disk already, which no pooled volume may stand in for.
+func (s *search) mayHaveDisk(use volumeUse) bool {
+	former := s.snap.FormerDisk(use.key)
+	return former != nil && former.ExternalID != "" || use.failing != nil && use.failing.NameRefused()
 }
 
 // names reports whether the job asks for the volume by its ID, or would with a higher count.
@@ -213,8 +226,8 @@ func (s *search) order(use volumeUse, places []structs.Topology, owner structs.A
 	s.plan.Provision = append(s.plan.Provision, structs.VolumeOrder{
 		Spec: structs.VolumeSpec{
 			Namespace: use.key.Namespace, ID: use.key.ID, Class: use.class.Name,
-			// A provider answers a name that it knows with the disk that it has, so the name must be new.
-			Name:        "pannier-" + s.newID(),
+			// Format 1 has no cluster ID, and a name must not meet another cluster's.
+			Name:        structs.ProviderName(cmp.Or(s.snap.ClusterID(), s.newID()), use.key, 0),
 			CapacityMin: use.request.Provision.Size, Capabilities: []structs.Capability{use.request.Capability},
 		},
 		Places: places, Owner: owner,

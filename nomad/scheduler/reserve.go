@@ -89,7 +89,7 @@ func (s *search) rankQuietly(limit int) []*candidate {
 }
 
 func (s *search) reserve(c *candidate) {
-	alloc := &structs.Allocation{ID: s.id, Job: s.job, GroupName: s.group.Name, Ports: c.ports}
+	alloc := &structs.Allocation{ID: s.id, Job: s.job, GroupName: s.group.Name, Index: s.index, Ports: c.ports}
 	s.census.add(alloc.GroupName, c.node.ID, 1)
 	// A replacement needs no share but its predecessor's.
 	if s.load(c.node).inherited(s.previous) == "" {
@@ -105,6 +105,7 @@ func (s *search) loadWithReservations(node *structs.Node) *load {
 	}
 	l := *shared
 	l.ports, l.plugins, l.volumes = maps.Clone(l.ports), slices.Clone(l.plugins), maps.Clone(l.volumes)
+	l.writers = slices.Clone(l.writers)
 	for plugin, attached := range l.volumes {
 		l.volumes[plugin] = maps.Clone(attached)
 	}

@@ -101,8 +101,13 @@ func poolName(pool string) string {
 	return pool
 }
 
-// unequipped names a driver, host network or host volume that the node lacks, or returns "".
+// unequipped names a feature, driver, host network or host volume that the node lacks, or returns "".
 func (r *rules) unequipped(node *structs.Node, index int) string {
+	for _, feature := range r.group.Features() {
+		if !node.Has(feature) {
+			return fmt.Sprintf("the node lacks the feature %s: upgrade it, and every server", feature)
+		}
+	}
 	for _, task := range r.group.Tasks {
 		if reason := driverTrouble(task.Driver, node.Info.Drivers[task.Driver]); reason != "" {
 			return reason

@@ -48,6 +48,8 @@ type world struct {
 
 func newWorld(t testing.TB) *world {
 	w := &world{t: t, store: state.NewStore()}
+	_, err := w.store.Apply(0, time.Time{}, &state.RaiseFormat{Format: state.Format, ClusterID: "cluster"})
+	must.NoError(t, err)
 	w.runner = NewRunner(Config{Snapshot: w.runnerSnapshot, Commit: w.commit, Now: time.Now, Logger: hclog.NewNullLogger()})
 	return w
 }
@@ -103,7 +105,7 @@ func (w *world) commit(_ context.Context, cmd state.Command) error {
 func (w *world) try(cmd state.Command) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	entry, err := state.Encode(time.Now(), cmd)
+	entry, err := state.Encode(state.Format, time.Now(), cmd)
 	if err != nil {
 		return err
 	}

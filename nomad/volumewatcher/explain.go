@@ -46,7 +46,7 @@ func (v *view) word(s step) structs.PendingStep {
 	p := structs.PendingStep{
 		Step: s.kind, Node: s.node, NodeName: s.nodeName, Since: s.progress.Since,
 		InFlight: s.progress.Open && s.hold == holdNothing, Failure: s.progress.Failure, Fence: s.fence,
-		Deferred: slices.Contains([]hold{holdUnused, holdClass, holdOffline, holdMount}, s.hold),
+		Deferred: slices.Contains([]hold{holdConfirm, holdUnused, holdClass, holdOffline, holdMount}, s.hold),
 		WaitsFor: v.waitsFor(s), Remedies: v.remedies(s),
 	}
 	if s.claim != nil {
@@ -77,7 +77,12 @@ func (v *view) waitsFor(s step) string {
 		return fmt.Sprintf("the time-out of an unanswered call to the controller on node %s, at %s",
 			nodeName(s.awaited.ID, s.awaited.Info.Name), s.notBefore.UTC().Format("15:04:05 MST"))
 	case holdReport:
+		if !s.awaited.Unreported {
+			return fmt.Sprintf("node %s to unmount the disk, which it mounted after the restored backup was taken", nodeName(s.awaited.ID, s.awaited.Info.Name))
+		}
 		return fmt.Sprintf("node %s to report its mounts, as a backup was restored", nodeName(s.awaited.ID, s.awaited.Info.Name))
+	case holdConfirm:
+		return "an operator, as a backup was restored: " + v.doubt(s)
 	case holdUnused:
 		return fmt.Sprintf("the volume to be unused (%v)", cmp.Or(v.snap.CheckUnused(v.key), v.snap.CopyInProgress(v.volume)))
 	case holdClass:
@@ -95,6 +100,21 @@ func (v *view) waitsFor(s step) string {
 		return fmt.Sprintf("the provider to make snapshot %q ready", s.snapshot.Key.Name)
 	}
 	return ""
+}
+
+// doubt says what may have happened since the backup was taken.
+func (v *view) doubt(s step) string {
+	switch {
+	case s.snapshot != nil:
+		return fmt.Sprintf("the name of snapshot %q may have been given up, or used again, since", s.snapshot.Key.Name)
+	case v.volume.Holds(structs.HoldDelete):
+		return "the volume was to be deleted, which may have been taken back since"
+	case v.volume.Holds(structs.HoldCreate):
+		return "the volume was being created, which may have been given up since"
+	case v.volume.Holds(structs.HoldOffer):
+		return "the volume was in its pool, and a job may have taken it since"
+	}
+	return fmt.Sprintf("the volume is disk %q, but a node had disk %q mounted under its ID", v.volume.ExternalID, v.volume.Hold.Disk)
 }
 
 // admissionWait names what keeps the waiter out: on this volume, or on another that its allocation needs.

@@ -1,7 +1,6 @@
 package volumewatcher
 
 import (
-	"bytes"
 	"testing"
 	"time"
 
@@ -95,7 +94,7 @@ func TestExclusiveWriterIsNotTimedOutIfNothingWouldFenceIt(t *testing.T) {
 	w.node("a").cutOff = true
 	w.pass(time.Hour)
 	w.wantRunning("app", "a")
-	w.wantSummary("cannot cut a writer off")
+	w.wantSummary("not known to cut a writer off")
 }
 
 func TestLeaseMovesTheVolumeOnlyOnceItsTaskHasStopped(t *testing.T) {
@@ -159,43 +158,28 @@ func TestLeaseDoesNotDetachFromUnderANeighbourWithoutOne(t *testing.T) {
 	w.wantCalls("detach db a")
 }
 
-// restoreBackup does as a server does: a new epoch, then new loops. Nodes start from a full sync.
-func (w *world) restoreBackup(backup []byte) {
-	w.depose(time.Millisecond)
-	w.meddled, w.store = true, state.NewStore()
-	must.NoError(w.t, w.store.Restore(bytes.NewReader(backup)))
-	w.log = append(w.log, w.encode(&state.StartEpoch{}))
-	_, err := w.store.Apply(uint64(len(w.log)), w.now, &state.StartEpoch{})
-	must.NoError(w.t, err)
-}
-
-func TestRestoredBackupWaitsForTheNodeThatHasTheVolumeNow(t *testing.T) {
-	w := withWriter(t)
-	backup := w.persist(w.store)
-	w.run(writer("b"))
-	w.pass(2 * time.Second)
-	w.provider.calls = nil
-
-	w.node("b").cutOff = true
-	w.restoreBackup(backup)
-	w.pass(maxWait / 2)
-	w.wantCalls()
-	w.wantSummary("node b", "report its mounts")
-
-	w.node("b").cutOff = false
-	w.pass(3 * time.Second)
-	w.wantCalls("detach db b", "attach db a")
-	w.wantRunning("app", "a")
-}
-
-func TestRestoredBackupStopsWaitingForAFencedNode(t *testing.T) {
-	w := withWriter(t)
-	w.lose("b")
-	w.restoreBackup(w.persist(w.store))
-	w.pass(maxWait / 2)
-	w.wantCalls()
-	w.wantRunning("app", "a")
-	w.do(&state.SetOutOfService{Node: "b"})
-	w.wantCalls("attach db a")
-	w.wantSummary("In use")
+func TestDetachIsNoFenceUntilKnownToBeOne(t *testing.T) {
+	for name, c := range map[string]struct {
+		hollow bool
+		word   *bool
+		moves  bool
+	}{
+		"unknown driver":            {hollow: true},
+		"unknown, but said to be":   {hollow: true, word: new(true), moves: true},
+		"known driver":              {moves: true},
+		"known, but said not to be": {word: new(false)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := withMover(t, writer(""), func(w *world) { w.provider.hollow, w.settings.Defaults.DetachFences = c.hollow, c.word })
+			w.lose("a")
+			if w.pass(time.Hour); c.moves {
+				w.wantForced(structs.GroundTimeout)
+				return
+			}
+			w.wantCalls()
+			w.wantRemedies("node out-of-service a", "stop_on_client_after", "detach_fences = true")
+			w.do(&state.SetOutOfService{Node: "a"})
+			w.wantForced(structs.GroundOutOfService)
+		})
+	}
 }

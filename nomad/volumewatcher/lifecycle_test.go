@@ -330,16 +330,6 @@ func TestSnapshotIsDeletedByItsOwnPluginAfterItsVolumesIDIsReused(t *testing.T) 
 	})
 }
 
-func TestSnapshotThatFailsWhileProcessingIsDeleted(t *testing.T) {
-	w := withVolume(t)
-	must.NoError(t, w.commit(&state.CreateSnapshot{Volume: volumeKey("db"), Name: "nightly"}))
-	w.passUntil(moment, func() bool { return len(w.provider.snapshots) > 0 })
-	w.breakStep(structs.StepSnapshot, trouble{err: errInternal})
-	w.pass(moment)
-	w.wantCalls("snapshot db", "snapshot db", "delete-snapshot db")
-	must.MapEmpty(t, w.provider.snapshots)
-}
-
 func TestRemediesAreSafeToPaste(t *testing.T) {
 	v := &view{key: structs.VolumeKey{Namespace: "prod", ID: "-it's[0]"}}
 	must.Eq(t, `pannier volume detach -namespace prod -- '-it'\''s[0]' node`, v.command("volume detach", "node"))

@@ -45,7 +45,7 @@ func (v *view) release(c *structs.Claim) step {
 	case c.State == structs.ClaimUnpublishing:
 		// The node's own report is this checkpoint. Without one, only a fence will do.
 		s := claimStep(structs.StepNodeUnpublish, c).held(holdUnmount)
-		if s.fence = c.Fence(v.snap.Node(c.Node), a, v.rules); s.fence.Ground != "" {
+		if s.fence = v.snap.FenceOf(c, v.rules); s.fence.Ground != "" {
 			s.command, s.notBefore = &state.SkipUnmount{Claim: c.Key(), Rules: v.rules}, s.fence.At
 		}
 		return s
@@ -80,7 +80,10 @@ func (v *view) acquire(c *structs.Claim) step {
 	if s.obstruction = v.snap.Obstruction(c); s.obstruction != nil {
 		return s.held(holdDetach)
 	}
-	return v.afterReports(s)
+	if v.volume.Holds(structs.HoldUse) {
+		return s.held(holdConfirm)
+	}
+	return v.afterSearch(s)
 }
 
 func (v *view) detach(a *structs.Attachment) step {
@@ -88,17 +91,8 @@ func (v *view) detach(a *structs.Attachment) step {
 	if a.State == structs.Detaching {
 		s.progress = a.Progress
 	}
-	return v.withCall(s)
-}
-
-// afterReports is withCall for attach and delete. After a restore, any node may have the volume mounted until it says otherwise.
-func (v *view) afterReports(s step) step {
-	for node := range v.snap.UnreportedNodes() {
-		s.awaited = node
-		if fence := node.Fence(v.defaultRules); fence.Ground != "" {
-			s.command, s.notBefore = &state.StopAwaiting{Node: node.ID, Rules: v.defaultRules}, fence.At
-		}
-		return s.held(holdReport)
+	if node := v.snap.Node(a.Node); a.Published && v.snap.Awaits(v.volume, node) {
+		return v.awaitReport(s, node)
 	}
 	return v.withCall(s)
 }

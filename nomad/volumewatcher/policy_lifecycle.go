@@ -16,10 +16,15 @@ func (v *view) lifecycle() (early, late []step) {
 	switch {
 	case volume == nil:
 		return nil, late
+	case volume.Hold != nil && volume.Phase() != structs.VolumeReady:
+		return nil, append(late, v.confirmation())
 	case volume.Creation != nil:
 		return nil, append(late, v.withCall(step{kind: structs.StepCreate, progress: volume.Creation.Progress}))
 	case volume.Deletion != nil:
 		return nil, append(late, v.delete())
+	}
+	if volume.Hold != nil {
+		early = append(early, v.confirmation())
 	}
 	if volume.Modification != nil {
 		late = append(late, v.modify())
@@ -43,7 +48,7 @@ func (v *view) delete() step {
 	if cmp.Or(v.snap.CheckUnused(v.key), v.snap.CopyInProgress(v.volume)) != nil {
 		return s.held(holdUnused)
 	}
-	return v.afterReports(s)
+	return v.afterSearch(s)
 }
 
 func (v *view) modify() step {
@@ -79,8 +84,11 @@ func (v *view) grow() step {
 }
 
 func (v *view) snapshot(snapshot *structs.Snapshot) step {
-	s := v.withCall(step{kind: snapshot.Step(), snapshot: snapshot, progress: snapshot.Progress})
-	if s.instance != nil && snapshot.NextPoll.After(s.notBefore) {
+	s := step{kind: snapshot.Step(), snapshot: snapshot, progress: snapshot.Progress}
+	if snapshot.Held {
+		return s.held(holdConfirm)
+	}
+	if s = v.withCall(s); s.instance != nil && snapshot.NextPoll.After(s.notBefore) {
 		s.hold, s.notBefore = holdSnapshot, snapshot.NextPoll
 	}
 	return s

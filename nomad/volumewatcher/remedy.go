@@ -1,6 +1,7 @@
 package volumewatcher
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/pannier-io/pannier/structs"
@@ -15,8 +16,12 @@ func (v *view) remedies(s step) []structs.Remedy {
 	case holdPlugin:
 		plugin.Advice = "Start or repair the plugin; the step goes on as soon as it is healthy."
 		return append([]structs.Remedy{plugin}, v.wayOut(s)...)
-	case holdReport, holdEarlierCall:
+	case holdEarlierCall:
 		return []structs.Remedy{outOfService(s.awaited.ID)}
+	case holdReport:
+		return v.silenceRemedies(s, s.awaited.ID)
+	case holdConfirm:
+		return v.holdRemedies(s)
 	case holdUnused:
 		return []structs.Remedy{{Advice: "Stop the jobs that use it, or keep the volume:", Command: v.command("volume delete -when-unused -undo")}}
 	case holdClass:
@@ -42,11 +47,55 @@ func (v *view) remedies(s step) []structs.Remedy {
 func (v *view) unmountRemedies(s step, plugin structs.Remedy) []structs.Remedy {
 	switch {
 	case s.fence.Veto != structs.VetoHeartbeating:
-		return []structs.Remedy{{Advice: "Bring the node back; it then unmounts by itself."}, outOfService(s.node)}
+		return v.silenceRemedies(s, s.node)
 	case s.progress.Failure != nil:
 		return []structs.Remedy{plugin, {Advice: "Look on the node for a process that keeps the mount busy. A node that heartbeats is never detached by force."}}
 	}
 	return []structs.Remedy{{Advice: "See whether the tasks have exited.", Command: command("alloc status", v.key.Namespace, string(s.claim.Alloc))}}
+}
+
+// silenceRemedies are for a wait on a node that does not answer.
+func (v *view) silenceRemedies(s step, node structs.NodeID) []structs.Remedy {
+	remedies := []structs.Remedy{{Advice: "Bring the node back; it then unmounts by itself."}, outOfService(node)}
+	if s.fence.Veto != structs.VetoCannotDetach {
+		return remedies
+	}
+	if s.hold == holdUnmount {
+		remedies = append(remedies, structs.Remedy{Advice: "So that the volume moves by itself next time, give the group a lease: disconnect { stop_on_client_after }."})
+	}
+	if v.snap.Plugin(v.plugin).Attaches() && v.rules.DetachIsNoFence {
+		remedies = append(remedies, structs.Remedy{Advice: fmt.Sprintf(
+			"If the provider really takes a detached disk away from its machine, say so in each server's file: server { storage { plugin %q { detach_fences = true } } }.", v.plugin)})
+	}
+	return remedies
+}
+
+// holdRemedies give the safe choice first.
+func (v *view) holdRemedies(s step) []structs.Remedy {
+	confirm := func(advice string) structs.Remedy {
+		return structs.Remedy{Advice: advice, Command: v.command("volume confirm")}
+	}
+	switch {
+	case s.kind == structs.StepDeleteSnapshot:
+		return []structs.Remedy{{Advice: "If it is still to go, delete it again.", Command: command("volume snapshot delete", v.key.Namespace, string(v.plugin), s.snapshot.Provider.ExternalID)}}
+	case s.snapshot != nil:
+		return []structs.Remedy{confirm("Let the volume's snapshots, and whatever else it holds, go on.")}
+	case v.volume.Holds(structs.HoldDelete) && v.volume.Owner == "":
+		return []structs.Remedy{{Advice: "Keep the volume.", Command: v.command("volume delete -when-unused -undo")}, confirm("Or let it be destroyed.")}
+	case v.volume.Holds(structs.HoldDelete):
+		return []structs.Remedy{confirm("Let the scratch volume be destroyed.")}
+	case v.volume.Holds(structs.HoldCreate):
+		return []structs.Remedy{confirm("Let it be created. If the provider has a disk of its name, that one is used.")}
+	case v.volume.Holds(structs.HoldOffer):
+		return []structs.Remedy{
+			{Advice: "If a job has its data there, deregister the volume, and register its disk under the job's source name.", Command: v.command("volume deregister")},
+			confirm("If not, let jobs use the pool again."),
+		}
+	}
+	return []structs.Remedy{
+		{Advice: fmt.Sprintf("For the other disk, stop the jobs that name the volume, deregister it, and register it with external_id = %q.", v.volume.Hold.Disk), Command: v.command("volume deregister")},
+		confirm("Or go on with this one."),
+	}
 }
 
 // wayOut is how to give up, or correct, a step that cannot succeed.
@@ -61,7 +110,20 @@ func (v *view) wayOut(s step) []structs.Remedy {
 		return []structs.Remedy{{Advice: "Give corrected values, which are tried at once.", Command: v.command("volume modify", "KEY=VALUE")}}
 	case structs.StepExpand, structs.StepNodeExpand:
 		return []structs.Remedy{{Advice: "Ask for a smaller size, or for the present one to withdraw the request.", Command: v.command("volume expand", "SIZE")}}
+	case structs.StepControllerPublish:
+		if s.progress.Failure != nil && v.snap.Unlocated(v.volume) {
+			return []structs.Remedy{{
+				Advice:  "If the provider has it attached to a machine that does not use it, name that by its node or by the provider's ID of it.",
+				Command: v.command("volume detach", "NODE"),
+			}}
+		}
 	case structs.StepCreate:
+		if v.volume.NameRefused() {
+			return []structs.Remedy{
+				{Advice: fmt.Sprintf("The provider's disk %q may hold the job's data. Register it as this volume, or ask for the size and class that it has.", v.volume.Spec.Name)},
+				{Advice: "Only if that disk is gone or unwanted, have an empty one made under another name.", Command: v.command("volume confirm")},
+			}
+		}
 		return []structs.Remedy{{Advice: "Give up on the volume; whatever was made of it is cleaned up.", Command: v.command("volume delete")}}
 	case structs.StepDelete:
 		return []structs.Remedy{{Advice: "Only if the provider will never answer again, forget the volume.", Command: v.command("volume deregister -force")}}

@@ -55,7 +55,7 @@ func fillVolume(call *structs.ControllerCall, kind structs.Step, v *structs.Volu
 			MountOptions: settings.MountOptions.With(a.MountOptions), Context: v.Context,
 		}
 	case structs.StepControllerUnpublish:
-		call.Detach = &structs.DetachRequest{ExternalID: a.ExternalID, ExternalNodeID: a.ExternalNodeID}
+		call.Detach = &structs.DetachRequest{ExternalID: a.ExternalID, ExternalNodeID: a.ExternalNodeID, EveryNode: a.Node == structs.EveryNode}
 	case structs.StepCreate:
 		call.Create = v.CreateRequest()
 	case structs.StepDelete:

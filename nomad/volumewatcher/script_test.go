@@ -1,6 +1,7 @@
 package volumewatcher
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -104,4 +105,15 @@ func (w *world) lose(node string) {
 
 func (w *world) awaitDown(node string) {
 	w.passUntil(time.Minute, func() bool { return w.store.Snapshot().Node(structs.NodeID(node)).Status == structs.NodeDown })
+}
+
+func (w *world) wantRemedies(parts ...string) {
+	w.t.Helper()
+	var text string
+	for _, step := range w.explain().Steps {
+		text += fmt.Sprintln(step.Remedies)
+	}
+	for _, part := range parts {
+		must.StrContains(w.t, text, part)
+	}
 }

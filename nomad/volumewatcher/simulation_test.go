@@ -55,17 +55,27 @@ func playHistory(t *testing.T, seed uint64) *world {
 		c.Attach, c.ExpandOffline, c.Topology, w.provider.growsOnNode = w.chance(0.85), w.chance(0.3), w.chance(0.3), w.chance(0.5)
 		c.ListVolumes, c.ListPublishedNodes = true, c.Attach && w.chance(0.3)
 		w.settings.Defaults.DriftInterval = 7 * time.Second
+		p := w.provider
+		p.hollow, p.refusesEveryNode, p.keepsNames = w.chance(0.4), w.chance(0.5), w.chance(0.5)
+		p.shares, w.startsOld = w.chance(0.5), w.chance(0.2)
 	})
 	defer w.stop()
 	w.chaos = pick(w, 0.05, 0.15, 0.3)
 	for _, cmd := range []state.Command{classOrder("fast", "200"), createOrder("v1"), w.runOrder(w.randomJob("j1"))} {
 		_ = w.commit(cmd)
 	}
-	for range 20 {
+	accidents := pick(w, []func(){w.upgrade}, []func(){w.randomAccident}, []func(){w.randomRestore}, []func(){w.randomAccident, w.randomRestore})
+	// New servers cannot wait for a node that joined after the backup.
+	w.toNewServers = len(accidents) == 1
+	for range 24 {
 		w.pass(w.within(pick(w, 30*time.Millisecond, time.Second, 3*time.Second, 20*time.Second)))
-		if w.chance(0.4) {
+		switch {
+		case w.chance(0.17):
+			pick(w, accidents...)()
+			w.upgrade()
+		case w.chance(0.4):
 			w.randomFault()
-		} else {
+		default:
 			_ = w.commit(w.randomRequest()) // users ask for impossible things too
 		}
 	}
@@ -148,9 +158,7 @@ func (w *world) randomFault() {
 			w.restoreFromSnapshot()
 		}
 	case 2, 3:
-		w.note("node %s is cut off", n.id)
-		n.cutOff = true
-		w.after(lasts, func() { n.cutOff = false })
+		w.cutOff(n, lasts)
 	case 4:
 		n.powerOff()
 		w.after(lasts, n.powerOn)
@@ -172,9 +180,15 @@ func (w *world) randomFault() {
 	}
 }
 
+func (w *world) cutOff(n *node, lasts time.Duration) {
+	w.note("node %s is cut off", n.name)
+	n.cutOff = true
+	w.after(lasts, func() { n.cutOff = false })
+}
+
 // declareOff is an operator who tells the truth.
 func (w *world) declareOff(n *node) {
-	if !n.on {
+	if !slices.ContainsFunc(w.nodes, func(other *node) bool { return other.id == n.id && other.on && !other.refused }) {
 		_ = w.commit(pick[state.Command](w, &state.SetOutOfService{Node: n.id}, &state.PurgeNode{Node: n.id}))
 	}
 }
@@ -191,6 +205,7 @@ func (w *world) heal() {
 		}
 	}
 	w.pass(2 * time.Second)
+	w.repairIdentities()
 	for _, n := range w.nodes {
 		_ = w.commit(&state.SetOutOfService{Node: n.id, Undo: true})
 		_ = w.commit(&state.SetDrain{Node: n.id, MarkEligible: true})
@@ -231,6 +246,7 @@ func (w *world) stuck() string {
 // checkSettled is "nothing stuck": with no further event, all that can finish does.
 func (w *world) checkSettled() {
 	for range 60 {
+		w.repairRestore()
 		if w.pass(2 * time.Second); w.stuck() == "" && !w.planning && len(w.provider.working) == 0 {
 			return
 		}
@@ -248,6 +264,14 @@ func (w *world) checkCleanedUp() {
 	if census := snap.Census(); len(census.Claims)+len(census.Attachments) > 0 {
 		w.fail("left with no job: %+v", census)
 	}
+	for _, n := range w.nodes {
+		if slices.ContainsFunc(n.allocs, func(a *nodeAlloc) bool { return a.running || len(a.mounts) > 0 }) {
+			w.fail("node %s still has a task or a mount", n.id)
+		}
+	}
+	if snap.Epoch() > 0 {
+		return // the provider has what was made after the backup
+	}
 	listed := 0
 	for v := range snap.Volumes(state.Page{}) {
 		if v.Creation != nil && v.Owner == "" {
@@ -264,16 +288,11 @@ func (w *world) checkCleanedUp() {
 	if recorded := len(slices.Collect(snap.VolumeSnapshots(plugin))); listed != len(p.disks) || recorded != len(p.snapshots) {
 		w.fail("the state lists %d volumes and %d snapshots, the provider %d and %d", listed, recorded, len(p.disks), len(p.snapshots))
 	}
-	for _, n := range w.nodes {
-		if slices.ContainsFunc(n.allocs, func(a *nodeAlloc) bool { return a.running || len(a.mounts) > 0 }) {
-			w.fail("node %s still has a task or a mount", n.id)
-		}
-	}
 }
 
 // checkReplay compares a state that went through snapshots with the one that the log alone gives.
 func (w *world) checkReplay() {
-	if !w.restored {
+	if !w.restored || w.store.Snapshot().Epoch() > 0 {
 		return
 	}
 	var entries []state.Entry
@@ -282,7 +301,8 @@ func (w *world) checkReplay() {
 	}
 	replayed := state.NewStore()
 	for batch := range slices.Chunk(entries, 1+w.rng.IntN(len(entries))) {
-		replayed.ApplyAll(batch) // what was refused then is refused now
+		_, err := replayed.ApplyAll(batch) // what was refused then is refused now
+		must.NoError(w.t, err)
 	}
 	if !reflect.DeepEqual(replayed.Snapshot().Census(), w.store.Snapshot().Census()) {
 		w.fail("the same log gave other counts with a snapshot in between")

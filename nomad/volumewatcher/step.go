@@ -16,17 +16,26 @@ type Conditions struct {
 	LeaderSince time.Time
 }
 
+// Rules returns the leader's part in the fences of a plugin's volumes.
+func (c Conditions) Rules(snap *state.Snapshot, plugin structs.PluginID) structs.FenceRules {
+	settings := c.Settings.For(plugin)
+	return structs.FenceRules{
+		MaxWait: settings.MaxWaitForUnmount, OnTimeout: settings.ForceDetachOnTimeout, LeaderSince: c.LeaderSince,
+		DetachIsNoFence: !settings.Fences(snap.Plugin(plugin)),
+	}
+}
+
 // view is all that the policy may know: one snapshot, and the time.
 type view struct {
 	snap *state.Snapshot
 	key  structs.VolumeKey
 	// volume is nil if only snapshots are left of it.
-	volume              *structs.Volume
-	plugin              structs.PluginID
-	settings            structs.PluginSettings
-	rules, defaultRules structs.FenceRules
-	now                 time.Time
-	unreachable         unreachable
+	volume      *structs.Volume
+	plugin      structs.PluginID
+	settings    structs.PluginSettings
+	rules       structs.FenceRules
+	now         time.Time
+	unreachable unreachable
 }
 
 func newView(snap *state.Snapshot, key structs.VolumeKey, c Conditions) *view {
@@ -38,11 +47,7 @@ func newView(snap *state.Snapshot, key structs.VolumeKey, c Conditions) *view {
 			v.plugin = snapshot.Key.Plugin
 		}
 	}
-	rules := func(s structs.PluginSettings) structs.FenceRules {
-		return structs.FenceRules{MaxWait: s.MaxWaitForUnmount, OnTimeout: s.ForceDetachOnTimeout, LeaderSince: c.LeaderSince}
-	}
-	v.settings = c.Settings.For(v.plugin)
-	v.rules, v.defaultRules = rules(v.settings), rules(c.Settings.Defaults)
+	v.settings, v.rules = c.Settings.For(v.plugin), c.Rules(snap, v.plugin)
 	return v
 }
 
@@ -58,6 +63,7 @@ const (
 	holdPlugin           // a healthy instance
 	holdEarlierCall      // the time-out of a call on a silent instance
 	holdReport           // a node's mounts, after a restore
+	holdConfirm          // an operator, after a restore
 	holdUnused           // the last user
 	holdClass            // a class that does not exist yet
 	holdOffline          // the last detach, for a plugin that cannot grow a volume in use

@@ -139,7 +139,7 @@ func (w *Watcher) Notify(c *state.Changes) {
 func (w *Watcher) nodeChanged(change state.Change[structs.Node]) {
 	before, after := change.Before, change.After
 	switch {
-	case before != nil && before.Unreported:
+	case before != nil && before.OwesReport():
 		for _, worker := range w.term.workers {
 			worker.wake()
 		}

@@ -81,7 +81,7 @@ func (w *world) persist(store *state.Store) []byte {
 }
 
 func (w *world) encode(cmd state.Command) []byte {
-	entry, err := state.Encode(w.now, cmd)
+	entry, err := state.Encode(w.store.Snapshot().Format(), w.now, cmd)
 	if err != nil {
 		w.fail("encode: %v", err)
 	}
@@ -112,6 +112,7 @@ func (w *world) append(entry []byte) (*state.Changes, error) {
 	w.note("%d %T %s", len(w.log), cmd, describe(changes))
 	w.touched = true
 	w.checkChanges(changes)
+	w.noteWish(cmd)
 	w.leader.watcher.Notify(changes)
 	w.replan()
 	for _, n := range w.nodes {
@@ -229,13 +230,13 @@ func (l *leader) ExpandOnNode(ctx context.Context, id structs.NodeID, call *stru
 
 // callNode is an RPC whose request or reply can be late or lost.
 func (l *leader) callNode(ctx context.Context, id structs.NodeID, timeout time.Duration, serve func(*node, func(*structs.ControllerResult, error))) (result *structs.ControllerResult, err error) {
-	w, n, ended := l.w, l.w.node(string(id)), false
+	w, n, ended := l.w, l.w.agentOf(id), false
 	end := func(r *structs.ControllerResult, e error) {
 		if !ended {
 			result, err, ended = r, e, true
 		}
 	}
-	if !n.reachable() && !w.chance(w.chaos) {
+	if n == nil || !n.reachable() && !w.chance(w.chaos) {
 		return nil, structs.Errorf(structs.ErrUnavailable, "node %s has no session", id)
 	}
 	delay := w.lag()

@@ -15,7 +15,9 @@ const slowestStop = killTimeout + 1500*time.Millisecond
 
 // node is a client that keeps its duties, and no more: it acts on whatever it last heard, however old.
 type node struct {
-	w          *world
+	w *world
+	// name is the machine's, by which the provider knows it. A clone shares its id and its info, the name in its agent's file.
+	name, info string
 	id         structs.NodeID
 	controller bool
 
@@ -24,6 +26,14 @@ type node struct {
 	boots, runs            int
 	gate                   *callgate.Gate
 	registered             bool
+	// starts counts the agent's. refused is true while the servers take another machine for the node's.
+	starts  int
+	refused bool
+	// epoch is that of its last registration.
+	epoch uint64
+	uses  []structs.DiskUse
+	// ended keeps a restored backup from starting an allocation again.
+	ended map[structs.AllocID]structs.ClientStatus
 	// work is the state as the node last saw it, or nil since it started.
 	work      *state.Snapshot
 	syncing   bool
@@ -45,7 +55,26 @@ type nodeAlloc struct {
 }
 
 func (w *world) node(name string) *node {
-	return w.nodes[slices.IndexFunc(w.nodes, func(n *node) bool { return string(n.id) == name })]
+	return w.nodes[slices.IndexFunc(w.nodes, func(n *node) bool { return n.name == name })]
+}
+
+// agentOf returns the machine that speaks for the node, or nil.
+func (w *world) agentOf(id structs.NodeID) *node {
+	i := slices.IndexFunc(w.nodes, func(n *node) bool { return n.id == id && n.speaks() })
+	if i < 0 {
+		return nil
+	}
+	return w.nodes[i]
+}
+
+func (n *node) machine() structs.Machine {
+	return structs.Machine{Run: fmt.Sprint(n.name, n.starts), Boot: fmt.Sprint(n.name, n.boots)}
+}
+
+// speaks reports whether the servers take the node's calls from this agent.
+func (n *node) speaks() bool {
+	row := n.w.store.Snapshot().Node(n.id)
+	return !n.refused && (row == nil || row.RunBy(n.machine().Run))
 }
 
 func (n *node) reachable() bool { return n.on && !n.cutOff }
@@ -55,15 +84,16 @@ func (n *node) powerOn() {
 	if n.on {
 		return
 	}
-	n.w.note("node %s is powered on", n.id)
+	n.w.note("node %s is powered on", n.name)
 	n.on = true
 	n.boots++
+	n.starts, n.refused = n.starts+1, false
 	n.startPlugin()
 	n.tick(n.boots)
 }
 
 func (n *node) powerOff() {
-	n.w.note("node %s is powered off", n.id)
+	n.w.note("node %s is powered off", n.name)
 	n.on, n.work = false, nil
 	n.w.provider.abort(n)
 	for _, a := range n.allocs {
@@ -99,10 +129,21 @@ func (n *node) heartbeat() {
 	}
 	var err error
 	switch row := w.store.Snapshot().Node(n.id); {
-	case row == nil || !n.registered || row.Unreported:
+	case row == nil || !n.registered || row.OwesReport() || row.Machine.Run != n.machine().Run && w.store.Snapshot().Format() > 1:
 		err = w.commit(n.registration())
+		n.epoch = w.store.Snapshot().Epoch()
 	case row.Status == structs.NodeDown:
 		err = w.commit(&state.MarkNodeReady{Node: n.id})
+	}
+	if n.refused = structs.ReasonOf(err) == structs.ReasonOtherMachine; n.refused {
+		n.registered, n.work = false, nil
+		for _, a := range n.allocs {
+			if len(a.mounts) > 0 {
+				n.end(a, structs.AllocLost, killTimeout)
+			}
+			n.unmount(a)
+		}
+		return
 	}
 	if err != nil {
 		w.fail("heartbeat: %v", err)
@@ -122,24 +163,32 @@ func (n *node) heartbeat() {
 
 func (n *node) registration() *state.RegisterNode {
 	p := n.w.provider
-	info := &structs.NodePluginInfo{ExternalNodeID: string(n.id), NeedsController: true, Expand: p.growsOnNode}
+	info := &structs.NodePluginInfo{ExternalNodeID: n.name, NeedsController: true, Expand: p.growsOnNode}
 	if p.controller.Topology {
-		info.Topology = structs.Topology{"zone": string(n.id)}
+		info.Topology = structs.Topology{"zone": n.info}
 	}
-	instance := structs.PluginInstance{Plugin: plugin, Run: n.run(), Healthy: !n.pluginDown, Exited: n.pluginDown}
+	instance := structs.PluginInstance{Plugin: plugin, Provider: p.name(), Run: n.run(), Healthy: !n.pluginDown, Exited: n.pluginDown}
 	onNode, controller := instance, instance
 	onNode.Role, onNode.NodeInfo = structs.PluginNode, info
 	controller.Role, controller.Controller = structs.PluginController, &p.controller
 	r := &state.RegisterNode{Node: n.id, Plugins: []*structs.PluginInstance{&onNode}, Info: structs.NodeInfo{
-		Name: string(n.id), Datacenter: "dc1", Pool: "default",
+		Name: n.info, Address: n.name, Datacenter: "dc1", Pool: "default",
 		Total:   structs.NodeResources{CPU: 1 << 20, MemoryMB: 1 << 20, DiskMB: 1 << 20},
 		Drivers: map[string]structs.DriverInfo{structs.DriverExec: {Detected: true, Healthy: true}},
 	}}
+	r.Machine, r.Refused, r.Uses = n.machine(), n.refused, n.w.store.Snapshot().AwaitedUses(n.id, n.uses)
 	if n.controller {
 		r.Plugins = append(r.Plugins, &controller)
 	}
 	for _, a := range n.allocs {
-		for _, c := range a.mounts {
+		mounts := a.mounts
+		if n.work != nil && a.ended == "" { // it may yet mount what it was last told to
+			mounts = slices.AppendSeq(slices.Clone(mounts), n.work.AllocClaims(a.id))
+		}
+		for _, c := range mounts {
+			if !c.Ready {
+				continue
+			}
 			r.Mounts = append(r.Mounts, structs.MountReport{Claim: c.Key(), Plugin: plugin, ExternalID: c.ExternalID, ExternalNodeID: c.ExternalNodeID, Access: c.Access})
 		}
 	}
@@ -172,14 +221,14 @@ func (n *node) end(a *nodeAlloc, status structs.ClientStatus, takes time.Duratio
 }
 
 func (n *node) sync() {
-	w, boot := n.w, n.boots
-	if n.syncing || !n.reachable() || w.leader == nil || n.work != nil && n.work.Index() == w.store.Snapshot().Index() {
+	w, start := n.w, n.starts
+	if n.syncing || !n.reachable() || !n.registered && n.work == nil || !n.speaks() || w.leader == nil || n.work != nil && n.work.Index() == w.store.Snapshot().Index() {
 		return
 	}
 	n.syncing = true
 	work := w.store.Snapshot()
 	w.after(10*time.Millisecond+w.lag(), func() {
-		if n.syncing = false; n.reachable() && n.boots == boot {
+		if n.syncing = false; n.reachable() && n.starts == start && !n.refused && work.Epoch() == w.store.Snapshot().Epoch() {
 			n.work = work
 			n.act()
 			n.sync()
@@ -191,7 +240,7 @@ func (n *node) alloc(id structs.AllocID) *nodeAlloc {
 	if i := slices.IndexFunc(n.allocs, func(a *nodeAlloc) bool { return a.id == id }); i >= 0 {
 		return n.allocs[i]
 	}
-	n.allocs = append(n.allocs, &nodeAlloc{id: id})
+	n.allocs = append(n.allocs, &nodeAlloc{id: id, stopping: n.ended[id] != "", ended: n.ended[id]})
 	return n.allocs[len(n.allocs)-1]
 }
 
@@ -210,14 +259,22 @@ func (n *node) act() {
 	n.allocs = slices.DeleteFunc(n.allocs, func(a *nodeAlloc) bool {
 		row := n.work.Alloc(a.id)
 		claims := slices.Collect(n.work.AllocClaims(a.id))
+		if row != nil && row.Node != n.id { // it ran here under an earlier identity
+			row = nil
+		}
+		claims = slices.DeleteFunc(claims, func(c *structs.Claim) bool { return c.Node != n.id })
 		switch {
-		case row == nil || !row.Live():
+		case row == nil || !row.Live() || slices.ContainsFunc(claims, func(c *structs.Claim) bool { return c.State > structs.ClaimTaken }):
 			n.end(a, structs.AllocComplete, n.w.within(killTimeout/10))
 		case !a.stopping && !a.running:
 			n.start(a, claims)
 		}
 		n.unmount(a)
 		a.tell(report, row, claims, n.w.now)
+		if n.ended == nil {
+			n.ended = map[structs.AllocID]structs.ClientStatus{}
+		}
+		n.ended[a.id] = a.ended
 		return a.ended != "" && len(a.mounts)+len(claims) == 0 && (row == nil || row.Status.Terminal())
 	})
 	n.send(report)
@@ -227,17 +284,19 @@ func (n *node) start(a *nodeAlloc, claims []*structs.Claim) {
 	w := n.w
 	for _, claim := range claims {
 		d := w.provider.disks[claim.ExternalID]
-		if !claim.Ready || n.pluginDown || d == nil || w.provider.controller.Attach && !d.attached[string(n.id)] {
+		if !claim.Ready || n.pluginDown || d == nil || w.provider.controller.Attach && !d.attached[n.name] {
 			return
 		}
 		if !a.mounted(claim.Key()) {
 			w.note("%s is mounted on %s for %s", claim.Volume.ID, n.id, a.id.Short())
 			a.mounts, w.touched = append(a.mounts, claim), true
+			n.remember(claim)
 		}
 	}
 	if !a.leased || w.now.Sub(n.acked) < lease {
 		w.note("task %s starts on %s", a.id.Short(), n.id)
 		a.running, w.touched = true, true
+		w.checkNotEmpty(n, a)
 	}
 }
 
@@ -281,12 +340,18 @@ func (n *node) send(report *state.Report) {
 		return
 	}
 	n.reporting = true
+	run := n.machine().Run
+	deliver := func() {
+		if row := w.store.Snapshot().Node(report.Node); row != nil && row.RunBy(run) {
+			_ = w.commit(report) // repeated at the next tick if it did not get through
+		}
+	}
 	w.after(w.lag(), func() {
-		_ = w.commit(report) // repeated at the next tick if it did not get through
+		deliver()
 		w.after(30*time.Millisecond, func() { n.reporting = false; n.act() })
 	})
 	if w.chance(w.chaos) {
-		w.after(w.within(20*time.Second), func() { _ = w.commit(report) })
+		w.after(w.within(20*time.Second), deliver)
 	}
 }
 

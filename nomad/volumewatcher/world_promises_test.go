@@ -71,7 +71,7 @@ func (w *world) checkNothingLeaked(snap *state.Snapshot) {
 			w.fail("the state knows nothing of %s (%s)", d.id, d.name)
 		}
 		for node := range d.attached {
-			if snap.Attachment(volumes[i].Key(), structs.NodeID(node)) == nil {
+			if !slices.ContainsFunc(slices.Collect(snap.Attachments(volumes[i].Key())), func(a *structs.Attachment) bool { return a.ExternalNodeID == node }) {
 				w.fail("the state does not know that %s is attached to %s", d.name, node)
 			}
 		}
@@ -116,7 +116,10 @@ func (w *world) checkChanges(c *state.Changes) {
 	for _, change := range c.Claims {
 		before, after := change.Before, change.After
 		switch {
-		case before == nil || w.meddled:
+		case before == nil:
+		case w.meddled && after != nil && before.State == structs.ClaimUnpublishing && after.State == structs.ClaimNodeDetached:
+			w.checkNodeStep(after)
+		case w.meddled:
 		case after == nil && before.State != structs.ClaimWaiting && before.State != structs.ClaimControllerDetached:
 			w.fail("a claim was freed while %s", before.State)
 		case after != nil && after.State != before.State && after.State != before.State+1:
@@ -141,34 +144,36 @@ func (w *world) checkPool(c *state.Changes) {
 }
 
 func (w *world) checkNodeStep(claim *structs.Claim) {
-	n := w.node(string(claim.Node))
-	a := n.alloc(claim.Alloc)
-	switch {
-	case claim.Forced == "" && a.mounted(claim.Key()):
-		w.fail("the claim of %s is node-detached, but mounted", claim.Describe())
-	case claim.Forced == "":
-		return
-	case claim.Forced != structs.GroundPurged && w.now.Sub(n.acked) <= patience:
+	if n := w.agentOf(claim.Node); claim.Forced != "" && claim.Forced != structs.GroundPurged && n != nil && w.now.Sub(n.acked) <= patience {
 		w.fail("the claim of %s was forced while its node was heartbeating", claim.Describe())
-	case claim.Forced != structs.GroundTimeout && a.running:
-		w.fail("the claim of %s was forced (%s) while its task ran", claim.Describe(), claim.Forced)
-	case claim.Forced == structs.GroundTimeout && w.now.Sub(claim.ReleaseWanted) < maxWait:
+	}
+	if claim.Forced == structs.GroundTimeout && w.now.Sub(claim.ReleaseWanted) < maxWait {
 		w.fail("the claim of %s was forced before its wait was over", claim.Describe())
 	}
-	w.forced[claim.Key()] = true
+	for _, n := range w.nodes {
+		switch a := n.alloc(claim.Alloc); {
+		case claim.Forced == "" && a.mounted(claim.Key()) && !w.forced[claim.Key()]:
+			w.fail("the claim of %s is node-detached, but mounted on %s", claim.Describe(), n.name)
+		case claim.Forced != "" && claim.Forced != structs.GroundTimeout && a.running && !w.forced[claim.Key()]:
+			w.fail("the claim of %s was forced (%s) while its task ran", claim.Describe(), claim.Forced)
+		}
+	}
+	w.forced[claim.Key()] = w.forced[claim.Key()] || claim.Forced != ""
 }
 
-// checkDetach runs as a detach takes effect.
-func (w *world) checkDetach(r *structs.DetachRequest) {
-	for _, a := range w.node(r.ExternalNodeID).allocs {
+// checkDetach runs as a detach from the machine takes effect.
+func (w *world) checkDetach(n *node, disk string) {
+	snap := w.store.Snapshot()
+	timedOut := n.epoch != snap.Epoch() && w.now.Sub(snap.RestoredAt()) >= maxWait
+	for _, a := range n.allocs {
 		for _, mount := range a.mounts {
-			if mount.ExternalID != r.ExternalID {
+			if mount.ExternalID != disk {
 				continue
 			}
-			if !w.forced[mount.Key()] {
-				w.fail("%s was detached from %s while mounted there", mount.Volume, mount.Node)
+			if !w.forced[mount.Key()] && !timedOut {
+				w.fail("%s was detached from %s while mounted there", mount.Volume, n.name)
 			}
-			w.severed[mount.Key()] = !a.leased
+			w.forced[mount.Key()], w.severed[mount.Key()] = true, !a.leased && !w.provider.hollow
 		}
 	}
 }
@@ -180,7 +185,18 @@ func (w *world) checkDelete(id string) {
 		return
 	}
 	v := snap.VolumeByExternalID(plugin, id)
-	if len(d.attached) > 0 || v == nil || v.Deletion == nil || snap.CheckUnused(v.Key()) != nil {
+	// After a restore it may be attached to a machine that the cluster has no record of.
+	if len(d.attached) > 0 && snap.Epoch() == 0 || v == nil || v.Deletion == nil || snap.CheckUnused(v.Key()) != nil {
 		w.fail("%s was deleted while in use, or unasked", d.name)
+	}
+	if v.Deletion.Progress.Since.Before(snap.RestoredAt()) && !w.asked[v.Key()] {
+		w.fail("%s was deleted on the word of a backup", d.name)
+	}
+	for _, n := range w.nodes {
+		for _, a := range n.allocs {
+			if a.running && slices.ContainsFunc(a.mounts, func(c *structs.Claim) bool { return c.ExternalID == id && !c.Access.ReadOnly && !w.severed[c.Key()] }) {
+				w.fail("%s was deleted under a writer on %s", d.name, n.name)
+			}
+		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
@@ -16,6 +17,11 @@ type provider struct {
 	controller structs.ControllerInfo
 	// growsOnNode is true if an expansion needs the node step.
 	growsOnNode bool
+	// hollow is true if a detach cuts nobody off, and shares if a disk can be attached to any number of nodes.
+	hollow, shares bool
+	// refusesEveryNode is true if a detach has to name its node, and keepsNames if a deleted disk's name is never used again.
+	refusesEveryNode, keepsNames bool
+	deletedNames                 []string
 	// distort, if set, rewrites each answer.
 	distort func(*structs.ControllerResult)
 
@@ -66,6 +72,13 @@ func newProvider(w *world) *provider {
 		w: w, disks: map[string]*disk{}, snapshots: map[string]string{}, troubles: map[structs.Step]trouble{},
 		controller: structs.ControllerInfo{CreateDelete: true, Attach: true, Snapshot: true, Clone: true, Modify: true, Expand: true},
 	}
+}
+
+func (p *provider) name() string {
+	if p.hollow {
+		return "shared.example.com"
+	}
+	return "ebs.csi.aws.com"
 }
 
 func (p *provider) sortedDisks() []*disk {
@@ -182,10 +195,9 @@ func (p *provider) perform(call *structs.ControllerCall) (*structs.ControllerRes
 	case call.Attach != nil:
 		err = p.attach(call.Attach)
 	case call.Detach != nil:
-		p.w.checkDetach(call.Detach)
-		if d := p.disks[call.Detach.ExternalID]; d != nil {
-			delete(d.attached, call.Detach.ExternalNodeID)
-		}
+		err = p.detach(call.Detach)
+	case call.Expand != nil && p.disks[call.Expand.ExternalID] == nil, call.Modify != nil && p.disks[call.Modify.ExternalID] == nil:
+		err = p.missing()
 	case call.Expand != nil:
 		result.Capacity, err = p.expand(call.Expand)
 		result.NodeExpansion = p.growsOnNode
@@ -206,6 +218,13 @@ func (p *provider) perform(call *structs.ControllerCall) (*structs.ControllerRes
 
 func (p *provider) create(r *structs.CreateRequest) (*structs.ProviderVolume, error) {
 	d := p.named(r.Name)
+	nameTaken := &structs.Error{Class: structs.ErrInfeasible, Reason: structs.ReasonNameTaken, Message: "the name is taken"}
+	switch {
+	case d == nil && p.keepsNames && slices.Contains(p.deletedNames, r.Name):
+		return nil, nameTaken
+	case d != nil && d.zone != nil && len(r.Topology.Required) > 0 && !d.zone.Reaches(r.Topology.Required):
+		return nil, nameTaken
+	}
 	if d == nil {
 		p.made++
 		d = &disk{id: fmt.Sprint("disk-", p.made), name: r.Name, size: r.CapacityMin, usable: r.CapacityMin, attached: map[string]bool{}, mutable: map[string]string{}}
@@ -230,17 +249,44 @@ func (p *provider) create(r *structs.CreateRequest) (*structs.ProviderVolume, er
 
 func (p *provider) delete(id string) error {
 	p.w.checkDelete(id)
+	if d := p.disks[id]; d != nil && strings.HasPrefix(d.name, "pannier-") {
+		p.deletedNames = append(p.deletedNames, d.name)
+	}
 	delete(p.disks, id)
+	return nil
+}
+
+// missing answers a call for a disk that is gone, which only a restored backup may ask for.
+func (p *provider) missing() error {
+	if p.w.store.Snapshot().Epoch() == 0 {
+		p.w.fail("a call came for a disk that is gone")
+	}
+	return structs.Errorf(structs.ErrFinal, "no such disk")
+}
+
+func (p *provider) detach(r *structs.DetachRequest) error {
+	if r.ExternalNodeID == "" && (!r.EveryNode || p.refusesEveryNode) {
+		return structs.Errorf(structs.ErrInfeasible, "a node ID is required")
+	}
+	for _, n := range p.w.nodes {
+		if d := p.disks[r.ExternalID]; d != nil && (r.EveryNode || r.ExternalNodeID == n.name) {
+			p.w.checkDetach(n, r.ExternalID)
+			delete(d.attached, n.name)
+		}
+	}
 	return nil
 }
 
 func (p *provider) attach(r *structs.AttachRequest) error {
 	d := p.disks[r.ExternalID]
 	if d == nil {
-		p.w.fail("%s was to be attached, but is gone", r.ExternalID)
+		return p.missing()
 	}
-	for other := range d.attached {
+	for _, other := range slices.Sorted(maps.Keys(d.attached)) {
 		if other == r.ExternalNodeID || !r.Access.Capability.AccessMode.SingleNode() {
+			continue
+		}
+		if p.shares && p.w.meddled {
 			continue
 		}
 		if !p.w.meddled {

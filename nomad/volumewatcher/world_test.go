@@ -49,11 +49,13 @@ type world struct {
 	running  *routine
 	routines []*routine
 
-	store    *state.Store
-	log      [][]byte
-	restored bool
-	leader   *leader // nil during an election
-	leaders  []*leader
+	// startsOld is true for a cluster that stays in format 1 until it is upgraded.
+	startsOld bool
+	store     *state.Store
+	log       [][]byte
+	restored  bool
+	leader    *leader // nil during an election
+	leaders   []*leader
 	// refuse, if set, makes a leader fail to commit the commands that it picks.
 	refuse   func(state.Command) bool
 	provider *provider
@@ -66,23 +68,26 @@ type world struct {
 	touched bool // something that the promises depend on has changed
 	// forced holds the claims whose node step was skipped, and severed the mounts whose device was then taken away.
 	forced, severed map[structs.ClaimKey]bool
-	trace           []string
+	accidents
+	trace []string
 }
 
 // newWorld starts nodes a, b and c. All run the node plugin; c, then b, run controllers.
 func newWorld(t testing.TB, seed uint64, options ...func(*world)) *world {
-	w := &world{t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 0)), now: dawn, store: state.NewStore()}
+	w := &world{t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 0)), now: dawn, store: state.NewStore(), accidents: newAccidents()}
 	w.settings = structs.DefaultStorageSettings()
 	w.settings.Defaults.CallTimeout, w.settings.Defaults.MaxWaitForUnmount = callTimeout, maxWait
 	w.provider, w.forced, w.severed = newProvider(w), map[structs.ClaimKey]bool{}, map[structs.ClaimKey]bool{}
 	for _, name := range []string{"a", "b", "c"} {
-		w.nodes = append(w.nodes, &node{w: w, id: structs.NodeID(name), controller: name != "a"})
+		w.nodes = append(w.nodes, &node{w: w, name: name, id: structs.NodeID(name), info: name, controller: name != "a"})
 	}
 	for _, option := range options {
 		option(w)
 	}
 	t.Cleanup(w.stop)
-	w.elect()
+	if w.elect(); !w.startsOld {
+		w.upgrade()
+	}
 	for _, n := range slices.Backward(w.nodes) {
 		n.powerOn()
 		w.pass(100 * time.Millisecond)

@@ -124,7 +124,7 @@ func (c *controllerCall) detach(ctx context.Context, r *structs.DetachRequest) e
 	switch {
 	case !c.info.Attach:
 		return nil
-	case r.ExternalNodeID == "":
+	case r.ExternalNodeID == "" && !r.EveryNode:
 		return structs.Errorf(structs.ErrInfeasible, "a detach with no node ID would detach the volume from every node")
 	}
 	_, err := c.controller.ControllerUnpublishVolume(ctx, &spec.ControllerUnpublishVolumeRequest{

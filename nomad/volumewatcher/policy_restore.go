@@ -1,0 +1,63 @@
+package volumewatcher
+
+import (
+	"slices"
+
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// afterSearch is withCall for attach and delete. After a restore, any node may have
+// the volume mounted until it says otherwise, and attached even then.
+func (v *view) afterSearch(s step) step {
+	for node := range v.snap.AwaitedNodes(v.volume) {
+		return v.awaitReport(s, node)
+	}
+	if nodes := v.nodesToSearch(s); len(nodes) > 0 {
+		return s.commits(&state.SearchVolume{Volume: v.key, Nodes: nodes})
+	}
+	return v.withCall(s)
+}
+
+// awaitReport holds the step for the node's mounts, or for a fence between the node and this volume.
+func (v *view) awaitReport(s step, node *structs.Node) step {
+	s.awaited, s.fence = node, node.Fence(v.volume, v.rules)
+	if s.fence.Ground != "" && v.snap.Format() > 1 {
+		s.command, s.notBefore = &state.SearchVolume{Volume: v.key, Nodes: []structs.NodeID{node.ID}, Rules: v.rules}, s.fence.At
+	}
+	return s.held(holdReport)
+}
+
+// nodesToSearch returns the nodes that the volume is to be detached from before the step is tried.
+// A detach from each node before each attach would take too long, so an attach has to be refused first.
+// A disk that was registered after the restore is left alone: whatever has it attached may be a stranger.
+func (v *view) nodesToSearch(s step) []structs.NodeID {
+	inBackup := v.snap.InBackup(v.volume)
+	if !inBackup && !v.volume.Created || !v.snap.Unlocated(v.volume) {
+		return nil
+	}
+	search, f := v.snap.SearchOf(v.key), s.progress.Failure
+	// Drivers do not agree on the code for a disk that is attached elsewhere.
+	refused := f != nil && f.Answered() && f.Intent > search.Index
+	if !refused && (s.kind != structs.StepDelete || !inBackup) {
+		return nil
+	}
+	if nodes := v.snap.UnsearchedNodes(v.volume); len(nodes) > 0 {
+		return nodes
+	}
+	if refused && f.Err.Reason == structs.ReasonAttachedElsewhere && !slices.Contains(search.Nodes, structs.EveryNode) && v.strangersFenced() {
+		return []structs.NodeID{structs.EveryNode}
+	}
+	return nil
+}
+
+// strangersFenced reports whether the volume may be taken from the nodes that joined after the backup, and have not been heard since the restore.
+func (v *view) strangersFenced() bool {
+	stranger := structs.Node{Status: structs.NodeDown, StatusSince: v.snap.RestoredAt()}
+	return !v.rules.DetachIsNoFence && stranger.Fence(v.volume, v.rules).Due(v.now) && v.snap.MayDetachEverywhere(v.key)
+}
+
+// confirmation is the step of a volume that has a hold.
+func (v *view) confirmation() step {
+	return step{kind: structs.StepConfirm, progress: structs.Progress{Since: v.volume.Hold.Since}}.held(holdConfirm)
+}

@@ -1,0 +1,217 @@
+package volumewatcher
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/shoenig/test/must"
+
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// accidents is what the world remembers of its operator: who clones machines, wipes folders and restores backups.
+type accidents struct {
+	backups [][]byte
+	// toNewServers is true if a restore knows nothing of the state that it replaces.
+	toNewServers bool
+	// asked holds the volumes whose deletion was asked for, or confirmed, since the last restore.
+	asked map[structs.VolumeKey]bool
+	// data holds, for each source name that a job provisions, where its task last wrote.
+	data map[structs.VolumeKey]whereabouts
+	// consented is true once the operator has confirmed anything: a job may then get another disk.
+	consented bool
+	newIDs    int
+}
+
+type whereabouts struct {
+	disk *disk
+	// user is the machine that mounted it last, and id the node that it was then.
+	user *node
+	id   structs.NodeID
+	// named is true if the disk's name follows from the source's.
+	named bool
+}
+
+func newAccidents() accidents {
+	return accidents{asked: map[structs.VolumeKey]bool{}, data: map[structs.VolumeKey]whereabouts{}}
+}
+
+func (w *world) upgrade() {
+	if w.store.Snapshot().Format() < state.Format {
+		_ = w.commit(&state.RaiseFormat{Format: state.Format, ClusterID: "cluster"}) // there may be no leader
+	}
+}
+
+func (w *world) noteWish(cmd state.Command) {
+	switch cmd := cmd.(type) {
+	case *state.DeleteVolume:
+		w.asked[cmd.Volume] = true
+		delete(w.data, cmd.Volume)
+	case *state.ConfirmVolume:
+		w.asked[cmd.Volume], w.consented = true, true
+	}
+}
+
+func (n *node) remember(claim *structs.Claim) {
+	if use := claim.Use(); !strings.HasPrefix(use.Source.ID, "scratch") {
+		n.uses = append(slices.DeleteFunc(n.uses, func(old structs.DiskUse) bool { return old.Source == use.Source }), use)
+	}
+}
+
+// checkNotEmpty is "never silently empty". It runs as a task starts.
+func (w *world) checkNotEmpty(n *node, a *nodeAlloc) {
+	for _, mount := range a.mounts {
+		source, d := mount.Use().Source, w.provider.disks[mount.ExternalID]
+		if !strings.HasPrefix(source.ID, "j") {
+			continue
+		}
+		isNamed := d.name == structs.ProviderName("cluster", source, 0)
+		if was, had := w.data[source]; had && was.disk != d && !w.consented {
+			// Where the name cannot lead to the disk, only the node that used it knows of it.
+			known := was.user.id == was.id && was.user.epoch == w.store.Snapshot().Epoch()
+			if known || was.named && isNamed {
+				w.fail("%s had its data on %s, and starts on %s", source, was.disk.name, d.name)
+			}
+		}
+		w.data[source] = whereabouts{d, n, n.id, isNamed}
+	}
+}
+
+func (w *world) randomAccident() {
+	n := pick(w, w.nodes...)
+	if w.upgrade(); w.store.Snapshot().Format() < state.Format {
+		return
+	}
+	w.pass(1100 * time.Millisecond) // for the nodes to register in the new format
+	switch w.rng.IntN(4) {
+	case 0:
+		if n.on && n.registered && len(w.nodes) < 5 {
+			w.clone(n)
+			// A clone is at its most dangerous when the original falls silent.
+			if w.chance(0.5) {
+				w.cutOff(n, w.within(2*maxWait))
+			}
+		}
+	case 1:
+		if w.chance(0.5) {
+			w.cutOff(n, w.within(2*maxWait))
+		}
+		n.wipe()
+	case 2:
+		n.powerOff()
+		n.wipe()
+		w.after(w.within(maxWait), n.powerOn)
+	case 3:
+		// It has lost its state file, and finds its tasks and mounts again.
+		n.restartAgent()
+	}
+}
+
+// clone starts a copy of the machine's disk, at another address.
+func (w *world) clone(n *node) *node {
+	w.newIDs++
+	c := &node{w: w, name: fmt.Sprint(n.info, "-clone", w.newIDs), info: n.info, id: n.id, controller: n.controller, uses: slices.Clone(n.uses)}
+	for _, a := range n.allocs {
+		c.allocs = append(c.allocs, &nodeAlloc{id: a.id, leased: a.leased, stopping: a.ended != "", ended: a.ended})
+	}
+	w.note("node %s is cloned", n.name)
+	w.nodes = append(w.nodes, c)
+	c.powerOn()
+	return c
+}
+
+// wipe empties the client's folder. The agent takes a new ID, and stops whatever it finds running once it has heard from a server.
+func (n *node) wipe() {
+	n.w.newIDs++
+	n.id, n.uses = structs.NodeID(fmt.Sprint(n.info, n.w.newIDs)), nil
+	n.w.note("machine %s is wiped, and is now node %s", n.name, n.id)
+	n.restartAgent()
+	n.acked = time.Time{}
+	n.expireLeases()
+}
+
+func (n *node) restartAgent() {
+	n.starts, n.refused, n.work = n.starts+1, false, nil
+	n.killPlugin()
+	n.startPlugin()
+}
+
+// restoreBackup does as a server does: a new epoch, then new loops. Nodes start from a full sync.
+func (w *world) restoreBackup(backup []byte) {
+	w.depose(time.Millisecond)
+	w.install(backup)
+}
+
+func (w *world) install(backup []byte) {
+	w.note("a backup is restored")
+	present := w.store.Snapshot()
+	if w.toNewServers {
+		present = state.NewStore().Snapshot()
+	}
+	w.meddled, w.store, w.asked = true, state.NewStore(), map[structs.VolumeKey]bool{}
+	must.NoError(w.t, w.store.Restore(bytes.NewReader(backup)))
+	for _, cmd := range []state.Command{&state.RaiseFormat{Format: state.Format, ClusterID: "cluster"}, state.NewEpoch(w.store.Snapshot(), present)} {
+		w.log = append(w.log, nil)
+		_, err := w.store.Apply(uint64(len(w.log)), w.now, cmd)
+		must.NoError(w.t, err)
+	}
+}
+
+// randomRestore takes a backup, or restores one.
+func (w *world) randomRestore() {
+	// An attach or a delete that is in flight must end first.
+	const outage = 10 * time.Second
+	if len(w.backups) == 0 || w.chance(0.3) || w.leader == nil || w.store.Snapshot().Format() < state.Format {
+		w.backups = append(w.backups, w.persist(w.store))
+		return
+	}
+	w.depose(outage)
+	w.pass(outage - time.Millisecond)
+	if w.chance(0.4) {
+		w.cutOff(pick(w, w.nodes...), w.within(3*maxWait))
+	}
+	w.install(pick(w, w.backups...))
+	w.pass(time.Second)
+}
+
+// repairIdentities is the operator after the accidents: clones get an identity of their own, and records of no machine go.
+func (w *world) repairIdentities() {
+	for _, n := range w.nodes {
+		if n.refused {
+			n.wipe()
+		}
+	}
+	w.pass(patience + 2*time.Second)
+	for row := range w.store.Snapshot().Nodes(state.Page{}) {
+		if w.agentOf(row.ID) == nil {
+			must.NoError(w.t, w.commit(&state.PurgeNode{Node: row.ID}))
+		}
+	}
+}
+
+// repairRestore is the operator after a restore: what is held goes on, and volumes whose disks are gone are given up.
+func (w *world) repairRestore() {
+	snap := w.store.Snapshot()
+	if snap.Epoch() == 0 {
+		return
+	}
+	for v := range snap.Volumes(state.Page{}) {
+		if v.ExternalID != "" && w.provider.disks[v.ExternalID] == nil && v.Deletion == nil {
+			_ = w.commit(&state.DeleteVolume{Volume: v.Key(), Deferred: true})
+			for claim := range snap.Claims(v.Key()) {
+				_ = w.commit(w.stopOrder(claim.Job, false))
+			}
+		} else if v.Hold != nil || v.NameRefused() {
+			_ = w.commit(&state.ConfirmVolume{Volume: v.Key()})
+		}
+	}
+	for snapshot := range snap.VolumeSnapshots(plugin) {
+		if snapshot.Held {
+			_ = w.commit(&state.ConfirmVolume{Volume: snapshot.Volume})
+		}
+	}
+}

@@ -1,0 +1,73 @@
+package structs
+
+import "slices"
+
+// Machine is what an agent can tell of where it runs. A part that it cannot tell is empty.
+type Machine struct {
+	// Run is new at each start of the agent.
+	Run string
+	// Boot is the kernel's boot ID, and Firmware the UUID that the hardware or the hypervisor gives.
+	Boot, Firmware string
+	// Network names the network namespace, as containers share a kernel. Folder is the client's.
+	Network, Folder string
+}
+
+// Likeness says on what ground a machine is taken for the one that a node is on.
+type Likeness int
+
+// The grounds, weakest first.
+const (
+	OtherMachine Likeness = iota
+	SameAddress
+	SameFirmware
+	// SameKernel also proves that the last agent has ended: it held the folder's lock.
+	SameKernel
+)
+
+// Likeness compares the machine at an address with the one that the node last registered from.
+func (n *Node) Likeness(m Machine, address string) Likeness {
+	was := n.Machine
+	firmwareKnown, sameBoot := was.Firmware != "" && m.Firmware != "", was.Boot != "" && was.Boot == m.Boot
+	switch {
+	case m.Run == was.Run:
+		return SameKernel
+	case m.Run != "" && m.Run == n.DisplacedRun:
+		return OtherMachine // it lives beside its successor, so one of them is a copy
+	case firmwareKnown && was.Firmware != m.Firmware:
+		return OtherMachine
+	case sameBoot && was.Network == m.Network && was.Folder == m.Folder:
+		return SameKernel
+	case sameBoot && was.Network == m.Network:
+		return OtherMachine // a copy of the folder, beside the original
+	case firmwareKnown && !sameBoot:
+		return SameFirmware
+	case address == n.Info.Address:
+		return SameAddress
+	}
+	return OtherMachine
+}
+
+// RunBy reports whether the run of an agent is the one that speaks for the node.
+func (n *Node) RunBy(run string) bool { return n.Machine.Run == "" || n.Machine.Run == run }
+
+// Feature is something that a client can do, and one of an earlier release cannot. The names are stored.
+type Feature string
+
+// The features.
+const (
+	// FeatureExclusiveHostVolumes keeps a host volume's exclusive writer apart from other writers of its folder.
+	FeatureExclusiveHostVolumes Feature = "exclusive-host-volumes"
+	// FeatureKernelLease ends a leased task in time under every driver, even if its supervisor is stopped or killed.
+	FeatureKernelLease Feature = "kernel-lease"
+)
+
+// Has reports whether the node has said that it has the feature.
+func (n *Node) Has(feature Feature) bool { return slices.Contains(n.Info.Features, feature) }
+
+// Features returns what a node needs in order to run the group.
+func (g *Group) Features() []Feature {
+	if slices.ContainsFunc(g.Volumes, (*VolumeRequest).exclusiveOnHost) {
+		return []Feature{FeatureExclusiveHostVolumes}
+	}
+	return nil
+}
