@@ -123,7 +123,7 @@ func (c contents) makeEmpty(data string) error {
 		if err := os.Mkdir(data, openToAll); err != nil {
 			return err
 		}
-		return os.Chmod(data, openToAll)
+		return cmp.Or(dropACLs(data), os.Chmod(data, openToAll))
 	}
 	if err := os.WriteFile(data, nil, 0o600); err != nil {
 		return err

@@ -142,7 +142,7 @@ func (s shelf[T]) remove(id string) error {
 	if err := syncPath(folder); err != nil {
 		return err
 	}
-	return os.RemoveAll(folder)
+	return removeTree(folder)
 }
 
 // page returns up to limit of the things that keep accepts (all if limit is
