@@ -21,6 +21,7 @@ var pluginLocal = &spec{
 	setup: func(f *flags) action {
 		var config local.Config
 		f.StringVar(&config.Dir, "dir", "", "Keep the volumes in `DIR`. Required.")
+		f.StringVar(&config.StateDir, "state-dir", "", "Remember in `DIR` which folder holds the volumes. The default is beside the folder and its mount points.")
 		f.StringVar(&config.Endpoint, "endpoint", "", "Listen on the socket at `PATH`. The default is $CSI_ENDPOINT.")
 		f.StringVar(&config.NodeID, "node-id", "", "Call this node `NAME`. The default is the host name.")
 		f.StringVar((*string)(&config.Kind), "kind", "", "Make volumes of this `KIND`, directory or image. The default is image where loop devices work.")

@@ -49,7 +49,8 @@ func (a *Agent) startDevPlugin() error {
 	ready := make(chan struct{})
 	config := local.Config{
 		Endpoint: filepath.Join(sockets, "local.sock"), Dir: filepath.Join(a.config.DataDir, "volumes"),
-		NodeID: a.config.Name, Logger: a.root.Named("plugin.local"), Ready: func() { close(ready) },
+		StateDir: a.config.DataDir, // so that removing the data folder starts afresh
+		NodeID:   a.config.Name, Logger: a.root.Named("plugin.local"), Ready: func() { close(ready) },
 	}
 	a.run(func(ctx context.Context) error { return local.Serve(ctx, config) })
 	select {

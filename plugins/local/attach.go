@@ -24,7 +24,10 @@ func (p *plugin) ControllerPublishVolume(ctx context.Context, req *csi.Controlle
 			return invalid("volume %s: %v", v.ID, err)
 		}
 		n, err := p.nodes.get(idFor(req.GetNodeId()))
-		if err != nil {
+		if isNotFound(err) {
+			return status.Errorf(codes.NotFound, "node %q has never served the folder %s that holds volume %s: "+
+				"mount the same folder on each node of this plugin", req.GetNodeId(), p.config.Dir, v.ID)
+		} else if err != nil {
 			return err
 		}
 		if err := v.admits(n.Name, wanted); err != nil {

@@ -8,6 +8,7 @@
 package local
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -43,8 +44,11 @@ func (k Kind) validate() error {
 type Config struct {
 	// Endpoint is the socket to listen on: a path, or unix://path.
 	Endpoint string
-	// Dir holds the volumes. It is created if missing.
+	// Dir holds the volumes. It is created if missing, unless it has held any.
 	Dir string
+	// StateDir is where the plugin remembers which folder Dir is. The default is
+	// beside Dir, and beside each mount point above it.
+	StateDir string
 	// NodeID must differ between the nodes that share Dir. The default is the host name.
 	NodeID string
 	// Kind is the kind of the volumes whose parameters name none.
@@ -57,6 +61,8 @@ type Config struct {
 	Logger hclog.Logger
 	// Ready, if set, is called once the socket accepts connections.
 	Ready func()
+
+	fstab string // tests have their own
 }
 
 func (c Config) withDefaults() (Config, error) {
@@ -74,10 +80,22 @@ func (c Config) withDefaults() (Config, error) {
 	if c.Logger == nil {
 		c.Logger = hclog.NewNullLogger()
 	}
-	var hostErr, dirErr error
+	c.fstab = cmp.Or(c.fstab, "/etc/fstab")
+	var hostErr, dirErr, stateErr error
 	if c.NodeID == "" {
 		c.NodeID, hostErr = os.Hostname()
 	}
 	c.Dir, dirErr = filepath.Abs(c.Dir)
-	return c, errors.Join(c.Kind.validate(), hostErr, dirErr)
+	if c.StateDir != "" {
+		c.StateDir, stateErr = filepath.Abs(c.StateDir)
+		if within(c.StateDir, c.Dir) {
+			return c, errors.New("the state folder must be outside the folder of the volumes")
+		}
+	}
+	return c, errors.Join(c.Kind.validate(), hostErr, dirErr, stateErr)
+}
+
+// within reports whether a clean path is dir or lies below it.
+func within(path, dir string) bool {
+	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
 }

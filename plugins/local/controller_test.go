@@ -176,7 +176,7 @@ func TestPlanContents(t *testing.T) {
 
 func TestServeLeavesALiveSocketAlone(t *testing.T) {
 	dir := testenv.ShortDir(t)
-	config := Config{Dir: dir, Endpoint: "unix://" + filepath.Join(dir, "csi.sock")}
+	config := Config{Dir: filepath.Join(dir, "folder"), Endpoint: "unix://" + filepath.Join(dir, "csi.sock")}
 	serve(t, config)
 	must.ErrorContains(t, Serve(t.Context(), config), "another process")
 }

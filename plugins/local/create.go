@@ -25,8 +25,11 @@ func (p *plugin) CreateVolume(ctx context.Context, req *csi.CreateVolumeRequest)
 	if err := cmp.Or(err, checkWellFormed(req.GetVolumeCapabilities()...), checkSizes(req.GetCapacityRange())); err != nil {
 		return nil, err
 	}
-	id := idFor(req.GetName())
-	unlock, err := p.volumes.lock(ctx, id)
+	folderID, err := p.folder.identify(ctx)
+	if err != nil {
+		return nil, err
+	}
+	id, unlock, err := lockName(ctx, p.volumes, folderID, req.GetName())
 	if err != nil {
 		return nil, err
 	}

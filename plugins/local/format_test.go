@@ -14,6 +14,7 @@ func TestStoredFormatOnlyGrows(t *testing.T) {
 	pin.Check(t, "testdata/stored-fields.txt", slices.Concat(
 		pin.Fields("volume", reflect.TypeFor[envelope[volume]]()),
 		pin.Fields("snapshot", reflect.TypeFor[envelope[snapshot]]()),
+		pin.Fields("folder", reflect.TypeFor[envelope[folderRecord]]()),
 		pin.Fields("node", reflect.TypeFor[envelope[node]]()),
 	))
 }

@@ -58,7 +58,7 @@ type rig struct {
 func newRig(t *testing.T, config Config) rig {
 	config.Endpoint = "unused"
 	if config.Dir == "" {
-		config.Dir = testenv.ShortDir(t)
+		config.Dir = filepath.Join(testenv.ShortDir(t), "folder")
 	}
 	p, err := open(t.Context(), config)
 	must.NoError(t, err)

@@ -4,9 +4,9 @@ package local
 
 import (
 	"context"
-	"os"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/pannier-io/pannier/internal/version"
@@ -16,9 +16,9 @@ func (*plugin) GetPluginInfo(context.Context, *csi.GetPluginInfoRequest) (*csi.G
 	return &csi.GetPluginInfoResponse{Name: pluginName, VendorVersion: version.Number()}, nil
 }
 
-func (p *plugin) Probe(context.Context, *csi.ProbeRequest) (*csi.ProbeResponse, error) {
-	if _, err := os.Stat(p.volumes.dir); err != nil {
-		return nil, refuse("the folder is out of reach: %v", err)
+func (p *plugin) Probe(ctx context.Context, _ *csi.ProbeRequest) (*csi.ProbeResponse, error) {
+	if err := p.folder.check(ctx); err != nil {
+		return nil, refuse("%s", status.Convert(err).Message())
 	}
 	return &csi.ProbeResponse{Ready: wrapperspb.Bool(true)}, nil
 }

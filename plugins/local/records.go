@@ -72,6 +72,9 @@ func (n *node) reaches(topology map[string]string) bool {
 	return true
 }
 
+func (v volume) name() string   { return v.Name }
+func (s snapshot) name() string { return s.Name }
+
 func (v *volume) attachedNodes() []string { return slices.Sorted(maps.Keys(v.Attachments)) }
 
 func (v *volume) describe() *csi.Volume {

@@ -25,6 +25,7 @@ type plugin struct {
 	csi.UnimplementedNodeServer
 
 	config    Config
+	folder    *folder
 	volumes   shelf[volume]
 	snapshots shelf[snapshot]
 	nodes     shelf[node]
@@ -71,15 +72,23 @@ func open(ctx context.Context, config Config) (*plugin, error) {
 		snapshots: shelf[snapshot]{dir: filepath.Join(config.Dir, "snapshots"), noun: "snapshot"},
 		nodes:     shelf[node]{dir: filepath.Join(config.Dir, "nodes"), noun: "node"},
 	}
-	for _, dir := range []string{p.volumes.dir, p.snapshots.dir, p.nodes.dir} {
-		if err := os.MkdirAll(dir, 0o700); err != nil {
-			return nil, err
-		}
+	p.folder = &folder{
+		dir: config.Dir, memory: memory{dir: config.Dir, stateDir: config.StateDir}, fstab: config.fstab,
+		volumes: p.volumes, snapshots: p.snapshots, nodes: p.nodes, logger: config.Logger, join: p.join,
 	}
-	if err := p.registerNode(ctx); err != nil {
+	// A folder that is missing may yet be mounted, and until then Probe says so.
+	if err := p.folder.check(ctx); err != nil && status.Code(err) != codes.Unavailable {
 		return nil, err
 	}
-	return p, p.thawAbandoned(ctx)
+	return p, nil
+}
+
+// join starts this node's use of a folder.
+func (p *plugin) join(ctx context.Context) error {
+	if err := p.registerNode(ctx); err != nil {
+		return err
+	}
+	return p.thawAbandoned(ctx)
 }
 
 func (p *plugin) registerNode(ctx context.Context) error {
@@ -123,7 +132,7 @@ func listen(socket string) (net.Listener, error) {
 
 // intercept gives every error a CSI code. It never logs a request, which may hold secrets.
 func (p *plugin) intercept(ctx context.Context, req any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-	reply, err := handle(ctx, req)
+	reply, err := p.inRightFolder(ctx, req, handle)
 	if _, coded := status.FromError(err); !coded {
 		code := codes.Internal
 		if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
@@ -131,8 +140,25 @@ func (p *plugin) intercept(ctx context.Context, req any, info *grpc.UnaryServerI
 		}
 		err = status.Error(code, err.Error())
 	}
-	if err != nil {
+	if _, probe := req.(*csi.ProbeRequest); err != nil && !probe { // the folder logs what ails it, once
 		p.config.Logger.Warn("call failed", "method", path.Base(info.FullMethod), "error", err)
+	}
+	return reply, err
+}
+
+// inRightFolder answers a call only if the folder was in its place before it and after it.
+func (p *plugin) inRightFolder(ctx context.Context, req any, handle grpc.UnaryHandler) (any, error) {
+	switch req.(type) {
+	case *csi.ProbeRequest, *csi.GetPluginInfoRequest, *csi.GetPluginCapabilitiesRequest, *csi.ControllerGetCapabilitiesRequest,
+		*csi.NodeGetCapabilitiesRequest, *csi.NodeGetInfoRequest, *csi.NodeUnpublishVolumeRequest:
+		return handle(ctx, req)
+	}
+	if err := p.folder.check(ctx); err != nil {
+		return nil, err
+	}
+	reply, err := handle(ctx, req)
+	if err := p.folder.check(ctx); err != nil {
+		return nil, err
 	}
 	return reply, err
 }

@@ -3,17 +3,16 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/moby/sys/mountinfo"
@@ -23,34 +22,17 @@ import (
 )
 
 const (
-	formatVersion = 1
-	recordFile    = "record.json"
+	// shelfFormat is that of the records on a shelf.
+	shelfFormat = 1
+	recordFile  = "record.json"
+	// heldDir has an empty file for each thing that the shelf holds or once held.
+	heldDir = ".held"
 )
 
 // A shelf keeps things of one type, each in a folder named by its ID. A thing
 // exists exactly while its record does: the record is written last and removed
 // first. Writers hold the thing's lock; readers need none.
 type shelf[T any] struct{ dir, noun string }
-
-type envelope[T any] struct {
-	Format int `json:"format"`
-	Record T   `json:"record"`
-}
-
-var (
-	validID    = regexp.MustCompile(`^[a-z0-9-]{0,32}-[0-9a-f]{16}$`)
-	notIDChars = regexp.MustCompile(`[^a-z0-9]+`)
-)
-
-// idFor derives an ID from a name, which makes creation idempotent with no index.
-func idFor(name string) string {
-	slug := strings.Trim(notIDChars.ReplaceAllString(strings.ToLower(name), "-"), "-")
-	if slug == "" {
-		slug = "x"
-	}
-	sum := sha256.Sum256([]byte(name))
-	return fmt.Sprintf("%.32s-%x", slug, sum[:8])
-}
 
 func (s shelf[T]) folder(id string) string { return filepath.Join(s.dir, id) }
 
@@ -61,46 +43,55 @@ func (s shelf[T]) get(id string) (*T, error) {
 	if id == "" {
 		return nil, missing("the " + s.noun + " ID")
 	}
-	text, err := []byte(nil), fs.ErrNotExist
+	thing, err := (*T)(nil), fs.ErrNotExist
 	if validID.MatchString(id) {
-		text, err = os.ReadFile(filepath.Join(s.folder(id), recordFile))
+		thing, err = readRecord[T](filepath.Join(s.folder(id), recordFile), shelfFormat)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		// A shared folder that has vanished must not read as "already deleted".
 		if _, err := os.Stat(s.dir); err != nil {
 			return nil, err
 		}
-		return nil, status.Errorf(codes.NotFound, "there is no %s %q", s.noun, id)
-	} else if err != nil {
-		return nil, err
+		return nil, status.Errorf(codes.NotFound, "there is no %s %q in %s", s.noun, id, s.dir)
 	}
-	var stored envelope[T]
-	err = json.Unmarshal(text, &stored)
-	switch {
-	case stored.Format > formatVersion:
-		return nil, refuse("the record of %s %s has format %d, which needs a newer plugin", s.noun, id, stored.Format)
-	case err != nil || stored.Format < 1:
-		return nil, fmt.Errorf("the record of %s %s in %s is damaged", s.noun, id, s.folder(id))
-	}
-	return &stored.Record, nil
+	return thing, err
 }
 
 func (s shelf[T]) put(id string, record *T) error {
-	text, err := json.MarshalIndent(envelope[*T]{formatVersion, record}, "", "  ")
+	return writeRecord(filepath.Join(s.folder(id), recordFile), shelfFormat, record)
+}
+
+// ids lists the things, along with what interrupted calls have left.
+func (s shelf[T]) ids() (ids []string, err error) {
+	dir, err := os.Open(s.dir)
 	if err != nil {
-		return err
+		return nil, ignoreAbsent(err)
 	}
-	path := filepath.Join(s.folder(id), recordFile)
-	if err := os.WriteFile(path+".new", text, 0o600); err != nil {
-		return err
+	defer dir.Close()
+	names, err := dir.Readdirnames(0)
+	return slices.DeleteFunc(names, func(name string) bool { return !validID.MatchString(name) }), err
+}
+
+func (s shelf[T]) heldMark(id string) string { return filepath.Join(s.dir, heldDir, id) }
+
+func (s shelf[T]) markHeld(ids ...string) error {
+	for _, id := range ids {
+		if err := os.WriteFile(s.heldMark(id), nil, 0o600); err != nil {
+			return err
+		}
 	}
-	if err := syncPath(path + ".new"); err != nil {
-		return err
+	return syncPath(filepath.Join(s.dir, heldDir))
+}
+
+// checkHeld tells a thing that is gone from one that is in some other folder.
+func (s shelf[T]) checkHeld(id string) error {
+	_, err := os.Stat(s.heldMark(id))
+	if errors.Is(err, fs.ErrNotExist) {
+		return refuse("%[1]s has no record of ever holding %[2]s %[3]s, so its data may be elsewhere: "+
+			"mount the same folder on each node of this plugin. If the %[2]s is gone, say so with: install -D /dev/null %[4]s",
+			s.dir, s.noun, id, s.heldMark(id))
 	}
-	if err := os.Rename(path+".new", path); err != nil {
-		return err
-	}
-	return syncPath(s.folder(id))
+	return err
 }
 
 // add makes a thing that does not exist. fill writes its data and syncs it.
@@ -115,16 +106,13 @@ func (s shelf[T]) add(id string, record *T, fill func(data string) error) error 
 		_ = s.remove(id) // the next add or delete tries again
 		return err
 	}
-	if err := syncPath(s.dir); err != nil {
+	if err := cmp.Or(s.markHeld(id), syncPath(s.dir)); err != nil {
 		return err
 	}
 	return s.put(id, record)
 }
 
 func (s shelf[T]) remove(id string) error {
-	if !validID.MatchString(id) {
-		return nil
-	}
 	folder, err := filepath.EvalSymlinks(s.folder(id))
 	if err != nil {
 		return ignoreAbsent(err)
@@ -219,7 +207,8 @@ func (s shelf[T]) with(ctx context.Context, id string, use func(*T) error) error
 	return use(thing)
 }
 
-// delete removes a thing if allow agrees. One that is already gone is no error.
+// delete removes a thing if allow agrees. One that is already gone is no error,
+// provided that it was here.
 func (s shelf[T]) delete(ctx context.Context, id string, allow func(*T) error) error {
 	unlock, err := s.lock(ctx, id)
 	if err != nil {
@@ -227,27 +216,16 @@ func (s shelf[T]) delete(ctx context.Context, id string, allow func(*T) error) e
 	}
 	defer unlock()
 	thing, err := s.get(id)
-	if err == nil {
-		err = allow(thing)
+	switch {
+	case err == nil:
+		err = cmp.Or(allow(thing), s.markHeld(id)) // it may have been moved in by hand
+	case isNotFound(err) && !validID.MatchString(id):
+		return nil // no folder can hold it
+	case isNotFound(err):
+		err = s.checkHeld(id)
 	}
-	if err != nil && !isNotFound(err) {
-		return err
-	}
-	return s.remove(id)
-}
-
-func syncPath(path string) error {
-	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	return file.Sync()
-}
-
-func ignoreAbsent(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
+	return s.remove(id)
 }

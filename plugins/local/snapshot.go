@@ -20,8 +20,11 @@ func (p *plugin) CreateSnapshot(ctx context.Context, req *csi.CreateSnapshotRequ
 	case len(req.GetParameters()) > 0:
 		return nil, invalid("snapshots take no parameters")
 	}
-	id := idFor(req.GetName())
-	unlock, err := p.snapshots.lock(ctx, id)
+	folderID, err := p.folder.identify(ctx)
+	if err != nil {
+		return nil, err
+	}
+	id, unlock, err := lockName(ctx, p.snapshots, folderID, req.GetName())
 	if err != nil {
 		return nil, err
 	}
