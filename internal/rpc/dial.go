@@ -19,8 +19,10 @@ const dialTimeout = 5 * time.Second
 type protocol byte
 
 const (
-	protocolRaft    protocol = 'R'
-	protocolSession protocol = 'S'
+	// protocolRaft is followed by a RaftHeader. protocolBareRaft has none, and is all that the last release speaks.
+	protocolRaft     protocol = 'N'
+	protocolBareRaft protocol = 'R'
+	protocolSession  protocol = 'S'
 
 	refusedNeedsTLS protocol = 't'
 	refusedRole     protocol = 'r'
@@ -36,13 +38,8 @@ var refusals = map[protocol]error{
 	refusedLimit:    errors.New("it has too many connections from this address (limits.rpc_max_conns_per_client)"),
 }
 
-// DialRaft opens a Raft connection to a server. credentials is nil without TLS.
-func DialRaft(ctx context.Context, address string, credentials *tlsutil.Credentials) (net.Conn, error) {
-	return dial(ctx, address, credentials, protocolRaft)
-}
-
 // dial returns once the server has answered: its kernel accepts even when it is frozen.
-func dial(ctx context.Context, address string, credentials *tlsutil.Credentials, p protocol) (net.Conn, error) {
+func dial(ctx context.Context, address string, credentials *tlsutil.Credentials, handshake func(net.Conn) error) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	raw, err := new(net.Dialer).DialContext(ctx, "tcp", address)
@@ -54,7 +51,7 @@ func dial(ctx context.Context, address string, credentials *tlsutil.Credentials,
 		conn = abruptConn{tls.Client(raw, credentials.Outgoing())}
 	}
 	detach := context.AfterFunc(ctx, func() { _ = raw.Close() })
-	err = greet(conn, p)
+	err = handshake(conn)
 	if !detach() {
 		err = errors.New("it did not answer in time")
 	}
@@ -65,7 +62,8 @@ func dial(ctx context.Context, address string, credentials *tlsutil.Credentials,
 	return conn, nil
 }
 
-func greet(conn net.Conn, p protocol) error {
+// propose returns nil if the listener agrees to speak the protocol.
+func (p protocol) propose(conn net.Conn) error {
 	if _, err := conn.Write([]byte{byte(p)}); err != nil {
 		return err
 	}

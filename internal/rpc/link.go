@@ -174,7 +174,7 @@ func (l *Link) race(ctx context.Context, addresses []string) attempt {
 		var next <-chan time.Time
 		if len(addresses) > 0 && ctx.Err() == nil {
 			go func(address string) {
-				conn, err := dial(ctx, address, l.config.TLS, protocolSession)
+				conn, err := dial(ctx, address, l.config.TLS, protocolSession.propose)
 				attempts <- attempt{address, conn, err}
 			}(addresses[0])
 			addresses, running, next = addresses[1:], running+1, time.After(dialStagger)

@@ -15,7 +15,7 @@ func (l *Link) Prefer(address string) {
 	}
 	ctx, cancel := context.WithTimeout(l.ctx, preferTimeout)
 	defer cancel()
-	conn, err := dial(ctx, address, l.config.TLS, protocolSession)
+	conn, err := dial(ctx, address, l.config.TLS, protocolSession.propose)
 	if err != nil {
 		l.config.Logger.Debug("cannot reach the preferred server", "server", address, "error", err)
 		return

@@ -23,6 +23,9 @@ type Server struct {
 	Mux *Mux
 	// Raft receives the Raft connections. If it is nil they are refused.
 	Raft *Inbox
+	// AdmitRaft must be set with Raft. It returns the connection to deliver, or
+	// why it is refused. The header is nil if the caller sent none.
+	AdmitRaft func(net.Conn, *RaftHeader) (net.Conn, error)
 	// TLS is nil for plain TCP.
 	TLS    *tlsutil.Credentials
 	Logger hclog.Logger
@@ -63,7 +66,6 @@ func (s *Server) serveConn(ctx context.Context, raw net.Conn) {
 	}
 	conn, p, role, err := s.identify(raw)
 	if err == nil {
-		_ = raw.SetDeadline(never)
 		err = s.admit(ctx, conn, p, role)
 	}
 	if err != nil {
@@ -96,19 +98,16 @@ func (s *Server) identify(raw net.Conn) (net.Conn, protocol, tlsutil.Role, error
 }
 
 func (s *Server) admit(ctx context.Context, conn net.Conn, p protocol, role tlsutil.Role) error {
-	isServer := role == tlsutil.RoleServer
+	isServer, isRaft := role == tlsutil.RoleServer, p == protocolRaft || p == protocolBareRaft
 	switch {
-	case p != protocolSession && (p != protocolRaft || s.Raft == nil):
+	case p != protocolSession && (!isRaft || s.Raft == nil):
 		return fmt.Errorf("unknown protocol %q", byte(p))
-	case !isServer && (p == protocolRaft || role != tlsutil.RoleClient):
+	case !isServer && (isRaft || role != tlsutil.RoleClient):
 		return refuse(conn, refusedRole, fmt.Sprintf("its certificate has the role %q", role))
-	case p == protocolRaft:
-		if _, err := conn.Write([]byte{byte(p)}); err != nil {
-			return err
-		}
-		s.Raft.Deliver(ctx, conn)
-		return nil
+	case isRaft:
+		return s.admitRaft(ctx, conn, p)
 	}
+	_ = conn.SetDeadline(never)
 	host, _, _ := net.SplitHostPort(conn.RemoteAddr().String())
 	defer s.count(host, -1)
 	if open := s.count(host, +1); s.MaxSessionsPerAddress > 0 && open > s.MaxSessionsPerAddress {

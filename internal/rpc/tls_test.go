@@ -38,7 +38,7 @@ func TestCertificatesGrantOnlyTheirRole(t *testing.T) {
 	must.StrContains(t, askRole(t, address, nil), "requires TLS")
 	must.StrContains(t, askRole(t, serveTLS(t, client), client), "not server.global.nomad")
 
-	_, err := DialRaft(t.Context(), address, client)
+	_, err := DialRaft(t.Context(), address, client, &RaftHeader{})
 	must.ErrorContains(t, err, "role")
 
 	files := tlstest.NewAuthority(t).Files(tlsutil.RoleServer)
