@@ -3,12 +3,11 @@
 package raftstore
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/dustin/go-humanize"
 	"github.com/google/uuid"
@@ -22,6 +21,9 @@ import (
 const (
 	// format is the version of the folder's layout.
 	format = 1
+
+	logDir      = "raft/wal"
+	snapshotDir = "raft/snapshots"
 
 	segmentSize   = 8 << 20
 	keptSnapshots = 2
@@ -40,6 +42,11 @@ type Store struct {
 	// These are nil in memory. The folder's descriptor holds the lock.
 	folder *os.File
 	wal    *diskLog
+
+	mu       sync.Mutex
+	identity identity
+	// unsaved is true while a file differs from identity.
+	unsaved bool
 }
 
 // InMemory returns a store that forgets everything.
@@ -56,7 +63,7 @@ func Open(dir string, logger hclog.Logger, failed func(error)) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{folder: folder}
-	if err := s.open(dir, logger, failed); err != nil {
+	if err := s.open(logger, failed); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", dir, err), s.Close())
 	}
 	return s, nil
@@ -82,27 +89,30 @@ func lock(dir string) (*os.File, error) {
 	return folder, nil
 }
 
-func (s *Store) open(dir string, logger hclog.Logger, failed func(error)) (err error) {
-	if s.ID, err = s.identity(); err != nil {
+func (s *Store) open(logger hclog.Logger, failed func(error)) (err error) {
+	if s.identity, err = s.readIdentity(); err != nil {
 		return err
 	}
-	logDir, snapshotDir := filepath.Join(dir, "raft", "wal"), filepath.Join(dir, "raft", "snapshots")
-	if err := errors.Join(os.MkdirAll(logDir, 0o700), os.MkdirAll(snapshotDir, 0o700)); err != nil {
-		return err
+	hasLog, err := s.hasLogFiles()
+	if err == nil && !hasLog {
+		err = s.takeNewID(logger, "its Raft log is missing")
 	}
-	if s.wal, err = openLog(logDir, segmentSize, logger, failed); err != nil {
-		return err
-	}
-	snapshots, err := openSnapshots(snapshotDir, logger)
 	if err != nil {
 		return err
 	}
-	s.Stable, s.Snapshots = s.wal, snapshots
+	if err := s.openWholeLog(logger, failed); err != nil {
+		return err
+	}
+	s.ID, s.Stable = s.identity.ID, s.wal
 	if err := s.dropOvertakenLog(); err != nil {
 		return err
 	}
 	s.Log, err = raft.NewLogCache(cachedEntries, s.wal)
 	return err
+}
+
+func (s *Store) path(names ...string) string {
+	return filepath.Join(s.folder.Name(), filepath.Join(names...))
 }
 
 // dropOvertakenLog finishes the installation of a snapshot that a crash cut
@@ -115,47 +125,6 @@ func (s *Store) dropOvertakenLog() error {
 		return err
 	}
 	return s.wal.DeleteRange(first, last)
-}
-
-type identity struct {
-	Format int
-	ID     raft.ServerID
-}
-
-// identity returns the ID in server.json, which it writes on the first start.
-func (s *Store) identity() (raft.ServerID, error) {
-	path := filepath.Join(s.folder.Name(), "server.json")
-	text, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return s.newIdentity(path)
-	}
-	if err != nil {
-		return "", err
-	}
-	var stored identity
-	err = json.Unmarshal(text, &stored)
-	switch {
-	case stored.Format > format:
-		return "", fmt.Errorf("it has format %d, and this version of Pannier reads up to %d: run a newer version", stored.Format, format)
-	case err != nil || stored.ID == "":
-		return "", fmt.Errorf("%s is damaged", path)
-	}
-	return stored.ID, nil
-}
-
-func (s *Store) newIdentity(path string) (raft.ServerID, error) {
-	if _, err := os.Stat(filepath.Join(s.folder.Name(), "raft")); err == nil {
-		return "", errors.New("it has a raft folder but no server.json, so Pannier did not write it: choose another data_dir")
-	}
-	made := identity{format, raft.ServerID(uuid.NewString())}
-	file, err := os.OpenFile(path+".tmp", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return "", err
-	}
-	if err := errors.Join(json.NewEncoder(file).Encode(made), file.Sync(), file.Close()); err != nil {
-		return "", err
-	}
-	return made.ID, errors.Join(os.Rename(file.Name(), path), s.folder.Sync())
 }
 
 // CheckRoom refuses a write of size bytes that would leave the disk too full for the log to go on.
