@@ -2,7 +2,6 @@ package nomad
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -58,9 +57,7 @@ func (p *pilot) admit(leaving bool, id raft.ServerID, address string) {
 // replaced reports whether another server has been heard at the address since this one was.
 func (p *pilot) replaced(id raft.ServerID, address string) bool {
 	s := p.term.server
-	own, _ := s.members.get(id)
-	return id != s.store.ID && (address == s.address ||
-		slices.ContainsFunc(s.members.alive(), func(m member) bool { return m.Address == address && m.heard.After(own.heard) }))
+	return id != s.store.ID && (address == s.address || s.members.replaced(id, address))
 }
 
 // AutopilotConfig keeps a dead server until another has joined in its place:
@@ -105,6 +102,10 @@ func (p *pilot) FetchServerStats(context.Context, map[raft.ServerID]*autopilot.S
 	last := s.raft.LastIndex()
 	stats := map[raft.ServerID]*autopilot.ServerStats{s.store.ID: {LastTerm: p.term.number, LastIndex: last}}
 	for _, m := range s.members.alive() {
+		// A short log is within max_trailing_logs of an empty one, so that alone would give a vote too soon.
+		if _, votes := findPeer(voters(s.peers()), raft.ServerID(m.ID)); !votes && m.NamesRaft && !m.CaughtUp {
+			continue
+		}
 		stats[raft.ServerID(m.ID)] = &autopilot.ServerStats{LastContact: m.LastContact, LastTerm: m.Term, LastIndex: last - min(m.behind, last)}
 	}
 	return stats

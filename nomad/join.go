@@ -8,8 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/pannier-io/pannier/internal/rpc"
 	"github.com/pannier-io/pannier/internal/version"
 	"github.com/pannier-io/pannier/internal/wire"
@@ -42,14 +40,18 @@ func handleFromServers[Request, Reply any](s *Server, m rpc.Method[Request, Repl
 
 func (s *Server) handleServers() {
 	handleFromServers(s, wire.Term, func(context.Context, *wire.Empty) (*wire.TermReply, error) {
-		return &wire.TermReply{ID: string(s.store.ID), Term: s.raft.CurrentTerm()}, nil
+		return &wire.TermReply{ID: string(s.store.ID), Address: s.address, Term: s.raft.CurrentTerm()}, nil
 	})
 	handleFromServers(s, wire.Greet, func(_ context.Context, g *wire.Greeting) (*wire.Greeting, error) {
 		// Either end judges the other, and the caller reports what is wrong.
-		_ = s.hear(g)
+		refusal := s.hear(g, g.Address)
 		s.founding.Lock()
 		defer s.founding.Unlock()
-		return s.greeting(), nil
+		reply := s.greeting()
+		if refusal != nil {
+			reply.Refusal = refusal.Error()
+		}
+		return reply, nil
 	})
 }
 
@@ -58,8 +60,9 @@ func (s *Server) greeting() *wire.Greeting {
 		ID: string(s.store.ID), Name: s.config.Name, Region: s.config.Region, Datacenter: s.config.Datacenter,
 		Address: s.address, Version: version.Number(), Format: state.Format, KeyID: s.fsm.key.ID(),
 		BootstrapExpect: s.config.BootstrapExpect, Leaving: s.leaving.Load(), DiskFull: s.diskFull(),
-		Sees: map[string]string{string(s.store.ID): s.address},
-		Term: s.raft.CurrentTerm(), LastIndex: s.raft.LastIndex(), LastContact: s.LastContact(),
+		Sees:      map[string]string{string(s.store.ID): s.address},
+		NamesRaft: true, Cluster: s.store.Cluster(), CaughtUp: s.CaughtUp(),
+		Term: s.raft.CurrentTerm(), LastIndex: s.raft.LastIndex(), CommitIndex: s.raft.CommitIndex(), LastContact: s.LastContact(),
 	}
 	if s.LeaderAddr() == "" {
 		g.LastContact = -1
@@ -70,24 +73,33 @@ func (s *Server) greeting() *wire.Greeting {
 	for _, m := range s.members.alive() {
 		g.Sees[m.ID] = m.Address
 	}
+	if !inCluster(g) {
+		g.Awaits = s.awaited.list()
+	}
 	return g
 }
 
 // hear records a greeting, unless its sender cannot be in one cluster with this server.
-func (s *Server) hear(g *wire.Greeting) error {
+// via is the address that was called, which may be another name for the sender's.
+func (s *Server) hear(g *wire.Greeting, via string) (err error) {
 	own := s.greeting()
-	if g.ID == own.ID && g.Address == own.Address {
-		return nil
+	self := g.ID == own.ID && g.Address == own.Address
+	if !self {
+		if err = compatible(own, g); err == nil {
+			err = s.checkMove(g)
+		}
 	}
-	err := compatible(own, g)
-	if err == nil {
+	taken := !self && err == nil
+	if taken {
 		s.members.hear(g, own.LastIndex)
+	}
+	if !inCluster(own) && s.awaited.note(taken && inCluster(g), via, g.Address) {
+		s.members.changed.raise()
 	}
 	return err
 }
 
 func compatible(own, other *wire.Greeting) error {
-	shared := slices.ContainsFunc(other.Peers, func(id string) bool { return slices.Contains(own.Peers, id) })
 	_, _, addressErr := net.SplitHostPort(other.Address)
 	switch {
 	case other.ID == "" || addressErr != nil:
@@ -96,9 +108,9 @@ func compatible(own, other *wire.Greeting) error {
 		return structs.Errorf(structs.ErrConflict, "it has this server's ID: was a data folder copied?")
 	case other.Region != own.Region:
 		return structs.Errorf(structs.ErrConflict, "it is in region %q, and this server in %q", other.Region, own.Region)
-	case len(own.Peers) > 0 && len(other.Peers) > 0 && !shared:
-		return structs.Errorf(structs.ErrConflict, "it belongs to another cluster")
-	case len(own.Peers)+len(other.Peers) == 0 && min(own.BootstrapExpect, other.BootstrapExpect) > 0 && other.BootstrapExpect != own.BootstrapExpect:
+	case ofOtherClusters(own, other):
+		return structs.Errorf(structs.ErrConflict, "it belongs to another cluster: to move a server between clusters, empty its data folder")
+	case !inCluster(own) && !inCluster(other) && min(own.BootstrapExpect, other.BootstrapExpect) > 0 && other.BootstrapExpect != own.BootstrapExpect:
 		return structs.Errorf(structs.ErrConflict, "its bootstrap_expect is %d, and this server's is %d", other.BootstrapExpect, own.BootstrapExpect)
 	case other.KeyID != own.KeyID:
 		return structs.Errorf(structs.ErrDenied, "its secrets key is %q, and this server's is %q: server.secrets_key_file must be the same on all servers", other.KeyID, own.KeyID)
@@ -108,17 +120,25 @@ func compatible(own, other *wire.Greeting) error {
 
 // keepInTouch greets in rounds until the server stops. No round waits for a silent server.
 func (s *Server) keepInTouch() {
-	g := &greeter{server: s, busy: map[string]bool{}, complaints: map[string]string{}}
+	g := &greeter{server: s, busy: map[string]bool{}, again: map[string]bool{}, complaints: map[string]string{}}
 	defer g.calls.Wait()
 	var lastJoin time.Time
+	foundFrom := time.Now().Add(s.foundingDelay())
 	for {
 		changed := s.members.changed.next()
-		s.foundIfAgreed()
+		early := time.Until(foundFrom)
+		if early <= 0 {
+			s.foundIfAgreed()
+		}
+		s.settleCluster()
 		addresses := s.knownAddresses()
 		s.links.keepOnly(slices.Concat(addresses, s.config.Join, []string{s.LeaderAddr()}))
 		pause := s.greetInterval()
 		if s.LeaderAddr() == "" {
 			pause /= 4
+		}
+		if early > 0 {
+			pause = min(pause, early)
 		}
 		if s.LeaderAddr() == "" || time.Since(lastJoin) >= s.config.JoinInterval {
 			addresses, lastJoin = append(addresses, s.config.Join...), time.Now()
@@ -137,9 +157,9 @@ func (s *Server) keepInTouch() {
 	}
 }
 
-// knownAddresses returns those of the peers, of live members, and of the servers that they see.
+// knownAddresses returns those of the peers, of live members, of the servers that they see, and of those awaited.
 func (s *Server) knownAddresses() []string {
-	var addresses []string
+	addresses := s.greeting().Awaits
 	for _, peer := range s.peers() {
 		addresses = append(addresses, s.members.addressOf(peer))
 	}
@@ -155,25 +175,35 @@ type greeter struct {
 	server *Server
 	calls  sync.WaitGroup
 
-	mu         sync.Mutex
-	busy       map[string]bool
-	complaints map[string]string
+	mu sync.Mutex
+	// again holds the busy addresses that a later round, which may have news, had to pass over.
+	busy, again map[string]bool
+	complaints  map[string]string
 }
 
 func (g *greeter) start(address string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.busy[address] || address == g.server.address {
-		return
+	switch {
+	case g.busy[address]:
+		g.again[address] = true
+	case address != g.server.address:
+		g.busy[address] = true
+		g.calls.Go(func() {
+			for g.finish(address, g.server.greet(address)) {
+			}
+		})
 	}
-	g.busy[address] = true
-	g.calls.Go(func() { g.finish(address, g.server.greet(address)) })
 }
 
-func (g *greeter) finish(address string, err error) {
+// finish reports whether the address is to be greeted again at once.
+func (g *greeter) finish(address string, err error) (again bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	delete(g.busy, address)
+	if again = g.again[address] && err == nil; !again {
+		delete(g.busy, address)
+	}
+	delete(g.again, address)
 	switch {
 	case err == nil:
 		delete(g.complaints, address)
@@ -181,6 +211,7 @@ func (g *greeter) finish(address string, err error) {
 		g.complaints[address] = err.Error()
 		g.server.logger.Warn("cannot join a server; will keep trying", "address", address, "error", err)
 	}
+	return again
 }
 
 func (s *Server) greet(address string) error {
@@ -194,50 +225,12 @@ func (s *Server) greet(address string) error {
 		}
 		return err
 	}
-	err = s.hear(reply)
+	err = s.hear(reply, address)
 	if structs.ClassOf(err) == structs.ErrDenied && len(own.Peers) == 0 && len(reply.Peers) > 0 {
 		s.fail(structs.Errorf(structs.ErrDenied, "cannot join the server at %s: %v", address, err))
 	}
+	if err == nil && reply.Refusal != "" {
+		return structs.Errorf(structs.ErrConflict, "it refuses this server, saying: %s", reply.Refusal)
+	}
 	return err
-}
-
-// foundIfAgreed starts a new cluster, if that falls to this server.
-func (s *Server) foundIfAgreed() {
-	s.founding.Lock()
-	defer s.founding.Unlock()
-	founders := founders(s.greeting(), s.members.alive())
-	if founders == nil {
-		return
-	}
-	if err := s.raft.BootstrapCluster(raft.Configuration{Servers: founders}).Error(); err != nil {
-		s.logger.Error("cannot found the cluster", "error", err)
-		return
-	}
-	s.logger.Info("founded a new cluster", "servers", len(founders))
-	s.standForElection()
-}
-
-// founders returns the servers of a new cluster, or nil if own is not to found
-// one now. Only the lowest ID does, and only once enough servers all see the
-// same ones, so two overlapping groups never both found a cluster.
-func founders(own *wire.Greeting, others []member) []raft.Server {
-	if len(own.Peers) > 0 || own.BootstrapExpect == 0 {
-		return nil
-	}
-	servers := []raft.Server{{ID: raft.ServerID(own.ID), Address: raft.ServerAddress(own.Address)}}
-	for _, m := range others {
-		switch {
-		case len(m.Peers) > 0:
-			return nil
-		case m.BootstrapExpect == 0:
-		case m.ID < own.ID || !maps.Equal(m.Sees, own.Sees):
-			return nil
-		default:
-			servers = append(servers, raft.Server{ID: raft.ServerID(m.ID), Address: raft.ServerAddress(m.Address)})
-		}
-	}
-	if len(servers) < own.BootstrapExpect {
-		return nil
-	}
-	return servers
 }

@@ -37,7 +37,7 @@ type member struct {
 // members is what this server has heard from the others.
 type members struct {
 	patience time.Duration
-	// changed is raised when a server appears, moves, comes back, leaves, or sees other servers than before.
+	// changed is raised when a server appears, moves, comes back, leaves, learns its cluster, or sees or awaits other servers than before.
 	changed signal
 
 	mu    sync.Mutex
@@ -53,7 +53,8 @@ func (ms *members) hear(g *wire.Greeting, lastIndex uint64) {
 	defer ms.mu.Unlock()
 	old := ms.known[raft.ServerID(g.ID)]
 	ms.known[raft.ServerID(g.ID)] = member{*g, time.Now(), lastIndex - min(g.LastIndex, lastIndex)}
-	if !ms.isAlive(old) || old.Address != g.Address || old.Leaving != g.Leaving || !maps.Equal(old.Sees, g.Sees) {
+	if !ms.isAlive(old) || old.Address != g.Address || old.Leaving != g.Leaving || old.Cluster != g.Cluster ||
+		!maps.Equal(old.Sees, g.Sees) || !slices.Equal(old.Awaits, g.Awaits) {
 		ms.changed.raise()
 	}
 }
@@ -79,6 +80,12 @@ func (ms *members) alive() []member {
 	defer ms.mu.Unlock()
 	all := slices.SortedFunc(maps.Values(ms.known), func(a, b member) int { return cmp.Compare(a.ID, b.ID) })
 	return slices.DeleteFunc(all, func(m member) bool { return !ms.isAlive(m) })
+}
+
+// replaced reports whether another server has been heard at the address since this one was.
+func (ms *members) replaced(id raft.ServerID, address string) bool {
+	own, _ := ms.get(id)
+	return slices.ContainsFunc(ms.alive(), func(m member) bool { return m.ID != string(id) && m.Address == address && m.heard.After(own.heard) })
 }
 
 // forget drops a server until it greets again.

@@ -34,10 +34,9 @@ func (s *Server) startRaft(conns *rpc.Inbox) (err error) {
 	// Raft would fall back on an older snapshot, and not say why the newest failed.
 	config.NoSnapshotRestoreOnStart = true
 
-	layer := &raftLayer{conns, s}
-	transport := raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream: layer, ServerAddressProvider: layer, MaxPool: raftConnsPerPeer, Timeout: raftTimeout, Logger: config.Logger,
-	})
+	transport := &namingTransport{raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream: &raftLayer{conns, s}, MaxPool: raftConnsPerPeer, Timeout: raftTimeout, Logger: config.Logger,
+	}), s.members}
 	defer func() {
 		if err != nil {
 			_ = transport.Close()
@@ -46,10 +45,17 @@ func (s *Server) startRaft(conns *rpc.Inbox) (err error) {
 	if err := s.fsm.load(s.store); err != nil {
 		return fmt.Errorf("read %s: %w", s.config.DataDir, err)
 	}
+	if err := s.refuseCopiedFolder(); err != nil {
+		return err
+	}
 	if err := s.recoverPeers(config, transport); err != nil {
 		return err
 	}
-	if s.raft, err = raft.NewRaft(config, s.fsm, s.store.Log, s.store.Stable, s.store.Snapshots, transport); err != nil {
+	if err := s.store.SetAddress(s.address); err != nil {
+		s.logger.Warn("cannot record this server's address in its folder", "error", err)
+	}
+	s.progress.BatchingFSM = s.fsm
+	if s.raft, err = raft.NewRaft(config, &s.progress, s.store.Log, s.store.Stable, s.store.Snapshots, transport); err != nil {
 		return fmt.Errorf("start Raft: %w", err)
 	}
 	if peers := s.peers(); len(peers) == 1 && peers[0].ID == s.store.ID {

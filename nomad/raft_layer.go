@@ -2,13 +2,13 @@ package nomad
 
 import (
 	"context"
-	"errors"
 	"net"
 	"time"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/pannier-io/pannier/internal/rpc"
+	"github.com/pannier-io/pannier/structs"
 )
 
 // raftLayer is Raft's share of the RPC port. Its connections end with the
@@ -18,30 +18,47 @@ type raftLayer struct {
 	server *Server
 }
 
-func (l *raftLayer) Accept() (net.Conn, error) { return l.bind(l.Inbox.Accept()) }
-
-func (l *raftLayer) Dial(address raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(l.server.ctx, timeout)
-	defer cancel()
-	return l.bind(rpc.DialRaft(ctx, string(address), l.server.config.TLS))
-}
-
-func (l *raftLayer) bind(conn net.Conn, err error) (net.Conn, error) {
+func (l *raftLayer) Accept() (net.Conn, error) {
+	conn, err := l.Inbox.Accept()
 	if err != nil {
 		return nil, err
 	}
 	return closeWith(l.server.ctx, conn), nil
 }
 
-// ServerAddr lets Raft reach a server that has moved, even before there is a leader to record that.
-func (l *raftLayer) ServerAddr(id raft.ServerID) (raft.ServerAddress, error) {
-	if id == l.server.store.ID {
-		return raft.ServerAddress(l.server.address), nil
+// Dial takes a target that namingTransport made.
+func (l *raftLayer) Dial(target raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
+	s, peer := l.server, parseTarget(target)
+	ctx, cancel := context.WithTimeout(s.ctx, timeout)
+	defer cancel()
+	header := &rpc.RaftHeader{Cluster: s.store.Cluster(), To: string(peer.ID), From: string(s.store.ID), FromAddress: s.address}
+	if m, known := s.members.get(peer.ID); known && !m.NamesRaft {
+		// The last release cannot be told whom the connection is for, but it can be asked who it is.
+		if _, answers := s.termOf(ctx, peer); !answers {
+			return nil, structs.Errorf(structs.ErrUnavailable, "server %s does not answer at %s", peer.ID, peer.Address)
+		}
+		header = nil
 	}
-	if m, known := l.server.members.get(id); known {
-		return raft.ServerAddress(m.Address), nil
+	conn, err := rpc.DialRaft(ctx, string(peer.Address), s.config.TLS, header)
+	if err != nil {
+		return nil, err
 	}
-	return "", errors.New("it has not been heard from")
+	return closeWith(s.ctx, &peerConn{conn, s.members, peer}), nil
+}
+
+// peerConn fails once its peer is known at another address, so that two copies of a server never both count.
+type peerConn struct {
+	net.Conn
+	members *members
+	peer    raft.Server
+}
+
+func (c *peerConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if address := c.members.addressOf(c.peer); address != string(c.peer.Address) {
+		return 0, structs.Errorf(structs.ErrUnavailable, "server %s has moved to %s", c.peer.ID, address)
+	}
+	return n, err
 }
 
 // boundConn is a connection that is closed when a context ends.

@@ -37,9 +37,12 @@ type Server struct {
 	links   *links
 	members *members
 	routes  *routes
-	// founding keeps greetings from being answered while this server decides to found a cluster.
+	// founding keeps greetings and Raft connections waiting while this server decides to found a cluster.
 	founding sync.Mutex
+	awaited  *awaited
 	leaving  atomic.Bool
+	progress progress
+	caughtUp atomic.Bool
 	// tokenEdits keeps an update from bringing back a token that is being deleted.
 	tokenEdits sync.Mutex
 
@@ -76,11 +79,13 @@ func New(config Config) (*Server, error) {
 	s.shutdown = sync.OnceValue(s.close)
 	s.links = newLinks(rpc.LinkConfig{Mux: s.mux, TLS: config.TLS, Logger: s.logger.Named("rpc")})
 	s.members = newMembers(s.greetInterval())
+	s.awaited = newAwaited(config.Join, s.address)
 	s.leader.Store(newLeader(s.ctx, "", ""))
 
 	raftConns := rpc.NewInbox(hostPort(s.address))
 	if err := s.open(raftConns); err != nil {
 		s.stop(err)
+		s.links.close()
 		return nil, errors.Join(err, listener.Close())
 	}
 	s.handleNodes()
@@ -88,13 +93,15 @@ func New(config Config) (*Server, error) {
 	s.handleServers()
 	s.handleTunnels()
 	transport := &rpc.Server{
-		Mux: s.mux, Raft: raftConns, TLS: config.TLS, Logger: s.logger.Named("rpc"),
+		Mux: s.mux, Raft: raftConns, AdmitRaft: s.admitRaft, TLS: config.TLS, Logger: s.logger.Named("rpc"),
 		HandshakeTimeout: config.RPCHandshakeTimeout, MaxSessionsPerAddress: config.RPCMaxConnsPerClient,
 	}
 	s.loops.Go(func() { transport.Serve(s.ctx, listener) })
 	s.loops.Go(s.followLeader)
 	s.loops.Go(s.lead)
 	s.loops.Go(s.keepInTouch)
+	s.loops.Go(s.catchUp)
+	s.loops.Go(s.explainNoLeader)
 	return s, nil
 }
 
@@ -130,7 +137,7 @@ func advertised(given string, bound net.Addr) string {
 // Addr returns the address that other agents dial.
 func (s *Server) Addr() string { return s.address }
 
-// State returns this server's copy of the state. A follower's may lag.
+// State returns this server's copy of the state. A follower's may lag, and until CaughtUp it may be empty or partial.
 func (s *Server) State() *state.Store { return s.fsm.state }
 
 // Subscribe has notify told of each entry that this server applies, in order,

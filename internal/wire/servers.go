@@ -56,7 +56,15 @@ type Greeting struct {
 	// KeyID names its secrets key, and is empty if it has none.
 	KeyID string
 
+	// NamesRaft says that it sends and checks an rpc.RaftHeader. The last release
+	// does neither, and leaves out Cluster, Awaits, CaughtUp and Refusal too.
+	NamesRaft bool
+	// Cluster is the ID of the cluster that its folder belongs to, if it knows it.
+	Cluster string
+
 	BootstrapExpect int
+	// Awaits are the addresses that it must hear from before a cluster may be founded.
+	Awaits []string
 	// Peers are the IDs in its Raft configuration: none until it is part of a cluster.
 	Peers []string
 	// Sees holds the address of each server that it has heard from lately, by ID.
@@ -66,13 +74,19 @@ type Greeting struct {
 	// DiskFull says that as leader it would refuse every write.
 	DiskFull bool
 
-	Term, LastIndex uint64
+	// CaughtUp says that it has had the cluster's whole state since it started.
+	CaughtUp bool
+
+	Term, LastIndex, CommitIndex uint64
 	// LastContact is how long ago it heard from a leader. It is negative for never.
 	LastContact time.Duration
+
+	// Refusal, in a reply, is why it does not take the caller for a member.
+	Refusal string
 }
 
 // TermReply says who answered, and its term.
 type TermReply struct {
-	ID   string
-	Term uint64
+	ID, Address string
+	Term        uint64
 }
