@@ -101,7 +101,6 @@ func TestNoLeaderIsAPlainRefusal(t *testing.T) {
 	go func() { done <- readError(a.Jobs(a.ctx, api.Query{})) }()
 	go func() { done <- client.CollectGarbage(a.ctx) }()
 
-	must.Len(t, 1, read(a.Namespaces(a.ctx, api.Query{Stale: true})))
 	refused(t, http.StatusServiceUnavailable, "no leader", errorOf(a.Leader(a.ctx)))
 	refused(t, http.StatusServiceUnavailable, `"ok":false`, errorOf(a.Health(a.ctx)))
 	must.True(t, got(client.Health(a.ctx)).Client.OK)

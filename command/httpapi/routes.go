@@ -19,6 +19,8 @@ const (
 	// onLeader gives way to any server for a read with ?stale.
 	onLeader place = iota
 	onServer
+	// onCaughtUp is any server that has the state.
+	onCaughtUp
 	onAgent
 )
 
@@ -110,7 +112,7 @@ var routes = []route{
 	at("DELETE /v1/namespace/{id}", management, deleteNamespace),
 
 	at("PUT /v1/search", anyToken, reading(search)),
-	at("GET /v1/event/stream", anyToken, streamEvents).on(onServer),
+	at("GET /v1/event/stream", anyToken, streamEvents).on(onCaughtUp),
 
 	at("PUT /v1/acl/bootstrap", public, withACLs(bootstrapACL)),
 	at("GET /v1/acl/policies", anyToken, withACLs(reading(listPolicies))),
