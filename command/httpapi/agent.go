@@ -15,6 +15,7 @@ import (
 const (
 	raftProtocol = "3"
 	noLeader     = "the cluster has no leader"
+	notCaughtUp  = "this server has not caught up with the cluster's state since it started"
 )
 
 func getSelf(c *call) (any, error) {
@@ -53,8 +54,13 @@ func getHealth(c *call) (any, error) {
 	}
 	only := c.params.Get("type")
 	if c.server != nil && only != "client" {
-		if health.Server = role(""); c.server.LeaderAddr() == "" {
+		switch {
+		case c.server.LeaderAddr() == "":
 			health.Server = role(noLeader)
+		case !c.server.CaughtUp():
+			health.Server = role(notCaughtUp)
+		default:
+			health.Server = role("")
 		}
 	}
 	if c.config.Client != nil && only != "server" {

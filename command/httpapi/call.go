@@ -99,6 +99,8 @@ func (c *call) answersAsItIs() (bool, error) {
 		return false, err
 	case place == onLeader && (!stale || !c.isRead()), place != onAgent && c.server == nil:
 		return false, nil
+	case c.server != nil && !c.server.CaughtUp() && c.needsState():
+		return c.withoutState()
 	}
 	err = c.authorize()
 	switch {
@@ -108,6 +110,25 @@ func (c *call) answersAsItIs() (bool, error) {
 		return true, c.askLeader()
 	}
 	// The token may be newer than this server's state.
+	return false, nil
+}
+
+// needsState reports whether the request's answer, or the check of its token, reads the state.
+func (c *call) needsState() bool {
+	checksToken := c.config.Agent.ACL.Enabled && c.route.needs.kind != kindPublic
+	return checksToken || c.route.place == onLeader || c.route.place == onCaughtUp
+}
+
+// withoutState is answersAsItIs for a server whose state is empty, or older than one that it has answered from.
+func (c *call) withoutState() (bool, error) {
+	switch _, err := c.server.AwaitLeader(c.ctx); {
+	case c.server.CaughtUp():
+		return c.answersAsItIs()
+	case err != nil:
+		return false, structs.Errorf(structs.ErrUnavailable, "%s, and %v", notCaughtUp, err)
+	case c.route.place == onAgent:
+		return true, c.askLeader()
+	}
 	return false, nil
 }
 
