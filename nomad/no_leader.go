@@ -33,8 +33,7 @@ func (s *Server) explainNoLeader() {
 		}
 		all := voters(s.peers())
 		lost := slices.DeleteFunc(slices.Clone(all), func(p raft.Server) bool {
-			address := s.members.addressOf(p)
-			return p.ID == s.store.ID || !s.members.replaced(p.ID, address)
+			return p.ID == s.store.ID || !s.members.replaced(p.ID, s.members.addressOf(p))
 		})
 		why, remedy := noLeaderAdvice(s.greeting(), s.members.alive(), all, len(lost), filepath.Join(s.config.DataDir, "raft", "peers.json"))
 		if why != "" && why != said {
@@ -50,7 +49,7 @@ func noLeaderAdvice(own *wire.Greeting, others []member, voters []raft.Server, l
 	switch {
 	case votes && len(voters)-lost <= len(voters)/2:
 		return fmt.Sprintf("no leader can be elected: %d of the %d voters have lost their data, and are new servers with no vote", lost, len(voters)),
-			fmt.Sprintf(`stop the servers that still have their data; to carry on from this one, write [{"id": %q, "address": %q}] to %s and start it`,
+			fmt.Sprintf(`to carry on from this server alone, stop it, stop and empty any other that still has its data, write [{"id": %q, "address": %q}] to %s and start it`,
 				own.ID, own.Address, peersFile)
 	case votes:
 		return "", ""
