@@ -38,10 +38,8 @@ type pulse struct {
 	// timer is nil until the node has been ready.
 	timer *time.Timer
 	// gone is true once the pulse is no longer in the map.
-	gone bool
-	// rival is the run of another agent that has asked for the node, since rivalSince.
-	rival      string
-	rivalSince time.Time
+	gone  bool
+	rival rival
 }
 
 func newPulses(t *term) *pulses { return &pulses{term: t, nodes: map[structs.NodeID]*pulse{}} }
@@ -117,7 +115,9 @@ func (ps *pulses) beat(ctx context.Context, id structs.NodeID, registration *sta
 	defer ps.unlock(id, p)
 	var err error
 	if registration != nil {
-		err = ps.register(ctx, p, registration)
+		if err = ps.checkRival(p, registration); err == nil {
+			_, err = t.commit(ctx, registration)
+		}
 	} else if !p.ready {
 		_, err = t.commit(ctx, &state.MarkNodeReady{Node: id})
 	}
@@ -127,31 +127,6 @@ func (ps *pulses) beat(ctx context.Context, id structs.NodeID, registration *sta
 	p.ready, p.heard = true, t.now()
 	ps.arm(id, p, ps.patience())
 	return nil
-}
-
-// register refuses a second agent of a node before it costs an entry. A copy of a machine can look just like the
-// machine after a reboot, so the agent before it has to fall silent first, unless it is known to have ended.
-func (ps *pulses) register(ctx context.Context, p *pulse, registration *state.RegisterNode) error {
-	t := ps.term
-	snap := t.server.State().Snapshot()
-	if node := snap.Node(registration.Node); node != nil && snap.Format() > 1 {
-		run := registration.Machine.Run
-		// A restored backup does not know which agent is the present one.
-		rivals := p.ready && node.Machine.Run != "" && !node.Unreported && node.Likeness(registration.Machine, registration.Info.Address) != structs.SameKernel
-		if rivals && p.rival != run {
-			p.rival, p.rivalSince = run, t.now()
-		}
-		// No heartbeat of a machine that has rebooted is still on its way after so long.
-		registration.Refused = registration.Refused || rivals && p.heard.Sub(p.rivalSince) > stallLimit
-		if err := registration.CheckMachine(snap, node); err != nil {
-			return err
-		}
-		if rivals && t.now().Sub(p.heard) < t.server.config.MinHeartbeatTTL {
-			return structs.Errorf(structs.ErrConflict, "another agent of node %s was heard a moment ago, and this one waits for it to fall silent", node.ID)
-		}
-	}
-	_, err := t.commit(ctx, registration)
-	return err
 }
 
 func (ps *pulses) expire(id structs.NodeID) {
