@@ -33,3 +33,10 @@ func (s *Server) Compact() error {
 func (s *Server) AppendRaw(entry []byte) { s.raft.Apply(s.fsm.key.Seal(entry), 0) }
 
 func (s *Server) Now() time.Time { return s.now() }
+
+// BetweenTerms runs f while this server's loops are stopped. If it leads, they then start afresh.
+func (s *Server) BetweenTerms(f func()) {
+	done := make(chan struct{})
+	s.interludes <- func() { defer close(done); f() }
+	<-done
+}

@@ -1,0 +1,66 @@
+package nomad_test
+
+import (
+	"bytes"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/shoenig/test"
+	"github.com/shoenig/test/must"
+
+	"github.com/pannier-io/pannier/nomad"
+	"github.com/pannier-io/pannier/nomad/nomadtest"
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+func TestFormatIsRaisedOnlyOnceEveryServerIsKnownToReadIt(t *testing.T) {
+	t.Parallel()
+	servers := nomadtest.Cluster(t, 3, func(c *nomad.Config) { c.ElectionTimeout = time.Second })
+	leader := nomadtest.Leader(t, servers...)
+	must.Eq(t, state.Format, leader.State().Snapshot().Format())
+	backup, err := leader.SaveBackup(t.Context())
+	must.NoError(t, err)
+
+	silent := without(servers, leader)[0]
+	must.NoError(t, silent.Crash())
+	servers = without(servers, silent)
+	var format1 bytes.Buffer
+	must.NoError(t, state.NewStore().Snapshot().Persist(&format1))
+	for _, s := range servers {
+		nomadtest.Await(t, "the silence to be noticed", func() bool {
+			return slices.ContainsFunc(s.Members(), func(m nomad.Member) bool { return m.Address == silent.Addr() && !m.Alive })
+		})
+		s.BetweenTerms(func() { test.NoError(t, s.State().Restore(bytes.NewReader(format1.Bytes()))) })
+	}
+	leader = nomadtest.Leader(t, servers...)
+
+	_, err = leader.ConfirmVolume(t.Context(), structs.VolumeKey{})
+	must.ErrorContains(t, err, silent.Addr())
+	must.ErrorContains(t, leader.RestoreBackup(t.Context(), bytes.NewReader(backup.Data)), silent.Addr())
+	backup, err = leader.SaveBackup(t.Context())
+	must.NoError(t, err)
+	must.Eq(t, 1, backup.Info.Format)
+	n := agentOn(t, leader, structs.Machine{Run: "1"}, "192.0.2.1")
+	must.NoError(t, n.register(t.Context()))
+	must.Eq(t, structs.Machine{}, n.row(leader).Machine)
+
+	must.NoError(t, leader.RemovePeer(t.Context(), silent.Addr()))
+	nomadtest.Await(t, "the node to be asked for what format 1 left out", func() bool {
+		reply, err := n.beat(t.Context())
+		return err == nil && reply.Register
+	})
+	must.NoError(t, leader.RestoreBackup(t.Context(), bytes.NewReader(backup.Data)))
+	must.Eq(t, state.Format, leader.State().Snapshot().Format())
+	must.NotEq(t, "", leader.State().Snapshot().ClusterID())
+}
+
+func TestEntryThatCannotBeAppliedStopsTheServer(t *testing.T) {
+	t.Parallel()
+	s := nomadtest.Server(t)
+	_, err := s.Commit(t.Context(), &state.RegisterJob{}) // no request gives a command with no job
+	mustFailWith(t, structs.ErrUncertain, err)
+	<-s.Done()
+	must.ErrorContains(t, s.Err(), "cannot be applied")
+}
