@@ -29,10 +29,12 @@ const (
 )
 
 // socketDir is short, since a socket's path has to be, and the task's own, since two allocations of a plugin may overlap.
-func (t *task) socketDir() string {
-	sum := sha256.Sum256([]byte(string(t.runner.id) + "/" + t.name))
-	return filepath.Join(t.runner.host.SocketDir, fmt.Sprintf("%s-%x", t.runner.id.Short(), sum[:3]))
+func (h *Host) socketDir(alloc structs.AllocID, task string) string {
+	sum := sha256.Sum256([]byte(string(alloc) + "/" + task))
+	return filepath.Join(h.SocketDir, fmt.Sprintf("%s-%x", alloc.Short(), sum[:3]))
 }
+
+func (t *task) socketDir() string { return t.runner.host.socketDir(t.runner.id, t.name) }
 
 func (t *task) addPlugin(config *structs.PluginConfig) {
 	spec := registry.Spec{ID: config.ID, Type: config.Type, Alloc: t.runner.id, Socket: filepath.Join(t.socketDir(), socketName)}

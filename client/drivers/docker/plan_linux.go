@@ -33,12 +33,16 @@ type plan struct {
 
 var notInName = regexp.MustCompile(`^[^a-zA-Z0-9]+|[^a-zA-Z0-9_.-]+`)
 
+func containerName(alloc, task, stateDir string) string {
+	return notInName.ReplaceAllString(task+"-"+alloc+"-"+supervised.Key(stateDir)[:6], "")
+}
+
 // newPlan does no I/O. It refuses what the agent does not allow.
 func newPlan(agent drivers.DockerConfig, spec *drivers.TaskSpec, config *driverconfig.Docker) (*plan, error) {
 	p := &plan{
 		Daemon:   daemonOf(agent),
 		StateDir: spec.StateDir,
-		Name:     notInName.ReplaceAllString(spec.Name+"-"+spec.AllocID+"-"+supervised.Key(spec.StateDir)[:6], ""),
+		Name:     containerName(spec.AllocID, spec.Name, spec.StateDir),
 		Config:   containerConfig(spec, config),
 		Host:     hostConfig(spec, config),
 	}
