@@ -4,6 +4,8 @@
 // soon, or at once if somebody calls Sync. So a write is never on disk without
 // all those before it, and many allocations share one fsync. Values are msgpack,
 // by field name. One agent at a time can have the file open.
+//
+// Open refuses a file that is cut short, overwritten or an older copy of itself.
 package store
 
 import (
@@ -28,7 +30,6 @@ const (
 
 	// lazyDelay keeps writes that nobody waits for out of the way of those that somebody does.
 	lazyDelay = 250 * time.Millisecond
-	lockWait  = time.Second
 )
 
 type place struct{ table, key string }
@@ -39,8 +40,9 @@ type Store struct {
 	dirty  watch.Bell
 	stop   context.CancelFunc
 	writer sync.WaitGroup
-	// committing is held for the length of a commit.
+	// committing is held for the length of a commit, and guards sum, the checksum of the rows on disk.
 	committing sync.Mutex
+	sum        uint64
 
 	mu sync.Mutex
 	// queued has a nil value for a deletion.
@@ -49,37 +51,40 @@ type Store struct {
 	made, saved uint64
 }
 
-// Open opens or creates the file. It changes nothing in a file of a newer format.
+// Open opens or creates the file. It changes nothing in a file of a newer format, or in one for which it returns an ErrDamaged.
 func Open(path string) (*Store, error) {
+	if err := checkFile(path); err != nil {
+		return nil, fmt.Errorf("open %s: %w", path, err)
+	}
 	db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: lockWait})
 	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil, fmt.Errorf("%s is locked: another agent is using this data folder", path)
+		return nil, errLocked(path)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
-	if err := db.Update(checkFormat); err != nil {
+	s := &Store{db: db, dirty: watch.NewBell(), queued: map[place][]byte{}}
+	if err := s.begin(); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), db.Close())
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	s := &Store{db: db, dirty: watch.NewBell(), stop: stop, queued: map[place][]byte{}}
+	s.stop = stop
 	s.writer.Go(func() { s.writeLazily(ctx) })
 	return s, nil
 }
 
-func checkFormat(tx *bbolt.Tx) error {
-	meta, err := tx.CreateBucketIfNotExists([]byte(metaBucket))
+// begin checks the file's content, and stamps it with the format.
+func (s *Store) begin() error {
+	err := s.db.View(func(tx *bbolt.Tx) (err error) {
+		if s.sum, err = checkRows(tx); err != nil || tx.Bucket([]byte(metaBucket)) == nil {
+			return err
+		}
+		return checkCommit(s.db.Path(), tx.ID())
+	})
 	if err != nil {
 		return err
 	}
-	known := strconv.Itoa(formatVersion)
-	switch found := meta.Get([]byte(versionKey)); {
-	case found == nil:
-		return meta.Put([]byte(versionKey), []byte(known))
-	case string(found) != known:
-		return fmt.Errorf("it has format version %.20q, and this version of Pannier reads only version %s; run a newer one", found, known)
-	}
-	return nil
+	return s.commit(map[place][]byte{{metaBucket, versionKey}: []byte(strconv.Itoa(formatVersion))})
 }
 
 // Close commits what is queued, and closes the file.
@@ -106,7 +111,7 @@ func (s *Store) Sync() error {
 	s.queued = map[place][]byte{}
 	s.mu.Unlock()
 
-	err := s.db.Update(func(tx *bbolt.Tx) error { return apply(tx, batch) })
+	err := s.commit(batch)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err != nil {
@@ -119,22 +124,33 @@ func (s *Store) Sync() error {
 	return nil
 }
 
-func apply(tx *bbolt.Tx, batch map[place][]byte) error {
-	for at, value := range batch {
-		bucket, err := tx.CreateBucketIfNotExists([]byte(at.table))
-		if err != nil {
-			return err
+func (s *Store) commit(batch map[place][]byte) error {
+	sum, number := s.sum, 0
+	err := s.db.Update(func(tx *bbolt.Tx) error {
+		for at, value := range batch {
+			table, key := []byte(at.table), []byte(at.key)
+			bucket, err := tx.CreateBucketIfNotExists(table)
+			if err != nil {
+				return err
+			}
+			sum += rowSum(table, key, value) - rowSum(table, key, bucket.Get(key))
+			if value == nil {
+				err = bucket.Delete(key)
+			} else {
+				err = bucket.Put(key, value)
+			}
+			if err != nil {
+				return err
+			}
 		}
-		if value == nil {
-			err = bucket.Delete([]byte(at.key))
-		} else {
-			err = bucket.Put([]byte(at.key), value)
-		}
-		if err != nil {
-			return err
-		}
+		number = tx.ID()
+		return tx.Bucket([]byte(metaBucket)).Put([]byte(sumKey), encodeSum(tx, sum))
+	})
+	if err == nil {
+		s.sum = sum
+		noteCommit(s.db.Path(), number)
 	}
-	return nil
+	return err
 }
 
 func (s *Store) queue(at place, value []byte) {

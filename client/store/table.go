@@ -2,7 +2,6 @@ package store
 
 import (
 	"bytes"
-	"fmt"
 
 	"github.com/hashicorp/go-msgpack/v2/codec"
 	"go.etcd.io/bbolt"
@@ -35,7 +34,7 @@ func (t Table[Row]) All(s *Store) (map[string]*Row, error) {
 		return bucket.ForEach(func(key, value []byte) error {
 			row := new(Row)
 			if err := codec.NewDecoderBytes(bytes.Clone(value), msgpack).Decode(row); err != nil {
-				return fmt.Errorf("%s is damaged: row %q of %s: %w", s.db.Path(), key, t, err)
+				return Damaged("row %.80q of %s: %w", key, t, err)
 			}
 			rows[string(key)] = row
 			return nil
