@@ -1,0 +1,31 @@
+package docker
+
+import (
+	"context"
+
+	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/client/drivers/internal/supervised"
+)
+
+var _ drivers.StrayFinder = (*driver)(nil)
+
+func (d *driver) Strays(folders drivers.Folders) ([]drivers.Stray, error) {
+	return supervised.Strays(folders, role)
+}
+
+// KillStray ends the supervisor last, as the next agent would not find the container without it.
+func (d *driver) KillStray(ctx context.Context, folders drivers.Folders, stray drivers.Stray) error {
+	stateDir := folders.StateDir(stray)
+	name := containerName(stray.AllocID, stray.Task, stateDir)
+	if err := d.daemon.remove(ctx, name); err != nil {
+		return err
+	}
+	if err := supervised.KillStray(ctx, folders, stray, role); err != nil {
+		return err
+	}
+	// The supervisor may have been making it just then.
+	if err := d.daemon.remove(ctx, name); err != nil {
+		return err
+	}
+	return unpinAll(stateDir)
+}
