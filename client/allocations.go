@@ -103,6 +103,7 @@ func (s *allocations) apply(reply *wire.SyncReply) (vouched bool) {
 				s.unlistLocked(id)
 			}
 		}
+		s.host.Orphans.GiveUp()
 	}
 	s.runLocked(added)
 	return vouched

@@ -18,7 +18,6 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/google/uuid"
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/pannier-io/pannier/client/internal/watch"
@@ -26,22 +25,16 @@ import (
 	"github.com/pannier-io/pannier/client/mounts"
 	"github.com/pannier-io/pannier/client/registry"
 	"github.com/pannier-io/pannier/client/runner"
-	"github.com/pannier-io/pannier/client/store"
 	"github.com/pannier-io/pannier/internal/rpc"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/plugins/csi"
 	"github.com/pannier-io/pannier/structs"
 )
 
-// identityTable has one row.
-const identityTable store.Table[wire.Identity] = "identity"
-
-const identityKey = "node"
-
 // Client is a running node agent.
 type Client struct {
 	logger   hclog.Logger
-	store    *store.Store
+	folder   *folder
 	identity wire.Identity
 	link     *rpc.Link
 	node     *description
@@ -66,13 +59,16 @@ func New(config Config) (*Client, error) {
 	if err := makeFolders(&config); err != nil {
 		return nil, err
 	}
-	file, err := store.Open(filepath.Join(config.StateDir, "client.db"))
+	folder, err := openFolder(config.StateDir, config.Logger)
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{logger: config.Logger, store: file, outbox: newOutbox(), changed: watch.NewBell(), beat: watch.NewBell()}
+	c := &Client{
+		logger: config.Logger, folder: folder, identity: folder.identity,
+		outbox: newOutbox(), changed: watch.NewBell(), beat: watch.NewBell(),
+	}
 	if err := c.start(config); err != nil {
-		return nil, errors.Join(err, file.Close())
+		return nil, errors.Join(err, folder.close())
 	}
 	return c, nil
 }
@@ -98,9 +94,6 @@ func makeFolders(config *Config) error {
 }
 
 func (c *Client) start(config Config) (err error) {
-	if c.identity, err = loadIdentity(c.store); err != nil {
-		return err
-	}
 	if c.node, err = describe(c.identity.Node, config); err != nil {
 		return err
 	}
@@ -120,7 +113,11 @@ func (c *Client) start(config Config) (err error) {
 	}
 	c.mounts.Start()
 	c.allocs.start(restored)
-	for _, loop := range []func(context.Context){c.keepRegistered, c.heartbeat, c.followLeader, c.sync, c.report, c.reportUsage, c.watchDrivers, c.allocs.collect} {
+	if c.folder.newNode {
+		// The servers will move the volumes of the node that this one was, without its word.
+		c.giveUpOrphans()
+	}
+	for _, loop := range []func(context.Context){c.keepRegistered, c.heartbeat, c.followLeader, c.sync, c.report, c.reportUsage, c.watchDrivers, c.allocs.collect, host.Orphans.Run} {
 		c.loops.Go(func() { loop(ctx) })
 	}
 	c.logger.Info("client started", "node_id", c.identity.Node, "restored_allocations", len(restored))
@@ -134,33 +131,34 @@ func (c *Client) restore(config Config, run string) (restored []*runner.Runner, 
 		Changed: c.changed.Ring, Healthy: func(plugin structs.PluginID) { c.mounts.PluginHealthy(plugin) },
 	})
 	c.mounts, err = mounts.New(mounts.Config{
-		Dir: filepath.Join(config.StateDir, "csi", "node"), Store: c.store, Plugins: c.plugins, Logger: c.logger.Named("mounts"),
-		Report: c.outbox.addClaim, Usage: c.outbox.addUsage, Look: config.look,
+		Dir: filepath.Join(config.StateDir, "csi", "node"), CopyDir: filepath.Join(config.StateDir, mountCopiesDir),
+		Store: c.folder.store, Plugins: c.plugins, Logger: c.logger.Named("mounts"),
+		Report: c.outbox.addClaim, Usage: c.outbox.addUsage, Recovered: c.changed.Ring, Look: config.look, Detach: config.detach,
 	})
 	if err != nil {
 		return nil, nil, err
 	}
 	host = &runner.Host{
-		AllocDir: config.AllocDir, TaskStateDir: filepath.Join(config.StateDir, "tasks"), SocketDir: filepath.Join(config.StateDir, "csi", "plugins"),
-		Store: c.store, Drivers: config.Drivers, Mounts: c.mounts, Plugins: c.plugins, Contact: &c.contact, Logger: c.logger,
+		AllocDir: config.AllocDir, TaskStateDir: filepath.Join(config.StateDir, tasksDir), SocketDir: filepath.Join(config.StateDir, "csi", "plugins"),
+		Store: c.folder.store, Drivers: config.Drivers, Mounts: c.mounts, Plugins: c.plugins, Contact: &c.contact, Logger: c.logger,
 		Node: c.node.get, Region: config.Region, MaxKillTimeout: config.MaxKillTimeout, Report: c.outbox.addAlloc,
 	}
-	restored, err = runner.Restore(host)
+	if restored, err = runner.Restore(host); err != nil {
+		return nil, nil, err
+	}
+	host.Orphans, err = runner.FindOrphans(host, restored)
 	return restored, host, err
 }
 
-func loadIdentity(file *store.Store) (wire.Identity, error) {
-	rows, err := identityTable.All(file)
-	if err != nil {
-		return wire.Identity{}, err
-	}
-	if known := rows[identityKey]; known != nil {
-		return *known, nil
-	}
-	identity := wire.Identity{Node: structs.NodeID(uuid.NewString()), Secret: rand.Text()}
-	identityTable.Put(file, identityKey, &identity)
-	return identity, file.Sync()
+// giveUpOrphans is for when no server will list what the node has no record of.
+func (c *Client) giveUpOrphans() {
+	c.allocs.host.Orphans.GiveUp()
+	c.mounts.GiveUpLeftovers()
 }
+
+// recovering reports whether the node may have mounts that c.mounts.List does not show.
+// That ends only after a full sync, and c.changed rings when it has.
+func (c *Client) recovering() bool { return c.mounts.Recovering() }
 
 // NodeID returns the ID that the node has given itself.
 func (c *Client) NodeID() structs.NodeID { return c.identity.Node }
@@ -171,7 +169,8 @@ func (c *Client) DialHTTP(ctx context.Context) (net.Conn, error) { return wire.H
 // StopTasks stops every allocation, takes no more, and returns nil once nothing
 // is mounted. It is for an agent that will have no successor.
 func (c *Client) StopTasks(ctx context.Context) error {
-	return cmp.Or(c.allocs.abandonAll(ctx), c.mounts.AwaitNone(ctx))
+	c.giveUpOrphans()
+	return cmp.Or(c.allocs.abandonAll(ctx), c.allocs.host.Orphans.AwaitGone(ctx), c.mounts.AwaitNone(ctx))
 }
 
 // Shutdown stops the client and waits for it. Tasks keep running, and volumes stay mounted.
@@ -184,5 +183,5 @@ func (c *Client) close() error {
 	c.mounts.Close()
 	c.link.Close()
 	c.plugins.Close()
-	return c.store.Close()
+	return c.folder.close()
 }

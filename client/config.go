@@ -50,8 +50,9 @@ type Config struct {
 	Logger  hclog.Logger
 	Metrics prometheus.Registerer
 
-	// look stands in for the kernel's mount table in tests.
-	look func(path string) (mounts.Presence, error)
+	// look and detach stand in for the kernel's mount table in tests.
+	look   func(path string) (mounts.Presence, error)
+	detach func(path string) error
 }
 
 // SocketPlugin is a plugin that is reached at a socket, and sees the host's paths.

@@ -2,6 +2,8 @@ package client
 
 import (
 	"context"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -24,6 +26,9 @@ func (fakeDriver) Fingerprint(context.Context) drivers.Fingerprint {
 }
 
 func (d fakeDriver) Prepare(_ context.Context, spec *drivers.TaskSpec) (run drivers.Task, err error) {
+	if err := os.MkdirAll(spec.StateDir, 0o700); err != nil {
+		return nil, err
+	}
 	w := d.world
 	w.Change(func() {
 		if old := w.runs[spec.StateDir]; old != nil && old.exit != nil && old.exit.LeaseExpired {
@@ -39,10 +44,40 @@ func (d fakeDriver) Prepare(_ context.Context, spec *drivers.TaskSpec) (run driv
 func (d fakeDriver) Adopt(_ context.Context, stateDir string) (drivers.Task, error) {
 	d.world.Lock()
 	defer d.world.Unlock()
-	if run := d.world.runs[stateDir]; run != nil && !run.started.IsZero() && !run.destroyed {
+	if run := d.world.runs[stateDir]; run != nil && !run.started.IsZero() && !run.destroyed && exists(stateDir) {
 		return run, nil
 	}
 	return nil, drivers.ErrNoTask
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func (d fakeDriver) Strays(drivers.Folders) (strays []drivers.Stray, _ error) {
+	d.world.Lock()
+	defer d.world.Unlock()
+	for stateDir, run := range d.world.runs {
+		if run.runningLocked() && !exists(stateDir) {
+			strays = append(strays, drivers.Stray{AllocID: run.spec.AllocID, Task: filepath.Base(stateDir)})
+		}
+	}
+	return strays, nil
+}
+
+// KillStray waits for a stubborn task, as for one that is stuck in the kernel.
+func (d fakeDriver) KillStray(ctx context.Context, folders drivers.Folders, stray drivers.Stray) error {
+	w := d.world
+	var run *fakeRun
+	w.Change(func() {
+		run = w.runs[folders.StateDir(stray)]
+		run.stopping = true
+	})
+	if err := w.Await(ctx, func() bool { return !w.stubborn[run.name] }); err != nil {
+		return err
+	}
+	return run.Destroy(ctx)
 }
 
 // fakeRun is a supervisor and its task. The world's lock guards it.

@@ -85,6 +85,7 @@ func newWorld(t *testing.T) *world {
 			defer w.Unlock()
 			return w.mounted[path], nil
 		},
+		detach: w.detach,
 	}
 	t.Cleanup(func() {
 		w.stopAgent()
@@ -93,6 +94,26 @@ func newWorld(t *testing.T) *world {
 		w.plugins.Wait()
 	})
 	return w
+}
+
+// detach is an unmount that no plugin makes. The journal has it as "detach staging" or "detach per-alloc".
+func (w *world) detach(path string) (err error) {
+	line := "detach " + filepath.Base(filepath.Join(path, "../../.."))
+	w.Change(func() {
+		if w.mounted[path] == mounts.Absent {
+			return
+		}
+		for _, run := range w.runs {
+			if run.runningLocked() && strings.Contains(path, "/per-alloc/"+run.spec.AllocID+"/") {
+				w.t.Errorf("%s was unmounted under %s", path, run.name)
+			}
+		}
+		w.journal = append(w.journal, line)
+		if err = w.failing[line]; err == nil {
+			delete(w.mounted, path)
+		}
+	})
+	return err
 }
 
 func (w *world) startSocket() { w.killSocket = w.servePlugin(w.config.Plugins[0].Socket) }

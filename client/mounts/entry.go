@@ -10,7 +10,7 @@ import (
 )
 
 // entry is all that the node knows of one claim. The manager's lock guards it.
-// It has one worker, which alone writes record.
+// It has one worker, which alone writes record once the first full sync is applied.
 type entry struct {
 	key structs.ClaimKey
 	// order is nil if the servers do not list the claim, or have not been heard yet.
@@ -19,6 +19,8 @@ type entry struct {
 	record *record
 	// booked is true if there has been a record.
 	booked bool
+	// copied is true once the record has its copy. Only the worker uses it.
+	copied bool
 
 	// verified is true once this run of the agent has seen the mount made.
 	verified bool

@@ -131,7 +131,7 @@ func (m *Manager) obstacleLocked(e *entry) (string, error) {
 	case e.died:
 		e.died = false
 		m.monitor.WakeLocked()
-	case m.staleLocked(e) != nil:
+	case m.staleLocked(e) != nil, m.inDoubtLocked(e):
 		return "to be rid of an earlier mount on this node", nil
 	case failure != nil:
 		return "to be mounted: " + failure.Err.Message, nil

@@ -6,10 +6,14 @@
 // disk before its first call, a volume has one call at a time, and the last user
 // unstages. An unmount is reported only when nothing is left, and that claim is
 // never mounted again. The whole policy is in next.go.
+//
+// The records may have been lost. So each start looks for mounts that they do not
+// cover, and books them again or undoes them: see rebook.go and leftover.go.
 package mounts
 
 import (
 	"context"
+	"fmt"
 	"iter"
 	"slices"
 	"sync"
@@ -26,7 +30,9 @@ import (
 // Config is what a manager needs. Its functions must not block.
 type Config struct {
 	// Dir holds a folder of mounts for each plugin. Its path has no symbolic links.
-	Dir     string
+	Dir string
+	// CopyDir holds a copy of each record.
+	CopyDir string
 	Store   *store.Store
 	Plugins *registry.Registry
 	Logger  hclog.Logger
@@ -35,6 +41,10 @@ type Config struct {
 	Usage  func(structs.VolumeUsage)
 	// Look tells what is at a path. Nil means ask the kernel.
 	Look func(path string) (Presence, error)
+	// Detach unmounts all that is at or below a path, without a plugin. Nil means tell the kernel.
+	Detach func(path string) error
+	// Recovered, if set, hears that Recovering has turned false.
+	Recovered func()
 }
 
 // Manager owns the node's mounts. It is safe for concurrent use.
@@ -50,6 +60,15 @@ type Manager struct {
 	// busy marks the volumes that have a call in flight.
 	busy     map[structs.VolumeKey]bool
 	released *released
+
+	// leftovers go by their paths on the host.
+	leftovers map[string]*leftover
+	// orphans are the allocations that HoldOrphan holds.
+	orphans map[structs.AllocID]bool
+	// lost is true from the loss of the records until the servers have listed the node's claims.
+	lost bool
+	// listed is true once no claim is expected to account for a leftover.
+	listed bool
 }
 
 // New reads the node's books, and does nothing about them until Start.
@@ -57,13 +76,17 @@ func New(config Config) (*Manager, error) {
 	if config.Look == nil {
 		config.Look = look
 	}
-	records, err := recordTable.All(config.Store)
+	if config.Detach == nil {
+		config.Detach = detach
+	}
+	records, err := loadRecords(config.Store)
 	if err != nil {
 		return nil, err
 	}
 	m := &Manager{
 		config:  config,
 		entries: map[structs.AllocID][]*entry{}, holds: map[structs.AllocID]*Hold{}, busy: map[structs.VolumeKey]bool{},
+		orphans: map[structs.AllocID]bool{},
 	}
 	if m.released, err = loadReleased(config.Store); err != nil {
 		return nil, err
@@ -72,6 +95,15 @@ func New(config Config) (*Manager, error) {
 		key := r.Mount.Claim
 		m.entries[key.Alloc] = append(m.entries[key.Alloc], &entry{key: key, record: r, booked: true})
 		config.Plugins.Pin(r.Mount.Plugin)
+	}
+	if m.lost, err = isLost(config.Store); err != nil {
+		return nil, err
+	}
+	if err := m.findLeftovers(); err != nil {
+		return nil, fmt.Errorf("look for the node's mounts: %w", err)
+	}
+	if err := m.bookCopies(); err != nil {
+		return nil, fmt.Errorf("look for the node's mounts: %w", err)
 	}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	return m, nil
@@ -83,6 +115,16 @@ func (m *Manager) Start() {
 	defer m.monitor.Unlock()
 	for e := range m.allLocked() {
 		m.workers.Go(func() { m.work(e) })
+	}
+	for _, l := range m.leftovers {
+		m.workers.Go(func() { m.removeLeftover(l) })
+	}
+	if m.recoveringLocked() && m.config.Recovered != nil {
+		m.workers.Go(func() {
+			if m.monitor.Await(m.ctx, func() bool { return !m.recoveringLocked() }) == nil {
+				m.config.Recovered()
+			}
+		})
 	}
 }
 
@@ -117,6 +159,9 @@ func (m *Manager) Update(sync *wire.SyncReply) {
 				revoked = append(revoked, hold)
 			}
 		}
+		if sync.Full && (m.lost || !m.listed) {
+			revoked = append(revoked, m.rebookLocked()...)
+		}
 	})
 	for _, hold := range revoked {
 		hold.holder.Revoked()
@@ -143,7 +188,7 @@ func (m *Manager) List() []structs.MountReport {
 
 // AwaitNone returns nil once the node has no mount.
 func (m *Manager) AwaitNone(ctx context.Context) error {
-	return m.monitor.Await(ctx, func() bool { return len(m.listLocked()) == 0 })
+	return m.monitor.Await(ctx, func() bool { return len(m.listLocked())+len(m.leftovers) == 0 })
 }
 
 func (m *Manager) listLocked() []structs.MountReport {

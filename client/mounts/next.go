@@ -25,15 +25,19 @@ func (m *Manager) nextLocked(e *entry) (action, time.Time) {
 	switch {
 	case e.order == nil && e.record == nil:
 		return forget, time.Time{}
+	case m.orphans[e.key.Alloc]:
+		return idle, time.Time{}
+	case !held && e.record != nil && m.hasLeftoverLocked(e):
+		return idle, time.Time{} // it may share the staging
 	case !held && e.record != nil:
 		return unmount, e.retryAt(structs.StepNodeUnpublish)
-	case !held && e.in(structs.ClaimUnpublishing) && !e.confirmed && !m.bookedElsewhereLocked(e):
+	case !held && e.in(structs.ClaimUnpublishing) && !e.confirmed && !m.bookedElsewhereLocked(e) && !m.inDoubtLocked(e):
 		return confirm, time.Time{}
 	case !held, e.died:
 		return idle, time.Time{}
 	case e.verified:
 		return inspect, e.inspectAt
-	case m.endingLocked(e), !e.order.Claim.Ready, m.staleLocked(e) != nil:
+	case m.endingLocked(e), !e.order.Claim.Ready, m.staleLocked(e) != nil, m.inDoubtLocked(e):
 		return idle, time.Time{}
 	}
 	return mount, e.retryAt(structs.StepNodePublish)
@@ -76,10 +80,12 @@ func (m *Manager) work(e *entry) {
 			continue
 		case mount:
 			m.mount(e)
+			m.updateCopy(e)
 		case inspect:
 			m.inspect(e)
 		case unmount:
 			m.unmount(e)
+			m.updateCopy(e)
 		case confirm:
 			m.confirm(e)
 			continue

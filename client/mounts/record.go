@@ -16,6 +16,12 @@ import (
 const (
 	recordTable   store.Table[record]  = "mounts"
 	releasedTable store.Table[release] = "released"
+	// lostTable has one row or none.
+	lostTable store.Table[bool] = "mounts-lost"
+	lostKey                     = "node"
+
+	// The two folders in each plugin's.
+	stagingDir, targetsDir = "staging", "per-alloc"
 
 	// maxReleased is how many confirmed claims are remembered. Only a deposed
 	// leader or a restored backup would offer one of them again.
@@ -36,6 +42,36 @@ func (r *record) isOf(c *structs.Claim) bool {
 	return r.Mount.Claim.Volume == c.Volume || r.Mount.Plugin == c.Plugin && r.Mount.ExternalID == c.ExternalID
 }
 
+func (r *record) isWhole() bool {
+	return r.Mount.Plugin != "" && filepath.IsLocal(r.Staging) && filepath.IsLocal(r.Target)
+}
+
+func loadRecords(s *store.Store) (map[string]*record, error) {
+	records, err := recordTable.All(s)
+	for key, r := range records {
+		if key != rowKey(r.Mount.Claim) || !r.isWhole() {
+			return nil, store.Damaged("the record of mount %.140q is incomplete", key)
+		}
+	}
+	return records, err
+}
+
+// CheckRecords returns a store.ErrDamaged if New could not read the node's books.
+func CheckRecords(s *store.Store) error {
+	_, recordsErr := loadRecords(s)
+	_, releasedErr := loadReleased(s)
+	_, lostErr := isLost(s)
+	return cmp.Or(recordsErr, releasedErr, lostErr)
+}
+
+// MarkLost says that the node has had other books than these. The mark stays until its claims are booked again.
+func MarkLost(s *store.Store) { lostTable.Put(s, lostKey, new(true)) }
+
+func isLost(s *store.Store) (bool, error) {
+	rows, err := lostTable.All(s)
+	return rows[lostKey] != nil, err
+}
+
 func rowKey(key structs.ClaimKey) string { return fmt.Sprintf("%s/%s", key.Alloc, key.Volume) }
 
 func newRecord(c *structs.Claim) *record {
@@ -44,8 +80,8 @@ func newRecord(c *structs.Claim) *record {
 			Claim: c.Key(), Plugin: c.Plugin, ExternalID: c.ExternalID, ExternalNodeID: c.ExternalNodeID, Access: c.Access,
 		},
 		// Readers and writers that share an attachment share its staging too.
-		Staging: filepath.Join("staging", c.Volume.Namespace, c.Volume.ID, usage(c.Access.OfAttachment())),
-		Target:  filepath.Join("per-alloc", string(c.Alloc), c.Volume.ID, usage(c.Access)),
+		Staging: filepath.Join(stagingDir, c.Volume.Namespace, c.Volume.ID, usage(c.Access.OfAttachment())),
+		Target:  filepath.Join(targetsDir, string(c.Alloc), c.Volume.ID, usage(c.Access)),
 	}
 }
 

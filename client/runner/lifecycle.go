@@ -27,9 +27,12 @@ func (r *Runner) Run(ctx context.Context, predecessors []*Runner) {
 	defer helpers.Wait()
 
 	// Every run is found, and an expired lease with it, before any is launched.
+	r.host.Orphans.awaitStrays(ctx, r.id)
 	for _, t := range r.tasks {
 		t.adopt(ctx)
 	}
+	r.monitor.Change(r.skipPrestartLocked)
+	helpers.Go(func() { r.awaitOrphans(ctx) })
 	leased, endLease := context.WithCancel(ctx)
 	defer endLease()
 	if r.leaseLength > 0 {
@@ -37,6 +40,7 @@ func (r *Runner) Run(ctx context.Context, predecessors []*Runner) {
 	}
 	for _, t := range r.tasks {
 		helpers.Go(func() { t.live(ctx) })
+		helpers.Go(func() { t.noteEnd(ctx) })
 	}
 
 	if r.bringUp(ctx) == nil && r.bringDown(ctx) == nil && r.runPoststop(ctx) == nil {
@@ -55,6 +59,26 @@ func worker(t *task) bool    { return !t.sidecar && !poststop(t) }
 func retiring(t *task) bool  { return t.needed && !t.deadLocked() }
 func sidecar(t *task) bool   { return t.sidecar && !poststop(t) }
 
+// awaitOrphans lets tasks start once the node's orphans are adopted or gone. One may hold a port or a host volume.
+func (r *Runner) awaitOrphans(ctx context.Context) {
+	gone := r.host.Orphans.gone
+	select {
+	case <-gone:
+	default:
+		r.monitor.Change(func() {
+			r.eachLocked(func(t *task) bool { return t.run == nil && !t.deadLocked() && !poststop(t) }, func(t *task) {
+				t.noteLocked(eventWaiting, "Waiting for tasks of which the node has lost its record to be adopted or stopped")
+			})
+		})
+	}
+	select {
+	case <-gone:
+		r.monitor.Change(func() { r.cleared = true })
+	case <-r.ended:
+	case <-ctx.Done():
+	}
+}
+
 // bringUp starts the tasks in their order, and returns nil when they have to stop.
 func (r *Runner) bringUp(ctx context.Context) error {
 	over := func() bool {
@@ -64,6 +88,9 @@ func (r *Runner) bringUp(ctx context.Context) error {
 			r.anyLocked(func(t *task) bool { return t.leader && t.deadLocked() })
 	}
 	defer r.retirePlugins(ctx)()
+	if err := r.monitor.Await(ctx, func() bool { return r.cleared || over() }); err != nil {
+		return err
+	}
 	for _, stage := range []func(*task) bool{prestart, mainTask, poststart} {
 		if err := r.step(ctx, func() {
 			if !over() {
@@ -121,6 +148,9 @@ func (r *Runner) runPoststop(ctx context.Context) error {
 			!r.anyLocked(func(t *task) bool { return !t.state.StartedAt.IsZero() })
 	}
 	done := func() bool { return r.allLocked(poststop, (*task).deadLocked) }
+	if err := r.monitor.Await(ctx, func() bool { return r.cleared || barred() || done() }); err != nil {
+		return err
+	}
 	if err := r.step(ctx, func() {
 		if !barred() {
 			r.eachLocked(poststop, (*task).allowLocked)

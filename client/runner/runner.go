@@ -45,6 +45,8 @@ type Host struct {
 	MaxKillTimeout time.Duration
 	// Report passes an update on to the servers, and must not block. One that is not urgent may wait for company.
 	Report func(update structs.AllocUpdate, urgent bool)
+	// Orphans must be set before any runner runs.
+	Orphans *Orphans
 }
 
 // Runner is one allocation. It is safe for concurrent use.
@@ -68,12 +70,18 @@ type Runner struct {
 	monitor watch.Monitor
 	alloc   *structs.Allocation
 	state   allocState
+	// cleared is true once the node has no orphan left that a new task could clash with.
+	cleared bool
 	// deadline is the lease's. It is zero until a server has vouched for the allocation.
 	deadline drivers.BootTime
 }
 
-// New returns the runner of an allocation that is new to the node. Its job must have its group.
+// New returns the runner of an allocation of which the node has no record. Its job must have its group.
 func New(host *Host, alloc *structs.Allocation) *Runner {
+	if release := host.Orphans.claim(alloc.ID); release != nil {
+		defer release() // by then the runner has a hold of its own
+		return rebuild(host, alloc)
+	}
 	r := build(host, alloc, allocState{})
 	r.monitor.Change(func() {
 		r.saveAllocLocked()

@@ -84,20 +84,39 @@ func (s *taskState) add(event structs.TaskEvent) {
 	s.Events = slices.Concat(kept[max(0, len(kept)-maxEvents+1):], []structs.TaskEvent{event})
 }
 
-// Restore returns a runner for each allocation in the node's file.
-func Restore(host *Host) ([]*Runner, error) {
-	allocs, err := allocTable.All(host.Store)
-	if err != nil {
-		return nil, err
-	}
-	states, err := stateTable.All(host.Store)
-	if err != nil {
-		return nil, err
+func load(file *store.Store) (map[string]*savedAlloc, map[string]*allocState, error) {
+	allocs, allocsErr := allocTable.All(file)
+	states, statesErr := stateTable.All(file)
+	if err := cmp.Or(allocsErr, statesErr); err != nil {
+		return nil, nil, err
 	}
 	for id, saved := range allocs {
-		if saved.Alloc == nil || saved.Job == nil || saved.Job.Group(saved.Alloc.GroupName) == nil {
-			return nil, fmt.Errorf("the node's record of allocation %s is damaged", id)
+		if !saved.isWhole() || string(saved.Alloc.ID) != id {
+			return nil, nil, store.Damaged("the record of allocation %.140q is incomplete", id)
 		}
+	}
+	return allocs, states, nil
+}
+
+func (s *savedAlloc) isWhole() bool {
+	if s.Alloc == nil || s.Job == nil || slices.Contains(s.Job.Groups, nil) {
+		return false
+	}
+	group := s.Job.Group(s.Alloc.GroupName)
+	return group != nil && !slices.Contains(group.Tasks, nil) && !slices.Contains(group.Volumes, nil)
+}
+
+// CheckRecords returns a store.ErrDamaged if Restore could not read the node's file.
+func CheckRecords(file *store.Store) error {
+	_, _, err := load(file)
+	return err
+}
+
+// Restore returns a runner for each allocation in the node's file.
+func Restore(host *Host) ([]*Runner, error) {
+	allocs, states, err := load(host.Store)
+	if err != nil {
+		return nil, err
 	}
 	var runners []*Runner
 	for _, saved := range slices.SortedFunc(maps.Values(allocs), func(a, b *savedAlloc) int {

@@ -1,0 +1,194 @@
+package mounts
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/moby/sys/mountinfo"
+
+	"github.com/pannier-io/pannier/client/internal/watch"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// leftover is a staging or target path that existed when the agent started, and that no record covers.
+// Its path is all that is known of it. That names no disk, so no plugin can be called for it.
+type leftover struct {
+	plugin structs.PluginID
+	// path is relative to the plugin's folder.
+	path   string
+	volume string
+	// alloc is empty for a staging path.
+	alloc structs.AllocID
+	// mounted is false for a bare folder.
+	mounted bool
+	// failure is that of the last attempt to undo it. The manager's lock guards it.
+	failure *structs.Failure
+}
+
+func (m *Manager) pathOf(l *leftover) string { return filepath.Join(m.PluginDir(l.plugin), l.path) }
+
+func (m *Manager) findLeftovers() error {
+	// PLUGIN/staging/NAMESPACE/VOLUME/USAGE and PLUGIN/per-alloc/ALLOC/VOLUME/USAGE
+	paths, err := listAtDepth(m.config.Dir, 5)
+	if err != nil {
+		return err
+	}
+	booked := map[string]bool{}
+	for e := range m.allLocked() {
+		booked[m.targetOf(e.record)], booked[m.stagingOf(e.record)] = true, true
+	}
+	m.leftovers = map[string]*leftover{}
+	for _, names := range paths {
+		l := &leftover{plugin: structs.PluginID(names[0]), path: filepath.Join(names[1:]...), volume: names[3]}
+		path := m.pathOf(l)
+		if booked[path] || names[1] != stagingDir && names[1] != targetsDir {
+			continue
+		}
+		if names[1] == targetsDir {
+			l.alloc = structs.AllocID(names[2])
+		}
+		presence, err := m.config.Look(path)
+		if l.mounted = err != nil || presence != Absent; l.mounted {
+			m.config.Logger.Warn("found a mount of which the node has no record", "path", path)
+		}
+		m.leftovers[path] = l
+		m.config.Plugins.Pin(l.plugin)
+	}
+	return nil
+}
+
+// listAtDepth returns the names along each path of that length. It does not touch the last, which may be a mount that hangs.
+func listAtDepth(dir string, depth int) (paths [][]string, err error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	for _, entry := range entries {
+		if depth == 1 {
+			paths = append(paths, []string{entry.Name()})
+		} else if entry.IsDir() {
+			below, err := listAtDepth(filepath.Join(dir, entry.Name()), depth-1)
+			if err != nil {
+				return nil, err
+			}
+			for _, names := range below {
+				paths = append(paths, slices.Insert(names, 0, entry.Name()))
+			}
+		}
+	}
+	return paths, nil
+}
+
+func (m *Manager) anyLeftoverLocked(is func(*leftover) bool) bool {
+	for _, l := range m.leftovers {
+		if is(l) {
+			return true
+		}
+	}
+	return false
+}
+
+// hasTargetLocked reports whether a leftover may have been published from a staging of the volume.
+func (m *Manager) hasTargetLocked(plugin structs.PluginID, volume string) bool {
+	return m.anyLeftoverLocked(func(l *leftover) bool { return l.alloc != "" && l.plugin == plugin && l.volume == volume })
+}
+
+func (m *Manager) dropLocked(path string) {
+	if l := m.leftovers[path]; l != nil {
+		delete(m.leftovers, path)
+		m.config.Plugins.Unpin(l.plugin)
+	}
+}
+
+// unusedLocked reports whether the leftover is known to be of no use to any task or claim.
+func (m *Manager) unusedLocked(l *leftover) bool {
+	switch {
+	case !m.listed, m.hasOrphansLocked():
+		return false
+	case l.alloc == "":
+		return !m.hasTargetLocked(l.plugin, l.volume)
+	}
+	return !l.mounted || m.holds[l.alloc] == nil
+}
+
+// removeLeftover undoes the mount, unless a claim takes it over.
+func (m *Manager) removeLeftover(l *leftover) {
+	path := m.pathOf(l)
+	for booked := false; ; {
+		if m.monitor.Await(m.ctx, func() bool {
+			booked = m.leftovers[path] == nil
+			return booked || m.unusedLocked(l)
+		}) != nil || booked {
+			return
+		}
+		err := m.undoDirectly(l)
+		if err == nil {
+			m.monitor.Change(func() { m.dropLocked(path) })
+			return
+		}
+		m.config.Logger.Warn("cannot undo a mount of which the node has no record", "path", path, "error", err)
+		failure := structs.Failed(l.failure, err, time.Now(), rand.Float64())
+		m.monitor.Change(func() {
+			l.failure = failure
+			m.reportLeftoverLocked(l)
+		})
+		watch.Until(m.ctx, nil, failure.NextTry)
+	}
+}
+
+func (m *Manager) undoDirectly(l *leftover) error {
+	path := m.pathOf(l)
+	if err := m.config.Detach(path); err != nil {
+		return structs.Errorf(structs.ErrFinal, "%v", err)
+	}
+	// This also takes away a device node or a link.
+	removeEmpty(m.PluginDir(l.plugin), l.path)
+	switch presence, err := m.config.Look(path); {
+	case err != nil:
+		return err
+	case presence != Absent:
+		return structs.Errorf(structs.ErrFinal, "%s is still mounted", path)
+	case l.mounted:
+		m.config.Logger.Info("unmounted without its plugin", "path", path)
+	}
+	return nil
+}
+
+// reportLeftoverLocked shows the failure on the claims that the leftover holds up.
+func (m *Manager) reportLeftoverLocked(l *leftover) {
+	for e := range m.allLocked() {
+		if l.isOf(e) && e.in(structs.ClaimUnpublishing) && !e.confirmed && m.holds[e.key.Alloc] == nil {
+			m.config.Report(structs.ClaimReport{Claim: e.key, Step: structs.StepNodeUnpublish, Failure: l.failure})
+		}
+	}
+}
+
+func (l *leftover) isOf(e *entry) bool { return l.plugin == e.plugin() && l.volume == e.key.Volume.ID }
+
+// detach is never lazy: a mount that is in use has to stay in sight.
+func detach(path string) error {
+	found, err := mountinfo.GetMounts(mountinfo.PrefixFilter(path))
+	if err != nil {
+		return fmt.Errorf("read the mount table: %w", err)
+	}
+	slices.SortFunc(found, func(a, b *mountinfo.Info) int { return strings.Compare(b.Mountpoint, a.Mountpoint) })
+	// One that is covered by another, or has gone with its peer, cannot be unmounted. So the table decides.
+	var refusal error
+	for _, mount := range found {
+		if err := syscall.Unmount(mount.Mountpoint, 0); err != nil && refusal == nil {
+			refusal = &os.PathError{Op: "unmount", Path: mount.Mountpoint, Err: err}
+		}
+	}
+	if left, err := mountinfo.GetMounts(mountinfo.PrefixFilter(path)); err != nil || len(left) > 0 {
+		return errors.Join(fmt.Errorf("%s is still mounted", path), refusal, err)
+	}
+	return nil
+}

@@ -1,0 +1,228 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/pannier-io/pannier/client/allocdir"
+	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/client/internal/watch"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// Orphans are the allocations that may be running on the node, and of which its file has no record.
+// One that the servers list gets a runner, which adopts its tasks. The others are stopped.
+// Strays, which nobody can adopt, are killed whether or not their allocation is an orphan.
+type Orphans struct {
+	host    *Host
+	folders drivers.Folders
+	// strays has a driver that can kill each. It never changes.
+	strays map[drivers.Stray]drivers.StrayFinder
+	// none is true if the agent found neither orphans nor strays.
+	none bool
+	// killed is closed once no stray is left, and gone once no orphan is either.
+	killed, gone chan struct{}
+
+	monitor watch.Monitor
+	// holds has the release of each orphan that has no runner.
+	holds   map[structs.AllocID]func()
+	givenUp bool
+}
+
+// FindOrphans looks for what runs beside the restored allocations, and holds its mounts.
+func FindOrphans(host *Host, restored []*Runner) (*Orphans, error) {
+	o := &Orphans{
+		host: host, folders: drivers.Folders{State: host.TaskStateDir, Allocs: host.AllocDir},
+		strays: map[drivers.Stray]drivers.StrayFinder{}, holds: map[structs.AllocID]func(){},
+		killed: make(chan struct{}), gone: make(chan struct{}),
+	}
+	ids, err := subfolders(host.TaskStateDir)
+	if err != nil {
+		return nil, fmt.Errorf("look for the node's tasks: %w", err)
+	}
+	for _, driver := range host.Drivers {
+		finder, ok := driver.(drivers.StrayFinder)
+		if !ok {
+			continue
+		}
+		strays, err := finder.Strays(o.folders)
+		if err != nil {
+			return nil, fmt.Errorf("look for the node's tasks: %w", err)
+		}
+		for _, stray := range strays {
+			o.strays[stray], ids = finder, append(ids, stray.AllocID)
+		}
+	}
+	for _, name := range ids {
+		id := structs.AllocID(name)
+		if o.holds[id] == nil && !slices.ContainsFunc(restored, func(r *Runner) bool { return r.id == id }) {
+			o.holds[id] = host.Mounts.HoldOrphan(id)
+		}
+	}
+	if len(o.holds) > 0 {
+		host.Logger.Warn("found allocations of which the node has no record; it adopts those that the servers list, and stops the others", "count", len(o.holds))
+	}
+	if o.none = len(o.holds)+len(o.strays) == 0; o.none {
+		close(o.gone)
+	}
+	return o, nil
+}
+
+func subfolders(dir string) (names []string, err error) {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, entry := range entries {
+		if entry.IsDir() {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, err
+}
+
+// claim returns the release of the allocation's hold, or nil if it is no orphan that may be adopted.
+func (o *Orphans) claim(id structs.AllocID) (release func()) {
+	o.monitor.Lock()
+	defer o.monitor.Unlock()
+	if !o.givenUp {
+		release = o.holds[id]
+		delete(o.holds, id)
+	}
+	return release
+}
+
+// GiveUp has the orphans stopped that have no runner by now.
+func (o *Orphans) GiveUp() { o.monitor.Change(func() { o.givenUp = true }) }
+
+// AwaitGone returns nil once every orphan has been adopted or has stopped.
+func (o *Orphans) AwaitGone(ctx context.Context) error {
+	watch.Until(ctx, o.gone, watch.Never)
+	return ctx.Err()
+}
+
+// awaitStrays returns once the allocation has no run that Adopt would miss.
+func (o *Orphans) awaitStrays(ctx context.Context, id structs.AllocID) {
+	for stray := range o.strays {
+		if stray.AllocID == string(id) {
+			watch.Until(ctx, o.killed, watch.Never)
+		}
+	}
+}
+
+// Run returns when it has seen to all orphans and strays, or the context ends.
+func (o *Orphans) Run(ctx context.Context) {
+	if o.none {
+		return
+	}
+	if o.killStrays(ctx); ctx.Err() != nil {
+		return
+	}
+	close(o.killed)
+	var holds map[structs.AllocID]func()
+	if o.monitor.Await(ctx, func() bool { holds = maps.Clone(o.holds); return o.givenUp || len(holds) == 0 }) != nil {
+		return
+	}
+	// A task may need its volume's plugin in order to stop cleanly.
+	for _, plugins := range []bool{false, true} {
+		var stops sync.WaitGroup
+		for id := range holds {
+			stops.Go(func() { o.insist(ctx, id, func() error { return o.stop(ctx, id, plugins) }) })
+		}
+		stops.Wait()
+	}
+	if ctx.Err() != nil {
+		return
+	}
+	for id, release := range holds {
+		if err := o.removeFolders(id); err != nil {
+			o.host.Logger.Warn("cannot remove an old allocation", "alloc", id.Short(), "error", err)
+		}
+		release()
+	}
+	close(o.gone)
+}
+
+// insist never gives up: until the step succeeds, a process may be writing to a volume.
+func (o *Orphans) insist(ctx context.Context, id structs.AllocID, step func() error) {
+	for ctx.Err() == nil {
+		err := step()
+		if err == nil || ctx.Err() != nil {
+			return
+		}
+		o.host.Logger.Error("cannot stop a task of which the node has no record", "alloc", id.Short(), "error", err)
+		watch.Sleep(ctx, driverRetry)
+	}
+}
+
+func (o *Orphans) killStrays(ctx context.Context) {
+	var kills sync.WaitGroup
+	defer kills.Wait()
+	for stray, finder := range o.strays {
+		id := structs.AllocID(stray.AllocID)
+		o.host.Logger.Warn("killing a task whose state folder is gone", "alloc", id.Short(), "task", stray.Task)
+		kills.Go(func() { o.insist(ctx, id, func() error { return finder.KillStray(ctx, o.folders, stray) }) })
+	}
+}
+
+// stop ends either the allocation's plugins or its other tasks, each with its own kill signal and timeout.
+func (o *Orphans) stop(ctx context.Context, id structs.AllocID, plugins bool) error {
+	dir := filepath.Join(o.host.TaskStateDir, string(id))
+	tasks, err := subfolders(dir)
+	if err != nil {
+		return err
+	}
+	var runs []drivers.Task
+	for _, name := range tasks {
+		if _, err := os.Stat(o.host.socketDir(id, name)); err == nil && !plugins {
+			continue
+		}
+		// Nothing says which driver it had. Each sees to what is its own.
+		for _, driver := range o.host.Drivers {
+			switch run, err := driver.Adopt(ctx, filepath.Join(dir, name)); {
+			case err == nil:
+				runs = append(runs, run)
+			case !errors.Is(err, drivers.ErrNoTask):
+				return err
+			}
+		}
+	}
+	for _, step := range []func(drivers.Task) error{
+		func(run drivers.Task) error { return run.Stop(ctx) },
+		func(run drivers.Task) error { _, err := run.Wait(ctx); return err },
+		func(run drivers.Task) error { return run.Destroy(ctx) },
+	} {
+		for _, run := range runs {
+			if err := step(run); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// removeFolders takes the state folder last, since that is how the next agent would find the others.
+func (o *Orphans) removeFolders(id structs.AllocID) error {
+	dir := filepath.Join(o.host.TaskStateDir, string(id))
+	tasks, err := subfolders(dir)
+	if err != nil {
+		return err
+	}
+	var paths []string
+	for _, name := range tasks {
+		paths = append(paths, o.host.socketDir(id, name))
+	}
+	for _, path := range append(paths, filepath.Join(o.host.AllocDir, string(id)), dir) {
+		if err := allocdir.Remove(path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
