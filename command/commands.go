@@ -13,7 +13,7 @@ func commands() []*spec {
 
 		jobRun, jobStatus, jobStop, jobValidate, jobInspect,
 		allocStatus, allocLogs, allocStop, evalStatus,
-		nodeStatus, nodeDrain, nodeEligibility, nodeOutOfService, nodePurge,
+		nodeStatus, nodeDrain, nodeEligibility, nodeOutOfService, nodePurge, nodeResetIdentity,
 		namespaceApply, namespaceList, namespaceStatus, namespaceDelete,
 
 		aclBootstrap, aclPolicyApply, aclPolicyList, aclPolicyInfo, aclPolicyDelete,

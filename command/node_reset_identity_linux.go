@@ -1,0 +1,19 @@
+package command
+
+import (
+	"fmt"
+
+	"github.com/pannier-io/pannier/client"
+	"github.com/pannier-io/pannier/structs"
+)
+
+func resetIdentity(stateDir string) (identityReset, error) {
+	reset, err := client.ResetIdentity(stateDir)
+	switch structs.ClassOf(err) {
+	case structs.ErrBusy:
+		err = fmt.Errorf("an agent is running on %s; stop it first", stateDir)
+	case structs.ErrNotFound:
+		err = fmt.Errorf("%w\nGive the agent's data_dir with -data-dir or, if its file sets a state_dir, that with -state-dir", err)
+	}
+	return identityReset{OldNodeID: string(reset.OldNodeID), MovedTo: reset.MovedTo}, err
+}
