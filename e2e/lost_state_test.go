@@ -148,3 +148,15 @@ func TestResetIdentityEndsWhatStillRunsFromTheFolder(t *testing.T) {
 		return err == nil && len(nodes) == 2 && !slices.Contains(w.A.Processes("/bin/worker"), old[0])
 	})
 }
+
+func TestADrainAfterALossStopsTheWriterBeforeTheDetach(t *testing.T) {
+	t.Parallel()
+	w := startDB(t, harness.Options{})
+	w.Must(w.A.StopAgent(w.Ctx, syscall.SIGKILL))
+	w.Must(os.Remove(stateOfA(w, "client.db")))
+	w.Must(w.A.StartAgent())
+	w.Drain(w.A)
+	w.AwaitWriter("db", "b", ever)
+	must.True(t, w.Provider.Stints("db")[0].Last.Before(w.Provider.Calls("db", provider.Unmount)[0].Ended))
+	must.SliceEmpty(t, mountsOfA(w))
+}
