@@ -98,6 +98,9 @@ func (s *allocations) apply(reply *wire.SyncReply) (vouched bool) {
 		vouched = known.Vouch() && vouched
 	}
 	if reply.Full {
+		for _, r := range s.host.Orphans.RebuildPlugins() {
+			s.all[r.Alloc().ID], added = &allocation{Runner: r}, append(added, r)
+		}
 		for id := range s.all {
 			if !listed[id] {
 				s.unlistLocked(id)

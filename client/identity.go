@@ -22,7 +22,8 @@ const (
 	identityFile = "identity.json"
 	// identityTable has one row.
 	identityTable store.Table[wire.Identity] = "identity"
-	identityKey                              = "node"
+
+	identityKey = "node"
 )
 
 // savedIdentity is the content of identityFile.

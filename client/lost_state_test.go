@@ -429,3 +429,41 @@ func TestResetIdentityLeavesANewNodeThatInheritsNothing(t *testing.T) {
 	must.NoError(t, w.client.mounts.AwaitNone(t.Context()))
 	w.expect()
 }
+
+func TestNothingIsUnstagedUnderALeftover(t *testing.T) {
+	w := startWriter(t)
+	w.placeWriter(service("two", "db"))
+	w.lose(storeFile, mountCopiesDir)
+	w.Change(func() {
+		w.failing["detach per-alloc"] = errors.New("it is busy")
+		w.forceLocked("one")
+		w.stopLocked("two")
+	})
+	w.startAgent()
+	w.awaitStatus("two", structs.AllocComplete)
+	w.awaitLine("detach per-alloc", 2)
+	w.Change(func() {
+		must.Zero(t, w.countLocked("NodeUnstage db"))
+		clear(w.failing)
+	})
+	w.awaitClaim("two", "db", released)
+	w.awaitLine("NodeUnstage db", 1)
+}
+
+// The node was marked down and drained, so no other instance of the plugin comes.
+func TestAnUnlistedOrphanPluginStaysToUndoItsMounts(t *testing.T) {
+	w := newWorld(t)
+	w.startAgent()
+	plugin := service("plugin")
+	mainOf(plugin).Driver, mainOf(plugin).Plugin = structs.DriverRawExec, &structs.PluginConfig{ID: pluginID, Type: structs.PluginNode}
+	w.place(plugin)
+	w.placeWriter(service("one", "db"))
+	w.lose(storeFile)
+	w.Change(func() {
+		w.stopLocked("one")
+		clear(w.server.allocs)
+	})
+	w.startAgent()
+	w.expect("exit one/main", "NodeUnpublish db", "NodeUnstage db", "exit plugin/main")
+	w.awaitClaim("one", "db", released)
+}

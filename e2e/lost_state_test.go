@@ -9,7 +9,6 @@ import (
 	"slices"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/moby/sys/mountinfo"
 	"github.com/shoenig/test/must"
@@ -50,6 +49,7 @@ func TestALostOrDamagedClientFileRestartsNoTaskOrPlugin(t *testing.T) {
 	t.Parallel()
 	w := startOnPluginTask(t, harness.Options{})
 	relay, path := w.A.Processes(harness.Worker(), "relay"), stateOfA(w, "client.db")
+	writer := w.A.Processes("/bin/worker")
 	older, err := os.ReadFile(path)
 	must.NoError(t, err)
 	for i, harm := range []func() error{
@@ -65,9 +65,7 @@ func TestALostOrDamagedClientFileRestartsNoTaskOrPlugin(t *testing.T) {
 		w.AwaitCalls("db", provider.Mount, i+2)
 		w.Until("the repeated mount to end", func() bool { return !w.Provider.Calls("db", provider.Mount)[i+1].Ended.IsZero() })
 	}
-	back := time.Now()
-	w.Until("the writer to carry on", func() bool { return w.Provider.Stints("db")[0].Last.After(back) })
-	must.Len(t, 1, w.Provider.Stints("db"))
+	must.Eq(t, writer, w.A.Processes("/bin/worker"))
 	must.Eq(t, relay, w.A.Processes(harness.Worker(), "relay"))
 	must.SliceEmpty(t, w.Provider.Calls("db", provider.Unmount))
 

@@ -2,7 +2,6 @@ package mounts
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,7 +16,7 @@ import (
 
 func (m *Manager) copyPath(key structs.ClaimKey) string {
 	sum := sha256.Sum256([]byte(rowKey(key)))
-	return filepath.Join(m.config.CopyDir, fmt.Sprintf("%x.json", sum[:16]))
+	return filepath.Join(m.config.CopyDir, fmt.Sprintf("%x", sum[:16]))
 }
 
 // updateCopy is for the entry's worker, after it may have made or dropped the record.
@@ -37,14 +36,10 @@ func (m *Manager) updateCopy(e *entry) {
 }
 
 func (m *Manager) writeCopy(r *record) error {
-	encoded, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
 	if err := os.MkdirAll(m.config.CopyDir, 0o700); err != nil {
 		return err
 	}
-	return os.WriteFile(m.copyPath(r.Mount.Claim), encoded, 0o600)
+	return os.WriteFile(m.copyPath(r.Mount.Claim), recordTable.Encode(r), 0o600)
 }
 
 // bookCopies books the leftovers that have copies, and removes the copies that are of nothing.
@@ -55,9 +50,10 @@ func (m *Manager) bookCopies() error {
 	}
 	var found []*record
 	for _, file := range files {
-		path, r := filepath.Join(m.config.CopyDir, file.Name()), &record{}
-		encoded, err := os.ReadFile(path)
-		whole := err == nil && json.Unmarshal(encoded, r) == nil && r.isWhole()
+		path := filepath.Join(m.config.CopyDir, file.Name())
+		encoded, _ := os.ReadFile(path) // nothing does not decode
+		r, err := recordTable.Decode(encoded)
+		whole := err == nil && r.isWhole()
 		switch {
 		case whole && m.findLocked(r.Mount.Claim) != nil:
 		case whole && (m.leftovers[m.targetOf(r)] != nil || m.leftovers[m.stagingOf(r)] != nil):

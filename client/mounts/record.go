@@ -18,7 +18,8 @@ const (
 	releasedTable store.Table[release] = "released"
 	// lostTable has one row or none.
 	lostTable store.Table[bool] = "mounts-lost"
-	lostKey                     = "node"
+
+	lostKey = "node"
 
 	// The two folders in each plugin's.
 	stagingDir, targetsDir = "staging", "per-alloc"

@@ -23,6 +23,7 @@ func (r *Runner) Run(ctx context.Context, predecessors []*Runner) {
 		return
 	}
 	r.predecessors = predecessors
+	r.copyForPlugins()
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 

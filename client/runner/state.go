@@ -130,7 +130,9 @@ func Restore(host *Host) ([]*Runner, error) {
 	return runners, nil
 }
 
-func (r *Runner) saveAllocLocked() {
+func (r *Runner) saveAllocLocked() { allocTable.Put(r.host.Store, string(r.id), r.toSaveLocked()) }
+
+func (r *Runner) toSaveLocked() *savedAlloc {
 	job, group := *r.alloc.Job, *r.alloc.Group()
 	job.Groups, job.Submission, group.Volumes = []*structs.Group{&group}, nil, nil
 	for _, block := range r.alloc.Group().Volumes {
@@ -139,7 +141,7 @@ func (r *Runner) saveAllocLocked() {
 		bare.MountOptions.Flags = nil
 		group.Volumes = append(group.Volumes, &bare)
 	}
-	allocTable.Put(r.host.Store, string(r.id), &savedAlloc{Alloc: r.alloc, Job: &job})
+	return &savedAlloc{Alloc: r.alloc, Job: &job}
 }
 
 func (r *Runner) saveLocked() { stateTable.Put(r.host.Store, string(r.id), &r.state) }

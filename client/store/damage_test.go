@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	words     Table[string] = "words"
-	wordCount               = 60
+	words Table[string] = "words"
+
+	wordCount = 60
 )
 
 func word(i int) string { return strings.Repeat(strconv.Itoa(i), 1+i*i%(7*i+1)) }

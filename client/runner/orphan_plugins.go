@@ -1,0 +1,62 @@
+package runner
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+// copyFile, in the state folder of a plugin's task, holds the allocation's savedAlloc. With it, a plugin that
+// the servers have given up can still undo its mounts after the node's file is lost. No other may come to do so.
+const copyFile = "allocation"
+
+func (r *Runner) copyForPlugins() {
+	for _, t := range r.tasks {
+		if t.plugin == nil {
+			continue
+		}
+		r.monitor.Lock()
+		encoded := allocTable.Encode(r.toSaveLocked())
+		r.monitor.Unlock()
+		err := os.MkdirAll(t.stateDir(), 0o700)
+		if err == nil {
+			err = os.WriteFile(filepath.Join(t.stateDir(), copyFile), encoded, 0o600)
+		}
+		if err != nil {
+			t.logger.Warn("cannot keep a copy of the plugin's allocation", "error", err)
+		}
+	}
+}
+
+// readCopy returns nil if the allocation has no sound copy.
+func readCopy(host *Host, id structs.AllocID) *structs.Allocation {
+	dir := filepath.Join(host.TaskStateDir, string(id))
+	tasks, _ := subfolders(dir) // if this fails, so does the attempt to stop the orphan, which says why
+	for _, name := range tasks {
+		encoded, _ := os.ReadFile(filepath.Join(dir, name, copyFile)) // nothing does not decode
+		if saved, err := allocTable.Decode(encoded); err == nil && saved.isWhole() && saved.Alloc.ID == id {
+			saved.Alloc.Job = saved.Job
+			return saved.Alloc
+		}
+	}
+	return nil
+}
+
+// RebuildPlugins returns runners for the plugins among the orphans that have none. Call it before GiveUp, and abandon them.
+func (o *Orphans) RebuildPlugins() (runners []*Runner) {
+	var ids []structs.AllocID
+	o.monitor.Lock()
+	if !o.givenUp {
+		ids = slices.Sorted(maps.Keys(o.holds))
+	}
+	o.monitor.Unlock()
+	for _, id := range ids {
+		if alloc := readCopy(o.host, id); alloc != nil {
+			runners = append(runners, New(o.host, alloc))
+		}
+	}
+	return runners
+}
