@@ -156,10 +156,6 @@ func (c *Client) giveUpOrphans() {
 	c.mounts.GiveUpLeftovers()
 }
 
-// recovering reports whether the node may have mounts that c.mounts.List does not show.
-// That ends only after a full sync, and c.changed rings when it has.
-func (c *Client) recovering() bool { return c.mounts.Recovering() }
-
 // NodeID returns the ID that the node has given itself.
 func (c *Client) NodeID() structs.NodeID { return c.identity.Node }
 

@@ -26,6 +26,8 @@ type fakeServer struct {
 	servers       []string
 	failReports   int
 	wantsRegister bool
+	// refusal, if set, answers each registration.
+	refusal error
 
 	version int
 	allocs  map[structs.AllocID]*structs.Allocation
@@ -86,7 +88,7 @@ func answer[Request, Reply any](s *fakeServer, mux *rpc.Mux, method rpc.Method[R
 
 func (s *fakeServer) register(r *wire.RegisterRequest) (*wire.HeartbeatReply, error) {
 	s.registrations, s.wantsRegister = append(s.registrations, r), false
-	return &wire.HeartbeatReply{TTL: s.ttl, Servers: s.servers}, nil
+	return &wire.HeartbeatReply{TTL: s.ttl, Servers: s.servers}, s.refusal
 }
 
 func (s *fakeServer) heartbeat(*wire.HeartbeatRequest) (*wire.HeartbeatReply, error) {

@@ -118,7 +118,7 @@ func TestALostOrDamagedFileRestartsNothing(t *testing.T) {
 			must.Len(t, harm.setAside, w.setAside())
 			must.FileMode(t, w.statePath(identityFile), 0o600)
 			w.expect("NodeStage db", "NodePublish db")
-			must.False(t, w.client.recovering())
+			must.False(t, w.client.mounts.Recovering())
 			must.Len(t, 1, w.client.mounts.List())
 
 			w.stop("one")
@@ -158,11 +158,11 @@ func TestALossWithNoServerTouchesNothingUntilOneAnswers(t *testing.T) {
 		for _, lost := range [][]string{lost, lost, nil} {
 			w.lose(lost...)
 			w.startAgent()
-			must.True(t, w.client.recovering())
+			must.True(t, w.client.mounts.Recovering())
 		}
 		w.setSilent(false)
 		w.expect("NodeStage db", "NodePublish db")
-		must.False(t, w.client.recovering())
+		must.False(t, w.client.mounts.Recovering())
 	})
 }
 
@@ -219,7 +219,7 @@ func TestTheMountOfAForcedClaimGoesBeforeANewUse(t *testing.T) {
 		})
 		w.startAgent()
 		w.awaitEvent("new", "lost its record")
-		must.True(t, w.client.recovering())
+		must.True(t, w.client.mounts.Recovering())
 		w.exit("one/main", 0)
 		undoing := []string{"NodeUnpublish db", "NodeUnstage db"}
 		if slices.Contains(lost, mountCopiesDir) {
@@ -244,7 +244,7 @@ func TestALeftoverThatWillNotGoHoldsUpOnlyItsOwnVolume(t *testing.T) {
 	must.StrContains(t, w.awaitClaim("new", "db", hasFailed).Failure.Err.Message, "it is busy")
 	w.place(service("other", "logs"))
 	w.awaitStatus("other", structs.AllocRunning)
-	must.True(t, w.client.recovering())
+	must.True(t, w.client.mounts.Recovering())
 
 	w.Change(func() {
 		must.Zero(t, w.countLocked("detach staging")+w.countLocked("NodeStage db"))
@@ -252,7 +252,7 @@ func TestALeftoverThatWillNotGoHoldsUpOnlyItsOwnVolume(t *testing.T) {
 		clear(w.failing)
 	})
 	w.awaitClaim("new", "db", released)
-	must.False(t, w.client.recovering())
+	must.False(t, w.client.mounts.Recovering())
 }
 
 func TestAMountWithNoClaimStopsItsAdoptedTask(t *testing.T) {

@@ -68,7 +68,7 @@ func (c *Client) keepRegistered(ctx context.Context) {
 		registered, requests := c.standing.registered, c.standing.requests
 		c.standing.Unlock()
 		node := c.node.get()
-		request := &wire.RegisterRequest{Identity: c.identity, Machine: node.Machine, Info: node.Info, Plugins: c.plugins.List()}
+		request := &wire.RegisterRequest{Identity: c.identity, Machine: node.Machine, Info: node.Info, Plugins: c.plugins.List(), MountsUnsure: c.mounts.Recovering()}
 		if registered && reflect.DeepEqual(request, last) {
 			watch.Until(ctx, c.changed, watch.Never)
 			continue
@@ -86,7 +86,7 @@ func (c *Client) keepRegistered(ctx context.Context) {
 func (c *Client) register(ctx context.Context, request wire.RegisterRequest, firstTry bool) error {
 	limited, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	request.Mounts = c.mounts.List()
+	request.Mounts, request.Uses = c.mounts.List(), c.mounts.Uses()
 	c.standing.Lock()
 	request.Refused = isOtherMachine(c.standing.refusal)
 	c.standing.Unlock()

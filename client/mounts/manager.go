@@ -60,6 +60,8 @@ type Manager struct {
 	// busy marks the volumes that have a call in flight.
 	busy     map[structs.VolumeKey]bool
 	released *released
+	// uses go by their source names.
+	uses map[string]*structs.DiskUse
 
 	// leftovers go by their paths on the host.
 	leftovers map[string]*leftover
@@ -89,6 +91,9 @@ func New(config Config) (*Manager, error) {
 		orphans: map[structs.AllocID]bool{},
 	}
 	if m.released, err = loadReleased(config.Store); err != nil {
+		return nil, err
+	}
+	if m.uses, err = useTable.All(config.Store); err != nil {
 		return nil, err
 	}
 	for _, r := range records {
@@ -179,11 +184,17 @@ func (m *Manager) PluginHealthy(plugin structs.PluginID) {
 	})
 }
 
-// List returns every mount that the node has, or may have.
+// List returns every mount that the node has, may have, or has been told to make.
 func (m *Manager) List() []structs.MountReport {
 	m.monitor.Lock()
 	defer m.monitor.Unlock()
-	return m.listLocked()
+	list := m.listLocked()
+	for e := range m.allLocked() {
+		if e.record == nil && !m.endingLocked(e) && e.order.Claim.Ready {
+			list = append(list, newRecord(e.order.Claim).Mount)
+		}
+	}
+	return list
 }
 
 // AwaitNone returns nil once the node has no mount.

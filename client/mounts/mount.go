@@ -76,6 +76,7 @@ func (a *mounting) book() error {
 		a.monitor.Change(func() { a.entry.record, a.entry.booked = a.record, true })
 		recordTable.Put(a.config.Store, rowKey(a.entry.key), a.record)
 	}
+	a.rememberUse(a.order.Claim, a.block)
 	return a.config.Store.Sync()
 }
 

@@ -62,7 +62,8 @@ func CheckRecords(s *store.Store) error {
 	_, recordsErr := loadRecords(s)
 	_, releasedErr := loadReleased(s)
 	_, lostErr := isLost(s)
-	return cmp.Or(recordsErr, releasedErr, lostErr)
+	_, usesErr := useTable.All(s)
+	return cmp.Or(recordsErr, releasedErr, lostErr, usesErr)
 }
 
 // MarkLost says that the node has had other books than these. The mark stays until its claims are booked again.

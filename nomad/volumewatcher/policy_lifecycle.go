@@ -64,6 +64,9 @@ func (v *view) expand() step {
 	if v.snap.ExpandMustWait(v.volume) {
 		return s.held(holdOffline)
 	}
+	if v.volume.Expansion.RefusedInUse() {
+		return v.afterSearch(s)
+	}
 	return v.withCall(s)
 }
 

@@ -7,7 +7,7 @@ import (
 	"github.com/pannier-io/pannier/structs"
 )
 
-// afterSearch is withCall for attach and delete. After a restore, any node may have
+// afterSearch is withCall for a step that another node's attachment would stand in the way of. After a restore, any node may have
 // the volume mounted until it says otherwise, and attached even then.
 func (v *view) afterSearch(s step) step {
 	for node := range v.snap.AwaitedNodes(v.volume) {

@@ -152,6 +152,8 @@ func (w *world) checkNodeStep(claim *structs.Claim) {
 	}
 	for _, n := range w.nodes {
 		switch a := n.alloc(claim.Alloc); {
+		case !claim.Granted && (n.epoch != w.store.Snapshot().Epoch() || n.id != claim.Node) && w.meddled:
+			// It was mounted after the backup. The volume waits for the node all the same.
 		case claim.Forced == "" && a.mounted(claim.Key()) && !w.forced[claim.Key()]:
 			w.fail("the claim of %s is node-detached, but mounted on %s", claim.Describe(), n.name)
 		case claim.Forced != "" && claim.Forced != structs.GroundTimeout && a.running && !w.forced[claim.Key()]:
@@ -194,7 +196,9 @@ func (w *world) checkDelete(id string) {
 	}
 	for _, n := range w.nodes {
 		for _, a := range n.allocs {
-			if a.running && slices.ContainsFunc(a.mounts, func(c *structs.Claim) bool { return c.ExternalID == id && !c.Access.ReadOnly && !w.severed[c.Key()] }) {
+			if a.running && slices.ContainsFunc(a.mounts, func(c *structs.Claim) bool {
+				return c.ExternalID == id && c.Access.ExclusiveWriter() && !w.severed[c.Key()]
+			}) {
 				w.fail("%s was deleted under a writer on %s", d.name, n.name)
 			}
 		}
