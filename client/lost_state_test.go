@@ -108,13 +108,13 @@ func TestALostOrDamagedFileRestartsNothing(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := start(t)
-			identity, older := w.client.identity, w.readState(storeFile)
+			identity, older := w.client.folder.identity, w.readState(storeFile)
 			w.placeWriter(service("one", "db"))
 			before := w.awaitStatus("one", structs.AllocRunning)
 			w.stopAgent()
 			harm.do(w, older)
 			w.startAgent()
-			must.Eq(t, identity, w.client.identity)
+			must.Eq(t, identity, w.client.folder.identity)
 			must.Len(t, harm.setAside, w.setAside())
 			must.FileMode(t, w.statePath(identityFile), 0o600)
 			w.expect("NodeStage db", "NodePublish db")

@@ -21,8 +21,9 @@ func (w *world) lastRegistration(what string, meets func(*wire.RegisterRequest) 
 }
 
 func TestRefusedAgentGivesUpItsMountsAndSendsNoHeartbeat(t *testing.T) {
-	w := newWorld(t)
-	w.server.ttl = 20 * time.Millisecond
+	w := start(t)
+	w.stopAgent()
+	w.Change(func() { w.server.ttl = 20 * time.Millisecond })
 	w.startAgent()
 	w.place(service("one", "db"))
 	w.awaitStatus("one", structs.AllocRunning)
