@@ -62,6 +62,11 @@ type Task interface {
 	// that is stopping or has ended does nothing.
 	Stop(ctx context.Context) error
 
+	// Kill has SIGKILL sent to the task. A supervisor that does not answer within a
+	// second is killed with it, and the run ends as Lost. Kill does not wait for the
+	// end. It can be repeated, and called during Launch.
+	Kill(ctx context.Context) error
+
 	// Signal sends a signal, named as in "SIGHUP", to the task's main process.
 	Signal(ctx context.Context, signal string) error
 
@@ -91,8 +96,6 @@ type Capabilities struct {
 	// Image means that the task brings its own environment, so the agent's
 	// variables, PATH above all, are not to be passed on.
 	Image bool
-	// DiesWithSupervisor means that the lease holds even if the supervisor is killed.
-	DiesWithSupervisor bool
 }
 
 // Fingerprint is a driver's state on this node.

@@ -41,6 +41,9 @@ type TaskSpec struct {
 	// KillSignal is empty for SIGINT or, under docker, the image's stop signal.
 	KillSignal  string
 	KillTimeout time.Duration
+	// Leased says that Launch will get a deadline, which has to hold even if the
+	// supervisor is frozen or killed.
+	Leased bool
 
 	// Plugin marks a CSI plugin, which under docker also gets the host's /dev. Its
 	// socket and staging folders are ordinary Mounts.

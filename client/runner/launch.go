@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"sync"
 
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/internal/watch"
@@ -34,7 +35,7 @@ func (t *task) launch(ctx context.Context) (drivers.Task, error) {
 		var mounted mounts.Paths
 		var deadline drivers.BootTime
 		if mounted, deadline, err = t.awaitGoAhead(wanted); err == nil && maps.Equal(mounted, expected) {
-			if err = run.Launch(ctx, deadline); err == nil {
+			if err = t.start(ctx, run, deadline); err == nil {
 				return run, nil
 			}
 		}
@@ -42,6 +43,20 @@ func (t *task) launch(ctx context.Context) (drivers.Task, error) {
 		expected = mounted
 	}
 	return nil, err
+}
+
+// start launches a run. If the task has to stop meanwhile, the launch gets no longer than a running task would.
+func (t *task) start(ctx context.Context, run drivers.Task, deadline drivers.BootTime) error {
+	launching, launched := context.WithCancel(ctx)
+	var helper sync.WaitGroup
+	defer helper.Wait()
+	defer launched()
+	helper.Go(func() {
+		watch.Until(launching, t.stopping.Done(), watch.Never)
+		watch.Sleep(launching, t.killTimeout())
+		t.keepKilling(launching, run)
+	})
+	return run.Launch(ctx, deadline)
 }
 
 func (t *task) waiting(message string) { t.note(eventWaiting, message) }

@@ -3,10 +3,17 @@ package runner
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/client/internal/watch"
+)
+
+// A supervisor whose deadline is not known is asked every probeInterval, and has
+// its kill timeout to answer or, if that is more, longestSilence.
+const (
+	probeInterval  = 250 * time.Millisecond
+	longestSilence = 3 * time.Second
 )
 
 // Lease returns the length of the allocation's lease, or zero if it has none or has ended.
@@ -35,13 +42,13 @@ func (r *Runner) Vouch() bool {
 	return true
 }
 
-// keepLease passes each acknowledged heartbeat on to the supervisors. They stop
-// their own tasks in time; the runner's deadline is for the tasks that do not run
-// yet, which must not start on the strength of a heartbeat that comes after a gap.
+// keepLease moves the runner's deadline with each acknowledged heartbeat. Supervisors
+// stop their own tasks in time; this deadline is for the tasks that do not run yet,
+// which must not start on the strength of a heartbeat that comes after a gap.
 func (r *Runner) keepLease(ctx context.Context) {
 	for ctx.Err() == nil {
 		last, renewed := r.host.Contact.Last()
-		runs, left, live := r.extend(last)
+		left, live := r.extend(last)
 		if !live {
 			return
 		}
@@ -49,7 +56,6 @@ func (r *Runner) keepLease(ctx context.Context) {
 		if left > 0 {
 			expiry = time.After(left)
 		}
-		r.renew(ctx, runs, last.Add(r.leaseLength))
 		select {
 		case <-ctx.Done():
 		case <-renewed:
@@ -59,40 +65,68 @@ func (r *Runner) keepLease(ctx context.Context) {
 	}
 }
 
-// extend moves the deadline, unless it has passed. It returns the runs to tell, and the time left if that is known.
-func (r *Runner) extend(last drivers.BootTime) (runs []drivers.Task, left time.Duration, live bool) {
-	r.monitor.Change(func() {
-		now := drivers.Now()
-		if r.deadline != 0 && now >= r.deadline {
-			r.expireLocked()
-		}
-		if live = r.state.Ending != endExpired; !live || last == 0 {
-			return
-		}
-		if r.deadline != 0 {
-			r.deadline = max(r.deadline, last.Add(r.leaseLength))
-			left = time.Duration(r.deadline - now)
-		}
-		r.eachLocked(func(t *task) bool { return t.run != nil }, func(t *task) { runs = append(runs, t.run) })
-	})
-	return runs, left, live
+// extend moves the deadline, unless it has passed. It returns the time left if that is known.
+func (r *Runner) extend(last drivers.BootTime) (left time.Duration, live bool) {
+	r.monitor.Lock()
+	defer r.monitor.Unlock()
+	now := drivers.Now()
+	if r.deadline != 0 && now >= r.deadline {
+		r.expireLocked()
+		r.monitor.WakeLocked()
+	}
+	if live = r.state.Ending != endExpired; live && r.deadline != 0 {
+		r.deadline = max(r.deadline, last.Add(r.leaseLength))
+		left = time.Duration(r.deadline - now)
+	}
+	return left, live
 }
 
-func (r *Runner) renew(ctx context.Context, runs []drivers.Task, deadline drivers.BootTime) {
-	ctx, cancel := context.WithTimeout(ctx, r.leaseLength/4)
-	defer cancel()
-	var renewals sync.WaitGroup
-	for _, run := range runs {
-		renewals.Go(func() {
-			switch err := run.RenewLease(ctx, deadline); {
-			case errors.Is(err, drivers.ErrLeaseExpired):
-				r.monitor.Change(r.expireLocked)
-			case err != nil && !errors.Is(ctx.Err(), context.Canceled):
-				r.logger.Warn("cannot renew a task's lease", "error", err)
-			}
-		})
+// holdLease passes each acknowledged heartbeat on to a run's supervisor, and kills
+// the run if it outstays the last deadline that the supervisor has accepted. Each
+// run has its own, so that a frozen supervisor costs no other its lease.
+func (t *task) holdLease(running context.Context, run drivers.Task) {
+	r := t.runner
+	// Zero until this agent has renewed the lease. An earlier agent's deadline may
+	// be at any moment, so until then the supervisor has to keep answering.
+	var accepted drivers.BootTime
+	for running.Err() == nil {
+		last, renewed := r.host.Contact.Last()
+		var offer drivers.BootTime
+		if _, live := r.extend(last); live && last != 0 {
+			offer = last.Add(r.leaseLength)
+		}
+		due := drivers.Now().Add(max(t.killTimeout(), longestSilence))
+		if accepted != 0 {
+			due = accepted.Add(t.killTimeout())
+		}
+		err := renew(running, run, offer, due)
+		if err == nil && offer > accepted {
+			accepted, due = offer, offer.Add(t.killTimeout())
+		}
+		overdue := drivers.Now() >= due && (accepted != 0 || err != nil)
+		switch {
+		case running.Err() != nil:
+			return
+		case overdue:
+			r.monitor.Change(r.expireLocked)
+			t.keepKilling(running, run)
+		case errors.Is(err, drivers.ErrLeaseExpired):
+			r.monitor.Change(r.expireLocked)
+		case err != nil:
+			t.logger.Warn("cannot renew the task's lease", "error", err)
+		}
+		pause := time.Duration(due - drivers.Now())
+		if accepted == 0 {
+			pause = probeInterval
+		}
+		watch.Until(running, renewed, time.Now().Add(pause))
 	}
-	renewals.Wait()
+}
+
+func renew(ctx context.Context, run drivers.Task, deadline, giveUp drivers.BootTime) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(giveUp-drivers.Now()))
+	defer cancel()
+	return run.RenewLease(ctx, deadline)
 }
 
 func (r *Runner) expireLocked() {

@@ -59,7 +59,7 @@ func (t *task) plainSpec(alloc *structs.Allocation, config *structs.Task) *drive
 			"namespace": alloc.Namespace, "node_id": string(alloc.Node), "node_name": alloc.NodeName,
 		},
 		Limits:     drivers.Limits{CPU: int(resources.CPU), MemoryMB: int(resources.MemoryMB), MemoryMaxMB: int(resources.MemoryMaxMB)},
-		KillSignal: config.KillSignal, KillTimeout: t.killTimeout(),
+		KillSignal: config.KillSignal, KillTimeout: t.killTimeout(), Leased: t.runner.leaseLength > 0,
 		Progress: func(message string) { t.note(eventDriver, message) },
 	}
 	if !config.Logs.Disabled {

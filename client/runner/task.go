@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -182,14 +183,17 @@ func (t *task) attend(ctx context.Context, run drivers.Task) (*drivers.Exit, err
 			r.publishLocked(true)
 		}
 	})
-	r.renewal.Ring()
 
 	running, exited := context.WithCancel(ctx)
-	verdict := make(chan error, 1)
-	go func() { verdict <- t.killWhenDue(running, run) }()
+	var helpers sync.WaitGroup
+	var err error
+	helpers.Go(func() { err = t.killWhenDue(running, run) })
+	if r.leaseLength > 0 {
+		helpers.Go(func() { t.holdLease(running, run) })
+	}
 	exit, _ := run.Wait(ctx) // its only error is the context's, which the caller checks
 	exited()
-	err := <-verdict
+	helpers.Wait()
 	if ctx.Err() == nil {
 		t.pluginExited("its task has exited")
 	}
@@ -206,8 +210,19 @@ func (t *task) killWhenDue(running context.Context, run drivers.Task) error {
 		_, config := t.config()
 		t.runner.linger(running, config.ShutdownDelay)
 	}
-	for told := false; running.Err() == nil; told = true {
-		err := run.Stop(running)
+	if running.Err() == nil {
+		t.askToStop(running, run)
+		t.keepKilling(running, run)
+	}
+	return unhealthy
+}
+
+// askToStop returns when the run has ended, or its supervisor should long have killed it.
+func (t *task) askToStop(running context.Context, run drivers.Task) {
+	ctx, cancel := context.WithTimeout(running, t.killTimeout()+driverRetry)
+	defer cancel()
+	for told := false; ctx.Err() == nil; told = true {
+		err := run.Stop(ctx)
 		if !told {
 			t.note(eventKilling, fmt.Sprintf("Sent the kill signal; waiting %s before killing by force", t.killTimeout()))
 		}
@@ -215,9 +230,19 @@ func (t *task) killWhenDue(running context.Context, run drivers.Task) error {
 			break
 		}
 		t.logger.Warn("cannot stop the task", "error", err)
+		watch.Sleep(ctx, driverRetry)
+	}
+	<-ctx.Done()
+}
+
+// keepKilling goes on until the run has ended, as a supervisor may freeze after it has answered.
+func (t *task) keepKilling(running context.Context, run drivers.Task) {
+	for running.Err() == nil {
+		if err := run.Kill(running); err != nil && running.Err() == nil {
+			t.logger.Warn("cannot kill the task", "error", err)
+		}
 		watch.Sleep(running, driverRetry)
 	}
-	return unhealthy
 }
 
 func (t *task) killTimeout() time.Duration {

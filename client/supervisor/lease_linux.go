@@ -14,12 +14,15 @@ type lease struct {
 	deadline time.Duration // zero for no lease
 	lapsed   bool
 	settled  bool // the task has ended, so time no longer counts
+	// moved hears of each deadline, in order.
+	moved func(deadline time.Duration) error
 }
 
-func (l *lease) begin(deadline time.Duration) {
+func (l *lease) begin(deadline time.Duration, moved func(time.Duration) error) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.deadline = deadline
+	l.deadline, l.moved = deadline, moved
+	return moved(deadline)
 }
 
 func (l *lease) end() time.Duration {
@@ -47,10 +50,11 @@ func (l *lease) renew(now, deadline time.Duration) error {
 	if l.expiredLocked(now) {
 		return errLeaseExpired
 	}
-	if l.deadline != 0 {
-		l.deadline = max(l.deadline, deadline)
+	if l.deadline == 0 || deadline <= l.deadline {
+		return nil
 	}
-	return nil
+	l.deadline = deadline
+	return l.moved(deadline)
 }
 
 // settle gives the final word on whether the lease expired.

@@ -13,7 +13,7 @@ func init() {
 	case StartedAs(RoleProcess):
 		Main(prepareProcess)
 	case StartedAs(RoleGuard):
-		guard()
+		Guard(nil)
 	}
 }
 

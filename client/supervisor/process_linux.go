@@ -24,7 +24,7 @@ type process struct {
 	stdin    *os.File
 	outputs  []*os.File
 	copying  sync.WaitGroup
-	tripwire tripwire
+	tripwire Tripwire
 
 	mu      sync.Mutex
 	pid     int
@@ -88,7 +88,7 @@ func (p *process) start(program string, files []uintptr) (err error) {
 	} else if err != nil {
 		return fmt.Errorf("run %s: %w", program, err)
 	}
-	if p.tripwire, err = newTripwire(p.pid); err != nil {
+	if p.tripwire, err = NewTripwire(-p.pid); err != nil {
 		_ = unix.Kill(-p.pid, unix.SIGKILL)
 		return fmt.Errorf("tie the task to its supervisor: %w", err)
 	}

@@ -12,16 +12,32 @@ import (
 // names its task for whoever runs ps.
 const Program = "pannier-supervisor"
 
-// Role is the kind of work that a supervisor process does.
+// Role is the kind of work that a supervisor process does. That of any guard ends in RoleGuard.
 type Role string
 
 const (
 	// RoleProcess runs a Process.
 	RoleProcess Role = "process"
 	// RoleGuard runs a RoleProcess, and kills whatever that leaves behind. It is for
-	// tasks that have no PID namespace to do so.
+	// tasks that have a lease, or no PID namespace to do so.
 	RoleGuard Role = "guard"
 )
+
+// GuardVariable is the environment variable that holds a guard's GuardOrders.
+const GuardVariable = "PANNIER_GUARD"
+
+// GuardOrders describe the supervisor that a guard is to run.
+type GuardOrders struct {
+	Role Role
+	// Namespaces are the supervisor's clone flags.
+	Namespaces uintptr
+	StateDir   string
+	// Leased has the guard kill a supervisor that outstays its lease, and flush the Volumes, which are host paths.
+	Leased  bool
+	Volumes []string
+	// Driver is for the guard of a driver that has its own.
+	Driver json.RawMessage `json:",omitempty"`
+}
 
 // The files that a supervisor inherits.
 const (
@@ -32,6 +48,8 @@ const (
 	listenerFD
 	// lockFD holds a flock, so that a dead supervisor can be told from a slow one.
 	lockFD
+	// guardTimerFD comes with Setup.Leased. The guard kills the supervisor when it rings.
+	guardTimerFD
 )
 
 // The files that a supervisor writes in the state folder.
@@ -52,6 +70,8 @@ type Setup struct {
 
 	KillSignal  syscall.Signal
 	KillTimeout time.Duration
+	// Leased is true if a guard holds the lease as well.
+	Leased bool
 
 	// Confined supervisors share their task's root, so the folders that they hold
 	// open must not lead anywhere else.

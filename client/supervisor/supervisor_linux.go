@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -54,6 +55,7 @@ type supervisor struct {
 	workload       Workload
 	lease          lease
 	signalOnce     sync.Once
+	killing        atomic.Bool
 	expireOnce     sync.Once
 
 	mu      sync.Mutex
@@ -107,12 +109,18 @@ func (s *supervisor) launch() error {
 	if err := s.agent.receive(&launch); err != nil {
 		return err
 	}
-	s.lease.begin(launch.Deadline)
-	if s.lease.expired(BootClock()) {
-		s.recordExpiry()
-		return errLeaseExpired
-	}
 	if launch.Deadline != 0 {
+		alarms, err := newAlarms(s.setup)
+		if err == nil {
+			err = s.lease.begin(launch.Deadline, alarms.set)
+		}
+		if err != nil {
+			return fmt.Errorf("set the lease's timers: %w", err)
+		}
+		if s.lease.expired(BootClock()) {
+			s.recordExpiry()
+			return errLeaseExpired
+		}
 		go s.enforceLease()
 	}
 	return s.workload.Launch(s.agent.files, s.stdout, s.stderr)
@@ -153,6 +161,9 @@ func (s *supervisor) stop(from time.Duration) {
 
 // kill keeps trying, as the task may still be starting, or its daemon may be away.
 func (s *supervisor) kill() {
+	if s.killing.Swap(true) {
+		return
+	}
 	for {
 		_ = s.workload.Signal(syscall.SIGKILL)
 		time.Sleep(200 * time.Millisecond)

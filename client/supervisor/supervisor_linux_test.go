@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/moby/sys/mountinfo"
 	"github.com/shoenig/test/must"
@@ -16,7 +17,7 @@ import (
 
 func TestLeaseThatHasPassedStaysPassed(t *testing.T) {
 	var l lease
-	l.begin(10)
+	must.NoError(t, l.begin(10, func(time.Duration) error { return nil }))
 	must.NoError(t, l.renew(9, 20))
 	must.NoError(t, l.renew(9, 15))
 	must.False(t, l.expired(19))
@@ -34,7 +35,7 @@ func TestRenewalStartsNoLease(t *testing.T) {
 
 func TestLeaseCannotExpireAfterItsTaskEnded(t *testing.T) {
 	var l lease
-	l.begin(10)
+	must.NoError(t, l.begin(10, func(time.Duration) error { return nil }))
 	must.False(t, l.settle(9))
 	must.False(t, l.expired(11))
 }

@@ -96,7 +96,7 @@ func TestAgentRestartFindsAnExitThatItMissed(t *testing.T) {
 	})
 }
 
-var anyRole = []supervisor.Role{supervisor.RoleProcess, supervisor.RoleGuard, "docker"}
+var anyRole = []supervisor.Role{supervisor.RoleProcess, supervisor.RoleGuard, "docker", "docker-guard"}
 
 func TestPrepareEndsAnEarlierRun(t *testing.T) {
 	eachDriver(t, func(f *fixture) {
@@ -169,6 +169,7 @@ func TestLeaseEndsTheTaskForGood(t *testing.T) {
 // long it takes to start, and returns the last deadline.
 func (f *fixture) launchLeased(script string) (deadline drivers.BootTime) {
 	const lease = 3 * time.Second
+	f.spec.Leased = true
 	task, launched := f.prepare(script), make(chan error, 1)
 	go func() { launched <- task.Launch(f.Context(), drivers.Now().Add(lease)) }()
 	f.await(func() bool {

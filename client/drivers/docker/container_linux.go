@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -30,8 +30,11 @@ const (
 )
 
 func init() {
-	if supervisor.StartedAs(role) {
+	switch {
+	case supervisor.StartedAs(role):
 		supervisor.Main(prepareContainer)
+	case supervisor.StartedAs(guardRole):
+		supervisor.Guard(killContainer)
 	}
 }
 
@@ -45,6 +48,8 @@ type workload struct {
 	// pidfd is the main process, or -1 if it is out of sight. With it the lease
 	// holds even if the daemon hangs.
 	pidfd atomic.Int64
+	// tripwire is set while the container is tied to this process.
+	tripwire atomic.Pointer[supervisor.Tripwire]
 }
 
 func prepareContainer(encoded json.RawMessage) (_ supervisor.Workload, err error) {
@@ -68,6 +73,9 @@ func (w *workload) Launch(_ []int, stdout, stderr io.Writer) error {
 		return fmt.Errorf("create the container: %w", err)
 	}
 	w.id.Store(&id)
+	if err := os.WriteFile(filepath.Join(w.StateDir, startedFile), []byte(id), 0o600); err != nil {
+		return err
+	}
 	stream, err := w.attach(id)
 	if err != nil {
 		return fmt.Errorf("attach to the container: %w", err)
@@ -151,8 +159,11 @@ func (w *workload) findProcess(id string) (answered bool) {
 	if err != nil {
 		return state.Status != ""
 	}
-	if groups, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", state.Pid)); strings.Contains(string(groups), id) {
+	if inContainer(state.Pid, id) {
 		w.pidfd.Store(int64(pidfd))
+		if w.Leased {
+			w.tripwire.Store(tieShim(state.Pid, id))
+		}
 	}
 	return true
 }
@@ -181,6 +192,9 @@ func (w *workload) Wait() supervisor.Exit {
 	id := *w.id.Load()
 	exit := supervisor.Exit{Code: w.awaitExit(id)}
 	close(w.exited)
+	if wire := w.tripwire.Load(); wire != nil {
+		wire.Disarm()
+	}
 	if exit.Code != 0 {
 		exit.OOMKilled = w.state(id).OOMKilled
 	}

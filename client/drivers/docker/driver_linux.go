@@ -70,7 +70,11 @@ func (d *driver) Prepare(ctx context.Context, spec *drivers.TaskSpec) (drivers.T
 		return nil, err
 	}
 	plan.Config.Image = image.id
-	run, err := supervised.Spawn(ctx, spec, supervised.Options{Role: role, Workload: plan, KillSignal: image.stopSignal})
+	options := supervised.Options{Role: role, Workload: plan, KillSignal: image.stopSignal}
+	if spec.Leased {
+		options.Guard, options.ForGuard = guardRole, d.daemon
+	}
+	run, err := supervised.Spawn(ctx, spec, options)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +101,7 @@ type task struct {
 
 func (d *driver) newTask(run *supervised.Run, stateDir string) *task {
 	t := &task{run, d.daemon, stateDir}
-	run.Remove = t.remove
+	run.Remove, run.KillTask = t.remove, t.kill
 	return t
 }
 
@@ -119,14 +123,23 @@ func (t *task) Wait(ctx context.Context) (drivers.Exit, error) {
 }
 
 func (t *task) remove(ctx context.Context) error {
-	name, err := os.ReadFile(t.record())
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := t.kill(ctx); err != nil {
 		return err
 	}
-	if len(name) > 0 {
-		if err := t.daemon.remove(ctx, string(name)); err != nil {
-			return err
-		}
+	return errors.Join(unpinAll(t.stateDir), os.RemoveAll(filepath.Join(t.stateDir, startedFile)), os.RemoveAll(t.record()))
+}
+
+// kill returns nil once the container is gone.
+func (t *task) kill(ctx context.Context) error {
+	if exit, ended := t.Ended(); !ended || exit.Lost {
+		killProcesses(startedContainer(t.stateDir))
 	}
-	return errors.Join(unpinAll(t.stateDir), os.RemoveAll(t.record()))
+	name, err := os.ReadFile(t.record())
+	if len(name) > 0 {
+		return t.daemon.remove(ctx, string(name))
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
 }

@@ -25,6 +25,7 @@ type plan struct {
 	Daemon   daemon
 	StateDir string
 	Name     string
+	Leased   bool
 	Config   container.Config
 	Host     container.HostConfig
 	// Binds join Host at launch, when their sources exist.
@@ -38,6 +39,7 @@ func newPlan(agent drivers.DockerConfig, spec *drivers.TaskSpec, config *driverc
 	p := &plan{
 		Daemon:   daemonOf(agent),
 		StateDir: spec.StateDir,
+		Leased:   spec.Leased,
 		Name:     notInName.ReplaceAllString(spec.Name+"-"+spec.AllocID+"-"+supervised.Key(spec.StateDir)[:6], ""),
 		Config:   containerConfig(spec, config),
 		Host:     hostConfig(spec, config),

@@ -145,6 +145,13 @@ func (c cgroup) create(limits drivers.Limits) (supervisor.Cgroup, error) {
 	return group, nil
 }
 
+func (c cgroup) kill(context.Context) error {
+	for _, dir := range c.dirs() {
+		killAllIn(dir)
+	}
+	return nil
+}
+
 // empty kills what a lost supervisor left, and waits until it is gone.
 func (c cgroup) empty(ctx context.Context) error {
 	for _, dir := range c.dirs() {

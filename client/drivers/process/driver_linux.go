@@ -32,7 +32,7 @@ func NewRawExec(config drivers.Config) drivers.Driver {
 }
 
 func (d *driver) Capabilities() drivers.Capabilities {
-	return drivers.Capabilities{Isolated: d.isolated, DiesWithSupervisor: true}
+	return drivers.Capabilities{Isolated: d.isolated}
 }
 
 func (d *driver) usable() error {
@@ -78,9 +78,9 @@ func (d *driver) Prepare(ctx context.Context, spec *drivers.TaskSpec) (drivers.T
 	if process.Cgroup, err = group.create(spec.Limits); err != nil {
 		return nil, errors.Join(err, group.remove(ctx))
 	}
-	options := supervised.Options{Role: supervisor.RoleGuard, Workload: process, KillSignal: syscall.SIGINT}
-	if d.isolated {
-		options.Role, options.Sandboxed = supervisor.RoleProcess, true
+	options := supervised.Options{Role: supervisor.RoleProcess, Workload: process, Sandboxed: d.isolated, KillSignal: syscall.SIGINT}
+	if spec.Leased || !d.isolated {
+		options.Guard = supervisor.RoleGuard
 	}
 	run, err := supervised.Spawn(ctx, spec, options)
 	if err != nil {
@@ -131,7 +131,7 @@ type task struct {
 
 func newTask(run *supervised.Run, stateDir string) *task {
 	t := &task{Run: run, group: cgroup{stateDir}}
-	run.Remove = t.group.remove
+	run.Remove, run.KillTask = t.group.remove, t.group.kill
 	return t
 }
 

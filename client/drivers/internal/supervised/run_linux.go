@@ -47,6 +47,8 @@ type Run struct {
 	destroyed  bool
 	// Remove, if set, frees what the driver made for the run, once the supervisor is gone.
 	Remove func(context.Context) error
+	// KillTask, if set, kills the task's processes without the supervisor's help.
+	KillTask func(context.Context) error
 }
 
 // At returns whatever run a state folder holds, if only to destroy it.
@@ -119,8 +121,8 @@ func (r *Run) StartedAt() time.Time { return r.startedAt }
 
 // Wait implements drivers.Task, but a lost supervisor's task may be the driver's to kill.
 func (r *Run) Wait(ctx context.Context) (drivers.Exit, error) {
-	if known := r.exit.Load(); known != nil {
-		return *known, nil
+	if known, ended := r.Ended(); ended {
+		return known, nil
 	}
 	reply, err := r.ask(ctx, supervisor.Request{Op: supervisor.OpWait})
 	if err != nil && !errors.Is(err, errGone) {
@@ -144,6 +146,14 @@ func (r *Run) Wait(ctx context.Context) (drivers.Exit, error) {
 	return *r.exit.Load(), nil
 }
 
+// Ended returns the exit that Wait has found, if any.
+func (r *Run) Ended() (drivers.Exit, bool) {
+	if known := r.exit.Load(); known != nil {
+		return *known, true
+	}
+	return drivers.Exit{}, false
+}
+
 // recordedExit returns nil if the record is missing, or was torn by a power cut.
 func (r *Run) recordedExit() *supervisor.Exit {
 	var exit supervisor.Exit
@@ -156,6 +166,7 @@ func (r *Run) recordedExit() *supervisor.Exit {
 func (r *Run) reap() {
 	r.reapOnce.Do(func() {
 		if r.child != nil {
+			defer r.wakeIfSlow()()
 			_, _ = r.child.Wait() // the exit that matters is the task's
 		}
 	})
@@ -198,7 +209,7 @@ func (r *Run) Destroy(ctx context.Context) error {
 		return nil // the folder may hold the next run by now
 	}
 	r.hangUp()
-	if err := r.tell(ctx, supervisor.Request{Op: supervisor.OpKill}); err != nil {
+	if err := r.Kill(ctx); err != nil {
 		return err
 	}
 	if _, err := r.Wait(ctx); err != nil {
@@ -230,7 +241,13 @@ func (r *Run) tell(ctx context.Context, request supervisor.Request) error {
 
 // ask tries until the supervisor answers or is known to be gone.
 func (r *Run) ask(ctx context.Context, request supervisor.Request) (reply supervisor.Reply, err error) {
+	waking := false
 	for pause := time.Millisecond; r.exit.Load() == nil; pause = min(2*pause, 100*time.Millisecond) {
+		// A wait is slow by nature, until it fails and only the guard is left to wait for.
+		if !waking && (request.Op != supervisor.OpWait || err != nil) {
+			waking = true
+			defer r.wakeIfSlow()()
+		}
 		if reply, err = r.askOnce(ctx, request); err == nil {
 			return reply, nil
 		}

@@ -24,6 +24,10 @@ type Options struct {
 	Role supervisor.Role
 	// Workload is sent as JSON.
 	Workload any
+	// Guard is the role of a process that runs the supervisor. A task with a lease needs one.
+	Guard supervisor.Role
+	// ForGuard is sent to it as JSON.
+	ForGuard any
 	// Sandboxed gives the supervisor, and so the task, mount, PID and IPC namespaces.
 	Sandboxed bool
 	// KillSignal applies if the task names none.
@@ -38,7 +42,7 @@ func Spawn(ctx context.Context, spec *drivers.TaskSpec, options Options) (*Run, 
 		return nil, err
 	}
 	r := At(spec.StateDir)
-	if err := r.startSupervisor(spec.AllocID+"/"+spec.Name, options); err != nil {
+	if err := r.startSupervisor(spec, options); err != nil {
 		return nil, fmt.Errorf("start the task's supervisor: %w", err)
 	}
 	if err := r.order(ctx, setup, nil); err != nil {
@@ -55,6 +59,7 @@ func newSetup(spec *drivers.TaskSpec, options Options) (setup supervisor.Setup, 
 		Rotation:    logs.Rotation{MaxFiles: spec.Logs.MaxFiles, MaxFileSize: int64(spec.Logs.MaxFileSizeMB) << 20},
 		KillSignal:  options.KillSignal,
 		KillTimeout: spec.KillTimeout,
+		Leased:      spec.Leased,
 		Confined:    options.Sandboxed,
 	}
 	if spec.KillSignal != "" {
@@ -75,7 +80,11 @@ func ParseSignal(name string) (syscall.Signal, error) {
 	return signal, nil
 }
 
-func (r *Run) startSupervisor(name string, options Options) error {
+func (r *Run) startSupervisor(spec *drivers.TaskSpec, options Options) error {
+	role, attr, err := firstProcess(spec, options)
+	if err != nil {
+		return err
+	}
 	if err := os.MkdirAll(r.dir, 0o700); err != nil {
 		return err
 	}
@@ -93,18 +102,35 @@ func (r *Run) startSupervisor(name string, options Options) error {
 		}
 		files = append(files, file)
 	}
-	// A session of its own keeps the terminal's Ctrl-C from it.
-	attr := &syscall.SysProcAttr{Setsid: true}
-	if options.Sandboxed {
-		attr.Cloneflags = unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC
-	}
-	var err error
-	r.child, err = os.StartProcess("/proc/self/exe", []string{supervisor.Program, string(options.Role), name},
-		&os.ProcAttr{Dir: "/", Env: []string{"GOMAXPROCS=2", "GOGC=25"}, Files: files, Sys: attr})
-	if err != nil {
+	attr.Files = files
+	if r.child, err = os.StartProcess("/proc/self/exe", []string{supervisor.Program, string(role), spec.AllocID + "/" + spec.Name}, attr); err != nil {
 		r.hangUp()
 	}
 	return err
+}
+
+// firstProcess describes the agent's child: the guard if there is one, or else the supervisor.
+func firstProcess(spec *drivers.TaskSpec, options Options) (supervisor.Role, *os.ProcAttr, error) {
+	// A session of its own keeps the terminal's Ctrl-C from it.
+	attr := &os.ProcAttr{Dir: "/", Env: []string{"GOMAXPROCS=2", "GOGC=25"}, Sys: &syscall.SysProcAttr{Setsid: true}}
+	orders := supervisor.GuardOrders{Role: options.Role, StateDir: spec.StateDir, Leased: spec.Leased}
+	if options.Sandboxed {
+		orders.Namespaces = unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC
+	}
+	if options.Guard == "" {
+		attr.Sys.Cloneflags = orders.Namespaces
+		return options.Role, attr, nil
+	}
+	for _, mount := range spec.Mounts {
+		orders.Volumes = append(orders.Volumes, mount.Source)
+	}
+	var err error
+	if orders.Driver, err = json.Marshal(options.ForGuard); err != nil {
+		return "", nil, err
+	}
+	encoded, err := json.Marshal(orders)
+	attr.Env = append(attr.Env, supervisor.GuardVariable+"="+string(encoded))
+	return options.Guard, attr, err
 }
 
 // CloseAll closes files that were only opened to be passed on.
@@ -177,6 +203,7 @@ func (r *Run) lock() (*os.File, error) {
 
 // order sends a Setup or a Launch.
 func (r *Run) order(ctx context.Context, message any, files []*os.File) error {
+	defer r.wakeIfSlow()()
 	reply, err := exchange(ctx, r.orders, message, files)
 	if err != nil {
 		crash, _ := os.ReadFile(r.path(crashFile))
