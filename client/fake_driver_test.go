@@ -16,7 +16,7 @@ type fakeDriver struct {
 }
 
 func (d fakeDriver) Capabilities() drivers.Capabilities {
-	return drivers.Capabilities{Isolated: d.isolated, DiesWithSupervisor: true}
+	return drivers.Capabilities{Isolated: d.isolated}
 }
 
 func (fakeDriver) Fingerprint(context.Context) drivers.Fingerprint {
@@ -51,11 +51,13 @@ type fakeRun struct {
 	spec  *drivers.TaskSpec
 	name  string
 
-	started   time.Time
-	deadline  drivers.BootTime
-	lease     *time.Timer
-	renewals  int
-	stopping  bool
+	started  time.Time
+	deadline drivers.BootTime
+	lease    *time.Timer
+	renewals int
+	stopping bool
+	// A frozen supervisor answers nothing, and keeps no lease.
+	frozen    bool
 	exit      *drivers.Exit
 	destroyed bool
 	endPlugin func()
@@ -116,7 +118,14 @@ func (r *fakeRun) Wait(ctx context.Context) (drivers.Exit, error) {
 	return *r.exit, nil
 }
 
-func (r *fakeRun) Stop(context.Context) error {
+func (r *fakeRun) thawed(ctx context.Context) error {
+	return r.world.Await(ctx, func() bool { return !r.frozen || r.exit != nil })
+}
+
+func (r *fakeRun) Stop(ctx context.Context) error {
+	if err := r.thawed(ctx); err != nil {
+		return err
+	}
 	r.world.Change(func() {
 		if r.stopping = true; !r.world.stubborn[r.name] {
 			r.endLocked(drivers.Exit{Code: 130, Signal: 2})
@@ -125,9 +134,22 @@ func (r *fakeRun) Stop(context.Context) error {
 	return nil
 }
 
+// Kill leaves a stubborn task, which stands for one that is stuck in the kernel.
+func (r *fakeRun) Kill(context.Context) error {
+	r.world.Change(func() {
+		if !r.world.stubborn[r.name] {
+			r.endLocked(drivers.Exit{Code: -1, Lost: true})
+		}
+	})
+	return nil
+}
+
 func (r *fakeRun) Signal(context.Context, string) error { return nil }
 
-func (r *fakeRun) RenewLease(_ context.Context, deadline drivers.BootTime) (err error) {
+func (r *fakeRun) RenewLease(ctx context.Context, deadline drivers.BootTime) (err error) {
+	if err := r.thawed(ctx); err != nil {
+		return err
+	}
 	r.world.Change(func() {
 		switch {
 		case r.exit != nil && r.exit.LeaseExpired:
