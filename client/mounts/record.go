@@ -29,6 +29,8 @@ type record struct {
 	Staging, Target string
 	// Done is true once the mount has been made.
 	Done bool
+	// Footprint is nil until the mount has been seen in the kernel's table.
+	Footprint *footprint
 }
 
 // isOf reports whether the mount is of the claim's volume, or of its disk.
