@@ -1,6 +1,7 @@
 package mounts
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -46,8 +47,15 @@ func (m *Manager) mount(e *entry) {
 		if err := attempt.book(); err != nil {
 			return err
 		}
-		defer func(began time.Time) { took = time.Since(began) }(time.Now())
-		return attempt.stageAndPublish(ctx, use)
+		before, err := readTable()
+		if err != nil {
+			return err
+		}
+		began := time.Now()
+		err = attempt.stageAndPublish(ctx, use)
+		took = time.Since(began)
+		// A call that has failed may have mounted something too.
+		return cmp.Or(err, attempt.remember(before))
 	})
 	if err == nil {
 		err = attempt.finish()
@@ -77,6 +85,15 @@ func (a *mounting) book() error {
 		recordTable.Put(a.config.Store, rowKey(a.entry.key), a.record)
 	}
 	return a.config.Store.Sync()
+}
+
+// remember adds the volume's footprint to the record.
+func (a *mounting) remember(before mountTable) error {
+	after, err := readTable()
+	if err == nil {
+		a.record = a.traced(a.entry, a.record, before, after)
+	}
+	return err
 }
 
 func (a *mounting) stageAndPublish(ctx context.Context, use *registry.Use) error {

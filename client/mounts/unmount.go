@@ -16,28 +16,74 @@ func (m *Manager) unmount(e *entry) {
 	m.monitor.Unlock()
 
 	began := time.Now()
-	err := m.call(m.ctx, r.Mount.Plugin, callTimeout, func(ctx context.Context, use *registry.Use) error {
-		request := m.requestFor(r, use)
-		if err := m.undone(use.Client.Unpublish(ctx, request), r, m.targetOf(r)); err != nil || len(m.sharers(r)) > 0 {
+	err := m.call(m.ctx, r.Mount.Plugin, callTimeout, func(ctx context.Context, use *registry.Use) (err error) {
+		if r, err = m.unpublish(ctx, use, e, r); err != nil || len(m.sharers(r)) > 0 {
 			return err
 		}
-		if err := m.undone(use.Client.Unstage(ctx, request), r, m.stagingOf(r)); err != nil {
-			return err
-		}
-		removeEmpty(m.PluginDir(r.Mount.Plugin), r.Staging)
-		return nil
+		return m.unstage(ctx, use, r)
 	})
 	if err != nil {
 		m.monitor.Change(func() { m.failLocked(e, structs.StepNodeUnpublish, err, false) })
 		return
 	}
 	took := time.Since(began)
-	removeEmpty(m.PluginDir(r.Mount.Plugin), r.Target)
 	// If a crash loses this write, the calls are repeated, which does no harm.
 	recordTable.Delete(m.config.Store, rowKey(e.key))
 	m.monitor.Change(func() { e.record, e.failure, e.took = nil, nil, took })
 	m.config.Plugins.Unpin(r.Mount.Plugin)
 	m.config.Logger.Info("unmounted", "volume", e.key.Volume, "alloc", e.key.Alloc.Short())
+}
+
+// unpublish returns the record, which may have gained its footprint.
+func (m *Manager) unpublish(ctx context.Context, use *registry.Use, e *entry, r *record) (*record, error) {
+	table, err := readTable()
+	if err != nil {
+		return r, err
+	}
+	// A block device may have been partitioned since it was mounted.
+	isBlock := r.Mount.Access.Capability.AttachmentMode == structs.BlockDevice
+	if was := r; !r.Footprint.current() || isBlock && m.isLive(r) {
+		if r = m.traced(e, r, table, table); r != was {
+			if err := m.config.Store.Sync(); err != nil {
+				return r, err
+			}
+		}
+	}
+	paths := m.pathsOf(r)
+	if err := sweep(table, paths.target, paths); err != nil {
+		return r, err
+	}
+	if err := m.undone(use.Client.Unpublish(ctx, m.requestFor(r, use)), r, paths.target); err != nil {
+		return r, err
+	}
+	removeEmpty(m.PluginDir(r.Mount.Plugin), r.Target)
+	return r, nil
+}
+
+// unstage returns nil once the kernel has no mount of the volume.
+func (m *Manager) unstage(ctx context.Context, use *registry.Use, r *record) error {
+	paths := m.pathsOf(r)
+	table, err := readTable()
+	if err != nil {
+		return err
+	}
+	// Below a bare staging folder are the plugin's own mounts, which it gets the chance to undo.
+	if table.at(paths.staging) != nil {
+		if err := sweep(table, paths.staging, paths); err != nil {
+			return err
+		}
+	}
+	if err := r.Footprint.refuseUnstage(table, paths); err != nil {
+		return err
+	}
+	if err := m.undone(use.Client.Unstage(ctx, m.requestFor(r, use)), r, paths.staging); err != nil {
+		return err
+	}
+	if table, err = sweepAll(paths); err != nil {
+		return err
+	}
+	removeEmpty(m.PluginDir(r.Mount.Plugin), r.Staging)
+	return r.Footprint.confirmGone(table, paths)
 }
 
 // undone checks a plugin's answer to an undoing against the kernel's. A plugin

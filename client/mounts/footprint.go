@@ -1,0 +1,149 @@
+package mounts
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+)
+
+// mountTable is the mounts of one namespace, oldest first.
+type mountTable []*mountinfo.Info
+
+// origin is what a mount shows: a folder or file of one file system.
+type origin struct {
+	Major, Minor int
+	Root         string
+}
+
+func originOf(mount *mountinfo.Info) origin {
+	root := strings.TrimSuffix(mount.Root, "//deleted")
+	// The shares of one NFS server can have one device, and only the source tells them apart.
+	if _, exported, ok := strings.Cut(mount.Source, ":/"); ok && strings.HasPrefix(mount.FSType, "nfs") {
+		root = "/" + strings.Trim(exported, "/")
+	}
+	return origin{mount.Major, mount.Minor, root}
+}
+
+// shownBy is false for a mount of a folder above, such as the disk that holds a directory volume.
+func (o origin) shownBy(mount *mountinfo.Info) bool {
+	return mount.Major == o.Major && mount.Minor == o.Minor && within(o.Root, originOf(mount).Root)
+}
+
+func within(dir, path string) bool {
+	rest, ok := strings.CutPrefix(path, strings.TrimSuffix(dir, "/"))
+	return ok && (rest == "" || rest[0] == '/')
+}
+
+// footprint is how the kernel knows a volume. It is recorded, since nothing else
+// tells which mounts are of the volume once the claim's own are gone.
+type footprint struct {
+	// Boot names the run of the kernel to which the device numbers belong.
+	Boot    string
+	Origins []origin
+	// Earlier are the paths that showed the volume before it was first mounted: the
+	// machine's own mount of a share, or the one that a plugin binds from.
+	Earlier []string
+	// Plugins are other paths that the plugin mounted, and may keep until it unstages.
+	Plugins []string
+}
+
+// claimPaths are the places of a claim's mounts.
+type claimPaths struct {
+	staging, target string
+	// own is the end of target, by which it is known wherever a copy of it shows.
+	own string
+}
+
+func (p claimPaths) hold(mount *mountinfo.Info) bool {
+	return within(p.staging, mount.Mountpoint) || within(p.target, mount.Mountpoint)
+}
+
+// These match what newRecord makes, in any agent's folder and in any plugin's view of it.
+var (
+	anyTarget  = regexp.MustCompile(`/per-alloc/[^/]+/[^/]+/r[ow]-(file-system|block-device)-[a-z-]+(/|$)`)
+	anyStaging = regexp.MustCompile(`/staging/[^/]+/[^/]+/r[ow]-(file-system|block-device)-[a-z-]+(/|$)`)
+)
+
+// trace works out a footprint from the tables before and after the plugin's calls.
+// device is what else shows a block volume. known is what an earlier mount found, if any.
+func trace(before, after mountTable, paths claimPaths, device []origin, known *footprint) footprint {
+	f := footprint{Origins: slices.Clone(device)}
+	for _, mount := range after {
+		// What is mounted inside the volume is something else.
+		inside := func(outer *mountinfo.Info) bool {
+			return paths.hold(outer) && outer.Mountpoint != mount.Mountpoint && within(outer.Mountpoint, mount.Mountpoint)
+		}
+		if paths.hold(mount) && !slices.ContainsFunc(after, inside) && !slices.Contains(f.Origins, originOf(mount)) {
+			f.Origins = append(f.Origins, originOf(mount))
+		}
+	}
+	if known != nil {
+		f.Earlier, f.Plugins = known.Earlier, slices.Clone(known.Plugins)
+	}
+	existed, unclaimed := map[string]bool{}, known == nil
+	for _, mount := range before {
+		existed[mount.Mountpoint] = true
+		if unclaimed = unclaimed && !paths.hold(mount); unclaimed && f.shownBy(mount) && !isClaims(mount) {
+			f.Earlier = append(f.Earlier, mount.Mountpoint)
+		}
+	}
+	for _, mount := range after {
+		if !existed[mount.Mountpoint] && f.shownBy(mount) && !isClaims(mount) {
+			f.Plugins = append(f.Plugins, mount.Mountpoint)
+		}
+	}
+	return f
+}
+
+func (f *footprint) shownBy(mount *mountinfo.Info) bool {
+	return slices.ContainsFunc(f.Origins, func(o origin) bool { return o.shownBy(mount) })
+}
+
+func isClaims(mount *mountinfo.Info) bool {
+	return anyTarget.MatchString(mount.Mountpoint) || anyStaging.MatchString(mount.Mountpoint)
+}
+
+// strays returns the mounts of the volume that no claim accounts for. It returns none
+// while another claim has the same thing mounted, whether it is this agent's or that of
+// another on the machine: they may be its tasks', and the last to leave answers for them.
+func (f *footprint) strays(table mountTable, paths claimPaths) (strays mountTable) {
+	for _, o := range f.Origins {
+		var found mountTable
+		shared := false
+		for _, mount := range table {
+			switch path := mount.Mountpoint; {
+			case !o.shownBy(mount), slices.Contains(f.Earlier, path), anyStaging.MatchString(path):
+			case anyTarget.MatchString(path) && !strings.Contains(path+"/", "/"+paths.own+"/"):
+				shared = true
+			default:
+				found = append(found, mount)
+			}
+		}
+		if !shared {
+			strays = append(strays, found...)
+		}
+	}
+	return strays
+}
+
+// below returns the mounts inside a folder, in an order in which they can be unmounted.
+func (t mountTable) below(dir string) (inside mountTable) {
+	for _, mount := range slices.Backward(t) {
+		if mount.Mountpoint != dir && within(dir, mount.Mountpoint) {
+			inside = append(inside, mount)
+		}
+	}
+	return inside
+}
+
+// at returns the topmost mount at a path, or nil.
+func (t mountTable) at(path string) *mountinfo.Info {
+	for _, mount := range slices.Backward(t) {
+		if mount.Mountpoint == path {
+			return mount
+		}
+	}
+	return nil
+}

@@ -1,0 +1,79 @@
+package mounts
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/moby/sys/mountinfo"
+	"github.com/shoenig/test/must"
+
+	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// tableOf reads lines of "DEVICE ROOT PATH", or with "TYPE SOURCE" after them.
+func tableOf(t *testing.T, lines ...string) mountTable {
+	var text string
+	for i, line := range lines {
+		f := strings.Fields(line + " ext4 /dev/disk")
+		text += fmt.Sprintf("%d 1 %s %s %s rw - %s %s rw\n", i+2, f[0], f[1], f[2], f[3], f[4])
+	}
+	table, err := mountinfo.GetMountsFromReader(strings.NewReader(text), nil)
+	must.NoError(t, err)
+	return table
+}
+
+func TestStraysAreOfTheVolumeAndOfNoClaim(t *testing.T) {
+	claim := func(alloc structs.AllocID) claimPaths {
+		return (&Manager{config: Config{Dir: "/agent"}}).pathsOf(newRecord(claimOf(alloc, structs.FileSystem)))
+	}
+	mine, other := claim("one"), claim("two")
+	const share = " nfs4 filer:/export"
+	for name, c := range map[string]struct {
+		before, mounted, later []string
+		want                   string
+	}{
+		"a bind":              {mounted: []string{"8:1 / " + mine.target}, later: []string{"8:1 /sub /mnt/staging/x"}, want: "/mnt/staging/x"},
+		"a copy of the claim": {mounted: []string{"8:1 / " + mine.target}, later: []string{"8:1 / /copy" + mine.target}, want: "/copy" + mine.target},
+		"the disk around a directory, and its neighbour": {
+			mounted: []string{"8:1 /v/db " + mine.target}, later: []string{"8:1 /v /mnt/all", "8:1 /v/db2 /mnt/next", "8:2 /v/db /mnt/other"},
+		},
+		"another share of the server": {
+			mounted: []string{"0:50 / " + mine.target + share + "/db"},
+			later:   []string{"0:50 / /mnt/home" + share + "/home", "0:50 / /mnt/db" + share + "/db/sub"}, want: "/mnt/db",
+		},
+		"the machine's own mount": {
+			before: []string{"0:50 / /mnt/own" + share}, mounted: []string{"0:50 / " + mine.target + share}, later: []string{"0:50 / /mnt/own" + share},
+		},
+		"a bind from before the footprint": {
+			before: []string{"8:1 / /mnt/own", "8:1 / " + mine.staging, "8:1 / /mnt/x"}, later: []string{"8:1 / /mnt/own", "8:1 / /mnt/x"}, want: "/mnt/x",
+		},
+		"what the plugin mounted elsewhere": {mounted: []string{"8:1 / /plugin", "8:1 / " + mine.target}, later: []string{"8:1 / /plugin"}, want: "/plugin"},
+		"another agent's claim":             {mounted: []string{"8:1 / " + mine.target}, later: []string{"8:1 / /b" + other.target, "8:1 / /its/task"}},
+		"something mounted inside":          {mounted: []string{"8:1 / " + mine.staging, "8:2 / " + mine.staging + "/in"}, later: []string{"8:2 / /mnt/in"}},
+	} {
+		f := trace(tableOf(t, c.before...), tableOf(t, append(c.before, c.mounted...)...), mine, nil, nil)
+		var found []string
+		for _, stray := range f.strays(tableOf(t, c.later...), mine) {
+			found = append(found, stray.Mountpoint)
+		}
+		must.Eq(t, c.want, strings.Join(found, " "), must.Sprint(name))
+	}
+}
+
+func TestAFootprintOfAnEarlierBootHoldsNothingUp(t *testing.T) {
+	f, table := &footprint{Boot: drivers.BootID(), Origins: []origin{{8, 1, "/"}}}, tableOf(t, "8:1 / /mnt")
+	must.Error(t, f.refuseUnstage(table, claimPaths{}))
+	f.Boot = "earlier"
+	must.NoError(t, f.refuseUnstage(table, claimPaths{}))
+	must.NoError(t, f.confirmGone(table, claimPaths{}))
+}
+
+func claimOf(alloc structs.AllocID, mode structs.AttachmentMode) *structs.Claim {
+	return &structs.Claim{
+		Volume: structs.VolumeKey{Namespace: "default", ID: "db"}, Alloc: alloc, Block: "data", Plugin: "binder", ExternalID: "db",
+		Access: structs.Access{Capability: structs.Capability{AccessMode: structs.MultiNodeMultiWriter, AttachmentMode: mode}},
+		State:  structs.ClaimTaken, Ready: true,
+	}
+}

@@ -1,0 +1,153 @@
+package mounts
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+
+	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/structs"
+)
+
+func readTable() (mountTable, error) {
+	table, err := mountinfo.GetMounts(nil)
+	if err != nil {
+		return nil, fmt.Errorf("read the mount table: %w", err)
+	}
+	return table, nil
+}
+
+func (m *Manager) pathsOf(r *record) claimPaths {
+	return claimPaths{staging: m.stagingOf(r), target: m.targetOf(r), own: r.Target}
+}
+
+// current reports whether there is a footprint, and of this boot.
+func (f *footprint) current() bool { return f != nil && f.Boot == drivers.BootID() }
+
+// footprintOf returns the footprint of what is mounted for the record now or, failing that, the last one known. It may be nil.
+func (m *Manager) footprintOf(r *record, before, after mountTable) *footprint {
+	known := r.Footprint
+	for _, sharer := range m.sharers(r) {
+		if !known.current() {
+			known = sharer.record.Footprint
+		}
+	}
+	if !known.current() {
+		known = nil
+	}
+	var device []origin
+	if r.Mount.Access.Capability.AttachmentMode == structs.BlockDevice {
+		device = deviceOrigins(m.targetOf(r))
+	}
+	if known != nil && device == nil && after.at(m.targetOf(r)) == nil {
+		return known
+	}
+	f := trace(before, after, m.pathsOf(r), device, known)
+	if f.Boot = drivers.BootID(); len(f.Origins) == 0 {
+		return nil
+	}
+	return &f
+}
+
+// traced returns the entry's record with its footprint brought up to date.
+func (m *Manager) traced(e *entry, r *record, before, after mountTable) *record {
+	f := m.footprintOf(r, before, after)
+	if f == nil || reflect.DeepEqual(f, r.Footprint) {
+		return r
+	}
+	next := *r
+	next.Footprint = f
+	recordTable.Put(m.config.Store, rowKey(e.key), &next)
+	m.monitor.Change(func() { e.record = &next })
+	return &next
+}
+
+// sweep unmounts what a task or the plugin has left inside one of a claim's folders. It is never lazy.
+func sweep(table mountTable, dir string, paths claimPaths) error {
+	inside := table.below(dir)
+	if len(inside) == 0 {
+		return nil
+	}
+	// An unmount must reach the plugin's copy of the folder, but not another claim's or the machine's own.
+	if top := table.at(dir); top != nil && slices.ContainsFunc(table, func(other *mountinfo.Info) bool {
+		return other.Major == top.Major && other.Minor == top.Minor && !paths.hold(other)
+	}) {
+		if err := makePrivate(dir); err != nil {
+			return err
+		}
+	}
+	for _, mount := range inside {
+		if err := unmountPath(mount.Mountpoint); err != nil {
+			return structs.Errorf(structs.ErrFinal, "cannot unmount %s, which lies in the volume's folder: %v", mount.Mountpoint, err)
+		}
+		if table.at(dir) == nil { // then the mount point is no part of the volume
+			removeEmpty(filepath.Dir(dir), filepath.Base(dir)+strings.TrimPrefix(mount.Mountpoint, dir))
+		}
+	}
+	return nil
+}
+
+// sweepAll clears up after the plugin's last call, and returns the table that results.
+func sweepAll(paths claimPaths) (mountTable, error) {
+	table, err := readTable()
+	if err != nil || !slices.ContainsFunc(table, paths.hold) {
+		return table, err
+	}
+	if err := cmp.Or(sweep(table, paths.target, paths), sweep(table, paths.staging, paths)); err != nil {
+		return nil, err
+	}
+	if table, err = readTable(); err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(table, paths.hold); i >= 0 {
+		return nil, stillMounted(table[i].Mountpoint)
+	}
+	return table, nil
+}
+
+// refuseUnstage keeps the plugin from taking the device away under someone else's mount.
+func (f *footprint) refuseUnstage(table mountTable, paths claimPaths) error {
+	if !f.current() {
+		return nil
+	}
+	for _, stray := range f.strays(table, paths) {
+		if !slices.Contains(f.Plugins, stray.Mountpoint) {
+			return stillMounted(stray.Mountpoint)
+		}
+	}
+	return nil
+}
+
+// confirmGone is the last word on an unmount, and looks in every mount namespace. The
+// claim's folders must have been removed, which takes the copies of their mounts along.
+func (f *footprint) confirmGone(table mountTable, paths claimPaths) error {
+	if !f.current() {
+		return nil
+	}
+	everywhere, seenBy := slices.Clone(table), map[*mountinfo.Info]int{}
+	// A copy of the machine's own mount may be at any path in a container.
+	if len(f.Earlier) == 0 {
+		for pid, theirs := range otherNamespaces(f.Origins) {
+			for _, mount := range theirs {
+				everywhere, seenBy[mount] = append(everywhere, mount), pid
+			}
+		}
+	}
+	strays := f.strays(everywhere, paths)
+	if len(strays) == 0 {
+		return nil
+	}
+	if pid, elsewhere := seenBy[strays[0]]; elsewhere {
+		return stillMounted(fmt.Sprintf("%s, as process %d sees it", strays[0].Mountpoint, pid))
+	}
+	return stillMounted(strays[0].Mountpoint)
+}
+
+func stillMounted(where string) error {
+	return structs.Errorf(structs.ErrFinal, "the volume is still mounted at %s; it is released once that is unmounted", where)
+}

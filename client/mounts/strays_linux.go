@@ -1,0 +1,85 @@
+package mounts
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+
+	"github.com/pannier-io/pannier/client/supervisor"
+)
+
+func makePrivate(path string) error {
+	if err := unix.Mount("", path, "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return fmt.Errorf("make %s a private mount: %w", path, err)
+	}
+	return nil
+}
+
+// unmountPath passes over a mount that has gone with another.
+func unmountPath(path string) error {
+	err := unix.Unmount(path, unix.UMOUNT_NOFOLLOW)
+	if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOENT) {
+		return nil
+	}
+	return err
+}
+
+// deviceOrigins returns what shows the block device at a path: its file in /dev, and
+// any file system on it, on its partitions or on a device that is built on it.
+func deviceOrigins(path string) (origins []origin) {
+	var device, dev unix.Stat_t
+	if unix.Stat(path, &device) != nil || device.Mode&unix.S_IFMT != unix.S_IFBLK {
+		return nil
+	}
+	whole := origin{int(unix.Major(device.Rdev)), int(unix.Minor(device.Rdev)), "/"}
+	origins = append(origins, whole)
+	folder := fmt.Sprintf("/sys/dev/block/%d:%d", whole.Major, whole.Minor)
+	if name, err := os.Readlink(folder); err == nil && unix.Stat("/dev", &dev) == nil {
+		origins = append(origins, origin{int(unix.Major(dev.Dev)), int(unix.Minor(dev.Dev)), "/" + filepath.Base(name)})
+	}
+	for _, pattern := range []string{"/*/partition", "/holders/*/dev", "/*/holders/*/dev"} {
+		files, _ := filepath.Glob(folder + pattern) // the pattern is sound
+		for _, file := range files {
+			part := origin{Root: "/"}
+			number, _ := os.ReadFile(filepath.Join(filepath.Dir(file), "dev"))
+			if _, err := fmt.Sscanf(string(number), "%d:%d", &part.Major, &part.Minor); err == nil {
+				origins = append(origins, part)
+			}
+		}
+	}
+	return origins
+}
+
+// otherNamespaces returns, by one of its processes, each other mount namespace's mounts of the origins' devices.
+func otherNamespaces(origins []origin) map[int]mountTable {
+	own, _ := os.Readlink("/proc/self/ns/mnt")
+	seen, tables := map[string]bool{own: true}, map[int]mountTable{}
+	var devices [][]byte
+	for _, o := range origins {
+		devices = append(devices, fmt.Appendf(nil, " %d:%d ", o.Major, o.Minor))
+	}
+	for _, pid := range supervisor.Processes() {
+		namespace, err := os.Readlink(fmt.Sprintf("/proc/%d/ns/mnt", pid))
+		if err != nil || seen[namespace] {
+			continue
+		}
+		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/mountinfo", pid))
+		seen[namespace] = err == nil
+		var lines []byte
+		for line := range bytes.Lines(text) {
+			if slices.ContainsFunc(devices, func(device []byte) bool { return bytes.Contains(line, device) }) {
+				lines = append(lines, line...)
+			}
+		}
+		if len(lines) > 0 {
+			tables[pid], _ = mountinfo.GetMountsFromReader(bytes.NewReader(lines), nil) // the kernel wrote it
+		}
+	}
+	return tables
+}
