@@ -7,6 +7,7 @@ import (
 
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/mounts"
+	"github.com/pannier-io/pannier/structs"
 )
 
 // fakeDriver keeps its runs in the world, so that they outlive a client.
@@ -60,6 +61,8 @@ type fakeRun struct {
 	frozen    bool
 	exit      *drivers.Exit
 	destroyed bool
+	// busy is how many more times Destroy is refused.
+	busy      int
 	endPlugin func()
 }
 
@@ -163,10 +166,14 @@ func (r *fakeRun) RenewLease(ctx context.Context, deadline drivers.BootTime) (er
 	return err
 }
 
-func (r *fakeRun) Destroy(context.Context) error {
+func (r *fakeRun) Destroy(context.Context) (err error) {
 	r.world.Change(func() {
+		if r.busy > 0 {
+			r.busy, err = r.busy-1, structs.Errorf(structs.ErrBusy, "a mount is in use")
+			return
+		}
 		r.endLocked(drivers.Exit{Code: 137, Signal: 9})
 		r.destroyed = true
 	})
-	return nil
+	return err
 }
