@@ -77,7 +77,8 @@ type Task interface {
 
 	// Destroy kills what still runs and frees what the run held. It keeps the logs,
 	// and the record of an expired lease. It can be repeated. It takes some
-	// milliseconds; volumes need not wait for it, but the next Prepare must.
+	// milliseconds; volumes need not wait for it, but the next Prepare must. An error
+	// of class structs.ErrBusy is a mount of the run's that is in use on the host.
 	Destroy(ctx context.Context) error
 }
 

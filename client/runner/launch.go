@@ -39,7 +39,7 @@ func (t *task) launch(ctx context.Context) (drivers.Task, error) {
 				return run, nil
 			}
 		}
-		t.destroy(ctx, run)
+		_ = t.destroy(ctx, run)
 		expected = mounted
 	}
 	return nil, err

@@ -160,16 +160,27 @@ func (t *task) dispose(ctx context.Context, run drivers.Task) {
 		t.logger.Warn("cannot record the task's exit", "error", err)
 		return
 	}
-	t.destroy(ctx, run)
+	// A mount that the run has left on the host holds up its volume's release.
+	for structs.ClassOf(t.destroy(ctx, run)) == structs.ErrBusy && t.isDead() && ctx.Err() == nil {
+		watch.Sleep(ctx, driverRetry)
+	}
 }
 
-// destroy goes on while the agent stops, which may be for good.
-func (t *task) destroy(ctx context.Context, run drivers.Task) {
+func (t *task) isDead() bool {
+	t.runner.monitor.Lock()
+	defer t.runner.monitor.Unlock()
+	return t.deadLocked()
+}
+
+// destroy goes on while the agent stops, which may be for good. It logs its error.
+func (t *task) destroy(ctx context.Context, run drivers.Task) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
 	defer cancel()
-	if err := run.Destroy(ctx); err != nil {
+	err := run.Destroy(ctx)
+	if err != nil {
 		t.logger.Warn("cannot clean up after the task", "error", err)
 	}
+	return err
 }
 
 // attend stays with a run until its processes are gone. The error, if any, is why it was killed.

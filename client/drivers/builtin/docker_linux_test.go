@@ -48,14 +48,17 @@ func (f *fixture) useDocker() {
 		}
 	}
 	f.config["image"], f.config["volumes"], f.config["network_mode"] = testImage, volumes, "none"
-	importOnce.Do(func() {
-		source := client.ImageImportSource{Source: bytes.NewReader(layerWith(f, "imported")), SourceName: "-"}
-		result, err := f.dockerAPI().ImageImport(f.Context(), source, testImage, client.ImageImportOptions{})
-		must.NoError(f, err)
-		defer result.Close()
-		_, err = io.Copy(io.Discard, result)
-		must.NoError(f, err)
-	})
+	importOnce.Do(func() { f.importImage(testImage, layerWith(f, "imported")) })
+}
+
+// importImage takes lines of a Dockerfile.
+func (f *fixture) importImage(name string, layer []byte, lines ...string) {
+	source := client.ImageImportSource{Source: bytes.NewReader(layer), SourceName: "-"}
+	result, err := f.dockerAPI().ImageImport(f.Context(), source, name, client.ImageImportOptions{Changes: lines})
+	must.NoError(f, err)
+	defer result.Close()
+	_, err = io.Copy(io.Discard, result)
+	must.NoError(f, err)
 }
 
 func (f *fixture) dockerAPI() *client.Client {

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +13,7 @@ import (
 	"github.com/moby/moby/api/types/mount"
 	"golang.org/x/sys/unix"
 
+	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/drivers/internal/supervised"
 )
 
@@ -28,28 +30,55 @@ type bind struct {
 	Create bool
 	// Volume marks a drivers.Mount: it is synced, and may be a block device.
 	Volume bool
+	// Declared are the folders in it that the image names with VOLUME.
+	Declared []string
 }
 
-// applyBinds completes p.Host.
-func (p *plan) applyBinds() error {
-	for i, b := range p.Binds {
+// spills returns the volumes that will show on the host as well.
+func (p *plan) spills() []supervised.Spill {
+	var shared []drivers.Mount
+	var targets []string
+	for _, b := range p.Binds {
+		if b.Propagation == mount.PropagationShared || b.Propagation == mount.PropagationRShared {
+			shared = append(shared, drivers.Mount{Source: b.Source, SubPath: b.SubPath, Target: b.Target, Propagation: drivers.PropagationBidirectional})
+		}
+		if b.Volume {
+			targets = append(targets, b.Target)
+		}
+		for _, folder := range b.Declared {
+			targets = append(targets, filepath.Join(b.Target, folder))
+		}
+	}
+	return supervised.Spills(shared, targets)
+}
+
+// applyBinds completes w.Host.
+func (w *workload) applyBinds(ctx context.Context) error {
+	for i, b := range w.Binds {
 		info, err := os.Stat(filepath.Join(b.Source, b.SubPath))
 		if err != nil && !b.Create {
 			return fmt.Errorf("mount at %s: %w", b.Target, err)
 		}
 		if b.Volume {
-			if err := p.Daemon.checkSees(b.Source); err != nil {
+			if err := w.Daemon.checkSees(b.Source); err != nil {
 				return err
 			}
 		}
 		if b.SubPath != "" && b.SubPath != "." {
-			if b.Source, err = p.pin(b, filepath.Join(p.StateDir, fmt.Sprint(pinPrefix, i))); err != nil {
+			if b.Source, err = w.pin(b, filepath.Join(w.StateDir, fmt.Sprint(pinPrefix, i))); err != nil {
 				return err
 			}
 		}
 		// A device file in a volume is the task's own work, and grants nothing.
 		isDevice := b.Volume && b.SubPath == "" && info != nil && info.Mode().Type() == fs.ModeDevice
-		b.addTo(&p.Host, isDevice)
+		b.addTo(&w.Host, isDevice)
+		for j, folder := range b.Declared {
+			inner, err := w.bindDeclared(ctx, b, folder, filepath.Join(w.StateDir, fmt.Sprint(pinPrefix, i, "-", j)))
+			if err != nil {
+				return fmt.Errorf("the image's VOLUME %s: %w", inner.Target, err)
+			}
+			inner.addTo(&w.Host, false)
+		}
 	}
 	return nil
 }

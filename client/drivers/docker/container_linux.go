@@ -65,10 +65,10 @@ func prepareContainer(encoded json.RawMessage) (_ supervisor.Workload, err error
 func (w *workload) Launch(_ []int, stdout, stderr io.Writer) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*callTimeout)
 	defer cancel()
-	if err := w.applyBinds(); err != nil {
+	if err := w.applyBinds(ctx); err != nil {
 		return err
 	}
-	id, err := w.create(ctx)
+	id, err := w.create(ctx, &w.Config, &w.Host)
 	if err != nil {
 		return fmt.Errorf("create the container: %w", err)
 	}
@@ -105,8 +105,8 @@ func (w *workload) keepLooking(id string) {
 	}
 }
 
-func (w *workload) create(ctx context.Context) (string, error) {
-	options := client.ContainerCreateOptions{Name: w.Name, Config: &w.Config, HostConfig: &w.Host}
+func (w *workload) create(ctx context.Context, config *container.Config, host *container.HostConfig) (string, error) {
+	options := client.ContainerCreateOptions{Name: w.Name, Config: config, HostConfig: host}
 	created, err := w.api.ContainerCreate(ctx, options)
 	if errdefs.IsConflict(err) {
 		// The name is this task's alone, so a power cut took the record of an earlier run.

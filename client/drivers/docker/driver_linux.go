@@ -69,7 +69,8 @@ func (d *driver) Prepare(ctx context.Context, spec *drivers.TaskSpec) (drivers.T
 	if err != nil {
 		return nil, err
 	}
-	plan.Config.Image = image.id
+	plan.Config.Image, plan.ImageUser = image.id, image.user
+	plan.keepInMounts(image.volumes)
 	options := supervised.Options{Role: role, Workload: plan, KillSignal: image.stopSignal}
 	if spec.Leased {
 		options.Guard, options.ForGuard = guardRole, d.daemon
@@ -79,6 +80,7 @@ func (d *driver) Prepare(ctx context.Context, spec *drivers.TaskSpec) (drivers.T
 		return nil, err
 	}
 	t := d.newTask(run, spec.StateDir)
+	t.Spills = plan.spills()
 	if err := os.WriteFile(t.record(), []byte(plan.Name), 0o600); err != nil {
 		return nil, t.Abandon(ctx, err)
 	}
@@ -118,6 +120,9 @@ func (t *task) Wait(ctx context.Context) (drivers.Exit, error) {
 		if !pause(ctx) {
 			err = ctx.Err()
 		}
+	}
+	if err == nil {
+		_ = t.DropSpills() // Destroy tries again, and says why not
 	}
 	return exit, err
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -28,6 +30,9 @@ const (
 type image struct {
 	id         string
 	stopSignal syscall.Signal
+	user       string
+	// volumes are the paths that it declares with VOLUME.
+	volumes []string
 }
 
 // fetchImage pulls an image that is missing, is forced, or has the moving tag "latest".
@@ -74,9 +79,10 @@ func inspectImage(ctx context.Context, api *client.Client, name reference.Named)
 	if err != nil {
 		return image{}, fmt.Errorf("inspect image %s: %w", name, err)
 	}
-	result := image{found.ID, syscall.SIGTERM}
+	result := image{id: found.ID, stopSignal: syscall.SIGTERM}
 	if found.Config != nil {
 		result.stopSignal = stopSignal(found.Config.StopSignal)
+		result.user, result.volumes = found.Config.User, slices.Sorted(maps.Keys(found.Config.Volumes))
 	}
 	return result, nil
 }

@@ -28,6 +28,8 @@ type plan struct {
 	Leased   bool
 	Config   container.Config
 	Host     container.HostConfig
+	// ImageUser applies unless Config names one.
+	ImageUser string
 	// Binds join Host at launch, when their sources exist.
 	Binds []bind
 }

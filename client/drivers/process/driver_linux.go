@@ -88,6 +88,11 @@ func (d *driver) Prepare(ctx context.Context, spec *drivers.TaskSpec) (drivers.T
 	}
 	t := newTask(run, spec.StateDir)
 	t.mounts = inMountOrder(spec.Mounts)
+	var targets []string
+	for _, mount := range t.mounts {
+		targets = append(targets, mount.Target)
+	}
+	t.Spills = supervised.Spills(t.mounts, targets)
 	return t, nil
 }
 
@@ -156,6 +161,9 @@ func (t *task) Wait(ctx context.Context) (drivers.Exit, error) {
 		err = t.group.empty(ctx)
 	case exit.Code == 128+int(syscall.SIGKILL):
 		exit.OOMKilled = t.group.ranOutOfMemory()
+	}
+	if err == nil {
+		_ = t.DropSpills() // Destroy tries again, and says why not
 	}
 	return exit, err
 }

@@ -49,6 +49,8 @@ type Run struct {
 	Remove func(context.Context) error
 	// KillTask, if set, kills the task's processes without the supervisor's help.
 	KillTask func(context.Context) error
+	// Spills are set before Launch. The driver calls DropSpills when the task is gone.
+	Spills []Spill
 }
 
 // At returns whatever run a state folder holds, if only to destroy it.
@@ -95,6 +97,13 @@ func (r *Run) Launch(ctx context.Context, deadline drivers.BootTime, volumes []*
 		return structs.Errorf(structs.ErrConflict, "the task was launched already")
 	}
 	defer r.hangUp()
+	if len(r.Spills) > 0 {
+		spilling.Lock()
+		defer spilling.Unlock()
+		if err := r.recordSpills(); err != nil {
+			return r.Abandon(ctx, err)
+		}
+	}
 	r.startedAt = time.Now()
 	// Recorded first, so that no task runs that Adopt would miss.
 	if err := os.WriteFile(r.path(launchedFile), nil, 0o600); err != nil {
@@ -220,6 +229,9 @@ func (r *Run) Destroy(ctx context.Context) error {
 		if err := r.Remove(ctx); err != nil {
 			return err
 		}
+	}
+	if err := r.DropSpills(); err != nil {
+		return err
 	}
 	for _, name := range []string{launchedFile, supervisor.ExitFile, socketFile, crashFile, lockFile} {
 		if err := os.Remove(r.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -1,0 +1,129 @@
+package supervised
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	securejoin "github.com/cyphar/filepath-securejoin"
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+
+	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// spillFile holds the spills of the run, from before they can exist until they are unmounted.
+const spillFile = "spills.json"
+
+// Spill is a volume that a task mounts inside a mount with bidirectional propagation.
+// The kernel shows it on the host too, and leaves it there when the task ends.
+type Spill struct {
+	// Source is the outer mount's, and Path leads from there to the volume.
+	Source, Path string
+}
+
+// Spills returns those of the volumes that are mounted at the targets.
+func Spills(mounts []drivers.Mount, targets []string) (spills []Spill) {
+	for _, outer := range mounts {
+		for _, target := range targets {
+			relative, inside := Beneath(filepath.Join("/", outer.Target), filepath.Join("/", target))
+			if inside && relative != "." && outer.Propagation == drivers.PropagationBidirectional {
+				spills = append(spills, Spill{outer.Source, filepath.Join(outer.SubPath, relative)})
+			}
+		}
+	}
+	return spills
+}
+
+type spillRecord struct {
+	Boot   string
+	Points []spillPoint
+}
+
+type spillPoint struct {
+	Path string
+	// Existed is false if the launch makes the mount point.
+	Existed bool
+}
+
+// spilling is held from the check of a launch's mount points until they are mounted.
+var spilling sync.Mutex
+
+// recordSpills refuses a spill onto another mount: it would propagate over that
+// mount's source, and its removal would take the other from whoever uses it.
+func (r *Run) recordSpills() error {
+	record := spillRecord{Boot: drivers.BootID()}
+	for _, spill := range r.Spills {
+		source, err := filepath.EvalSymlinks(spill.Source)
+		if errors.Is(err, fs.ErrNotExist) {
+			source, err = spill.Source, nil
+		}
+		if err != nil {
+			return err
+		}
+		path, err := securejoin.SecureJoin(source, spill.Path)
+		if err != nil {
+			return err
+		}
+		switch taken, err := mountinfo.GetMounts(mountinfo.PrefixFilter(path)); {
+		case err != nil:
+			return err
+		case len(taken) > 0:
+			return structs.Errorf(structs.ErrConflict, "a volume inside a bidirectional mount would cover the host's mount at %s", taken[0].Mountpoint)
+		}
+		_, err = os.Lstat(path)
+		record.Points = append(record.Points, spillPoint{path, err == nil})
+	}
+	encoded, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(r.path(spillFile), encoded, 0o600)
+}
+
+// DropSpills unmounts the run's spills, once its processes are gone. It is never lazy:
+// it returns an ErrBusy for one that is in use on the host.
+func (r *Run) DropSpills() error {
+	encoded, err := os.ReadFile(r.path(spillFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	// A record is torn only if nothing was launched, or by a power cut.
+	var record spillRecord
+	if json.Unmarshal(encoded, &record) == nil && record.Boot == drivers.BootID() {
+		for _, point := range record.Points {
+			if err := point.drop(); err != nil {
+				return err
+			}
+		}
+	}
+	return os.RemoveAll(r.path(spillFile))
+}
+
+func (p spillPoint) drop() error {
+	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(p.Path))
+	if err != nil {
+		return err
+	}
+	if len(mounts) > 0 {
+		// Made private first, or the mounts inside it would go from the volume too.
+		_ = unix.Mount("", p.Path, "", unix.MS_REC|unix.MS_PRIVATE, "") // fails if only they are left
+	}
+	for _, mount := range slices.Backward(mounts) {
+		// It may have gone with another, or with the volume that it lay in.
+		if err := unix.Unmount(mount.Mountpoint, unix.UMOUNT_NOFOLLOW); err != nil && !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.ENOENT) {
+			return structs.Errorf(structs.ErrBusy, "unmount %s: %v", mount.Mountpoint, err)
+		}
+	}
+	if len(mounts) > 0 && !p.Existed {
+		_ = os.Remove(p.Path) // takes the copies in other tasks along; refused unless it is empty
+	}
+	return nil
+}
