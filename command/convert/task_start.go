@@ -10,9 +10,6 @@ import (
 	"github.com/pannier-io/pannier/structs/tmpl"
 )
 
-// coveredFolders are where an exec task sees something other than its own folder, unless chroot_env says otherwise.
-var coveredFolders = []string{"bin", "dev", "etc", "lib", "lib32", "lib64", "proc", "sbin", "sys", "tmp", "usr"}
-
 // reviewStart finds what would otherwise show only when the task starts, which
 // in an update is after the allocation that it replaces has been stopped.
 func (b block) reviewStart(task *structs.Task, ports []structs.Port) {
@@ -30,10 +27,6 @@ func (b block) reviewStart(task *structs.Task, ports []structs.Port) {
 				at.errorf("data", "%v", err)
 			}
 		}
-		destination, _ := tmpl.Destination(t.Destination) // validation reports a bad one
-		folder, _, _ := strings.Cut(destination, "/")
-		at.warnIf(task.Driver == driverconfig.DriverExec && !t.Env && slices.Contains(coveredFolders, folder),
-			"destination", "under exec, /"+folder+" is mounted over the file; write it to local/")
 	}
 }
 

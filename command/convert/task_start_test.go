@@ -24,13 +24,10 @@ func TestWhatCouldNeverStartIsRefused(t *testing.T) {
 	must.EqError(t, err, `group "g": task "t": template "local/env": line 2 is not of the form KEY=value`)
 }
 
-func TestATemplateThatExecWouldHideIsNamed(t *testing.T) {
-	templated("a", "local/etc/app.conf", "").mustConvert(t)
+func TestATemplateAmongTheHostsFilesNeedsNoWarning(t *testing.T) {
 	_, warnings, err := templated("a", "/etc/app.conf", "").convert(t)
 	must.NoError(t, err)
-	must.Eq(t, []string{
-		`group "g": task "t": template "/etc/app.conf": destination is ignored: under exec, /etc is mounted over the file; write it to local/`,
-	}, warnings)
+	must.SliceEmpty(t, warnings)
 }
 
 func TestAnObjectAndABlockAreTheSameConfig(t *testing.T) {
