@@ -35,7 +35,7 @@ func (g *Group) validateTask(t *Task) error {
 		}
 		return err
 	}
-	return cmp.Or(
+	err := cmp.Or(
 		optional(validateName, "user", t.User),
 		validateVariables("env", t.Env),
 		validateVariables("meta", t.Meta),
@@ -51,6 +51,10 @@ func (g *Group) validateTask(t *Task) error {
 		g.validateMounts(t),
 		validateTemplates(t.Templates),
 	)
+	if err != nil {
+		return err
+	}
+	return g.validatePaths(t)
 }
 
 // validateRoles checks what the group's tasks are to each other.

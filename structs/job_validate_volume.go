@@ -75,6 +75,7 @@ func (r *VolumeRequest) validate(jobType JobType, count int) error {
 	if err := cmp.Or(
 		oneOf("type", r.Type, VolumeCSI, VolumeHost),
 		ValidateID("source", r.Source),
+		validateLiteral("source", r.Source),
 		ValidateID("source with its suffix", r.SourceFor(max(count-1, 0), uuidShaped)),
 	); err != nil {
 		return err

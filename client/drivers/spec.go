@@ -33,6 +33,9 @@ type TaskSpec struct {
 	// user under raw_exec, and the image's under docker.
 	User string
 
+	// Files are those that the job has had written for the task, as paths from its root.
+	Files []string
+
 	Mounts []Mount
 	Ports  []Port
 	Limits Limits

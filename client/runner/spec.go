@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pannier-io/pannier/client/allocdir"
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/mounts"
 	"github.com/pannier-io/pannier/client/taskenv"
@@ -28,23 +29,47 @@ func (t *task) spec(paths mounts.Paths) (*drivers.TaskSpec, error) {
 			return nil, err
 		}
 	}
-	env, err := t.writeTemplates(facts)
+	files, env, err := t.renderTemplates(facts)
 	if err != nil {
 		return nil, err
 	}
-	spec.Env, spec.User = env.Vars, env.Replace(config.User)
-	if spec.Config, err = env.ReplaceJSON(config.Config); err != nil {
+	filled, err := fillIn(config, env, files)
+	if err != nil {
 		return nil, invalid("%v", err)
 	}
-	for _, mount := range config.Mounts {
+	spec.Env, spec.User, spec.Config = env.Vars, env.Replace(config.User), filled.Config
+	for _, mount := range filled.Mounts {
 		resolved, err := resolveMount(mount, facts, paths)
 		if err != nil {
 			return nil, err
 		}
-		resolved.Target, resolved.SubPath = env.Replace(mount.Destination), env.Replace(mount.SubPath)
 		spec.Mounts = append(spec.Mounts, resolved)
 	}
+	for i, file := range files {
+		if err := r.dir.Write(t.name, file); err != nil {
+			return nil, structs.Errorf(structs.ErrInternal, "template %q: %v", config.Templates[i].Destination, err)
+		}
+		if !config.Templates[i].Env {
+			spec.Files = append(spec.Files, file.Path)
+		}
+	}
 	return spec, nil
+}
+
+// fillIn returns the task with its paths as they are on this node, if they are sound.
+func fillIn(config *structs.Task, env taskenv.Env, files []allocdir.File) (_ *structs.Task, err error) {
+	filled := *config
+	if filled.Config, err = env.ReplaceJSON(config.Config); err != nil {
+		return nil, err
+	}
+	filled.Mounts, filled.Templates = slices.Clone(config.Mounts), slices.Clone(config.Templates)
+	for i, mount := range config.Mounts {
+		filled.Mounts[i].Destination, filled.Mounts[i].SubPath = env.Replace(mount.Destination), env.Replace(mount.SubPath)
+	}
+	for i, file := range files {
+		filled.Templates[i].Destination = file.Path
+	}
+	return &filled, filled.CheckPaths()
 }
 
 func (t *task) isolated() bool { return t.driver != nil && t.driver.Capabilities().Isolated }
@@ -95,7 +120,8 @@ func resolveMount(mount structs.VolumeMount, facts taskenv.Facts, paths mounts.P
 		return drivers.Mount{}, invalid("the group has no volume %q", mount.Volume)
 	}
 	resolved := drivers.Mount{
-		Source: paths[block.Name], ReadOnly: mount.ReadOnly || block.Access().ReadOnly,
+		Source: paths[block.Name], SubPath: mount.SubPath, Target: mount.Destination,
+		ReadOnly:    mount.ReadOnly || block.Access().ReadOnly,
 		Propagation: drivers.Propagation(mount.Propagation), SELinuxLabel: mount.SELinuxLabel,
 	}
 	if block.Type == structs.VolumeHost {

@@ -13,12 +13,12 @@ import (
 	"github.com/pannier-io/pannier/structs/tmpl"
 )
 
-// writeTemplates returns the task's environment with what its templates add.
-// Those that add to it go first, so that the others can read it.
-func (t *task) writeTemplates(facts taskenv.Facts) (taskenv.Env, error) {
-	env := taskenv.New(facts)
+// renderTemplates returns the files of the task's templates, in their order, and its
+// environment with what they add. Those that add to it go first, so that the others can read it.
+func (t *task) renderTemplates(facts taskenv.Facts) ([]allocdir.File, taskenv.Env, error) {
+	files, env := make([]allocdir.File, len(facts.Task.Templates)), taskenv.New(facts)
 	for _, addsToEnv := range []bool{true, false} {
-		for _, template := range facts.Task.Templates {
+		for i, template := range facts.Task.Templates {
 			if template.Env != addsToEnv {
 				continue
 			}
@@ -30,15 +30,13 @@ func (t *task) writeTemplates(facts taskenv.Facts) (taskenv.Env, error) {
 				env = taskenv.New(facts)
 			}
 			if err != nil {
-				return env, invalid("template %q: %v", template.Destination, err)
+				return nil, env, invalid("template %q: %v", template.Destination, err)
 			}
 			file.UID, file.GID, file.Owned = t.ownerOf(template, env.Replace(facts.Task.User))
-			if err := t.runner.dir.Write(t.name, file); err != nil {
-				return env, structs.Errorf(structs.ErrInternal, "template %q: %v", template.Destination, err)
-			}
+			files[i] = file
 		}
 	}
-	return env, nil
+	return files, env, nil
 }
 
 func render(template structs.Template, env taskenv.Env) (file allocdir.File, err error) {

@@ -158,6 +158,10 @@ type Sandbox struct {
 	Binds []Bind
 	// Masks are paths in the sandbox to cover up.
 	Masks []string
+	// Overlays are files to show inside the Binds, read-only as those may be.
+	Overlays []Bind
+	// Files are paths in the sandbox that no volume may hide.
+	Files []string
 	// Volumes match the files that come with the Launch, which are detached mounts.
 	Volumes []Volume
 }

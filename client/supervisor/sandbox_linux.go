@@ -31,6 +31,12 @@ func (s *Sandbox) enter() error {
 	if err != nil {
 		return err
 	}
+	overlays := make([]int, len(s.Overlays))
+	for i, file := range s.Overlays {
+		if overlays[i], err = file.tree(); err != nil {
+			return err
+		}
+	}
 	if err := pivot(s.Root); err != nil {
 		return err
 	}
@@ -41,6 +47,14 @@ func (s *Sandbox) enter() error {
 	}
 	for _, path := range s.Masks {
 		if err := mask(path); err != nil {
+			return err
+		}
+	}
+	for i, file := range s.Overlays {
+		if err := makeRoom(file.Target); err != nil {
+			return fmt.Errorf("make room for %s: %w", file.Target, err)
+		}
+		if err := attachAndClose(overlays[i], file.Target); err != nil {
 			return err
 		}
 	}
@@ -132,6 +146,10 @@ func (s *Sandbox) attachVolumes(trees []int, user *syscall.Credential) error {
 	if len(trees) != len(s.Volumes) {
 		return fmt.Errorf("got %d of the task's %d volumes", len(trees), len(s.Volumes))
 	}
+	shown := sights{}
+	for _, file := range s.Files {
+		shown.add(file)
+	}
 	for i, volume := range s.Volumes {
 		var stat unix.Stat_t
 		err := unix.Fstat(trees[i], &stat)
@@ -147,8 +165,31 @@ func (s *Sandbox) attachVolumes(trees []int, user *syscall.Credential) error {
 		if err := attach(trees[i], volume.Target); err != nil {
 			return err
 		}
+		if hidden := shown.lost(); hidden != "" {
+			return fmt.Errorf("the volume at %s would hide %s, by way of a link", volume.Target, hidden)
+		}
+		shown.add(volume.Target)
 	}
 	return nil
+}
+
+// sights are what the task is to find at some paths.
+type sights map[string]os.FileInfo
+
+func (s sights) add(path string) {
+	if info, err := os.Stat(path); err == nil {
+		s[path] = info
+	}
+}
+
+// lost returns a path that now leads elsewhere, or "".
+func (s sights) lost() string {
+	for path, was := range s {
+		if now, err := os.Stat(path); err != nil || !os.SameFile(was, now) {
+			return path
+		}
+	}
+	return ""
 }
 
 // ownDevice swaps the host's device file, which only root may open, for one that

@@ -1,14 +1,13 @@
 // Package taskenv works out a task's environment, and replaces ${…} in its settings.
 //
 // It is pure. A name that it does not know is left as it was written, since it
-// may be meant for a shell.
+// may be meant for a shell. In a path, Task.CheckPaths then refuses it.
 package taskenv
 
 import (
 	"cmp"
 	"maps"
 	"net"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -69,12 +68,10 @@ func New(f Facts) Env {
 	return env
 }
 
-var unusable = regexp.MustCompile(`[^a-zA-Z0-9_]`)
-
 // add sets one of Nomad's variables, and a twin that a shell can read if the name needs one.
 func (e Env) add(name, value string) {
 	e.Vars["NOMAD_"+name] = value
-	e.Vars["NOMAD_"+unusable.ReplaceAllString(name, "_")] = value
+	e.Vars["NOMAD_"+structs.ShellName(name)] = value
 }
 
 func (e Env) addIdentity(f Facts) {

@@ -51,3 +51,18 @@ func TestEverySpellingOfAReferenceIsReplaced(t *testing.T) {
 	got := example().Replace(`${node.region} ${ NOMAD_DC } ${env["NOMAD_PORT_my-http"]} ${meta["rack"]} ${env["none"]} ${a["rack"]}`)
 	must.Eq(t, `global dc2 80 r1 ${env["none"]} ${a["rack"]}`, got)
 }
+
+// Servers have a list of their own, by which they refuse a mistyped name.
+func TestEveryVariableIsAcceptedInAPath(t *testing.T) {
+	for name := range example().Vars {
+		task := &structs.Task{
+			Name: "db", Driver: structs.DriverExec, Config: json.RawMessage(`{"command":"a","work_dir":"/${` + name + `}"}`),
+			Resources: structs.Resources{CPU: 100, MemoryMB: 64}, Logs: structs.LogPolicy{Disabled: true}, Restart: structs.RestartPolicy{Mode: structs.RestartFail},
+		}
+		group := &structs.Group{Name: "data", Tasks: []*structs.Task{task}, Ports: []structs.Port{{Label: "my-http"}, {Label: "same"}}}
+		job := &structs.Job{
+			Namespace: "team", ID: "shop", Name: "Shop", Type: structs.JobService, Priority: 50, Datacenters: []string{"*"}, Groups: []*structs.Group{group},
+		}
+		must.NoError(t, job.Validate())
+	}
+}

@@ -4,14 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"regexp"
-	"strings"
-)
 
-var (
-	reference = regexp.MustCompile(`\$\{[^${}]+\}`)
-	// indexed is how a job file spells a name that is no identifier: env["a.b"] or meta["a b"].
-	indexed = regexp.MustCompile(`^(env|meta|attr)\["([^"]+)"\]$`)
+	"github.com/pannier-io/pannier/structs/tmpl"
 )
 
 // Lookup returns a variable, or a property of the node such as "attr.kernel.name".
@@ -30,27 +24,7 @@ func (e Env) Lookup(name string) (string, bool) {
 }
 
 // Replace returns the text with each ${name} that it knows replaced, once.
-func (e Env) Replace(text string) string {
-	return reference.ReplaceAllStringFunc(text, func(written string) string {
-		if value, ok := e.Lookup(nameIn(written)); ok {
-			return value
-		}
-		return written
-	})
-}
-
-// nameIn returns the name that a reference stands for.
-func nameIn(written string) string {
-	name := strings.TrimSpace(written[2 : len(written)-1])
-	switch parts := indexed.FindStringSubmatch(name); {
-	case parts == nil:
-		return name
-	case parts[1] == "env":
-		return parts[2]
-	default:
-		return parts[1] + "." + parts[2]
-	}
-}
+func (e Env) Replace(text string) string { return tmpl.Replace(text, e.Lookup) }
 
 func (e Env) replaceAll(pairs map[string]string) map[string]string {
 	replaced := make(map[string]string, len(pairs))

@@ -9,11 +9,14 @@ import (
 
 var folders = strings.NewReplacer("${NOMAD_TASK_DIR}", "local", "${NOMAD_SECRETS_DIR}", "secrets", "${NOMAD_ALLOC_DIR}", "alloc")
 
+// InTask spells the variables for the task's three folders as paths from its root.
+func InTask(p string) string { return folders.Replace(p) }
+
 // Destination returns a template's destination as a clean path inside the task's
 // folder, where "alloc" stands for the folder that the group shares. Other ${…}
 // are left alone, so check the result again after replacing them.
 func Destination(destination string) (string, error) {
-	clean := path.Clean(strings.TrimLeft(folders.Replace(destination), "/"))
+	clean := path.Clean(strings.TrimLeft(InTask(destination), "/"))
 	if strings.HasPrefix(clean, "../alloc/") {
 		clean = strings.TrimPrefix(clean, "../")
 	}

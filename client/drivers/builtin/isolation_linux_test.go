@@ -270,3 +270,35 @@ func TestSupervisorEntersEarly(t *testing.T) {
 	must.StrContains(t, string(output), "init os @")
 	must.StrNotContains(t, string(output), "init net @")
 }
+
+func TestTemplatesAmongTheHostsFilesAreSeen(t *testing.T) {
+	eachOf(t, func(f *fixture) {
+		shown := f.mkdir("shown", 0o755)
+		f.agent.ChrootEnv = systemAnd(shown, "/etc")
+		f.write(shown+"/replaced", "the host's\n")
+		f.write(shown+"/kept", "kept\n")
+		f.mkdir("task/etc/app", 0o755)
+		f.spec.Files = []string{"etc/replaced", "etc/app/new", "etc/newer", "local/own"}
+		for _, file := range f.spec.Files {
+			f.write(filepath.Join(f.spec.Dirs.Task, file), file+"\n")
+		}
+		f.spec.Mounts = []drivers.Mount{{Source: f.mkdir("volume", 0o777), Target: "/etc/app/data"}}
+		must.Eq(f, "etc/replaced\netc/app/new\netc/newer\nkept\nlocal/own\n", f.run("cd /etc; cat replaced app/new newer kept /local/own"))
+		must.FileContains(f, shown+"/replaced", "the host's")
+		must.DirNotExists(f, shown+"/app")
+	}, "exec")
+}
+
+func TestLinkCannotMakeAVolumeHideAnything(t *testing.T) {
+	eachOf(t, func(f *fixture) {
+		f.write(filepath.Join(f.mkdir("task/local/conf", 0o777), "app.ini"), "")
+		for link, to := range map[string]string{"to-conf": "conf", "to-data": "/data"} {
+			must.NoError(f, os.Symlink(to, filepath.Join(f.spec.Dirs.Local, link)))
+		}
+		f.spec.Files = []string{"local/conf/app.ini"}
+		for target, hidden := range map[string]string{"/local/to-conf": "/local/conf/app.ini", "/local/to-data": "/data"} {
+			f.spec.Mounts = []drivers.Mount{{Source: f.mkdir("first", 0o777), Target: "/data"}, {Source: f.mkdir("second", 0o777), Target: target}}
+			must.ErrorContains(f, f.prepare("true").Launch(f.Context(), 0), "would hide "+hidden)
+		}
+	}, "exec")
+}

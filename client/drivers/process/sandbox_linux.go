@@ -35,10 +35,19 @@ func newSandbox(config drivers.Config, spec *drivers.TaskSpec) (*supervisor.Sand
 	}
 	sandbox := &supervisor.Sandbox{Root: spec.Dirs.Task}
 	sandbox.Binds, sandbox.Masks = systemBinds(config)
-	sandbox.Binds = append(sandbox.Binds,
-		supervisor.Bind{Source: spec.Dirs.Alloc, Target: drivers.AllocPath},
-		supervisor.Bind{Source: spec.Dirs.Local, Target: drivers.LocalPath},
-		supervisor.Bind{Source: spec.Dirs.Secrets, Target: drivers.SecretsPath})
+	own := []supervisor.Bind{
+		{Source: spec.Dirs.Alloc, Target: drivers.AllocPath},
+		{Source: spec.Dirs.Local, Target: drivers.LocalPath},
+		{Source: spec.Dirs.Secrets, Target: drivers.SecretsPath},
+	}
+	for _, file := range spec.Files {
+		target := filepath.Join("/", file)
+		sandbox.Files = append(sandbox.Files, target)
+		if anyCovers(sandbox.Binds, target) && !anyCovers(own, target) {
+			sandbox.Overlays = append(sandbox.Overlays, supervisor.Bind{Source: filepath.Join(spec.Dirs.Task, file), Target: target})
+		}
+	}
+	sandbox.Binds = append(sandbox.Binds, own...)
 	for _, mount := range inMountOrder(spec.Mounts) {
 		propagation, known := propagations[mount.Propagation]
 		if !known {
@@ -50,6 +59,13 @@ func newSandbox(config drivers.Config, spec *drivers.TaskSpec) (*supervisor.Sand
 		sandbox.Volumes = append(sandbox.Volumes, supervisor.Volume{Target: mount.Target, ReadOnly: mount.ReadOnly, Propagation: propagation})
 	}
 	return sandbox, nil
+}
+
+func anyCovers(binds []supervisor.Bind, path string) bool {
+	return slices.ContainsFunc(binds, func(bind supervisor.Bind) bool {
+		_, inside := supervised.Beneath(bind.Target, path)
+		return inside
+	})
 }
 
 // inMountOrder makes the targets absolute, and puts each before those inside it.
