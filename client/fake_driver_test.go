@@ -9,6 +9,7 @@ import (
 
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/mounts"
+	"github.com/pannier-io/pannier/structs"
 )
 
 // fakeDriver keeps its runs in the world, so that they outlive a client.
@@ -18,7 +19,7 @@ type fakeDriver struct {
 }
 
 func (d fakeDriver) Capabilities() drivers.Capabilities {
-	return drivers.Capabilities{Isolated: d.isolated, DiesWithSupervisor: true}
+	return drivers.Capabilities{Isolated: d.isolated}
 }
 
 func (fakeDriver) Fingerprint(context.Context) drivers.Fingerprint {
@@ -86,13 +87,17 @@ type fakeRun struct {
 	spec  *drivers.TaskSpec
 	name  string
 
-	started   time.Time
-	deadline  drivers.BootTime
-	lease     *time.Timer
-	renewals  int
-	stopping  bool
+	started  time.Time
+	deadline drivers.BootTime
+	lease    *time.Timer
+	renewals int
+	stopping bool
+	// A frozen supervisor answers nothing, and keeps no lease.
+	frozen    bool
 	exit      *drivers.Exit
 	destroyed bool
+	// busy is how many more times Destroy is refused.
+	busy      int
 	endPlugin func()
 }
 
@@ -151,7 +156,14 @@ func (r *fakeRun) Wait(ctx context.Context) (drivers.Exit, error) {
 	return *r.exit, nil
 }
 
-func (r *fakeRun) Stop(context.Context) error {
+func (r *fakeRun) thawed(ctx context.Context) error {
+	return r.world.Await(ctx, func() bool { return !r.frozen || r.exit != nil })
+}
+
+func (r *fakeRun) Stop(ctx context.Context) error {
+	if err := r.thawed(ctx); err != nil {
+		return err
+	}
 	r.world.Change(func() {
 		if r.stopping = true; !r.world.stubborn[r.name] {
 			r.endLocked(drivers.Exit{Code: 130, Signal: 2})
@@ -160,9 +172,22 @@ func (r *fakeRun) Stop(context.Context) error {
 	return nil
 }
 
+// Kill leaves a stubborn task, which stands for one that is stuck in the kernel.
+func (r *fakeRun) Kill(context.Context) error {
+	r.world.Change(func() {
+		if !r.world.stubborn[r.name] {
+			r.endLocked(drivers.Exit{Code: -1, Lost: true})
+		}
+	})
+	return nil
+}
+
 func (r *fakeRun) Signal(context.Context, string) error { return nil }
 
-func (r *fakeRun) RenewLease(_ context.Context, deadline drivers.BootTime) (err error) {
+func (r *fakeRun) RenewLease(ctx context.Context, deadline drivers.BootTime) (err error) {
+	if err := r.thawed(ctx); err != nil {
+		return err
+	}
 	r.world.Change(func() {
 		switch {
 		case r.exit != nil && r.exit.LeaseExpired:
@@ -176,10 +201,14 @@ func (r *fakeRun) RenewLease(_ context.Context, deadline drivers.BootTime) (err 
 	return err
 }
 
-func (r *fakeRun) Destroy(context.Context) error {
+func (r *fakeRun) Destroy(context.Context) (err error) {
 	r.world.Change(func() {
+		if r.busy > 0 {
+			r.busy, err = r.busy-1, structs.Errorf(structs.ErrBusy, "a mount is in use")
+			return
+		}
 		r.endLocked(drivers.Exit{Code: 137, Signal: 9})
 		r.destroyed = true
 	})
-	return nil
+	return err
 }

@@ -142,7 +142,7 @@ func (g *Group) lease(node *Node) Lease {
 	lease := Lease{After: g.StopOnClientAfter}
 	for _, task := range g.Tasks {
 		lease.StopTime = max(lease.StopTime, task.KillTimeout)
-		lease.NeedsDetach = lease.NeedsDetach || task.Driver == DriverDocker && !node.Has(FeatureKernelLease)
+		lease.NeedsDetach = lease.NeedsDetach || task.Driver == DriverDocker && !node.Has(FeatureLeaseGuard)
 	}
 	return lease
 }

@@ -57,8 +57,8 @@ type Feature string
 const (
 	// FeatureExclusiveHostVolumes keeps a host volume's exclusive writer apart from other writers of its folder.
 	FeatureExclusiveHostVolumes Feature = "exclusive-host-volumes"
-	// FeatureKernelLease ends a leased task in time under every driver, even if its supervisor is stopped or killed.
-	FeatureKernelLease Feature = "kernel-lease"
+	// FeatureLeaseGuard ends a leased task in time under every driver, even if its supervisor is stopped or killed.
+	FeatureLeaseGuard Feature = "lease-guard"
 )
 
 // Has reports whether the node has said that it has the feature.

@@ -35,5 +35,5 @@ func TestLikeness(t *testing.T) {
 func TestContainersLeaseNeedsADetachOnlyOnAnOlderNode(t *testing.T) {
 	group := &Group{StopOnClientAfter: time.Second, Tasks: []*Task{{Driver: DriverDocker}}}
 	must.True(t, group.lease(&Node{}).NeedsDetach)
-	must.False(t, group.lease(&Node{Info: NodeInfo{Features: []Feature{FeatureKernelLease}}}).NeedsDetach)
+	must.False(t, group.lease(&Node{Info: NodeInfo{Features: []Feature{FeatureLeaseGuard}}}).NeedsDetach)
 }

@@ -62,6 +62,11 @@ type Task interface {
 	// that is stopping or has ended does nothing.
 	Stop(ctx context.Context) error
 
+	// Kill has SIGKILL sent to the task. A supervisor that does not answer within a
+	// second is killed with it, and the run ends as Lost. Kill does not wait for the
+	// end. It can be repeated, and called during Launch.
+	Kill(ctx context.Context) error
+
 	// Signal sends a signal, named as in "SIGHUP", to the task's main process.
 	Signal(ctx context.Context, signal string) error
 
@@ -72,7 +77,8 @@ type Task interface {
 
 	// Destroy kills what still runs and frees what the run held. It keeps the logs,
 	// and the record of an expired lease. It can be repeated. It takes some
-	// milliseconds; volumes need not wait for it, but the next Prepare must.
+	// milliseconds; volumes need not wait for it, but the next Prepare must. An error
+	// of class structs.ErrBusy is a mount of the run's that is in use on the host.
 	Destroy(ctx context.Context) error
 }
 
@@ -91,8 +97,6 @@ type Capabilities struct {
 	// Image means that the task brings its own environment, so the agent's
 	// variables, PATH above all, are not to be passed on.
 	Image bool
-	// DiesWithSupervisor means that the lease holds even if the supervisor is killed.
-	DiesWithSupervisor bool
 }
 
 // Fingerprint is a driver's state on this node.

@@ -33,6 +33,9 @@ type TaskSpec struct {
 	// user under raw_exec, and the image's under docker.
 	User string
 
+	// Files are those that the job has had written for the task, as paths from its root.
+	Files []string
+
 	Mounts []Mount
 	Ports  []Port
 	Limits Limits
@@ -41,6 +44,9 @@ type TaskSpec struct {
 	// KillSignal is empty for SIGINT or, under docker, the image's stop signal.
 	KillSignal  string
 	KillTimeout time.Duration
+	// Leased says that Launch will get a deadline, which has to hold even if the
+	// supervisor is frozen or killed.
+	Leased bool
 
 	// Plugin marks a CSI plugin, which under docker also gets the host's /dev. Its
 	// socket and staging folders are ordinary Mounts.

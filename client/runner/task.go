@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -159,16 +160,27 @@ func (t *task) dispose(ctx context.Context, run drivers.Task) {
 		t.logger.Warn("cannot record the task's exit", "error", err)
 		return
 	}
-	t.destroy(ctx, run)
+	// A mount that the run has left on the host holds up its volume's release.
+	for structs.ClassOf(t.destroy(ctx, run)) == structs.ErrBusy && t.isDead() && ctx.Err() == nil {
+		watch.Sleep(ctx, driverRetry)
+	}
 }
 
-// destroy goes on while the agent stops, which may be for good.
-func (t *task) destroy(ctx context.Context, run drivers.Task) {
+func (t *task) isDead() bool {
+	t.runner.monitor.Lock()
+	defer t.runner.monitor.Unlock()
+	return t.deadLocked()
+}
+
+// destroy goes on while the agent stops, which may be for good. It logs its error.
+func (t *task) destroy(ctx context.Context, run drivers.Task) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
 	defer cancel()
-	if err := run.Destroy(ctx); err != nil {
+	err := run.Destroy(ctx)
+	if err != nil {
 		t.logger.Warn("cannot clean up after the task", "error", err)
 	}
+	return err
 }
 
 // attend stays with a run until its processes are gone. The error, if any, is why it was killed.
@@ -182,14 +194,17 @@ func (t *task) attend(ctx context.Context, run drivers.Task) (*drivers.Exit, err
 			r.publishLocked(true)
 		}
 	})
-	r.renewal.Ring()
 
 	running, exited := context.WithCancel(ctx)
-	verdict := make(chan error, 1)
-	go func() { verdict <- t.killWhenDue(running, run) }()
+	var helpers sync.WaitGroup
+	var err error
+	helpers.Go(func() { err = t.killWhenDue(running, run) })
+	if r.leaseLength > 0 {
+		helpers.Go(func() { t.holdLease(running, run) })
+	}
 	exit, _ := run.Wait(ctx) // its only error is the context's, which the caller checks
 	exited()
-	err := <-verdict
+	helpers.Wait()
 	if ctx.Err() == nil {
 		t.pluginExited("its task has exited")
 	}
@@ -206,8 +221,19 @@ func (t *task) killWhenDue(running context.Context, run drivers.Task) error {
 		_, config := t.config()
 		t.runner.linger(running, config.ShutdownDelay)
 	}
-	for told := false; running.Err() == nil; told = true {
-		err := run.Stop(running)
+	if running.Err() == nil {
+		t.askToStop(running, run)
+		t.keepKilling(running, run)
+	}
+	return unhealthy
+}
+
+// askToStop returns when the run has ended, or its supervisor should long have killed it.
+func (t *task) askToStop(running context.Context, run drivers.Task) {
+	ctx, cancel := context.WithTimeout(running, t.killTimeout()+driverRetry)
+	defer cancel()
+	for told := false; ctx.Err() == nil; told = true {
+		err := run.Stop(ctx)
 		if !told {
 			t.note(eventKilling, fmt.Sprintf("Sent the kill signal; waiting %s before killing by force", t.killTimeout()))
 		}
@@ -215,9 +241,19 @@ func (t *task) killWhenDue(running context.Context, run drivers.Task) error {
 			break
 		}
 		t.logger.Warn("cannot stop the task", "error", err)
+		watch.Sleep(ctx, driverRetry)
+	}
+	<-ctx.Done()
+}
+
+// keepKilling goes on until the run has ended, as a supervisor may freeze after it has answered.
+func (t *task) keepKilling(running context.Context, run drivers.Task) {
+	for running.Err() == nil {
+		if err := run.Kill(running); err != nil && running.Err() == nil {
+			t.logger.Warn("cannot kill the task", "error", err)
+		}
 		watch.Sleep(running, driverRetry)
 	}
-	return unhealthy
 }
 
 func (t *task) killTimeout() time.Duration {

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -30,8 +30,11 @@ const (
 )
 
 func init() {
-	if supervisor.StartedAs(role) {
+	switch {
+	case supervisor.StartedAs(role):
 		supervisor.Main(prepareContainer)
+	case supervisor.StartedAs(guardRole):
+		supervisor.Guard(killContainer)
 	}
 }
 
@@ -45,6 +48,8 @@ type workload struct {
 	// pidfd is the main process, or -1 if it is out of sight. With it the lease
 	// holds even if the daemon hangs.
 	pidfd atomic.Int64
+	// tripwire is set while the container is tied to this process.
+	tripwire atomic.Pointer[supervisor.Tripwire]
 }
 
 func prepareContainer(encoded json.RawMessage) (_ supervisor.Workload, err error) {
@@ -60,14 +65,17 @@ func prepareContainer(encoded json.RawMessage) (_ supervisor.Workload, err error
 func (w *workload) Launch(_ []int, stdout, stderr io.Writer) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*callTimeout)
 	defer cancel()
-	if err := w.applyBinds(); err != nil {
+	if err := w.applyBinds(ctx); err != nil {
 		return err
 	}
-	id, err := w.create(ctx)
+	id, err := w.create(ctx, &w.Config, &w.Host)
 	if err != nil {
 		return fmt.Errorf("create the container: %w", err)
 	}
 	w.id.Store(&id)
+	if err := os.WriteFile(filepath.Join(w.StateDir, startedFile), []byte(id), 0o600); err != nil {
+		return err
+	}
 	stream, err := w.attach(id)
 	if err != nil {
 		return fmt.Errorf("attach to the container: %w", err)
@@ -97,8 +105,8 @@ func (w *workload) keepLooking(id string) {
 	}
 }
 
-func (w *workload) create(ctx context.Context) (string, error) {
-	options := client.ContainerCreateOptions{Name: w.Name, Config: &w.Config, HostConfig: &w.Host}
+func (w *workload) create(ctx context.Context, config *container.Config, host *container.HostConfig) (string, error) {
+	options := client.ContainerCreateOptions{Name: w.Name, Config: config, HostConfig: host}
 	created, err := w.api.ContainerCreate(ctx, options)
 	if errdefs.IsConflict(err) {
 		// The name is this task's alone, so a power cut took the record of an earlier run.
@@ -151,8 +159,11 @@ func (w *workload) findProcess(id string) (answered bool) {
 	if err != nil {
 		return state.Status != ""
 	}
-	if groups, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", state.Pid)); strings.Contains(string(groups), id) {
+	if inContainer(state.Pid, id) {
 		w.pidfd.Store(int64(pidfd))
+		if w.Leased {
+			w.tripwire.Store(tieShim(state.Pid, id))
+		}
 	}
 	return true
 }
@@ -181,6 +192,9 @@ func (w *workload) Wait() supervisor.Exit {
 	id := *w.id.Load()
 	exit := supervisor.Exit{Code: w.awaitExit(id)}
 	close(w.exited)
+	if wire := w.tripwire.Load(); wire != nil {
+		wire.Disarm()
+	}
 	if exit.Code != 0 {
 		exit.OOMKilled = w.state(id).OOMKilled
 	}

@@ -69,12 +69,18 @@ func (d *driver) Prepare(ctx context.Context, spec *drivers.TaskSpec) (drivers.T
 	if err != nil {
 		return nil, err
 	}
-	plan.Config.Image = image.id
-	run, err := supervised.Spawn(ctx, spec, supervised.Options{Role: role, Workload: plan, KillSignal: image.stopSignal})
+	plan.Config.Image, plan.ImageUser = image.id, image.user
+	plan.keepInMounts(image.volumes)
+	options := supervised.Options{Role: role, Workload: plan, KillSignal: image.stopSignal}
+	if spec.Leased {
+		options.Guard, options.ForGuard = guardRole, d.daemon
+	}
+	run, err := supervised.Spawn(ctx, spec, options)
 	if err != nil {
 		return nil, err
 	}
 	t := d.newTask(run, spec.StateDir)
+	t.Spills = plan.spills()
 	if err := os.WriteFile(t.record(), []byte(plan.Name), 0o600); err != nil {
 		return nil, t.Abandon(ctx, err)
 	}
@@ -97,7 +103,7 @@ type task struct {
 
 func (d *driver) newTask(run *supervised.Run, stateDir string) *task {
 	t := &task{run, d.daemon, stateDir}
-	run.Remove = t.remove
+	run.Remove, run.KillTask = t.remove, t.kill
 	return t
 }
 
@@ -115,18 +121,30 @@ func (t *task) Wait(ctx context.Context) (drivers.Exit, error) {
 			err = ctx.Err()
 		}
 	}
+	if err == nil {
+		_ = t.DropSpills() // Destroy tries again, and says why not
+	}
 	return exit, err
 }
 
 func (t *task) remove(ctx context.Context) error {
-	name, err := os.ReadFile(t.record())
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := t.kill(ctx); err != nil {
 		return err
 	}
-	if len(name) > 0 {
-		if err := t.daemon.remove(ctx, string(name)); err != nil {
-			return err
-		}
+	return errors.Join(unpinAll(t.stateDir), os.RemoveAll(filepath.Join(t.stateDir, startedFile)), os.RemoveAll(t.record()))
+}
+
+// kill returns nil once the container is gone.
+func (t *task) kill(ctx context.Context) error {
+	if exit, ended := t.Ended(); !ended || exit.Lost {
+		killProcesses(startedContainer(t.stateDir))
 	}
-	return errors.Join(unpinAll(t.stateDir), os.RemoveAll(t.record()))
+	name, err := os.ReadFile(t.record())
+	if len(name) > 0 {
+		return t.daemon.remove(ctx, string(name))
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
 }

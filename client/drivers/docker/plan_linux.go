@@ -25,8 +25,11 @@ type plan struct {
 	Daemon   daemon
 	StateDir string
 	Name     string
+	Leased   bool
 	Config   container.Config
 	Host     container.HostConfig
+	// ImageUser applies unless Config names one.
+	ImageUser string
 	// Binds join Host at launch, when their sources exist.
 	Binds []bind
 }
@@ -43,6 +46,7 @@ func newPlan(agent drivers.DockerConfig, spec *drivers.TaskSpec, config *driverc
 		Daemon:   daemonOf(agent),
 		StateDir: spec.StateDir,
 		Name:     containerName(spec.AllocID, spec.Name, spec.StateDir),
+		Leased:   spec.Leased,
 		Config:   containerConfig(spec, config),
 		Host:     hostConfig(spec, config),
 	}

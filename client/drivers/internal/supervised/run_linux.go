@@ -47,6 +47,10 @@ type Run struct {
 	destroyed  bool
 	// Remove, if set, frees what the driver made for the run, once the supervisor is gone.
 	Remove func(context.Context) error
+	// KillTask, if set, kills the task's processes without the supervisor's help.
+	KillTask func(context.Context) error
+	// Spills are set before Launch. The driver calls DropSpills when the task is gone.
+	Spills []Spill
 }
 
 // At returns whatever run a state folder holds, if only to destroy it.
@@ -93,6 +97,13 @@ func (r *Run) Launch(ctx context.Context, deadline drivers.BootTime, volumes []*
 		return structs.Errorf(structs.ErrConflict, "the task was launched already")
 	}
 	defer r.hangUp()
+	if len(r.Spills) > 0 {
+		spilling.Lock()
+		defer spilling.Unlock()
+		if err := r.recordSpills(); err != nil {
+			return r.Abandon(ctx, err)
+		}
+	}
 	r.startedAt = time.Now()
 	// Recorded first, so that no task runs that Adopt would miss.
 	if err := os.WriteFile(r.path(launchedFile), nil, 0o600); err != nil {
@@ -119,8 +130,8 @@ func (r *Run) StartedAt() time.Time { return r.startedAt }
 
 // Wait implements drivers.Task, but a lost supervisor's task may be the driver's to kill.
 func (r *Run) Wait(ctx context.Context) (drivers.Exit, error) {
-	if known := r.exit.Load(); known != nil {
-		return *known, nil
+	if known, ended := r.Ended(); ended {
+		return known, nil
 	}
 	reply, err := r.ask(ctx, supervisor.Request{Op: supervisor.OpWait})
 	if err != nil && !errors.Is(err, errGone) {
@@ -144,6 +155,14 @@ func (r *Run) Wait(ctx context.Context) (drivers.Exit, error) {
 	return *r.exit.Load(), nil
 }
 
+// Ended returns the exit that Wait has found, if any.
+func (r *Run) Ended() (drivers.Exit, bool) {
+	if known := r.exit.Load(); known != nil {
+		return *known, true
+	}
+	return drivers.Exit{}, false
+}
+
 // recordedExit returns nil if the record is missing, or was torn by a power cut.
 func (r *Run) recordedExit() *supervisor.Exit {
 	var exit supervisor.Exit
@@ -156,6 +175,7 @@ func (r *Run) recordedExit() *supervisor.Exit {
 func (r *Run) reap() {
 	r.reapOnce.Do(func() {
 		if r.child != nil {
+			defer r.wakeIfSlow()()
 			_, _ = r.child.Wait() // the exit that matters is the task's
 		}
 	})
@@ -198,7 +218,7 @@ func (r *Run) Destroy(ctx context.Context) error {
 		return nil // the folder may hold the next run by now
 	}
 	r.hangUp()
-	if err := r.tell(ctx, supervisor.Request{Op: supervisor.OpKill}); err != nil {
+	if err := r.Kill(ctx); err != nil {
 		return err
 	}
 	if _, err := r.Wait(ctx); err != nil {
@@ -209,6 +229,9 @@ func (r *Run) Destroy(ctx context.Context) error {
 		if err := r.Remove(ctx); err != nil {
 			return err
 		}
+	}
+	if err := r.DropSpills(); err != nil {
+		return err
 	}
 	for _, name := range []string{launchedFile, supervisor.ExitFile, socketFile, crashFile, lockFile} {
 		if err := os.Remove(r.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -230,7 +253,13 @@ func (r *Run) tell(ctx context.Context, request supervisor.Request) error {
 
 // ask tries until the supervisor answers or is known to be gone.
 func (r *Run) ask(ctx context.Context, request supervisor.Request) (reply supervisor.Reply, err error) {
+	waking := false
 	for pause := time.Millisecond; r.exit.Load() == nil; pause = min(2*pause, 100*time.Millisecond) {
+		// A wait is slow by nature, until it fails and only the guard is left to wait for.
+		if !waking && (request.Op != supervisor.OpWait || err != nil) {
+			waking = true
+			defer r.wakeIfSlow()()
+		}
 		if reply, err = r.askOnce(ctx, request); err == nil {
 			return reply, nil
 		}
