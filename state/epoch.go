@@ -15,23 +15,46 @@ type StartEpoch struct {
 	// Nodes and Instances are those of the state that is replaced. A node that joined after the backup may have any volume.
 	Nodes     []*structs.Node           `codec:",omitempty" since:"2"`
 	Instances []*structs.PluginInstance `codec:",omitempty" since:"2"`
+	// Unbroken is true if that state follows from the backup's with no restore in between. A node that it lacks has then been purged, or collected.
+	Unbroken bool `codec:",omitempty" since:"2"`
 }
 
 // NewEpoch returns the command for a backup that is to replace the present state.
 func NewEpoch(backup, present *Snapshot) *StartEpoch {
-	return &StartEpoch{BackupIndex: backup.Index(), Nodes: slices.Collect(nodes.all(present)), Instances: slices.Collect(instances.all(present))}
+	return &StartEpoch{
+		BackupIndex: backup.Index(), Nodes: slices.Collect(nodes.all(present)), Instances: slices.Collect(instances.all(present)),
+		Unbroken: backup.ClusterID() == present.ClusterID() && backup.Epoch() == present.Epoch() && backup.Index() <= present.Index(),
+	}
 }
 
-// carryOver adds the machines that the backup does not know. What operators have said of a node is as the backup has it.
+// carryOver takes from the present state which machines there are, and which are down. Drains and eligibility are as the backup has them.
 func (c *StartEpoch) carryOver(tx *txn) {
+	listed := map[structs.NodeID]bool{}
 	for _, present := range c.Nodes {
+		listed[present.ID] = true
 		node := *cmp.Or(tx.Node(present.ID), present)
 		node.Info, node.Machine, node.DisplacedRun, node.AssumedIndex = present.Info, present.Machine, present.DisplacedRun, present.AssumedIndex
-		nodes.put(tx, &node)
+		node.OutOfService = present.OutOfService
+		if nodes.put(tx, &node); present.Status == structs.NodeDown {
+			tx.markDown(&node, tx.now)
+		}
 	}
 	for _, present := range c.Instances {
 		if present.Role == structs.PluginNode && (present.NodeInfo != nil || tx.Instance(present.Plugin, present.Role, present.Node) == nil) {
 			tx.putInstance(new(*present))
+		}
+	}
+	for node := range nodes.all(&tx.Snapshot) {
+		switch {
+		case listed[node.ID]:
+		case c.Unbroken:
+			tx.markDown(node, tx.now)
+			tx.removeNode(node)
+		case node.OutOfService:
+			// It may have been repaired since, and be at work.
+			node = tx.nodeEvent(node, "Cluster", "Node no longer counts as out of service, as a backup was restored")
+			node.OutOfService = false
+			nodes.put(tx, node)
 		}
 	}
 }
@@ -73,13 +96,10 @@ func (c *StartEpoch) apply(tx *txn) error {
 	return nil
 }
 
-// restoredNode takes back the node's fences: it may have been repaired, and be at work.
+// restoredNode also starts the wait for a down node afresh: it may have been back since the backup was taken.
 func (tx *txn) restoredNode(old *structs.Node) *structs.Node {
-	if old.OutOfService {
-		old = tx.nodeEvent(old, "Cluster", "Node no longer counts as out of service, as a backup was restored")
-	}
 	node := *old
-	node.Unreported, node.OutOfService, node.UnknownMounts = true, false, nil
+	node.Unreported, node.UnknownMounts = true, nil
 	if node.Status == structs.NodeDown {
 		node.StatusSince = tx.now
 	}

@@ -140,16 +140,22 @@ type MarkNodeDown struct {
 
 func (c *MarkNodeDown) apply(tx *txn) error {
 	node, err := tx.needNode(c.Node)
-	if err != nil || node.Status == structs.NodeDown {
-		return err
+	if err == nil {
+		tx.markDown(node, c.LastHeard)
+	}
+	return err
+}
+
+func (tx *txn) markDown(node *structs.Node, lastHeard time.Time) {
+	if node.Status == structs.NodeDown {
+		return
 	}
 	node = tx.nodeEvent(node, "Cluster", "Node heartbeat missed")
-	node.Status, node.StatusSince, node.LastHeard = structs.NodeDown, tx.now, c.LastHeard
+	node.Status, node.StatusSince, node.LastHeard = structs.NodeDown, tx.now, lastHeard
 	nodes.put(tx, node)
-	for alloc := range tx.NodeAllocs(c.Node) {
+	for alloc := range tx.NodeAllocs(node.ID) {
 		tx.loseAlloc(alloc)
 	}
-	return nil
 }
 
 // mustBeDown refuses an operator's word that a node is off while it is plainly on.

@@ -28,6 +28,9 @@ type Hold struct {
 // Holds reports whether the volume has a hold of the kind.
 func (v *Volume) Holds(kind HoldKind) bool { return v.Hold != nil && v.Hold.Kind == kind }
 
+// Usable reports whether a job may be placed on the volume.
+func (v *Volume) Usable() bool { return v.Phase() == VolumeReady && !v.Holds(HoldUse) }
+
 // WithHold returns the volume with the hold, or with nil without any.
 func (v *Volume) WithHold(hold *Hold) *Volume {
 	if v.Hold == hold {

@@ -45,7 +45,7 @@ func (vs volumeViews) health(v *structs.Volume, why *structs.Explanation) api.Vo
 	plugin := vs.plugin(v.Plugin)
 	health := api.VolumeHealth{
 		Provider: plugin.Provider, PluginCounts: plugin.PluginCounts,
-		Schedulable: v.Phase() == structs.VolumeReady && plugin.NodesHealthy > 0 &&
+		Schedulable: v.Usable() && plugin.NodesHealthy > 0 &&
 			(plugin.ControllersHealthy > 0 || !vs.snap.Plugin(v.Plugin).Attaches()),
 		Phase: string(v.Phase()), Capacity: v.Capacity, Stuck: why.Stuck, Summary: why.Summary,
 		UnusedSince: valueOf(why.History).UnusedSince,

@@ -63,7 +63,7 @@ func (s *search) resolveLasting(use *volumeUse) bool {
 	use.key, use.plugin, use.topologies = v.Key(), v.Plugin, v.Topologies
 	s.await(topic{volume: use.key})
 	switch {
-	case v.Hold != nil && !v.Holds(structs.HoldOffer):
+	case v.Hold != nil && !v.Usable():
 		s.obstacle("CSI volume %s is held since a backup was restored: see 'volume explain %s'", source, v.Spec.ID)
 	case v.Phase() == structs.VolumeTerminating:
 		s.obstacle("CSI volume %s is being deleted", source)

@@ -74,7 +74,7 @@ func TestSilentNodeHoldsTheVolumeAfterARestoreIfNothingWouldFenceIt(t *testing.T
 }
 
 func TestFencesInABackupAreNotTakenOnTrust(t *testing.T) {
-	w := withWriter(t)
+	w := withWriter(t, toNewServers)
 	w.breakStep(structs.StepControllerUnpublish, trouble{err: errInternal})
 	w.lose("a")
 	w.do(&state.SetOutOfService{Node: "a"})
@@ -90,6 +90,17 @@ func TestFencesInABackupAreNotTakenOnTrust(t *testing.T) {
 	w.restoreBackup(backup)
 	w.pass(maxWait / 2)
 	w.wantCalls()
+}
+
+func TestOperatorsWordSinceTheBackupStillCounts(t *testing.T) {
+	for _, word := range []state.Command{&state.SetOutOfService{Node: "b"}, &state.PurgeNode{Node: "b"}} {
+		w := withWriter(t, hollow)
+		backup := w.persist(w.store)
+		w.lose("b")
+		w.do(word)
+		w.restore(backup)
+		w.wantSummary("In use")
+	}
 }
 
 func TestNodeThatJoinedAfterTheBackupIsWaitedFor(t *testing.T) {
