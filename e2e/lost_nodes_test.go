@@ -19,6 +19,9 @@ import (
 // impatient servers mark a silent node down after three seconds.
 const impatient = "min_heartbeat_ttl = \"1s\"\nheartbeat_grace = \"2s\"\n"
 
+// cloudDriver is the name of a driver whose detach is known to cut a node off.
+const cloudDriver = "ebs.csi.aws.com"
+
 func mustHaveBeenForced(t *testing.T, w *harness.World, volume string) {
 	t.Helper()
 	explanation, _, err := w.API().ExplainVolume(w.Ctx, volume, api.Query{})
@@ -101,7 +104,9 @@ func TestNodeRecordGoneStillDetaches(t *testing.T) {
 
 func TestLostNodeReturnsAndUnstagesBeforeUsingTheVolumeAgain(t *testing.T) {
 	t.Parallel()
-	w := harness.Start(t, harness.Options{Proxied: true, ServerConfig: impatient + `storage { max_wait_for_unmount = "100ms" }`})
+	w := harness.Start(t, harness.Options{
+		Proxied: true, Features: provider.Features{Driver: cloudDriver}, ServerConfig: impatient + `storage { max_wait_for_unmount = "100ms" }`,
+	})
 	w.Create(harness.Spec("db"))
 	w.Run(harness.Writer("db", "db").On("a"))
 	first := w.AwaitWriter("db", "a", ever)
@@ -119,7 +124,7 @@ func TestLostNodeReturnsAndUnstagesBeforeUsingTheVolumeAgain(t *testing.T) {
 
 func TestUnmountStuckOnALiveNodeIsNeverForced(t *testing.T) {
 	t.Parallel()
-	w := startDB(t, harness.Options{ServerConfig: `storage { max_wait_for_unmount = "10ms" }`})
+	w := startDB(t, harness.Options{Features: provider.Features{Driver: cloudDriver}, ServerConfig: `storage { max_wait_for_unmount = "10ms" }`})
 	w.Create(harness.Spec("other"))
 	w.StartOnA(harness.Writer("other", "other"), "other")
 	heal := w.Provider.Inject("db", provider.Unmount, fails)

@@ -39,7 +39,7 @@ type dashboard struct {
 func startDashboard(t *testing.T) dashboard {
 	program := testenv.RequireBrowser(t)
 	w := harness.New(t, harness.Options{
-		Clients: []string{"node-a", "node-b", "node-c", "node-d"}, Features: provider.Features{MaxVolumes: 8},
+		Clients: []string{"node-a", "node-b", "node-c", "node-d"}, Features: provider.Features{Driver: cloudDriver, MaxVolumes: 8},
 		ServerConfig: "min_heartbeat_ttl = \"1s\"\nheartbeat_grace = \"5s\"",
 		Config:       func(*cluster.Host) string { return "acl { enabled = true }" },
 	})

@@ -55,6 +55,14 @@ plugin "raw_exec" {
 
 func (h *Host) configDir() string { return h.Dir + ".d" }
 
+// Configure sets HCL that goes over all other configuration, from the agent's next start.
+func (h *Host) Configure(text string) error {
+	if err := os.MkdirAll(h.configDir(), 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(h.configDir(), "3-changed.hcl"), []byte(text+"\n"), 0o600)
+}
+
 // RPCAddress is where other agents reach this one.
 func (h *Host) RPCAddress() string {
 	if h.IsServer && h.cluster.options.Proxied {

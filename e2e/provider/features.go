@@ -100,6 +100,8 @@ func (p *Provider) attachUnseen(in *instance, id string, capability *csi.VolumeC
 
 func (f Features) disguise(reply proto.Message) {
 	switch reply := reply.(type) {
+	case *csi.GetPluginInfoResponse:
+		reply.Name = cmp.Or(f.Driver, reply.GetName())
 	case *csi.GetPluginCapabilitiesResponse:
 		reply.Capabilities = slices.DeleteFunc(reply.Capabilities, func(c *csi.PluginCapability) bool {
 			if expansion := c.GetVolumeExpansion(); expansion != nil && f.OfflineExpansion {

@@ -23,9 +23,10 @@ type Stint struct {
 }
 
 // Stints reads the journal of a directory volume, oldest writer first.
-func (p *Provider) Stints(volume string) []Stint { return readJournal(p.Folder(volume)) }
+func (p *Provider) Stints(volume string) []Stint { return ReadJournal(p.Folder(volume)) }
 
-func readJournal(folder string) []Stint {
+// ReadJournal is Stints for any folder.
+func ReadJournal(folder string) []Stint {
 	text, _ := os.ReadFile(filepath.Join(folder, journalFile)) // absent means no writer yet
 	var stints []Stint
 	for line := range strings.Lines(string(text)) {

@@ -23,6 +23,8 @@ import (
 // Features take abilities away from the provider. The zero value has them all.
 type Features struct {
 	NoController, NoAttach, NoStage bool
+	// Driver, if set, is the name that the plugin gives in place of the built-in one's.
+	Driver string
 	// OfflineExpansion lets a volume grow only while it is detached.
 	OfflineExpansion bool
 	// Topology returns a node's segments. It may be nil.
@@ -142,7 +144,7 @@ func (p *Provider) Faults() []string {
 	defer p.mu.Unlock()
 	faults := slices.Clone(p.faults)
 	for _, d := range p.disks {
-		if overlap := overlapIn(readJournal(p.folder(d.id))); overlap != "" && !d.manyWriters {
+		if overlap := overlapIn(ReadJournal(p.folder(d.id))); overlap != "" && !d.manyWriters {
 			faults = append(faults, "two writers on "+d.name+": "+overlap)
 		}
 	}
