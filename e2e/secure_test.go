@@ -88,7 +88,14 @@ func restoreToNewServers(w *harness.World, backup string) {
 		w.Must(os.RemoveAll(h.Dir))
 	}
 	token := w.Access.Token
-	foundCluster(w)
+	if token != "" {
+		foundCluster(w)
+	} else {
+		for _, h := range w.Servers {
+			w.Must(h.PowerOn())
+		}
+		w.Leader()
+	}
 	w.CLI("operator", "snapshot", "restore", backup)
 	w.Access.Token = token
 	for _, h := range clients {

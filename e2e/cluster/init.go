@@ -47,7 +47,7 @@ func RunIfHost() {
 
 // runInit obeys orders until the program that gives them is gone.
 func runInit(bootIDFile string) error {
-	if err := errors.Join(sandbox.Prepare(), newBootID(bootIDFile)); err != nil {
+	if err := errors.Join(sandbox.Prepare(), newBootID(bootIDFile), hideFirmware()); err != nil {
 		return err
 	}
 	var forking sync.Mutex // a failed start reaps its own child
@@ -107,4 +107,13 @@ func newBootID(file string) error {
 		return err
 	}
 	return syscall.Mount(file, "/proc/sys/kernel/random/boot_id", "", syscall.MS_BIND, "")
+}
+
+// hideFirmware keeps the real machine's UUID from the hosts, which would all share it, and from recordings, which move.
+func hideFirmware() error {
+	const uuidFile = "/sys/class/dmi/id/product_uuid"
+	if _, err := os.Stat(uuidFile); err != nil {
+		return nil // many machines have none
+	}
+	return syscall.Mount(os.DevNull, uuidFile, "", syscall.MS_BIND, "")
 }

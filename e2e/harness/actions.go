@@ -4,6 +4,7 @@ package harness
 
 import (
 	"cmp"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -79,6 +80,14 @@ func (w *World) CLI(args ...string) string {
 		w.t.Fatalf("pannier %s: %v\n%s", strings.Join(args, " "), err, output)
 	}
 	return string(output)
+}
+
+// Backup saves the cluster's state, and returns the file's path.
+func (w *World) Backup() string {
+	w.t.Helper()
+	file := filepath.Join(w.t.TempDir(), "backup.snap")
+	w.CLI("operator", "snapshot", "save", file)
+	return file
 }
 
 // Volume reads a volume in the default namespace.

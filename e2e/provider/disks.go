@@ -75,6 +75,19 @@ func (p *Provider) Make(volume, viaNode string) (Disk, error) {
 	return p.Disk(volume), err
 }
 
+// AttachTo attaches a volume behind the orchestrator's back, to a node that has been served.
+func (p *Provider) AttachTo(volume, node string) error {
+	p.mu.Lock()
+	backend := p.instances[node].backend
+	p.mu.Unlock()
+	req := &csi.ControllerPublishVolumeRequest{VolumeId: p.Disk(volume).ID, NodeId: node, VolumeCapability: singleWriter()}
+	reply, err := csi.NewControllerClient(backend).ControllerPublishVolume(p.ctx, req)
+	if err != nil {
+		return err
+	}
+	return p.note(&Call{Request: req, Node: node, id: req.GetVolumeId()}, reply)
+}
+
 func singleWriter() *csi.VolumeCapability {
 	return &csi.VolumeCapability{
 		AccessType: &csi.VolumeCapability_Mount{Mount: &csi.VolumeCapability_MountVolume{}},

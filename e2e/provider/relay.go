@@ -75,6 +75,9 @@ func (p *Provider) supervise(c *Call, reply proto.Message, forward func() error)
 	if t.Anyway {
 		p.stall(t)
 	}
+	if cut, ok := reply.(*csi.CreateSnapshotResponse); ok && t.Unready && cut.GetSnapshot() != nil {
+		cut.Snapshot.ReadyToUse = false
+	}
 	if t.Code != codes.OK {
 		return status.Error(t.Code, "injected fault")
 	}

@@ -62,6 +62,8 @@ type Trouble struct {
 	Code codes.Code
 	// Anyway makes a call take effect first, although it is then held or fails.
 	Anyway bool
+	// Unready has a snapshot cut, but reported as not ready yet.
+	Unready bool
 }
 
 type trouble struct {
