@@ -24,11 +24,15 @@ func startWithClass(t *testing.T) *harness.World {
 	w := harness.Start(t, harness.Options{Features: provider.Features{
 		Topology: func(node string) map[string]string { return map[string]string{"zone": node} },
 	}})
+	applyDefaultClass(t, w)
+	return w
+}
+
+func applyDefaultClass(t *testing.T, w *harness.World) {
 	file := filepath.Join(t.TempDir(), "class.hcl")
 	text := fmt.Sprintf("name = \"standard\"\nplugin_id = %q\ndefault = true\nsecrets { password = %q }\n", harness.PluginID, harness.Secret)
 	must.NoError(t, os.WriteFile(file, []byte(text), 0o600))
 	w.CLI("volume", "class", "apply", file)
-	return w
 }
 
 func provisioned(job harness.Job, ephemeral bool) harness.Job {

@@ -31,6 +31,8 @@ type Options struct {
 	Features provider.Features
 	// NoPlugin leaves the plugin out of the agents' files, for a test that runs PluginJob.
 	NoPlugin bool
+	// HostPrograms gives exec tasks the machine's programs, in place of the worker.
+	HostPrograms bool
 	// ServerConfig and ClientConfig are HCL for inside the server and client blocks.
 	ServerConfig, ClientConfig string
 	// Config returns more top-level HCL for a host.
@@ -113,7 +115,10 @@ func (w *World) config(h *cluster.Host) string {
 	if h.IsServer {
 		return text + "server {\n" + w.options.ServerConfig + "\n}"
 	}
-	text += fmt.Sprintf("client {\nchroot_env {\n%q = \"/bin\"\n}\n%s\n", filepath.Dir(Worker()), w.options.ClientConfig)
+	text += "client {\n" + w.options.ClientConfig + "\n"
+	if !w.options.HostPrograms {
+		text += fmt.Sprintf("chroot_env {\n%q = \"/bin\"\n}\n", filepath.Dir(Worker()))
+	}
 	if !w.options.NoPlugin {
 		kind := "monolith"
 		if w.options.Features.NoController {

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -84,6 +85,23 @@ func RequireProgram(t testing.TB, names ...string) string {
 	}
 	Skip(t, "needs %s on PATH", strings.Join(names, " or "))
 	return ""
+}
+
+// HasLoopDevices is for a test that can do without them.
+func HasLoopDevices() bool {
+	control, err := os.OpenFile("/dev/loop-control", os.O_RDWR, 0)
+	return err == nil && control.Close() == nil
+}
+
+// RequirePostgreSQL returns the folder of the server's programs, which Debian keeps off PATH.
+func RequirePostgreSQL(t testing.TB) string {
+	t.Helper()
+	const pattern = "/usr/lib/postgresql/*/bin/postgres"
+	servers, _ := filepath.Glob(pattern) // the pattern is valid
+	if len(servers) == 0 {
+		Skip(t, "needs Debian's postgresql package: there is no %s", pattern)
+	}
+	return filepath.Dir(servers[len(servers)-1])
 }
 
 // RequireBrowser returns the path of Chromium or Chrome.
