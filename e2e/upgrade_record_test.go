@@ -49,16 +49,16 @@ func record(t *testing.T, recording string) {
 	w.Must(err)
 	startClients(w)
 	recorded := facts{Tokens: map[string]string{}}
+	var proceed func()
 	for i, era := range eras {
 		if i > 0 { // a restore is the one way to ask for a Raft snapshot
-			backup := filepath.Join(t.TempDir(), backupFile)
-			w.CLI("operator", "snapshot", "save", backup)
-			w.CLI("operator", "snapshot", "restore", backup)
+			restoreWithADeletion(w)
+			// A node does not wait to store an unmount. The mounts that follow take this one to its disk.
+			proceed = stopBefore(w, lastStep, provider.Detach, "node-detached")
 		}
 		recorded.Tokens[era] = furnish(w, era)
 		stopClaims(w, era)
 	}
-	proceed := stopBefore(w, lastStep, provider.Detach, "node-detached")
 	awaitStoppedClaims(w, eras...)
 	recorded.Replies = inventory(w, recorded.Tokens)
 
@@ -97,8 +97,9 @@ func furnish(w *harness.World, era string) string {
 	spec := harness.Spec(era+"idle", harness.SingleWriter, harness.MultiReader)
 	spec.Namespace, spec.Class, spec.RequestedCapacityMax = team, era+"class", 16<<20
 	w.Create(spec)
-	_, err = c.In(team).CreateSnapshot(w.Ctx, &api.Snapshot{Name: era + "nightly", SourceVolumeID: spec.ID})
+	_, err = c.In(team).CreateSnapshot(w.Ctx, &api.Snapshot{Name: era + "nightly", SourceVolumeID: spec.ID, RequestID: recordedRequest})
 	w.Must(err)
+	forgetProvisionedDisk(w, era)
 	return token.SecretID
 }
 

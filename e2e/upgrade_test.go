@@ -137,8 +137,8 @@ func TestEveryStoredFormatOpens(t *testing.T) {
 	for format := 1; format <= state.Format; format++ {
 		for _, variant := range []string{"plain", "sealed"} {
 			recording := recordingDir(format, variant)
-			t.Run(fmt.Sprint(format, "/", variant, "/folders"), func(t *testing.T) { testRecording(t, recording, false) })
-			t.Run(fmt.Sprint(format, "/", variant, "/backup"), func(t *testing.T) { testRecording(t, recording, true) })
+			t.Run(fmt.Sprint(format, "/", variant, "/folders"), func(t *testing.T) { testRecording(t, format, recording, false) })
+			t.Run(fmt.Sprint(format, "/", variant, "/backup"), func(t *testing.T) { testRecording(t, format, recording, true) })
 		}
 	}
 }
@@ -147,7 +147,7 @@ func recordingDir(format int, variant string) string {
 	return filepath.Join("testdata", fmt.Sprint("format-", format), variant)
 }
 
-func testRecording(t *testing.T, recording string, fromBackup bool) {
+func testRecording(t *testing.T, format int, recording string, fromBackup bool) {
 	t.Parallel()
 	var recorded facts
 	text, err := os.ReadFile(filepath.Join(recording, factsFile))
@@ -158,6 +158,7 @@ func testRecording(t *testing.T, recording string, fromBackup bool) {
 	unpack(t, filepath.Join(recording, foldersFile), w.Dir)
 	w.Provider.Recall(recorded.Disks)
 	if fromBackup {
+		must.Eq(t, fmt.Sprint(format), strings.TrimSpace(w.CLI("operator", "snapshot", "inspect", "-t", "{{.Format}}", filepath.Join(recording, backupFile))))
 		w.Must(os.RemoveAll(w.Servers[0].Dir))
 		foundCluster(w)
 		w.CLI("operator", "snapshot", "restore", filepath.Join(recording, backupFile))
@@ -170,6 +171,9 @@ func testRecording(t *testing.T, recording string, fromBackup bool) {
 	// Only the last step can be taken without a node.
 	w.AwaitFree(lastStep)
 	awaitStoppedClaims(w, eras...)
+	if format >= 2 {
+		checkStoredFeatures(t, w)
+	}
 
 	began := time.Now()
 	startClients(w)
@@ -178,6 +182,9 @@ func testRecording(t *testing.T, recording string, fromBackup bool) {
 	}
 	must.SliceEmpty(t, w.Provider.Calls(lastStep))
 	checkKept(t, "reply", recorded.Replies, inventory(w, recorded.Tokens))
+	if format >= 2 {
+		checkFormat2(t, w)
+	}
 }
 
 func awaitStoppedClaims(w *harness.World, eras ...string) {
