@@ -7,8 +7,12 @@ import (
 	"github.com/pannier-io/pannier/structs"
 )
 
-// rivalPatience is how long a heartbeat may still be on its way, and a live agent be without a connection.
-const rivalPatience = time.Second
+const (
+	// rivalPatience is how long a heartbeat may still be on its way, and a live agent be without a connection.
+	rivalPatience = time.Second
+	// leaderSearch is how long a live agent may take to find a new leader.
+	leaderSearch = 4 * time.Second
+)
 
 // rival is an agent that asks for a node which another has.
 type rival struct {
@@ -37,7 +41,8 @@ func (ps *pulses) checkRival(p *pulse, registration *state.RegisterNode) error {
 	if err := registration.CheckMachine(snap, node); err != nil {
 		return err
 	}
-	hungUp := p.heard.After(t.since()) && t.server.routes.get(addressOf(node)) == nil && now.Sub(p.rival.since) > rivalPatience
+	wouldHaveCalled := p.heard.After(t.since()) || now.Sub(t.since()) > leaderSearch
+	hungUp := wouldHaveCalled && t.server.routes.get(addressOf(node)) == nil && now.Sub(p.rival.since) > rivalPatience
 	if !hungUp && now.Sub(p.heard) < t.server.config.MinHeartbeatTTL {
 		return structs.Errorf(structs.ErrConflict, "another agent of node %s was heard a moment ago, and this one waits for it to fall silent", node.ID)
 	}

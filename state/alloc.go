@@ -102,6 +102,10 @@ func (tx *txn) updateAlloc(alloc *structs.Allocation, update structs.AllocUpdate
 	case alloc.RunningSince.IsZero() || restarts(update.Tasks) != restarts(alloc.Tasks):
 		next.RunningSince = tx.now
 	}
+	// A service completes only when it is stopped. That was no failure, and must not wait out a delay or use up an attempt.
+	if update.Status == structs.AllocComplete && !alloc.Stopped && alloc.Job.Type != structs.JobBatch && alloc.CreateIndex < tx.header.RestoreIndex {
+		next.Stopped, next.StopReason, next.Migrating = true, "it was stopped after the restored backup was taken", true
+	}
 	tx.putAlloc(&next)
 }
 

@@ -44,7 +44,7 @@ func TestRestoredBackupWaitsForTheNodeThatHasTheVolumeNow(t *testing.T) {
 	w.node("b").cutOff = true
 	w.restoreBackup(backup)
 	w.pass(maxWait / 2)
-	w.wantCalls("detach db a")
+	w.wantCalls()
 	w.wantSummary("node b", "report its mounts")
 	w.node("b").cutOff = false
 	w.pass(3 * time.Second)
@@ -57,7 +57,7 @@ func TestSilentNodeIsDetachedBeforeTheVolumeIsUsedAfterARestore(t *testing.T) {
 	w.node("b").cutOff = true
 	w.restoreBackup(backup)
 	w.pass(maxWait + 2*patience)
-	w.wantCalls("detach db a", "detach db b", "attach db a")
+	w.wantCalls("detach db b", "attach db a")
 }
 
 func TestSilentNodeHoldsTheVolumeAfterARestoreIfNothingWouldFenceIt(t *testing.T) {
@@ -65,7 +65,7 @@ func TestSilentNodeHoldsTheVolumeAfterARestoreIfNothingWouldFenceIt(t *testing.T
 	w.node("b").cutOff = true
 	w.restoreBackup(backup)
 	w.pass(time.Hour)
-	w.wantCalls("detach db a")
+	w.wantCalls()
 	w.wantRemedies("node out-of-service b")
 	w.node("b").powerOff()
 	w.do(&state.SetOutOfService{Node: "b"})
@@ -90,6 +90,7 @@ func TestFencesInABackupAreNotTakenOnTrust(t *testing.T) {
 	w.restoreBackup(backup)
 	w.pass(maxWait / 2)
 	w.wantCalls()
+	w.wantSummary("controller-unpublish", "report its mounts")
 }
 
 func TestOperatorsWordSinceTheBackupStillCounts(t *testing.T) {
@@ -123,7 +124,7 @@ func TestVolumeIsFoundOnANodeThatHasForgottenIt(t *testing.T) {
 	w.restoreBackup(backup)
 	b.powerOn()
 	w.pass(5 * time.Second)
-	w.wantCalls("detach db a", "attach db a", "detach db b", "detach db c", "attach db a")
+	w.wantCalls("attach db a", "detach db b", "detach db c", "attach db a")
 	w.wantRunning("app", "a")
 }
 
@@ -341,4 +342,89 @@ func TestDeletedDisksNameIsGivenUpOnlyIfItIsKnownToBeOne(t *testing.T) {
 		w.do(&state.ConfirmVolume{Volume: volumeKey("db")})
 	}
 	must.Eq(t, own, w.provision("a"))
+}
+
+func TestDetachThatNamesNoNodeIsSentOnlyIfItFences(t *testing.T) {
+	w := withVolume(t, toNewServers, func(w *world) { w.provider.hollow = true })
+	// With no exclusive writer to hold it, only the refusal keeps the stranger's data whole.
+	shared := createOrder("shared")
+	shared.Order.Spec.Capabilities = []structs.Capability{capability(structs.SingleNodeReader)}
+	w.do(shared)
+	backup := w.persist(w.store)
+	w.provider.named("shared").attached["stranger"] = true
+	w.restore(backup)
+	w.run(service("app", "a", uses("shared", structs.SingleNodeReader)))
+	w.pass(time.Hour)
+	must.SliceContains(t, w.provider.calls, "detach shared b")
+	must.SliceNotContains(t, w.provider.calls, "detach shared ")
+}
+
+func TestStateItselfWaitsForASilentNodeAfterARestore(t *testing.T) {
+	w := withWriter(t)
+	w.node("b").cutOff = true
+	w.restore(w.persist(w.store))
+	w.awaitDown("b")
+	claim := w.explain().Claims[0]
+	for _, cmd := range []state.Command{
+		&state.SearchVolume{Volume: claim.Volume, Nodes: []structs.NodeID{"b"}, Rules: w.conditions().Rules(w.store.Snapshot(), plugin)},
+		&state.BeginCall{Call: state.Call{Volume: claim.Volume, Step: structs.StepControllerPublish, Node: "a", Alloc: claim.Alloc}},
+	} {
+		must.ErrorContains(t, w.commit(cmd), "has not reported")
+	}
+	// Nor can a copy of it say what it has mounted.
+	clone := w.clone(w.node("b"))
+	w.pass(2 * time.Second)
+	must.True(t, clone.refused)
+}
+
+func TestWriterThatMovedSinceTheBackupIsReplacedAtOnce(t *testing.T) {
+	w := withVolume(t)
+	job := writer("a")
+	job.Groups[0].Reschedule = structs.ReschedulePolicy{}
+	w.run(job)
+	backup := w.persist(w.store)
+	w.run(writer("b"))
+	w.restore(backup)
+	w.wantRunning("app", "a")
+}
+
+func TestBackupOfAClaimThatWasNotYetAttached(t *testing.T) {
+	t.Run("behind a detach from its own node", func(t *testing.T) {
+		w := withVolume(t)
+		w.breakStep(structs.StepControllerUnpublish, trouble{err: errInternal})
+		w.do(&state.SearchVolume{Volume: volumeKey("db"), Nodes: []structs.NodeID{"a"}})
+		w.run(writer("a"))
+		w.wantSummary("controller-unpublish")
+		backup := w.persist(w.store)
+		clear(w.provider.troubles)
+		w.restore(backup)
+		w.pass(5 * time.Second)
+		w.wantRunning("app", "a")
+	})
+	t.Run("whose node is lost", func(t *testing.T) {
+		w := withVolume(t, toNewServers)
+		w.refuse = func(state.Command) bool { return true }
+		w.run(writer("a"))
+		w.lose("a")
+		backup := w.persist(w.store)
+		w.refuse = nil
+		w.restore(backup)
+		w.pass(maxWait + 2*patience)
+		w.wantCalls("detach db a")
+		must.SliceEmpty(t, w.explain().Claims)
+	})
+}
+
+func TestNameThatWasFreeInTheBackupIsNotGivenUp(t *testing.T) {
+	w := withClass(t, func(w *world) { w.provider.controller.Topology = true })
+	w.provision("b")
+	w.stopJob("app")
+	w.do(&state.DeleteVolume{Volume: volumeKey("db")})
+	backup := w.persist(w.store)
+	w.provision("c")
+	w.stopJob("app")
+	w.forgetUses()
+	w.restore(backup)
+	must.Eq(t, "", w.provision("b"))
+	must.MapLen(t, 1, w.provider.disks)
 }
