@@ -244,7 +244,9 @@ func TestALeftoverThatWillNotGoHoldsUpOnlyItsOwnVolume(t *testing.T) {
 	must.StrContains(t, w.awaitClaim("new", "db", hasFailed).Failure.Err.Message, "it is busy")
 	w.place(service("other", "logs"))
 	w.awaitStatus("other", structs.AllocRunning)
-	must.True(t, w.client.mounts.Recovering())
+	must.False(t, w.client.mounts.Recovering())
+	stuck := func(m structs.MountReport) bool { return m.ByName() && m.Claim.Volume.ID == "db" }
+	must.True(t, slices.ContainsFunc(w.client.mounts.List(), stuck))
 
 	w.Change(func() {
 		must.Zero(t, w.countLocked("detach staging")+w.countLocked("NodeStage db"))
@@ -252,7 +254,7 @@ func TestALeftoverThatWillNotGoHoldsUpOnlyItsOwnVolume(t *testing.T) {
 		clear(w.failing)
 	})
 	w.awaitClaim("new", "db", released)
-	must.False(t, w.client.mounts.Recovering())
+	must.False(t, slices.ContainsFunc(w.client.mounts.List(), stuck))
 }
 
 func TestAMountWithNoClaimStopsItsAdoptedTask(t *testing.T) {

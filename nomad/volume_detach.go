@@ -3,6 +3,7 @@ package nomad
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -72,7 +73,7 @@ func (s *Server) detachUnrecorded(ctx context.Context, snap *state.Snapshot, v *
 	case len(found) == 1:
 		id = found[0].ID
 		search.Nodes, search.Rules = []structs.NodeID{id}, s.watcher.Conditions().Rules(snap, v.Plugin)
-		if fence := found[0].Fence(v, search.Rules); snap.Awaits(v, found[0]) && !fence.Due(s.now()) {
+		if fence := snap.AwaitedFence(v, found[0], search.Rules); snap.Awaits(v, found[0]) && !fence.Due(s.now()) {
 			return VolumeResult{}, structs.Errorf(structs.ErrConflict, "volume %q was not detached: node %s may have mounted it since the restored backup was taken; %s", key.ID, id.Short(), fence)
 		}
 	case id == structs.EveryNode || structs.ValidateExternalID("node", word) != nil:
@@ -83,7 +84,12 @@ func (s *Server) detachUnrecorded(ctx context.Context, snap *state.Snapshot, v *
 	changes, result, err := s.carryOut(ctx, key, search, func(f *follower, snap *state.Snapshot) (bool, error) {
 		return snap.Attachment(key, id) == nil, f.refused(structs.StepControllerUnpublish)
 	})
-	if err == nil && len(changes.Attachments) > 0 {
+	switch {
+	case err != nil || len(changes.Attachments) == 0:
+	case search.ExternalNodeID != "":
+		result.Changes = []string{fmt.Sprintf("asked the provider to detach it from its machine %q", word)}
+		result.Warnings = []string{fmt.Sprintf("%q is no node, and was taken for the provider's ID of a machine. A provider may also agree if it has no such machine.", word)}
+	default:
 		result.Changes = []string{"detached from node " + word}
 	}
 	return result, err

@@ -28,11 +28,12 @@ func (tx *txn) beginDetach(call Call, sent bool) error {
 		return structs.Errorf(structs.ErrStale, "volume %s is not attached to node %s", call.Volume, call.Node.Short())
 	}
 	twin := tx.sameProviderNode(a.Volume, a.Node, a.ExternalNodeID)
+	awaited := tx.AwaitedAt(tx.Volume(call.Volume), a)
 	switch {
 	case sent && twin != nil:
 		return structs.Errorf(structs.ErrStale, "node %s has volume %s attached under the same provider ID", twin.Node.Short(), call.Volume)
-	case sent && tx.Format() > 1 && tx.Awaits(tx.Volume(call.Volume), tx.Node(call.Node)):
-		return errUnreported(call.Node)
+	case sent && tx.Format() > 1 && awaited != nil:
+		return errUnreported(awaited.ID)
 	case twin != nil:
 		tx.putAttachment(twin.Inherit(a))
 	}
@@ -60,6 +61,11 @@ func (tx *txn) endAttachment(call Call, result *structs.ControllerResult, f *str
 	case f != nil && f.Answered() && a.Suspected && tx.Node(a.Node) == nil:
 		// Many drivers refuse a detach from every node, or from one that they do not know. It was only a guess.
 		tx.removeAttachment(a)
+	case f != nil && tx.mayGiveUp(a, f):
+		tx.removeAttachment(a)
+		tx.changeSearch(a.Volume, func(search *structs.Search) {
+			search.Nodes, search.Refused = union(search.Nodes, a.Node), union(search.Refused, a.Node)
+		})
 	case f != nil:
 		tx.putAttachment(a.Fail(f))
 	case call.Step == structs.StepControllerPublish:

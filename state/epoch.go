@@ -34,7 +34,7 @@ func (c *StartEpoch) carryOver(tx *txn) {
 		listed[present.ID] = true
 		node := *cmp.Or(tx.Node(present.ID), present)
 		node.Info, node.Machine, node.DisplacedRun, node.AssumedIndex = present.Info, present.Machine, present.DisplacedRun, present.AssumedIndex
-		node.OutOfService = present.OutOfService
+		node.OutOfService, node.OnlyInBackup = present.OutOfService, present.OnlyInBackup
 		if nodes.put(tx, &node); present.Status == structs.NodeDown {
 			tx.markDown(&node, tx.now)
 		}
@@ -50,13 +50,20 @@ func (c *StartEpoch) carryOver(tx *txn) {
 		case c.Unbroken:
 			tx.markDown(node, tx.now)
 			tx.removeNode(node)
-		case node.OutOfService:
-			// It may have been repaired since, and be at work.
-			node = tx.nodeEvent(node, "Cluster", "Node no longer counts as out of service, as a backup was restored")
-			node.OutOfService = false
-			nodes.put(tx, node)
+		case tx.Format() > 1:
+			nodes.put(tx, tx.onlyInBackup(node))
 		}
 	}
+}
+
+func (tx *txn) onlyInBackup(old *structs.Node) *structs.Node {
+	if old.OutOfService {
+		// It may have been repaired since, and be at work.
+		old = tx.nodeEvent(old, "Cluster", "Node no longer counts as out of service, as a backup was restored")
+	}
+	node := *old
+	node.OutOfService, node.OnlyInBackup = false, true
+	return &node
 }
 
 func (c *StartEpoch) apply(tx *txn) error {
@@ -127,6 +134,9 @@ func (s *Snapshot) RestoredAt() time.Time {
 // released in order. It returns those of disks that have no record.
 func (tx *txn) adoptMounts(node *structs.Node, mounts []structs.MountReport) (unknown []structs.MountReport) {
 	for _, mount := range mounts {
+		if mount.ByName() && tx.Format() > 1 {
+			unknown = append(unknown, mount)
+		}
 		if mount.ExternalNodeID == "" || structs.ValidateID("allocation", string(mount.Claim.Alloc)) != nil {
 			continue
 		}

@@ -66,13 +66,13 @@ func (tx *txn) adoptUse(node *structs.Node, use structs.DiskUse) {
 		return
 	}
 	tx.changeFormerDisk(use.Source, func(d *structs.FormerDisk) { d.Plugin, d.ExternalID = use.Plugin, use.ExternalID })
-	if v != nil && v.Phase() == structs.VolumeReady {
+	if v != nil && !v.Holds(structs.HoldDelete) {
 		tx.putVolume(tx.heldIfOtherDisk(v, use.Source))
 	}
 }
 
 func (tx *txn) heldIfOtherDisk(v *structs.Volume, source structs.VolumeKey) *structs.Volume {
-	if former := tx.FormerDisk(source); former.Differs(v) {
+	if former := tx.FormerDisk(source); v.ExternalID != "" && former.Differs(v) {
 		return v.WithHold(&structs.Hold{Kind: structs.HoldUse, Since: tx.now, Disk: former.ExternalID})
 	}
 	return v

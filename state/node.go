@@ -89,7 +89,7 @@ func (c *RegisterNode) apply(tx *txn) error {
 			return err
 		}
 	}
-	node.Info, node.Machine = c.Info, c.Machine
+	node.Info, node.Machine, node.OnlyInBackup = c.Info, c.Machine, false
 	return c.put(tx, &node, old == nil && tx.header.Epoch > 0)
 }
 

@@ -10,8 +10,12 @@ import (
 // After the restore of a backup a volume may be attached, and mounted, where no row says so. Nodes report
 // their mounts. For the rest, the volume is detached from each node that might have it.
 
-// searchBatch is how many nodes are ruled out between two tries of a refused attach.
-const searchBatch = 16
+const (
+	// searchBatch is how many nodes are ruled out between two tries of a refused attach.
+	searchBatch = 16
+	// guessTries is how often a detach is refused before the node is taken not to have the disk.
+	guessTries = 5
+)
 
 // SearchOf returns how far the search for the volume has come since the last restore.
 func (s *Snapshot) SearchOf(k structs.VolumeKey) structs.Search {
@@ -29,6 +33,31 @@ func (s *Snapshot) Awaits(v *structs.Volume, node *structs.Node) bool {
 // AwaitedNodes lists the nodes that an attach or a delete of the volume waits for.
 func (s *Snapshot) AwaitedNodes(v *structs.Volume) iter.Seq[*structs.Node] {
 	return filter(nodes.list(s, "unreported", key{}), func(node *structs.Node) bool { return s.Awaits(v, node) })
+}
+
+// AwaitedAt returns the node that the attachment's detach waits for, or nil: its own, or another record of the same machine.
+func (s *Snapshot) AwaitedAt(v *structs.Volume, a *structs.Attachment) *structs.Node {
+	if node := s.Node(a.Node); s.Awaits(v, node) {
+		return node
+	}
+	return firstOf(filter(s.AwaitedNodes(v), func(node *structs.Node) bool {
+		return a.ExternalNodeID != "" && s.externalNodeID(v.Plugin, node.ID) == a.ExternalNodeID
+	}))
+}
+
+// AwaitedFence says when the volume no longer waits for the node.
+func (s *Snapshot) AwaitedFence(v *structs.Volume, node *structs.Node, rules structs.FenceRules) structs.Fence {
+	// It may have been given the plugin since the backup, and no detach can name it.
+	rules.DetachIsNoFence = rules.DetachIsNoFence || node.OnlyInBackup && s.externalNodeID(v.Plugin, node.ID) == ""
+	return node.Fence(v, rules)
+}
+
+// externalNodeID returns the provider's ID of the node, or "" if that is not known.
+func (s *Snapshot) externalNodeID(plugin structs.PluginID, node structs.NodeID) string {
+	if instance := s.Instance(plugin, structs.PluginNode, node); instance != nil && instance.NodeInfo != nil {
+		return instance.NodeInfo.ExternalNodeID
+	}
+	return ""
 }
 
 func (tx *txn) checkReported(v *structs.Volume) error {
@@ -98,7 +127,7 @@ func (c *SearchVolume) apply(tx *txn) error {
 			return structs.Errorf(structs.ErrStale, "volume %s may be in use", c.Volume)
 		case id == structs.EveryNode:
 			tx.suspect(v, id, "every node", "")
-		case tx.Awaits(v, node) && !node.Fence(v, c.Rules).Due(tx.now):
+		case tx.Awaits(v, node) && !tx.AwaitedFence(v, node, c.Rules).Due(tx.now):
 			return errUnreported(id)
 		case node != nil:
 			tx.suspectNode(v, node)
@@ -108,15 +137,30 @@ func (c *SearchVolume) apply(tx *txn) error {
 		tx.suspect(v, structs.NodeID(id), id, id)
 	}
 	tx.changeSearch(c.Volume, func(search *structs.Search) {
-		search.Nodes, search.Index = slices.Compact(slices.Sorted(slices.Values(slices.Concat(search.Nodes, c.Nodes)))), tx.changes.Index
+		search.Nodes, search.Index = union(search.Nodes, c.Nodes...), tx.changes.Index
+		search.Refused = slices.DeleteFunc(slices.Clone(search.Refused), func(id structs.NodeID) bool { return slices.Contains(c.Nodes, id) })
 	})
 	return nil
 }
 
+func union(set []structs.NodeID, more ...structs.NodeID) []structs.NodeID {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(set, more))))
+}
+
+// mayGiveUp reports whether a refused detach is a guess that only stands in the way. Some drivers refuse one from a node that
+// lacks the disk. The detach from a node that has not reported is its fence, and is never given up.
+func (tx *txn) mayGiveUp(a *structs.Attachment, f *structs.Failure) bool {
+	if !a.Suspected || !f.Answered() || f.Attempts < guessTries {
+		return false
+	}
+	v := tx.Volume(a.Volume)
+	owed := firstOf(filter(tx.ClaimsAt(a.Volume, a.Node), func(c *structs.Claim) bool { return c.MayBeMounted() || c.State > structs.ClaimTaken }))
+	return owed == nil && !tx.Node(a.Node).MayHold(v) && (v.Deletion != nil || firstOf(tx.Claims(a.Volume)) != nil)
+}
+
 func (tx *txn) suspectNode(v *structs.Volume, node *structs.Node) {
-	instance := tx.Instance(v.Plugin, structs.PluginNode, node.ID)
-	if instance != nil && instance.NodeInfo != nil && instance.NodeInfo.ExternalNodeID != "" {
-		tx.suspect(v, node.ID, node.Info.Name, instance.NodeInfo.ExternalNodeID)
+	if id := tx.externalNodeID(v.Plugin, node.ID); id != "" {
+		tx.suspect(v, node.ID, node.Info.Name, id)
 	}
 }
 

@@ -19,10 +19,11 @@ func (c *ConfirmVolume) apply(tx *txn) error {
 	case err != nil && len(tx.changes.Snapshots) == 0:
 		return err
 	case err != nil:
+	case v.Holds(structs.HoldUse):
+		tx.putVolume(v.WithHold(nil))
+		tx.forgetFormerDisk(v.SourceKey())
 	case v.Hold != nil:
-		if tx.putVolume(v.WithHold(nil)); v.Holds(structs.HoldUse) {
-			tx.forgetFormerDisk(v.SourceKey())
-		}
+		tx.putVolume(tx.heldIfOtherDisk(v.WithHold(nil), v.SourceKey()))
 	case v.NameRefused():
 		tx.putVolume(v.WithNextName(tx.ClusterID()))
 	}

@@ -70,13 +70,15 @@ func (c *DeleteVolume) apply(tx *txn) error {
 			return err
 		}
 	}
+	// Whoever asks for this now has confirmed the deletion, but not that a job may start on the disk meanwhile.
+	if v.Hold != nil && !v.Holds(structs.HoldUse) {
+		tx.putVolume(tx.heldIfOtherDisk(v.WithHold(nil), v.SourceKey()))
+	}
 	for waiter := range tx.Waiters(c.Volume) {
 		if alloc := tx.Alloc(waiter.Alloc); alloc != nil {
 			tx.stopAlloc(alloc, fmt.Sprintf("volume %q is being deleted", v.Spec.ID), false)
 		}
 	}
-	// Whoever asks for this now has confirmed it.
-	tx.putVolume(tx.Volume(c.Volume).WithHold(nil))
 	tx.markDeleted(c.Volume, c.Deferred, c.Secrets)
 	return nil
 }

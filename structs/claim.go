@@ -247,6 +247,9 @@ type MountReport struct {
 	Access                     Access
 }
 
+// ByName reports whether the node has lost its record of the mount, and knows only the plugin and the volume's ID.
+func (m MountReport) ByName() bool { return m.ExternalID == "" && m.Claim.Alloc == "" }
+
 // DiskUse says which disk a job's source name meant to a claim that a node mounted.
 type DiskUse struct {
 	Source     VolumeKey

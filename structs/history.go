@@ -82,6 +82,8 @@ type Search struct {
 	Epoch, Index uint64
 	// Nodes have been ruled out, or have an attachment that will rule them out.
 	Nodes []NodeID
+	// Refused are nodes whose detach the provider kept refusing. They are tried again if the volume proves to be attached elsewhere.
+	Refused []NodeID
 	// Found is true once the volume has been attached in a mode that allows no other node.
 	Found bool
 }

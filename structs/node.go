@@ -71,7 +71,9 @@ type Node struct {
 	LastDrain *DrainRecord
 	// Unreported is true from the restore of a backup until the node has said what it has mounted.
 	Unreported bool
-	// UnknownMounts are those of its mounts whose disks the restored backup has no record of.
+	// OnlyInBackup is true while all that is known of the node is as old as the restored backup.
+	OnlyInBackup bool `codec:",omitempty" since:"2"`
+	// UnknownMounts are those of its mounts whose disks the restored backup, or the node itself, has no record of.
 	UnknownMounts []MountReport `codec:",omitempty" since:"2"`
 	// Events are the last few, oldest first.
 	Events []NodeEvent
@@ -138,6 +140,9 @@ func (n *Node) OwesReport() bool { return n.Unreported || len(n.UnknownMounts) >
 // MayHold reports whether the volume may be among those.
 func (n *Node) MayHold(v *Volume) bool {
 	return n.Unreported || slices.ContainsFunc(n.UnknownMounts, func(m MountReport) bool {
+		if m.ByName() {
+			return m.Plugin == v.Plugin && m.Claim.Volume.ID == v.Spec.ID
+		}
 		return m.Plugin == v.Plugin && m.ExternalID == v.ExternalID
 	})
 }

@@ -152,6 +152,10 @@ func (s *Snapshot) Taken(made ProviderSnapshot, now time.Time) *Snapshot {
 // way to say that one has failed for good, and an error may be a bad moment of the provider's.
 func (s *Snapshot) Fail(step Step, f *Failure) *Snapshot {
 	next := *s
+	if last := s.Progress.Failure; f.Err.Reason == ReasonNoRoom && last != nil && last.Err.Reason != ReasonNoRoom {
+		// Only an unbroken run of these tells a full quota from throttling.
+		f = &Failure{Err: f.Err, Since: f.NextTry, NextTry: f.NextTry, Attempts: 1, Intent: f.Intent}
+	}
 	next.Progress = s.Progress.fail(f)
 	switch {
 	case !f.Answered():
@@ -169,11 +173,23 @@ func (s *Snapshot) Fail(step Step, f *Failure) *Snapshot {
 // snapshotTries is how many refusals it takes to believe that there is no snapshot. A driver may fail after its provider has cut one.
 const snapshotTries = 5
 
+// longestThrottle is how long "no room" has to last before it is taken at its word.
+const longestThrottle = 10 * time.Minute
+
 // neverCut reports, after the provider's refusal, whether nothing can exist. "No room" is also how a provider throttles.
 func (s *Snapshot) neverCut() bool {
 	f := s.Progress.Failure
-	throttled := f.Err.Reason == ReasonNoRoom && s.Phase == SnapshotCreating
-	return f.Err.Class == ErrInfeasible || !s.Progress.Doubt && !throttled && f.Attempts >= snapshotTries
+	noRoom := f.Err.Reason == ReasonNoRoom
+	switch {
+	case f.Err.Class == ErrInfeasible:
+		return true
+	case noRoom && s.Phase == SnapshotCreating:
+		return false
+	case s.Progress.Doubt:
+		// A provider that has the snapshot returns it, however full it is.
+		return noRoom && f.NextTry.Sub(f.Since) >= longestThrottle
+	}
+	return f.Attempts >= snapshotTries
 }
 
 const (

@@ -32,7 +32,7 @@ func (v *Volume) Unmark() (*Volume, error) {
 	switch {
 	case v.Deletion == nil:
 		return v, nil
-	case v.Deletion.Progress.Unsettled() && v.Hold == nil:
+	case v.Deletion.Progress.Unsettled() && !v.Holds(HoldDelete):
 		return nil, Errorf(ErrConflict, "volume %q may be gone already: the provider has been asked to delete it", v.Spec.ID)
 	case v.Owner != "":
 		return nil, Errorf(ErrConflict, "volume %q is the scratch volume of allocation %s, and goes with it", v.Spec.ID, v.Owner.Short())

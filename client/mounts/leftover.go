@@ -31,6 +31,8 @@ type leftover struct {
 	mounted bool
 	// failure is that of the last attempt to undo it. The manager's lock guards it.
 	failure *structs.Failure
+	// stuck is true once it, or another of its volume, could not be undone. The manager's lock guards it.
+	stuck bool
 }
 
 func (m *Manager) pathOf(l *leftover) string { return filepath.Join(m.PluginDir(l.plugin), l.path) }
@@ -138,6 +140,9 @@ func (m *Manager) removeLeftover(l *leftover) {
 		failure := structs.Failed(l.failure, err, time.Now(), rand.Float64())
 		m.monitor.Change(func() {
 			l.failure = failure
+			for _, other := range m.leftovers {
+				other.stuck = other.stuck || other.plugin == l.plugin && other.volume == l.volume
+			}
 			m.reportLeftoverLocked(l)
 		})
 		watch.Until(m.ctx, nil, failure.NextTry)

@@ -194,6 +194,12 @@ func (m *Manager) List() []structs.MountReport {
 			list = append(list, newRecord(e.order.Claim).Mount)
 		}
 	}
+	for _, l := range m.leftovers {
+		named := structs.MountReport{Plugin: l.plugin, Claim: structs.ClaimKey{Volume: structs.VolumeKey{ID: l.volume}}}
+		if l.stuck && !slices.Contains(list, named) {
+			list = append(list, named)
+		}
+	}
 	return list
 }
 

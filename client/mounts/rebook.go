@@ -10,7 +10,8 @@ func (m *Manager) Recovering() bool {
 }
 
 func (m *Manager) recoveringLocked() bool {
-	return m.lost || len(m.leftovers) > 0 || m.hasOrphansLocked()
+	// One leftover that will not go must not hold up every volume of the cluster.
+	return m.lost || m.hasOrphansLocked() || m.anyLeftoverLocked(func(l *leftover) bool { return !l.stuck })
 }
 
 // GiveUpLeftovers has the mounts of which there is no record undone, without waiting for a server to list the node's claims.

@@ -78,7 +78,7 @@ func (v *view) waitsFor(s step) string {
 			nodeName(s.awaited.ID, s.awaited.Info.Name), s.notBefore.UTC().Format("15:04:05 MST"))
 	case holdReport:
 		if !s.awaited.Unreported {
-			return fmt.Sprintf("node %s to unmount the disk, which it mounted after the restored backup was taken", nodeName(s.awaited.ID, s.awaited.Info.Name))
+			return fmt.Sprintf("node %s to undo a mount that may be of this disk, and that no claim stands for", nodeName(s.awaited.ID, s.awaited.Info.Name))
 		}
 		return fmt.Sprintf("node %s to report its mounts, as a backup was restored", nodeName(s.awaited.ID, s.awaited.Info.Name))
 	case holdConfirm:
@@ -110,7 +110,7 @@ func (v *view) doubt(s step) string {
 	case v.volume.Holds(structs.HoldDelete):
 		return "the volume was to be deleted, which may have been taken back since"
 	case v.volume.Holds(structs.HoldCreate):
-		return "the volume was being created, which may have been given up since"
+		return "the volume was being created, and may since have been given up, or been made and given data"
 	case v.volume.Holds(structs.HoldOffer):
 		return "the volume was in its pool, and a job may have taken it since"
 	}

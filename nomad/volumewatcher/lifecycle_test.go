@@ -1,6 +1,7 @@
 package volumewatcher
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -333,4 +334,17 @@ func TestSnapshotIsDeletedByItsOwnPluginAfterItsVolumesIDIsReused(t *testing.T) 
 func TestRemediesAreSafeToPaste(t *testing.T) {
 	v := &view{key: structs.VolumeKey{Namespace: "prod", ID: "-it's[0]"}}
 	must.Eq(t, `pannier volume detach -namespace prod -- '-it'\''s[0]' node`, v.command("volume detach", "node"))
+}
+
+func TestScratchVolumeThatIsNotYetMadeCanBeDeleted(t *testing.T) {
+	w := withClass(t)
+	w.breakStep(structs.StepCreate, trouble{err: errThrottled})
+	job := provisioner("a")
+	job.Groups[0].Volumes[0].Provision.Ephemeral = true
+	w.run(job)
+	w.pass(10 * time.Second)
+	scratch := slices.Collect(w.store.Snapshot().Volumes(state.Page{}))
+	must.Len(t, 1, scratch)
+	must.NoError(t, w.commit(&state.DeleteVolume{Volume: scratch[0].Key(), Deferred: true}))
+	must.Nil(t, w.store.Snapshot().Volume(scratch[0].Key()))
 }

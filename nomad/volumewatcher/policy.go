@@ -91,7 +91,7 @@ func (v *view) detach(a *structs.Attachment) step {
 	if a.State == structs.Detaching {
 		s.progress = a.Progress
 	}
-	if node := v.snap.Node(a.Node); a.Published && v.snap.Awaits(v.volume, node) {
+	if node := v.snap.AwaitedAt(v.volume, a); a.Published && node != nil {
 		return v.awaitReport(s, node)
 	}
 	return v.withCall(s)

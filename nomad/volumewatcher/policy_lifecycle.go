@@ -16,7 +16,7 @@ func (v *view) lifecycle() (early, late []step) {
 	switch {
 	case volume == nil:
 		return nil, late
-	case volume.Hold != nil && volume.Phase() != structs.VolumeReady:
+	case volume.Holds(structs.HoldCreate) || volume.Holds(structs.HoldDelete):
 		return nil, append(late, v.confirmation())
 	case volume.Creation != nil:
 		return nil, append(late, v.withCall(step{kind: structs.StepCreate, progress: volume.Creation.Progress}))

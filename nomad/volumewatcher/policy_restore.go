@@ -21,7 +21,7 @@ func (v *view) afterSearch(s step) step {
 
 // awaitReport holds the step for the node's mounts, or for a fence between the node and this volume.
 func (v *view) awaitReport(s step, node *structs.Node) step {
-	s.awaited, s.fence = node, node.Fence(v.volume, v.rules)
+	s.awaited, s.fence = node, v.snap.AwaitedFence(v.volume, node, v.rules)
 	if s.fence.Ground != "" && v.snap.Format() > 1 {
 		s.command, s.notBefore = &state.SearchVolume{Volume: v.key, Nodes: []structs.NodeID{node.ID}, Rules: v.rules}, s.fence.At
 	}
@@ -45,10 +45,13 @@ func (v *view) nodesToSearch(s step) []structs.NodeID {
 	if nodes := v.snap.UnsearchedNodes(v.volume); len(nodes) > 0 {
 		return nodes
 	}
-	if refused && f.Err.Reason == structs.ReasonAttachedElsewhere && !slices.Contains(search.Nodes, structs.EveryNode) && v.strangersFenced() {
+	switch {
+	case !refused:
+		return nil
+	case f.Err.Reason == structs.ReasonAttachedElsewhere && !slices.Contains(search.Nodes, structs.EveryNode) && v.strangersFenced():
 		return []structs.NodeID{structs.EveryNode}
 	}
-	return nil
+	return search.Refused
 }
 
 // strangersFenced reports whether the volume may be taken from the nodes that joined after the backup, and have not been heard since the restore.

@@ -19,6 +19,9 @@ func (v *view) remedies(s step) []structs.Remedy {
 	case holdEarlierCall:
 		return []structs.Remedy{outOfService(s.awaited.ID)}
 	case holdReport:
+		if s.fence.Veto == structs.VetoHeartbeating {
+			return []structs.Remedy{{Advice: "If this lasts, see the node's log for a task that will not stop or a mount that is kept busy.", Command: command("node status", "", string(s.awaited.ID))}}
+		}
 		return v.silenceRemedies(s, s.awaited.ID)
 	case holdConfirm:
 		return v.holdRemedies(s)
@@ -125,6 +128,10 @@ func (v *view) wayOut(s step) []structs.Remedy {
 			}
 		}
 		return []structs.Remedy{{Advice: "Give up on the volume; whatever was made of it is cleaned up.", Command: v.command("volume delete")}}
+	case structs.StepSnapshot:
+		if s.snapshot.Phase == structs.SnapshotDeleting && v.volume != nil {
+			return []structs.Remedy{{Advice: "Only if the provider will never say whether it has the snapshot, forget that with the volume, and register the volume again.", Command: v.command("volume deregister -force")}}
+		}
 	case structs.StepDelete:
 		return []structs.Remedy{{Advice: "Only if the provider will never answer again, forget the volume.", Command: v.command("volume deregister -force")}}
 	}

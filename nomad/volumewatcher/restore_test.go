@@ -391,7 +391,7 @@ func TestWriterThatMovedSinceTheBackupIsReplacedAtOnce(t *testing.T) {
 func TestBackupOfAClaimThatWasNotYetAttached(t *testing.T) {
 	t.Run("behind a detach from its own node", func(t *testing.T) {
 		w := withVolume(t)
-		w.breakStep(structs.StepControllerUnpublish, trouble{err: errInternal})
+		w.breakStep(structs.StepControllerUnpublish, trouble{err: errTimeout})
 		w.do(&state.SearchVolume{Volume: volumeKey("db"), Nodes: []structs.NodeID{"a"}})
 		w.run(writer("a"))
 		w.wantSummary("controller-unpublish")

@@ -123,6 +123,9 @@ func (w *world) randomRequest() state.Command {
 		pooled.Order.Spec.Class, pooled.Order.Spec.Pool = "fast", true
 		return pooled
 	case 3:
+		if all := slices.Collect(w.store.Snapshot().Volumes(state.Page{})); len(all) > 0 && w.chance(0.3) {
+			key = pick(w, all...).Key() // scratch volumes too
+		}
 		return &state.DeleteVolume{Volume: key, Deferred: w.chance(0.5)}
 	case 4:
 		return pick[state.Command](w, &state.KeepVolume{Volume: key}, &state.DetachVolume{Volume: key, Node: n.id}, w.collectOrder())

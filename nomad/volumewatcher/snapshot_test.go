@@ -87,3 +87,17 @@ func TestSnapshotsNameIsFollowedOnlyByItsOwnRequest(t *testing.T) {
 	w.pass(time.Hour)
 	refused(w, "")
 }
+
+func TestSnapshotInDoubtCanBeDeletedAtAFullProvider(t *testing.T) {
+	w := withVolume(t)
+	w.breakStep(structs.StepSnapshot, trouble{err: errTimeout})
+	w.do(nightly(""))
+	w.do(&state.DeleteSnapshot{Namespace: structs.DefaultNamespace, Plugin: plugin, ID: "nightly"})
+	w.pass(time.Hour)
+	w.wantRemedies("volume deregister -force db")
+	w.breakStep(structs.StepSnapshot, trouble{err: errThrottled})
+	w.pass(9 * time.Minute)
+	must.NotNil(t, w.nightly())
+	w.pass(15 * time.Minute)
+	must.Nil(t, w.nightly())
+}

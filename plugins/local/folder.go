@@ -123,6 +123,10 @@ func (f *folder) look() (seen folderFacts, err error) {
 		if seen.remembered, err = f.memory.read(); err != nil {
 			return seen, err
 		}
+		// Another plugin may have given the folder its ID meanwhile. It writes the folder first, so that is read last.
+		if seen.found, err = readFolderID(filepath.Join(f.dir, folderFile)); err != nil {
+			return seen, err
+		}
 	}
 	if seen.found != "" {
 		for _, dir := range []string{f.volumes.dir, f.snapshots.dir} {
