@@ -40,6 +40,10 @@ func (v *view) release(c *structs.Claim) step {
 	a := v.snap.Attachment(v.key, c.Node)
 	switch {
 	case c.State == structs.ClaimUnpublishing && !c.MayBeMounted():
+		// A claim that waited in a restored backup may have been mounted since.
+		if node := v.snap.Node(c.Node); v.snap.Format() > 1 && v.snap.Awaits(v.volume, node) {
+			return v.awaitReport(claimStep(structs.StepNodeUnpublish, c), node)
+		}
 		return claimStep(structs.StepNodeUnpublish, c).commits(&state.SkipUnmount{Claim: c.Key()})
 
 	case c.State == structs.ClaimUnpublishing:
