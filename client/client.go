@@ -131,7 +131,7 @@ func (c *Client) restore(config Config, run string) (restored []*runner.Runner, 
 		Changed: c.changed.Ring, Healthy: func(plugin structs.PluginID) { c.mounts.PluginHealthy(plugin) },
 	})
 	c.mounts, err = mounts.New(mounts.Config{
-		Dir: filepath.Join(config.StateDir, "csi", "node"), CopyDir: filepath.Join(config.StateDir, mountCopiesDir),
+		Dir: filepath.Join(config.StateDir, mountsDir), MovedDirs: movedMountDirs(config.StateDir, config.AllocDir), CopyDir: filepath.Join(config.StateDir, mountCopiesDir),
 		Store: c.folder.store, Plugins: c.plugins, Logger: c.logger.Named("mounts"),
 		Report: c.outbox.addClaim, Usage: c.outbox.addUsage, Recovered: c.changed.Ring, Look: config.look, Detach: config.detach,
 	})

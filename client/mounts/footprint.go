@@ -15,6 +15,8 @@ type mountTable []*mountinfo.Info
 type origin struct {
 	Major, Minor int
 	Root         string
+	// Kind, if known, tells the file system from a later one that the kernel gives the same number.
+	Kind string
 }
 
 func originOf(mount *mountinfo.Info) origin {
@@ -23,12 +25,21 @@ func originOf(mount *mountinfo.Info) origin {
 	if _, exported, ok := strings.Cut(mount.Source, ":/"); ok && strings.HasPrefix(mount.FSType, "nfs") {
 		root = "/" + strings.Trim(exported, "/")
 	}
-	return origin{mount.Major, mount.Minor, root}
+	kind := mount.FSType
+	// Other types may be mounted again under another source.
+	if kind == "tmpfs" || strings.HasPrefix(kind, "fuse") {
+		kind += " " + mount.Source
+	}
+	return origin{Major: mount.Major, Minor: mount.Minor, Root: root, Kind: kind}
 }
 
 // shownBy is false for a mount of a folder above, such as the disk that holds a directory volume.
 func (o origin) shownBy(mount *mountinfo.Info) bool {
-	return mount.Major == o.Major && mount.Minor == o.Minor && within(o.Root, originOf(mount).Root)
+	if mount.Major != o.Major || mount.Minor != o.Minor {
+		return false
+	}
+	shown := originOf(mount)
+	return within(o.Root, shown.Root) && (o.Kind == "" || o.Kind == shown.Kind)
 }
 
 func within(dir, path string) bool {
@@ -47,6 +58,8 @@ type footprint struct {
 	Earlier []string
 	// Plugins are other paths that the plugin mounted, and may keep until it unstages.
 	Plugins []string
+	// Nested is true if the volume came with mounts inside it.
+	Nested bool
 }
 
 // claimPaths are the places of a claim's mounts.
@@ -75,7 +88,11 @@ func trace(before, after mountTable, paths claimPaths, device []origin, known *f
 		inside := func(outer *mountinfo.Info) bool {
 			return paths.hold(outer) && outer.Mountpoint != mount.Mountpoint && within(outer.Mountpoint, mount.Mountpoint)
 		}
-		if paths.hold(mount) && !slices.ContainsFunc(after, inside) && !slices.Contains(f.Origins, originOf(mount)) {
+		switch {
+		case !paths.hold(mount):
+		case slices.ContainsFunc(after, inside):
+			f.Nested = true
+		case !slices.Contains(f.Origins, originOf(mount)):
 			f.Origins = append(f.Origins, originOf(mount))
 		}
 	}
@@ -126,6 +143,13 @@ func (f *footprint) strays(table mountTable, paths claimPaths) (strays mountTabl
 		}
 	}
 	return strays
+}
+
+// usedBeyond reports whether what is mounted inside the volume may be another claim's, or the machine's own.
+func (f *footprint) usedBeyond(table mountTable, paths claimPaths) bool {
+	return f.Nested || len(f.Earlier) > 0 || slices.ContainsFunc(table, func(other *mountinfo.Info) bool {
+		return f.shownBy(other) && isClaims(other) && !paths.hold(other)
+	})
 }
 
 // below returns the mounts inside a folder, in an order in which they can be unmounted.

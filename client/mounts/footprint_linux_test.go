@@ -63,7 +63,7 @@ func TestStraysAreOfTheVolumeAndOfNoClaim(t *testing.T) {
 }
 
 func TestAFootprintOfAnEarlierBootHoldsNothingUp(t *testing.T) {
-	f, table := &footprint{Boot: drivers.BootID(), Origins: []origin{{8, 1, "/"}}}, tableOf(t, "8:1 / /mnt")
+	f, table := &footprint{Boot: drivers.BootID(), Origins: []origin{{Major: 8, Minor: 1, Root: "/"}}}, tableOf(t, "8:1 / /mnt")
 	must.Error(t, f.refuseUnstage(table, claimPaths{}))
 	f.Boot = "earlier"
 	must.NoError(t, f.refuseUnstage(table, claimPaths{}))
@@ -76,4 +76,13 @@ func claimOf(alloc structs.AllocID, mode structs.AttachmentMode) *structs.Claim 
 		Access: structs.Access{Capability: structs.Capability{AccessMode: structs.MultiNodeMultiWriter, AttachmentMode: mode}},
 		State:  structs.ClaimTaken, Ready: true,
 	}
+}
+
+func TestAReusedDeviceNumberIsNotTheVolume(t *testing.T) {
+	volume := mountinfo.Info{Minor: 52, Root: "/", FSType: "fuse.s3fs", Source: "bucket"}
+	secrets, other := volume, volume
+	secrets.FSType, other.Source = "tmpfs", "another bucket"
+	must.True(t, originOf(&volume).shownBy(&volume))
+	must.False(t, originOf(&volume).shownBy(&secrets))
+	must.False(t, originOf(&volume).shownBy(&other))
 }

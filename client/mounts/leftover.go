@@ -22,9 +22,9 @@ import (
 // Its path is all that is known of it. That names no disk, so no plugin can be called for it.
 type leftover struct {
 	plugin structs.PluginID
-	// path is relative to the plugin's folder.
-	path   string
-	volume string
+	// path is relative to base, which is the plugin's folder or where that was moved to.
+	base, path string
+	volume     string
 	// alloc is empty for a staging path.
 	alloc structs.AllocID
 	// mounted is false for a bare folder.
@@ -35,11 +35,21 @@ type leftover struct {
 	stuck bool
 }
 
-func (m *Manager) pathOf(l *leftover) string { return filepath.Join(m.PluginDir(l.plugin), l.path) }
+func (l *leftover) fullPath() string { return filepath.Join(l.base, l.path) }
 
 func (m *Manager) findLeftovers() error {
+	m.leftovers = map[string]*leftover{}
+	for _, dir := range append([]string{m.config.Dir}, m.config.MovedDirs...) {
+		if err := m.findLeftoversIn(dir); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *Manager) findLeftoversIn(dir string) error {
 	// PLUGIN/staging/NAMESPACE/VOLUME/USAGE and PLUGIN/per-alloc/ALLOC/VOLUME/USAGE
-	paths, err := listAtDepth(m.config.Dir, 5)
+	paths, err := listAtDepth(dir, 5)
 	if err != nil {
 		return err
 	}
@@ -47,10 +57,9 @@ func (m *Manager) findLeftovers() error {
 	for e := range m.allLocked() {
 		booked[m.targetOf(e.record)], booked[m.stagingOf(e.record)] = true, true
 	}
-	m.leftovers = map[string]*leftover{}
 	for _, names := range paths {
-		l := &leftover{plugin: structs.PluginID(names[0]), path: filepath.Join(names[1:]...), volume: names[3]}
-		path := m.pathOf(l)
+		l := &leftover{plugin: structs.PluginID(names[0]), base: filepath.Join(dir, names[0]), path: filepath.Join(names[1:]...), volume: names[3]}
+		path := l.fullPath()
 		if booked[path] || names[1] != stagingDir && names[1] != targetsDir {
 			continue
 		}
@@ -60,11 +69,24 @@ func (m *Manager) findLeftovers() error {
 		presence, err := m.config.Look(path)
 		if l.mounted = err != nil || presence != Absent; l.mounted {
 			m.config.Logger.Warn("found a mount of which the node has no record", "path", path)
+		} else if dir != m.config.Dir {
+			continue
 		}
 		m.leftovers[path] = l
 		m.config.Plugins.Pin(l.plugin)
 	}
 	return nil
+}
+
+// AllocsIn returns the allocations that have a target in a folder like Config.Dir.
+func AllocsIn(dir string) (allocs []structs.AllocID) {
+	paths, _ := listAtDepth(dir, 3) // then it is no such folder
+	for _, names := range paths {
+		if names[1] == targetsDir {
+			allocs = append(allocs, structs.AllocID(names[2]))
+		}
+	}
+	return allocs
 }
 
 // listAtDepth returns the names along each path of that length. It does not touch the last, which may be a mount that hangs.
@@ -123,7 +145,7 @@ func (m *Manager) unusedLocked(l *leftover) bool {
 
 // removeLeftover undoes the mount, unless a claim takes it over.
 func (m *Manager) removeLeftover(l *leftover) {
-	path := m.pathOf(l)
+	path := l.fullPath()
 	for booked := false; ; {
 		if m.monitor.Await(m.ctx, func() bool {
 			booked = m.leftovers[path] == nil
@@ -150,12 +172,12 @@ func (m *Manager) removeLeftover(l *leftover) {
 }
 
 func (m *Manager) undoDirectly(l *leftover) error {
-	path := m.pathOf(l)
+	path := l.fullPath()
 	if err := m.config.Detach(path); err != nil {
 		return structs.Errorf(structs.ErrFinal, "%v", err)
 	}
 	// This also takes away a device node or a link.
-	removeEmpty(m.PluginDir(l.plugin), l.path)
+	removeEmpty(l.base, l.path)
 	switch presence, err := m.config.Look(path); {
 	case err != nil:
 		return err

@@ -31,6 +31,8 @@ import (
 type Config struct {
 	// Dir holds a folder of mounts for each plugin. Its path has no symbolic links.
 	Dir string
+	// MovedDirs are former places of Dir. What is mounted there is undone.
+	MovedDirs []string
 	// CopyDir holds a copy of each record.
 	CopyDir string
 	Store   *store.Store

@@ -3,6 +3,7 @@ package mounts
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -68,15 +69,13 @@ func (m *Manager) traced(e *entry, r *record, before, after mountTable) *record 
 }
 
 // sweep unmounts what a task or the plugin has left inside one of a claim's folders. It is never lazy.
-func sweep(table mountTable, dir string, paths claimPaths) error {
+func (f *footprint) sweep(table mountTable, dir string, paths claimPaths) error {
 	inside := table.below(dir)
 	if len(inside) == 0 {
 		return nil
 	}
-	// An unmount must reach the plugin's copy of the folder, but not another claim's or the machine's own.
-	if top := table.at(dir); top != nil && slices.ContainsFunc(table, func(other *mountinfo.Info) bool {
-		return other.Major == top.Major && other.Minor == top.Minor && !paths.hold(other)
-	}) {
+	// An unmount reaches every copy of the folder, which only the volume's last user may want.
+	if table.at(dir) != nil && (!f.current() || f.usedBeyond(table, paths)) {
 		if err := makePrivate(dir); err != nil {
 			return err
 		}
@@ -92,13 +91,21 @@ func sweep(table mountTable, dir string, paths claimPaths) error {
 	return nil
 }
 
+// dropCopies follows a plugin's failure to unmount a swept folder. In its own namespace the folder may still have
+// a mount inside, which goes only with the folder itself. The plugin is then asked again.
+func dropCopies(dir, end string) {
+	if len(otherNamespaces("/"+end+"/")) > 0 && unmountPath(dir) == nil {
+		_ = os.Remove(dir) // the plugin's next answer says whether this helped
+	}
+}
+
 // sweepAll clears up after the plugin's last call, and returns the table that results.
-func sweepAll(paths claimPaths) (mountTable, error) {
+func (f *footprint) sweepAll(paths claimPaths) (mountTable, error) {
 	table, err := readTable()
 	if err != nil || !slices.ContainsFunc(table, paths.hold) {
 		return table, err
 	}
-	if err := cmp.Or(sweep(table, paths.target, paths), sweep(table, paths.staging, paths)); err != nil {
+	if err := cmp.Or(f.sweep(table, paths.target, paths), f.sweep(table, paths.staging, paths)); err != nil {
 		return nil, err
 	}
 	if table, err = readTable(); err != nil {
@@ -132,7 +139,11 @@ func (f *footprint) confirmGone(table mountTable, paths claimPaths) error {
 	everywhere, seenBy := slices.Clone(table), map[*mountinfo.Info]int{}
 	// A copy of the machine's own mount may be at any path in a container.
 	if len(f.Earlier) == 0 {
-		for pid, theirs := range otherNamespaces(f.Origins) {
+		var devices []string
+		for _, o := range f.Origins {
+			devices = append(devices, fmt.Sprintf(" %d:%d ", o.Major, o.Minor))
+		}
+		for pid, theirs := range otherNamespaces(devices...) {
 			for _, mount := range theirs {
 				everywhere, seenBy[mount] = append(everywhere, mount), pid
 			}

@@ -37,11 +37,11 @@ func deviceOrigins(path string) (origins []origin) {
 	if unix.Stat(path, &device) != nil || device.Mode&unix.S_IFMT != unix.S_IFBLK {
 		return nil
 	}
-	whole := origin{int(unix.Major(device.Rdev)), int(unix.Minor(device.Rdev)), "/"}
+	whole := origin{Major: int(unix.Major(device.Rdev)), Minor: int(unix.Minor(device.Rdev)), Root: "/"}
 	origins = append(origins, whole)
 	folder := fmt.Sprintf("/sys/dev/block/%d:%d", whole.Major, whole.Minor)
 	if name, err := os.Readlink(folder); err == nil && unix.Stat("/dev", &dev) == nil {
-		origins = append(origins, origin{int(unix.Major(dev.Dev)), int(unix.Minor(dev.Dev)), "/" + filepath.Base(name)})
+		origins = append(origins, origin{Major: int(unix.Major(dev.Dev)), Minor: int(unix.Minor(dev.Dev)), Root: "/" + filepath.Base(name)})
 	}
 	for _, pattern := range []string{"/*/partition", "/holders/*/dev", "/*/holders/*/dev"} {
 		files, _ := filepath.Glob(folder + pattern) // the pattern is sound
@@ -56,14 +56,10 @@ func deviceOrigins(path string) (origins []origin) {
 	return origins
 }
 
-// otherNamespaces returns, by one of its processes, each other mount namespace's mounts of the origins' devices.
-func otherNamespaces(origins []origin) map[int]mountTable {
+// otherNamespaces returns, by one of its processes, each other mount namespace's mounts whose lines have one of the texts.
+func otherNamespaces(texts ...string) map[int]mountTable {
 	own, _ := os.Readlink("/proc/self/ns/mnt")
 	seen, tables := map[string]bool{own: true}, map[int]mountTable{}
-	var devices [][]byte
-	for _, o := range origins {
-		devices = append(devices, fmt.Appendf(nil, " %d:%d ", o.Major, o.Minor))
-	}
 	for _, pid := range supervisor.Processes() {
 		namespace, err := os.Readlink(fmt.Sprintf("/proc/%d/ns/mnt", pid))
 		if err != nil || seen[namespace] {
@@ -73,7 +69,7 @@ func otherNamespaces(origins []origin) map[int]mountTable {
 		seen[namespace] = err == nil
 		var lines []byte
 		for line := range bytes.Lines(text) {
-			if slices.ContainsFunc(devices, func(device []byte) bool { return bytes.Contains(line, device) }) {
+			if slices.ContainsFunc(texts, func(text string) bool { return bytes.Contains(line, []byte(text)) }) {
 				lines = append(lines, line...)
 			}
 		}

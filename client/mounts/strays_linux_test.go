@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -33,6 +34,7 @@ type binder struct {
 	source string
 	// below is the folder in the staging path at which it mounts. It unmounts only the path itself.
 	below    string
+	unmount  func(path string) error
 	unstaged atomic.Int32
 }
 
@@ -68,13 +70,13 @@ func (b *binder) NodePublishVolume(_ context.Context, r *spec.NodePublishVolumeR
 	return &spec.NodePublishVolumeResponse{}, bindOnce(b.source, r.TargetPath)
 }
 
-func (*binder) NodeUnpublishVolume(_ context.Context, r *spec.NodeUnpublishVolumeRequest) (*spec.NodeUnpublishVolumeResponse, error) {
-	return &spec.NodeUnpublishVolumeResponse{}, unmountPath(r.TargetPath)
+func (b *binder) NodeUnpublishVolume(_ context.Context, r *spec.NodeUnpublishVolumeRequest) (*spec.NodeUnpublishVolumeResponse, error) {
+	return &spec.NodeUnpublishVolumeResponse{}, b.unmount(r.TargetPath)
 }
 
 func (b *binder) NodeUnstageVolume(_ context.Context, r *spec.NodeUnstageVolumeRequest) (*spec.NodeUnstageVolumeResponse, error) {
 	b.unstaged.Add(1)
-	return &spec.NodeUnstageVolumeResponse{}, unmountPath(r.StagingTargetPath)
+	return &spec.NodeUnstageVolumeResponse{}, b.unmount(r.StagingTargetPath)
 }
 
 func bindOnce(source, path string) error {
@@ -86,7 +88,7 @@ func bindOnce(source, path string) error {
 	} else {
 		_ = os.WriteFile(path, nil, 0o600)
 	}
-	return unix.Mount(source, path, "", unix.MS_BIND, "")
+	return unix.Mount(source, path, "", unix.MS_BIND|unix.MS_REC, "")
 }
 
 // node is a manager on the real kernel.
@@ -104,7 +106,7 @@ func newNode(t *testing.T) *node {
 	n := &node{T: t, dir: testenv.ShortDir(t), mode: structs.FileSystem, reports: make(chan structs.ClaimReport, 1000)}
 	must.NoError(t, unix.Mount("node", n.dir, "tmpfs", 0, ""))
 	must.NoError(t, unix.Mount("", n.dir, "", unix.MS_SHARED, ""))
-	n.plugin = &binder{source: n.folder("disks/db")}
+	n.plugin = &binder{source: n.folder("disks/db"), unmount: unmountPath}
 	socket := filepath.Join(n.dir, "csi.sock")
 	listener, err := net.Listen("unix", socket)
 	must.NoError(t, err)
@@ -145,6 +147,17 @@ func (n *node) folder(name string) string {
 	path := filepath.Join(n.dir, name)
 	must.NoError(n, os.MkdirAll(path, 0o755))
 	return path
+}
+
+// startProcess returns once the command has printed something.
+func (n *node) startProcess(command *exec.Cmd) *os.Process {
+	ready, err := command.StdoutPipe()
+	must.NoError(n, err)
+	must.NoError(n, command.Start())
+	n.Cleanup(func() { _ = command.Process.Kill(); _ = command.Wait() })
+	_, err = ready.Read(make([]byte, 1))
+	must.NoError(n, err)
+	return command.Process
 }
 
 func (*node) Revoked()         {}
@@ -244,21 +257,15 @@ func TestARecordWithNoFootprintGetsOneBeforeItsUnmount(t *testing.T) {
 func TestAMountInAnotherNamespaceHoldsUpTheRelease(t *testing.T) {
 	n := newNode(t)
 	hold, target := n.use("one")
-	inContainer := func(script string) *exec.Cmd {
+	inContainer := func(script string) *os.Process {
 		container := exec.Command("sh", "-c", script+" && echo && exec sleep 600")
 		container.SysProcAttr = &syscall.SysProcAttr{Unshareflags: unix.CLONE_NEWNS}
-		ready, err := container.StdoutPipe()
-		must.NoError(t, err)
-		must.NoError(t, container.Start())
-		t.Cleanup(func() { _ = container.Process.Kill(); _ = container.Wait() })
-		_, err = ready.Read(make([]byte, 1))
-		must.NoError(t, err)
-		return container
+		return n.startProcess(container)
 	}
 	inContainer("true") // has only copies of the claim's own
 	user := inContainer("mount --bind " + target + " " + n.folder("inside"))
 	must.StrContains(t, n.release(hold), n.folder("inside")+", as process")
-	must.NoError(t, user.Process.Kill())
+	must.NoError(t, user.Kill())
 	n.awaitReleased(hold)
 }
 
@@ -285,7 +292,67 @@ func TestAMountInsideTheVolumeIsNotTakenFromItsOtherUsers(t *testing.T) {
 	must.FileExists(t, filepath.Join(others, "cache/file"))
 	must.Eq(t, "", n.release(second))
 	n.mustHaveNoMounts()
+	must.FileNotExists(t, filepath.Join(n.plugin.source, "cache/file"))
+}
+
+func TestAMountInsideTheVolumeIsNotTakenFromTheMachinesOwnMountOfIt(t *testing.T) {
+	n := newNode(t)
+	own := n.folder("share")
+	must.NoError(t, bindOnce(n.plugin.source, own))
+	hold, _ := n.use("one")
+	must.NoError(t, os.WriteFile(filepath.Join(n.folder("cache"), "file"), nil, 0o600))
+	must.NoError(t, bindOnce(n.folder("cache"), filepath.Join(own, "cache")))
+	must.Eq(t, "", n.release(hold))
+	must.FileExists(t, filepath.Join(own, "cache/file"))
+}
+
+func TestAMountThatCameWithTheVolumeStaysInItsSource(t *testing.T) {
+	n := newNode(t)
+	must.NoError(t, os.WriteFile(filepath.Join(n.folder("cache"), "file"), nil, 0o600))
+	must.NoError(t, bindOnce(n.folder("cache"), filepath.Join(n.plugin.source, "cache")))
+	hold, _ := n.use("one")
+	must.Eq(t, "", n.release(hold))
 	must.FileExists(t, filepath.Join(n.plugin.source, "cache/file"))
+}
+
+func TestAMountInsideTheVolumeDoesNotStopAPluginInItsOwnNamespace(t *testing.T) {
+	n := newNode(t)
+	plugin := n.startProcess(exec.Command("unshare", "--mount", "--propagation", "unchanged", "sh", "-c", "echo && exec sleep 600"))
+	n.plugin.unmount = func(path string) error {
+		return exec.Command("nsenter", "--mount", "--target", strconv.Itoa(plugin.Pid), "sh", "-c", `! mountpoint -q "$0" || umount "$0"`, path).Run()
+	}
+	first, target := n.use("one")
+	second, others := n.use("two")
+	must.NoError(t, os.WriteFile(filepath.Join(n.folder("cache"), "file"), nil, 0o600))
+	must.NoError(t, bindOnce(n.folder("cache"), filepath.Join(target, "cache")))
+	if n.release(first) != "" {
+		n.awaitReleased(first)
+	}
+	must.FileExists(t, filepath.Join(others, "cache/file"))
+	must.Eq(t, "", n.release(second))
+	n.mustHaveNoMounts()
+}
+
+func TestMountsInARenamedFolderAreUndone(t *testing.T) {
+	n := newNode(t)
+	n.use("one")
+	n.Close()
+	config, moved := n.config, n.config.Dir+".old"
+	must.NoError(t, os.Rename(config.Dir, moved))
+	must.Eq(t, []structs.AllocID{"one"}, AllocsIn(moved))
+	books, err := store.Open(filepath.Join(n.dir, "new.db"))
+	must.NoError(t, err)
+	recovered := make(chan struct{})
+	config.Store, config.MovedDirs, config.Recovered = books, []string{moved}, func() { close(recovered) }
+	n.start(config)
+	must.True(t, n.Recovering())
+	n.GiveUpLeftovers()
+	<-recovered
+	n.Close()
+	must.NoError(t, books.Close())
+	table, err := readTable()
+	must.NoError(t, err)
+	must.SliceEmpty(t, table.below(moved))
 }
 
 func TestABlockVolumeIsKnownByItsDevice(t *testing.T) {

@@ -50,10 +50,13 @@ func (m *Manager) unpublish(ctx context.Context, use *registry.Use, e *entry, r 
 		}
 	}
 	paths := m.pathsOf(r)
-	if err := sweep(table, paths.target, paths); err != nil {
+	if err := r.Footprint.sweep(table, paths.target, paths); err != nil {
 		return r, err
 	}
 	if err := m.undone(use.Client.Unpublish(ctx, m.requestFor(r, use)), r, paths.target); err != nil {
+		if ctx.Err() == nil {
+			dropCopies(paths.target, r.Target)
+		}
 		return r, err
 	}
 	removeEmpty(m.PluginDir(r.Mount.Plugin), r.Target)
@@ -69,7 +72,7 @@ func (m *Manager) unstage(ctx context.Context, use *registry.Use, r *record) err
 	}
 	// Below a bare staging folder are the plugin's own mounts, which it gets the chance to undo.
 	if table.at(paths.staging) != nil {
-		if err := sweep(table, paths.staging, paths); err != nil {
+		if err := r.Footprint.sweep(table, paths.staging, paths); err != nil {
 			return err
 		}
 	}
@@ -77,9 +80,12 @@ func (m *Manager) unstage(ctx context.Context, use *registry.Use, r *record) err
 		return err
 	}
 	if err := m.undone(use.Client.Unstage(ctx, m.requestFor(r, use)), r, paths.staging); err != nil {
+		if ctx.Err() == nil && table.at(paths.staging) != nil {
+			dropCopies(paths.staging, r.Staging)
+		}
 		return err
 	}
-	if table, err = sweepAll(paths); err != nil {
+	if table, err = r.Footprint.sweepAll(paths); err != nil {
 		return err
 	}
 	removeEmpty(m.PluginDir(r.Mount.Plugin), r.Staging)

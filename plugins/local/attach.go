@@ -77,7 +77,7 @@ func (p *plugin) ControllerUnpublishVolume(ctx context.Context, req *csi.Control
 		return p.volumes.put(v.ID, v)
 	})
 	if isNotFound(err) {
-		err = nil // only a detached volume can have been deleted
+		err = p.volumes.checkHeld(req.GetVolumeId()) // only a detached volume can have been deleted
 	}
 	return &csi.ControllerUnpublishVolumeResponse{}, err
 }

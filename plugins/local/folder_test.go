@@ -360,3 +360,12 @@ func TestRacingPluginsMakeOneVolumeInANewFolder(t *testing.T) {
 	must.Len(t, 1, ids)
 	must.True(t, strings.HasPrefix(ids[0], "db-"))
 }
+
+func TestADetachSucceedsOnlyInTheVolumesFolder(t *testing.T) {
+	here, elsewhere := newRig(t, Config{NodeID: "a"}), newRig(t, Config{NodeID: "b"})
+	id := here.make(request("db", mib, plain))
+	detach := &csi.ControllerUnpublishVolumeRequest{VolumeId: id, NodeId: "a"}
+	must.ErrorContains(t, served(elsewhere, elsewhere.ControllerUnpublishVolume, detach), "no record of ever holding")
+	must.NoError(t, served(here, here.DeleteVolume, &csi.DeleteVolumeRequest{VolumeId: id}))
+	must.NoError(t, served(here, here.ControllerUnpublishVolume, detach))
+}

@@ -85,6 +85,9 @@ func (s shelf[T]) markHeld(ids ...string) error {
 
 // checkHeld tells a thing that is gone from one that is in some other folder.
 func (s shelf[T]) checkHeld(id string) error {
+	if !validID.MatchString(id) {
+		return nil // no folder can hold it
+	}
 	_, err := os.Stat(s.heldMark(id))
 	if errors.Is(err, fs.ErrNotExist) {
 		return refuse("%[1]s has no record of ever holding %[2]s %[3]s, so its data may be elsewhere: "+
@@ -220,7 +223,7 @@ func (s shelf[T]) delete(ctx context.Context, id string, allow func(*T) error) e
 	case err == nil:
 		err = cmp.Or(allow(thing), s.markHeld(id)) // it may have been moved in by hand
 	case isNotFound(err) && !validID.MatchString(id):
-		return nil // no folder can hold it
+		return nil
 	case isNotFound(err):
 		err = s.checkHeld(id)
 	}

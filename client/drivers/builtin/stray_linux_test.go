@@ -47,6 +47,7 @@ func TestARunWhoseStateFolderIsLostIsFoundAndKilledByItsOwnClient(t *testing.T) 
 				f.start("setsid sleep 60 & " + forever)
 				groups, _ := os.ReadFile(filepath.Join(f.spec.StateDir, "cgroups"))
 				must.SliceEmpty(f, f.strays(own))
+				must.NoError(f, os.Mkdir(filepath.Join(f.spec.StateDir, "pin-9"), 0o700))
 
 				must.NoError(f, lose(own, f.spec.StateDir))
 				must.SliceEmpty(f, f.strays(clone))
@@ -58,6 +59,9 @@ func TestARunWhoseStateFolderIsLostIsFoundAndKilledByItsOwnClient(t *testing.T) 
 				must.NoError(f, finder.KillStray(f.Context(), own, stray))
 				must.SliceEmpty(f, f.taskProcesses())
 				must.SliceEmpty(f, f.supervisors(supervisor.RoleGuard, supervisor.RoleProcess, "docker"))
+				if pins, _ := filepath.Glob(filepath.Dir(own.State) + "*/*/*/task/pin-*"); f.name == "docker" {
+					must.SliceEmpty(f, pins)
+				}
 				for group := range strings.FieldsSeq(string(groups)) {
 					must.DirNotExists(f, group)
 				}

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/pannier-io/pannier/client/drivers"
@@ -17,6 +18,11 @@ func (d *driver) Strays(folders drivers.Folders) ([]drivers.Stray, error) {
 func (d *driver) KillStray(ctx context.Context, folders drivers.Folders, stray drivers.Stray) error {
 	stateDir := folders.StateDir(stray)
 	name := containerName(stray.AllocID, stray.Task, stateDir)
+	// Only the supervisor leads there, and it ends with the container, which has its own copies of the pins.
+	moved, err := supervised.MovedTo(folders, stray, role)
+	if err = cmp.Or(err, unpinAll(moved)); err != nil {
+		return err
+	}
 	if err := d.daemon.remove(ctx, name); err != nil {
 		return err
 	}

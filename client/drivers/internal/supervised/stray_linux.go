@@ -126,6 +126,17 @@ func Strays(folders drivers.Folders, roles ...supervisor.Role) (strays []drivers
 	return strays, err
 }
 
+// MovedTo returns where the run's state folder is now, or "" if that is gone or its supervisor has ended.
+func MovedTo(folders drivers.Folders, stray drivers.Stray, roles ...supervisor.Role) (string, error) {
+	found, err := findStrays(folders, roles)
+	for _, p := range found {
+		if p.run == stray && !p.lockRemoved && isFile(p.lockPath, p.lock) {
+			return filepath.Dir(p.lockPath), nil
+		}
+	}
+	return "", err
+}
+
 // KillStray returns nil once the run's supervisors have ended. What outlives them is the driver's to kill.
 func KillStray(ctx context.Context, folders drivers.Folders, stray drivers.Stray, roles ...supervisor.Role) error {
 	found, err := findStrays(folders, roles)
