@@ -3,6 +3,7 @@ package volumewatcher
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -70,7 +71,8 @@ func (w *world) checkNotEmpty(n *node, a *nodeAlloc) {
 			continue
 		}
 		isNamed := d.name == structs.ProviderName("cluster", source, 0)
-		if was, had := w.data[source]; had && was.disk != d && !w.consented {
+		// That a disk goes only when it is asked to is checked at its deletion.
+		if was, had := w.data[source]; had && was.disk != d && !w.consented && slices.Contains(slices.Collect(maps.Values(w.provider.disks)), was.disk) {
 			// Where the name cannot lead to the disk, only the node that used it knows of it.
 			known := was.user.id == was.id && was.user.epoch == w.store.Snapshot().Epoch()
 			if known || was.named && isNamed {
@@ -200,7 +202,7 @@ func (w *world) repairRestore() {
 		return
 	}
 	for v := range snap.Volumes(state.Page{}) {
-		if v.ExternalID != "" && w.provider.disks[v.ExternalID] == nil && v.Deletion == nil {
+		if v.ExternalID != "" && w.provider.disks[v.ExternalID] == nil && (v.Deletion == nil || snap.CheckUnused(v.Key()) != nil) {
 			_ = w.commit(&state.DeleteVolume{Volume: v.Key(), Deferred: true})
 			for claim := range snap.Claims(v.Key()) {
 				_ = w.commit(w.stopOrder(claim.Job, false))
