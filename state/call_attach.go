@@ -14,6 +14,9 @@ func (tx *txn) beginAttach(call Call, sent bool) error {
 	if err := tx.checkReported(v); err != nil {
 		return err
 	}
+	if other := tx.Holders(call.Volume).Overlap(); other != nil && tx.Format() > 1 {
+		return structs.Errorf(structs.ErrStale, "volume %s is not yet released by %s", call.Volume, other.Describe())
+	}
 	a, err := structs.BeginAttach(claim, tx.Attachment(call.Volume, call.Node), tx.Obstruction(claim), sent, tx.now)
 	if err != nil {
 		return err

@@ -1,6 +1,9 @@
 package structs
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // NewClaim returns the waiting claim that a group's volume block makes for an allocation.
 func NewClaim(alloc *Allocation, request *VolumeRequest, v *Volume, node *Node, externalNodeID string, now time.Time) *Claim {
@@ -37,6 +40,18 @@ func (h Holders) Blocker(access Access) *Claim {
 		}
 	}
 	return blocker
+}
+
+// Overlap returns a holder on its way down that excludes a taken one, or nil. Admission allows no such pair,
+// but a mount that a node reports after a restore was not admitted.
+func (h Holders) Overlap() *Claim {
+	for _, leaving := range h {
+		excludes := func(c *Claim) bool { return c.State == ClaimTaken && leaving.Access.Excludes(c.Access) }
+		if leaving.State > ClaimTaken && slices.ContainsFunc(h, excludes) {
+			return leaving
+		}
+	}
+	return nil
 }
 
 // Admits reports whether the volume can take the waiting claim now.

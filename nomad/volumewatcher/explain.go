@@ -68,6 +68,8 @@ func (v *view) waitsFor(s step) string {
 		return "the release of its other claims on node " + nodeName(s.node, s.nodeName)
 	case holdDetach:
 		return "the detach from node " + nodeName(s.obstruction.Node, s.obstruction.NodeName)
+	case holdOverlap:
+		return "the volume to be released by " + v.snap.Holders(v.key).Overlap().Describe()
 	case holdPlugin:
 		if s.kind == structs.StepNodeExpand {
 			return fmt.Sprintf("plugin %q to be healthy on node %s", v.plugin, nodeName(s.node, s.nodeName))

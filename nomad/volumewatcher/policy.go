@@ -84,6 +84,9 @@ func (v *view) acquire(c *structs.Claim) step {
 	if s.obstruction = v.snap.Obstruction(c); s.obstruction != nil {
 		return s.held(holdDetach)
 	}
+	if v.snap.Holders(v.key).Overlap() != nil {
+		return s.held(holdOverlap)
+	}
 	if v.volume.Holds(structs.HoldUse) {
 		return s.held(holdConfirm)
 	}

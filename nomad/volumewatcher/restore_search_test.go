@@ -136,3 +136,24 @@ func TestDeletingTheWrongDiskDoesNotStartTheJobOnIt(t *testing.T) {
 	must.Nil(t, w.provider.named("db"))
 	must.NotNil(t, w.provider.named("other"))
 }
+
+func TestClaimThatWasTakenBeforeANodeReportedWaitsForItsMount(t *testing.T) {
+	for _, to := range []string{"a", "b"} {
+		w := withVolume(t)
+		backup := w.persist(w.store)
+		w.run(writer("b"))
+		b := w.node("b")
+		b.cutOff, b.unmountFails = true, true
+		w.restore(backup)
+		w.run(writer(to))
+		b.cutOff = false
+		w.pass(10 * time.Second)
+		w.wantRunning("app")
+		claim := w.store.Snapshot().Holders(volumeKey("db"))[0]
+		attach := state.Call{Volume: claim.Volume, Step: structs.StepControllerPublish, Node: claim.Node, Alloc: claim.Alloc}
+		must.ErrorContains(t, w.commit(&state.BeginCall{Call: attach}), "not yet released")
+		b.unmountFails = false
+		w.pass(10 * time.Second)
+		w.wantRunning("app", to)
+	}
+}

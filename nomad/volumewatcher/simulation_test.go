@@ -191,7 +191,10 @@ func (w *world) cutOff(n *node, lasts time.Duration) {
 
 // declareOff is an operator who tells the truth.
 func (w *world) declareOff(n *node) {
-	if !slices.ContainsFunc(w.nodes, func(other *node) bool { return other.id == n.id && other.on && !other.refused }) {
+	atWork := func(other *node) bool {
+		return other.on && (other.id == n.id && !other.refused || slices.Contains(other.formerIDs, n.id) && len(other.allocs) > 0)
+	}
+	if !slices.ContainsFunc(w.nodes, atWork) {
 		_ = w.commit(pick[state.Command](w, &state.SetOutOfService{Node: n.id}, &state.PurgeNode{Node: n.id}))
 	}
 }

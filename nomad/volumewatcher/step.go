@@ -60,6 +60,7 @@ const (
 	holdUnmount          // the node's report
 	holdNeighbours       // the release of the node's other claims
 	holdDetach           // the detach of an obstruction
+	holdOverlap          // the release of a mount that was made after a restored backup
 	holdPlugin           // a healthy instance
 	holdEarlierCall      // the time-out of a call on a silent instance
 	holdReport           // a node's mounts, after a restore

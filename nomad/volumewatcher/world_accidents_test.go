@@ -129,6 +129,7 @@ func (w *world) clone(n *node) *node {
 // wipe empties the client's folder. The agent takes a new ID, and stops whatever it finds running once it has heard from a server.
 func (n *node) wipe() {
 	n.w.newIDs++
+	n.formerIDs = append(n.formerIDs, n.id)
 	n.id, n.uses = structs.NodeID(fmt.Sprint(n.info, n.w.newIDs)), nil
 	n.w.note("machine %s is wiped, and is now node %s", n.name, n.id)
 	n.restartAgent()

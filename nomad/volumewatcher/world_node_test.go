@@ -19,6 +19,7 @@ type node struct {
 	// name is the machine's, by which the provider knows it. A clone shares its id and its info, the name in its agent's file.
 	name, info string
 	id         structs.NodeID
+	formerIDs  []structs.NodeID
 	controller bool
 
 	on, cutOff, pluginDown bool
