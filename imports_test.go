@@ -21,8 +21,14 @@ var mayImport = map[string][]string{
 	"plugins":  {"structs", "internal"},
 	"nomad":    {"structs", "internal", "state"},
 	"client":   {"structs", "internal", "plugins"},
-	"command":  {"structs", "internal", "plugins", "state", "nomad", "client"},
-	"e2e":      {"structs", "internal", "plugins", "state", "nomad", "client", "command"},
+	"api":      {"structs", "internal"},
+	"convert":  {"structs", "api"},
+	"parse":    {"structs", "internal", "api", "convert"},
+	"ui":       {},
+	"httpapi":  {"structs", "internal", "state", "nomad", "api", "convert", "parse", "ui"},
+	"agent":    {"structs", "internal", "plugins", "state", "nomad", "client", "api", "parse", "httpapi", "ui"},
+	"command":  {"structs", "internal", "plugins", "client", "api", "convert", "parse", "agent"},
+	"e2e":      {"structs", "internal", "plugins", "state", "nomad", "client", "api", "convert", "parse", "httpapi", "agent", "command"},
 	".":        {"command"},
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/pannier-io/pannier/client/runner"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // allocations is the set of the node's runners, kept in step with the servers' list.
@@ -18,7 +19,7 @@ type allocations struct {
 	host      *runner.Host
 	maxAllocs int
 	runs      sync.WaitGroup
-	garbage   watch.Bell
+	garbage   watch.Notifier
 
 	mu  sync.Mutex
 	all map[structs.AllocID]*allocation
@@ -35,7 +36,7 @@ type allocation struct {
 }
 
 func newAllocations(ctx context.Context, host *runner.Host, maxAllocs int) *allocations {
-	return &allocations{ctx: ctx, host: host, maxAllocs: maxAllocs, garbage: watch.NewBell(), all: map[structs.AllocID]*allocation{}}
+	return &allocations{ctx: ctx, host: host, maxAllocs: maxAllocs, garbage: watch.NewNotifier(), all: map[structs.AllocID]*allocation{}}
 }
 
 func (s *allocations) start(runners []*runner.Runner) {
@@ -61,7 +62,7 @@ func (s *allocations) runLocked(runners []*runner.Runner) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			entry.returned = true
-			s.garbage.Ring()
+			s.garbage.Notify()
 		})
 	}
 }
@@ -89,13 +90,13 @@ func (s *allocations) apply(reply *wire.SyncReply) (vouched bool) {
 		case s.closed:
 			continue
 		case alloc.Job == nil:
-			s.host.Report(structs.AllocUpdate{ID: alloc.ID, Status: structs.AllocFailed, Description: "The node was not sent the allocation's job"}, true)
+			s.host.Report(workload.AllocUpdate{ID: alloc.ID, Status: workload.AllocFailed, Description: "The node was not sent the allocation's job"}, true)
 			continue
 		default:
 			known = &allocation{Runner: runner.New(s.host, alloc)}
 			s.all[alloc.ID], added = known, append(added, known.Runner)
 		}
-		vouched = known.Vouch() && vouched
+		vouched = known.StartLease() && vouched
 	}
 	if reply.Full {
 		for _, r := range s.host.Orphans.RebuildPlugins() {
@@ -113,7 +114,7 @@ func (s *allocations) apply(reply *wire.SyncReply) (vouched bool) {
 }
 
 // jobOf returns the version that the allocation runs, or else the one that it ran, or nil.
-func jobOf(alloc *structs.Allocation, jobs []*structs.Job, known *allocation) *structs.Job {
+func jobOf(alloc *workload.Allocation, jobs []*workload.Job, known *allocation) *workload.Job {
 	for _, job := range jobs {
 		if job.Key() == alloc.JobKey() && job.ModifyIndex == alloc.JobIndex && job.Group(alloc.GroupName) != nil {
 			return job
@@ -129,7 +130,7 @@ func (s *allocations) unlistLocked(id structs.AllocID) {
 	if known := s.all[id]; known != nil {
 		known.unlisted = true
 		known.Abandon()
-		s.garbage.Ring()
+		s.garbage.Notify()
 	}
 }
 

@@ -45,7 +45,7 @@ type Client struct {
 	outbox   *outbox
 
 	// changed asks for a registration if anything is new, and beat for a heartbeat.
-	changed, beat watch.Bell
+	changed, beat watch.Notifier
 	standing      standing
 
 	cancel   context.CancelFunc
@@ -65,7 +65,7 @@ func New(config Config) (*Client, error) {
 	}
 	c := &Client{
 		logger: config.Logger, folder: folder, identity: folder.identity,
-		outbox: newOutbox(), changed: watch.NewBell(), beat: watch.NewBell(),
+		outbox: newOutbox(), changed: watch.NewNotifier(), beat: watch.NewNotifier(),
 	}
 	if err := c.start(config); err != nil {
 		return nil, errors.Join(err, folder.close())
@@ -128,12 +128,12 @@ func (c *Client) start(config Config) (err error) {
 func (c *Client) restore(config Config, run string) (restored []*runner.Runner, host *runner.Host, err error) {
 	c.plugins = registry.New(registry.Config{
 		Node: c.identity.Node, Run: run, Metrics: csi.NewMetrics(config.Metrics), Logger: c.logger.Named("plugins"),
-		Changed: c.changed.Ring, Healthy: func(plugin structs.PluginID) { c.mounts.PluginHealthy(plugin) },
+		Changed: c.changed.Notify, Healthy: func(plugin structs.PluginID) { c.mounts.PluginHealthy(plugin) },
 	})
 	c.mounts, err = mounts.New(mounts.Config{
 		Dir: filepath.Join(config.StateDir, mountsDir), MovedDirs: movedMountDirs(config.StateDir, config.AllocDir), CopyDir: filepath.Join(config.StateDir, mountCopiesDir),
 		Store: c.folder.store, Plugins: c.plugins, Logger: c.logger.Named("mounts"),
-		Report: c.outbox.addClaim, Usage: c.outbox.addUsage, Recovered: c.changed.Ring, Look: config.look, Detach: config.detach,
+		Report: c.outbox.addClaim, Usage: c.outbox.addUsage, Recovered: c.changed.Notify, Look: config.look, Detach: config.detach,
 	})
 	if err != nil {
 		return nil, nil, err

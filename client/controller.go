@@ -8,6 +8,7 @@ import (
 	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/client/registry"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // controllerCalls makes the leader's calls to this node's controller plugins.
@@ -22,10 +23,10 @@ type controllerCalls struct {
 func (c *controllerCalls) serve(ctx context.Context, call *structs.ControllerCall) (*structs.ControllerResult, error) {
 	readOnly := call.Validate != nil || call.ListVolumes != nil || call.ListSnapshots != nil
 	timeout := cmp.Or(call.Timeout, structs.DefaultStorageSettings().Defaults.CallTimeout)
-	refusal := structs.Errorf(structs.ErrUnavailable, "the call was withdrawn before it was made")
+	refusal := errs.Errorf(errs.Unavailable, "the call was withdrawn before it was made")
 	_ = c.monitor.Await(ctx, func() bool {
 		refusal = c.gate.Enter(call)
-		return !readOnly || structs.ClassOf(refusal) != structs.ErrBusy
+		return !readOnly || errs.ClassOf(refusal) != errs.Busy
 	})
 	if refusal != nil {
 		return nil, refusal
@@ -39,7 +40,7 @@ func (c *controllerCalls) serve(ctx context.Context, call *structs.ControllerCal
 	if use.Run != call.Run {
 		// While the plugin was gone, a newer intent may have gone to another node, unseen by this gate.
 		use.Done(nil)
-		return nil, structs.Errorf(structs.ErrUnavailable, "plugin %q has restarted since the call was decided on", call.Plugin)
+		return nil, errs.Errorf(errs.Unavailable, "plugin %q has restarted since the call was decided on", call.Plugin)
 	}
 	// The call outlasts its caller: the next leader must not find the lane free while the plugin is at work.
 	limited, cancel := context.WithTimeout(c.life, timeout)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/mounts"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // fakeDriver keeps its runs in the world, so that they outlive a client.
@@ -204,7 +204,7 @@ func (r *fakeRun) RenewLease(ctx context.Context, deadline drivers.BootTime) (er
 func (r *fakeRun) Destroy(context.Context) (err error) {
 	r.world.Change(func() {
 		if r.busy > 0 {
-			r.busy, err = r.busy-1, structs.Errorf(structs.ErrBusy, "a mount is in use")
+			r.busy, err = r.busy-1, errs.Errorf(errs.Busy, "a mount is in use")
 			return
 		}
 		r.endLocked(drivers.Exit{Code: 137, Signal: 9})

@@ -13,6 +13,8 @@ import (
 	"github.com/pannier-io/pannier/internal/rpc"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // fakeServer gives one node its work, whole each time, and applies its reports. The world's lock guards it.
@@ -30,7 +32,7 @@ type fakeServer struct {
 	refusal error
 
 	version int
-	allocs  map[structs.AllocID]*structs.Allocation
+	allocs  map[structs.AllocID]*workload.Allocation
 	claims  map[structs.ClaimKey]*wire.ClaimOrder
 
 	session       *rpc.Session
@@ -38,7 +40,7 @@ type fakeServer struct {
 	heartbeats    int
 	// syncedVersion is the last that the node is known to have applied.
 	syncedVersion int
-	updates       map[structs.AllocID]structs.AllocUpdate
+	updates       map[structs.AllocID]workload.AllocUpdate
 	reports       []structs.ClaimReport
 	usage         []structs.VolumeUsage
 }
@@ -48,8 +50,8 @@ func newFakeServer(t *testing.T, monitor *watch.Monitor) *fakeServer {
 	must.NoError(t, err)
 	s := &fakeServer{
 		monitor: monitor, address: listener.Addr().String(), ttl: time.Minute, version: 1,
-		allocs: map[structs.AllocID]*structs.Allocation{}, claims: map[structs.ClaimKey]*wire.ClaimOrder{},
-		updates: map[structs.AllocID]structs.AllocUpdate{},
+		allocs: map[structs.AllocID]*workload.Allocation{}, claims: map[structs.ClaimKey]*wire.ClaimOrder{},
+		updates: map[structs.AllocID]workload.AllocUpdate{},
 	}
 	mux := &rpc.Mux{}
 	answer(s, mux, wire.Register, s.register)
@@ -93,7 +95,7 @@ func (s *fakeServer) register(r *wire.RegisterRequest) (*wire.HeartbeatReply, er
 
 func (s *fakeServer) heartbeat(*wire.HeartbeatRequest) (*wire.HeartbeatReply, error) {
 	if len(s.registrations) == 0 {
-		return nil, structs.Errorf(structs.ErrNotFound, "unknown node")
+		return nil, errs.Errorf(errs.NotFound, "unknown node")
 	}
 	s.heartbeats++
 	return &wire.HeartbeatReply{TTL: s.ttl, Servers: s.servers, Register: s.wantsRegister}, nil
@@ -123,7 +125,7 @@ func (s *fakeServer) sync(ctx context.Context, r *wire.SyncRequest) (*wire.SyncR
 func (s *fakeServer) report(r *wire.ReportRequest) (*wire.Empty, error) {
 	if s.failReports > 0 {
 		s.failReports--
-		return nil, structs.Errorf(structs.ErrUnavailable, "no leader")
+		return nil, errs.Errorf(errs.Unavailable, "no leader")
 	}
 	for _, update := range r.Allocs {
 		s.updates[update.ID] = update
@@ -142,7 +144,7 @@ func (s *fakeServer) report(r *wire.ReportRequest) (*wire.Empty, error) {
 			if c.Key() != report.Claim {
 				return c
 			}
-			return c.Hear(report, time.Now())
+			return c.ApplyReport(report, time.Now())
 		})
 	}
 	return nil, nil

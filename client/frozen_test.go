@@ -7,7 +7,7 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/client/drivers"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // freeze returns the last deadline that the supervisor has accepted.
@@ -32,7 +32,7 @@ func TestATaskWhoseSupervisorIsFrozenIsKilledAtTheEndOfItsLease(t *testing.T) {
 
 	w.awaitLine("exit one/main", 1)
 	must.GreaterEq(t, deadline.Add(run.spec.KillTimeout), drivers.Now())
-	w.awaitStatus("one", structs.AllocLost)
+	w.awaitStatus("one", workload.AllocLost)
 	w.Change(func() {
 		must.Eq(t, 1, w.countLocked("start one/main"))
 		must.True(t, other.runningLocked())

@@ -10,6 +10,7 @@ import (
 	"github.com/pannier-io/pannier/internal/rpc"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // handlers serves the servers' calls to the node. life is the client's own context.
@@ -27,7 +28,7 @@ func (c *Client) handlers(life context.Context, run string) *rpc.Mux {
 func (c *Client) streamLogs(ctx context.Context, request *wire.LogsRequest, emit func(*wire.LogFrame) error) error {
 	known := c.allocs.find(request.Alloc)
 	if known == nil {
-		return structs.Errorf(structs.ErrNotFound, "node %s has no files of allocation %s: it has not arrived yet, or they have been collected", c.identity.Node.Short(), request.Alloc.Short())
+		return errs.Errorf(errs.NotFound, "node %s has no files of allocation %s: it has not arrived yet, or they have been collected", c.identity.Node.Short(), request.Alloc.Short())
 	}
 	dir, done, err := known.Logs(request.Task)
 	if err != nil {
@@ -44,7 +45,7 @@ func (c *Client) streamLogs(ctx context.Context, request *wire.LogsRequest, emit
 		return emit(&wire.LogFrame{Data: chunk.Data, File: chunk.File, Offset: chunk.Offset})
 	})
 	if errors.Is(err, fs.ErrNotExist) {
-		return structs.Errorf(structs.ErrNotFound, "task %q has no logs: it has not started, or its logs are disabled", request.Task)
+		return errs.Errorf(errs.NotFound, "task %q has no logs: it has not started, or its logs are disabled", request.Task)
 	}
 	return err
 }

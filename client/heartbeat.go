@@ -7,7 +7,7 @@ import (
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/internal/wire"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 const (
@@ -45,7 +45,7 @@ func (c *Client) heartbeat(ctx context.Context) {
 		case err == nil:
 			retry = backoff{}
 			watch.Until(ctx, c.beat, began.Add(c.heartbeatInterval()))
-		case structs.ClassOf(err) == structs.ErrNotFound:
+		case errs.ClassOf(err) == errs.NotFound:
 			c.mustRegister()
 			_ = c.awaitRegistered(ctx)
 			retry.pause(ctx, slowestRetry)
@@ -74,7 +74,7 @@ func (c *Client) beatOnce(ctx context.Context, patience time.Duration) error {
 			c.mustRegister()
 		}
 		c.acknowledged(sent, reply)
-	case structs.ClassOf(err) != structs.ErrNotFound && !session.Closed():
+	case errs.ClassOf(err) != errs.NotFound && !session.Closed():
 		c.link.Move()
 	}
 	return err

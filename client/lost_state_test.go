@@ -12,6 +12,8 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 func (w *world) statePath(name string) string { return filepath.Join(w.config.StateDir, name) }
@@ -56,9 +58,9 @@ func startWriter(t *testing.T) *world {
 	return w
 }
 
-func (w *world) placeWriter(alloc *structs.Allocation) {
+func (w *world) placeWriter(alloc *workload.Allocation) {
 	w.place(alloc)
-	w.awaitStatus(alloc.ID, structs.AllocRunning)
+	w.awaitStatus(alloc.ID, workload.AllocRunning)
 	w.awaitClaim(alloc.ID, "db", isMounted)
 	w.takeJournal()
 }
@@ -110,7 +112,7 @@ func TestALostOrDamagedFileRestartsNothing(t *testing.T) {
 			w := start(t)
 			identity, older := w.client.folder.identity, w.readState(storeFile)
 			w.placeWriter(service("one", "db"))
-			before := w.awaitStatus("one", structs.AllocRunning)
+			before := w.awaitStatus("one", workload.AllocRunning)
 			w.stopAgent()
 			harm.do(w, older)
 			w.startAgent()
@@ -124,7 +126,7 @@ func TestALostOrDamagedFileRestartsNothing(t *testing.T) {
 			w.stop("one")
 			w.awaitClaim("one", "db", released)
 			w.expect("exit one/main", "NodeUnpublish db", "NodeUnstage db")
-			must.Eq(t, before.Tasks["main"].StartedAt, w.awaitStatus("one", structs.AllocComplete).Tasks["main"].StartedAt)
+			must.Eq(t, before.Tasks["main"].StartedAt, w.awaitStatus("one", workload.AllocComplete).Tasks["main"].StartedAt)
 			w.stopAgent()
 			copies, _ := os.ReadDir(w.statePath(mountCopiesDir))
 			must.SliceEmpty(t, copies)
@@ -136,7 +138,7 @@ func TestAFileThatIsNotDamagedIsLeftWhereItIs(t *testing.T) {
 	w := start(t)
 	must.NoError(t, os.Rename(w.statePath(storeFile), w.statePath("moved")))
 	_, err := New(w.config)
-	must.Eq(t, structs.ErrBusy, structs.ClassOf(err))
+	must.Eq(t, errs.Busy, errs.ClassOf(err))
 	w.stopAgent()
 
 	must.NoError(t, os.Mkdir(w.statePath(storeFile), 0o700)) // reading it is an I/O error
@@ -200,7 +202,7 @@ func TestAnUnlistedOrphanIsStoppedBeforeItsClaimIsConfirmed(t *testing.T) {
 
 		w.exit("one/main", 0)
 		w.awaitClaim("one", "db", released)
-		w.awaitStatus("plain", structs.AllocRunning)
+		w.awaitStatus("plain", workload.AllocRunning)
 		journal := slices.DeleteFunc(w.takeJournal(), func(line string) bool { return line == "start plain/main" })
 		must.Eq(t, []string{"exit one/main", "NodeUnpublish db", "NodeUnstage db"}, journal)
 		must.False(t, exists(w.statePath("tasks/one")) || exists(filepath.Join(w.config.AllocDir, "one")))
@@ -243,7 +245,7 @@ func TestALeftoverThatWillNotGoHoldsUpOnlyItsOwnVolume(t *testing.T) {
 	w.stop("new")
 	must.StrContains(t, w.awaitClaim("new", "db", hasFailed).Failure.Err.Message, "it is busy")
 	w.place(service("other", "logs"))
-	w.awaitStatus("other", structs.AllocRunning)
+	w.awaitStatus("other", workload.AllocRunning)
 	must.False(t, w.client.mounts.Recovering())
 	stuck := func(m structs.MountReport) bool { return m.ByName() && m.Claim.Volume.ID == "db" }
 	must.True(t, slices.ContainsFunc(w.client.mounts.List(), stuck))
@@ -302,7 +304,7 @@ func TestFinishedTasksDoNotRunAgainAfterALoss(t *testing.T) {
 		t.Run(witness, func(t *testing.T) {
 			w := start(t)
 			alloc, before, after := service("one", "db"), newTask("before"), newTask("after")
-			before.Hook, after.Hook = structs.HookPrestart, structs.HookPoststart
+			before.Hook, after.Hook = workload.HookPrestart, workload.HookPoststart
 			alloc.Group().Tasks = append(alloc.Group().Tasks, before)
 			if witness != "the main task" {
 				alloc.Group().Tasks = append(alloc.Group().Tasks, after)
@@ -312,7 +314,7 @@ func TestFinishedTasksDoNotRunAgainAfterALoss(t *testing.T) {
 				run := w.run("one/" + task.Name)
 				w.exit(run.name, 0)
 				w.until("its end to be known", func() bool {
-					return run.destroyed && w.server.updates["one"].Tasks[task.Name].Phase == structs.TaskDead
+					return run.destroyed && w.server.updates["one"].Tasks[task.Name].Phase == workload.TaskDead
 				})
 			}
 			w.placeWriter(service("two", "db"))
@@ -333,8 +335,8 @@ func TestFinishedTasksDoNotRunAgainAfterALoss(t *testing.T) {
 				}
 			})
 			w.stop("one")
-			for name, task := range w.awaitStatus("one", structs.AllocComplete).Tasks {
-				must.Zero(t, len(slices.DeleteFunc(task.Events, func(e structs.TaskEvent) bool { return name == "main" || e.Type != "Killed" })))
+			for name, task := range w.awaitStatus("one", workload.AllocComplete).Tasks {
+				must.Zero(t, len(slices.DeleteFunc(task.Events, func(e workload.TaskEvent) bool { return name == "main" || e.Type != "Killed" })))
 			}
 			w.Change(func() { must.Zero(t, w.countLocked("start one/before")+w.countLocked("start one/after")) })
 		})
@@ -360,7 +362,7 @@ func TestALeaseThatExpiredDuringALossEndsTheAllocation(t *testing.T) {
 	w.startAgent()
 	w.expect("exit one/main")
 	w.setSilent(false)
-	w.awaitStatus("one", structs.AllocLost)
+	w.awaitStatus("one", workload.AllocLost)
 	w.awaitClaim("one", "db", released)
 	w.Change(func() { must.Zero(t, w.countLocked("start one/main")) })
 }
@@ -386,7 +388,7 @@ func TestAStoppedAllocationDoesNotEndWhileItsStrayLives(t *testing.T) {
 	w.awaitEvent("later", "lost its record")
 	w.expect()
 	w.tell(func() { w.stopLocked("later") })
-	w.awaitStatus("later", structs.AllocComplete)
+	w.awaitStatus("later", workload.AllocComplete)
 	w.Change(func() { clear(w.stubborn) })
 	w.expect("exit one/main", "NodeUnpublish db", "NodeUnstage db")
 }
@@ -405,9 +407,9 @@ func TestResetIdentityLeavesANewNodeThatInheritsNothing(t *testing.T) {
 	w := startWriter(t)
 	old := w.client.NodeID()
 	_, err := ResetIdentity(w.config.StateDir)
-	must.Eq(t, structs.ErrBusy, structs.ClassOf(err))
+	must.Eq(t, errs.Busy, errs.ClassOf(err))
 	_, err = ResetIdentity(w.config.AllocDir)
-	must.Eq(t, structs.ErrNotFound, structs.ClassOf(err))
+	must.Eq(t, errs.NotFound, errs.ClassOf(err))
 
 	// A clone has the original's folders, but neither its tasks nor its mounts.
 	w.stopAgent()
@@ -442,7 +444,7 @@ func TestNothingIsUnstagedUnderALeftover(t *testing.T) {
 		w.stopLocked("two")
 	})
 	w.startAgent()
-	w.awaitStatus("two", structs.AllocComplete)
+	w.awaitStatus("two", workload.AllocComplete)
 	w.awaitLine("detach per-alloc", 2)
 	w.Change(func() {
 		must.Zero(t, w.countLocked("NodeUnstage db"))
@@ -457,7 +459,7 @@ func TestAnUnlistedOrphanPluginStaysToUndoItsMounts(t *testing.T) {
 	w := newWorld(t)
 	w.startAgent()
 	plugin := service("plugin")
-	mainOf(plugin).Driver, mainOf(plugin).Plugin = structs.DriverRawExec, &structs.PluginConfig{ID: pluginID, Type: structs.PluginNode}
+	mainOf(plugin).Driver, mainOf(plugin).Plugin = workload.DriverRawExec, &workload.PluginConfig{ID: pluginID, Type: structs.PluginNode}
 	w.place(plugin)
 	w.placeWriter(service("one", "db"))
 	w.lose(storeFile)

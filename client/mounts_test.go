@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pannier-io/pannier/structs/errs"
+
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/shoenig/test/must"
 	"google.golang.org/grpc/codes"
@@ -16,6 +18,7 @@ import (
 
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 func TestAVolumeIsMountedWhenReadyAndReleasedAfterItsTask(t *testing.T) {
@@ -29,7 +32,7 @@ func TestAVolumeIsMountedWhenReadyAndReleasedAfterItsTask(t *testing.T) {
 
 	w.tell(func() { w.server.changeClaims("one", ready) })
 	w.expect("NodeStage db", "NodePublish db", "start one/main")
-	w.awaitStatus("one", structs.AllocRunning)
+	w.awaitStatus("one", workload.AllocRunning)
 	w.awaitClaim("one", "db", isMounted)
 	w.Change(func() {
 		publish, base := w.requests["NodePublish db"].(*spec.NodePublishVolumeRequest), filepath.Join(w.config.StateDir, "csi/node/fake")
@@ -42,7 +45,7 @@ func TestAVolumeIsMountedWhenReadyAndReleasedAfterItsTask(t *testing.T) {
 	w.Change(func() { w.server.failReports = 3 })
 	w.stop("one")
 	w.awaitClaim("one", "db", released)
-	w.awaitStatus("one", structs.AllocComplete)
+	w.awaitStatus("one", workload.AllocComplete)
 	w.expect("exit one/main", "NodeUnpublish db", "NodeUnstage db")
 
 	left, err := filepath.Glob(filepath.Join(w.config.StateDir, "csi/node/fake/*/*"))
@@ -77,7 +80,7 @@ func TestAClaimThatWasNeverSeenIsConfirmedAndNeverMounted(t *testing.T) {
 	w.stopAgent()
 	w.startAgent()
 	w.place(service("one", "db"))
-	w.awaitStatus("one", structs.AllocLost)
+	w.awaitStatus("one", workload.AllocLost)
 	w.awaitClaim("one", "db", released)
 	w.expect()
 }
@@ -87,14 +90,14 @@ func TestAFailedMountIsReportedAndRetriedWithoutUsingRestarts(t *testing.T) {
 	w.Change(func() { w.failing["NodePublish db"] = status.Error(codes.Internal, "bad login swordfish") })
 	w.place(service("one", "db"))
 	failure := w.awaitClaim("one", "db", hasFailed).Failure
-	must.Eq(t, structs.Error{Class: structs.ErrFinal, Message: "NodePublishVolume: Internal: bad login [REDACTED]"}, failure.Err)
+	must.Eq(t, errs.Error{Class: errs.Final, Message: "NodePublishVolume: Internal: bad login [REDACTED]"}, failure.Err)
 	w.awaitEvent("one", "bad login")
 	w.awaitLine("NodePublish db", 4)
 	w.Change(func() {
 		must.Less(t, 4, len(w.server.reports))
 		clear(w.failing)
 	})
-	must.Zero(t, w.awaitStatus("one", structs.AllocRunning).Tasks["main"].Restarts)
+	must.Zero(t, w.awaitStatus("one", workload.AllocRunning).Tasks["main"].Restarts)
 	w.awaitClaim("one", "db", isMounted)
 }
 
@@ -102,7 +105,7 @@ func TestACorrectedRequestEndsTheWaitOfAnInfeasibleMount(t *testing.T) {
 	w := start(t)
 	w.Change(func() { w.failing["NodeStage db"] = status.Error(codes.InvalidArgument, "no such option") })
 	w.place(service("one", "db"))
-	must.Eq(t, structs.ErrInfeasible, w.awaitClaim("one", "db", hasFailed).Failure.Err.Class)
+	must.Eq(t, errs.Infeasible, w.awaitClaim("one", "db", hasFailed).Failure.Err.Class)
 	w.tell(func() {
 		clear(w.failing)
 		w.server.claims[claimKey("one", "db")].MountOptions.FSType = "ext4"
@@ -171,7 +174,7 @@ func TestUnmountStuckOrTooEarly(t *testing.T) {
 	w.expect()
 
 	w.exit("slow/main", 0)
-	w.awaitStatus("slow", structs.AllocComplete)
+	w.awaitStatus("slow", workload.AllocComplete)
 	claim := w.awaitClaim("slow", "db", hasFailed)
 	must.Eq(t, structs.ClaimUnpublishing, claim.State)
 	must.StrContains(t, claim.Failure.Err.Message, "target is busy")
@@ -266,7 +269,7 @@ func TestAMountIsMeasuredAndMeasuredAgainOnceExpanded(t *testing.T) {
 			return slices.ContainsFunc(w.server.usage, func(u structs.VolumeUsage) bool { return u.Volume.ID == "db" && u.TotalBytes == size })
 		})
 	}
-	must.Eq(t, structs.ErrUnavailable, structs.ClassOf(expand()))
+	must.Eq(t, errs.Unavailable, errs.ClassOf(expand()))
 	w.place(service("one", "db"))
 	awaitSize(100)
 	must.NoError(t, expand())

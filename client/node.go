@@ -72,6 +72,6 @@ func (d *description) refresh(ctx context.Context, timeout time.Duration) {
 func (c *Client) watchDrivers(ctx context.Context) {
 	for watch.Sleep(ctx, driverInterval); ctx.Err() == nil; watch.Sleep(ctx, driverInterval) {
 		c.node.refresh(ctx, driverTimeout)
-		c.changed.Ring()
+		c.changed.Notify()
 	}
 }

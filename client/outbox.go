@@ -10,6 +10,7 @@ import (
 	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 const (
@@ -21,24 +22,24 @@ const (
 
 // outbox holds the latest unsent word on each allocation, claim and volume.
 type outbox struct {
-	news, urgent, measured watch.Bell
+	news, urgent, measured watch.Notifier
 
 	mu     sync.Mutex
-	allocs map[structs.AllocID]structs.AllocUpdate
+	allocs map[structs.AllocID]workload.AllocUpdate
 	claims map[structs.ClaimKey]structs.ClaimReport
 	usage  map[structs.VolumeKey]structs.VolumeUsage
 }
 
 func newOutbox() *outbox {
 	return &outbox{
-		news: watch.NewBell(), urgent: watch.NewBell(), measured: watch.NewBell(),
-		allocs: map[structs.AllocID]structs.AllocUpdate{},
+		news: watch.NewNotifier(), urgent: watch.NewNotifier(), measured: watch.NewNotifier(),
+		allocs: map[structs.AllocID]workload.AllocUpdate{},
 		claims: map[structs.ClaimKey]structs.ClaimReport{},
 		usage:  map[structs.VolumeKey]structs.VolumeUsage{},
 	}
 }
 
-func (o *outbox) addAlloc(update structs.AllocUpdate, urgent bool) {
+func (o *outbox) addAlloc(update workload.AllocUpdate, urgent bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.allocs[update.ID] = update
@@ -56,13 +57,13 @@ func (o *outbox) addUsage(usage structs.VolumeUsage) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.usage[usage.Volume] = usage
-	o.measured.Ring()
+	o.measured.Notify()
 }
 
 func (o *outbox) ring(urgent bool) {
-	o.news.Ring()
+	o.news.Notify()
 	if urgent {
-		o.urgent.Ring()
+		o.urgent.Notify()
 	}
 }
 
@@ -70,7 +71,7 @@ func (o *outbox) ring(urgent bool) {
 func (o *outbox) take() *wire.ReportRequest {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.urgent.Hush()
+	o.urgent.Clear()
 	request := &wire.ReportRequest{Allocs: takeSome(o.allocs), Claims: takeSome(o.claims)}
 	if len(o.allocs)+len(o.claims) > 0 {
 		o.ring(true)

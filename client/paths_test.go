@@ -7,30 +7,30 @@ import (
 
 	"github.com/shoenig/test/must"
 
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 func TestAPathThatIsWrongOnThisNodeFailsTheTaskBeforeAnythingIsMade(t *testing.T) {
-	for words, spoil := range map[string]func(*structs.Task){
-		"${meta.none} is not a variable": func(task *structs.Task) { task.Mounts[0].SubPath = "${meta.none}" },
-		"${TYPO} is not a variable":      func(task *structs.Task) { task.Env["DIR"], task.Mounts[0].Destination = "${TYPO}", "/${DIR}" },
-		"config.work_dir":                func(task *structs.Task) { task.Config = json.RawMessage(`{"command":"a","work_dir":"/${NONE}"}`) },
-		`destination "local/${NONE}/b"`: func(task *structs.Task) {
-			task.Templates = append(task.Templates, structs.Template{Destination: "local/${NONE}/b"})
+	for words, spoil := range map[string]func(*workload.Task){
+		"${meta.none} is not a variable": func(task *workload.Task) { task.Mounts[0].SubPath = "${meta.none}" },
+		"${TYPO} is not a variable":      func(task *workload.Task) { task.Env["DIR"], task.Mounts[0].Destination = "${TYPO}", "/${DIR}" },
+		"config.work_dir":                func(task *workload.Task) { task.Config = json.RawMessage(`{"command":"a","work_dir":"/${NONE}"}`) },
+		`destination "local/${NONE}/b"`: func(task *workload.Task) {
+			task.Templates = append(task.Templates, workload.Template{Destination: "local/${NONE}/b"})
 		},
-		"would be hidden": func(task *structs.Task) { task.Mounts[0].Destination = "/${DIR}" },
-		"would hide the other": func(task *structs.Task) {
-			task.Env["DIR"], task.Mounts = "db", append(task.Mounts, structs.VolumeMount{Volume: "db", Destination: "/${DIR}"})
+		"would be hidden": func(task *workload.Task) { task.Mounts[0].Destination = "/${DIR}" },
+		"would hide the other": func(task *workload.Task) {
+			task.Env["DIR"], task.Mounts = "db", append(task.Mounts, workload.VolumeMount{Volume: "db", Destination: "/${DIR}"})
 		},
 	} {
 		t.Run(words, func(t *testing.T) {
 			w := start(t)
 			alloc := service("one", "db")
 			task := mainOf(alloc)
-			task.Env, task.Templates = map[string]string{"DIR": "local"}, []structs.Template{{Destination: "local/a"}}
+			task.Env, task.Templates = map[string]string{"DIR": "local"}, []workload.Template{{Destination: "local/a"}}
 			spoil(task)
 			w.place(alloc)
-			w.awaitStatus("one", structs.AllocFailed)
+			w.awaitStatus("one", workload.AllocFailed)
 			w.awaitEvent("one", words)
 			w.Change(func() { must.MapEmpty(t, w.runs) })
 			made, err := filepath.Glob(filepath.Join(w.config.AllocDir, "one/main/local/*"))
@@ -43,7 +43,7 @@ func TestAPathThatIsWrongOnThisNodeFailsTheTaskBeforeAnythingIsMade(t *testing.T
 func TestTheDriverHearsOfTheTemplatesThatTheTaskMustSee(t *testing.T) {
 	w := start(t)
 	alloc := service("one")
-	mainOf(alloc).Templates = []structs.Template{{Destination: "/etc/${NOMAD_TASK_NAME}"}, {Destination: "etc/env", Env: true}}
+	mainOf(alloc).Templates = []workload.Template{{Destination: "/etc/${NOMAD_TASK_NAME}"}, {Destination: "etc/env", Env: true}}
 	w.place(alloc)
 	must.Eq(t, []string{"etc/main"}, w.run("one/main").spec.Files)
 }

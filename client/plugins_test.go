@@ -11,14 +11,16 @@ import (
 	"github.com/pannier-io/pannier/client/mounts"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
-func pluginAlloc(id structs.AllocID, kind structs.PluginType) *structs.Allocation {
+func pluginAlloc(id structs.AllocID, kind structs.PluginType) *workload.Allocation {
 	alloc := service(id)
-	alloc.Job.Type = structs.JobSystem
+	alloc.Job.Type = workload.JobSystem
 	task := mainOf(alloc)
-	task.Driver, task.Restart.Attempts = structs.DriverRawExec, 10
-	task.Plugin = &structs.PluginConfig{ID: pluginID, Type: kind, HealthTimeout: time.Minute}
+	task.Driver, task.Restart.Attempts = workload.DriverRawExec, 10
+	task.Plugin = &workload.PluginConfig{ID: pluginID, Type: kind, HealthTimeout: time.Minute}
 	return alloc
 }
 
@@ -128,7 +130,7 @@ func TestSlowOrFailedPluginStartFollowsTheRestartPolicy(t *testing.T) {
 	hopeless := pluginAlloc("hopeless", structs.PluginNode)
 	mainOf(hopeless).Plugin.HealthTimeout, mainOf(hopeless).Restart.Attempts = 20*time.Millisecond, 1
 	w.place(hopeless)
-	w.awaitStatus("hopeless", structs.AllocFailed)
+	w.awaitStatus("hopeless", workload.AllocFailed)
 	must.Eq(t, 1, w.awaitEvent("hopeless", "health_timeout of 20ms").Restarts)
 
 	w.place(pluginAlloc("slow", structs.PluginNode))
@@ -164,7 +166,7 @@ func attach(volume string, index uint64) structs.ControllerCall {
 
 func TestControllerCallsStayInOrderAcrossLeaders(t *testing.T) {
 	w, ctx := start(t), context.Background()
-	class := func(call structs.ControllerCall) structs.ErrorClass { return structs.ClassOf(<-w.control(ctx, call)) }
+	class := func(call structs.ControllerCall) errs.Class { return errs.ClassOf(<-w.control(ctx, call)) }
 	w.Change(func() { w.held["ControllerPublish db"] = true })
 	first := w.control(ctx, attach("db", 5))
 	w.expect("ControllerPublish db")
@@ -174,21 +176,21 @@ func TestControllerCallsStayInOrderAcrossLeaders(t *testing.T) {
 	old := w.server.session
 	w.Unlock()
 	old.Close()
-	must.Eq(t, structs.ErrUncertain, structs.ClassOf(<-first))
-	must.Eq(t, structs.ErrBusy, class(attach("db", 7)))
+	must.Eq(t, errs.Uncertain, errs.ClassOf(<-first))
+	must.Eq(t, errs.Busy, class(attach("db", 7)))
 	must.Eq(t, "", class(attach("other", 6)))
 	w.expect("ControllerPublish other")
 
 	validation := w.control(ctx, structs.ControllerCall{Plugin: pluginID, Volume: claimKey("", "db").Volume, Validate: &structs.ValidateRequest{ExternalID: "db"}})
 	w.Change(func() { clear(w.held) })
 	must.NoError(t, <-validation)
-	must.Eq(t, structs.ErrStale, class(attach("db", 6)))
+	must.Eq(t, errs.Stale, class(attach("db", 6)))
 	must.Eq(t, "", class(attach("db", 7)))
 
 	wrongRun, wrongPlugin := attach("db", 8), attach("db", 8)
 	wrongRun.Run, wrongPlugin.Plugin = "earlier", "absent"
-	must.Eq(t, structs.ErrUnavailable, class(wrongRun))
-	must.Eq(t, structs.ErrUnavailable, class(wrongPlugin))
+	must.Eq(t, errs.Unavailable, class(wrongRun))
+	must.Eq(t, errs.Unavailable, class(wrongPlugin))
 	w.expect("ValidateVolumeCapabilities db", "ControllerPublish db")
 }
 
@@ -208,7 +210,7 @@ func TestACallForAnEarlierRunOfThePluginIsRefused(t *testing.T) {
 	late.Run = awaitNewRun()
 	w.exit("plugin/main", 1)
 	awaitNewRun()
-	must.Eq(t, structs.ErrUnavailable, structs.ClassOf(<-w.control(context.Background(), late)))
+	must.Eq(t, errs.Unavailable, errs.ClassOf(<-w.control(context.Background(), late)))
 	must.NoError(t, <-w.control(context.Background(), attach("db", 2)))
 }
 
@@ -228,5 +230,5 @@ func TestAStoppedControllerFinishesItsCalls(t *testing.T) {
 		clear(w.held)
 	})
 	must.NoError(t, <-call)
-	w.awaitStatus("plugin", structs.AllocComplete)
+	w.awaitStatus("plugin", workload.AllocComplete)
 }

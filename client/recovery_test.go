@@ -11,13 +11,14 @@ import (
 
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 func TestAgentRestartKeepsTasksAndMounts(t *testing.T) {
 	w := start(t)
 	w.place(service("one", "db"))
 	w.expect("NodeStage db", "NodePublish db", "start one/main")
-	before, node := w.awaitStatus("one", structs.AllocRunning), w.client.NodeID()
+	before, node := w.awaitStatus("one", workload.AllocRunning), w.client.NodeID()
 	w.awaitClaim("one", "db", isMounted)
 
 	// The plugin comes back last, and the volume's options have changed since it was mounted.
@@ -40,7 +41,7 @@ func TestAgentRestartKeepsTasksAndMounts(t *testing.T) {
 	w.Change(func() { must.Nil(t, w.server.reports[0].Failure) })
 
 	w.stop("one")
-	after := w.awaitStatus("one", structs.AllocComplete)
+	after := w.awaitStatus("one", workload.AllocComplete)
 	must.Eq(t, before.Tasks["main"].StartedAt, after.Tasks["main"].StartedAt)
 	must.Zero(t, after.Tasks["main"].Restarts)
 	w.expect("exit one/main", "NodeUnpublish db", "NodeUnstage db")
@@ -49,7 +50,7 @@ func TestAgentRestartKeepsTasksAndMounts(t *testing.T) {
 func TestAgentRestartWithNoServerUnmountsAfterATaskThatEnded(t *testing.T) {
 	w := start(t)
 	batch := service("one", "db")
-	batch.Job.Type = structs.JobBatch
+	batch.Job.Type = workload.JobBatch
 	w.place(batch)
 	w.expect("NodeStage db", "NodePublish db", "start one/main")
 	w.stopAgent()
@@ -62,7 +63,7 @@ func TestAgentRestartWithNoServerUnmountsAfterATaskThatEnded(t *testing.T) {
 	w.stopAgent()
 	w.startAgent()
 	w.setSilent(false)
-	w.awaitStatus("one", structs.AllocComplete)
+	w.awaitStatus("one", workload.AllocComplete)
 	w.awaitClaim("one", "db", released)
 	w.Change(func() { must.Zero(t, w.countLocked("start one/main")) })
 }
@@ -84,8 +85,8 @@ func TestHostRebootMountsAgainBeforeTasksStart(t *testing.T) {
 	w := start(t)
 	w.place(service("one", "db"))
 	w.place(service("plain"))
-	w.awaitStatus("one", structs.AllocRunning)
-	w.awaitStatus("plain", structs.AllocRunning)
+	w.awaitStatus("one", workload.AllocRunning)
+	w.awaitStatus("plain", workload.AllocRunning)
 	w.stopAgent()
 	w.powerCut()
 	w.takeJournal()
@@ -97,7 +98,7 @@ func TestHostRebootMountsAgainBeforeTasksStart(t *testing.T) {
 	w.expect("NodeStage db", "NodePublish db", "start one/main")
 	w.until("the restart's report, which its policy of no attempts does not forbid", func() bool {
 		main := w.server.updates["one"].Tasks["main"]
-		return main.Phase == structs.TaskRunning && main.Restarts == 1
+		return main.Phase == workload.TaskRunning && main.Restarts == 1
 	})
 }
 
@@ -121,7 +122,7 @@ func TestLostNodeReturnsAndCleansUpBeforeANewUse(t *testing.T) {
 func TestAMountThatARestoredBackupKnowsByAnotherNameIsNotConfirmedEarly(t *testing.T) {
 	w := start(t)
 	w.place(service("one", "db"))
-	w.awaitStatus("one", structs.AllocRunning)
+	w.awaitStatus("one", workload.AllocRunning)
 	w.tell(func() {
 		w.failing["NodeUnpublish db"] = status.Error(codes.Internal, "busy")
 		stray := structs.MountReport{Claim: claimKey("one", "older-name"), Plugin: pluginID, ExternalID: "db"}.Stray(&structs.Node{}, time.Now())
@@ -136,7 +137,7 @@ func TestAMountThatARestoredBackupKnowsByAnotherNameIsNotConfirmedEarly(t *testi
 	w.awaitClaim("one", "older-name", released)
 }
 
-func leased(id structs.AllocID, length time.Duration, volumes ...string) *structs.Allocation {
+func leased(id structs.AllocID, length time.Duration, volumes ...string) *workload.Allocation {
 	alloc := service(id, volumes...)
 	alloc.Group().StopOnClientAfter = length
 	mainOf(alloc).Restart.Attempts = 10
@@ -157,7 +158,7 @@ func TestALeaseIsRenewedAndItsExpiryUnmountsWithNoServer(t *testing.T) {
 	w.setSilent(true)
 	w.expect("exit one/main", "NodeUnpublish db", "NodeUnstage db")
 	w.setSilent(false)
-	must.StrContains(t, w.awaitStatus("one", structs.AllocLost).Description, "stop_on_client_after")
+	must.StrContains(t, w.awaitStatus("one", workload.AllocLost).Description, "stop_on_client_after")
 	w.awaitClaim("one", "db", released)
 	w.expect()
 }
@@ -169,7 +170,7 @@ func TestALeaseThatExpiredUnderADeadAgentEndsTheAllocation(t *testing.T) {
 	w.stopAgent()
 	w.expect("exit one/main")
 	w.startAgent()
-	w.awaitStatus("one", structs.AllocLost)
+	w.awaitStatus("one", workload.AllocLost)
 	w.awaitClaim("one", "db", released)
 	w.Change(func() { must.Zero(t, w.countLocked("start one/main")) })
 }
@@ -188,7 +189,7 @@ func TestATaskThatWasWaitingDoesNotStartAfterAGapInTheLease(t *testing.T) {
 		t.Fatal("the lease did not expire")
 	}
 	w.Change(func() { w.server.silent = false; clear(w.held) })
-	w.awaitStatus("one", structs.AllocLost)
+	w.awaitStatus("one", workload.AllocLost)
 	w.expect("NodeUnpublish db", "NodeUnstage db")
 }
 

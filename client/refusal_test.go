@@ -7,10 +7,11 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/internal/wire"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
-var errOtherMachine = &structs.Error{Class: structs.ErrConflict, Reason: structs.ReasonOtherMachine, Message: "the node is another machine"}
+var errOtherMachine = &errs.Error{Class: errs.Conflict, Reason: errs.ReasonOtherMachine, Message: "the node is another machine"}
 
 func (w *world) lastRegistration(what string, meets func(*wire.RegisterRequest) bool) {
 	w.t.Helper()
@@ -26,7 +27,7 @@ func TestRefusedAgentGivesUpItsMountsAndSendsNoHeartbeat(t *testing.T) {
 	w.Change(func() { w.server.ttl = 20 * time.Millisecond })
 	w.startAgent()
 	w.place(service("one", "db"))
-	w.awaitStatus("one", structs.AllocRunning)
+	w.awaitStatus("one", workload.AllocRunning)
 	w.Change(func() { w.server.refusal, w.server.wantsRegister = errOtherMachine, true })
 	w.awaitLine("NodeUnstage db", 1)
 	w.lastRegistration("the agent to pass the refusal on", func(r *wire.RegisterRequest) bool { return r.Refused })
@@ -45,7 +46,7 @@ func TestRefusedAgentGivesUpItsMountsAndSendsNoHeartbeat(t *testing.T) {
 func TestNodeRemembersItsDisksThroughARestart(t *testing.T) {
 	w := start(t)
 	w.place(service("one", "db"))
-	w.awaitStatus("one", structs.AllocRunning)
+	w.awaitStatus("one", workload.AllocRunning)
 	w.stop("one")
 	w.awaitClaim("one", "db", released)
 	w.stopAgent()

@@ -15,6 +15,7 @@ import (
 	"github.com/pannier-io/pannier/client/store"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 const resetLabel = "before-reset"
@@ -39,7 +40,7 @@ func ResetIdentity(stateDir string) (Reset, error) {
 	}
 	used := has(storeFile) || has(identityFile)
 	if !used && !has(resetLabel) {
-		return Reset{}, structs.Errorf(structs.ErrNotFound, "%s is no client's state folder: it has neither %s nor %s", stateDir, storeFile, identityFile)
+		return Reset{}, errs.Errorf(errs.NotFound, "%s is no client's state folder: it has neither %s nor %s", stateDir, storeFile, identityFile)
 	}
 	lock, err := store.LockFolder(stateDir)
 	if err != nil {
@@ -98,7 +99,7 @@ func checkNothingMounted(dir string) error {
 		return fmt.Errorf("read the mount table: %w", err)
 	}
 	if len(found) > 0 {
-		return structs.Errorf(structs.ErrConflict, "a task of this machine has a volume mounted at %s; restart the machine without its agent, and try again", found[0].Mountpoint)
+		return errs.Errorf(errs.Conflict, "a task of this machine has a volume mounted at %s; restart the machine without its agent, and try again", found[0].Mountpoint)
 	}
 	return nil
 }

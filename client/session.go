@@ -11,7 +11,7 @@ import (
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/internal/wire"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 const (
@@ -68,7 +68,7 @@ func (c *Client) keepRegistered(ctx context.Context) {
 		registered, requests := c.standing.registered, c.standing.requests
 		c.standing.Unlock()
 		node := c.node.get()
-		request := &wire.RegisterRequest{Identity: c.identity, Machine: node.Machine, Info: node.Info, Plugins: c.plugins.List(), MountsUnsure: c.mounts.Recovering()}
+		request := &wire.RegisterRequest{Identity: c.identity, Machine: node.Machine, Info: node.Info, Plugins: c.plugins.List(), MountsIncomplete: c.mounts.Recovering()}
 		if registered && reflect.DeepEqual(request, last) {
 			watch.Until(ctx, c.changed, watch.Never)
 			continue
@@ -97,9 +97,9 @@ func (c *Client) register(ctx context.Context, request wire.RegisterRequest, fir
 		c.standing.Change(func() { c.standing.refusal = nil })
 		c.acknowledged(sent, reply)
 	case ctx.Err() != nil:
-	case structs.ClassOf(err) == structs.ErrConflict:
+	case errs.ClassOf(err) == errs.Conflict:
 		c.refused(err)
-	case structs.ClassOf(err) == structs.ErrUnavailable || !firstTry:
+	case errs.ClassOf(err) == errs.Unavailable || !firstTry:
 		c.logger.Debug("cannot register", "error", err)
 	default:
 		c.logger.Warn("cannot register", "error", err)
@@ -129,7 +129,7 @@ func (c *Client) refused(err error) {
 	}
 }
 
-func isOtherMachine(err error) bool { return structs.ReasonOf(err) == structs.ReasonOtherMachine }
+func isOtherMachine(err error) bool { return errs.ReasonOf(err) == errs.ReasonOtherMachine }
 
 // mustRegister notes that the servers lack the node's registration, or want it again.
 func (c *Client) mustRegister() {
@@ -139,7 +139,7 @@ func (c *Client) mustRegister() {
 			c.standing.requests++
 		}
 	})
-	c.changed.Ring()
+	c.changed.Notify()
 }
 
 func (c *Client) awaitRegistered(ctx context.Context) error {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/shoenig/test/must"
 
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 func TestTheNodeRegistersWhatItMeasuresAndAgainWhenAsked(t *testing.T) {
@@ -23,7 +23,7 @@ func TestTheNodeRegistersWhatItMeasuresAndAgainWhenAsked(t *testing.T) {
 		must.Eq(t, 512, info.Total.MemoryMB)
 		must.Positive(t, info.Total.CPU)
 		must.Eq(t, runtime.GOOS, info.Attributes["kernel.name"])
-		must.True(t, info.Drivers[structs.DriverExec].Healthy)
+		must.True(t, info.Drivers[workload.DriverExec].Healthy)
 		registrations, w.server.wantsRegister = len(w.server.registrations), true
 	})
 	w.until("another registration", func() bool { return len(w.server.registrations) > registrations })

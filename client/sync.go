@@ -6,7 +6,7 @@ import (
 
 	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/internal/wire"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // sync keeps one call open for changes to the node's work. The servers also find the node's session by it.
@@ -17,12 +17,12 @@ func (c *Client) sync(ctx context.Context) {
 		reply, err := wire.Sync.Call(ctx, c.link, &wire.SyncRequest{Identity: c.identity, Cursor: cursor})
 		if err != nil {
 			c.logger.Debug("cannot sync", "error", err)
-			if structs.ClassOf(err) == structs.ErrNotFound {
+			if errs.ClassOf(err) == errs.NotFound {
 				c.mustRegister()
 			}
 			// The leader may have changed, and a heartbeat finds the new one.
 			if retry.since.IsZero() {
-				c.beat.Ring()
+				c.beat.Notify()
 			}
 			retry.pause(ctx, slowestRetry/4)
 			continue
@@ -39,7 +39,7 @@ func (c *Client) sync(ctx context.Context) {
 			doubt.pause(ctx, slowestRetry)
 		}
 		_, acknowledged := c.contact.Last()
-		c.beat.Ring()
+		c.beat.Notify()
 		watch.Until(ctx, acknowledged, watch.Never)
 		cursor = ""
 	}
@@ -51,7 +51,7 @@ func (c *Client) apply(reply *wire.SyncReply) (vouched bool) {
 	vouched = c.allocs.apply(reply)
 	c.mounts.Update(reply)
 	if c.heartbeatInterval() < before {
-		c.beat.Ring()
+		c.beat.Notify()
 	}
 	return vouched
 }

@@ -12,9 +12,11 @@ import (
 
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
-func addTask(alloc *structs.Allocation, name string, hook structs.Hook, sidecar bool) *structs.Task {
+func addTask(alloc *workload.Allocation, name string, hook workload.Hook, sidecar bool) *workload.Task {
 	task := newTask(name)
 	task.Hook, task.Sidecar = hook, sidecar
 	alloc.Group().Tasks = append(alloc.Group().Tasks, task)
@@ -24,33 +26,33 @@ func addTask(alloc *structs.Allocation, name string, hook structs.Hook, sidecar 
 func TestTasksStartAndStopInTheOrderOfTheirHooks(t *testing.T) {
 	w := start(t)
 	alloc := service("one", "db")
-	addTask(alloc, "init", structs.HookPrestart, false)
-	addTask(alloc, "proxy", structs.HookPoststart, true)
-	addTask(alloc, "backup", structs.HookPoststop, false).Mounts = mainOf(alloc).Mounts
+	addTask(alloc, "init", workload.HookPrestart, false)
+	addTask(alloc, "proxy", workload.HookPoststart, true)
+	addTask(alloc, "backup", workload.HookPoststop, false).Mounts = mainOf(alloc).Mounts
 	w.place(alloc)
 	w.expect("NodeStage db", "NodePublish db", "start one/init")
 	w.awaitEvent("one", "Task started")
-	w.awaitStatus("one", structs.AllocPending)
+	w.awaitStatus("one", workload.AllocPending)
 	w.exit("one/init", 0)
 	w.expect("exit one/init", "start one/main", "start one/proxy")
 	// A task whose start the agent has yet to see is stopped out of turn.
-	w.until("the agent to see the sidecar run", func() bool { return w.server.updates["one"].Tasks["proxy"].Phase == structs.TaskRunning })
+	w.until("the agent to see the sidecar run", func() bool { return w.server.updates["one"].Tasks["proxy"].Phase == workload.TaskRunning })
 
 	w.stop("one")
 	w.expect("exit one/main", "exit one/proxy", "start one/backup")
 	w.exit("one/backup", 0)
 	w.expect("exit one/backup", "NodeUnpublish db", "NodeUnstage db")
-	w.awaitStatus("one", structs.AllocComplete)
+	w.awaitStatus("one", workload.AllocComplete)
 }
 
 func TestPoststopDoesNotRunOnAVolumeThatWasTakenAway(t *testing.T) {
 	w := start(t)
 	alloc := service("one", "db")
 	alloc.Group().ShutdownDelay = time.Hour
-	addTask(alloc, "backup", structs.HookPoststop, false)
+	addTask(alloc, "backup", workload.HookPoststop, false)
 	w.place(alloc)
 	w.expect("NodeStage db", "NodePublish db", "start one/main")
-	w.awaitStatus("one", structs.AllocRunning)
+	w.awaitStatus("one", workload.AllocRunning)
 	w.tell(func() { w.forceLocked("one") })
 	w.expect("exit one/main", "NodeUnpublish db", "NodeUnstage db")
 }
@@ -58,24 +60,24 @@ func TestPoststopDoesNotRunOnAVolumeThatWasTakenAway(t *testing.T) {
 func TestAFailedPrestartTaskKeepsTheMainTasksFromStarting(t *testing.T) {
 	w := start(t)
 	alloc := service("one")
-	addTask(alloc, "init", structs.HookPrestart, false)
+	addTask(alloc, "init", workload.HookPrestart, false)
 	w.place(alloc)
 	w.exit("one/init", 1)
-	update := w.awaitStatus("one", structs.AllocFailed)
+	update := w.awaitStatus("one", workload.AllocFailed)
 	must.True(t, update.Tasks["init"].Failed)
-	must.Eq(t, structs.TaskDead, update.Tasks["main"].Phase)
+	must.Eq(t, workload.TaskDead, update.Tasks["main"].Phase)
 	w.expect("start one/init", "exit one/init")
 }
 
 func TestTheEndOfALeaderStopsTheOtherTasks(t *testing.T) {
 	w := start(t)
 	alloc := service("one")
-	alloc.Job.Type, mainOf(alloc).Leader = structs.JobBatch, true
+	alloc.Job.Type, mainOf(alloc).Leader = workload.JobBatch, true
 	addTask(alloc, "follower", "", false)
 	w.place(alloc)
 	w.run("one/follower")
 	w.exit("one/main", 0)
-	w.awaitStatus("one", structs.AllocComplete)
+	w.awaitStatus("one", workload.AllocComplete)
 	w.awaitLine("exit one/follower", 1)
 }
 
@@ -93,18 +95,18 @@ func TestAServiceRestartsUntilItsAttemptsAreUsed(t *testing.T) {
 	w.exit("one/main", 1)
 	w.expect("exit one/main", "start one/main")
 	w.exit("one/main", 3)
-	must.Eq(t, 2, w.awaitStatus("one", structs.AllocFailed).Tasks["main"].Restarts)
+	must.Eq(t, 2, w.awaitStatus("one", workload.AllocFailed).Tasks["main"].Restarts)
 	w.awaitEvent("one", "Exit Code: 3")
 	w.awaitClaim("one", "db", released)
 }
 
 func TestAnErrorThatWouldRecurUsesNoRestarts(t *testing.T) {
 	w := start(t)
-	w.Change(func() { w.prepareError = structs.Errorf(structs.ErrDenied, "privileged containers are not allowed") })
+	w.Change(func() { w.prepareError = errs.Errorf(errs.Denied, "privileged containers are not allowed") })
 	alloc := service("one")
 	mainOf(alloc).Restart.Attempts = 5
 	w.place(alloc)
-	w.awaitStatus("one", structs.AllocFailed)
+	w.awaitStatus("one", workload.AllocFailed)
 	must.Zero(t, w.awaitEvent("one", "not allowed").Restarts)
 }
 
@@ -113,7 +115,7 @@ func TestShutdownDelaysComeBeforeTheKillSignal(t *testing.T) {
 	alloc := service("one")
 	alloc.Group().ShutdownDelay, mainOf(alloc).ShutdownDelay = 100*time.Millisecond, 100*time.Millisecond
 	w.place(alloc)
-	w.awaitStatus("one", structs.AllocRunning)
+	w.awaitStatus("one", workload.AllocRunning)
 	asked := time.Now()
 	w.stop("one")
 	w.awaitLine("exit one/main", 1)
@@ -135,7 +137,7 @@ func TestAnUpdateInPlaceRestartsNothingAndApplies(t *testing.T) {
 func TestAnAllocationWaitsForTheOneWhosePortItHas(t *testing.T) {
 	w := start(t)
 	old, next := service("old"), service("next")
-	old.Ports = []structs.AssignedPort{{Label: "http", Value: 8080}}
+	old.Ports = []workload.AssignedPort{{Label: "http", Value: 8080}}
 	next.Ports = old.Ports
 	w.place(old)
 	w.expect("start old/main")
@@ -151,11 +153,11 @@ func TestATaskGetsItsEnvironmentFilesAndHostVolumes(t *testing.T) {
 	w.config.Node.HostVolumes = map[string]structs.HostVolume{"certs": {Path: "/srv/certs", ReadOnly: true}}
 	w.startAgent()
 	alloc := service("one")
-	alloc.Group().Volumes = []*structs.VolumeRequest{{Name: "certs", Type: structs.VolumeHost, Source: "certs"}}
+	alloc.Group().Volumes = []*workload.VolumeRequest{{Name: "certs", Type: workload.VolumeHost, Source: "certs"}}
 	task := mainOf(alloc)
 	task.KillSignal, task.Config = "SIGQUIT", json.RawMessage(`{"args":["${NOMAD_TASK_DIR}/conf","${PASSWORD}","${attr.driver.fake}"]}`)
-	task.Mounts = []structs.VolumeMount{{Volume: "certs", Destination: "/etc/${NOMAD_JOB_ID}", SubPath: "${node.unique.name}"}}
-	task.Templates = []structs.Template{
+	task.Mounts = []workload.VolumeMount{{Volume: "certs", Destination: "/etc/${NOMAD_JOB_ID}", SubPath: "${node.unique.name}"}}
+	task.Templates = []workload.Template{
 		{Destination: "${NOMAD_TASK_DIR}/etc/conf", Text: `{{ env "PASSWORD" }} on {{ env "node.unique.name" }}`, Perms: "0640"},
 		{Destination: "secrets/env", Text: `PASSWORD="for {{ env "NOMAD_JOB_ID" }}"`, Env: true},
 	}
@@ -176,9 +178,9 @@ func TestATemplateCannotBeLedOutOfTheTasksFolder(t *testing.T) {
 	w := start(t)
 	alloc := service("one")
 	mainOf(alloc).Env = map[string]string{"UP": "../../.."}
-	mainOf(alloc).Templates = []structs.Template{{Destination: "local/${UP}/escaped", Text: "x"}}
+	mainOf(alloc).Templates = []workload.Template{{Destination: "local/${UP}/escaped", Text: "x"}}
 	w.place(alloc)
-	w.awaitStatus("one", structs.AllocFailed)
+	w.awaitStatus("one", workload.AllocFailed)
 	w.awaitEvent("one", "leads out of the task's folder")
 }
 
@@ -196,10 +198,10 @@ func TestTheOldestEndedAllocationsAreCollected(t *testing.T) {
 	w.startAgent()
 	for _, id := range []structs.AllocID{"running", "oldest", "newer"} {
 		w.place(service(id))
-		w.awaitStatus(id, structs.AllocRunning)
+		w.awaitStatus(id, workload.AllocRunning)
 		if id != "running" {
 			w.stop(id)
-			w.awaitStatus(id, structs.AllocComplete)
+			w.awaitStatus(id, workload.AllocComplete)
 		}
 	}
 	awaitGone(t, filepath.Join(w.config.AllocDir, "oldest"))

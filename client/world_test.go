@@ -19,6 +19,7 @@ import (
 	"github.com/pannier-io/pannier/internal/testenv"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -78,7 +79,7 @@ func newWorld(t *testing.T) *world {
 	w.config = Config{
 		StateDir: filepath.Join(dir, "client"), AllocDir: filepath.Join(dir, "alloc"), Servers: []string{w.server.address},
 		Node:    structs.NodeInfo{Name: "a", Address: "127.0.0.1"},
-		Drivers: map[string]drivers.Driver{structs.DriverExec: fakeDriver{w, true}, structs.DriverRawExec: fakeDriver{w, false}},
+		Drivers: map[string]drivers.Driver{workload.DriverExec: fakeDriver{w, true}, workload.DriverRawExec: fakeDriver{w, false}},
 		Logger:  hclog.New(&hclog.LoggerOptions{Output: t.Output(), Level: hclog.Info}),
 		look: func(path string) (mounts.Presence, error) {
 			w.Lock()
@@ -178,7 +179,7 @@ func (w *world) takeJournal() (lines []string) {
 	return lines
 }
 
-func (w *world) awaitStatus(id structs.AllocID, status structs.ClientStatus) (update structs.AllocUpdate) {
+func (w *world) awaitStatus(id structs.AllocID, status workload.ClientStatus) (update workload.AllocUpdate) {
 	w.t.Helper()
 	w.until(string(id)+" to be "+string(status), func() bool {
 		update = w.server.updates[id]
@@ -187,11 +188,11 @@ func (w *world) awaitStatus(id structs.AllocID, status structs.ClientStatus) (up
 	return update
 }
 
-func (w *world) awaitEvent(id structs.AllocID, words string) (state structs.TaskState) {
+func (w *world) awaitEvent(id structs.AllocID, words string) (state workload.TaskState) {
 	w.t.Helper()
 	w.until("an event that says "+words, func() bool {
 		for _, state = range w.server.updates[id].Tasks {
-			if slices.ContainsFunc(state.Events, func(e structs.TaskEvent) bool { return strings.Contains(e.Message, words) }) {
+			if slices.ContainsFunc(state.Events, func(e workload.TaskEvent) bool { return strings.Contains(e.Message, words) }) {
 				return true
 			}
 		}
@@ -249,36 +250,36 @@ func (w *world) exit(name string, code int) {
 	w.Change(func() { run.endLocked(drivers.Exit{Code: code}) })
 }
 
-func newTask(name string) *structs.Task {
-	return &structs.Task{
-		Name: name, Driver: structs.DriverExec, KillTimeout: time.Second,
-		Restart: structs.RestartPolicy{Interval: time.Hour, Mode: structs.RestartFail},
+func newTask(name string) *workload.Task {
+	return &workload.Task{
+		Name: name, Driver: workload.DriverExec, KillTimeout: time.Second,
+		Restart: workload.RestartPolicy{Interval: time.Hour, Mode: workload.RestartFail},
 	}
 }
 
 // service has the task "main", which mounts each of the volumes.
-func service(id structs.AllocID, volumes ...string) *structs.Allocation {
+func service(id structs.AllocID, volumes ...string) *workload.Allocation {
 	task := newTask("main")
-	group := &structs.Group{Name: "group", Tasks: []*structs.Task{task}}
+	group := &workload.Group{Name: "group", Tasks: []*workload.Task{task}}
 	for _, volume := range volumes {
-		group.Volumes = append(group.Volumes, &structs.VolumeRequest{
-			Name: volume, Type: structs.VolumeCSI, Source: volume,
+		group.Volumes = append(group.Volumes, &workload.VolumeRequest{
+			Name: volume, Type: workload.VolumeCSI, Source: volume,
 			Capability: structs.Capability{AccessMode: structs.MultiNodeMultiWriter, AttachmentMode: structs.FileSystem},
 		})
-		task.Mounts = append(task.Mounts, structs.VolumeMount{Volume: volume, Destination: "/" + volume})
+		task.Mounts = append(task.Mounts, workload.VolumeMount{Volume: volume, Destination: "/" + volume})
 	}
-	job := &structs.Job{Namespace: "default", ID: string(id), Name: string(id), Type: structs.JobService, Groups: []*structs.Group{group}}
-	return &structs.Allocation{ID: id, Namespace: job.Namespace, JobID: job.ID, GroupName: group.Name, Job: job, Status: structs.AllocPending}
+	job := &workload.Job{Namespace: "default", ID: string(id), Name: string(id), Type: workload.JobService, Groups: []*workload.Group{group}}
+	return &workload.Allocation{ID: id, Namespace: job.Namespace, JobID: job.ID, GroupName: group.Name, Job: job, Status: workload.AllocPending}
 }
 
-func mainOf(alloc *structs.Allocation) *structs.Task { return alloc.Group().Tasks[0] }
+func mainOf(alloc *workload.Allocation) *workload.Task { return alloc.Group().Tasks[0] }
 
 func claimKey(id structs.AllocID, volume string) structs.ClaimKey {
 	return structs.ClaimKey{Volume: structs.VolumeKey{Namespace: "default", ID: volume}, Alloc: id}
 }
 
 // place gives the node an allocation whose claims are ready.
-func (w *world) place(alloc *structs.Allocation) {
+func (w *world) place(alloc *workload.Allocation) {
 	w.t.Helper()
 	w.tell(func() {
 		w.addLocked(alloc)
@@ -287,13 +288,13 @@ func (w *world) place(alloc *structs.Allocation) {
 }
 
 // addLocked adds an allocation whose claims wait.
-func (w *world) addLocked(alloc *structs.Allocation) {
+func (w *world) addLocked(alloc *workload.Allocation) {
 	w.serial++
 	alloc = new(*alloc)
 	alloc.CreateIndex = w.serial
 	w.server.allocs[alloc.ID] = alloc
 	for _, block := range alloc.Group().Volumes {
-		if block.Type != structs.VolumeCSI {
+		if block.Type != workload.VolumeCSI {
 			continue
 		}
 		claim := &structs.Claim{

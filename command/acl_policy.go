@@ -1,8 +1,8 @@
 package command
 
 import (
-	"github.com/pannier-io/pannier/command/api"
-	"github.com/pannier-io/pannier/command/internal/conf"
+	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/parse/conf"
 )
 
 var aclPolicyApply = &spec{

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 )
 
 const exampleAccessor = "3f0c9a52-6c1e-4b7d-9d0a-8e2f5b41c7aa"

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pannier-io/pannier/command/agentconfig"
+	"github.com/pannier-io/pannier/parse/agentconfig"
 	"github.com/pannier-io/pannier/structs"
 )
 

@@ -6,7 +6,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/pannier-io/pannier/command/agent"
+	"github.com/pannier-io/pannier/agent"
 	"github.com/pannier-io/pannier/internal/sandbox"
 )
 

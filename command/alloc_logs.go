@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/pannier-io/pannier/command/api"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 const (
@@ -78,7 +78,7 @@ func (c *call) newestAlloc(jobPrefix string) (string, error) {
 	if len(allocs) == 0 {
 		return "", cmp.Or(err, fmt.Errorf("job %q has no allocations", id))
 	}
-	idle := func(a *api.AllocStub) bool { return a.ClientStatus != string(structs.AllocRunning) }
+	idle := func(a *api.AllocStub) bool { return a.ClientStatus != string(workload.AllocRunning) }
 	if running := slices.DeleteFunc(slices.Clone(allocs), idle); len(running) > 0 {
 		allocs = running
 	}

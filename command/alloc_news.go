@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pannier-io/pannier/command/api"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // allocLog prints a line whenever an allocation has moved on.
@@ -35,11 +35,11 @@ func (l *allocLog) see(allocs []*api.AllocStub) {
 	}
 }
 
-func ended(a *api.AllocStub) bool { return structs.ClientStatus(a.ClientStatus).Terminal() }
+func ended(a *api.AllocStub) bool { return workload.ClientStatus(a.ClientStatus).Terminal() }
 
 func stopped(a *api.AllocStub) bool { return a.DesiredStatus != "run" }
 
-func failed(a *api.AllocStub) bool { return a.ClientStatus == string(structs.AllocFailed) }
+func failed(a *api.AllocStub) bool { return a.ClientStatus == string(workload.AllocFailed) }
 
 func allocNews(a *api.AllocStub) string {
 	switch trouble := taskTrouble(a); {
@@ -47,11 +47,11 @@ func allocNews(a *api.AllocStub) string {
 		return strings.TrimSuffix("failed: "+cmp.Or(trouble, a.ClientDescription), ": ")
 	case stopped(a) && !ended(a):
 		return "stopping"
-	case stopped(a) && a.ClientStatus == string(structs.AllocComplete):
+	case stopped(a) && a.ClientStatus == string(workload.AllocComplete):
 		return "stopped"
 	case trouble != "" && !ended(a):
 		return a.ClientStatus + ": " + trouble
-	case a.ClientStatus == string(structs.AllocPending):
+	case a.ClientStatus == string(workload.AllocPending):
 		return "placed"
 	}
 	return a.ClientStatus
@@ -60,7 +60,7 @@ func allocNews(a *api.AllocStub) string {
 // taskTrouble gives the last events of a task that has failed, or waits to be started again.
 func taskTrouble(a *api.AllocStub) string {
 	for name, task := range sorted(a.TaskStates) {
-		if task.Failed || task.Restarts > 0 && task.State == string(structs.TaskPending) {
+		if task.Failed || task.Restarts > 0 && task.State == string(workload.TaskPending) {
 			var messages []string
 			for _, event := range task.Events[max(0, len(task.Events)-2):] {
 				messages = append(messages, cmp.Or(event.DisplayMessage, event.Type))

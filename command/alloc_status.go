@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 )
 
 var allocStatus = &spec{

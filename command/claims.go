@@ -3,7 +3,7 @@ package command
 import (
 	"time"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/structs"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/shoenig/test/must"
 	"github.com/shoenig/test/wait"
 
-	"github.com/pannier-io/pannier/command/agent"
+	"github.com/pannier-io/pannier/agent"
 	"github.com/pannier-io/pannier/internal/testenv"
 )
 
@@ -24,7 +24,7 @@ client { options = { "driver.denylist" = "docker" } }
 `
 
 // startAgent runs a development agent in this process, with more configuration.
-func startAgent(t *testing.T, more string) shell {
+func startAgent(t *testing.T, more string) terminal {
 	t.Helper()
 	testenv.RequireMounts(t)
 	f := newFlags()
@@ -36,10 +36,10 @@ func startAgent(t *testing.T, more string) shell {
 	a, err := agent.Start(config, agent.Options{Output: t.Output()})
 	must.NoError(t, err)
 	t.Cleanup(func() { must.NoError(t, a.Stop(false)) })
-	return shell{t: t, environ: []string{"PANNIER_ADDR=" + a.URL()}}
+	return terminal{t: t, environ: []string{"PANNIER_ADDR=" + a.URL()}}
 }
 
-func startCluster(t *testing.T) shell {
+func startCluster(t *testing.T) terminal {
 	t.Helper()
 	s := startAgent(t, "")
 	s.eventually("plugin status", "1/1")
@@ -47,7 +47,7 @@ func startCluster(t *testing.T) shell {
 }
 
 // eventually repeats a command until it prints the text.
-func (s shell) eventually(line, text string) {
+func (s terminal) eventually(line, text string) {
 	s.t.Helper()
 	must.Wait(s.t, wait.InitialSuccess(wait.Timeout(30*time.Second), wait.Gap(10*time.Millisecond), wait.ErrorFunc(func() error {
 		if r := s.run(line); !strings.Contains(r.stdout, text) {
@@ -86,7 +86,7 @@ func jobText(id, volume, script string) string {
 
 const idles = "trap 'exit 0' INT TERM; sleep 1000 & wait"
 
-func (s shell) runWriter(id, volume, script string) {
+func (s terminal) runWriter(id, volume, script string) {
 	s.t.Helper()
 	s.typing(jobText(id, volume, script+"; "+idles)).ok("job run -", "is up")
 }

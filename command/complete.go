@@ -8,7 +8,7 @@ import (
 
 	"github.com/posener/complete"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 )
 
 // completionPatience keeps a shell from hanging on an agent that does not answer.

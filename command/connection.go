@@ -9,8 +9,8 @@ import (
 	"net/http"
 	"syscall"
 
-	"github.com/pannier-io/pannier/command/api"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/structs/shell"
 )
 
 // call is one run of a command.
@@ -39,9 +39,9 @@ func (c *call) allNamespaces() bool { return c.api.Namespace() == api.AllNamespa
 // suggest returns a command line about an object in the call's namespace.
 func (c *call) suggest(command, id string) string {
 	if namespace := c.api.Namespace(); namespace != "default" {
-		command += " -namespace " + structs.ShellWord(namespace)
+		command += " -namespace " + shell.Quote(namespace)
 	}
-	return fmt.Sprintf("%s %s %s", program, command, structs.ShellWord(id))
+	return fmt.Sprintf("%s %s %s", program, command, shell.Quote(id))
 }
 
 // connection holds the flags that every command that talks to an agent takes.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pannier-io/pannier/command/internal/conf"
+	"github.com/pannier-io/pannier/parse/conf"
 )
 
 // flags are one command's flags.

@@ -9,7 +9,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/pannier-io/pannier/command/internal/conf"
+	"github.com/pannier-io/pannier/parse/conf"
 )
 
 // read returns a file's content, and its name for messages. "-" is standard input.

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pannier-io/pannier/command/api"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 const (
@@ -71,7 +71,7 @@ func (m *jobMonitor) steady(allocs []*api.AllocStub) bool {
 	var unjudged, update bool
 	for _, a := range allocs {
 		unjudged = unjudged || m.isNew(a) && !ended(a) && !stopped(a) && a.DeploymentStatus == nil
-		update = update || a.JobType != string(structs.JobBatch) && a.JobVersion < *m.version && stopped(a) && a.ModifyIndex > m.log.since
+		update = update || a.JobType != string(workload.JobBatch) && a.JobVersion < *m.version && stopped(a) && a.ModifyIndex > m.log.since
 	}
 	if unjudged && update {
 		m.log.set("Waiting: the tasks run, and must stay up for the update's min_healthy_time")
@@ -105,7 +105,7 @@ func (m *jobMonitor) checkPlacement(progress *api.JobProgress) error {
 	if err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(evals, func(e *api.Eval) bool { return e.Status == string(structs.EvalBlocked) }) {
+	if !slices.ContainsFunc(evals, func(e *api.Eval) bool { return e.Status == string(workload.EvalBlocked) }) {
 		m.blockedSince = time.Time{}
 		return nil
 	}

@@ -3,7 +3,7 @@ package command
 import (
 	"time"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 )
 
 // placementPatience is how long a job may go without a node before the watching ends.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 )
 
 var jobStatus = &spec{

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 )
 
 // releasePatience is how long a stop waits for the volumes after the tasks have gone.

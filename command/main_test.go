@@ -19,16 +19,16 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("os/signal.loop"))
 }
 
-// shell runs commands as a user would.
-type shell struct {
+// terminal runs commands as a user would.
+type terminal struct {
 	t       *testing.T
 	environ []string
 	stdin   string
 }
 
 // offline returns a shell whose address no agent can have, so that a test never reaches the developer's own.
-func offline(t *testing.T) shell {
-	return shell{t: t, environ: []string{"PANNIER_ADDR=http://127.0.0.1:0"}}
+func offline(t *testing.T) terminal {
+	return terminal{t: t, environ: []string{"PANNIER_ADDR=http://127.0.0.1:0"}}
 }
 
 type result struct {
@@ -36,17 +36,17 @@ type result struct {
 	stdout, stderr string
 }
 
-func (s shell) with(pairs ...string) shell {
+func (s terminal) with(pairs ...string) terminal {
 	s.environ = append(s.environ[:len(s.environ):len(s.environ)], pairs...)
 	return s
 }
 
-func (s shell) typing(input string) shell {
+func (s terminal) typing(input string) terminal {
 	s.stdin = input
 	return s
 }
 
-func (s shell) run(line string) result {
+func (s terminal) run(line string) result {
 	var stdout, stderr strings.Builder
 	env := Env{Stdin: strings.NewReader(s.stdin), Stdout: &stdout, Stderr: &stderr, Environ: s.environ}
 	status := Run(s.t.Context(), env, words(line))
@@ -54,7 +54,7 @@ func (s shell) run(line string) result {
 }
 
 // ok runs a command that must succeed and print each of the texts, and returns its output.
-func (s shell) ok(line string, texts ...string) string {
+func (s terminal) ok(line string, texts ...string) string {
 	s.t.Helper()
 	r := s.run(line)
 	must.Zero(s.t, r.status, must.Sprintf("%s:\n%s%s", line, r.stdout, r.stderr))
@@ -65,13 +65,13 @@ func (s shell) ok(line string, texts ...string) string {
 }
 
 // value returns the one word that a command prints.
-func (s shell) value(line string) string {
+func (s terminal) value(line string) string {
 	s.t.Helper()
 	return strings.TrimSpace(s.ok(line))
 }
 
 // fails runs a command that must fail, with each of the texts in its error.
-func (s shell) fails(line string, texts ...string) result {
+func (s terminal) fails(line string, texts ...string) result {
 	s.t.Helper()
 	r := s.run(line)
 	must.NonZero(s.t, r.status, must.Sprintf("%s:\n%s%s", line, r.stdout, r.stderr))

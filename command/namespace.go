@@ -1,7 +1,7 @@
 package command
 
 import (
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/structs"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 )
 
 var nodeStatus = &spec{

@@ -3,7 +3,7 @@ package command
 import (
 	"fmt"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 )
 
 var operatorRaftListPeers = &spec{

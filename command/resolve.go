@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 )
 
 // maxChoices is how many matches of a prefix are shown.

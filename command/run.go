@@ -16,8 +16,8 @@ import (
 
 	"github.com/hashicorp/cli"
 
-	"github.com/pannier-io/pannier/command/internal/conf"
 	"github.com/pannier-io/pannier/internal/version"
+	"github.com/pannier-io/pannier/parse/conf"
 )
 
 const program = "pannier"

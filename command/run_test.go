@@ -15,18 +15,18 @@ import (
 	"github.com/posener/complete"
 	"github.com/shoenig/test/must"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 )
 
 // standIn returns a shell whose agent is the handler.
-func standIn(t *testing.T, handler http.HandlerFunc) shell {
+func standIn(t *testing.T, handler http.HandlerFunc) terminal {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
-	return shell{t: t, environ: []string{"PANNIER_ADDR=" + server.URL}}
+	return terminal{t: t, environ: []string{"PANNIER_ADDR=" + server.URL}}
 }
 
 // replying returns a shell whose agent has one reply for each path.
-func replying(t *testing.T, replies map[string]any) shell {
+func replying(t *testing.T, replies map[string]any) terminal {
 	return standIn(t, func(w http.ResponseWriter, r *http.Request) {
 		if reply, ok := replies[r.URL.Path]; ok {
 			must.NoError(t, json.NewEncoder(w).Encode(reply))
@@ -180,7 +180,7 @@ capability {
 }
 
 func TestJobValidateNeedsNoAgent(t *testing.T) {
-	job := func(extra string) shell {
+	job := func(extra string) terminal {
 		return offline(t).typing(`variable "command" {}
 job "j" {
   task "t" {

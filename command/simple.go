@@ -3,7 +3,7 @@ package command
 import (
 	"context"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 )
 
 // listing is the setup of a command that prints a list as a table.

@@ -7,8 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 var stepMeanings = map[structs.Step]string{
@@ -89,7 +90,7 @@ func stepFacts(s *api.PendingStep, now time.Time) *table {
 	t.addIf("Waits for", s.WaitsFor)
 	if f := s.Failure; f != nil {
 		t.add("Last error", f.Error)
-		t.add("Tried", tries(f, now)+classNotes[structs.ErrorClass(f.Class)])
+		t.add("Tried", tries(f, now)+classNotes[errs.Class(f.Class)])
 	}
 	t.addIf("Next try", nextTry(s, now))
 	if s.Fence != nil {
@@ -105,9 +106,9 @@ func tries(f *api.Failure, now time.Time) string {
 	return fmt.Sprintf("%d times in %s", f.Attempts, formatSpan(now.Sub(f.Since)))
 }
 
-var classNotes = map[structs.ErrorClass]string{
-	structs.ErrUncertain:  "; the last call may yet have worked",
-	structs.ErrInfeasible: "; it cannot work until the request changes",
+var classNotes = map[errs.Class]string{
+	errs.Uncertain:  "; the last call may yet have worked",
+	errs.Infeasible: "; it cannot work until the request changes",
 }
 
 func nextTry(s *api.PendingStep, now time.Time) string {
@@ -130,16 +131,16 @@ var (
 		structs.VetoSetting:      "never by itself: force_detach_on_timeout is false",
 		structs.VetoCannotDetach: "never by itself: this plugin cannot cut a node off from a volume",
 	}
-	grounds = map[structs.Ground]string{
-		structs.GroundOutOfService: "the node was declared out of service",
-		structs.GroundPurged:       "the node was purged",
-		structs.GroundLease:        "by then stop_on_client_after has stopped its tasks",
-		structs.GroundTimeout:      "that is the end of max_wait_for_unmount",
+	grounds = map[structs.FenceKind]string{
+		structs.FenceOutOfService: "the node was declared out of service",
+		structs.FencePurged:       "the node was purged",
+		structs.FenceLease:        "by then stop_on_client_after has stopped its tasks",
+		structs.FenceTimeout:      "that is the end of max_wait_for_unmount",
 	}
 )
 
 func describeFence(f *api.Fence, now time.Time) string {
-	switch ground := cmp.Or(grounds[structs.Ground(f.Ground)], f.Ground); {
+	switch ground := cmp.Or(grounds[structs.FenceKind(f.Ground)], f.Ground); {
 	case ground == "":
 		return cmp.Or(vetoes[structs.Veto(f.Veto)], f.Veto)
 	case f.At.After(now):

@@ -5,7 +5,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 )
 
 var volumeCreate = &spec{

@@ -1,6 +1,6 @@
 package command
 
-import "github.com/pannier-io/pannier/command/api"
+import "github.com/pannier-io/pannier/api"
 
 var volumeDelete = &spec{
 	name:     "volume delete",

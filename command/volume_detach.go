@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 )
 
 var volumeDetach = &spec{

@@ -3,8 +3,8 @@ package command
 import (
 	"fmt"
 
-	"github.com/pannier-io/pannier/command/api"
-	"github.com/pannier-io/pannier/command/convert"
+	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/convert"
 )
 
 var volumeExpand = &spec{

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 )
 
 // recentEvents is how much of a history is shown unasked: about one handover.

@@ -1,6 +1,6 @@
 package command
 
-import "github.com/pannier-io/pannier/command/volumespec"
+import "github.com/pannier-io/pannier/parse/volumespec"
 
 var volumeInit = &spec{
 	name:     "volume init",

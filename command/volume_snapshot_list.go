@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 )
 
 var volumeSnapshotList = &spec{

@@ -1,9 +1,9 @@
 package command
 
 import (
-	"github.com/pannier-io/pannier/command/api"
-	"github.com/pannier-io/pannier/command/convert"
-	"github.com/pannier-io/pannier/command/volumespec"
+	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/convert"
+	"github.com/pannier-io/pannier/parse/volumespec"
 )
 
 var volumeValidate = &spec{

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 )
 
 const (

@@ -19,7 +19,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"github.com/shoenig/test/must"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/e2e/cluster"
 	"github.com/pannier-io/pannier/e2e/harness"
 )

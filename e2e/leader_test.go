@@ -9,7 +9,7 @@ import (
 
 	"github.com/shoenig/test/must"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/e2e/cluster"
 	"github.com/pannier-io/pannier/e2e/harness"
 	"github.com/pannier-io/pannier/e2e/provider"

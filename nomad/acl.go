@@ -12,6 +12,8 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/acl"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 const (
@@ -22,7 +24,7 @@ const (
 )
 
 // PutACLPolicy adds or replaces a policy, whose rules the caller has checked.
-func (s *Server) PutACLPolicy(ctx context.Context, policy *structs.ACLPolicy) (uint64, error) {
+func (s *Server) PutACLPolicy(ctx context.Context, policy *acl.Policy) (uint64, error) {
 	return s.commitIndex(ctx, &state.PutPolicy{Policy: *policy})
 }
 
@@ -32,13 +34,13 @@ func (s *Server) DeleteACLPolicy(ctx context.Context, name string) (uint64, erro
 }
 
 // BootstrapACL makes the first management token, with the secret if one is given.
-func (s *Server) BootstrapACL(ctx context.Context, secret string) (*structs.ACLToken, string, error) {
+func (s *Server) BootstrapACL(ctx context.Context, secret string) (*acl.Token, string, error) {
 	if secret == "" {
 		secret = uuid.NewString()
 	} else if uuid.Validate(secret) != nil {
-		return nil, "", structs.Errorf(structs.ErrInvalid, "the bootstrap secret must be a UUID")
+		return nil, "", errs.Errorf(errs.Invalid, "the bootstrap secret must be a UUID")
 	}
-	token := structs.ACLToken{Name: "Bootstrap Token", Management: true, Global: true}
+	token := acl.Token{Name: "Bootstrap Token", Management: true, Global: true}
 	return s.issueToken(ctx, &state.PutToken{Token: token, Bootstrap: true, ResetIndex: s.bootstrapResetIndex()}, secret)
 }
 
@@ -53,14 +55,14 @@ func (s *Server) bootstrapResetIndex() uint64 {
 
 // CreateACLToken makes a token, and returns its secret, which is not kept. With
 // a ttl it expires that long from now, and otherwise as it says.
-func (s *Server) CreateACLToken(ctx context.Context, token structs.ACLToken, ttl time.Duration) (*structs.ACLToken, string, error) {
+func (s *Server) CreateACLToken(ctx context.Context, token acl.Token, ttl time.Duration) (*acl.Token, string, error) {
 	if ttl != 0 {
 		token.ExpiresAt = s.now().Add(ttl)
 	}
 	return s.issueToken(ctx, &state.PutToken{Token: token}, uuid.NewString())
 }
 
-func (s *Server) issueToken(ctx context.Context, cmd *state.PutToken, secret string) (*structs.ACLToken, string, error) {
+func (s *Server) issueToken(ctx context.Context, cmd *state.PutToken, secret string) (*acl.Token, string, error) {
 	cmd.Token.AccessorID, cmd.Token.SecretHash = uuid.NewString(), structs.HashSecret(secret)
 	token, err := s.putToken(ctx, cmd)
 	if err != nil {
@@ -70,7 +72,7 @@ func (s *Server) issueToken(ctx context.Context, cmd *state.PutToken, secret str
 }
 
 // UpdateACLToken changes a token's name, type and policies.
-func (s *Server) UpdateACLToken(ctx context.Context, token structs.ACLToken) (*structs.ACLToken, error) {
+func (s *Server) UpdateACLToken(ctx context.Context, token acl.Token) (*acl.Token, error) {
 	s.tokenEdits.Lock()
 	defer s.tokenEdits.Unlock()
 	old, err := s.needToken(token.AccessorID)
@@ -82,7 +84,7 @@ func (s *Server) UpdateACLToken(ctx context.Context, token structs.ACLToken) (*s
 	return s.putToken(ctx, &state.PutToken{Token: next})
 }
 
-func (s *Server) putToken(ctx context.Context, cmd *state.PutToken) (*structs.ACLToken, error) {
+func (s *Server) putToken(ctx context.Context, cmd *state.PutToken) (*acl.Token, error) {
 	if err := validateToken(&cmd.Token); err != nil {
 		return nil, err
 	}
@@ -93,14 +95,14 @@ func (s *Server) putToken(ctx context.Context, cmd *state.PutToken) (*structs.AC
 	return changes.Tokens[0].After, nil
 }
 
-func validateToken(token *structs.ACLToken) error {
+func validateToken(token *acl.Token) error {
 	switch {
 	case len(token.Name) > maxTokenName:
-		return structs.Errorf(structs.ErrInvalid, "a token's Name may be %d bytes long", maxTokenName)
+		return errs.Errorf(errs.Invalid, "a token's Name may be %d bytes long", maxTokenName)
 	case token.Management && len(token.Policies) > 0:
-		return structs.Errorf(structs.ErrInvalid, "a management token cannot have Policies")
+		return errs.Errorf(errs.Invalid, "a management token cannot have Policies")
 	case !token.Management && (len(token.Policies) == 0 || len(token.Policies) > maxTokenPolicies):
-		return structs.Errorf(structs.ErrInvalid, "a client token needs from 1 to %d Policies", maxTokenPolicies)
+		return errs.Errorf(errs.Invalid, "a client token needs from 1 to %d Policies", maxTokenPolicies)
 	}
 	for _, name := range token.Policies {
 		if err := structs.ValidateID("policy name", name); err != nil {
@@ -120,26 +122,26 @@ func (s *Server) DeleteACLToken(ctx context.Context, accessor string) (uint64, e
 	return s.commitIndex(ctx, &state.DeleteTokens{Accessors: []string{accessor}})
 }
 
-func (s *Server) needToken(accessor string) (*structs.ACLToken, error) {
+func (s *Server) needToken(accessor string) (*acl.Token, error) {
 	token := s.State().Snapshot().Token(accessor)
 	if token == nil {
-		return nil, structs.Errorf(structs.ErrNotFound, "ACL token %.140q not found", accessor)
+		return nil, errs.Errorf(errs.NotFound, "ACL token %.140q not found", accessor)
 	}
 	return token, nil
 }
 
 // ResolveToken returns the token that has the secret, or ErrDenied if none has or it has expired.
-func (s *Server) ResolveToken(secret string) (*structs.ACLToken, error) {
+func (s *Server) ResolveToken(secret string) (*acl.Token, error) {
 	switch token := s.State().Snapshot().TokenBySecret(secret); {
 	case token == nil:
-		return nil, structs.Errorf(structs.ErrDenied, "ACL token not found")
+		return nil, errs.Errorf(errs.Denied, "ACL token not found")
 	case s.expired(token):
-		return nil, structs.Errorf(structs.ErrDenied, "ACL token expired")
+		return nil, errs.Errorf(errs.Denied, "ACL token expired")
 	default:
 		return token, nil
 	}
 }
 
-func (s *Server) expired(token *structs.ACLToken) bool {
+func (s *Server) expired(token *acl.Token) bool {
 	return !token.ExpiresAt.IsZero() && !s.now().Before(token.ExpiresAt)
 }

@@ -10,7 +10,8 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/nomad/nomadtest"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/acl"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 func TestBootstrapHappensOnceUnlessReset(t *testing.T) {
@@ -18,7 +19,7 @@ func TestBootstrapHappensOnceUnlessReset(t *testing.T) {
 	dir := t.TempDir()
 	s := nomadtest.Server(t, inDir(dir))
 	_, _, err := s.BootstrapACL(t.Context(), "short")
-	mustFailWith(t, structs.ErrInvalid, err)
+	mustFailWith(t, errs.Invalid, err)
 	token, secret, err := s.BootstrapACL(t.Context(), "")
 	must.NoError(t, err)
 	must.True(t, token.Management)
@@ -30,18 +31,18 @@ func TestBootstrapHappensOnceUnlessReset(t *testing.T) {
 	_, _, err = s.BootstrapACL(t.Context(), "")
 	must.NoError(t, err)
 	_, _, err = s.BootstrapACL(t.Context(), "")
-	mustFailWith(t, structs.ErrInvalid, err)
+	mustFailWith(t, errs.Invalid, err)
 }
 
 func TestTokenLife(t *testing.T) {
 	t.Parallel()
 	s := nomadtest.Server(t)
-	_, _, err := s.CreateACLToken(t.Context(), structs.ACLToken{}, 0)
-	mustFailWith(t, structs.ErrInvalid, err)
+	_, _, err := s.CreateACLToken(t.Context(), acl.Token{}, 0)
+	mustFailWith(t, errs.Invalid, err)
 
-	token, secret, err := s.CreateACLToken(t.Context(), structs.ACLToken{Policies: []string{"read"}}, time.Hour)
+	token, secret, err := s.CreateACLToken(t.Context(), acl.Token{Policies: []string{"read"}}, time.Hour)
 	must.NoError(t, err)
-	_, err = s.UpdateACLToken(t.Context(), structs.ACLToken{AccessorID: token.AccessorID, Policies: []string{"write"}})
+	_, err = s.UpdateACLToken(t.Context(), acl.Token{AccessorID: token.AccessorID, Policies: []string{"write"}})
 	must.NoError(t, err)
 	found, err := s.ResolveToken(secret)
 	must.NoError(t, err)
@@ -51,11 +52,11 @@ func TestTokenLife(t *testing.T) {
 	_, err = s.DeleteACLToken(t.Context(), token.AccessorID)
 	must.NoError(t, err)
 	_, err = s.ResolveToken(secret)
-	mustFailWith(t, structs.ErrDenied, err)
+	mustFailWith(t, errs.Denied, err)
 	_, err = s.UpdateACLToken(t.Context(), *token)
-	mustFailWith(t, structs.ErrNotFound, err)
+	mustFailWith(t, errs.NotFound, err)
 
-	_, secret, err = s.CreateACLToken(t.Context(), structs.ACLToken{Management: true}, time.Nanosecond)
+	_, secret, err = s.CreateACLToken(t.Context(), acl.Token{Management: true}, time.Nanosecond)
 	must.NoError(t, err)
 	_, err = s.ResolveToken(secret)
 	must.ErrorContains(t, err, "expired")

@@ -11,7 +11,7 @@ import (
 
 	"github.com/pannier-io/pannier/internal/version"
 	"github.com/pannier-io/pannier/state"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // Backup is the whole state as one file.
@@ -56,7 +56,7 @@ func (s *Server) RestoreBackup(ctx context.Context, r io.Reader) error {
 	}
 	scratch := state.NewStore()
 	if err := restoreInto(scratch, s.fsm.key, &content); err != nil {
-		return structs.Errorf(structs.ErrInvalid, "the backup cannot be restored: %v", err)
+		return errs.Errorf(errs.Invalid, "the backup cannot be restored: %v", err)
 	}
 	if err := cmp.Or(s.State().Snapshot().NeedFormat(state.Format), s.store.CheckRoom(int(info.Size))); err != nil {
 		return s.nameOldServer(err)
@@ -65,7 +65,7 @@ func (s *Server) RestoreBackup(ctx context.Context, r io.Reader) error {
 	select {
 	case s.interludes <- func() { outcome <- s.install(scratch) }:
 	case <-ctx.Done():
-		return structs.Errorf(structs.ErrUnavailable, "nothing was restored: %v", context.Cause(ctx))
+		return errs.Errorf(errs.Unavailable, "nothing was restored: %v", context.Cause(ctx))
 	case <-s.ctx.Done():
 		return errStopped
 	}

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/state"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // A backup is a gzipped tar of these three files, in this order. sha256sum can check it.
@@ -75,11 +75,11 @@ func unpackBackup(r io.Reader, content io.Writer) (BackupInfo, error) {
 	}
 	switch {
 	case err != nil:
-		return BackupInfo{}, structs.Errorf(structs.ErrInvalid, "the file is damaged, or is not a backup: %v", err)
+		return BackupInfo{}, errs.Errorf(errs.Invalid, "the file is damaged, or is not a backup: %v", err)
 	case info.Format < 1:
-		return BackupInfo{}, structs.Errorf(structs.ErrInvalid, "the file is not one of Pannier's backups; to move volumes from Nomad, use `pannier volume import`")
+		return BackupInfo{}, errs.Errorf(errs.Invalid, "the file is not one of Pannier's backups; to move volumes from Nomad, use `pannier volume import`")
 	case info.Format > state.Format:
-		return BackupInfo{}, structs.Errorf(structs.ErrInvalid, "%v", &state.NewerFormatError{Format: info.Format})
+		return BackupInfo{}, errs.Errorf(errs.Invalid, "%v", &state.NewerFormatError{Format: info.Format})
 	}
 	return info, nil
 }

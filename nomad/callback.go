@@ -6,6 +6,7 @@ import (
 	"github.com/pannier-io/pannier/internal/rpc"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // callController has a node call its controller plugin. ErrUnavailable means that no call was made.
@@ -23,7 +24,7 @@ func (s *Server) expandOnNode(ctx context.Context, node structs.NodeID, call *st
 func (s *Server) Logs(ctx context.Context, request *wire.LogsRequest, emit func(*wire.LogFrame) error) error {
 	alloc := s.State().Snapshot().Alloc(request.Alloc)
 	if alloc == nil {
-		return structs.Errorf(structs.ErrNotFound, "alloc not found")
+		return errs.Errorf(errs.NotFound, "alloc not found")
 	}
 	return s.overRoute(ctx, alloc.Node, func(ctx context.Context, r *route, to wire.NodeAddress) error {
 		if r.relayed {
@@ -49,7 +50,7 @@ func callNode[Request, Reply any](ctx context.Context, s *Server, id structs.Nod
 func (s *Server) overRoute(ctx context.Context, id structs.NodeID, call func(context.Context, *route, wire.NodeAddress) error) error {
 	node := s.State().Snapshot().Node(id)
 	if node == nil || node.Status == structs.NodeDown {
-		return structs.Errorf(structs.ErrUnavailable, "node %s is down", id.Short())
+		return errs.Errorf(errs.Unavailable, "node %s is down", id.Short())
 	}
 	to := addressOf(node)
 	r := s.routes.await(ctx, to)
@@ -66,7 +67,7 @@ func addressOf(node *structs.Node) wire.NodeAddress {
 }
 
 func errNotConnected(id structs.NodeID) error {
-	return structs.Errorf(structs.ErrUnavailable, "node %s is not connected to a server", id.Short())
+	return errs.Errorf(errs.Unavailable, "node %s is not connected to a server", id.Short())
 }
 
 // hangUp ends the calls to a node that is down, and its session, wherever that is.

@@ -18,6 +18,7 @@ import (
 	"github.com/pannier-io/pannier/nomad"
 	"github.com/pannier-io/pannier/nomad/nomadtest"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // durableCluster starts three servers on disk, and returns the folder of each.
@@ -49,7 +50,7 @@ func TestWritesOutliveTheLeader(t *testing.T) {
 	mark(t, leader, "kept")
 	rest := without(servers, leader)
 	_, err := rest[0].PutNamespace(t.Context(), &structs.Namespace{Name: "refused"})
-	mustFailWith(t, structs.ErrUnavailable, err)
+	mustFailWith(t, errs.Unavailable, err)
 
 	must.NoError(t, leader.Crash())
 	next := nomadtest.Leader(t, rest...)
@@ -64,7 +65,7 @@ func TestNoLeaderIsSaidPlainly(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
 	_, err := nomadtest.Launch(t, joining()).DialLeader(ctx)
-	mustFailWith(t, structs.ErrUnavailable, err)
+	mustFailWith(t, errs.Unavailable, err)
 	must.ErrorContains(t, err, "no leader")
 }
 
@@ -129,8 +130,8 @@ func TestRemovePeer(t *testing.T) {
 	servers := nomadtest.Cluster(t, 3, unhurried)
 	leader := nomadtest.Leader(t, servers...)
 	other := without(servers, leader)[0]
-	mustFailWith(t, structs.ErrNotFound, leader.RemovePeer(t.Context(), "nobody"))
-	mustFailWith(t, structs.ErrConflict, leader.RemovePeer(t.Context(), other.Addr()))
+	mustFailWith(t, errs.NotFound, leader.RemovePeer(t.Context(), "nobody"))
+	mustFailWith(t, errs.Conflict, leader.RemovePeer(t.Context(), other.Addr()))
 	must.NoError(t, other.Crash())
 	must.NoError(t, leader.RemovePeer(t.Context(), other.Self().ID))
 	awaitVoters(t, without(servers, other)...)

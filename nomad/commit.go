@@ -8,7 +8,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/pannier-io/pannier/state"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // maxEntrySize is far above any real command, and small enough to replicate within raftTimeout.
@@ -44,11 +44,11 @@ func (t *term) commit(ctx context.Context, cmd state.Command) (*state.Changes, e
 	case err != nil:
 		return nil, s.nameOldServer(err)
 	case len(entry) > maxEntrySize:
-		return nil, structs.Errorf(structs.ErrInvalid, "the change takes %d bytes; the limit is %d", len(entry), maxEntrySize)
+		return nil, errs.Errorf(errs.Invalid, "the change takes %d bytes; the limit is %d", len(entry), maxEntrySize)
 	case !t.current():
 		return nil, errNotLeader
 	case ctx.Err() != nil:
-		return nil, structs.Errorf(structs.ErrUnavailable, "nothing was written: %v", context.Cause(ctx))
+		return nil, errs.Errorf(errs.Unavailable, "nothing was written: %v", context.Cause(ctx))
 	}
 	if err := s.store.CheckRoom(len(entry)); err != nil {
 		return nil, err
@@ -68,11 +68,11 @@ func (s *Server) classifyRaftError(err error) error {
 	case err == nil:
 		return nil
 	case s.Err() != nil:
-		return structs.Errorf(structs.ErrUncertain, "the write may not have been stored: %v", s.Err())
+		return errs.Errorf(errs.Uncertain, "the write may not have been stored: %v", s.Err())
 	case errors.Is(err, raft.ErrNotLeader), errors.Is(err, raft.ErrLeadershipTransferInProgress):
 		return errNotLeader
 	case errors.Is(err, raft.ErrEnqueueTimeout):
-		return structs.Errorf(structs.ErrUnavailable, "nothing was written, as the leader is overloaded")
+		return errs.Errorf(errs.Unavailable, "nothing was written, as the leader is overloaded")
 	}
-	return structs.Errorf(structs.ErrUncertain, "the write may or may not have been stored: %v", err)
+	return errs.Errorf(errs.Uncertain, "the write may or may not have been stored: %v", err)
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/pannier-io/pannier/internal/rpc"
 	"github.com/pannier-io/pannier/internal/wire"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // An ID at a new address is a server that has moved, or a copy of its folder.
@@ -28,7 +28,7 @@ func (s *Server) refuseCopiedFolder() error {
 		err = s.store.MarkCopy(last)
 	}
 	if original := s.store.CopyOf(); original != "" {
-		return errors.Join(structs.Errorf(structs.ErrConflict,
+		return errors.Join(errs.Errorf(errs.Conflict,
 			"this server was started from a copy of the folder of the one at %s: %s", original, copyRemedy), err)
 	}
 	return nil
@@ -50,9 +50,9 @@ func judgeMove(now, before *wire.Greeting, there wire.TermReply) error {
 	switch {
 	// One server may be reached at two addresses, but gives the same one at both.
 	case there.ID == now.ID && there.Address != "" && there.Address != now.Address:
-		return structs.Errorf(structs.ErrConflict, "the server at %s has the ID of the one running at %s: %s", now.Address, there.Address, copyRemedy)
+		return errs.Errorf(errs.Conflict, "the server at %s has the ID of the one running at %s: %s", now.Address, there.Address, copyRemedy)
 	case now.Term < before.Term || now.LastIndex < before.CommitIndex:
-		return structs.Errorf(structs.ErrConflict, "the server at %s has an outdated copy of the folder of the one at %s: %s", now.Address, before.Address, copyRemedy)
+		return errs.Errorf(errs.Conflict, "the server at %s has an outdated copy of the folder of the one at %s: %s", now.Address, before.Address, copyRemedy)
 	}
 	return nil
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/pannier-io/pannier/state"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // oldServer returns a server that is not known to read this binary's format, and whether there is one.
@@ -25,7 +25,7 @@ func (s *Server) oldServer() (raft.Server, bool) {
 
 // nameOldServer adds to a refusal for the cluster's format which server holds that back.
 func (s *Server) nameOldServer(err error) error {
-	if structs.ReasonOf(err) != structs.ReasonOldFormat {
+	if errs.ReasonOf(err) != errs.ReasonOldFormat {
 		return err
 	}
 	peer, found := s.oldServer()

@@ -13,6 +13,7 @@ import (
 	"github.com/pannier-io/pannier/nomad/nomadtest"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 func TestFormatIsRaisedOnlyOnceEveryServerIsKnownToReadIt(t *testing.T) {
@@ -60,7 +61,7 @@ func TestEntryThatCannotBeAppliedStopsTheServer(t *testing.T) {
 	t.Parallel()
 	s := nomadtest.Server(t)
 	_, err := s.Commit(t.Context(), &state.RegisterJob{}) // no request gives a command with no job
-	mustFailWith(t, structs.ErrUncertain, err)
+	mustFailWith(t, errs.Uncertain, err)
 	<-s.Done()
 	must.ErrorContains(t, s.Err(), "cannot be applied")
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/pannier-io/pannier/internal/rpc"
 	"github.com/pannier-io/pannier/internal/wire"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // nodeCall is a method that a node may call on any server, and that the leader serves.
@@ -46,7 +46,7 @@ func (c nodeCall[Request, Reply]) noteRoute(ctx context.Context, s *Server, requ
 	if !present && err == nil && c.interrupted == nil {
 		s.routes.note(address, rpc.Caller(ctx), relayed)
 	}
-	if class := structs.ClassOf(err); class == structs.ErrDenied || class == structs.ErrNotFound {
+	if class := errs.ClassOf(err); class == errs.Denied || class == errs.NotFound {
 		if node := s.State().Snapshot().Node(identity.Node); node == nil || addressOf(node) != address {
 			s.routes.drop(address)
 		}
@@ -84,11 +84,11 @@ func (c nodeCall[Request, Reply]) there(ctx context.Context, s *Server, l *leade
 	defer cancel()
 	reply, err := wire.Forwarded(c.method).Call(ctx, s.links.to(l.address), request)
 	switch {
-	case structs.ClassOf(err) != structs.ErrUncertain:
+	case errs.ClassOf(err) != errs.Uncertain:
 		return reply, err
 	case c.interrupted != nil:
 		return c.interrupted(request), nil
 	}
 	// A node's calls may all be repeated, so it need not know that this one was sent.
-	return nil, structs.Errorf(structs.ErrUnavailable, "%v", err)
+	return nil, errs.Errorf(errs.Unavailable, "%v", err)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/pannier-io/pannier/nomad/internal/raftstore"
 	"github.com/pannier-io/pannier/nomad/internal/seal"
 	"github.com/pannier-io/pannier/state"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // fsm applies Raft's log to the state. Raft calls it from one goroutine.
@@ -75,7 +75,7 @@ func (f *fsm) ApplyBatch(logs []*raft.Log) []any {
 	if err != nil {
 		f.halt(err)
 		for _, answer := range answerOf {
-			*answer = state.Result{Err: structs.Errorf(structs.ErrUncertain, "the write is stored, but the leader has stopped at it or beside it: see its log")}
+			*answer = state.Result{Err: errs.Errorf(errs.Uncertain, "the write is stored, but the leader has stopped at it or beside it: see its log")}
 		}
 	}
 	for i, result := range results {

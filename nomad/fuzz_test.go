@@ -10,6 +10,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 func smallSnapshot(f *testing.F) []byte {
@@ -46,7 +47,7 @@ func FuzzBackup(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var content bytes.Buffer
 		if _, err := unpackBackup(bytes.NewReader(data), &content); err != nil {
-			must.Eq(t, structs.ErrInvalid, structs.ClassOf(err))
+			must.Eq(t, errs.Invalid, errs.ClassOf(err))
 		} else {
 			must.Eq(t, saved, content.Bytes())
 		}

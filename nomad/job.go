@@ -9,6 +9,8 @@ import (
 	"github.com/pannier-io/pannier/nomad/scheduler"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // evalWait is how long a request waits for the scheduler before it leaves the caller to follow the evaluation.
@@ -32,7 +34,7 @@ type RegisterOptions struct {
 }
 
 // RegisterJob stores a job, which the caller gives up. One that is unchanged gets no new version.
-func (s *Server) RegisterJob(ctx context.Context, job *structs.Job, options RegisterOptions) (JobResult, error) {
+func (s *Server) RegisterJob(ctx context.Context, job *workload.Job, options RegisterOptions) (JobResult, error) {
 	snap := s.State().Snapshot()
 	old := snap.Job(job.Key())
 	if options.PreserveCounts && old != nil {
@@ -41,7 +43,7 @@ func (s *Server) RegisterJob(ctx context.Context, job *structs.Job, options Regi
 	if err := job.Validate(); err != nil {
 		return JobResult{}, err
 	}
-	eval := newEval(job, structs.TriggerJobRegister)
+	eval := newEval(job, workload.TriggerJobRegister)
 	changes, err := s.commit(ctx, &state.RegisterJob{Job: job, Eval: eval, Enforce: options.EnforceIndex, EnforceIndex: options.JobModifyIndex})
 	if err != nil {
 		return JobResult{}, err
@@ -56,7 +58,7 @@ func (s *Server) RegisterJob(ctx context.Context, job *structs.Job, options Regi
 	return result, nil
 }
 
-func preserveCounts(job, old *structs.Job) {
+func preserveCounts(job, old *workload.Job) {
 	for _, group := range job.Groups {
 		if group == nil {
 			continue
@@ -72,9 +74,9 @@ func (s *Server) StopJob(ctx context.Context, key structs.JobKey, purge bool) (J
 	snap := s.State().Snapshot()
 	job := snap.Job(key)
 	if job == nil {
-		return JobResult{}, structs.Errorf(structs.ErrNotFound, "job not found: %.140q", key.ID)
+		return JobResult{}, errs.Errorf(errs.NotFound, "job not found: %.140q", key.ID)
 	}
-	eval := newEval(job, structs.TriggerJobDeregister)
+	eval := newEval(job, workload.TriggerJobDeregister)
 	index, err := s.commitIndex(ctx, &state.StopJob{Job: key, Purge: purge, Eval: eval})
 	if err != nil {
 		return JobResult{}, err
@@ -88,9 +90,9 @@ func (s *Server) StopJob(ctx context.Context, key structs.JobKey, purge bool) (J
 func (s *Server) StopAlloc(ctx context.Context, id structs.AllocID) (JobResult, error) {
 	alloc := s.State().Snapshot().Alloc(id)
 	if alloc == nil {
-		return JobResult{}, structs.Errorf(structs.ErrNotFound, "alloc not found: %.140q", id)
+		return JobResult{}, errs.Errorf(errs.NotFound, "alloc not found: %.140q", id)
 	}
-	eval := newEval(alloc.Job, structs.TriggerAllocStop)
+	eval := newEval(alloc.Job, workload.TriggerAllocStop)
 	index, err := s.commitIndex(ctx, &state.StopAlloc{Alloc: id, Eval: eval})
 	if err != nil {
 		return JobResult{}, err
@@ -98,17 +100,17 @@ func (s *Server) StopAlloc(ctx context.Context, id structs.AllocID) (JobResult, 
 	return s.awaitEval(ctx, eval, index), nil
 }
 
-func newEval(job *structs.Job, trigger structs.Trigger) *structs.Evaluation {
+func newEval(job *workload.Job, trigger workload.Trigger) *workload.Evaluation {
 	return job.NewEval(structs.EvalID(uuid.NewString()), trigger)
 }
 
 // awaitEval gives the scheduler a moment to act on the entry at index, so that the caller's next read shows its work.
-func (s *Server) awaitEval(ctx context.Context, eval *structs.Evaluation, index uint64) JobResult {
+func (s *Server) awaitEval(ctx context.Context, eval *workload.Evaluation, index uint64) JobResult {
 	ctx, cancel := context.WithTimeout(ctx, evalWait)
 	defer cancel()
 	for {
 		watch := s.State().Snapshot().Watch()
-		if now := watch.Eval(eval.ID); now != nil && now.Status == structs.EvalPending && watch.Wait(ctx) == nil {
+		if now := watch.Eval(eval.ID); now != nil && now.Status == workload.EvalPending && watch.Wait(ctx) == nil {
 			continue
 		}
 		result := JobResult{Eval: eval.ID, Index: index, JobModifyIndex: index}

@@ -10,17 +10,19 @@ import (
 	"github.com/pannier-io/pannier/nomad/nomadtest"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
-func plainJob(id string, count int) *structs.Job {
-	task := &structs.Task{
-		Name: "task", Driver: structs.DriverExec, Config: json.RawMessage(`{"command":"/bin/true"}`),
-		Resources: structs.Resources{CPU: 1, MemoryMB: 10},
-		Restart:   structs.RestartPolicy{Mode: structs.RestartFail}, Logs: structs.LogPolicy{Disabled: true},
+func plainJob(id string, count int) *workload.Job {
+	task := &workload.Task{
+		Name: "task", Driver: workload.DriverExec, Config: json.RawMessage(`{"command":"/bin/true"}`),
+		Resources: workload.Resources{CPU: 1, MemoryMB: 10},
+		Restart:   workload.RestartPolicy{Mode: workload.RestartFail}, Logs: workload.LogPolicy{Disabled: true},
 	}
-	return &structs.Job{
-		Namespace: structs.DefaultNamespace, ID: id, Name: id, Type: structs.JobService, Priority: 50, Datacenters: []string{"*"},
-		Groups: []*structs.Group{{Name: "main", Count: count, Tasks: []*structs.Task{task}}},
+	return &workload.Job{
+		Namespace: structs.DefaultNamespace, ID: id, Name: id, Type: workload.JobService, Priority: 50, Datacenters: []string{"*"},
+		Groups: []*workload.Group{{Name: "main", Count: count, Tasks: []*workload.Task{task}}},
 	}
 }
 
@@ -36,7 +38,7 @@ func commitAll(t *testing.T, s *nomad.Server, cmds ...state.Command) {
 func idleNode(plugins ...structs.PluginID) *state.RegisterNode {
 	node := &state.RegisterNode{Node: "idle", Info: structs.NodeInfo{
 		Name: "idle", Total: structs.NodeResources{CPU: 100, MemoryMB: 1000},
-		Drivers: map[string]structs.DriverInfo{structs.DriverExec: {Detected: true, Healthy: true}},
+		Drivers: map[string]structs.DriverInfo{workload.DriverExec: {Detected: true, Healthy: true}},
 	}}
 	for _, id := range plugins {
 		node.Plugins = append(node.Plugins, &structs.PluginInstance{
@@ -47,7 +49,7 @@ func idleNode(plugins ...structs.PluginID) *state.RegisterNode {
 }
 
 // placeJob registers a job, and returns an allocation of it once there is one.
-func placeJob(t *testing.T, s *nomad.Server, job *structs.Job) (placed *structs.Allocation) {
+func placeJob(t *testing.T, s *nomad.Server, job *workload.Job) (placed *workload.Allocation) {
 	t.Helper()
 	_, err := s.RegisterJob(t.Context(), job, nomad.RegisterOptions{})
 	must.NoError(t, err)
@@ -67,17 +69,17 @@ func TestJobVersions(t *testing.T) {
 		return s.RegisterJob(t.Context(), plainJob("web", count), options)
 	}
 	_, err := register(-1, nomad.RegisterOptions{})
-	mustFailWith(t, structs.ErrInvalid, err)
+	mustFailWith(t, errs.Invalid, err)
 	first, err := register(2, nomad.RegisterOptions{EnforceIndex: true})
 	must.NoError(t, err)
 
 	again, err := register(5, nomad.RegisterOptions{PreserveCounts: true})
 	must.NoError(t, err)
 	must.Eq(t, first.JobModifyIndex, again.JobModifyIndex)
-	must.Eq(t, structs.EvalComplete, s.State().Snapshot().Eval(again.Eval).Status)
+	must.Eq(t, workload.EvalComplete, s.State().Snapshot().Eval(again.Eval).Status)
 
 	_, err = register(3, nomad.RegisterOptions{EnforceIndex: true})
-	mustFailWith(t, structs.ErrConflict, err)
+	mustFailWith(t, errs.Conflict, err)
 	must.ErrorContains(t, err, "Enforcing job modify index 0: job already exists")
 	_, err = register(3, nomad.RegisterOptions{EnforceIndex: true, JobModifyIndex: first.JobModifyIndex})
 	must.NoError(t, err)
@@ -87,7 +89,7 @@ func TestJobVersions(t *testing.T) {
 	must.NoError(t, err)
 	must.NoError(t, s.CollectGarbage(t.Context()))
 	_, err = s.StopJob(t.Context(), key, false)
-	mustFailWith(t, structs.ErrNotFound, err)
+	mustFailWith(t, errs.NotFound, err)
 }
 
 func TestStopAllocAnswersOnceItIsReplaced(t *testing.T) {
@@ -107,7 +109,7 @@ func TestStoppingAPluginNamesItsMountedVolumes(t *testing.T) {
 	s := nomadtest.Server(t)
 	commitAll(t, s, idleNode("nfs"), &state.PutNamespace{Namespace: structs.Namespace{Name: "private"}})
 	plugin := plainJob("plugin", 1)
-	plugin.Groups[0].Tasks[0].Plugin = &structs.PluginConfig{ID: "nfs", Type: structs.PluginNode}
+	plugin.Groups[0].Tasks[0].Plugin = &workload.PluginConfig{ID: "nfs", Type: structs.PluginNode}
 	placeJob(t, s, plugin)
 
 	capability := structs.Capability{AccessMode: structs.SingleNodeWriter, AttachmentMode: structs.FileSystem}
@@ -117,7 +119,7 @@ func TestStoppingAPluginNamesItsMountedVolumes(t *testing.T) {
 		}}})
 		job := plainJob("user", 1)
 		job.Namespace = volume.Namespace
-		job.Groups[0].Volumes = []*structs.VolumeRequest{{Name: "data", Type: structs.VolumeCSI, Source: volume.ID, Capability: capability}}
+		job.Groups[0].Volumes = []*workload.VolumeRequest{{Name: "data", Type: workload.VolumeCSI, Source: volume.ID, Capability: capability}}
 		claim := structs.ClaimKey{Volume: volume, Alloc: placeJob(t, s, job).ID}
 		nomadtest.Await(t, "the claim to be ready", func() bool { return s.State().Snapshot().Claim(claim).Ready })
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // maxNamedVolumes bounds the volumes that one warning names.
@@ -15,7 +16,7 @@ const maxNamedVolumes = 20
 
 // strandedVolumes warns of the mounted volumes that depend on a plugin which the
 // old version of a job runs, and the next does not. Either version may be nil.
-func strandedVolumes(snap *state.Snapshot, old, next *structs.Job) (warnings []string) {
+func strandedVolumes(snap *state.Snapshot, old, next *workload.Job) (warnings []string) {
 	if old == nil {
 		return nil
 	}
@@ -40,7 +41,7 @@ func strandedVolumes(snap *state.Snapshot, old, next *structs.Job) (warnings []s
 	return warnings
 }
 
-func runningPlugins(job *structs.Job) (plugins []*structs.PluginConfig) {
+func runningPlugins(job *workload.Job) (plugins []*workload.PluginConfig) {
 	if job == nil || job.Stop {
 		return nil
 	}
@@ -53,12 +54,12 @@ func runningPlugins(job *structs.Job) (plugins []*structs.PluginConfig) {
 }
 
 // servedNodes returns, for each plugin that the job runs and does not keep, the nodes that it serves. A controller serves all.
-func servedNodes(snap *state.Snapshot, job structs.JobKey, kept []*structs.PluginConfig) map[structs.PluginID]map[structs.NodeID]bool {
+func servedNodes(snap *state.Snapshot, job structs.JobKey, kept []*workload.PluginConfig) map[structs.PluginID]map[structs.NodeID]bool {
 	served, everywhere := map[structs.PluginID]map[structs.NodeID]bool{}, map[structs.PluginID]bool{}
 	for alloc := range snap.JobAllocs(job) {
 		for _, plugin := range alloc.Group().Plugins() {
 			if !alloc.Live() || everywhere[plugin.ID] ||
-				slices.ContainsFunc(kept, func(k *structs.PluginConfig) bool { return k.ID == plugin.ID && k.Type.Provides(plugin.Type) }) {
+				slices.ContainsFunc(kept, func(k *workload.PluginConfig) bool { return k.ID == plugin.ID && k.Type.Provides(plugin.Type) }) {
 				continue
 			}
 			if served[plugin.ID] == nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/pannier-io/pannier/internal/version"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/state"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // Servers find each other by greeting every address that they know of, in
@@ -23,7 +23,7 @@ func (s *Server) greetInterval() time.Duration { return s.config.ElectionTimeout
 // fromServer refuses a call that a server did not make.
 func fromServer(ctx context.Context) error {
 	if !rpc.Caller(ctx).MayBeServer() {
-		return structs.Errorf(structs.ErrDenied, "only a server may make this call, and the caller's certificate is not a server's")
+		return errs.Errorf(errs.Denied, "only a server may make this call, and the caller's certificate is not a server's")
 	}
 	return nil
 }
@@ -103,17 +103,17 @@ func compatible(own, other *wire.Greeting) error {
 	_, _, addressErr := net.SplitHostPort(other.Address)
 	switch {
 	case other.ID == "" || addressErr != nil:
-		return structs.Errorf(structs.ErrInvalid, "it gives no ID or no address")
+		return errs.Errorf(errs.Invalid, "it gives no ID or no address")
 	case other.ID == own.ID:
-		return structs.Errorf(structs.ErrConflict, "it has this server's ID: was a data folder copied?")
+		return errs.Errorf(errs.Conflict, "it has this server's ID: was a data folder copied?")
 	case other.Region != own.Region:
-		return structs.Errorf(structs.ErrConflict, "it is in region %q, and this server in %q", other.Region, own.Region)
+		return errs.Errorf(errs.Conflict, "it is in region %q, and this server in %q", other.Region, own.Region)
 	case ofOtherClusters(own, other):
-		return structs.Errorf(structs.ErrConflict, "it belongs to another cluster: to move a server between clusters, empty its data folder")
+		return errs.Errorf(errs.Conflict, "it belongs to another cluster: to move a server between clusters, empty its data folder")
 	case !inCluster(own) && !inCluster(other) && min(own.BootstrapExpect, other.BootstrapExpect) > 0 && other.BootstrapExpect != own.BootstrapExpect:
-		return structs.Errorf(structs.ErrConflict, "its bootstrap_expect is %d, and this server's is %d", other.BootstrapExpect, own.BootstrapExpect)
+		return errs.Errorf(errs.Conflict, "its bootstrap_expect is %d, and this server's is %d", other.BootstrapExpect, own.BootstrapExpect)
 	case other.KeyID != own.KeyID:
-		return structs.Errorf(structs.ErrDenied, "its secrets key is %q, and this server's is %q: server.secrets_key_file must be the same on all servers", other.KeyID, own.KeyID)
+		return errs.Errorf(errs.Denied, "its secrets key is %q, and this server's is %q: server.secrets_key_file must be the same on all servers", other.KeyID, own.KeyID)
 	}
 	return nil
 }
@@ -226,11 +226,11 @@ func (s *Server) greet(address string) error {
 		return err
 	}
 	err = s.hear(reply, address)
-	if structs.ClassOf(err) == structs.ErrDenied && len(own.Peers) == 0 && len(reply.Peers) > 0 {
-		s.fail(structs.Errorf(structs.ErrDenied, "cannot join the server at %s: %v", address, err))
+	if errs.ClassOf(err) == errs.Denied && len(own.Peers) == 0 && len(reply.Peers) > 0 {
+		s.fail(errs.Errorf(errs.Denied, "cannot join the server at %s: %v", address, err))
 	}
 	if err == nil && reply.Refusal != "" {
-		return structs.Errorf(structs.ErrConflict, "it refuses this server, saying: %s", reply.Refusal)
+		return errs.Errorf(errs.Conflict, "it refuses this server, saying: %s", reply.Refusal)
 	}
 	return err
 }

@@ -6,16 +6,16 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // leaderWait is how long a request waits for a leader. It covers an election.
 const leaderWait = 5 * time.Second
 
 var (
-	errNoLeader      = structs.Errorf(structs.ErrUnavailable, "the cluster has no leader: more than half of its servers must be running and able to reach each other")
-	errNotLeader     = structs.Errorf(structs.ErrUnavailable, "the leader is changing; nothing was done, so try again")
-	errLeaderChanged = structs.Errorf(structs.ErrUncertain, "the leader changed")
+	errNoLeader      = errs.Errorf(errs.Unavailable, "the cluster has no leader: more than half of its servers must be running and able to reach each other")
+	errNotLeader     = errs.Errorf(errs.Unavailable, "the leader is changing; nothing was done, so try again")
+	errLeaderChanged = errs.Errorf(errs.Uncertain, "the leader changed")
 )
 
 // leader is whom this server takes for the leader. id is empty for nobody.
@@ -95,7 +95,7 @@ func (s *Server) withLeader(ctx context.Context, here func(*term) error, there f
 			return here(t)
 		}
 		if l := s.leader.Load(); l.id != "" && l.id != s.store.ID {
-			if err = there(l); structs.ClassOf(err) != structs.ErrUnavailable {
+			if err = there(l); errs.ClassOf(err) != errs.Unavailable {
 				return err
 			}
 			again = time.After(s.config.ElectionTimeout / 3)

@@ -11,6 +11,7 @@ import (
 	"github.com/pannier-io/pannier/nomad"
 	"github.com/pannier-io/pannier/nomad/nomadtest"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -49,7 +50,7 @@ func awaitMark(t *testing.T, name string, servers ...*nomad.Server) {
 	}
 }
 
-func mustFailWith(t *testing.T, class structs.ErrorClass, err error) {
+func mustFailWith(t *testing.T, class errs.Class, err error) {
 	t.Helper()
-	must.Eq(t, class, structs.ClassOf(err), must.Sprint(err))
+	must.Eq(t, class, errs.ClassOf(err), must.Sprint(err))
 }

@@ -5,11 +5,12 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // DrainNode starts to move a node's allocations away or, if drain is nil, stops doing so.
 func (s *Server) DrainNode(ctx context.Context, id structs.NodeID, drain *structs.Drain, markEligible bool, meta map[string]string) (uint64, error) {
-	if err := structs.ValidateDrain(drain, meta); err != nil {
+	if err := workload.ValidateDrain(drain, meta); err != nil {
 		return 0, err
 	}
 	return s.commitIndex(ctx, &state.SetDrain{Node: id, Drain: drain, MarkEligible: markEligible, Meta: meta})

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 const (
@@ -149,7 +150,7 @@ func (ps *pulses) markDown(id structs.NodeID) *structs.Node {
 	}
 	p.ready = false
 	_, err := t.commit(t.ctx, &state.MarkNodeDown{Node: id, LastHeard: p.heard})
-	if err != nil && structs.ClassOf(err) != structs.ErrNotFound {
+	if err != nil && errs.ClassOf(err) != errs.NotFound {
 		s.logger.Warn("cannot mark a node down", "node", id, "error", err)
 		ps.arm(id, p, expiryRetry)
 		return nil

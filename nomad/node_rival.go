@@ -5,6 +5,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 const (
@@ -30,7 +31,7 @@ func (ps *pulses) checkRival(p *pulse, registration *state.RegisterNode) error {
 		return nil
 	}
 	// A restored backup may not know which agent is the present one.
-	if !p.ready || node.Machine.Run == "" || node.Unreported || node.Likeness(registration.Machine, registration.Info.Address) == structs.SameKernel {
+	if !p.ready || node.Machine.Run == "" || node.Unreported || node.MatchMachine(registration.Machine, registration.Info.Address) == structs.SameKernel {
 		return registration.CheckMachine(snap, node)
 	}
 	if p.rival.run != registration.Machine.Run {
@@ -44,7 +45,7 @@ func (ps *pulses) checkRival(p *pulse, registration *state.RegisterNode) error {
 	wouldHaveCalled := p.heard.After(t.since()) || now.Sub(t.since()) > leaderSearch
 	hungUp := wouldHaveCalled && t.server.routes.get(addressOf(node)) == nil && now.Sub(p.rival.since) > rivalPatience
 	if !hungUp && now.Sub(p.heard) < t.server.config.MinHeartbeatTTL {
-		return structs.Errorf(structs.ErrConflict, "another agent of node %s was heard a moment ago, and this one waits for it to fall silent", node.ID)
+		return errs.Errorf(errs.Conflict, "another agent of node %s was heard a moment ago, and this one waits for it to fall silent", node.ID)
 	}
 	return nil
 }

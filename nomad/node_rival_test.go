@@ -12,6 +12,7 @@ import (
 	"github.com/pannier-io/pannier/nomad"
 	"github.com/pannier-io/pannier/nomad/nomadtest"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // agent is one run of an agent of node "n".
@@ -55,8 +56,8 @@ func TestSecondAgentOfANodeIsRefused(t *testing.T) {
 				_, err := original.beat(t.Context())
 				must.NoError(t, err)
 				refusal = clone.register(t.Context())
-				mustFailWith(t, structs.ErrConflict, refusal)
-				return structs.ReasonOf(refusal) == structs.ReasonOtherMachine
+				mustFailWith(t, errs.Conflict, refusal)
+				return errs.ReasonOf(refusal) == errs.ReasonOtherMachine
 			})
 			must.ErrorContains(t, refusal, "node reset-identity")
 
@@ -64,7 +65,7 @@ func TestSecondAgentOfANodeIsRefused(t *testing.T) {
 			_, syncErr := clone.sync(t.Context(), "")
 			_, reportErr := wire.Report.Call(t.Context(), clone.link, &wire.ReportRequest{Identity: clone.Identity})
 			for _, err := range []error{beatErr, syncErr, reportErr} {
-				mustFailWith(t, structs.ErrNotFound, err)
+				mustFailWith(t, errs.NotFound, err)
 			}
 			mustReach(t, s, original)
 		})
@@ -79,7 +80,7 @@ func TestRestartedAgentIsTakenAtOnceAndARebootedOneSoon(t *testing.T) {
 	second := agentOn(t, s, structs.Machine{Run: "2", Boot: "1", Firmware: "f"}, "192.0.2.1")
 	must.NoError(t, second.register(t.Context()))
 	mustReach(t, s, second)
-	mustFailWith(t, structs.ErrConflict, first.register(t.Context()))
+	mustFailWith(t, errs.Conflict, first.register(t.Context()))
 
 	second.link.Close()
 	rebooted := agentOn(t, s, structs.Machine{Run: "3", Boot: "2", Firmware: "f"}, "192.0.2.9")

@@ -8,6 +8,8 @@ import (
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 func (s *Server) handleNodes() {
@@ -37,7 +39,7 @@ func (s *Server) handleNodes() {
 
 func validateIdentity(identity wire.Identity) error {
 	if identity.Secret == "" {
-		return structs.Errorf(structs.ErrInvalid, "the node's secret is required")
+		return errs.Errorf(errs.Invalid, "the node's secret is required")
 	}
 	return structs.ValidateID("node ID", string(identity.Node))
 }
@@ -47,27 +49,27 @@ func (t *term) authenticate(identity wire.Identity) (*structs.Node, error) {
 	node := t.server.State().Snapshot().Node(identity.Node)
 	switch {
 	case node == nil:
-		return nil, structs.Errorf(structs.ErrNotFound, "node %s is not registered", identity.Node)
+		return nil, errs.Errorf(errs.NotFound, "node %s is not registered", identity.Node)
 	case subtle.ConstantTimeCompare([]byte(node.SecretHash), []byte(structs.HashSecret(identity.Secret))) != 1:
-		return nil, structs.Errorf(structs.ErrDenied, "node %s is registered with another secret", identity.Node)
+		return nil, errs.Errorf(errs.Denied, "node %s is registered with another secret", identity.Node)
 	case !node.RunBy(identity.Run):
-		return nil, structs.Errorf(structs.ErrNotFound, "another agent has registered as node %s", identity.Node)
+		return nil, errs.Errorf(errs.NotFound, "another agent has registered as node %s", identity.Node)
 	}
 	return node, nil
 }
 
 func (t *term) register(ctx context.Context, r *wire.RegisterRequest) (*wire.HeartbeatReply, error) {
 	known := t.server.State().Snapshot().Node(r.Identity.Node)
-	if _, err := t.authenticate(r.Identity); structs.ClassOf(err) == structs.ErrDenied {
+	if _, err := t.authenticate(r.Identity); errs.ClassOf(err) == errs.Denied {
 		return nil, err
 	}
 	if slices.Contains(r.Plugins, nil) {
-		return nil, structs.Errorf(structs.ErrInvalid, "the node lists an empty plugin")
+		return nil, errs.Errorf(errs.Invalid, "the node lists an empty plugin")
 	}
 	r.Machine.Run = r.Identity.Run
 	err := t.pulses.beat(ctx, r.Identity.Node, &state.RegisterNode{
 		Node: r.Identity.Node, SecretHash: structs.HashSecret(r.Identity.Secret), Machine: r.Machine,
-		Info: r.Info, Plugins: r.Plugins, Mounts: r.Mounts, MountsUnsure: r.MountsUnsure,
+		Info: r.Info, Plugins: r.Plugins, Mounts: r.Mounts, MountsIncomplete: r.MountsIncomplete,
 		Uses: t.server.State().Snapshot().AwaitedUses(r.Identity.Node, r.Uses), Refused: r.Refused,
 	})
 	if err != nil {
@@ -108,8 +110,8 @@ func (t *term) report(ctx context.Context, r *wire.ReportRequest) (*wire.Empty, 
 		return nil, err
 	}
 	for _, update := range r.Allocs {
-		if status := update.Status; status != structs.AllocPending && status != structs.AllocRunning && !status.Terminal() {
-			return nil, structs.Errorf(structs.ErrInvalid, "allocation %.140q has the unknown status %.40q", update.ID, status)
+		if status := update.Status; status != workload.AllocPending && status != workload.AllocRunning && !status.Terminal() {
+			return nil, errs.Errorf(errs.Invalid, "allocation %.140q has the unknown status %.40q", update.ID, status)
 		}
 	}
 	_, err := t.server.commit(ctx, &state.Report{Node: r.Identity.Node, Allocs: r.Allocs, Claims: r.Claims})

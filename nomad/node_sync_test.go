@@ -8,6 +8,7 @@ import (
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/nomad/nomadtest"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 func TestANodeSeesAndTouchesOnlyItsOwnWork(t *testing.T) {
@@ -34,7 +35,7 @@ func TestANodeSeesAndTouchesOnlyItsOwnWork(t *testing.T) {
 	}
 	must.NoError(t, errorOf(s.RegisterVolume(ctx, spec)))
 	job := plainJob("db", 1)
-	job.Groups[0].Volumes = []*structs.VolumeRequest{{Name: "data", Type: structs.VolumeCSI, Source: "data", Capability: capability}}
+	job.Groups[0].Volumes = []*workload.VolumeRequest{{Name: "data", Type: workload.VolumeCSI, Source: "data", Capability: capability}}
 	alloc := placeJob(t, s, job)
 	syncUntil(func() bool { return len(reply.Claims) == 1 && reply.Claims[0].Claim.Ready })
 	must.Eq(t, "p", reply.Claims[0].Secrets["password"])
@@ -57,13 +58,13 @@ func TestANodeSeesAndTouchesOnlyItsOwnWork(t *testing.T) {
 	reportEnded := func(n *bareNode) {
 		must.NoError(t, errorOf(wire.Report.Call(ctx, n.link, &wire.ReportRequest{
 			Identity: n.Identity,
-			Allocs:   []structs.AllocUpdate{{ID: alloc.ID, Status: structs.AllocComplete}},
+			Allocs:   []workload.AllocUpdate{{ID: alloc.ID, Status: workload.AllocComplete}},
 			Claims:   []structs.ClaimReport{{Claim: key, Step: structs.StepNodeUnpublish}},
 		})))
 	}
 	reportEnded(other)
 	must.Eq(t, structs.ClaimUnpublishing, s.State().Snapshot().Claim(key).State)
-	must.Eq(t, structs.AllocPending, s.State().Snapshot().Alloc(alloc.ID).Status)
+	must.Eq(t, workload.AllocPending, s.State().Snapshot().Alloc(alloc.ID).Status)
 	reportEnded(holder)
 	syncUntil(func() bool { return len(reply.RemovedClaims) == 1 })
 	must.Eq(t, []structs.AllocID{alloc.ID}, reply.RemovedAllocs)

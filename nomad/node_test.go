@@ -16,6 +16,7 @@ import (
 	"github.com/pannier-io/pannier/nomad/nomadtest"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // bareNode speaks a node's calls, and does nothing by itself.
@@ -68,7 +69,7 @@ func hangingController(entered chan<- struct{}) *rpc.Mux {
 		if call.Plugin != "quick" {
 			entered <- struct{}{}
 			<-ctx.Done()
-			return nil, structs.Errorf(structs.ErrUncertain, "cancelled")
+			return nil, errs.Errorf(errs.Uncertain, "cancelled")
 		}
 		return &structs.ControllerResult{NextToken: call.Secrets["key"]}, nil
 	})
@@ -107,18 +108,18 @@ func TestNodeNeedsItsOwnSecret(t *testing.T) {
 	s := nomadtest.Server(t)
 	registerBare(t, s, "n", hangingController(nil))
 	twin := dialAs(t, s, wire.Identity{Node: "n", Secret: "another"}, nil)
-	mustFailWith(t, structs.ErrDenied, twin.register(t.Context()))
+	mustFailWith(t, errs.Denied, twin.register(t.Context()))
 	_, err := twin.beat(t.Context())
-	mustFailWith(t, structs.ErrDenied, err)
+	mustFailWith(t, errs.Denied, err)
 	_, err = twin.sync(t.Context(), "")
-	mustFailWith(t, structs.ErrDenied, err)
+	mustFailWith(t, errs.Denied, err)
 	_, err = wire.Report.Call(t.Context(), twin.link, &wire.ReportRequest{Identity: twin.Identity})
-	mustFailWith(t, structs.ErrDenied, err)
+	mustFailWith(t, errs.Denied, err)
 	_, err = s.CallController(t.Context(), "n", &structs.ControllerCall{Plugin: "quick"})
 	must.NoError(t, err, must.Sprint("calls still go to the real node"))
 
 	_, err = dialAs(t, s, wire.Identity{Node: "unknown", Secret: "s"}, nil).beat(t.Context())
-	mustFailWith(t, structs.ErrNotFound, err)
+	mustFailWith(t, errs.NotFound, err)
 }
 
 func TestCallsToADownNodeEnd(t *testing.T) {
@@ -130,15 +131,15 @@ func TestCallsToADownNodeEnd(t *testing.T) {
 	session, err := n.link.Session(t.Context())
 	must.NoError(t, err)
 	_, err = leader.PurgeNode(t.Context(), "n")
-	mustFailWith(t, structs.ErrConflict, err)
+	mustFailWith(t, errs.Conflict, err)
 
 	_, err = leader.CallController(t.Context(), "n", &structs.ControllerCall{})
-	mustFailWith(t, structs.ErrUncertain, err)
+	mustFailWith(t, errs.Uncertain, err)
 	<-entered
 	<-session.Done()
 	must.Eq(t, structs.NodeDown, n.row(leader).Status)
 	_, err = leader.CallController(t.Context(), "n", &structs.ControllerCall{})
-	mustFailWith(t, structs.ErrUnavailable, err)
+	mustFailWith(t, errs.Unavailable, err)
 
 	_, err = leader.SetOutOfService(t.Context(), "n", true)
 	must.NoError(t, err)
@@ -146,7 +147,7 @@ func TestCallsToADownNodeEnd(t *testing.T) {
 	_, err = leader.PurgeNode(t.Context(), "n")
 	must.NoError(t, err)
 	_, err = n.beat(t.Context())
-	mustFailWith(t, structs.ErrNotFound, err)
+	mustFailWith(t, errs.NotFound, err)
 }
 
 // Nodes beat at about the moment that they expire. Whichever wins, a node that
@@ -201,9 +202,9 @@ func TestLeaderWithoutAQuorumAcknowledgesNothing(t *testing.T) {
 		must.NoError(t, follower.Crash())
 	}
 	_, err := n.beat(t.Context())
-	mustFailWith(t, structs.ErrUnavailable, err)
+	mustFailWith(t, errs.Unavailable, err)
 	_, err = n.sync(t.Context(), "")
-	mustFailWith(t, structs.ErrUnavailable, err)
+	mustFailWith(t, errs.Unavailable, err)
 }
 
 func TestHeartbeatsDoNotWaitForTheLog(t *testing.T) {

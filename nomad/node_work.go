@@ -7,12 +7,13 @@ import (
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // work is all that a node is to run and mount. A row that changes is a new
 // row, so two of these are compared by their pointers.
 type work struct {
-	allocs map[structs.AllocID]*structs.Allocation
+	allocs map[structs.AllocID]*workload.Allocation
 	claims map[structs.ClaimKey]claimRows
 }
 
@@ -25,7 +26,7 @@ type claimRows struct {
 }
 
 func workOf(snap *state.Snapshot, node structs.NodeID) *work {
-	w := &work{map[structs.AllocID]*structs.Allocation{}, map[structs.ClaimKey]claimRows{}}
+	w := &work{map[structs.AllocID]*workload.Allocation{}, map[structs.ClaimKey]claimRows{}}
 	for alloc := range snap.NodeAllocs(node) {
 		w.allocs[alloc.ID] = alloc
 	}
@@ -61,7 +62,7 @@ func (w *work) since(old *work) *wire.SyncReply {
 	if !reply.Full && len(reply.Allocs)+len(reply.Claims)+len(reply.RemovedAllocs)+len(reply.RemovedClaims) == 0 {
 		return nil
 	}
-	slices.SortFunc(reply.Allocs, func(a, b *structs.Allocation) int { return cmp.Compare(a.CreateIndex, b.CreateIndex) })
+	slices.SortFunc(reply.Allocs, func(a, b *workload.Allocation) int { return cmp.Compare(a.CreateIndex, b.CreateIndex) })
 	reply.Jobs = jobsOf(reply.Allocs, old)
 	return reply
 }
@@ -77,7 +78,7 @@ func missing[K comparable, V any](old, now map[K]V) (keys []K) {
 }
 
 // jobsOf leaves out the version that an allocation was sent with before.
-func jobsOf(allocs []*structs.Allocation, old *work) (jobs []*structs.Job) {
+func jobsOf(allocs []*workload.Allocation, old *work) (jobs []*workload.Job) {
 	seen := map[state.JobVersion]bool{}
 	for _, alloc := range allocs {
 		if sent := old.allocs[alloc.ID]; sent != nil && sent.JobIndex == alloc.JobIndex {

@@ -7,10 +7,11 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
-func workWith(allocs []*structs.Allocation, claims ...claimRows) *work {
-	w := &work{map[structs.AllocID]*structs.Allocation{}, map[structs.ClaimKey]claimRows{}}
+func workWith(allocs []*workload.Allocation, claims ...claimRows) *work {
+	w := &work{map[structs.AllocID]*workload.Allocation{}, map[structs.ClaimKey]claimRows{}}
 	for _, alloc := range allocs {
 		w.allocs[alloc.ID] = alloc
 	}
@@ -21,28 +22,28 @@ func workWith(allocs []*structs.Allocation, claims ...claimRows) *work {
 }
 
 func TestOnlyChangesAreSent(t *testing.T) {
-	job := &structs.Job{ID: "db", Submission: &structs.Submission{Source: "text"}}
-	a, b, c := &structs.Allocation{ID: "a", Job: job}, &structs.Allocation{ID: "b", Job: job}, &structs.Allocation{ID: "c", Job: job}
+	job := &workload.Job{ID: "db", Submission: &workload.Submission{Source: "text"}}
+	a, b, c := &workload.Allocation{ID: "a", Job: job}, &workload.Allocation{ID: "b", Job: job}, &workload.Allocation{ID: "c", Job: job}
 	claim := claimRows{claim: &structs.Claim{Alloc: "a"}}
-	first := workWith([]*structs.Allocation{a, b}, claim)
+	first := workWith([]*workload.Allocation{a, b}, claim)
 
 	whole := first.since(nil)
 	must.True(t, whole.Full)
 	must.Len(t, 2, whole.Allocs)
-	must.Eq(t, []*structs.Job{{ID: "db"}}, whole.Jobs)
+	must.Eq(t, []*workload.Job{{ID: "db"}}, whole.Jobs)
 	must.NotNil(t, job.Submission)
-	must.Nil(t, workWith([]*structs.Allocation{a, b}, claim).since(first))
+	must.Nil(t, workWith([]*workload.Allocation{a, b}, claim).since(first))
 
-	changes := workWith([]*structs.Allocation{b, c}).since(first)
+	changes := workWith([]*workload.Allocation{b, c}).since(first)
 	must.False(t, changes.Full)
-	must.Eq(t, []*structs.Allocation{c}, changes.Allocs)
+	must.Eq(t, []*workload.Allocation{c}, changes.Allocs)
 	must.Eq(t, []structs.AllocID{"a"}, changes.RemovedAllocs)
 	must.Eq(t, []structs.ClaimKey{claim.claim.Key()}, changes.RemovedClaims)
 }
 
 func TestAJobIsSentOnceForEachVersionThatAnAllocationRuns(t *testing.T) {
 	running := func(version uint64) *work {
-		return workWith([]*structs.Allocation{{ID: "a", Job: &structs.Job{ModifyIndex: version}, JobIndex: version}})
+		return workWith([]*workload.Allocation{{ID: "a", Job: &workload.Job{ModifyIndex: version}, JobIndex: version}})
 	}
 	must.Len(t, 1, running(1).since(workWith(nil)).Jobs)
 	must.Len(t, 0, running(1).since(running(1)).Jobs)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // Peer is a server in the Raft configuration.
@@ -39,10 +39,10 @@ func (s *Server) RemovePeer(_ context.Context, idOrAddress string) error {
 		peers := s.peers()
 		i := slices.IndexFunc(peers, func(p raft.Server) bool { return string(p.ID) == idOrAddress || string(p.Address) == idOrAddress })
 		if i < 0 {
-			return structs.Errorf(structs.ErrNotFound, "no server has the ID or address %.140q", idOrAddress)
+			return errs.Errorf(errs.NotFound, "no server has the ID or address %.140q", idOrAddress)
 		}
 		if peers[i].ID == s.store.ID || s.answers(peers[i]) {
-			return structs.Errorf(structs.ErrConflict, "server %s is running, and would join again: stop it first", idOrAddress)
+			return errs.Errorf(errs.Conflict, "server %s is running, and would join again: stop it first", idOrAddress)
 		}
 		s.members.forget(peers[i].ID)
 		return s.classifyRaftError(s.raft.RemoveServer(peers[i].ID, 0, raftTimeout).Error())
@@ -112,7 +112,7 @@ func (s *Server) Leave(ctx context.Context) error {
 		select {
 		case <-time.After(s.config.ElectionTimeout / 10):
 		case <-ctx.Done():
-			return structs.Errorf(structs.ErrUncertain, "no leader confirmed that this server has left the cluster")
+			return errs.Errorf(errs.Uncertain, "no leader confirmed that this server has left the cluster")
 		}
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/pannier-io/pannier/internal/rpc"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // admitRaft lets in only the Raft connections that are meant for this server.
@@ -42,11 +42,11 @@ func (own raftSelf) check(header *rpc.RaftHeader, knownAt string) error {
 	_, isPeer := findPeer(own.peers, raft.ServerID(header.From))
 	switch {
 	case header.To != string(own.id):
-		return structs.Errorf(structs.ErrConflict, "the server there is %s, and not %.64s", own.id, header.To)
+		return errs.Errorf(errs.Conflict, "the server there is %s, and not %.64s", own.id, header.To)
 	case own.cluster != "" && header.Cluster != own.cluster && !isPeer:
-		return structs.Errorf(structs.ErrConflict, "the server there belongs to another cluster")
+		return errs.Errorf(errs.Conflict, "the server there belongs to another cluster")
 	case knownAt != "" && knownAt != header.FromAddress:
-		return structs.Errorf(structs.ErrConflict, "the server there knows this one's ID at %s", knownAt)
+		return errs.Errorf(errs.Conflict, "the server there knows this one's ID at %s", knownAt)
 	}
 	return nil
 }
@@ -63,7 +63,7 @@ func (own raftSelf) checkBare(others []member) error {
 		}
 	}
 	if _, votes := findPeer(voters(own.peers), own.id); !listed || unlisted && !votes {
-		return structs.Errorf(structs.ErrConflict, "it names no server, and may be meant for another")
+		return errs.Errorf(errs.Conflict, "it names no server, and may be meant for another")
 	}
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/pannier-io/pannier/internal/rpc"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // raftLayer is Raft's share of the RPC port. Its connections end with the
@@ -35,7 +35,7 @@ func (l *raftLayer) Dial(target raft.ServerAddress, timeout time.Duration) (net.
 	if m, known := s.members.get(peer.ID); known && !m.NamesRaft {
 		// The last release cannot be told whom the connection is for, but it can be asked who it is.
 		if _, answers := s.termOf(ctx, peer); !answers {
-			return nil, structs.Errorf(structs.ErrUnavailable, "server %s does not answer at %s", peer.ID, peer.Address)
+			return nil, errs.Errorf(errs.Unavailable, "server %s does not answer at %s", peer.ID, peer.Address)
 		}
 		header = nil
 	}
@@ -56,7 +56,7 @@ type peerConn struct {
 func (c *peerConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if address := c.members.addressOf(c.peer); address != string(c.peer.Address) {
-		return 0, structs.Errorf(structs.ErrUnavailable, "server %s has moved to %s", c.peer.ID, address)
+		return 0, errs.Errorf(errs.Unavailable, "server %s has moved to %s", c.peer.ID, address)
 	}
 	return n, err
 }

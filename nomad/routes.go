@@ -7,13 +7,13 @@ import (
 
 	"github.com/pannier-io/pannier/internal/rpc"
 	"github.com/pannier-io/pannier/internal/wire"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // routeWait is how long a call waits for a node to get in touch, as it does just after an election.
 const routeWait = 2 * time.Second
 
-var errRouteGone = structs.Errorf(structs.ErrUncertain, "the node's connection has gone")
+var errRouteGone = errs.Errorf(errs.Uncertain, "the node's connection has gone")
 
 // route is the session on which a node's latest call arrived.
 type route struct {

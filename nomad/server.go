@@ -17,10 +17,10 @@ import (
 	"github.com/pannier-io/pannier/nomad/internal/raftstore"
 	"github.com/pannier-io/pannier/nomad/internal/seal"
 	"github.com/pannier-io/pannier/state"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
-var errStopped = structs.Errorf(structs.ErrUnavailable, "the server is stopping")
+var errStopped = errs.Errorf(errs.Unavailable, "the server is stopping")
 
 // Server is one member of the cluster.
 type Server struct {

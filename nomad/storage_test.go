@@ -13,7 +13,7 @@ import (
 	"github.com/pannier-io/pannier/nomad"
 	"github.com/pannier-io/pannier/nomad/nomadtest"
 	"github.com/pannier-io/pannier/state"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 func withKey(t *testing.T, letter string) nomadtest.Option {
@@ -152,7 +152,7 @@ func TestDamagedBackupIsRefusedWhole(t *testing.T) {
 	flipped := bytes.Clone(backup.Data)
 	flipped[len(flipped)/2] ^= 0xff
 	for _, damaged := range [][]byte{nil, []byte("text"), flipped, backup.Data[:len(backup.Data)/2], backup.Data[:len(backup.Data)-1]} {
-		mustFailWith(t, structs.ErrInvalid, s.RestoreBackup(t.Context(), bytes.NewReader(damaged)))
+		mustFailWith(t, errs.Invalid, s.RestoreBackup(t.Context(), bytes.NewReader(damaged)))
 	}
 	must.True(t, hasMark(s, "kept"))
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/pannier-io/pannier/nomad"
 	"github.com/pannier-io/pannier/nomad/nomadtest"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 func errorOf[T any](_ T, err error) error { return err }
@@ -36,6 +37,6 @@ func TestClientCertificateCannotActAsAServer(t *testing.T) {
 		errorOf(wire.Relayed(wire.NodeExpand).Call(ctx, link, &wire.Relay[structs.NodeExpandCall]{To: n.Address()})),
 		wire.RelayedLogs.Call(ctx, link, &wire.Relay[wire.LogsRequest]{To: n.Address()}, nil),
 	} {
-		mustFailWith(t, structs.ErrDenied, err)
+		mustFailWith(t, errs.Denied, err)
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // DetachVolume tries a volume's detach from a node at once, and says what came
@@ -21,7 +22,7 @@ func (s *Server) DetachVolume(ctx context.Context, key structs.VolumeKey, node s
 		return VolumeResult{}, err
 	}
 	id, err := findUser(snap, key, string(node))
-	if id == "" && !force && snap.Unlocated(v) && structs.ClassOf(err) != structs.ErrInvalid {
+	if id == "" && !force && snap.Unlocated(v) && errs.ClassOf(err) != errs.Invalid {
 		return s.detachUnrecorded(ctx, snap, v, string(node))
 	}
 	if err != nil || id == "" {
@@ -74,10 +75,10 @@ func (s *Server) detachUnrecorded(ctx context.Context, snap *state.Snapshot, v *
 		id = found[0].ID
 		search.Nodes, search.Rules = []structs.NodeID{id}, s.watcher.Conditions().Rules(snap, v.Plugin)
 		if fence := snap.AwaitedFence(v, found[0], search.Rules); snap.Awaits(v, found[0]) && !fence.Due(s.now()) {
-			return VolumeResult{}, structs.Errorf(structs.ErrConflict, "volume %q was not detached: node %s may have mounted it since the restored backup was taken; %s", key.ID, id.Short(), fence)
+			return VolumeResult{}, errs.Errorf(errs.Conflict, "volume %q was not detached: node %s may have mounted it since the restored backup was taken; %s", key.ID, id.Short(), fence)
 		}
 	case id == structs.EveryNode || structs.ValidateExternalID("node", word) != nil:
-		return VolumeResult{}, structs.Errorf(structs.ErrInvalid, "%.140q is neither a node nor the provider's ID of one", word)
+		return VolumeResult{}, errs.Errorf(errs.Invalid, "%.140q is neither a node nor the provider's ID of one", word)
 	default:
 		search.ExternalNodeID = word
 	}
@@ -96,13 +97,13 @@ func (s *Server) detachUnrecorded(ctx context.Context, snap *state.Snapshot, v *
 }
 
 func errAmbiguousNode(word string, one, other structs.NodeID) error {
-	return structs.Errorf(structs.ErrInvalid, "node %q could be %s or %s: give its whole ID", word, one, other)
+	return errs.Errorf(errs.Invalid, "node %q could be %s or %s: give its whole ID", word, one, other)
 }
 
 // findUser looks among the volume's own rows, which outlive the node's. It returns "" for a node that does not use it.
 func findUser(snap *state.Snapshot, key structs.VolumeKey, word string) (structs.NodeID, error) {
 	if word == "" {
-		return "", structs.Errorf(structs.ErrInvalid, "node is required")
+		return "", errs.Errorf(errs.Invalid, "node is required")
 	}
 	users := map[structs.NodeID]string{}
 	for a := range snap.Attachments(key) {
@@ -124,7 +125,7 @@ func findUser(snap *state.Snapshot, key structs.VolumeKey, word string) (structs
 	case named || len(slices.Collect(snap.Nodes(state.Page{Prefix: word}))) > 0:
 		return "", nil
 	}
-	return "", structs.Errorf(structs.ErrNotFound, "node %.140q not found, and volume %q is attached to none by that name", word, key.ID)
+	return "", errs.Errorf(errs.NotFound, "node %.140q not found, and volume %q is attached to none by that name", word, key.ID)
 }
 
 func inUseOn(snap *state.Snapshot, key structs.VolumeKey, node structs.NodeID) *structs.Claim {
@@ -139,11 +140,11 @@ func inUseOn(snap *state.Snapshot, key structs.VolumeKey, node structs.NodeID) *
 // checkDetach says why the volume will not be detached from the node now. A request gets no rule of its own: it obeys the watcher's.
 func (s *Server) checkDetach(snap *state.Snapshot, key structs.VolumeKey, node structs.NodeID) error {
 	if claim := inUseOn(snap, key, node); claim != nil {
-		return structs.Errorf(structs.ErrConflict, "volume %q was not detached: it is wanted by %s; stop that first", key.ID, claim.Describe())
+		return errs.Errorf(errs.Conflict, "volume %q was not detached: it is wanted by %s; stop that first", key.ID, claim.Describe())
 	}
 	for _, step := range s.VolumeSteps(snap, key) {
 		if step.Node == node && step.WaitsFor != "" && !step.Fence.Due(s.now()) {
-			return structs.Errorf(structs.ErrConflict, "volume %q was not detached: %s", key.ID, step.Describe())
+			return errs.Errorf(errs.Conflict, "volume %q was not detached: %s", key.ID, step.Describe())
 		}
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // CreateVolume makes a volume at its provider, or updates it if it exists, and waits for that.
@@ -67,7 +68,7 @@ func needController(snap *state.Snapshot, plugin structs.PluginID) error {
 	for range snap.HealthyControllers(plugin) {
 		return nil
 	}
-	return structs.Errorf(structs.ErrUnavailable, "plugin %q has no healthy controller", plugin)
+	return errs.Errorf(errs.Unavailable, "plugin %q has no healthy controller", plugin)
 }
 
 // validateAtProvider asks the controller, if the plugin has one, about capabilities that it has not seen for the disk.
@@ -84,8 +85,8 @@ func (s *Server) validateAtProvider(ctx context.Context, snap *state.Snapshot, b
 			MountOptions: settings.MountOptions, Context: after.Context, Parameters: settings.Parameters,
 		},
 	})
-	if structs.ClassOf(err) == structs.ErrUncertain {
-		err = structs.Errorf(structs.ErrUnavailable, "%v", err) // a read leaves nothing in doubt
+	if errs.ClassOf(err) == errs.Uncertain {
+		err = errs.Errorf(errs.Unavailable, "%v", err) // a read leaves nothing in doubt
 	}
 	if err != nil {
 		return fmt.Errorf("volume %q: the plugin did not confirm it: %w", after.Spec.ID, err)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // DeleteVolume deletes an unused volume at its provider, and waits for that.
@@ -32,7 +33,7 @@ func (s *Server) DeleteVolume(ctx context.Context, key structs.VolumeKey, secret
 		if err := cmp.Or(f.refused(structs.StepDelete), f.refused(structs.StepCreate)); err != nil || now.Deletion != nil {
 			return false, err
 		}
-		return true, structs.Errorf(structs.ErrConflict, "its deletion was taken back")
+		return true, errs.Errorf(errs.Conflict, "its deletion was taken back")
 	})
 	result.Changes = []string{"deleted"}
 	return result, err
@@ -63,7 +64,7 @@ func (s *Server) awaitRelease(ctx context.Context, key structs.VolumeKey) *state
 // DeleteVolumeWhenUnused marks a volume to be deleted after its last release.
 func (s *Server) DeleteVolumeWhenUnused(ctx context.Context, key structs.VolumeKey, secrets structs.Secrets) (VolumeResult, error) {
 	if !s.config.Storage.DeferredDelete {
-		return VolumeResult{}, structs.Errorf(structs.ErrConflict, "volume %q cannot be marked: the servers have storage.deferred_delete turned off", key.ID)
+		return VolumeResult{}, errs.Errorf(errs.Conflict, "volume %q cannot be marked: the servers have storage.deferred_delete turned off", key.ID)
 	}
 	if _, err := checkDelete(s.State().Snapshot(), key, secrets); err != nil {
 		return VolumeResult{}, err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // snapshotPatience is how long the provider may refuse a snapshot before its caller hears of that.
@@ -60,13 +61,13 @@ func (s *Server) CreateSnapshot(ctx context.Context, request state.CreateSnapsho
 func judgeSnapshot(snapshot *structs.Snapshot, refused error, restoredAt, now time.Time) error {
 	switch {
 	case snapshot == nil || snapshot.Phase == structs.SnapshotDeleting:
-		return cmp.Or(refused, structs.Errorf(structs.ErrConflict, "it was deleted before it was ready"))
+		return cmp.Or(refused, errs.Errorf(errs.Conflict, "it was deleted before it was ready"))
 	case snapshot.Predates(restoredAt):
-		return structs.Errorf(structs.ErrConflict, "the provider has had one of that name since %s, which the restored backup did not know of: choose another name, or delete that one first",
+		return errs.Errorf(errs.Conflict, "the provider has had one of that name since %s, which the restored backup did not know of: choose another name, or delete that one first",
 			snapshot.Provider.CreatedAt.UTC().Format(time.DateTime+" MST"))
 	case refused == nil || snapshot.Progress.Failure == nil:
 		return nil
-	case structs.ClassOf(refused) == structs.ErrInfeasible || now.Sub(snapshot.Progress.Failure.Since) > snapshotPatience:
+	case errs.ClassOf(refused) == errs.Infeasible || now.Sub(snapshot.Progress.Failure.Since) > snapshotPatience:
 		return fmt.Errorf("%w (it stays on record and is tried again, until it is deleted)", refused)
 	}
 	return nil
@@ -83,7 +84,7 @@ func (s *Server) DeleteSnapshot(ctx context.Context, namespace string, plugin st
 	if err := cmp.Or(err, secrets.Validate(), p.AllowsSnapshots(), needController(snap, plugin)); err != nil {
 		return VolumeResult{}, err
 	}
-	f := s.follow(snapshot.Lane())
+	f := s.follow(snapshot.WorkerKey())
 	defer f.stop()
 	changes, err := s.commit(ctx, &state.DeleteSnapshot{Namespace: namespace, Plugin: plugin, ID: nameOrID, Secrets: secrets})
 	if err != nil {
@@ -96,7 +97,7 @@ func (s *Server) DeleteSnapshot(ctx context.Context, namespace string, plugin st
 	case err != nil:
 		return VolumeResult{}, fmt.Errorf("snapshot %q: %w", nameOrID, err)
 	case !over:
-		return VolumeResult{}, structs.Errorf(structs.ErrUncertain, "snapshot %q: the provider has not finished after %v, and the work goes on", nameOrID, outcomeWait)
+		return VolumeResult{}, errs.Errorf(errs.Uncertain, "snapshot %q: the provider has not finished after %v, and the work goes on", nameOrID, outcomeWait)
 	}
 	result := VolumeResult{Index: snap.Index(), Changes: []string{"deleted"}}
 	if snapshot.Foreign {

@@ -7,11 +7,12 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 func TestWhenASnapshotsCallerHearsOfAFailure(t *testing.T) {
 	now := time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
-	blip, never := structs.Errorf(structs.ErrFinal, "blip"), time.Time{}
+	blip, never := errs.Errorf(errs.Final, "blip"), time.Time{}
 	failingFor := func(d time.Duration) *structs.Snapshot {
 		return &structs.Snapshot{Phase: structs.SnapshotCreating, Progress: structs.Progress{Failure: &structs.Failure{Since: now.Add(-d)}}}
 	}

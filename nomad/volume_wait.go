@@ -8,6 +8,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 const (
@@ -103,7 +104,7 @@ func (f *follower) await(ctx context.Context, index uint64, limit time.Duration,
 }
 
 func waitEnded(cause error) error {
-	return structs.Errorf(structs.ErrUncertain, "the request was recorded and its work goes on, but the wait for it ended: %v", cause)
+	return errs.Errorf(errs.Uncertain, "the request was recorded and its work goes on, but the wait for it ended: %v", cause)
 }
 
 func (f *follower) judge(index uint64, judge verdict) (*state.Snapshot, bool, error) {
@@ -139,7 +140,7 @@ func (s *Server) goesOn(key structs.VolumeKey) error {
 	if e := s.ExplainVolume(s.State().Snapshot(), key); e != nil {
 		why = " " + e.Summary
 	}
-	return structs.Errorf(structs.ErrUncertain, "volume %q: the provider has not finished after %v, and the work goes on.%s", key.ID, outcomeWait, why)
+	return errs.Errorf(errs.Uncertain, "volume %q: the provider has not finished after %v, and the work goes on.%s", key.ID, outcomeWait, why)
 }
 
 // awaitBriefly waits a moment for a condition that no command of the caller's brings about.

@@ -4,52 +4,54 @@ import (
 	"iter"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/acl"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
-var policies = &table[structs.ACLPolicy]{
+var policies = &table[acl.Policy]{
 	id: policyTable, name: "policies",
-	key: func(p *structs.ACLPolicy) key { return keyOf(p.Name) },
-	stamp: func(p, old *structs.ACLPolicy, c *Changes) {
+	key: func(p *acl.Policy) key { return keyOf(p.Name) },
+	stamp: func(p, old *acl.Policy, c *Changes) {
 		if p.CreateIndex, p.ModifyIndex = c.Index, c.Index; old != nil {
 			p.CreateIndex = old.CreateIndex
 		}
 	},
-	log: func(c *Changes) *[]Change[structs.ACLPolicy] { return &c.Policies },
+	log: func(c *Changes) *[]Change[acl.Policy] { return &c.Policies },
 }
 
-var tokens = &table[structs.ACLToken]{
+var tokens = &table[acl.Token]{
 	id: tokenTable, name: "tokens",
-	key: func(t *structs.ACLToken) key { return keyOf(t.AccessorID) },
-	indexes: map[string]index[structs.ACLToken]{
-		"secret": func(t *structs.ACLToken) key { return keyOf(t.SecretHash) },
+	key: func(t *acl.Token) key { return keyOf(t.AccessorID) },
+	indexes: map[string]index[acl.Token]{
+		"secret": func(t *acl.Token) key { return keyOf(t.SecretHash) },
 	},
-	stamp: func(t, old *structs.ACLToken, c *Changes) {
+	stamp: func(t, old *acl.Token, c *Changes) {
 		if t.CreateIndex, t.ModifyIndex, t.CreatedAt = c.Index, c.Index, c.At; old != nil {
 			t.CreateIndex, t.CreatedAt = old.CreateIndex, old.CreatedAt
 		}
 	},
-	log: func(c *Changes) *[]Change[structs.ACLToken] { return &c.Tokens },
+	log: func(c *Changes) *[]Change[acl.Token] { return &c.Tokens },
 }
 
 // Policy returns one ACL policy.
-func (s *Snapshot) Policy(name string) *structs.ACLPolicy { return policies.get(s, keyOf(name)) }
+func (s *Snapshot) Policy(name string) *acl.Policy { return policies.get(s, keyOf(name)) }
 
 // Policies lists ACL policies by name.
-func (s *Snapshot) Policies(p Page) iter.Seq[*structs.ACLPolicy] { return policies.byID(s, p) }
+func (s *Snapshot) Policies(p Page) iter.Seq[*acl.Policy] { return policies.byID(s, p) }
 
 // Token returns the ACL token with the accessor ID.
-func (s *Snapshot) Token(accessor string) *structs.ACLToken { return tokens.get(s, keyOf(accessor)) }
+func (s *Snapshot) Token(accessor string) *acl.Token { return tokens.get(s, keyOf(accessor)) }
 
 // TokenBySecret returns the ACL token with the secret, expired or not.
-func (s *Snapshot) TokenBySecret(secret string) *structs.ACLToken {
+func (s *Snapshot) TokenBySecret(secret string) *acl.Token {
 	return tokens.first(s, "secret", keyOf(structs.HashSecret(secret)))
 }
 
 // Tokens lists ACL tokens by accessor ID.
-func (s *Snapshot) Tokens(p Page) iter.Seq[*structs.ACLToken] { return tokens.byID(s, p) }
+func (s *Snapshot) Tokens(p Page) iter.Seq[*acl.Token] { return tokens.byID(s, p) }
 
 // PutPolicy adds or replaces an ACL policy.
-type PutPolicy struct{ Policy structs.ACLPolicy }
+type PutPolicy struct{ Policy acl.Policy }
 
 func (c *PutPolicy) apply(tx *txn) error {
 	if err := structs.ValidateID("policy name", c.Policy.Name); err != nil {
@@ -65,7 +67,7 @@ type DeletePolicy struct{ Name string }
 func (c *DeletePolicy) apply(tx *txn) error {
 	policy := tx.Policy(c.Name)
 	if policy == nil {
-		return structs.Errorf(structs.ErrNotFound, "ACL policy %q not found", c.Name)
+		return errs.Errorf(errs.NotFound, "ACL policy %q not found", c.Name)
 	}
 	policies.remove(tx, policy)
 	return nil
@@ -73,7 +75,7 @@ func (c *DeletePolicy) apply(tx *txn) error {
 
 // PutToken adds or replaces an ACL token.
 type PutToken struct {
-	Token structs.ACLToken
+	Token acl.Token
 	// Bootstrap marks the first token, of which there is one only, unless
 	// ResetIndex names the entry that made the last.
 	Bootstrap  bool
@@ -85,11 +87,11 @@ func (c *PutToken) apply(tx *txn) error {
 		return err
 	}
 	if twin := tokens.first(&tx.Snapshot, "secret", keyOf(c.Token.SecretHash)); twin != nil && twin.AccessorID != c.Token.AccessorID {
-		return structs.Errorf(structs.ErrConflict, "another token has that secret")
+		return errs.Errorf(errs.Conflict, "another token has that secret")
 	}
 	if c.Bootstrap {
 		if done := tx.header.ACLBootstrap; done != 0 && done != c.ResetIndex {
-			return structs.Errorf(structs.ErrInvalid, "ACL bootstrap already done (reset index: %d)", done)
+			return errs.Errorf(errs.Invalid, "ACL bootstrap already done (reset index: %d)", done)
 		}
 		tx.header.ACLBootstrap = tx.changes.Index
 	}
@@ -102,7 +104,7 @@ type DeleteTokens struct{ Accessors []string }
 
 func (c *DeleteTokens) apply(tx *txn) error {
 	for _, accessor := range c.Accessors {
-		tokens.remove(tx, &structs.ACLToken{AccessorID: accessor})
+		tokens.remove(tx, &acl.Token{AccessorID: accessor})
 	}
 	return nil
 }

@@ -7,72 +7,74 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
-var allocs = &table[structs.Allocation]{
+var allocs = &table[workload.Allocation]{
 	id: allocTable, name: "allocs",
-	key: func(a *structs.Allocation) key { return keyOf(string(a.ID)) },
-	indexes: map[string]index[structs.Allocation]{
-		"job": func(a *structs.Allocation) key {
+	key: func(a *workload.Allocation) key { return keyOf(string(a.ID)) },
+	indexes: map[string]index[workload.Allocation]{
+		"job": func(a *workload.Allocation) key {
 			if a.Status.Terminal() && a.Next != "" {
 				return keyOf(a.Namespace, a.JobID, "past")
 			}
 			return keyOf(a.Namespace, a.JobID, "present")
 		},
-		"node": func(a *structs.Allocation) key {
+		"node": func(a *workload.Allocation) key {
 			if a.Status.Terminal() {
 				return keyOf(string(a.Node), "ended")
 			}
 			return keyOf(string(a.Node), "active")
 		},
 	},
-	stamp: func(a, old *structs.Allocation, c *Changes) {
+	stamp: func(a, old *workload.Allocation, c *Changes) {
 		if a.ModifyIndex, a.ModifiedAt = c.Index, c.At; old == nil {
 			a.CreateIndex, a.CreatedAt = c.Index, c.At
 		}
 	},
-	log: func(c *Changes) *[]Change[structs.Allocation] { return &c.Allocs },
+	log: func(c *Changes) *[]Change[workload.Allocation] { return &c.Allocs },
 }
 
 // Alloc returns one allocation.
-func (s *Snapshot) Alloc(id structs.AllocID) *structs.Allocation {
+func (s *Snapshot) Alloc(id structs.AllocID) *workload.Allocation {
 	return allocs.get(s, keyOf(string(id)))
 }
 
 // Allocs lists allocations by ID.
-func (s *Snapshot) Allocs(p Page) iter.Seq[*structs.Allocation] {
-	return filter(allocs.byID(s, p), func(a *structs.Allocation) bool { return p.Namespace == "" || a.Namespace == p.Namespace })
+func (s *Snapshot) Allocs(p Page) iter.Seq[*workload.Allocation] {
+	return filter(allocs.byID(s, p), func(a *workload.Allocation) bool { return p.Namespace == "" || a.Namespace == p.Namespace })
 }
 
 // JobAllocs lists a job's allocations by ID, including those of a purged job of the same ID.
-func (s *Snapshot) JobAllocs(k structs.JobKey) iter.Seq[*structs.Allocation] {
-	return slices.Values(slices.SortedFunc(allocs.list(s, "job", jobKey(k)), func(a, b *structs.Allocation) int { return cmp.Compare(a.ID, b.ID) }))
+func (s *Snapshot) JobAllocs(k structs.JobKey) iter.Seq[*workload.Allocation] {
+	return slices.Values(slices.SortedFunc(allocs.list(s, "job", jobKey(k)), func(a, b *workload.Allocation) int { return cmp.Compare(a.ID, b.ID) }))
 }
 
 // PresentAllocs is JobAllocs without those that have both ended and been replaced, which cost it nothing.
-func (s *Snapshot) PresentAllocs(k structs.JobKey) iter.Seq[*structs.Allocation] {
+func (s *Snapshot) PresentAllocs(k structs.JobKey) iter.Seq[*workload.Allocation] {
 	return allocs.list(s, "job", keyOf(k.Namespace, k.ID, "present"))
 }
 
 // NodeAllocs lists those of a node's allocations whose status is not final.
-func (s *Snapshot) NodeAllocs(id structs.NodeID) iter.Seq[*structs.Allocation] {
+func (s *Snapshot) NodeAllocs(id structs.NodeID) iter.Seq[*workload.Allocation] {
 	return allocs.list(s, "node", keyOf(string(id), "active"))
 }
 
 // AllNodeAllocs lists a node's allocations, ended ones too.
-func (s *Snapshot) AllNodeAllocs(id structs.NodeID) iter.Seq[*structs.Allocation] {
+func (s *Snapshot) AllNodeAllocs(id structs.NodeID) iter.Seq[*workload.Allocation] {
 	return allocs.list(s, "node", keyOf(string(id)))
 }
 
 // putAlloc is the one way to write an allocation, so that no ending can skip the release of its claims.
-func (tx *txn) putAlloc(alloc *structs.Allocation) {
+func (tx *txn) putAlloc(alloc *workload.Allocation) {
 	allocs.put(tx, alloc)
 	if !alloc.Live() {
-		tx.releaseClaims(alloc.ID, alloc.Status == structs.AllocComplete || alloc.Status == structs.AllocFailed)
+		tx.releaseClaims(alloc.ID, alloc.Status == workload.AllocComplete || alloc.Status == workload.AllocFailed)
 	}
 }
 
-func (tx *txn) stopAlloc(alloc *structs.Allocation, reason string, migrating bool) {
+func (tx *txn) stopAlloc(alloc *workload.Allocation, reason string, migrating bool) {
 	if alloc.Stopped {
 		return
 	}
@@ -81,14 +83,14 @@ func (tx *txn) stopAlloc(alloc *structs.Allocation, reason string, migrating boo
 	tx.putAlloc(&next)
 }
 
-func (tx *txn) loseAlloc(alloc *structs.Allocation) {
+func (tx *txn) loseAlloc(alloc *workload.Allocation) {
 	next := *alloc
-	next.Status, next.Description, next.EndedAt = structs.AllocLost, "its node is down", tx.now
+	next.Status, next.Description, next.EndedAt = workload.AllocLost, "its node is down", tx.now
 	tx.putAlloc(&next)
 }
 
 // updateAlloc takes a node's word, unless the allocation's status is final already.
-func (tx *txn) updateAlloc(alloc *structs.Allocation, update structs.AllocUpdate) {
+func (tx *txn) updateAlloc(alloc *workload.Allocation, update workload.AllocUpdate) {
 	if alloc.Status.Terminal() {
 		return
 	}
@@ -97,26 +99,26 @@ func (tx *txn) updateAlloc(alloc *structs.Allocation, update structs.AllocUpdate
 	switch {
 	case update.Status.Terminal():
 		next.EndedAt = tx.now
-	case update.Status != structs.AllocRunning || restarting(alloc.Group(), update.Tasks):
+	case update.Status != workload.AllocRunning || restarting(alloc.Group(), update.Tasks):
 		next.RunningSince = time.Time{}
 	case alloc.RunningSince.IsZero() || restarts(update.Tasks) != restarts(alloc.Tasks):
 		next.RunningSince = tx.now
 	}
 	// A service completes only when it is stopped. That was no failure, and must not wait out a delay or use up an attempt.
-	if update.Status == structs.AllocComplete && !alloc.Stopped && alloc.Job.Type != structs.JobBatch && alloc.CreateIndex < tx.header.RestoreIndex {
+	if update.Status == workload.AllocComplete && !alloc.Stopped && alloc.Job.Type != workload.JobBatch && alloc.CreateIndex < tx.header.RestoreIndex {
 		next.Stopped, next.StopReason, next.Migrating = true, "it was stopped after the restored backup was taken", true
 	}
 	tx.putAlloc(&next)
 }
 
 // restarting reports whether a task that is meant to last is waiting to be started.
-func restarting(group *structs.Group, tasks map[string]structs.TaskState) bool {
-	return slices.ContainsFunc(group.Tasks, func(task *structs.Task) bool {
-		return (task.Hook == "" || task.Sidecar) && tasks[task.Name].Phase == structs.TaskPending
+func restarting(group *workload.Group, tasks map[string]workload.TaskState) bool {
+	return slices.ContainsFunc(group.Tasks, func(task *workload.Task) bool {
+		return (task.Hook == "" || task.Sidecar) && tasks[task.Name].Phase == workload.TaskPending
 	})
 }
 
-func restarts(tasks map[string]structs.TaskState) (total uint64) {
+func restarts(tasks map[string]workload.TaskState) (total uint64) {
 	for _, task := range tasks {
 		total += task.Restarts
 	}
@@ -126,15 +128,15 @@ func restarts(tasks map[string]structs.TaskState) (total uint64) {
 // StopAlloc asks the scheduler to stop one allocation, and to place its replacement in the same entry.
 type StopAlloc struct {
 	Alloc structs.AllocID
-	Eval  *structs.Evaluation
+	Eval  *workload.Evaluation
 }
 
 func (c *StopAlloc) apply(tx *txn) error {
 	alloc := tx.Alloc(c.Alloc)
 	if alloc == nil {
-		return structs.Errorf(structs.ErrNotFound, "alloc not found: %.140q", c.Alloc)
+		return errs.Errorf(errs.NotFound, "alloc not found: %.140q", c.Alloc)
 	}
-	tx.changeAlloc(c.Alloc, func(a *structs.Allocation) { a.MoveWanted = true })
+	tx.changeAlloc(c.Alloc, func(a *workload.Allocation) { a.MoveWanted = true })
 	evals.put(tx, c.Eval)
 	return nil
 }

@@ -96,11 +96,11 @@ func (tx *txn) removeAttachment(a *structs.Attachment) {
 	tx.unsettled.add(place{a.Volume, a.Node})
 }
 
-// hurryAttachments retries failing attaches and detaches at once, as an edit may have mended them.
-func (tx *txn) hurryAttachments(k structs.VolumeKey) {
+// retryAttachmentsNow retries failing attaches and detaches at once, as an edit may have mended them.
+func (tx *txn) retryAttachmentsNow(k structs.VolumeKey) {
 	for a := range tx.Attachments(k) {
 		if a.Progress.Failure != nil {
-			tx.putAttachment(a.Hurry())
+			tx.putAttachment(a.ResetBackoff())
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // BenchmarkCycle attaches and releases volumes side by side, in batches as Raft hands them over under load.
@@ -18,11 +19,11 @@ func BenchmarkCycle(b *testing.B) {
 	for i := range 1000 {
 		f.do(register("default", fmt.Sprintf("db[%d]", i)))
 	}
-	job := &structs.Job{Namespace: "default", ID: "app", Groups: []*structs.Group{{Name: "group", Volumes: []*structs.VolumeRequest{{
-		Name: "data", Type: structs.VolumeCSI, Source: "db", PerAlloc: true,
+	job := &workload.Job{Namespace: "default", ID: "app", Groups: []*workload.Group{{Name: "group", Volumes: []*workload.VolumeRequest{{
+		Name: "data", Type: workload.VolumeCSI, Source: "db", PerAlloc: true,
 		Capability: structs.Capability{AccessMode: structs.SingleNodeWriter, AttachmentMode: structs.FileSystem},
 	}}}}}
-	version := f.do(&RegisterJob{Job: job, Eval: &structs.Evaluation{ID: "app"}}).Index
+	version := f.do(&RegisterJob{Job: job, Eval: &workload.Evaluation{ID: "app"}}).Index
 
 	keys := make([]structs.ClaimKey, together)
 	each := func(command func(i int, k structs.ClaimKey) Command) {
@@ -45,24 +46,24 @@ func BenchmarkCycle(b *testing.B) {
 		})
 		each(func(_ int, k structs.ClaimKey) Command { return &EndCall{Volume: k.Volume, Intent: f.index - together} })
 	}
-	report := func(status structs.ClientStatus, step structs.Step) {
+	report := func(status workload.ClientStatus, step structs.Step) {
 		each(func(_ int, k structs.ClaimKey) Command {
-			return &Report{Node: "a", Allocs: []structs.AllocUpdate{{ID: k.Alloc, Status: status}}, Claims: []structs.ClaimReport{{Claim: k, Step: step}}}
+			return &Report{Node: "a", Allocs: []workload.AllocUpdate{{ID: k.Alloc, Status: status}}, Claims: []structs.ClaimReport{{Claim: k, Step: step}}}
 		})
 	}
 	b.ReportAllocs()
 	for b.Loop() {
 		each(func(i int, _ structs.ClaimKey) Command {
 			keys[i] = structs.ClaimKey{Volume: inDefault(fmt.Sprintf("db[%d]", i)), Alloc: structs.AllocID(uuid.NewString())}
-			alloc := &structs.Allocation{ID: keys[i].Alloc, Namespace: "default", JobID: "app", GroupName: "group", Index: i, Node: "a"}
-			return &Plan{Job: job.Key(), JobIndex: version, Place: []*structs.Allocation{alloc}}
+			alloc := &workload.Allocation{ID: keys[i].Alloc, Namespace: "default", JobID: "app", GroupName: "group", Index: i, Node: "a"}
+			return &Plan{Job: job.Key(), JobIndex: version, Place: []*workload.Allocation{alloc}}
 		})
 		call(structs.StepControllerPublish)
-		report(structs.AllocRunning, structs.StepNodePublish)
+		report(workload.AllocRunning, structs.StepNodePublish)
 		each(func(_ int, k structs.ClaimKey) Command {
 			return &Plan{Job: job.Key(), JobIndex: version, Stop: []Stop{{Alloc: k.Alloc}}}
 		})
-		report(structs.AllocComplete, structs.StepNodeUnpublish)
+		report(workload.AllocComplete, structs.StepNodeUnpublish)
 		call(structs.StepControllerUnpublish)
 		each(func(_ int, k structs.ClaimKey) Command { return &FreeClaim{Claim: k} })
 	}

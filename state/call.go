@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 var intents = &table[structs.Intent]{
@@ -56,7 +57,7 @@ type EndCall struct {
 func (c *EndCall) apply(tx *txn) error {
 	intent := tx.Intent(c.Volume)
 	if intent == nil || intent.Index != c.Intent || intent.Ended {
-		return structs.Errorf(structs.ErrStale, "entry %d is not the open intent of volume %s", c.Intent, c.Volume)
+		return errs.Errorf(errs.Stale, "entry %d is not the open intent of volume %s", c.Intent, c.Volume)
 	}
 	if left := intent.After(c.Failure); left != nil {
 		intents.put(tx, left)
@@ -71,7 +72,7 @@ type SkipCall struct{ Call Call }
 
 func (c *SkipCall) apply(tx *txn) error {
 	if !tx.NeedsNoCall(c.Call) {
-		return structs.Errorf(structs.ErrStale, "the %s of volume %s needs a call", c.Call.Step, c.Call.Volume)
+		return errs.Errorf(errs.Stale, "the %s of volume %s needs a call", c.Call.Step, c.Call.Volume)
 	}
 	if err := tx.begin(c.Call, false); err != nil {
 		return err
@@ -123,12 +124,12 @@ func (tx *txn) end(call Call, result *structs.ControllerResult, f *structs.Failu
 	default:
 		f, err = tx.endOwn(call, result, f)
 	}
-	tx.conclude(call, f)
+	tx.publishOutcome(call, f)
 	return err
 }
 
-// conclude tells those who wait for the call how it ended.
-func (tx *txn) conclude(call Call, f *structs.Failure) {
+// publishOutcome tells those who wait for the call how it ended.
+func (tx *txn) publishOutcome(call Call, f *structs.Failure) {
 	tx.changes.Outcome = &Outcome{Volume: call.Volume, Step: call.Step, Node: call.Node, Snapshot: call.Snapshot, Failure: f}
 	if f == nil {
 		return
@@ -136,7 +137,7 @@ func (tx *txn) conclude(call Call, f *structs.Failure) {
 	event := failedEvent(call.Step, f)
 	event.Node = call.Node
 	tx.record(call.Volume, event)
-	if f.Err.Reason == structs.ReasonAttachedElsewhere || call.Step == structs.StepDelete && f.Err.Reason == structs.ReasonInUse {
-		tx.reviveGhost(call.Volume)
+	if f.Err.Reason == errs.ReasonAttachedElsewhere || call.Step == structs.StepDelete && f.Err.Reason == errs.ReasonInUse {
+		tx.detachUnanswered(call.Volume)
 	}
 }

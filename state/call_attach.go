@@ -1,21 +1,24 @@
 package state
 
-import "github.com/pannier-io/pannier/structs"
+import (
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+)
 
 func (tx *txn) beginAttach(call Call, sent bool) error {
 	claim := tx.Claim(structs.ClaimKey{Volume: call.Volume, Alloc: call.Alloc})
 	if claim == nil || claim.Node != call.Node {
-		return structs.Errorf(structs.ErrStale, "no claim on node %s waits for volume %s", call.Node.Short(), call.Volume)
+		return errs.Errorf(errs.Stale, "no claim on node %s waits for volume %s", call.Node.Short(), call.Volume)
 	}
 	v := tx.Volume(call.Volume)
 	if v.Holds(structs.HoldUse) {
-		return structs.Errorf(structs.ErrStale, "volume %s waits for an operator to confirm it", call.Volume)
+		return errs.Errorf(errs.Stale, "volume %s waits for an operator to confirm it", call.Volume)
 	}
 	if err := tx.checkReported(v); err != nil {
 		return err
 	}
 	if other := tx.Holders(call.Volume).Overlap(); other != nil && tx.Format() > 1 {
-		return structs.Errorf(structs.ErrStale, "volume %s is not yet released by %s", call.Volume, other.Describe())
+		return errs.Errorf(errs.Stale, "volume %s is not yet released by %s", call.Volume, other.Describe())
 	}
 	a, err := structs.BeginAttach(claim, tx.Attachment(call.Volume, call.Node), tx.Obstruction(claim), sent, tx.now)
 	if err != nil {
@@ -28,13 +31,13 @@ func (tx *txn) beginAttach(call Call, sent bool) error {
 func (tx *txn) beginDetach(call Call, sent bool) error {
 	a := tx.Attachment(call.Volume, call.Node)
 	if a == nil {
-		return structs.Errorf(structs.ErrStale, "volume %s is not attached to node %s", call.Volume, call.Node.Short())
+		return errs.Errorf(errs.Stale, "volume %s is not attached to node %s", call.Volume, call.Node.Short())
 	}
 	twin := tx.sameProviderNode(a.Volume, a.Node, a.ExternalNodeID)
 	awaited := tx.AwaitedAt(tx.Volume(call.Volume), a)
 	switch {
 	case sent && twin != nil:
-		return structs.Errorf(structs.ErrStale, "node %s has volume %s attached under the same provider ID", twin.Node.Short(), call.Volume)
+		return errs.Errorf(errs.Stale, "node %s has volume %s attached under the same provider ID", twin.Node.Short(), call.Volume)
 	case sent && tx.Format() > 1 && awaited != nil:
 		return errUnreported(awaited.ID)
 	case twin != nil:
@@ -51,7 +54,7 @@ func (tx *txn) beginDetach(call Call, sent bool) error {
 // putIntent writes the attachment, and an event for the first try alone.
 func (tx *txn) putIntent(a *structs.Attachment, kind structs.EventKind) {
 	tx.putAttachment(a)
-	if a.Progress.Failure == nil && !a.Progress.Doubt {
+	if a.Progress.Failure == nil && !a.Progress.Uncertain {
 		tx.record(a.Volume, structs.VolumeEvent{Kind: kind, Node: a.Node})
 	}
 }
@@ -60,7 +63,7 @@ func (tx *txn) endAttachment(call Call, result *structs.ControllerResult, f *str
 	a := tx.Attachment(call.Volume, call.Node)
 	switch {
 	case a == nil:
-		return structs.Errorf(structs.ErrStale, "volume %s has no attachment on node %s", call.Volume, call.Node.Short())
+		return errs.Errorf(errs.Stale, "volume %s has no attachment on node %s", call.Volume, call.Node.Short())
 	case f != nil && f.Answered() && a.Suspected && tx.Node(a.Node) == nil:
 		// Many drivers refuse a detach from every node, or from one that they do not know. It was only a guess.
 		tx.removeAttachment(a)
@@ -85,8 +88,8 @@ func (tx *txn) endAttachment(call Call, result *structs.ControllerResult, f *str
 func (tx *txn) detached(a *structs.Attachment, result *structs.ControllerResult) error {
 	tx.removeAttachment(a)
 	tx.record(a.Volume, structs.VolumeEvent{Kind: structs.EventDetached, Node: a.Node, Took: result.Took})
-	if a.Haunted {
-		tx.changeHistory(a.Volume, func(h *structs.History) { h.Ghost = a })
+	if a.UnansweredAttach {
+		tx.changeHistory(a.Volume, func(h *structs.History) { h.LastUnanswered = a })
 	}
 	for claim := range tx.ClaimsAt(a.Volume, a.Node) {
 		if claim.State != structs.ClaimNodeDetached {
@@ -99,10 +102,10 @@ func (tx *txn) detached(a *structs.Attachment, result *structs.ControllerResult)
 	return nil
 }
 
-// reviveGhost answers a provider that finds the volume attached where no row says so:
+// detachUnanswered answers a provider that finds the volume attached where no row says so:
 // an unanswered attach may have landed after the detach that was meant to undo it.
-func (tx *txn) reviveGhost(k structs.VolumeKey) {
-	if h := tx.History(k); h != nil && h.Ghost != nil && tx.Attachment(k, h.Ghost.Node) == nil {
-		tx.putAttachment(h.Ghost.Revive(tx.now))
+func (tx *txn) detachUnanswered(k structs.VolumeKey) {
+	if h := tx.History(k); h != nil && h.LastUnanswered != nil && tx.Attachment(k, h.LastUnanswered.Node) == nil {
+		tx.putAttachment(h.LastUnanswered.DetachAgain(tx.now))
 	}
 }

@@ -5,13 +5,14 @@ import (
 	"slices"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // beginOwn is the intent of a create, delete, expand or modify.
 func (tx *txn) beginOwn(call Call) error {
 	v := tx.Volume(call.Volume)
 	if v == nil {
-		return structs.Errorf(structs.ErrStale, "volume %s is gone", call.Volume)
+		return errs.Errorf(errs.Stale, "volume %s is gone", call.Volume)
 	}
 	var inUse error
 	switch {
@@ -21,7 +22,7 @@ func (tx *txn) beginOwn(call Call) error {
 		inUse = tx.CheckUnused(call.Volume)
 	}
 	if inUse != nil {
-		return structs.Errorf(structs.ErrStale, "%v", inUse)
+		return errs.Errorf(errs.Stale, "%v", inUse)
 	}
 	next, err := v.Begin(call.Step, tx.TargetClass(v))
 	if err == nil {
@@ -39,7 +40,7 @@ func (s *Snapshot) ExpandMustWait(v *structs.Volume) bool {
 func (tx *txn) endOwn(call Call, result *structs.ControllerResult, f *structs.Failure) (*structs.Failure, error) {
 	v := tx.Volume(call.Volume)
 	if v == nil {
-		return f, structs.Errorf(structs.ErrStale, "volume %s is gone", call.Volume)
+		return f, errs.Errorf(errs.Stale, "volume %s is gone", call.Volume)
 	}
 	if p := tx.Plugin(v.Plugin); result.NodeExpansion && p != nil && p.NodeInfo != nil && !p.NodeInfo.Expand {
 		// Some controllers ask for a node step that their nodes do not have.
@@ -49,7 +50,7 @@ func (tx *txn) endOwn(call Call, result *structs.ControllerResult, f *structs.Fa
 	if err == nil && f == nil && call.Step == structs.StepCreate {
 		// The provider may answer with a disk that is registered already. That one is not ours to keep or delete.
 		if twin := tx.checkUnique(next); twin != nil {
-			f = structs.Failed(nil, &structs.Error{Class: structs.ErrInfeasible, Reason: structs.ReasonNameTaken, Message: twin.Error()}, tx.now, 0)
+			f = structs.Failed(nil, &errs.Error{Class: errs.Infeasible, Reason: errs.ReasonNameTaken, Message: twin.Error()}, tx.now, 0)
 			next, err = v.End(call.Step, result, f, tx.now)
 		} else if class := tx.Class(v.Class); class != nil {
 			next = next.FollowClass(class)
@@ -111,7 +112,7 @@ type EndGrowth struct {
 func (c *EndGrowth) apply(tx *txn) error {
 	v := tx.Volume(c.Volume)
 	if v == nil || v.Growth == nil {
-		return structs.Errorf(structs.ErrStale, "volume %s is not being grown", c.Volume)
+		return errs.Errorf(errs.Stale, "volume %s is not being grown", c.Volume)
 	}
 	others := slices.ContainsFunc(tx.Ungrown(v), func(claim *structs.Claim) bool { return claim.Node != c.Node })
 	next, err := v.EndGrowth(c.Size, c.Node, c.Failure, !others)
@@ -122,14 +123,14 @@ func (c *EndGrowth) apply(tx *txn) error {
 	if c.Failure == nil {
 		tx.record(c.Volume, structs.VolumeEvent{Kind: structs.EventExpanded, Node: c.Node, Detail: "on the node, to " + structs.FormatSize(c.Size)})
 	}
-	tx.conclude(Call{Volume: c.Volume, Step: structs.StepNodeExpand, Node: c.Node}, c.Failure)
+	tx.publishOutcome(Call{Volume: c.Volume, Step: structs.StepNodeExpand, Node: c.Node}, c.Failure)
 	return nil
 }
 
 func (tx *txn) beginSnapshot(call Call) error {
 	snapshot := tx.VolumeSnapshot(call.Snapshot)
 	if snapshot == nil {
-		return structs.Errorf(structs.ErrStale, "snapshot %q is gone", call.Snapshot.Name)
+		return errs.Errorf(errs.Stale, "snapshot %q is gone", call.Snapshot.Name)
 	}
 	next, err := snapshot.Begin(call.Step)
 	if err == nil {
@@ -142,7 +143,7 @@ func (tx *txn) endSnapshot(call Call, result *structs.ControllerResult, f *struc
 	snapshot := tx.VolumeSnapshot(call.Snapshot)
 	switch {
 	case snapshot == nil:
-		return structs.Errorf(structs.ErrStale, "snapshot %q is gone", call.Snapshot.Name)
+		return errs.Errorf(errs.Stale, "snapshot %q is gone", call.Snapshot.Name)
 	case f != nil && tx.Format() == 1:
 		tx.replaceSnapshot(snapshot, snapshot.FailInFormat1(call.Step, f, tx.now))
 	case f != nil:

@@ -2,17 +2,17 @@ package state
 
 import "github.com/pannier-io/pannier/structs"
 
-// Census counts rows.
-type Census struct {
+// Counts counts rows.
+type Counts struct {
 	Volumes map[structs.PluginID]int
 	// Claims is keyed by the name of their state.
 	Claims      map[string]int
 	Attachments map[structs.AttachmentState]int
 }
 
-// Census costs the same however many rows there are.
-func (s *Snapshot) Census() Census {
-	c := Census{map[structs.PluginID]int{}, map[string]int{}, map[structs.AttachmentState]int{}}
+// Counts costs the same however many rows there are.
+func (s *Snapshot) Counts() Counts {
+	c := Counts{map[structs.PluginID]int{}, map[string]int{}, map[structs.AttachmentState]int{}}
 	for p := range plugins.all(s) {
 		c.Volumes[p.ID] = 0
 	}

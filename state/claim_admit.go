@@ -5,13 +5,15 @@ import (
 	"slices"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // claimVolumes writes the claims of a new allocation: all taken, or else all waiting.
-func (tx *txn) claimVolumes(alloc *structs.Allocation, node *structs.Node) error {
+func (tx *txn) claimVolumes(alloc *workload.Allocation, node *structs.Node) error {
 	var wanted []*structs.Claim
 	for _, request := range alloc.Group().Volumes {
-		if request.Type != structs.VolumeCSI {
+		if request.Type != workload.VolumeCSI {
 			continue
 		}
 		claim, err := tx.newClaim(alloc, request, node)
@@ -19,7 +21,7 @@ func (tx *txn) claimVolumes(alloc *structs.Allocation, node *structs.Node) error
 			return err
 		}
 		if slices.ContainsFunc(wanted, func(c *structs.Claim) bool { return c.Volume == claim.Volume }) {
-			return structs.Errorf(structs.ErrConflict, "group %q names volume %q twice", alloc.GroupName, claim.Volume.ID)
+			return errs.Errorf(errs.Conflict, "group %q names volume %q twice", alloc.GroupName, claim.Volume.ID)
 		}
 		wanted = append(wanted, claim)
 	}
@@ -33,18 +35,18 @@ func (tx *txn) claimVolumes(alloc *structs.Allocation, node *structs.Node) error
 	return nil
 }
 
-func (tx *txn) newClaim(alloc *structs.Allocation, request *structs.VolumeRequest, node *structs.Node) (*structs.Claim, error) {
+func (tx *txn) newClaim(alloc *workload.Allocation, request *workload.VolumeRequest, node *structs.Node) (*structs.Claim, error) {
 	source := structs.VolumeKey{Namespace: alloc.Namespace, ID: request.SourceFor(alloc.Index, alloc.ID)}
 	v := tx.Source(source)
 	if v == nil || !v.OpenTo(alloc.ID, request.Capability) {
-		return nil, structs.Errorf(structs.ErrStale, "volume %s cannot be claimed by %s", source, alloc.Name())
+		return nil, errs.Errorf(errs.Stale, "volume %s cannot be claimed by %s", source, alloc.Name())
 	}
 	instance := tx.Instance(v.Plugin, structs.PluginNode, node.ID)
 	if instance == nil || !instance.Healthy {
-		return nil, structs.Errorf(structs.ErrStale, "plugin %q is not healthy on node %s", v.Plugin, node.ID.Short())
+		return nil, errs.Errorf(errs.Stale, "plugin %q is not healthy on node %s", v.Plugin, node.ID.Short())
 	}
 	tx.putVolume(v.Used())
-	claim := structs.NewClaim(alloc, request, v, node, instance.NodeInfo.ExternalNodeID, tx.now)
+	claim := workload.NewClaim(alloc, request, v, node, instance.NodeInfo.ExternalNodeID, tx.now)
 	if source != v.Key() && tx.Format() > 1 {
 		claim.BoundAs = source.ID
 	}

@@ -5,6 +5,7 @@ import (
 	"reflect"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 var classes = &table[structs.VolumeClass]{
@@ -65,7 +66,7 @@ func (c *PutClass) apply(tx *txn) error {
 			return v.Plugin == old.Settings.Plugin && v.Plugin != class.Settings.Plugin
 		}
 		if firstOf(filter(tx.classVolumes(class.Name), stranded)) != nil {
-			return structs.Errorf(structs.ErrConflict, "plugin_id of class %q cannot be changed while volumes name it", class.Name)
+			return errs.Errorf(errs.Conflict, "plugin_id of class %q cannot be changed while volumes name it", class.Name)
 		}
 	}
 	if old := tx.DefaultClass(); class.Default && old != nil && old.Name != class.Name {
@@ -91,7 +92,7 @@ type DeleteClass struct{ Name string }
 func (c *DeleteClass) apply(tx *txn) error {
 	class := tx.Class(c.Name)
 	if class == nil {
-		return structs.Errorf(structs.ErrNotFound, "class %.140q not found", c.Name)
+		return errs.Errorf(errs.NotFound, "class %.140q not found", c.Name)
 	}
 	marked := *class
 	marked.Terminating, marked.Default = true, false

@@ -6,6 +6,7 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 func putClass(name string, plugin structs.PluginID, password string) *PutClass {
@@ -57,5 +58,5 @@ func TestAClassKeepsItsPluginWhileAnyOfThatPluginsVolumesNamesIt(t *testing.T) {
 	f.do(&ModifyVolume{Volume: inDefault("archive"), Target: structs.ModifyTarget{Class: "fast"}})
 	f.do(putClass("fast", "disks", "x"))
 	f.do(registerIn("fast", "db"))
-	f.refused(putClass("fast", "tapes", "x"), structs.ErrConflict, "cannot be changed")
+	f.refused(putClass("fast", "tapes", "x"), errs.Conflict, "cannot be changed")
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/hashicorp/go-msgpack/v2/codec"
 
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // Command is the content of one log entry. It is always a pointer, and is not used again once applied.
@@ -109,7 +109,7 @@ var (
 func Encode(format int, now time.Time, cmd Command) ([]byte, error) {
 	number, ok := kindNumbers[reflect.TypeOf(cmd)]
 	if !ok {
-		return nil, structs.Errorf(structs.ErrInternal, "command %T has no number", cmd)
+		return nil, errs.Errorf(errs.Internal, "command %T has no number", cmd)
 	}
 	if raise, ok := cmd.(*RaiseFormat); ok {
 		format = max(format, raise.Format)

@@ -9,6 +9,7 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // handOver gives the volume to a new allocation on the node, by the entries of a real move.
@@ -23,7 +24,7 @@ func (f *fixture) handOver(volume string, node structs.NodeID, to structs.AllocI
 	}
 	if old != nil {
 		f.do(&Report{
-			Node: old.Node, Allocs: []structs.AllocUpdate{{ID: old.Alloc, Status: structs.AllocComplete}},
+			Node: old.Node, Allocs: []workload.AllocUpdate{{ID: old.Alloc, Status: workload.AllocComplete}},
 			Claims: []structs.ClaimReport{{Claim: old.Key(), Step: structs.StepNodeUnpublish}},
 		})
 		call(structs.StepControllerUnpublish, old)

@@ -86,7 +86,7 @@ func (d *draft[T]) get(k key) *T {
 
 func (d *draft[T]) stored(k key) *T {
 	if d.recent.key == nil || !bytes.Equal(d.recent.key, k) {
-		d.recent.row, _ = sure(d.tx.First(d.table.name, primary, k)).(*T)
+		d.recent.row, _ = assertOK(d.tx.First(d.table.name, primary, k)).(*T)
 		d.recent.key = k
 	}
 	return d.recent.row
@@ -130,7 +130,7 @@ func (d *draft[T]) flush() {
 		switch e.row {
 		case e.stored:
 		case nil:
-			sure(e.stored, d.tx.Delete(d.table.name, e.stored))
+			assertOK(e.stored, d.tx.Delete(d.table.name, e.stored))
 		default:
 			d.table.insert(d.tx, e.row)
 		}
@@ -166,7 +166,7 @@ func (d *draft[T]) list(index string, prefix key, yield func(*T) bool) {
 		d.flush() // a stored row would not tell under which of its keys it was found
 	}
 	edits, drafted := d.edits, d.under(index, prefix)
-	for row := range rowsOf[T](sure(d.tx.Get(d.table.name, index, prefix))) {
+	for row := range rowsOf[T](assertOK(d.tx.Get(d.table.name, index, prefix))) {
 		if slices.ContainsFunc(edits, func(e *edit[T]) bool { return e.stored == row }) {
 			continue
 		}

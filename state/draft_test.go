@@ -13,6 +13,7 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // script is a command that a test writes out.
@@ -25,7 +26,7 @@ type model struct {
 	t      *testing.T
 	random *rand.Rand
 	claims map[structs.ClaimKey]*structs.Claim
-	jobs   map[structs.JobKey]*structs.Job
+	jobs   map[structs.JobKey]*workload.Job
 }
 
 func (m *model) name(kinds int) string { return fmt.Sprint(m.random.IntN(kinds)) }
@@ -43,8 +44,8 @@ func (m *model) write(tx *txn) {
 		m.claims[claim.Key()] = claim
 	}
 	if m.random.IntN(10) == 0 {
-		task := &structs.Task{Plugin: &structs.PluginConfig{ID: structs.PluginID(m.name(2))}}
-		job := &structs.Job{Namespace: "default", ID: m.name(5), Groups: []*structs.Group{{Tasks: []*structs.Task{task}}}}
+		task := &workload.Task{Plugin: &workload.PluginConfig{ID: structs.PluginID(m.name(2))}}
+		job := &workload.Job{Namespace: "default", ID: m.name(5), Groups: []*workload.Group{{Tasks: []*workload.Task{task}}}}
 		jobs.put(tx, job)
 		m.jobs[job.Key()] = job
 	}
@@ -77,7 +78,7 @@ func (m *model) check(s *Snapshot) {
 		}
 	}
 	plugin := structs.PluginID(m.name(2))
-	byPlugin := func(j *structs.Job) key { return keyOf(string(j.Plugins()[0].ID)) }
+	byPlugin := func(j *workload.Job) key { return keyOf(string(j.Plugins()[0].ID)) }
 	must.True(m.t, slices.Equal(inOrder(jobs, maps.Values(m.jobs), byPlugin, keyOf(string(plugin))), slices.Collect(s.PluginJobs(plugin))))
 }
 
@@ -103,7 +104,7 @@ func (m *model) command() script {
 			return errors.New("refused")
 		case 1:
 			*m = before
-			jobs.put(tx, &structs.Job{Groups: []*structs.Group{nil}}) // its index panics
+			jobs.put(tx, &workload.Job{Groups: []*workload.Group{nil}}) // its index panics
 			m.t.Error("a row that cannot be indexed was taken")
 		}
 		return nil
@@ -112,7 +113,7 @@ func (m *model) command() script {
 
 func TestDraftedWritesReadLikeStoredOnes(t *testing.T) {
 	for seed := range uint64(5) {
-		m := &model{t, rand.New(rand.NewPCG(seed, 0)), map[structs.ClaimKey]*structs.Claim{}, map[structs.JobKey]*structs.Job{}}
+		m := &model{t, rand.New(rand.NewPCG(seed, 0)), map[structs.ClaimKey]*structs.Claim{}, map[structs.JobKey]*workload.Job{}}
 		store, index := NewStore(), uint64(0)
 		for range 12 {
 			entries := make([]Entry, 1+m.random.IntN(5))
@@ -127,7 +128,7 @@ func TestDraftedWritesReadLikeStoredOnes(t *testing.T) {
 			for _, claim := range m.claims {
 				states[claim.State.String()]++
 			}
-			must.Eq(t, states, store.Snapshot().Census().Claims)
+			must.Eq(t, states, store.Snapshot().Counts().Claims)
 		}
 	}
 }

@@ -1,6 +1,9 @@
 package state
 
-import "github.com/pannier-io/pannier/structs"
+import (
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+)
 
 // SetDrain starts a node's drain, or cancels it if Drain is nil.
 type SetDrain struct {
@@ -51,7 +54,7 @@ type FinishDrain struct {
 func (c *FinishDrain) apply(tx *txn) error {
 	node := tx.Node(c.Node)
 	if node == nil || node.ModifyIndex != c.NodeIndex {
-		return structs.Errorf(structs.ErrStale, "node %s has changed", c.Node.Short())
+		return errs.Errorf(errs.Stale, "node %s has changed", c.Node.Short())
 	}
 	nodes.put(tx, tx.endDrain(node, structs.DrainComplete))
 	return nil
@@ -69,7 +72,7 @@ func (c *SetEligibility) apply(tx *txn) error {
 	case err != nil || node.Ineligible != c.Eligible:
 		return err
 	case node.Drain != nil:
-		return structs.Errorf(structs.ErrConflict, "node %s is being drained: cancel the drain to make it eligible", c.Node.Short())
+		return errs.Errorf(errs.Conflict, "node %s is being drained: cancel the drain to make it eligible", c.Node.Short())
 	}
 	message := "Node marked as ineligible for scheduling"
 	if c.Eligible {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // StartEpoch follows the restore of a backup. The world has moved on since, so no attachment
@@ -76,10 +77,10 @@ func (c *StartEpoch) apply(tx *txn) error {
 		nodes.put(tx, tx.restoredNode(node))
 	}
 	for a := range attachments.all(s) {
-		tx.putAttachment(a.Distrust(tx.now))
+		tx.putAttachment(a.MarkUncertain(tx.now))
 	}
 	for claim := range claims.all(s) {
-		claim = claim.Distrust()
+		claim = claim.MarkMaybeMounted()
 		if tx.putClaim(claim); claim.MayBeMounted() {
 			tx.assumeAttached(claim)
 		}
@@ -176,9 +177,9 @@ func (c *StopAwaiting) apply(tx *txn) error {
 	}
 	fence := node.Fence(nil, c.Rules)
 	if !fence.Due(tx.now) {
-		return structs.Errorf(structs.ErrStale, "node %s is not fenced", c.Node.Short())
+		return errs.Errorf(errs.Stale, "node %s is not fenced", c.Node.Short())
 	}
-	node = tx.nodeEvent(node, "Storage", "No longer waiting for the node's mounts after a restore: "+string(fence.Ground))
+	node = tx.nodeEvent(node, "Storage", "No longer waiting for the node's mounts after a restore: "+string(fence.Kind))
 	node.Unreported = false
 	nodes.put(tx, node)
 	return nil

@@ -4,45 +4,46 @@ import (
 	"iter"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
-var evals = &table[structs.Evaluation]{
+var evals = &table[workload.Evaluation]{
 	id: evalTable, name: "evals",
-	key: func(e *structs.Evaluation) key { return keyOf(string(e.ID)) },
-	indexes: map[string]index[structs.Evaluation]{
+	key: func(e *workload.Evaluation) key { return keyOf(string(e.ID)) },
+	indexes: map[string]index[workload.Evaluation]{
 		"job":  evalJob,
-		"open": when((*structs.Evaluation).Open, evalJob),
+		"open": when((*workload.Evaluation).Open, evalJob),
 	},
-	stamp: func(e, old *structs.Evaluation, c *Changes) {
+	stamp: func(e, old *workload.Evaluation, c *Changes) {
 		e.CreateIndex, e.CreatedAt, e.ModifyIndex, e.ModifiedAt = c.Index, c.At, c.Index, c.At
 		if old != nil {
 			e.CreateIndex, e.CreatedAt = old.CreateIndex, old.CreatedAt
 		}
 	},
-	log: func(c *Changes) *[]Change[structs.Evaluation] { return &c.Evals },
+	log: func(c *Changes) *[]Change[workload.Evaluation] { return &c.Evals },
 }
 
-func evalJob(e *structs.Evaluation) key { return jobKey(e.JobKey()) }
+func evalJob(e *workload.Evaluation) key { return jobKey(e.JobKey()) }
 
 // Eval returns one evaluation.
-func (s *Snapshot) Eval(id structs.EvalID) *structs.Evaluation {
+func (s *Snapshot) Eval(id structs.EvalID) *workload.Evaluation {
 	return evals.get(s, keyOf(string(id)))
 }
 
 // Evals lists evaluations by ID.
-func (s *Snapshot) Evals(p Page) iter.Seq[*structs.Evaluation] {
-	return filter(evals.byID(s, p), func(e *structs.Evaluation) bool { return p.Namespace == "" || e.Namespace == p.Namespace })
+func (s *Snapshot) Evals(p Page) iter.Seq[*workload.Evaluation] {
+	return filter(evals.byID(s, p), func(e *workload.Evaluation) bool { return p.Namespace == "" || e.Namespace == p.Namespace })
 }
 
 // JobEvals lists a job's evaluations.
-func (s *Snapshot) JobEvals(k structs.JobKey) iter.Seq[*structs.Evaluation] {
+func (s *Snapshot) JobEvals(k structs.JobKey) iter.Seq[*workload.Evaluation] {
 	return evals.list(s, "job", jobKey(k))
 }
 
 // AllOpenEvals lists every job's pending and blocked evaluations.
-func (s *Snapshot) AllOpenEvals() iter.Seq[*structs.Evaluation] { return evals.list(s, "open", key{}) }
+func (s *Snapshot) AllOpenEvals() iter.Seq[*workload.Evaluation] { return evals.list(s, "open", key{}) }
 
 // OpenEvals lists a job's pending and blocked evaluations.
-func (s *Snapshot) OpenEvals(k structs.JobKey) iter.Seq[*structs.Evaluation] {
+func (s *Snapshot) OpenEvals(k structs.JobKey) iter.Seq[*workload.Evaluation] {
 	return evals.list(s, "open", jobKey(k))
 }

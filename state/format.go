@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // Format is the newest format of log entries and Raft snapshots that this binary reads.
@@ -52,8 +52,8 @@ func checkFormat(needed, reached int) error {
 	if needed <= reached {
 		return nil
 	}
-	return &structs.Error{
-		Class: structs.ErrConflict, Reason: structs.ReasonOldFormat,
+	return &errs.Error{
+		Class: errs.Conflict, Reason: errs.ReasonOldFormat,
 		Message: fmt.Sprintf("this needs format %d, and the cluster is at format %d until every server is upgraded", needed, reached),
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pannier-io/pannier/internal/pin"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 type testedTable interface {
@@ -76,7 +77,7 @@ func TestEntryIsInTheClustersFormat(t *testing.T) {
 func TestOlderClusterRefusesWhatItsFormatLacks(t *testing.T) {
 	f := newFormat1Fixture(t)
 	for _, cmd := range []Command{&ConfirmVolume{}, &StartEpoch{BackupIndex: 1}} {
-		f.refused(cmd, structs.ErrConflict, "until every server is upgraded")
+		f.refused(cmd, errs.Conflict, "until every server is upgraded")
 	}
 }
 

@@ -1,6 +1,9 @@
 package state
 
-import "github.com/pannier-io/pannier/structs"
+import (
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
+)
 
 // Collect removes finished rows. Each is checked again, and kept if it is still needed.
 type Collect struct {
@@ -41,8 +44,8 @@ func (c *Collect) apply(tx *txn) error {
 }
 
 // collectJob removes a job together with its allocations: a batch job that outlived them would run again.
-func (tx *txn) collectJob(job *structs.Job) {
-	active := filter(tx.PresentAllocs(job.Key()), func(a *structs.Allocation) bool { return !a.Status.Terminal() })
+func (tx *txn) collectJob(job *workload.Job) {
+	active := filter(tx.PresentAllocs(job.Key()), func(a *workload.Allocation) bool { return !a.Status.Terminal() })
 	if firstOf(active) != nil || firstOf(tx.OpenEvals(job.Key())) != nil {
 		return
 	}

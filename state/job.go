@@ -5,13 +5,15 @@ import (
 	"iter"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
-var jobs = &table[structs.Job]{
+var jobs = &table[workload.Job]{
 	id: jobTable, name: "jobs",
-	key: func(j *structs.Job) key { return jobKey(j.Key()) },
-	multiIndexes: map[string]multiIndex[structs.Job]{
-		"plugin": func(j *structs.Job) (keys []key) {
+	key: func(j *workload.Job) key { return jobKey(j.Key()) },
+	multiIndexes: map[string]multiIndex[workload.Job]{
+		"plugin": func(j *workload.Job) (keys []key) {
 			var ids queue[structs.PluginID]
 			for _, plugin := range j.Plugins() {
 				ids.add(plugin.ID)
@@ -24,28 +26,28 @@ var jobs = &table[structs.Job]{
 			return keys
 		},
 	},
-	stamp: func(j, old *structs.Job, c *Changes) {
+	stamp: func(j, old *workload.Job, c *Changes) {
 		if j.CreateIndex, j.ModifyIndex = c.Index, c.Index; old != nil {
 			j.CreateIndex = old.CreateIndex
 		}
 	},
-	log: func(c *Changes) *[]Change[structs.Job] { return &c.Jobs },
+	log: func(c *Changes) *[]Change[workload.Job] { return &c.Jobs },
 }
 
 func jobKey(k structs.JobKey) key { return keyOf(k.Namespace, k.ID) }
 
 // Job returns the latest version of one job.
-func (s *Snapshot) Job(k structs.JobKey) *structs.Job { return jobs.get(s, jobKey(k)) }
+func (s *Snapshot) Job(k structs.JobKey) *workload.Job { return jobs.get(s, jobKey(k)) }
 
 // Jobs lists jobs by namespace and ID.
-func (s *Snapshot) Jobs(p Page) iter.Seq[*structs.Job] { return jobs.byName(s, primary, key{}, p) }
+func (s *Snapshot) Jobs(p Page) iter.Seq[*workload.Job] { return jobs.byName(s, primary, key{}, p) }
 
 // PluginJobs lists the jobs that run the plugin and are not stopped.
-func (s *Snapshot) PluginJobs(id structs.PluginID) iter.Seq[*structs.Job] {
+func (s *Snapshot) PluginJobs(id structs.PluginID) iter.Seq[*workload.Job] {
 	return jobs.list(s, "plugin", keyOf(string(id)))
 }
 
-func (tx *txn) touchPlugins(job *structs.Job) {
+func (tx *txn) touchPlugins(job *workload.Job) {
 	for _, plugin := range job.Plugins() {
 		tx.plugins.add(plugin.ID)
 	}
@@ -54,8 +56,8 @@ func (tx *txn) touchPlugins(job *structs.Job) {
 // RegisterJob stores a new version of a job, which has been validated, with a pending evaluation.
 // A job that is the same as the stored one gets only the evaluation.
 type RegisterJob struct {
-	Job  *structs.Job
-	Eval *structs.Evaluation
+	Job  *workload.Job
+	Eval *workload.Evaluation
 	// Enforce refuses the job unless the stored one's ModifyIndex is EnforceIndex: zero for none.
 	Enforce      bool
 	EnforceIndex uint64
@@ -84,7 +86,7 @@ func (c *RegisterJob) apply(tx *txn) error {
 }
 
 // enforce words its errors as Nomad's CLI expects them.
-func (c *RegisterJob) enforce(old *structs.Job) error {
+func (c *RegisterJob) enforce(old *workload.Job) error {
 	var why string
 	switch {
 	case !c.Enforce, old == nil && c.EnforceIndex == 0, old != nil && c.EnforceIndex == old.ModifyIndex:
@@ -96,20 +98,20 @@ func (c *RegisterJob) enforce(old *structs.Job) error {
 	default:
 		why = fmt.Sprintf("job exists with conflicting job modify index: %d", old.ModifyIndex)
 	}
-	return structs.Errorf(structs.ErrConflict, "Enforcing job modify index %d: %s", c.EnforceIndex, why)
+	return errs.Errorf(errs.Conflict, "Enforcing job modify index %d: %s", c.EnforceIndex, why)
 }
 
 // StopJob stops a job, and removes it if Purge is set. The scheduler stops its allocations.
 type StopJob struct {
 	Job   structs.JobKey
 	Purge bool
-	Eval  *structs.Evaluation
+	Eval  *workload.Evaluation
 }
 
 func (c *StopJob) apply(tx *txn) error {
 	job := tx.Job(c.Job)
 	if job == nil {
-		return structs.Errorf(structs.ErrNotFound, "job not found: %.140q", c.Job.ID)
+		return errs.Errorf(errs.NotFound, "job not found: %.140q", c.Job.ID)
 	}
 	if c.Purge {
 		jobs.remove(tx, job)

@@ -5,12 +5,13 @@ import (
 	"slices"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // CheckMachine keeps a node ID to one machine: only the one that mounted a volume can say that it has unmounted it.
 // Another may have the ID once the first is down, and fenced from every volume.
 func (c *RegisterNode) CheckMachine(s *Snapshot, old *structs.Node) error {
-	like := old.Likeness(c.Machine, c.Info.Address)
+	like := old.MatchMachine(c.Machine, c.Info.Address)
 	mounted := filter(s.NodeClaims(old.ID), (*structs.Claim).MayBeMounted)
 	if like != structs.OtherMachine && (!c.Refused || c.Machine.Run == old.Machine.Run) {
 		// Plugins come up after their agent, so this may be the second word from a machine that the first let in.
@@ -32,7 +33,7 @@ func (c *RegisterNode) CheckMachine(s *Snapshot, old *structs.Node) error {
 	default:
 		return nil
 	}
-	return &structs.Error{Class: structs.ErrConflict, Reason: structs.ReasonOtherMachine, Message: fmt.Sprintf(
+	return &errs.Error{Class: errs.Conflict, Reason: errs.ReasonOtherMachine, Message: fmt.Sprintf(
 		"node %s is another machine, at %s, which %s. If this one is a copy of it, stop the agent and run `pannier node reset-identity -data-dir DIR`. "+
 			"If this one replaces it, and it is off, run `pannier node out-of-service %[1]s`", old.ID, old.Info.Address, why)}
 }
@@ -52,7 +53,7 @@ func (c *RegisterNode) takeMachine(tx *txn, node, old *structs.Node) error {
 	if c.Machine.Run != old.Machine.Run {
 		node.DisplacedRun = old.Machine.Run
 	}
-	if old.Likeness(c.Machine, c.Info.Address) == structs.SameAddress && old.Machine.Run != "" {
+	if old.MatchMachine(c.Machine, c.Info.Address) == structs.SameAddress && old.Machine.Run != "" {
 		node.AssumedIndex = tx.changes.Index
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 func TestMachineThatTheProviderKnowsByAnotherIDIsRefused(t *testing.T) {
@@ -23,10 +24,10 @@ func TestMachineThatTheProviderKnowsByAnotherIDIsRefused(t *testing.T) {
 		return f
 	}
 	f := mounted("")
-	f.refused(registration("2", "2", "", "other"), structs.ErrConflict, "another machine")
+	f.refused(registration("2", "2", "", "other"), errs.Conflict, "another machine")
 	// Its plugin may come up only after it has registered.
 	f.do(registration("2", "2", "", ""))
-	f.refused(registration("2", "2", "", "other"), structs.ErrConflict, "another machine")
+	f.refused(registration("2", "2", "", "other"), errs.Conflict, "another machine")
 	f.do(registration("2", "2", "", "a"))
 
 	// A machine that is known to be the same may have had its plugin set up anew.

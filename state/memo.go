@@ -19,9 +19,9 @@ func (q query) repeat(s *Snapshot) bool {
 	then := q.changed
 	if q.one {
 		changed, _, err := s.tx.FirstWatch(q.name, q.index, q.key)
-		q.changed = sure(changed, err)
+		q.changed = assertOK(changed, err)
 	} else {
-		q.changed = sure(s.tx.Get(q.name, q.index, q.key)).WatchCh()
+		q.changed = assertOK(s.tx.Get(q.name, q.index, q.key)).WatchCh()
 	}
 	s.note(q)
 	return q.changed == then

@@ -4,6 +4,7 @@ import (
 	"iter"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 var namespaces = &table[structs.Namespace]{
@@ -25,7 +26,7 @@ func (s *Snapshot) Namespaces(p Page) iter.Seq[*structs.Namespace] { return name
 
 func (s *Snapshot) needNamespace(name string) error {
 	if s.Namespace(name) == nil {
-		return structs.Errorf(structs.ErrInvalid, "namespace %q does not exist", name)
+		return errs.Errorf(errs.Invalid, "namespace %q does not exist", name)
 	}
 	return nil
 }
@@ -47,13 +48,13 @@ type DeleteNamespace struct{ Name string }
 func (c *DeleteNamespace) apply(tx *txn) error {
 	namespace := tx.Namespace(c.Name)
 	holds := func(what, name string) error {
-		return structs.Errorf(structs.ErrConflict, "namespace %q cannot be deleted: it holds %s %q", c.Name, what, name)
+		return errs.Errorf(errs.Conflict, "namespace %q cannot be deleted: it holds %s %q", c.Name, what, name)
 	}
 	switch {
 	case namespace == nil:
-		return structs.Errorf(structs.ErrNotFound, "namespace %q not found", c.Name)
+		return errs.Errorf(errs.NotFound, "namespace %q not found", c.Name)
 	case c.Name == structs.DefaultNamespace:
-		return structs.Errorf(structs.ErrInvalid, "the default namespace cannot be deleted")
+		return errs.Errorf(errs.Invalid, "the default namespace cannot be deleted")
 	}
 	if v := firstOf(tx.Volumes(Page{Namespace: c.Name})); v != nil {
 		return holds("volume", v.Spec.ID)

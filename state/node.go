@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 var nodes = &table[structs.Node]{
@@ -46,7 +47,7 @@ func (s *Snapshot) DrainingNodes() iter.Seq[*structs.Node] { return nodes.list(s
 func (s *Snapshot) needNode(id structs.NodeID) (*structs.Node, error) {
 	node := s.Node(id)
 	if node == nil {
-		return nil, structs.Errorf(structs.ErrNotFound, "node %.140q not found", id)
+		return nil, errs.Errorf(errs.NotFound, "node %.140q not found", id)
 	}
 	return node, nil
 }
@@ -63,8 +64,8 @@ type RegisterNode struct {
 	Info       structs.NodeInfo
 	Plugins    []*structs.PluginInstance
 	Mounts     []structs.MountReport
-	// MountsUnsure is true if the node may have more mounts than those.
-	MountsUnsure bool `codec:",omitempty" since:"2,optional"`
+	// MountsIncomplete is true if the node may have more mounts than those.
+	MountsIncomplete bool `codec:",omitempty" since:"2,optional"`
 	// Uses are the disks that it has mounted lately. They matter after a backup is restored.
 	Uses []structs.DiskUse `codec:",omitempty" since:"2,optional"`
 	// Refused is true if this run of the agent has been told that it is on another machine.
@@ -82,7 +83,7 @@ func (c *RegisterNode) apply(tx *txn) error {
 	case old == nil:
 		node = *tx.nodeEvent(&structs.Node{ID: c.Node, SecretHash: c.SecretHash, Status: structs.NodeReady, StatusSince: tx.now}, "Cluster", "Node registered")
 	case old.SecretHash != c.SecretHash:
-		return structs.Errorf(structs.ErrDenied, "node %s is registered with another secret", c.Node)
+		return errs.Errorf(errs.Denied, "node %s is registered with another secret", c.Node)
 	default:
 		node = *tx.revived(old)
 		if err := c.takeMachine(tx, &node, old); err != nil {
@@ -99,7 +100,7 @@ func (c *RegisterNode) put(tx *txn, node *structs.Node, isNew bool) error {
 	if !awaited {
 		mounts = slices.DeleteFunc(slices.Clone(node.UnknownMounts), func(m structs.MountReport) bool { return !slices.Contains(c.Mounts, m) })
 	}
-	node.Unreported, node.UnknownMounts = awaited && c.MountsUnsure, tx.adoptMounts(node, mounts)
+	node.Unreported, node.UnknownMounts = awaited && c.MountsIncomplete, tx.adoptMounts(node, mounts)
 	nodes.put(tx, node)
 	if err := tx.replaceInstances(c.Node, c.Plugins); err != nil || !awaited {
 		return err
@@ -161,7 +162,7 @@ func (tx *txn) markDown(node *structs.Node, lastHeard time.Time) {
 // mustBeDown refuses an operator's word that a node is off while it is plainly on.
 func mustBeDown(node *structs.Node, what string) error {
 	if node.Status != structs.NodeDown {
-		return structs.Errorf(structs.ErrConflict, "node %s (%s) cannot be %s: it is still heartbeating, or has not yet been silent for long enough to count as down", node.ID.Short(), node.Info.Name, what)
+		return errs.Errorf(errs.Conflict, "node %s (%s) cannot be %s: it is still heartbeating, or has not yet been silent for long enough to count as down", node.ID.Short(), node.Info.Name, what)
 	}
 	return nil
 }

@@ -28,7 +28,7 @@ func (c *Observe) apply(tx *txn) error {
 	}
 	for _, node := range c.Missing {
 		if a := tx.Attachment(c.Volume, node); a != nil && a.State == structs.Attached && a.ModifyIndex <= c.Before {
-			tx.putAttachment(a.Distrust(tx.now))
+			tx.putAttachment(a.MarkUncertain(tx.now))
 			drift(node, "the provider no longer has it attached here")
 		}
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/hashicorp/go-msgpack/v2/codec"
 
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // Persist writes the whole state in msgpack: the cluster's format, then each row after
@@ -76,7 +76,7 @@ func (s *Store) Restore(r io.Reader) (err error) {
 		return &NewerFormatError{format}
 	}
 	db := newDatabase()
-	in := restorer{Snapshot{db: db, tx: db.Txn(true)}, dec, map[JobVersion]*structs.Job{}, recount{}}
+	in := restorer{Snapshot{db: db, tx: db.Txn(true)}, dec, map[JobVersion]*workload.Job{}, recount{}}
 	if err := in.readRows(); err != nil {
 		return fmt.Errorf("the snapshot is damaged: %w", err)
 	}
@@ -89,7 +89,7 @@ func (s *Store) Restore(r io.Reader) (err error) {
 type restorer struct {
 	Snapshot
 	dec      *codec.Decoder
-	versions map[JobVersion]*structs.Job
+	versions map[JobVersion]*workload.Job
 	recount  recount
 }
 
@@ -129,7 +129,7 @@ func (t *table[T]) restore(in *restorer) error {
 }
 
 func (in *restorer) readJobVersion() error {
-	job := new(structs.Job)
+	job := new(workload.Job)
 	if err := in.dec.Decode(job); err != nil {
 		return fmt.Errorf("a job version: %w", err)
 	}
@@ -138,7 +138,7 @@ func (in *restorer) readJobVersion() error {
 }
 
 func (in *restorer) readAlloc() error {
-	alloc := new(structs.Allocation)
+	alloc := new(workload.Allocation)
 	if err := in.dec.Decode(alloc); err != nil {
 		return fmt.Errorf("an allocation: %w", err)
 	}

@@ -1,6 +1,10 @@
 package state
 
-import "github.com/pannier-io/pannier/structs"
+import (
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
+)
 
 // Plan is the scheduler's decision for one job. It is refused whole, with
 // ErrStale, if the job, a node or a volume no longer allows it.
@@ -12,15 +16,15 @@ type Plan struct {
 	Stop []Stop
 	// Update moves allocations to the job's latest version with no restart.
 	Update []structs.AllocID
-	Judge  []Verdict
+	Health []HealthUpdate `codec:"Judge"`
 
 	Bind      []Binding
 	Provision []structs.VolumeOrder
 	Expand    []ExpandVolume
 	// Place holds new allocations. Their claims are written with them.
-	Place []*structs.Allocation
+	Place []*workload.Allocation
 
-	Evals []*structs.Evaluation
+	Evals []*workload.Evaluation
 	// Contended are the volumes that the job has just begun to wait for.
 	Contended []structs.VolumeKey
 }
@@ -32,10 +36,10 @@ type Stop struct {
 	Migrating bool
 }
 
-// Verdict records an allocation's health.
-type Verdict struct {
+// HealthUpdate records an allocation's health.
+type HealthUpdate struct {
 	Alloc  structs.AllocID
-	Health structs.Health
+	Health workload.Health
 }
 
 // Binding gives a pooled volume to a source name.
@@ -46,15 +50,15 @@ type Binding struct {
 
 // Empty reports whether the plan would change nothing.
 func (p *Plan) Empty() bool {
-	return len(p.Stop)+len(p.Update)+len(p.Judge)+len(p.Bind)+len(p.Provision)+len(p.Expand)+len(p.Place)+len(p.Evals)+len(p.Contended) == 0
+	return len(p.Stop)+len(p.Update)+len(p.Health)+len(p.Bind)+len(p.Provision)+len(p.Expand)+len(p.Place)+len(p.Evals)+len(p.Contended) == 0
 }
 
 func (p *Plan) apply(tx *txn) error {
 	job := tx.Job(p.Job)
 	if job == nil && p.JobIndex != 0 || job != nil && job.ModifyIndex != p.JobIndex {
-		return structs.Errorf(structs.ErrStale, "job %s has changed", p.Job)
+		return errs.Errorf(errs.Stale, "job %s has changed", p.Job)
 	}
-	if err := p.checkSuccession(tx); err != nil {
+	if err := p.checkReplacement(tx); err != nil {
 		return err
 	}
 	p.changeAllocs(tx, job)
@@ -75,35 +79,35 @@ func (p *Plan) apply(tx *txn) error {
 	return nil
 }
 
-// checkSuccession refuses to replace an allocation twice, or one that has since finished its work.
-func (p *Plan) checkSuccession(tx *txn) error {
+// checkReplacement refuses to replace an allocation twice, or one that has since finished its work.
+func (p *Plan) checkReplacement(tx *txn) error {
 	stopping := map[structs.AllocID]bool{}
 	for _, stop := range p.Stop {
 		stopping[stop.Alloc] = true
 	}
 	for _, alloc := range p.Place {
 		if old := tx.Alloc(alloc.Previous); old != nil && (old.Next != "" || stopping[old.ID] && !old.Live()) {
-			return structs.Errorf(structs.ErrStale, "allocation %s has moved on", old.ID.Short())
+			return errs.Errorf(errs.Stale, "allocation %s has moved on", old.ID.Short())
 		}
 	}
 	return nil
 }
 
-func (p *Plan) changeAllocs(tx *txn, job *structs.Job) {
+func (p *Plan) changeAllocs(tx *txn, job *workload.Job) {
 	for _, stop := range p.Stop {
 		if alloc := tx.Alloc(stop.Alloc); alloc != nil && alloc.Live() {
 			tx.stopAlloc(alloc, stop.Reason, stop.Migrating)
 		}
 	}
 	for _, id := range p.Update {
-		tx.changeAlloc(id, func(a *structs.Allocation) { a.Job, a.JobIndex = job, job.ModifyIndex })
+		tx.changeAlloc(id, func(a *workload.Allocation) { a.Job, a.JobIndex = job, job.ModifyIndex })
 	}
-	for _, verdict := range p.Judge {
-		tx.changeAlloc(verdict.Alloc, func(a *structs.Allocation) { a.Health = verdict.Health })
+	for _, verdict := range p.Health {
+		tx.changeAlloc(verdict.Alloc, func(a *workload.Allocation) { a.Health = verdict.Health })
 	}
 }
 
-func (tx *txn) changeAlloc(id structs.AllocID, change func(*structs.Allocation)) {
+func (tx *txn) changeAlloc(id structs.AllocID, change func(*workload.Allocation)) {
 	if alloc := tx.Alloc(id); alloc != nil {
 		next := *alloc
 		change(&next)
@@ -125,7 +129,7 @@ func (p *Plan) provide(tx *txn) error {
 	for _, order := range p.Provision {
 		// A job never adopts or edits a volume. It may only correct its own failed creation.
 		if v := tx.Source(order.Spec.Key()); v != nil && (v.Phase() != structs.VolumeCreating || !v.Creation.Provisioned) {
-			return structs.Errorf(structs.ErrStale, "volume %s exists", v.Key())
+			return errs.Errorf(errs.Stale, "volume %s exists", v.Key())
 		}
 		order.Create, order.Provisioned = true, true
 		if err := tx.order(order); err != nil {
@@ -141,17 +145,17 @@ func (p *Plan) provide(tx *txn) error {
 }
 
 // takes lets a system job's plugin onto a node that is closed to other work, as its volumes need one to leave.
-func takes(node *structs.Node, job *structs.Job, group string) bool {
-	return node.Schedulable() || node.TakesPlugins() && job.Type == structs.JobSystem && len(job.Group(group).Plugins()) > 0
+func takes(node *structs.Node, job *workload.Job, group string) bool {
+	return node.Schedulable() || node.TakesPlugins() && job.Type == workload.JobSystem && len(job.Group(group).Plugins()) > 0
 }
 
-func (tx *txn) place(alloc *structs.Allocation, job *structs.Job) error {
+func (tx *txn) place(alloc *workload.Allocation, job *workload.Job) error {
 	node := tx.Node(alloc.Node)
 	if node == nil || !takes(node, job, alloc.GroupName) || tx.Alloc(alloc.ID) != nil {
-		return structs.Errorf(structs.ErrStale, "node %s cannot take %s", alloc.Node.Short(), alloc.Name())
+		return errs.Errorf(errs.Stale, "node %s cannot take %s", alloc.Node.Short(), alloc.Name())
 	}
-	alloc.Job, alloc.JobIndex, alloc.NodeName, alloc.Status = job, job.ModifyIndex, node.Info.Name, structs.AllocPending
+	alloc.Job, alloc.JobIndex, alloc.NodeName, alloc.Status = job, job.ModifyIndex, node.Info.Name, workload.AllocPending
 	tx.putAlloc(alloc)
-	tx.changeAlloc(alloc.Previous, func(a *structs.Allocation) { a.Next = alloc.ID })
+	tx.changeAlloc(alloc.Previous, func(a *workload.Allocation) { a.Next = alloc.ID })
 	return tx.claimVolumes(alloc, node)
 }

@@ -5,6 +5,7 @@ import (
 	"reflect"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 var plugins = &table[structs.Plugin]{
@@ -43,7 +44,7 @@ func (s *Snapshot) Plugin(id structs.PluginID) *structs.Plugin {
 func (s *Snapshot) NeedPlugin(id structs.PluginID) (*structs.Plugin, error) {
 	p := s.Plugin(id)
 	if p == nil {
-		return nil, structs.Errorf(structs.ErrNotFound, "plugin not found: %.140q", id)
+		return nil, errs.Errorf(errs.NotFound, "plugin not found: %.140q", id)
 	}
 	return p, nil
 }

@@ -1,12 +1,15 @@
 package state
 
-import "github.com/pannier-io/pannier/structs"
+import (
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
+)
 
 // Report is a node's word on its allocations and claims. The parts that are
 // late, or are not about its own work, are ignored.
 type Report struct {
 	Node   structs.NodeID
-	Allocs []structs.AllocUpdate
+	Allocs []workload.AllocUpdate
 	Claims []structs.ClaimReport
 }
 
@@ -18,14 +21,14 @@ func (c *Report) apply(tx *txn) error {
 	}
 	for _, report := range c.Claims {
 		if claim := tx.Claim(report.Claim); claim != nil && claim.Node == c.Node {
-			tx.hear(claim, report)
+			tx.applyReport(claim, report)
 		}
 	}
 	return nil
 }
 
-func (tx *txn) hear(claim *structs.Claim, report structs.ClaimReport) {
-	if !tx.putClaim(claim.Hear(report, tx.now)) {
+func (tx *txn) applyReport(claim *structs.Claim, report structs.ClaimReport) {
+	if !tx.putClaim(claim.ApplyReport(report, tx.now)) {
 		return
 	}
 	event := structs.VolumeEvent{Kind: structs.EventMounted, Took: report.Took}

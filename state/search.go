@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // After the restore of a backup a volume may be attached, and mounted, where no row says so. Nodes report
@@ -68,7 +69,7 @@ func (tx *txn) checkReported(v *structs.Volume) error {
 }
 
 func errUnreported(node structs.NodeID) error {
-	return structs.Errorf(structs.ErrStale, "node %s has not reported its mounts since the restore", node.Short())
+	return errs.Errorf(errs.Stale, "node %s has not reported its mounts since the restore", node.Short())
 }
 
 // InBackup reports whether the volume's record came from the last backup that was restored.
@@ -124,7 +125,7 @@ func (c *SearchVolume) apply(tx *txn) error {
 	for _, id := range c.Nodes {
 		switch node := tx.Node(id); {
 		case id == structs.EveryNode && (!tx.MayDetachEverywhere(c.Volume) || tx.checkReported(v) != nil):
-			return structs.Errorf(structs.ErrStale, "volume %s may be in use", c.Volume)
+			return errs.Errorf(errs.Stale, "volume %s may be in use", c.Volume)
 		case id == structs.EveryNode:
 			tx.suspect(v, id, "every node", "")
 		case tx.Awaits(v, node) && !tx.AwaitedFence(v, node, c.Rules).Due(tx.now):

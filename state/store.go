@@ -19,6 +19,7 @@ import (
 	"github.com/hashicorp/go-memdb"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // Store is the state of one server. One goroutine writes to it; any number read.
@@ -40,7 +41,7 @@ func newDatabase() *database {
 		table := t.schema()
 		schema.Tables[table.Name] = table
 	}
-	return &database{MemDB: sure(memdb.NewMemDB(schema)), abandoned: make(chan struct{})}
+	return &database{MemDB: assertOK(memdb.NewMemDB(schema)), abandoned: make(chan struct{})}
 }
 
 // NewStore returns a store that holds only the default namespace.
@@ -114,7 +115,7 @@ func (s *Snapshot) apply(entry Entry) (changes *Changes, err error) {
 		// Format 1 took a panic for a refusal. Its logs may hold such an entry, and its servers still skip one.
 		if tx.header.format() == 1 && !tx.tooNew {
 			if p := recover(); p != nil {
-				changes, err = nil, structs.Errorf(structs.ErrInternal, "entry %d (%T) was not applied: %v", entry.Index, entry.Command, p)
+				changes, err = nil, errs.Errorf(errs.Internal, "entry %d (%T) was not applied: %v", entry.Index, entry.Command, p)
 			}
 		}
 		if err != nil {
@@ -133,8 +134,8 @@ func (s *Snapshot) apply(entry Entry) (changes *Changes, err error) {
 	return tx.changes, nil
 }
 
-// sure is for memdb's errors, which only a wrong schema causes.
-func sure[T any](value T, err error) T {
+// assertOK is for memdb's errors, which only a wrong schema causes.
+func assertOK[T any](value T, err error) T {
 	if err != nil {
 		panic(err)
 	}

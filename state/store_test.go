@@ -15,6 +15,8 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // fixture applies commands as a server does, through their encoding. It has nodes a and b, each with plugin "disks".
@@ -63,12 +65,12 @@ func (f *fixture) do(cmd Command) *Changes {
 }
 
 // refused also checks that nothing has changed.
-func (f *fixture) refused(cmd Command, class structs.ErrorClass, text string) {
+func (f *fixture) refused(cmd Command, class errs.Class, text string) {
 	f.t.Helper()
 	before := f.bytes()
 	_, err := f.try(cmd)
 	must.ErrorContains(f.t, err, text)
-	must.Eq(f.t, class, structs.ClassOf(err))
+	must.Eq(f.t, class, errs.ClassOf(err))
 	must.Eq(f.t, before, f.bytes())
 }
 
@@ -92,25 +94,25 @@ func register(namespace, id string) *PutVolume {
 
 // place registers a job of one group, and places allocations with the given IDs on the node.
 func (f *fixture) place(name string, node structs.NodeID, mode structs.AccessMode, sources []string, ids ...structs.AllocID) *Changes {
-	group := &structs.Group{Name: "group"}
+	group := &workload.Group{Name: "group"}
 	for _, source := range sources {
-		group.Volumes = append(group.Volumes, &structs.VolumeRequest{
-			Name: source, Type: structs.VolumeCSI, Source: source, Capability: structs.Capability{AccessMode: mode, AttachmentMode: structs.FileSystem},
+		group.Volumes = append(group.Volumes, &workload.VolumeRequest{
+			Name: source, Type: workload.VolumeCSI, Source: source, Capability: structs.Capability{AccessMode: mode, AttachmentMode: structs.FileSystem},
 			MountOptions: structs.MountOptions{FSType: name},
 		})
 	}
-	job := &structs.Job{Namespace: "default", ID: name, Groups: []*structs.Group{group}}
-	f.do(&RegisterJob{Job: job, Eval: &structs.Evaluation{ID: structs.EvalID(name)}})
+	job := &workload.Job{Namespace: "default", ID: name, Groups: []*workload.Group{group}}
+	f.do(&RegisterJob{Job: job, Eval: &workload.Evaluation{ID: structs.EvalID(name)}})
 	plan := &Plan{Job: job.Key(), JobIndex: f.snap().Job(job.Key()).ModifyIndex}
 	for _, id := range ids {
-		plan.Place = append(plan.Place, &structs.Allocation{ID: id, Namespace: "default", JobID: name, GroupName: "group", Node: node})
+		plan.Place = append(plan.Place, &workload.Allocation{ID: id, Namespace: "default", JobID: name, GroupName: "group", Node: node})
 	}
 	return f.do(plan)
 }
 
 // finish ends an allocation that never mounted anything, and frees its claims.
 func (f *fixture) finish(id structs.AllocID) {
-	f.do(&Report{Node: f.snap().Alloc(id).Node, Allocs: []structs.AllocUpdate{{ID: id, Status: structs.AllocFailed}}})
+	f.do(&Report{Node: f.snap().Alloc(id).Node, Allocs: []workload.AllocUpdate{{ID: id, Status: workload.AllocFailed}}})
 	for claim := range f.snap().AllocClaims(id) {
 		for _, cmd := range []Command{&SkipUnmount{Claim: claim.Key()}, &PassController{Claim: claim.Key()}, &FreeClaim{Claim: claim.Key()}} {
 			f.do(cmd)
@@ -172,17 +174,17 @@ func TestCheckpointsComeInOrderAndOnlyFromTheClaimsNode(t *testing.T) {
 	attachment.Step = structs.StepControllerUnpublish
 	unmounted := []structs.ClaimReport{{Claim: claim, Step: structs.StepNodeUnpublish}}
 
-	f.do(&Report{Node: "b", Allocs: []structs.AllocUpdate{{ID: "1", Status: structs.AllocFailed}}})
+	f.do(&Report{Node: "b", Allocs: []workload.AllocUpdate{{ID: "1", Status: workload.AllocFailed}}})
 	f.do(&Report{Node: "a", Claims: unmounted})
 	must.Eq(t, []string{"1 taken"}, f.states("db"))
-	f.do(&Report{Node: "a", Allocs: []structs.AllocUpdate{{ID: "1", Status: structs.AllocComplete}}})
+	f.do(&Report{Node: "a", Allocs: []workload.AllocUpdate{{ID: "1", Status: workload.AllocComplete}}})
 	f.do(&Report{Node: "b", Claims: unmounted})
-	f.refused(&BeginCall{Call: attachment}, structs.ErrStale, "still needed")
-	f.refused(&PassController{Claim: claim}, structs.ErrStale, "cannot become")
+	f.refused(&BeginCall{Call: attachment}, errs.Stale, "still needed")
+	f.refused(&PassController{Claim: claim}, errs.Stale, "cannot become")
 
 	f.do(&Report{Node: "a", Claims: unmounted})
-	f.refused(&PassController{Claim: claim}, structs.ErrStale, "yet to be detached")
-	f.refused(&FreeClaim{Claim: claim}, structs.ErrStale, "cannot be freed")
+	f.refused(&PassController{Claim: claim}, errs.Stale, "yet to be detached")
+	f.refused(&FreeClaim{Claim: claim}, errs.Stale, "cannot be freed")
 	f.do(&SkipCall{Call: attachment})
 	must.Eq(t, []string{"1 controller-detached"}, f.states("db"))
 }
@@ -204,7 +206,7 @@ func TestTwoRecordsCannotNameOneDisk(t *testing.T) {
 	for namespace, text := range map[string]string{"default": `volume "db"`, "other": "another namespace"} {
 		twin := register(namespace, "twin")
 		twin.Order.Spec.ExternalID = "default-db"
-		f.refused(twin, structs.ErrConflict, text)
+		f.refused(twin, errs.Conflict, text)
 	}
 	create := func(namespace string) *PutVolume {
 		order := register(namespace, "new")
@@ -212,17 +214,17 @@ func TestTwoRecordsCannotNameOneDisk(t *testing.T) {
 		return order
 	}
 	f.do(create("default"))
-	f.refused(create("other"), structs.ErrConflict, `name "name"`)
+	f.refused(create("other"), errs.Conflict, `name "name"`)
 }
 
 func TestNamespaceWithVolumesStays(t *testing.T) {
 	f := newFixture(t)
-	f.refused(register("missing", "db"), structs.ErrInvalid, `namespace "missing"`)
+	f.refused(register("missing", "db"), errs.Invalid, `namespace "missing"`)
 	f.do(register("other", "db"))
 	f.do(register("other", "db2"))
 	f.do(&DeregisterVolume{Volume: structs.VolumeKey{Namespace: "other", ID: "db"}})
-	f.refused(&DeregisterVolume{Volume: structs.VolumeKey{Namespace: "other", ID: "db"}}, structs.ErrNotFound, "volume not found")
-	f.refused(&DeleteNamespace{Name: "other"}, structs.ErrConflict, `volume "db2"`)
+	f.refused(&DeregisterVolume{Volume: structs.VolumeKey{Namespace: "other", ID: "db"}}, errs.NotFound, "volume not found")
+	f.refused(&DeleteNamespace{Name: "other"}, errs.Conflict, `volume "db2"`)
 }
 
 func TestPagesOfVolumes(t *testing.T) {
@@ -269,7 +271,7 @@ func TestRestoreKeepsTheJobsOfOldAllocationsAndRefusesDamage(t *testing.T) {
 	f := newFixture(t)
 	f.do(register("default", "db"))
 	f.place("app", "a", structs.SingleNodeWriter, []string{"db"}, "1")
-	f.do(&StopJob{Job: structs.JobKey{Namespace: "default", ID: "app"}, Purge: true, Eval: &structs.Evaluation{ID: "stop"}})
+	f.do(&StopJob{Job: structs.JobKey{Namespace: "default", ID: "app"}, Purge: true, Eval: &workload.Evaluation{ID: "stop"}})
 	whole := f.bytes()
 
 	restored := &fixture{t: t, store: NewStore()}

@@ -97,7 +97,7 @@ func (t *table[T]) first(s *Snapshot, index string, k key) (row *T) {
 		return row
 	}
 	changed, raw, err := s.tx.FirstWatch(t.name, index, k)
-	s.note(query{table: t.id, name: t.name, index: index, key: k, one: true, changed: sure(changed, err)})
+	s.note(query{table: t.id, name: t.name, index: index, key: k, one: true, changed: assertOK(changed, err)})
 	found, _ := raw.(*T)
 	return found
 }
@@ -114,7 +114,7 @@ func (t *table[T]) list(s *Snapshot, index string, prefix key) iter.Seq[*T] {
 }
 
 func (t *table[T]) seek(s *Snapshot, index string, prefix key) memdb.ResultIterator {
-	rows := sure(s.tx.Get(t.name, index, prefix))
+	rows := assertOK(s.tx.Get(t.name, index, prefix))
 	s.note(query{table: t.id, name: t.name, index: index, key: prefix, changed: rows.WatchCh()})
 	return rows
 }
@@ -136,7 +136,7 @@ func (t *table[T]) pageOf(s *Snapshot, index string, group, prefix, from key) it
 			d.flush()
 		}
 		t.seek(s, index, append(bytes.Clone(group), prefix...))
-		for row := range rowsOf[T](sure(s.tx.LowerBound(t.name, index, key(append(bytes.Clone(group), from...))))) {
+		for row := range rowsOf[T](assertOK(s.tx.LowerBound(t.name, index, key(append(bytes.Clone(group), from...))))) {
 			inGroup := index == primary || bytes.Equal(t.indexes[index](row), group)
 			if !inGroup || !bytes.HasPrefix(t.key(row), prefix) || !yield(row) {
 				return
@@ -145,7 +145,7 @@ func (t *table[T]) pageOf(s *Snapshot, index string, group, prefix, from key) it
 	}
 }
 
-func (t *table[T]) insert(tx *memdb.Txn, row *T) { sure(row, tx.Insert(t.name, row)) }
+func (t *table[T]) insert(tx *memdb.Txn, row *T) { assertOK(row, tx.Insert(t.name, row)) }
 
 // put writes a new row, which nothing else may hold yet. It reports false, and
 // does nothing, if that is the stored row itself.

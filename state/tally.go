@@ -12,14 +12,14 @@ type group struct {
 	first, second string
 }
 
-// A tally counts a group. Tallies are never persisted, and no command writes
+// A counter counts a group. Tallies are never persisted, and no command writes
 // one: they follow from the rows on their way into memdb, so they cannot drift.
-type tally struct {
+type counter struct {
 	group group
 	rows  int
 }
 
-var tallies = &table[tally]{name: "tallies", key: func(t *tally) key { return t.group.key() }}
+var tallies = &table[counter]{name: "tallies", key: func(t *counter) key { return t.group.key() }}
 
 func (g group) key() key { return append(key{byte(g.table)}, keyOf(g.first, g.second)...) }
 
@@ -35,7 +35,7 @@ func (t *table[T]) count(r recount, row *T, rows int) {
 }
 
 func (r recount) write(tx *memdb.Txn) {
-	var changed []*tally
+	var changed []*counter
 	for g, rows := range r {
 		if rows == 0 {
 			continue
@@ -43,11 +43,11 @@ func (r recount) write(tx *memdb.Txn) {
 		if old := tallies.get(&Snapshot{tx: tx}, g.key()); old != nil {
 			rows += old.rows
 		}
-		changed = append(changed, &tally{g, rows})
+		changed = append(changed, &counter{g, rows})
 	}
 	for _, t := range changed {
 		if t.rows == 0 {
-			sure(t, tx.Delete(tallies.name, t))
+			assertOK(t, tx.Delete(tallies.name, t))
 		} else {
 			tallies.insert(tx, t)
 		}
@@ -55,7 +55,7 @@ func (r recount) write(tx *memdb.Txn) {
 }
 
 // groups lists the table's tallies. To a Watch, that is a read of the table.
-func (t *table[T]) groups(s *Snapshot) iter.Seq[*tally] {
+func (t *table[T]) groups(s *Snapshot) iter.Seq[*counter] {
 	firstOf(t.all(s))
 	return tallies.list(&Snapshot{tx: s.tx}, primary, key{byte(t.id)})
 }

@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/acl"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // txn is one command in progress. Its queries see its own writes.
@@ -86,12 +88,12 @@ type Changes struct {
 	Nodes       []Change[structs.Node]
 	Instances   []Change[structs.PluginInstance]
 	Plugins     []Change[structs.Plugin]
-	Jobs        []Change[structs.Job]
-	Allocs      []Change[structs.Allocation]
-	Evals       []Change[structs.Evaluation]
+	Jobs        []Change[workload.Job]
+	Allocs      []Change[workload.Allocation]
+	Evals       []Change[workload.Evaluation]
 	Namespaces  []Change[structs.Namespace]
-	Policies    []Change[structs.ACLPolicy]
-	Tokens      []Change[structs.ACLToken]
+	Policies    []Change[acl.Policy]
+	Tokens      []Change[acl.Token]
 
 	// Events are the lines added to volumes' histories, without the repeats that were folded.
 	Events []Event

@@ -4,6 +4,7 @@ import (
 	"iter"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 var volumes = &table[structs.Volume]{
@@ -99,7 +100,7 @@ func (s *Snapshot) Unfinished() []structs.VolumeKey {
 		found.add(a.Volume)
 	}
 	for snapshot := range snapshots.list(s, "unfinished", key{}) {
-		found.add(snapshot.Lane())
+		found.add(snapshot.WorkerKey())
 	}
 	return found.items
 }
@@ -108,7 +109,7 @@ func (s *Snapshot) Unfinished() []structs.VolumeKey {
 func (s *Snapshot) NeedVolume(k structs.VolumeKey) (*structs.Volume, error) {
 	v := s.Volume(k)
 	if v == nil {
-		return nil, structs.Errorf(structs.ErrNotFound, "volume not found: %.140q in namespace %.140q", k.ID, k.Namespace)
+		return nil, errs.Errorf(errs.NotFound, "volume not found: %.140q in namespace %.140q", k.ID, k.Namespace)
 	}
 	return v, nil
 }

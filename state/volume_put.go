@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // PutVolume creates, registers or updates a volume.
@@ -20,7 +21,7 @@ func (tx *txn) order(order structs.VolumeOrder) error {
 	}
 	if old != nil {
 		tx.record(v.Key(), structs.VolumeEvent{Kind: structs.EventUpdated, Detail: strings.Join(old.Spec.Diff(v.Spec), "; ")})
-		tx.hurryAttachments(v.Key())
+		tx.retryAttachmentsNow(v.Key())
 	} else if !order.Create {
 		tx.forgetFormerDisk(v.Key())
 		tx.record(v.Key(), structs.VolumeEvent{Kind: structs.EventRegistered})
@@ -44,9 +45,9 @@ func (s *Snapshot) Preview(order structs.VolumeOrder, now time.Time) (before, af
 		return nil, nil, err
 	}
 	if s.Plugin(after.Plugin) == nil {
-		return nil, nil, structs.Errorf(structs.ErrInvalid, "plugin_id: there is no CSI plugin named %q", after.Plugin)
+		return nil, nil, errs.Errorf(errs.Invalid, "plugin_id: there is no CSI plugin named %q", after.Plugin)
 	}
-	return before, after, cmp.Or(s.checkUnique(after), s.checkLane(after))
+	return before, after, cmp.Or(s.checkUnique(after), s.checkLeftoverSnapshots(after))
 }
 
 // checkUnique keeps one disk to one record. It names the other only within the same namespace.
@@ -56,9 +57,9 @@ func (s *Snapshot) checkUnique(v *structs.Volume) error {
 		case other == nil || other.Key() == v.Key():
 			return nil
 		case other.Spec.Namespace != v.Spec.Namespace:
-			return structs.Errorf(structs.ErrConflict, "%s %q already belongs to a volume in another namespace", field, value)
+			return errs.Errorf(errs.Conflict, "%s %q already belongs to a volume in another namespace", field, value)
 		}
-		return structs.Errorf(structs.ErrConflict, "%s %q already belongs to volume %q", field, value, other.Spec.ID)
+		return errs.Errorf(errs.Conflict, "%s %q already belongs to volume %q", field, value, other.Spec.ID)
 	}
 	if err := taken("id", v.Spec.ID, volumes.first(s, "bound", volumeKey(v.Key()))); err != nil {
 		return err
@@ -114,7 +115,7 @@ func (tx *txn) changeVolume(k structs.VolumeKey, change func(*structs.Volume) (*
 func (tx *txn) bind(k structs.VolumeKey, source string) error {
 	v := tx.Volume(k)
 	if v == nil || tx.Source(structs.VolumeKey{Namespace: k.Namespace, ID: source}) != nil {
-		return structs.Errorf(structs.ErrStale, "volume %s cannot be bound as %q", k, source)
+		return errs.Errorf(errs.Stale, "volume %s cannot be bound as %q", k, source)
 	}
 	v, err := v.Bind(source)
 	if err != nil {

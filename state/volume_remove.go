@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // maxNamed bounds the holders that a refusal names.
@@ -22,10 +23,10 @@ func (s *Snapshot) CheckUnused(k structs.VolumeKey) error {
 		users = append(users, claim.Describe())
 	}
 	if len(users) > 0 {
-		return structs.Errorf(structs.ErrConflict, "volume in use: %q is claimed by %s", k.ID, strings.Join(users, ", "))
+		return errs.Errorf(errs.Conflict, "volume in use: %q is claimed by %s", k.ID, strings.Join(users, ", "))
 	}
 	if a := firstOf(s.Attachments(k)); a != nil {
-		return structs.Errorf(structs.ErrConflict, "volume in use: %q is not yet detached from node %s", k.ID, a.Node.Short())
+		return errs.Errorf(errs.Conflict, "volume in use: %q is not yet detached from node %s", k.ID, a.Node.Short())
 	}
 	return nil
 }
@@ -35,11 +36,11 @@ func (s *Snapshot) CheckUnused(k structs.VolumeKey) error {
 func (s *Snapshot) CopyInProgress(v *structs.Volume) error {
 	for snapshot := range s.UnfinishedSnapshots(v.Key()) {
 		if snapshot.Step() == structs.StepSnapshot {
-			return structs.Errorf(structs.ErrConflict, "volume in use: snapshot %q of %q is still being taken", snapshot.Key.Name, v.Spec.ID)
+			return errs.Errorf(errs.Conflict, "volume in use: snapshot %q of %q is still being taken", snapshot.Key.Name, v.Spec.ID)
 		}
 	}
 	if v.ExternalID != "" && s.beingCopied(v.Plugin, structs.ContentSource{VolumeID: v.ExternalID}) {
-		return structs.Errorf(structs.ErrConflict, "volume in use: %q is still being cloned", v.Spec.ID)
+		return errs.Errorf(errs.Conflict, "volume in use: %q is still being cloned", v.Spec.ID)
 	}
 	return nil
 }
@@ -149,9 +150,9 @@ func (c *DeregisterVolume) apply(tx *txn) error {
 func checkSettled(v *structs.Volume) error {
 	switch {
 	case v.Creation != nil && v.Creation.Progress.Unsettled():
-		return structs.Errorf(structs.ErrConflict, "volume %q may have been made at the provider: delete it, or force its deregistration", v.Spec.ID)
+		return errs.Errorf(errs.Conflict, "volume %q may have been made at the provider: delete it, or force its deregistration", v.Spec.ID)
 	case v.Deletion != nil && v.Deletion.Progress.Unsettled():
-		return structs.Errorf(structs.ErrConflict, "volume %q is being deleted at the provider", v.Spec.ID)
+		return errs.Errorf(errs.Conflict, "volume %q is being deleted at the provider", v.Spec.ID)
 	}
 	return nil
 }
@@ -173,7 +174,7 @@ func (c *DetachVolume) apply(tx *txn) error {
 		return tx.abandon(c.Volume, c.Node)
 	}
 	if a := tx.Attachment(c.Volume, c.Node); a != nil {
-		tx.putAttachment(a.Hurry())
+		tx.putAttachment(a.ResetBackoff())
 	}
 	return nil
 }

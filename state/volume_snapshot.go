@@ -4,6 +4,7 @@ import (
 	"iter"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 var snapshots = &table[structs.Snapshot]{
@@ -14,7 +15,7 @@ var snapshots = &table[structs.Snapshot]{
 		"external": when(
 			func(s *structs.Snapshot) bool { return s.Provider.ExternalID != "" },
 			func(s *structs.Snapshot) key { return keyOf(string(s.Key.Plugin), s.Provider.ExternalID) }),
-		"unfinished": when(func(s *structs.Snapshot) bool { return s.Step() != "" }, snapshotLane),
+		"unfinished": when(func(s *structs.Snapshot) bool { return s.Step() != "" }, snapshotWorkerKey),
 	},
 	stamp: func(s, old *structs.Snapshot, c *Changes) {
 		if s.ModifyIndex = c.Index; old == nil {
@@ -24,7 +25,7 @@ var snapshots = &table[structs.Snapshot]{
 	log: func(c *Changes) *[]Change[structs.Snapshot] { return &c.Snapshots },
 }
 
-func snapshotLane(s *structs.Snapshot) key { return volumeKey(s.Lane()) }
+func snapshotWorkerKey(s *structs.Snapshot) key { return volumeKey(s.WorkerKey()) }
 
 // VolumeSnapshot returns the record of one snapshot of a volume.
 func (s *Snapshot) VolumeSnapshot(k structs.SnapshotKey) *structs.Snapshot {
@@ -54,7 +55,7 @@ func (s *Snapshot) findSnapshot(namespace string, plugin structs.PluginID, nameO
 		found = s.VolumeSnapshot(structs.SnapshotKey{Plugin: plugin, Name: nameOrID})
 	}
 	if found != nil && found.Volume.Namespace != namespace {
-		return nil, structs.Errorf(structs.ErrNotFound, "snapshot %.140q not found in namespace %q", nameOrID, namespace)
+		return nil, errs.Errorf(errs.NotFound, "snapshot %.140q not found in namespace %q", nameOrID, namespace)
 	}
 	return found, nil
 }
@@ -76,11 +77,11 @@ func (s *Snapshot) SnapshotToDelete(namespace string, plugin structs.PluginID, n
 	return found, nil
 }
 
-// checkLane keeps a worker to one plugin: a new volume's ID may have left snapshots behind.
-func (s *Snapshot) checkLane(v *structs.Volume) error {
+// checkLeftoverSnapshots keeps a worker to one plugin: a new volume's ID may have left snapshots behind.
+func (s *Snapshot) checkLeftoverSnapshots(v *structs.Volume) error {
 	for snapshot := range s.UnfinishedSnapshots(v.Key()) {
 		if snapshot.Key.Plugin != v.Plugin {
-			return structs.Errorf(structs.ErrConflict, "plugin %q is still deleting snapshot %q of an earlier volume %q", snapshot.Key.Plugin, snapshot.Key.Name, v.Spec.ID)
+			return errs.Errorf(errs.Conflict, "plugin %q is still deleting snapshot %q of an earlier volume %q", snapshot.Key.Plugin, snapshot.Key.Name, v.Spec.ID)
 		}
 	}
 	return nil
@@ -129,9 +130,9 @@ func (c *CreateSnapshot) apply(tx *txn) error {
 		snapshot.Request = c.Request
 		snapshots.put(tx, snapshot)
 	case !old.Of(v):
-		return structs.Errorf(structs.ErrConflict, "snapshot name %q is taken by a snapshot of another volume", c.Name)
+		return errs.Errorf(errs.Conflict, "snapshot name %q is taken by a snapshot of another volume", c.Name)
 	case old.Phase == structs.SnapshotDeleting:
-		return structs.Errorf(structs.ErrConflict, "snapshot %q is being deleted", c.Name)
+		return errs.Errorf(errs.Conflict, "snapshot %q is being deleted", c.Name)
 	case tx.Format() > 1:
 		followed, err := old.Follow(c.Request, tx.now)
 		if err != nil {
@@ -157,7 +158,7 @@ func (c *DeleteSnapshot) apply(tx *txn) error {
 		return err
 	}
 	if id := snapshot.Provider.ExternalID; id != "" && tx.beingCopied(c.Plugin, structs.ContentSource{SnapshotID: id}) {
-		return structs.Errorf(structs.ErrConflict, "snapshot %q is in use: a volume is still being made from it", c.ID)
+		return errs.Errorf(errs.Conflict, "snapshot %q is in use: a volume is still being made from it", c.ID)
 	}
 	secrets := c.Secrets
 	if v := tx.Volume(snapshot.Volume); snapshot.Of(v) {

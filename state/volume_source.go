@@ -1,6 +1,9 @@
 package state
 
-import "github.com/pannier-io/pannier/structs"
+import (
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+)
 
 // ContentSource returns the provider's ID of what a new volume is to be filled
 // from. A name that Pannier does not know is taken for the provider's own.
@@ -19,11 +22,11 @@ func (s *Snapshot) snapshotSource(v *structs.Volume) (string, error) {
 	snapshot, err := s.findSnapshot(v.Spec.Namespace, v.Plugin, name)
 	switch {
 	case err != nil:
-		return "", structs.Errorf(structs.ErrInvalid, "snapshot_id: %v", err)
+		return "", errs.Errorf(errs.Invalid, "snapshot_id: %v", err)
 	case snapshot == nil:
 		return name, nil
 	case snapshot.Phase != structs.SnapshotReady && (!snapshot.Held || !snapshot.Provider.Ready):
-		return "", structs.Errorf(structs.ErrConflict, "snapshot_id: snapshot %q is %s", name, snapshot.Phase)
+		return "", errs.Errorf(errs.Conflict, "snapshot_id: snapshot %q is %s", name, snapshot.Phase)
 	}
 	return snapshot.Provider.ExternalID, nil
 }
@@ -38,11 +41,11 @@ func (s *Snapshot) cloneSource(v *structs.Volume) (string, error) {
 	case source == nil:
 		return name, nil
 	case source.Spec.Namespace != v.Spec.Namespace:
-		return "", structs.Errorf(structs.ErrInvalid, "clone_id: volume %q not found in namespace %q", name, v.Spec.Namespace)
+		return "", errs.Errorf(errs.Invalid, "clone_id: volume %q not found in namespace %q", name, v.Spec.Namespace)
 	case source.Plugin != v.Plugin:
-		return "", structs.Errorf(structs.ErrInvalid, "clone_id: volume %q belongs to plugin %q, not %q", name, source.Plugin, v.Plugin)
+		return "", errs.Errorf(errs.Invalid, "clone_id: volume %q belongs to plugin %q, not %q", name, source.Plugin, v.Plugin)
 	case source.Phase() != structs.VolumeReady:
-		return "", structs.Errorf(structs.ErrConflict, "clone_id: volume %q is %s", name, source.Phase())
+		return "", errs.Errorf(errs.Conflict, "clone_id: volume %q is %s", name, source.Phase())
 	}
 	return source.ExternalID, nil
 }

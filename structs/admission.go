@@ -2,21 +2,7 @@ package structs
 
 import (
 	"slices"
-	"time"
 )
-
-// NewClaim returns the waiting claim that a group's volume block makes for an allocation.
-func NewClaim(alloc *Allocation, request *VolumeRequest, v *Volume, node *Node, externalNodeID string, now time.Time) *Claim {
-	group := alloc.Group()
-	return &Claim{
-		Volume: v.Key(), Alloc: alloc.ID, Job: alloc.JobID, AllocName: alloc.Name(), Block: request.Name,
-		Node: node.ID, NodeName: node.Info.Name,
-		Plugin: v.Plugin, ExternalNodeID: externalNodeID,
-		Access: request.Access(), MountOptions: request.MountOptions,
-		SELinuxLabel: group.seLinuxLabel(request.Name), Lease: group.lease(node),
-		State: ClaimWaiting, Since: now,
-	}
-}
 
 // Excludes reports whether two claims with these accesses cannot hold one volume together.
 func (a Access) Excludes(other Access) bool {

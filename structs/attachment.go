@@ -1,6 +1,10 @@
 package structs
 
-import "time"
+import (
+	"time"
+
+	"github.com/pannier-io/pannier/structs/errs"
+)
 
 // AttachmentState is what is known of an attachment. Only Attached is certain.
 type AttachmentState string
@@ -42,8 +46,8 @@ type Attachment struct {
 	PublishContext map[string]string
 	// Fenced is true if a node step was skipped here. It is then really detached before any new use.
 	Fenced bool
-	// Haunted is true if an attach went unanswered: the provider may yet complete it, even after a detach.
-	Haunted bool
+	// UnansweredAttach is true if an attach went unanswered: the provider may yet complete it, even after a detach.
+	UnansweredAttach bool `codec:"Haunted"`
 	// Suspected is true if it stands only for what may have been done since a restored backup was taken.
 	Suspected bool `codec:",omitempty" since:"2"`
 	Progress  Progress
@@ -107,7 +111,7 @@ func SuspectedAttachment(v *Volume, node NodeID, nodeName, externalNodeID string
 // Inherit returns the attachment as one that also stands for an older one to the same provider node.
 func (a *Attachment) Inherit(old *Attachment) *Attachment {
 	next := *a
-	next.Published, next.Haunted = a.Published || old.Published, a.Haunted || old.Haunted
+	next.Published, next.UnansweredAttach = a.Published || old.Published, a.UnansweredAttach || old.UnansweredAttach
 	return &next
 }
 
@@ -115,10 +119,10 @@ func (a *Attachment) Inherit(old *Attachment) *Attachment {
 // the claim's node and obstruction is one that is in the way; either may be nil.
 func BeginAttach(c *Claim, a, obstruction *Attachment, published bool, now time.Time) (*Attachment, error) {
 	if c.State != ClaimTaken || c.Ready {
-		return nil, Errorf(ErrStale, "volume %s needs no attach for %s", c.Volume, c.Describe())
+		return nil, errs.Errorf(errs.Stale, "volume %s needs no attach for %s", c.Volume, c.Describe())
 	}
 	if obstruction != nil {
-		return nil, Errorf(ErrStale, "volume %s may still be attached to node %s", c.Volume, obstruction.Node.Short())
+		return nil, errs.Errorf(errs.Stale, "volume %s may still be attached to node %s", c.Volume, obstruction.Node.Short())
 	}
 	if a == nil {
 		a = NewAttachment(c, now)
@@ -132,7 +136,7 @@ func BeginAttach(c *Claim, a, obstruction *Attachment, published bool, now time.
 // BeginDetach is the intent to detach. It is refused while anything needs the attachment.
 func (a *Attachment) BeginDetach(now time.Time) (*Attachment, error) {
 	if a.Need != NeedNone {
-		return nil, Errorf(ErrStale, "volume %s is still needed on node %s", a.Volume, a.Node.Short())
+		return nil, errs.Errorf(errs.Stale, "volume %s is still needed on node %s", a.Volume, a.Node.Short())
 	}
 	next := a.turned(Detaching, now)
 	next.Progress = next.Progress.begin()
@@ -143,7 +147,7 @@ func (a *Attachment) BeginDetach(now time.Time) (*Attachment, error) {
 func (a *Attachment) turned(to AttachmentState, now time.Time) *Attachment {
 	next := *a
 	if a.State != to {
-		next.Haunted = a.Haunted || a.State == Attaching && a.Progress.Unsettled()
+		next.UnansweredAttach = a.UnansweredAttach || a.State == Attaching && a.Progress.Unsettled()
 		next.State, next.Progress = to, Progress{Since: now}
 	}
 	return &next
@@ -152,7 +156,7 @@ func (a *Attachment) turned(to AttachmentState, now time.Time) *Attachment {
 // Confirm records that the attach succeeded.
 func (a *Attachment) Confirm(publishContext map[string]string, now time.Time) *Attachment {
 	next := *a
-	next.Haunted = a.Haunted || a.Progress.Doubt
+	next.UnansweredAttach = a.UnansweredAttach || a.Progress.Uncertain
 	next.State, next.PublishContext, next.Progress = Attached, publishContext, Progress{Since: now}
 	return &next
 }
@@ -164,8 +168,8 @@ func (a *Attachment) Fail(f *Failure) *Attachment {
 	return &next
 }
 
-// Distrust turns an attached row back into one that may be, so that it is attached again.
-func (a *Attachment) Distrust(now time.Time) *Attachment {
+// MarkUncertain turns an attached row back into one that may be, so that it is attached again.
+func (a *Attachment) MarkUncertain(now time.Time) *Attachment {
 	if a.State != Attached {
 		return a
 	}
@@ -179,16 +183,16 @@ func (a *Attachment) Fence() *Attachment {
 	return &next
 }
 
-// Revive returns a detached attachment as one that has to be detached again.
-func (a *Attachment) Revive(now time.Time) *Attachment {
+// DetachAgain returns a detached attachment as one that has to be detached again.
+func (a *Attachment) DetachAgain(now time.Time) *Attachment {
 	next := *a
 	next.State, next.Need, next.Progress = Detaching, NeedNone, Progress{Since: now}
 	return &next
 }
 
-// Hurry drops the back-off.
-func (a *Attachment) Hurry() *Attachment {
+// ResetBackoff drops the back-off.
+func (a *Attachment) ResetBackoff() *Attachment {
 	next := *a
-	next.Progress = a.Progress.hurry()
+	next.Progress = a.Progress.resetBackoff()
 	return &next
 }

@@ -3,6 +3,8 @@ package structs
 import (
 	"cmp"
 	"slices"
+
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // AccessMode says who may use a volume at one time.
@@ -47,12 +49,12 @@ type Capability struct {
 func (c Capability) String() string { return string(c.AccessMode) + ", " + string(c.AttachmentMode) }
 
 // validate checks that both modes are known.
-func (c Capability) validate() error {
+func (c Capability) Validate() error {
 	if !slices.Contains(AccessModes, c.AccessMode) {
-		return invalidKey("access_mode", "access_mode %.140q is not one of %q", c.AccessMode, AccessModes)
+		return errs.InvalidKey("access_mode", "access_mode %.140q is not one of %q", c.AccessMode, AccessModes)
 	}
 	if !slices.Contains(attachmentModes, c.AttachmentMode) {
-		return invalidKey("attachment_mode", "attachment_mode %.140q is not one of %q", c.AttachmentMode, attachmentModes)
+		return errs.InvalidKey("attachment_mode", "attachment_mode %.140q is not one of %q", c.AttachmentMode, attachmentModes)
 	}
 	return nil
 }
@@ -97,16 +99,16 @@ func (o MountOptions) Equal(other MountOptions) bool {
 }
 
 // validate checks CSI's size limits.
-func (o MountOptions) validate() error {
+func (o MountOptions) Validate() error {
 	size := 0
 	for _, flag := range o.Flags {
 		size += len(flag)
 	}
-	if size > maxMapSize {
-		return invalidKey("mount_options.mount_flags", "mount_flags are %d bytes in all; CSI's limit is %d", size, maxMapSize)
+	if size > MaxMapSize {
+		return errs.InvalidKey("mount_options.mount_flags", "mount_flags are %d bytes in all; CSI's limit is %d", size, MaxMapSize)
 	}
 	if o.FSType == "" {
 		return nil
 	}
-	return atKey("mount_options", validateName("fs_type", o.FSType))
+	return errs.AtKey("mount_options", ValidateName("fs_type", o.FSType))
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"time"
+
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // ClaimState is how far a claim has come. A claim only moves forwards.
@@ -75,7 +77,7 @@ type Claim struct {
 	// TasksExited is true once the node has said that no task of the allocation runs.
 	TasksExited bool
 	// Forced is the ground on which the node step was skipped, if it was.
-	Forced Ground
+	Forced FenceKind
 	// Failure is the node's last error in mounting or unmounting.
 	Failure *Failure
 
@@ -111,7 +113,7 @@ func (c *Claim) step(to ClaimState, now time.Time) (*Claim, error) {
 	case c.State >= to:
 		return c, nil
 	case c.State != to-1:
-		return nil, Errorf(ErrStale, "the claim on volume %s by %s cannot become %s", c.Volume, c.Describe(), to)
+		return nil, errs.Errorf(errs.Stale, "the claim on volume %s by %s cannot become %s", c.Volume, c.Describe(), to)
 	}
 	return c.moved(to, now), nil
 }
@@ -154,8 +156,8 @@ func (c *Claim) Release(tasksExited bool, now time.Time) *Claim {
 	return c
 }
 
-// Hear applies what the claim's node reports. A report that no longer fits the claim changes nothing.
-func (c *Claim) Hear(r ClaimReport, now time.Time) *Claim {
+// ApplyReport applies what the claim's node reports. A report that no longer fits the claim changes nothing.
+func (c *Claim) ApplyReport(r ClaimReport, now time.Time) *Claim {
 	next := *c
 	switch {
 	case r.Step == StepNodePublish && c.State == ClaimTaken && r.Failure != nil:
@@ -180,9 +182,9 @@ func (c *Claim) SkipUnmount(f Fence, now time.Time) (*Claim, error) {
 		return next, err
 	}
 	if !f.Due(now) {
-		return nil, Errorf(ErrStale, "volume %s may still be mounted for %s", c.Volume, c.Describe())
+		return nil, errs.Errorf(errs.Stale, "volume %s may still be mounted for %s", c.Volume, c.Describe())
 	}
-	next.Forced = f.Ground
+	next.Forced = f.Kind
 	return next, nil
 }
 
@@ -194,7 +196,7 @@ func (c *Claim) OwesDetach(a *Attachment) bool {
 // PassController is the second checkpoint: the attachment is gone, or stays for others.
 func (c *Claim) PassController(a *Attachment, now time.Time) (*Claim, error) {
 	if c.State == ClaimNodeDetached && c.OwesDetach(a) {
-		return nil, Errorf(ErrStale, "volume %s is yet to be detached from node %s", c.Volume, c.Node.Short())
+		return nil, errs.Errorf(errs.Stale, "volume %s is yet to be detached from node %s", c.Volume, c.Node.Short())
 	}
 	return c.step(ClaimControllerDetached, now)
 }
@@ -202,7 +204,7 @@ func (c *Claim) PassController(a *Attachment, now time.Time) (*Claim, error) {
 // Free is the third checkpoint. It returns nil if the claim may be removed.
 func (c *Claim) Free() error {
 	if c.State != ClaimControllerDetached {
-		return Errorf(ErrStale, "the claim on volume %s by %s cannot be freed yet", c.Volume, c.Describe())
+		return errs.Errorf(errs.Stale, "the claim on volume %s by %s cannot be freed yet", c.Volume, c.Describe())
 	}
 	return nil
 }
@@ -210,16 +212,16 @@ func (c *Claim) Free() error {
 // Abandon returns nil if an operator may remove the claim by force.
 func (c *Claim) Abandon() error {
 	if c.State == ClaimWaiting {
-		return Errorf(ErrConflict, "volume %q cannot be forced while a task may be running, or start: it is wanted by %s", c.Volume.ID, c.Describe())
+		return errs.Errorf(errs.Conflict, "volume %q cannot be forced while a task may be running, or start: it is wanted by %s", c.Volume.ID, c.Describe())
 	}
 	if c.State == ClaimTaken || c.MayBeMounted() && !c.TasksExited {
-		return Errorf(ErrConflict, "volume %q cannot be forced while a task may be running: it is held by %s", c.Volume.ID, c.Describe())
+		return errs.Errorf(errs.Conflict, "volume %q cannot be forced while a task may be running: it is held by %s", c.Volume.ID, c.Describe())
 	}
 	return nil
 }
 
-// Distrust is for a claim in a restored backup: the node may have mounted it since.
-func (c *Claim) Distrust() *Claim {
+// MarkMaybeMounted is for a claim in a restored backup: the node may have mounted it since.
+func (c *Claim) MarkMaybeMounted() *Claim {
 	if c.State != ClaimTaken && c.State != ClaimUnpublishing {
 		return c
 	}

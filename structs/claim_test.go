@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/shoenig/test/must"
+
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 var noon = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
@@ -39,7 +41,7 @@ func TestAccessModesAdmit(t *testing.T) {
 
 func TestNoTransitionMovesAClaimBackOrSkipsAState(t *testing.T) {
 	hear := func(r ClaimReport) func(*Claim) (*Claim, error) {
-		return func(c *Claim) (*Claim, error) { return c.Hear(r, noon), nil }
+		return func(c *Claim) (*Claim, error) { return c.ApplyReport(r, noon), nil }
 	}
 	transitions := map[string]func(*Claim) (*Claim, error){
 		"take":           func(c *Claim) (*Claim, error) { return c.Take(&Volume{}, noon), nil },
@@ -47,7 +49,7 @@ func TestNoTransitionMovesAClaimBackOrSkipsAState(t *testing.T) {
 		"mounted":        hear(ClaimReport{Step: StepNodePublish}),
 		"unmounted":      hear(ClaimReport{Step: StepNodeUnpublish}),
 		"unmount failed": hear(ClaimReport{Step: StepNodeUnpublish, Failure: &Failure{}}),
-		"skip":           func(c *Claim) (*Claim, error) { return c.SkipUnmount(Fence{Ground: GroundPurged}, noon) },
+		"skip":           func(c *Claim) (*Claim, error) { return c.SkipUnmount(Fence{Kind: FencePurged}, noon) },
 		"pass":           func(c *Claim) (*Claim, error) { return c.PassController(nil, noon) },
 	}
 	for name, transition := range transitions {
@@ -57,7 +59,7 @@ func TestNoTransitionMovesAClaimBackOrSkipsAState(t *testing.T) {
 			next, err := transition(claim)
 			must.Eq(t, before, *claim, must.Sprint(name, " changed its row in place"))
 			if err != nil {
-				must.Eq(t, ErrStale, ClassOf(err))
+				must.Eq(t, errs.Stale, errs.ClassOf(err))
 			} else if next != nil {
 				must.Between(t, from, next.State, from+1, must.Sprint(name))
 				again, err := transition(next)
@@ -97,21 +99,21 @@ func TestForceDetachTable(t *testing.T) {
 	for name, c := range map[string]struct{ want, got Fence }{
 		"heartbeating":                      {Fence{Veto: VetoHeartbeating}, leased.Fence(nil, &Node{Status: NodeReady}, attached, rules)},
 		"back from out of service":          {Fence{Veto: VetoHeartbeating}, leased.Fence(nil, &Node{Status: NodeReady, OutOfService: true}, attached, rules)},
-		"out of service":                    {Fence{Ground: GroundOutOfService}, writer.Fence(nil, &Node{Status: NodeDown, OutOfService: true}, bare, FenceRules{})},
-		"purged":                            {Fence{Ground: GroundPurged}, writer.Fence(nil, nil, bare, FenceRules{})},
-		"lease":                             {Fence{Ground: GroundLease, At: at(10)}, leased.Fence(nil, down, bare, FenceRules{})},
-		"lease under a new leader":          {Fence{Ground: GroundLease, At: at(60)}, leased.Fence(nil, down, bare, FenceRules{LeaderSince: at(50)})},
-		"container's lease":                 {Fence{Ground: GroundLease, At: at(7)}, container.Fence(nil, down, attached, rules)},
+		"out of service":                    {Fence{Kind: FenceOutOfService}, writer.Fence(nil, &Node{Status: NodeDown, OutOfService: true}, bare, FenceRules{})},
+		"purged":                            {Fence{Kind: FencePurged}, writer.Fence(nil, nil, bare, FenceRules{})},
+		"lease":                             {Fence{Kind: FenceLease, At: at(10)}, leased.Fence(nil, down, bare, FenceRules{})},
+		"lease under a new leader":          {Fence{Kind: FenceLease, At: at(60)}, leased.Fence(nil, down, bare, FenceRules{LeaderSince: at(50)})},
+		"container's lease":                 {Fence{Kind: FenceLease, At: at(7)}, container.Fence(nil, down, attached, rules)},
 		"container with no detach":          {Fence{Veto: VetoCannotDetach}, container.Fence(nil, down, bare, rules)},
-		"down after it was wanted":          {Fence{Ground: GroundTimeout, At: at(380)}, writer.Fence(nil, down, attached, rules)},
-		"wanted after it went down":         {Fence{Ground: GroundTimeout, At: at(460)}, late.Fence(nil, down, attached, rules)},
+		"down after it was wanted":          {Fence{Kind: FenceTimeout, At: at(380)}, writer.Fence(nil, down, attached, rules)},
+		"wanted after it went down":         {Fence{Kind: FenceTimeout, At: at(460)}, late.Fence(nil, down, attached, rules)},
 		"turned off":                        {Fence{Veto: VetoSetting}, writer.Fence(nil, down, attached, FenceRules{})},
 		"writer with no detach":             {Fence{Veto: VetoCannotDetach}, writer.Fence(nil, down, bare, rules)},
 		"detach that is no fence":           {Fence{Veto: VetoCannotDetach}, writer.Fence(nil, down, attached, hollow)},
-		"lease with no fence":               {Fence{Ground: GroundLease, At: at(10)}, leased.Fence(nil, down, attached, hollow)},
-		"sharer with no fence":              {Fence{Ground: GroundTimeout, At: at(380)}, sharer.Fence(offering(MultiNodeMultiWriter, MultiNodeReader), down, attached, hollow)},
+		"lease with no fence":               {Fence{Kind: FenceLease, At: at(10)}, leased.Fence(nil, down, attached, hollow)},
+		"sharer with no fence":              {Fence{Kind: FenceTimeout, At: at(380)}, sharer.Fence(offering(MultiNodeMultiWriter, MultiNodeReader), down, attached, hollow)},
 		"sharer before an exclusive writer": {Fence{Veto: VetoCannotDetach}, sharer.Fence(offering(MultiNodeMultiWriter, SingleNodeWriter), down, attached, hollow)},
-		"sharer with no detach":             {Fence{Ground: GroundTimeout, At: at(380)}, sharer.Fence(nil, down, bare, rules)},
+		"sharer with no detach":             {Fence{Kind: FenceTimeout, At: at(380)}, sharer.Fence(nil, down, bare, rules)},
 	} {
 		must.Eq(t, c.want, c.got, must.Sprint(name))
 		must.NotEq(t, "", c.got.String())

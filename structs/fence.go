@@ -19,15 +19,15 @@ type Lease struct {
 	NeedsDetach bool
 }
 
-// Ground is a reason for which the node step of a release may be skipped.
-type Ground string
+// FenceKind is a reason for which the node step of a release may be skipped.
+type FenceKind string
 
 // The grounds.
 const (
-	GroundOutOfService Ground = "out-of-service"
-	GroundPurged       Ground = "purged"
-	GroundLease        Ground = "lease"
-	GroundTimeout      Ground = "timeout"
+	FenceOutOfService FenceKind = "out-of-service"
+	FencePurged       FenceKind = "purged"
+	FenceLease        FenceKind = "lease"
+	FenceTimeout      FenceKind = "timeout"
 )
 
 // Veto is a reason for which the node step may not be skipped, however long it takes.
@@ -43,24 +43,24 @@ const (
 // Fence says from when, and why, a node counts as no longer using a volume. It
 // has either a ground or a veto.
 type Fence struct {
-	Ground Ground
-	At     time.Time
-	Veto   Veto
+	Kind FenceKind
+	At   time.Time
+	Veto Veto
 }
 
 // Due reports whether the node step may be skipped now.
-func (f Fence) Due(now time.Time) bool { return f.Ground != "" && !now.Before(f.At) }
+func (f Fence) Due(now time.Time) bool { return f.Kind != "" && !now.Before(f.At) }
 
 // String says when a forced detach comes, or why none will.
 func (f Fence) String() string {
 	at := f.At.UTC().Format(time.DateTime + " MST")
 	switch {
-	case f.Ground == GroundLease:
+	case f.Kind == FenceLease:
 		return "it is detached by force at " + at + ", when the lease of its tasks has run out"
-	case f.Ground == GroundTimeout:
+	case f.Kind == FenceTimeout:
 		return "it is detached by force at " + at + ", when max_wait_for_unmount has passed"
-	case f.Ground != "":
-		return "it is detached by force now, as the node is " + string(f.Ground)
+	case f.Kind != "":
+		return "it is detached by force now, as the node is " + string(f.Kind)
 	case f.Veto == VetoHeartbeating:
 		return "it is never detached by force from a node that heartbeats"
 	case f.Veto == VetoSetting:
@@ -90,20 +90,20 @@ func (c *Claim) Fence(v *Volume, node *Node, a *Attachment, rules FenceRules) Fe
 	mustBeCutOff := c.Access.ExclusiveWriter() || rules.DetachIsNoFence && !c.Access.ReadOnly && v.admitsExclusiveWriter()
 	switch {
 	case node == nil:
-		return Fence{Ground: GroundPurged}
+		return Fence{Kind: FencePurged}
 	case node.Status != NodeDown:
 		return Fence{Veto: VetoHeartbeating}
 	case node.OutOfService:
-		return Fence{Ground: GroundOutOfService}
+		return Fence{Kind: FenceOutOfService}
 	case c.Lease.After > 0 && (canDetach || !c.Lease.NeedsDetach):
 		heard := later(node.LastHeard, rules.LeaderSince)
-		return Fence{Ground: GroundLease, At: heard.Add(c.Lease.After).Add(c.Lease.StopTime).Add(leaseMargin)}
+		return Fence{Kind: FenceLease, At: heard.Add(c.Lease.After).Add(c.Lease.StopTime).Add(leaseMargin)}
 	case mustBeCutOff && !canDetach:
 		return Fence{Veto: VetoCannotDetach}
 	case !rules.OnTimeout:
 		return Fence{Veto: VetoSetting}
 	}
-	return Fence{Ground: GroundTimeout, At: later(c.ReleaseWanted, node.StatusSince).Add(rules.MaxWait)}
+	return Fence{Kind: FenceTimeout, At: later(c.ReleaseWanted, node.StatusSince).Add(rules.MaxWait)}
 }
 
 // Fence says when the volume no longer waits for a node that may have mounted it since a restored backup was taken.

@@ -70,8 +70,8 @@ type History struct {
 	Events EventLog
 	// UnusedSince is zero while the volume has a claim.
 	UnusedSince time.Time
-	// Ghost is the last detached attachment that had an unanswered attach.
-	Ghost *Attachment
+	// LastUnanswered is the last detached attachment that had an unanswered attach.
+	LastUnanswered *Attachment `codec:"Ghost"`
 	// Search is nil unless the volume has been looked for since the restore of a backup.
 	Search *Search `codec:",omitempty" since:"2"`
 }

@@ -4,13 +4,15 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // DefaultNamespace always exists.
 const DefaultNamespace = "default"
 
-// maxIDLength bounds every ID and name, in bytes. It is CSI's limit on a string.
-const maxIDLength = 128
+// MaxIDLength bounds every ID and name, in bytes. It is CSI's limit on a string.
+const MaxIDLength = 128
 
 type (
 	// NodeID is a UUID that a node gives itself and keeps.
@@ -46,27 +48,27 @@ func (k JobKey) String() string { return k.Namespace + "/" + k.ID }
 func ValidateID(field, id string) error {
 	switch {
 	case id == "." || id == "..":
-		return invalidKey(field, "%s cannot be %q", field, id)
+		return errs.InvalidKey(field, "%s cannot be %q", field, id)
 	case strings.ContainsAny(id, `/\`):
-		return invalidKey(field, "%s %.140q cannot hold a slash", field, id)
+		return errs.InvalidKey(field, "%s %.140q cannot hold a slash", field, id)
 	}
-	return validateName(field, id)
+	return ValidateName(field, id)
 }
 
-// validateName checks text that is sent to a plugin but never becomes a path.
-func validateName(field, name string) error {
+// ValidateName checks text that is sent to a plugin but never becomes a path.
+func ValidateName(field, name string) error {
 	switch {
 	case name == "":
-		return invalidKey(field, "%s is required", field)
-	case len(name) > maxIDLength:
-		return invalidKey(field, "%s is %d bytes long; the limit is %d", field, len(name), maxIDLength)
+		return errs.InvalidKey(field, "%s is required", field)
+	case len(name) > MaxIDLength:
+		return errs.InvalidKey(field, "%s is %d bytes long; the limit is %d", field, len(name), MaxIDLength)
 	}
-	return validateText(field, name)
+	return ValidateText(field, name)
 }
 
-func validateText(field, text string) error {
+func ValidateText(field, text string) error {
 	if !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
-		return invalidKey(field, "%s %.140q holds a control character or is not UTF-8", field, text)
+		return errs.InvalidKey(field, "%s %.140q holds a control character or is not UTF-8", field, text)
 	}
 	return nil
 }

@@ -1,6 +1,10 @@
 package structs
 
-import "time"
+import (
+	"time"
+
+	"github.com/pannier-io/pannier/structs/errs"
+)
 
 // Intent is the one controller call of a volume that may be running. It is
 // committed before the call is sent, and stays until the plugin has answered.
@@ -36,7 +40,7 @@ func (i *Intent) After(f *Failure) *Intent {
 	}
 	left := *i
 	left.Ended = true
-	if f.Err.Class == ErrUnavailable {
+	if f.Err.Class == errs.Unavailable {
 		// This call was never made, so it must not prolong the wait for a silent instance.
 		if i.Earlier.IsZero() {
 			return nil

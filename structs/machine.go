@@ -12,20 +12,20 @@ type Machine struct {
 	Network, Folder string
 }
 
-// Likeness says on what ground a machine is taken for the one that a node is on.
-type Likeness int
+// MachineMatch says on what ground a machine is taken for the one that a node is on.
+type MachineMatch int
 
 // The grounds, weakest first.
 const (
-	OtherMachine Likeness = iota
+	OtherMachine MachineMatch = iota
 	SameAddress
 	SameFirmware
 	// SameKernel also proves that the last agent has ended: it held the folder's lock.
 	SameKernel
 )
 
-// Likeness compares the machine at an address with the one that the node last registered from.
-func (n *Node) Likeness(m Machine, address string) Likeness {
+// MatchMachine compares the machine at an address with the one that the node last registered from.
+func (n *Node) MatchMachine(m Machine, address string) MachineMatch {
 	was := n.Machine
 	firmwareKnown, sameBoot := was.Firmware != "" && m.Firmware != "", was.Boot != "" && was.Boot == m.Boot
 	switch {
@@ -63,11 +63,3 @@ const (
 
 // Has reports whether the node has said that it has the feature.
 func (n *Node) Has(feature Feature) bool { return slices.Contains(n.Info.Features, feature) }
-
-// Features returns what a node needs in order to run the group.
-func (g *Group) Features() []Feature {
-	if slices.ContainsFunc(g.Volumes, (*VolumeRequest).exclusiveOnHost) {
-		return []Feature{FeatureExclusiveHostVolumes}
-	}
-	return nil
-}

@@ -2,7 +2,6 @@ package structs
 
 import (
 	"testing"
-	"time"
 
 	"github.com/shoenig/test/must"
 )
@@ -12,7 +11,7 @@ func TestLikeness(t *testing.T) {
 	for name, c := range map[string]struct {
 		change  func(*Machine)
 		address string
-		want    Likeness
+		want    MachineMatch
 	}{
 		"agent restarted":               {func(*Machine) {}, "old", SameKernel},
 		"and the address has changed":   {func(*Machine) {}, "new", SameKernel},
@@ -28,12 +27,6 @@ func TestLikeness(t *testing.T) {
 		node, now := &Node{Machine: was, DisplacedRun: "displaced", Info: NodeInfo{Address: "old"}}, was
 		now.Run = "next"
 		c.change(&now)
-		must.Eq(t, c.want, node.Likeness(now, c.address), must.Sprint(name))
+		must.Eq(t, c.want, node.MatchMachine(now, c.address), must.Sprint(name))
 	}
-}
-
-func TestContainersLeaseNeedsADetachOnlyOnAnOlderNode(t *testing.T) {
-	group := &Group{StopOnClientAfter: time.Second, Tasks: []*Task{{Driver: DriverDocker}}}
-	must.True(t, group.lease(&Node{}).NeedsDetach)
-	must.False(t, group.lease(&Node{Info: NodeInfo{Features: []Feature{FeatureLeaseGuard}}}).NeedsDetach)
 }

@@ -146,3 +146,6 @@ func (n *Node) MayHold(v *Volume) bool {
 		return m.Plugin == v.Plugin && m.ExternalID == v.ExternalID
 	})
 }
+
+// TakesPlugins reports whether a plugin may be started on the node, even if no other work may.
+func (n *Node) TakesPlugins() bool { return n.Status == NodeReady && !n.OutOfService }

@@ -1,16 +1,20 @@
 package structs
 
-import "cmp"
+import (
+	"cmp"
+
+	"github.com/pannier-io/pannier/structs/errs"
+)
 
 // need returns nil if the plugin's controller has the capability, which what names for a message.
 func (p *Plugin) need(what string, has func(*ControllerInfo) bool) error {
 	switch {
 	case p.Controller == nil && p.Attaches():
-		return Errorf(ErrUnavailable, "plugin %q cannot %s yet: no controller of it has been seen", p.ID, what)
+		return errs.Errorf(errs.Unavailable, "plugin %q cannot %s yet: no controller of it has been seen", p.ID, what)
 	case p.Controller == nil:
-		return Errorf(ErrInvalid, "plugin %q cannot %s: it has no controller", p.ID, what)
+		return errs.Errorf(errs.Invalid, "plugin %q cannot %s: it has no controller", p.ID, what)
 	case !has(p.Controller):
-		return Errorf(ErrInvalid, "plugin %q cannot %s", p.ID, what)
+		return errs.Errorf(errs.Invalid, "plugin %q cannot %s", p.ID, what)
 	}
 	return nil
 }

@@ -1,6 +1,10 @@
 package structs
 
-import "time"
+import (
+	"time"
+
+	"github.com/pannier-io/pannier/structs/errs"
+)
 
 // Step names one piece of work on a volume. The names are stored and shown.
 type Step string
@@ -29,29 +33,29 @@ type Progress struct {
 	Since time.Time
 	// Open is true from a call's intent until its outcome.
 	Open bool
-	// Doubt is true if an earlier call may have taken effect unseen.
-	Doubt bool
+	// Uncertain is true if an earlier call may have taken effect unseen.
+	Uncertain bool `codec:"Doubt"`
 	// Failure is nil unless the last call that ended failed.
 	Failure *Failure
 }
 
 // Unsettled reports whether some call may have taken effect, or still may.
-func (p Progress) Unsettled() bool { return p.Open || p.Doubt }
+func (p Progress) Unsettled() bool { return p.Open || p.Uncertain }
 
 // begin records an intent. If one is open already, its outcome was lost.
 func (p Progress) begin() Progress {
-	p.Doubt, p.Open = p.Unsettled(), true
+	p.Uncertain, p.Open = p.Unsettled(), true
 	return p
 }
 
 func (p Progress) fail(f *Failure) Progress {
 	p.Open, p.Failure = false, f
-	p.Doubt = p.Doubt || f.Err.Class == ErrUncertain
+	p.Uncertain = p.Uncertain || f.Err.Class == errs.Uncertain
 	return p
 }
 
-// hurry drops the back-off but keeps the error on show.
-func (p Progress) hurry() Progress {
+// resetBackoff drops the back-off but keeps the error on show.
+func (p Progress) resetBackoff() Progress {
 	if p.Failure != nil {
 		due := *p.Failure
 		due.NextTry = time.Time{}
@@ -62,7 +66,7 @@ func (p Progress) hurry() Progress {
 
 // Failure is the last error of a step, and when the step is tried again.
 type Failure struct {
-	Err Error
+	Err errs.Error
 	// Since is the time of the first failure in this run of them.
 	Since    time.Time
 	Attempts int
@@ -72,10 +76,10 @@ type Failure struct {
 }
 
 // Answered reports whether the plugin itself ended the call.
-func (f *Failure) Answered() bool { return f.Err.Class == ErrFinal || f.Err.Class == ErrInfeasible }
+func (f *Failure) Answered() bool { return f.Err.Class == errs.Final || f.Err.Class == errs.Infeasible }
 
 // Lasting reports whether the call must not be repeated until the request, the plugin or the mount is a new one.
-func (f *Failure) Lasting() bool { return f != nil && f.Err.Reason == ReasonNoRetry }
+func (f *Failure) Lasting() bool { return f != nil && f.Err.Reason == errs.ReasonNoRetry }
 
 const (
 	firstBackoff = 100 * time.Millisecond
@@ -88,7 +92,7 @@ const (
 // doubles, but stays within a fifth of the time spent failing, so that a short
 // outage is followed by a short wait. The caller draws jitter from [0, 1).
 func Failed(last *Failure, err error, now time.Time, jitter float64) *Failure {
-	f := &Failure{Err: *AsError(err), Since: now, Attempts: 1}
+	f := &Failure{Err: *errs.AsError(err), Since: now, Attempts: 1}
 	if last != nil {
 		f.Since, f.Attempts = last.Since, last.Attempts+1
 	}
@@ -96,7 +100,7 @@ func Failed(last *Failure, err error, now time.Time, jitter float64) *Failure {
 		return f
 	}
 	wait := MaxBackoff
-	if f.Err.Class != ErrInfeasible {
+	if f.Err.Class != errs.Infeasible {
 		wait = min(firstBackoff<<min(f.Attempts-1, 20), max(earlyBackoff, now.Sub(f.Since)/5), MaxBackoff)
 		wait -= time.Duration(jitter * float64(wait) / 5)
 	}
@@ -108,10 +112,10 @@ func Failed(last *Failure, err error, now time.Time, jitter float64) *Failure {
 // are idempotent, so a refusal of the request itself clears up earlier doubt too.
 func (p Progress) madeNothing() bool {
 	f := p.Failure
-	return !p.Doubt || f.Err.Class == ErrInfeasible || f.Err.Reason == ReasonNoRoom || f.Err.Reason == ReasonNameTaken
+	return !p.Uncertain || f.Err.Class == errs.Infeasible || f.Err.Reason == errs.ReasonNoRoom || f.Err.Reason == errs.ReasonNameTaken
 }
 
 // refused reports, after a failed delete, whether the thing is sure to be whole.
 func (p Progress) refused() bool {
-	return p.Failure.Answered() && (!p.Doubt || p.Failure.Err.Reason == ReasonInUse)
+	return p.Failure.Answered() && (!p.Uncertain || p.Failure.Err.Reason == errs.ReasonInUse)
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/shoenig/test/must"
+
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 func TestBackoffFollowsTheLengthOfTheOutage(t *testing.T) {
@@ -13,30 +15,30 @@ func TestBackoffFollowsTheLengthOfTheOutage(t *testing.T) {
 		var f *Failure
 		var wait time.Duration
 		for now := noon; now.Sub(noon) < 3*time.Hour; now = f.NextTry {
-			f = Failed(f, Errorf(ErrFinal, "no"), now, jitter)
+			f = Failed(f, errs.Errorf(errs.Final, "no"), now, jitter)
 			wait = f.NextTry.Sub(now)
 			must.Between(t, 80*time.Millisecond, wait, min(max(time.Second, now.Sub(noon)/5), MaxBackoff))
 		}
 		must.Between(t, 4*time.Minute, wait, MaxBackoff)
 		must.Eq(t, noon, f.Since)
 	}
-	must.Eq(t, noon.Add(100*time.Millisecond), Failed(nil, Errorf(ErrUncertain, "?"), noon, 0).NextTry)
-	must.Eq(t, noon.Add(MaxBackoff), Failed(nil, Errorf(ErrInfeasible, "never"), noon, 0.5).NextTry)
+	must.Eq(t, noon.Add(100*time.Millisecond), Failed(nil, errs.Errorf(errs.Uncertain, "?"), noon, 0).NextTry)
+	must.Eq(t, noon.Add(MaxBackoff), Failed(nil, errs.Errorf(errs.Infeasible, "never"), noon, 0.5).NextTry)
 }
 
 func TestErrorKeepsItsClassWhenWrapped(t *testing.T) {
-	wrapped := fmt.Errorf("attach: %w", &Error{Class: ErrFinal, Reason: ReasonNoRoom, Message: "full"})
-	must.Eq(t, &Error{Class: ErrFinal, Reason: ReasonNoRoom, Message: "attach: full"}, AsError(wrapped))
-	must.Eq(t, ErrInternal, ClassOf(fmt.Errorf("plain")))
+	wrapped := fmt.Errorf("attach: %w", &errs.Error{Class: errs.Final, Reason: errs.ReasonNoRoom, Message: "full"})
+	must.Eq(t, &errs.Error{Class: errs.Final, Reason: errs.ReasonNoRoom, Message: "attach: full"}, errs.AsError(wrapped))
+	must.Eq(t, errs.Internal, errs.ClassOf(fmt.Errorf("plain")))
 }
 
 func TestUnsentCallDoesNotProlongTheWaitForAnEarlierOne(t *testing.T) {
 	first := Intent{Instance: "a", Deadline: noon}.Following(nil)
-	unsent := &Failure{Err: Error{Class: ErrUnavailable}}
+	unsent := &Failure{Err: errs.Error{Class: errs.Unavailable}}
 	must.Nil(t, first.After(unsent))
-	second := Intent{Instance: "a", Deadline: noon.Add(time.Hour)}.Following(first.After(&Failure{Err: Error{Class: ErrUncertain}}))
+	second := Intent{Instance: "a", Deadline: noon.Add(time.Hour)}.Following(first.After(&Failure{Err: errs.Error{Class: errs.Uncertain}}))
 	must.Eq(t, noon, second.After(unsent).Deadline)
-	must.Nil(t, second.After(&Failure{Err: Error{Class: ErrFinal}}))
+	must.Nil(t, second.After(&Failure{Err: errs.Error{Class: errs.Final}}))
 }
 
 func TestHistoryIsBoundedAndFoldsRetries(t *testing.T) {

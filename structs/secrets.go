@@ -1,6 +1,10 @@
 package structs
 
-import "maps"
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"maps"
+)
 
 // Redacted stands in for a secret wherever one would be shown.
 const Redacted = "[REDACTED]"
@@ -32,4 +36,11 @@ func Overlay[M ~map[string]string](base, top M) M {
 	both := maps.Clone(base)
 	maps.Copy(both, top)
 	return both
+}
+
+// HashSecret returns what is stored in place of a token's or a node's secret.
+// Those are random, so a plain hash is enough.
+func HashSecret(secret string) string {
+	sum := sha256.Sum256([]byte(secret))
+	return hex.EncodeToString(sum[:])
 }

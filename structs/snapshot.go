@@ -3,6 +3,8 @@ package structs
 import (
 	"cmp"
 	"time"
+
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // SnapshotKey identifies a snapshot. The name is the provider's idempotency
@@ -38,8 +40,8 @@ type Snapshot struct {
 	Foreign bool
 
 	Phase SnapshotPhase
-	// Scrap is true if the snapshot failed, so that no caller waits for its deletion.
-	Scrap    bool
+	// Failed is true if the snapshot failed, so that no caller waits for its deletion.
+	Failed   bool `codec:"Scrap"`
 	Progress Progress
 	// NextPoll is when the provider is asked again whether the snapshot is ready.
 	NextPoll time.Time
@@ -54,7 +56,7 @@ type Snapshot struct {
 
 // NewSnapshot returns a snapshot of the volume that is yet to be taken.
 func NewSnapshot(v *Volume, name string, parameters map[string]string, secrets Secrets, now time.Time) (*Snapshot, error) {
-	if err := cmp.Or(ValidateID("snapshot name", name), validateMap("parameters", parameters), secrets.Validate(), v.mustBeReady()); err != nil {
+	if err := cmp.Or(ValidateID("snapshot name", name), ValidateMap("parameters", parameters), secrets.Validate(), v.mustBeReady()); err != nil {
 		return nil, err
 	}
 	return &Snapshot{
@@ -69,7 +71,7 @@ func NewSnapshot(v *Volume, name string, parameters map[string]string, secrets S
 // Its name and lane hold a slash, which no user's can.
 func ForeignSnapshot(namespace string, plugin PluginID, externalID string) (*Snapshot, error) {
 	if externalID == "" {
-		return nil, Errorf(ErrInvalid, "snapshot_id is required")
+		return nil, errs.Errorf(errs.Invalid, "snapshot_id is required")
 	}
 	name := "snapshot/" + externalID
 	return &Snapshot{
@@ -78,8 +80,8 @@ func ForeignSnapshot(namespace string, plugin PluginID, externalID string) (*Sna
 	}, ValidateExternalID("snapshot_id", externalID)
 }
 
-// Lane returns the key of the worker that makes the snapshot's calls: its source's, or one of its own.
-func (s *Snapshot) Lane() VolumeKey {
+// WorkerKey returns the key of the worker that makes the snapshot's calls: its source's, or one of its own.
+func (s *Snapshot) WorkerKey() VolumeKey {
 	if s.Orphan {
 		return VolumeKey{s.Volume.Namespace, string(s.Key.Plugin) + "/" + s.Key.Name}
 	}
@@ -115,9 +117,9 @@ func (s *Snapshot) MarkDeleted(secrets Secrets, now time.Time) *Snapshot {
 	next := *s
 	next.Held = false
 	next.Secrets, next.NextPoll = Overlay(s.Secrets, secrets), time.Time{}
-	next.Progress = s.Progress.hurry()
+	next.Progress = s.Progress.resetBackoff()
 	if s.Phase != SnapshotDeleting {
-		next.Phase, next.Scrap = SnapshotDeleting, s.Phase == SnapshotCreating
+		next.Phase, next.Failed = SnapshotDeleting, s.Phase == SnapshotCreating
 		next.Progress.Since, next.Progress.Failure = now, nil
 	}
 	return &next
@@ -126,7 +128,7 @@ func (s *Snapshot) MarkDeleted(secrets Secrets, now time.Time) *Snapshot {
 // Begin is the intent to make the call.
 func (s *Snapshot) Begin(step Step) (*Snapshot, error) {
 	if s.Step() != step || s.Held {
-		return nil, Errorf(ErrStale, "snapshot %q needs no %s", s.Key.Name, step)
+		return nil, errs.Errorf(errs.Stale, "snapshot %q needs no %s", s.Key.Name, step)
 	}
 	next := *s
 	next.Progress = s.Progress.begin()
@@ -152,7 +154,7 @@ func (s *Snapshot) Taken(made ProviderSnapshot, now time.Time) *Snapshot {
 // way to say that one has failed for good, and an error may be a bad moment of the provider's.
 func (s *Snapshot) Fail(step Step, f *Failure) *Snapshot {
 	next := *s
-	if last := s.Progress.Failure; f.Err.Reason == ReasonNoRoom && last != nil && last.Err.Reason != ReasonNoRoom {
+	if last := s.Progress.Failure; f.Err.Reason == errs.ReasonNoRoom && last != nil && last.Err.Reason != errs.ReasonNoRoom {
 		// Only an unbroken run of these tells a full quota from throttling.
 		f = &Failure{Err: f.Err, Since: f.NextTry, NextTry: f.NextTry, Attempts: 1, Intent: f.Intent}
 	}
@@ -161,7 +163,7 @@ func (s *Snapshot) Fail(step Step, f *Failure) *Snapshot {
 	case !f.Answered():
 	case step == StepSnapshot && s.Provider.ExternalID == "" && next.neverCut():
 		return nil
-	case step == StepDeleteSnapshot && !s.Scrap && next.Progress.refused():
+	case step == StepDeleteSnapshot && !s.Failed && next.Progress.refused():
 		if s.Foreign {
 			return nil
 		}
@@ -179,13 +181,13 @@ const longestThrottle = 10 * time.Minute
 // neverCut reports, after the provider's refusal, whether nothing can exist. "No room" is also how a provider throttles.
 func (s *Snapshot) neverCut() bool {
 	f := s.Progress.Failure
-	noRoom := f.Err.Reason == ReasonNoRoom
+	noRoom := f.Err.Reason == errs.ReasonNoRoom
 	switch {
-	case f.Err.Class == ErrInfeasible:
+	case f.Err.Class == errs.Infeasible:
 		return true
 	case noRoom && s.Phase == SnapshotCreating:
 		return false
-	case s.Progress.Doubt:
+	case s.Progress.Uncertain:
 		// A provider that has the snapshot returns it, however full it is.
 		return noRoom && f.NextTry.Sub(f.Since) >= longestThrottle
 	}
@@ -211,7 +213,7 @@ func (s *Snapshot) Follow(request string, now time.Time) (*Snapshot, error) {
 		repeat = repeat && (request != "" || expected)
 	}
 	if !repeat {
-		return nil, Errorf(ErrConflict, "volume %q has a snapshot named %q already (%s): choose another name, or delete that one first", s.Volume.ID, s.Key.Name, s.Phase)
+		return nil, errs.Errorf(errs.Conflict, "volume %q has a snapshot named %q already (%s): choose another name, or delete that one first", s.Volume.ID, s.Key.Name, s.Phase)
 	}
 	return &next, nil
 }
@@ -222,7 +224,7 @@ func (s *Snapshot) Restored() *Snapshot {
 		return s
 	}
 	next := *s
-	next.Held, next.Progress.Doubt = true, true
+	next.Held, next.Progress.Uncertain = true, true
 	return &next
 }
 

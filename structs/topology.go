@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // Topology is a place, as the provider's segments describe it. Keys ignore case.
@@ -61,18 +63,18 @@ const maxSegmentLength = 63
 func (r TopologyRequest) validate() error {
 	for _, topology := range slices.Concat(r.Required, r.Preferred) {
 		if len(topology) == 0 {
-			return invalidKey("topology_request", "topology_request has a topology with no segments")
+			return errs.InvalidKey("topology_request", "topology_request has a topology with no segments")
 		}
 		for _, key := range slices.Sorted(maps.Keys(topology)) {
 			prefix, name, _ := strings.Cut(key, "/")
 			if key == "" || max(len(prefix), len(name), len(topology[key])) > maxSegmentLength {
-				return invalidKey("topology_request", "topology segment %.140q needs a key, and its prefix, name and value may each be %d bytes long", key, maxSegmentLength)
+				return errs.InvalidKey("topology_request", "topology segment %.140q needs a key, and its prefix, name and value may each be %d bytes long", key, maxSegmentLength)
 			}
 		}
 	}
 	for _, preferred := range r.Preferred {
 		if !preferred.Reaches(r.Required) {
-			return invalidKey("topology_request.preferred", "topology_request prefers %s, which is not among the required topologies", preferred)
+			return errs.InvalidKey("topology_request.preferred", "topology_request prefers %s, which is not among the required topologies", preferred)
 		}
 	}
 	return nil

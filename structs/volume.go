@@ -3,6 +3,8 @@ package structs
 import (
 	"slices"
 	"time"
+
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // Volume is one disk at a provider. It lists no users: claims and attachments
@@ -111,7 +113,7 @@ func (v *Volume) Phase() VolumePhase {
 
 func (v *Volume) mustBeReady() error {
 	if phase := v.Phase(); phase != VolumeReady {
-		return Errorf(ErrConflict, "volume %q is %s", v.Spec.ID, phase)
+		return errs.Errorf(errs.Conflict, "volume %q is %s", v.Spec.ID, phase)
 	}
 	return nil
 }
@@ -195,9 +197,9 @@ type Modification struct {
 	Want, Sent ModifyTarget
 	// Superseded is true if Want has changed since that call.
 	Superseded bool
-	// Unsure is true if a call may have taken effect, and its repeat then failed.
+	// MaybeApplied is true if a call may have taken effect, and its repeat then failed.
 	// The next target is sent even if it equals the confirmed values.
-	Unsure bool
+	MaybeApplied bool `codec:"Unsure"`
 }
 
 // ModifyTarget is a set of mutable parameters, or a class that supplies them.
@@ -220,7 +222,7 @@ const (
 // Status says how the modification is doing.
 func (m *Modification) Status() ModifyStatus {
 	switch p := m.Progress; {
-	case p.Failure != nil && p.Failure.Err.Class == ErrInfeasible:
+	case p.Failure != nil && p.Failure.Err.Class == errs.Infeasible:
 		return ModifyInfeasible
 	case p.Unsettled() || p.Failure != nil:
 		return ModifyInProgress

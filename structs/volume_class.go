@@ -1,6 +1,10 @@
 package structs
 
-import "cmp"
+import (
+	"cmp"
+
+	"github.com/pannier-io/pannier/structs/errs"
+)
 
 // VolumeClass is a named set of settings for volumes, shared by all namespaces.
 type VolumeClass struct {
@@ -22,9 +26,9 @@ func (c *VolumeClass) Validate() error {
 func (c *VolumeClass) Accepts(plugin PluginID) error {
 	switch {
 	case c.Terminating:
-		return Errorf(ErrConflict, "class %q is being deleted", c.Name)
+		return errs.Errorf(errs.Conflict, "class %q is being deleted", c.Name)
 	case plugin != c.Settings.Plugin:
-		return Errorf(ErrInvalid, "class %q is for plugin %q, not %q", c.Name, c.Settings.Plugin, plugin)
+		return errs.Errorf(errs.Invalid, "class %q is for plugin %q, not %q", c.Name, c.Settings.Plugin, plugin)
 	}
 	return nil
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"time"
+
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // VolumeOrder is a request to create or register a volume, or to update it if it exists.
@@ -38,7 +40,7 @@ func NewVolume(order VolumeOrder, class *VolumeClass, now time.Time) (*Volume, e
 		return v.Retarget(ModifyTarget{Parameters: settings.MutableParameters}, now)
 	}
 	if spec.Name == "" {
-		return nil, Errorf(ErrInvalid, "name is required to create a volume: the provider knows it by that")
+		return nil, errs.Errorf(errs.Invalid, "name is required to create a volume: the provider knows it by that")
 	}
 	v.Created, v.Source = true, order.Source
 	v.Creation = &Creation{Progress: Progress{Since: now}, Provisioned: order.Provisioned, Places: order.Places}
@@ -50,7 +52,7 @@ func checkClass(name string, class *VolumeClass, plugin PluginID) error {
 	case name == "":
 		return nil
 	case class == nil:
-		return Errorf(ErrInvalid, "class %q does not exist", name)
+		return errs.Errorf(errs.Invalid, "class %q does not exist", name)
 	}
 	return class.Accepts(cmp.Or(plugin, class.Settings.Plugin))
 }
@@ -100,8 +102,8 @@ func (v *Volume) failCreate(f *Failure) *Volume {
 		if !c.Provisioned || v.Deletion != nil {
 			return nil
 		}
-		c.Progress.Doubt = false
-		if f.Err.Reason == ReasonNoRoom {
+		c.Progress.Uncertain = false
+		if f.Err.Reason == errs.ReasonNoRoom {
 			c.Refusals++
 		}
 	}
@@ -113,7 +115,7 @@ func (v *Volume) failCreate(f *Failure) *Volume {
 // Bind takes the volume from the pool for good, under a provision request's source name.
 func (v *Volume) Bind(source string) (*Volume, error) {
 	if !v.Offered || v.Phase() != VolumeReady {
-		return nil, Errorf(ErrStale, "volume %s is no longer on offer", v.Key())
+		return nil, errs.Errorf(errs.Stale, "volume %s is no longer on offer", v.Key())
 	}
 	next := *v
 	next.Offered, next.BoundAs = false, source

@@ -1,6 +1,10 @@
 package structs
 
-import "time"
+import (
+	"time"
+
+	"github.com/pannier-io/pannier/structs/errs"
+)
 
 // MayExist reports whether the provider may have a disk for the volume.
 func (v *Volume) MayExist() bool { return v.Creation == nil || v.Creation.Progress.Unsettled() }
@@ -17,11 +21,11 @@ func (v *Volume) MarkDeleted(deferred bool, secrets Secrets, now time.Time) *Vol
 	if v.Deletion != nil {
 		d = *v.Deletion
 	}
-	d.Progress, d.Deferred, d.Secrets = d.Progress.hurry(), d.Deferred || deferred, Overlay(d.Secrets, secrets)
+	d.Progress, d.Deferred, d.Secrets = d.Progress.resetBackoff(), d.Deferred || deferred, Overlay(d.Secrets, secrets)
 	next.Deletion = &d
 	if v.Creation != nil {
 		c := *v.Creation
-		c.Progress = c.Progress.hurry()
+		c.Progress = c.Progress.resetBackoff()
 		next.Creation = &c
 	}
 	return &next
@@ -33,9 +37,9 @@ func (v *Volume) Unmark() (*Volume, error) {
 	case v.Deletion == nil:
 		return v, nil
 	case v.Deletion.Progress.Unsettled() && !v.Holds(HoldDelete):
-		return nil, Errorf(ErrConflict, "volume %q may be gone already: the provider has been asked to delete it", v.Spec.ID)
+		return nil, errs.Errorf(errs.Conflict, "volume %q may be gone already: the provider has been asked to delete it", v.Spec.ID)
 	case v.Owner != "":
-		return nil, Errorf(ErrConflict, "volume %q is the scratch volume of allocation %s, and goes with it", v.Spec.ID, v.Owner.Short())
+		return nil, errs.Errorf(errs.Conflict, "volume %q is the scratch volume of allocation %s, and goes with it", v.Spec.ID, v.Owner.Short())
 	}
 	next := *v
 	next.Deletion = nil
@@ -53,7 +57,7 @@ func (v *Volume) failDelete(f *Failure) *Volume {
 	next := *v
 	next.Deletion = &d
 	if d.Progress.refused() {
-		d.Progress.Doubt = false
+		d.Progress.Uncertain = false
 		if !d.Deferred {
 			next.Deletion = nil
 		}

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // Edit returns the volume after its spec is submitted again: v itself if
@@ -59,11 +61,11 @@ func (v *Volume) editCreation(order VolumeOrder, class *VolumeClass, now time.Ti
 		return v, nil
 	case len(v.Spec.Diff(sameButSecrets)) == 0:
 		next, c := *v, *v.Creation
-		c.Progress = c.Progress.hurry()
+		c.Progress = c.Progress.resetBackoff()
 		next.Spec, next.Creation = spec, &c
 		return &next, nil
 	case v.Creation.Progress.Unsettled() || v.Owner != "":
-		return nil, Errorf(ErrConflict, "volume %q is still being created from another spec: wait for that, or delete it first", v.Spec.ID)
+		return nil, errs.Errorf(errs.Conflict, "volume %q is still being created from another spec: wait for that, or delete it first", v.Spec.ID)
 	}
 	return NewVolume(order, class, now)
 }
@@ -119,16 +121,16 @@ func (v *Volume) checkEdit(spec VolumeSpec, inUse []Capability) error {
 		{"topology_request", (v.Created || len(v.Topologies) > 0) && !spec.Settings.Topology.equal(old.Settings.Topology)},
 	} {
 		if field.changed {
-			return Errorf(ErrInvalid, "%s of volume %q cannot be changed", field.key, old.ID)
+			return errs.Errorf(errs.Invalid, "%s of volume %q cannot be changed", field.key, old.ID)
 		}
 	}
 	for _, capability := range inUse {
 		if !slices.Contains(spec.Capabilities, capability) {
-			return Errorf(ErrConflict, "capability (%s) of volume %q is in use and cannot be removed", capability, old.ID)
+			return errs.Errorf(errs.Conflict, "capability (%s) of volume %q is in use and cannot be removed", capability, old.ID)
 		}
 	}
 	if spec.CapacityMax != old.CapacityMax && spec.CapacityMax > 0 && spec.CapacityMax < v.leastSize() {
-		return Errorf(ErrInvalid, "capacity_max is %s, but volume %q cannot shrink from %s", FormatSize(spec.CapacityMax), old.ID, FormatSize(v.leastSize()))
+		return errs.Errorf(errs.Invalid, "capacity_max is %s, but volume %q cannot shrink from %s", FormatSize(spec.CapacityMax), old.ID, FormatSize(v.leastSize()))
 	}
 	return nil
 }

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // FormatSize returns a size for a message.
@@ -18,9 +20,9 @@ func (v *Volume) Resize(size int64, now time.Time) (*Volume, error) {
 	}
 	switch {
 	case size <= 0:
-		return nil, Errorf(ErrInvalid, "size must be above zero")
+		return nil, errs.Errorf(errs.Invalid, "size must be above zero")
 	case size < v.leastSize():
-		return nil, Errorf(ErrInvalid, "volume %q cannot shrink from %s (%d bytes) to %s (%d bytes)",
+		return nil, errs.Errorf(errs.Invalid, "volume %q cannot shrink from %s (%d bytes) to %s (%d bytes)",
 			v.Spec.ID, FormatSize(v.leastSize()), v.leastSize(), FormatSize(size), size)
 	case size == v.WantedSize(), size == v.Capacity && v.WantedSize() == 0:
 		return v, nil
@@ -28,7 +30,7 @@ func (v *Volume) Resize(size int64, now time.Time) (*Volume, error) {
 	next := *v
 	e := Expansion{Want: size, Progress: Progress{Since: now}}
 	if old := v.Expansion; old != nil {
-		e.Sent, e.Progress.Open, e.Progress.Doubt = old.Sent, old.Progress.Open, old.Progress.Doubt
+		e.Sent, e.Progress.Open, e.Progress.Uncertain = old.Sent, old.Progress.Open, old.Progress.Uncertain
 	}
 	next.Expansion = &e
 	if size == v.Capacity && !e.Progress.Unsettled() {
@@ -51,7 +53,7 @@ func (v *Volume) leastSize() int64 {
 
 // RefusedInUse reports whether the provider will not grow the disk while it is attached. e may be nil.
 func (e *Expansion) RefusedInUse() bool {
-	return e != nil && e.Progress.Failure != nil && e.Progress.Failure.Err.Reason == ReasonInUse
+	return e != nil && e.Progress.Failure != nil && e.Progress.Failure.Err.Reason == errs.ReasonInUse
 }
 
 // Detached returns the volume after a detach, which may be what its expansion needed.
@@ -60,7 +62,7 @@ func (v *Volume) Detached() *Volume {
 		return v
 	}
 	next, e := *v, *v.Expansion
-	e.Progress = e.Progress.hurry()
+	e.Progress = e.Progress.resetBackoff()
 	next.Expansion = &e
 	return &next
 }
@@ -87,7 +89,7 @@ func (v *Volume) endExpand(result *ControllerResult, f *Failure, now time.Time) 
 	next.Expansion = &e
 	if f != nil {
 		e.Progress = e.Progress.fail(f)
-		e.Progress.Doubt = e.Progress.Doubt && !f.Answered()
+		e.Progress.Uncertain = e.Progress.Uncertain && !f.Answered()
 		if !f.Answered() || e.Want == e.Sent {
 			return &next
 		}
@@ -110,7 +112,7 @@ func (v *Volume) endExpand(result *ControllerResult, f *Failure, now time.Time) 
 // last is true if no other node has the volume mounted and ungrown.
 func (v *Volume) EndGrowth(size int64, node NodeID, f *Failure, last bool) (*Volume, error) {
 	if v.Growth == nil || v.Growth.Size != size {
-		return nil, Errorf(ErrStale, "volume %s is not being grown to %d bytes", v.Key(), size)
+		return nil, errs.Errorf(errs.Stale, "volume %s is not being grown to %d bytes", v.Key(), size)
 	}
 	next, g := *v, *v.Growth
 	next.Growth, g.Progress.Failure = &g, f

@@ -45,7 +45,7 @@ func (v *Volume) WithHold(hold *Hold) *Volume {
 func (v *Volume) Restored(now time.Time) *Volume {
 	if v.Creation != nil {
 		next, creation := *v, *v.Creation
-		creation.Progress.Doubt = true
+		creation.Progress.Uncertain = true
 		next.Creation, v = &creation, &next
 	}
 	switch {

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"maps"
 	"time"
+
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // Retarget sets the mutable parameters that the volume is to have, in place of
 // any earlier target. The empty target withdraws that.
 func (v *Volume) Retarget(target ModifyTarget, now time.Time) (*Volume, error) {
-	if err := cmp.Or(v.mustBeReady(), validateMap("mutable_parameters", target.Parameters), optional(ValidateID, "class", target.Class)); err != nil {
+	if err := cmp.Or(v.mustBeReady(), ValidateMap("mutable_parameters", target.Parameters), Optional(ValidateID, "class", target.Class)); err != nil {
 		return nil, err
 	}
 	old := v.Modification
@@ -19,9 +21,9 @@ func (v *Volume) Retarget(target ModifyTarget, now time.Time) (*Volume, error) {
 	next := *v
 	next.Modification = &Modification{Want: target, Progress: Progress{Since: now}}
 	switch m := next.Modification; {
-	case old != nil && (old.Progress.Unsettled() || old.Unsure):
-		m.Sent, m.Superseded, m.Unsure = old.Sent, true, old.Unsure
-		m.Progress.Open, m.Progress.Doubt = old.Progress.Open, old.Progress.Doubt
+	case old != nil && (old.Progress.Unsettled() || old.MaybeApplied):
+		m.Sent, m.Superseded, m.MaybeApplied = old.Sent, true, old.MaybeApplied
+		m.Progress.Open, m.Progress.Uncertain = old.Progress.Open, old.Progress.Uncertain
 		if target.Class == "" {
 			// The old call may yet change keys that the new target leaves out.
 			m.Want = ModifyTarget{Parameters: Overlay(v.currentValues(old.Sent.Parameters), target.Parameters)}
@@ -75,7 +77,7 @@ func (m *Modification) LacksClass(class *VolumeClass) bool {
 func (v *Volume) ModifiesNothing(class *VolumeClass) bool {
 	m := v.Modification
 	want := m.Want.resolve(class).Parameters
-	return !m.Progress.Unsettled() && (len(want) == 0 || !m.Unsure && v.has(want))
+	return !m.Progress.Unsettled() && (len(want) == 0 || !m.MaybeApplied && v.has(want))
 }
 
 func (t ModifyTarget) resolve(class *VolumeClass) ModifyTarget {
@@ -99,19 +101,19 @@ func (v *Volume) endModify(f *Failure, now time.Time) *Volume {
 	next.Modification = &m
 	if f != nil {
 		m.Progress = m.Progress.fail(f)
-		m.Unsure = m.Unsure || m.Progress.Doubt && f.Err.Class == ErrFinal
-		m.Progress.Doubt = m.Progress.Doubt && !f.Answered()
+		m.MaybeApplied = m.MaybeApplied || m.Progress.Uncertain && f.Err.Class == errs.Final
+		m.Progress.Uncertain = m.Progress.Uncertain && !f.Answered()
 		if !f.Answered() || !m.Superseded {
 			return &next
 		}
 	} else {
 		next.Mutable, next.Class = Overlay(v.Mutable, m.Sent.Parameters), cmp.Or(m.Sent.Class, v.Class)
-		m.Unsure = false
+		m.MaybeApplied = false
 	}
-	if !m.Superseded || !m.Unsure && next.reached(m.Want) {
+	if !m.Superseded || !m.MaybeApplied && next.reached(m.Want) {
 		next.Modification = nil
 	}
-	if !m.Unsure {
+	if !m.MaybeApplied {
 		m.Sent = ModifyTarget{}
 	}
 	m.Superseded, m.Progress = false, Progress{Since: now}

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // ProviderName returns the name under which a job's volume is made. The same request always gets the same
@@ -42,7 +44,7 @@ func (v *Volume) NameRefused() bool {
 		return false
 	}
 	p := v.Creation.Progress
-	return !p.Unsettled() && p.Failure != nil && p.Failure.Err.Reason == ReasonNameTaken
+	return !p.Unsettled() && p.Failure != nil && p.Failure.Err.Reason == errs.ReasonNameTaken
 }
 
 // AfterNameRefused says what to try next. Some providers never reuse the name of a deleted disk, so one that is
@@ -53,7 +55,7 @@ func (v *Volume) AfterNameRefused(clusterID string, former *FormerDisk) *Volume 
 	}
 	next, c := *v, *v.Creation
 	if c.Refusals++; len(c.Places) > 0 && c.Refusals%len(c.Places) != 0 {
-		c.Progress = c.Progress.hurry()
+		c.Progress = c.Progress.resetBackoff()
 	}
 	next.Creation = &c
 	return &next

@@ -1,6 +1,10 @@
 package structs
 
-import "time"
+import (
+	"time"
+
+	"github.com/pannier-io/pannier/structs/errs"
+)
 
 // Begin is the intent of one of the volume's own calls. class is the one that a
 // modification asks for, if that exists.
@@ -8,7 +12,7 @@ func (v *Volume) Begin(step Step, class *VolumeClass) (*Volume, error) {
 	next := *v
 	switch {
 	case v.Holds(HoldCreate) || v.Holds(HoldDelete):
-		return nil, Errorf(ErrStale, "volume %s waits for an operator to confirm it", v.Key())
+		return nil, errs.Errorf(errs.Stale, "volume %s waits for an operator to confirm it", v.Key())
 	case step == StepCreate && v.Creation != nil:
 		c := *v.Creation
 		c.Progress = c.Progress.begin()
@@ -22,7 +26,7 @@ func (v *Volume) Begin(step Step, class *VolumeClass) (*Volume, error) {
 	case step == StepModify && v.Modification != nil && v.Phase() == VolumeReady && !v.Modification.LacksClass(class):
 		next.Modification = v.Modification.begin(class)
 	default:
-		return nil, Errorf(ErrStale, "volume %s needs no %s", v.Key(), step)
+		return nil, errs.Errorf(errs.Stale, "volume %s needs no %s", v.Key(), step)
 	}
 	return &next, nil
 }
@@ -44,5 +48,5 @@ func (v *Volume) End(step Step, result *ControllerResult, f *Failure, now time.T
 	case step == StepModify && v.Modification != nil:
 		return v.endModify(f, now), nil
 	}
-	return nil, Errorf(ErrStale, "volume %s has no %s under way", v.Key(), step)
+	return nil, errs.Errorf(errs.Stale, "volume %s has no %s under way", v.Key(), step)
 }

@@ -5,11 +5,13 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 const (
-	// maxMapSize is CSI's limit on a string map, and on all mount flags together.
-	maxMapSize = 4096
+	// MaxMapSize is CSI's limit on a string map, and on all mount flags together.
+	MaxMapSize = 4096
 	// maxExternalID is above CSI's limit, which some providers' IDs exceed.
 	maxExternalID = 1024
 )
@@ -51,33 +53,33 @@ func (s *VolumeSpec) Validate() error {
 	if err := cmp.Or(
 		ValidateID("id", s.ID),
 		ValidateID("namespace", s.Namespace),
-		optional(validateName, "name", s.Name),
-		optional(ValidateID, "class", s.Class),
-		optional(ValidateExternalID, "external_id", s.ExternalID),
-		optional(ValidateExternalID, "snapshot_id", s.SnapshotID),
-		optional(ValidateExternalID, "clone_id", s.CloneID),
-		validateMap("context", s.Context),
+		Optional(ValidateName, "name", s.Name),
+		Optional(ValidateID, "class", s.Class),
+		Optional(ValidateExternalID, "external_id", s.ExternalID),
+		Optional(ValidateExternalID, "snapshot_id", s.SnapshotID),
+		Optional(ValidateExternalID, "clone_id", s.CloneID),
+		ValidateMap("context", s.Context),
 		s.Settings.validate(),
 	); err != nil {
 		return err
 	}
 	switch {
 	case s.Settings.Plugin == "" && s.Class == "":
-		return Errorf(ErrInvalid, "plugin_id is required, unless a class supplies it")
+		return errs.Errorf(errs.Invalid, "plugin_id is required, unless a class supplies it")
 	case s.Pool && s.Class == "":
-		return invalidKey("pool", "pool needs a class: requests find pooled volumes by it")
+		return errs.InvalidKey("pool", "pool needs a class: requests find pooled volumes by it")
 	case s.CapacityMin < 0 || s.CapacityMax < 0:
-		return Errorf(ErrInvalid, "capacity_min and capacity_max cannot be negative")
+		return errs.Errorf(errs.Invalid, "capacity_min and capacity_max cannot be negative")
 	case s.CapacityMax > 0 && s.CapacityMax < s.CapacityMin:
-		return invalidKey("capacity_max", "capacity_max (%d bytes) is below capacity_min (%d bytes)", s.CapacityMax, s.CapacityMin)
+		return errs.InvalidKey("capacity_max", "capacity_max (%d bytes) is below capacity_min (%d bytes)", s.CapacityMax, s.CapacityMin)
 	case s.SnapshotID != "" && s.CloneID != "":
-		return invalidKey("clone_id", "snapshot_id and clone_id cannot both be set")
+		return errs.InvalidKey("clone_id", "snapshot_id and clone_id cannot both be set")
 	case len(s.Capabilities) == 0:
-		return Errorf(ErrInvalid, "capability is required: give at least one, with access_mode and attachment_mode")
+		return errs.Errorf(errs.Invalid, "capability is required: give at least one, with access_mode and attachment_mode")
 	}
 	for i, capability := range s.Capabilities {
-		if err := capability.validate(); err != nil {
-			return under(Key{Name: "capability", Nth: i + 1}, "", err)
+		if err := capability.Validate(); err != nil {
+			return errs.Under(errs.Key{Name: "capability", Nth: i + 1}, "", err)
 		}
 	}
 	return nil
@@ -85,11 +87,11 @@ func (s *VolumeSpec) Validate() error {
 
 func (s VolumeSettings) validate() error {
 	return cmp.Or(
-		optional(ValidateID, "plugin_id", string(s.Plugin)),
-		validateMap("parameters", s.Parameters),
-		validateMap("mutable_parameters", s.MutableParameters),
+		Optional(ValidateID, "plugin_id", string(s.Plugin)),
+		ValidateMap("parameters", s.Parameters),
+		ValidateMap("mutable_parameters", s.MutableParameters),
 		s.Secrets.Validate(),
-		s.MountOptions.validate(),
+		s.MountOptions.Validate(),
 		s.Topology.validate(),
 	)
 }
@@ -113,34 +115,34 @@ var secretKey = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
 func (s Secrets) Validate() error {
 	for _, key := range slices.Sorted(maps.Keys(s)) {
 		if !secretKey.MatchString(key) {
-			return invalidKey("secrets", "secrets key %.140q may hold only letters, digits, '-', '_' and '.'", key)
+			return errs.InvalidKey("secrets", "secrets key %.140q may hold only letters, digits, '-', '_' and '.'", key)
 		}
 	}
-	return validateMap("secrets", s)
+	return ValidateMap("secrets", s)
 }
 
-func validateMap(field string, m map[string]string) error {
+func ValidateMap(field string, m map[string]string) error {
 	size := 0
 	for key, value := range m {
 		if key == "" {
-			return invalidKey(field, "%s has an empty key", field)
+			return errs.InvalidKey(field, "%s has an empty key", field)
 		}
 		size += len(key) + len(value)
 	}
-	if size > maxMapSize {
-		return invalidKey(field, "%s is %d bytes in all; the limit is %d", field, size, maxMapSize)
+	if size > MaxMapSize {
+		return errs.InvalidKey(field, "%s is %d bytes in all; the limit is %d", field, size, MaxMapSize)
 	}
 	return nil
 }
 
 func ValidateExternalID(field, id string) error {
 	if len(id) > maxExternalID {
-		return invalidKey(field, "%s is %d bytes long; the limit is %d", field, len(id), maxExternalID)
+		return errs.InvalidKey(field, "%s is %d bytes long; the limit is %d", field, len(id), maxExternalID)
 	}
-	return validateText(field, id)
+	return ValidateText(field, id)
 }
 
-func optional(check func(field, value string) error, field, value string) error {
+func Optional(check func(field, value string) error, field, value string) error {
 	if value == "" {
 		return nil
 	}

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/shoenig/test/must"
+
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 func dbSpec(edits ...func(*VolumeSpec)) VolumeSpec {
@@ -52,7 +54,7 @@ func TestBadSpecNamesItsField(t *testing.T) {
 	} {
 		spec := dbSpec(edit)
 		must.ErrorContains(t, spec.Validate(), want)
-		must.Eq(t, ErrInvalid, ClassOf(spec.Validate()))
+		must.Eq(t, errs.Invalid, errs.ClassOf(spec.Validate()))
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // maxLanes bounds the volumes whose newest intent is remembered one by one.
@@ -37,7 +38,7 @@ func New(run string) *Gate {
 func (g *Gate) Enter(call *structs.ControllerCall) error {
 	switch agentRun, _, _ := strings.Cut(call.Run, "/"); {
 	case agentRun != g.run:
-		return structs.Errorf(structs.ErrUnavailable, "the agent that runs plugin %q has restarted", call.Plugin)
+		return errs.Errorf(errs.Unavailable, "the agent that runs plugin %q has restarted", call.Plugin)
 	case call.Volume == structs.VolumeKey{}:
 		return nil
 	}
@@ -45,7 +46,7 @@ func (g *Gate) Enter(call *structs.ControllerCall) error {
 		return err
 	}
 	if g.busy[call.Volume] {
-		return structs.Errorf(structs.ErrBusy, "an earlier call for volume %s is still running", call.Volume)
+		return errs.Errorf(errs.Busy, "an earlier call for volume %s is still running", call.Volume)
 	}
 	g.busy[call.Volume] = true
 	return nil
@@ -63,7 +64,7 @@ func (g *Gate) see(volume structs.VolumeKey, intent structs.IntentID) error {
 		newest = g.floor
 	}
 	if intent.Before(newest) {
-		return structs.Errorf(structs.ErrStale, "a newer call for volume %s has overtaken this one", volume)
+		return errs.Errorf(errs.Stale, "a newer call for volume %s has overtaken this one", volume)
 	}
 	g.newest[volume] = intent
 	if len(g.newest) > maxLanes {

@@ -15,7 +15,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // Driver runs tasks of one kind. It is safe for concurrent use.
@@ -84,9 +84,9 @@ type Task interface {
 
 var (
 	// ErrNoTask means that there is nothing to adopt.
-	ErrNoTask = structs.Errorf(structs.ErrNotFound, "no task was launched")
+	ErrNoTask = errs.Errorf(errs.NotFound, "no task was launched")
 	// ErrLeaseExpired means that the task's allocation must never start again.
-	ErrLeaseExpired = structs.Errorf(structs.ErrStale, "the allocation's lease has expired")
+	ErrLeaseExpired = errs.Errorf(errs.Stale, "the allocation's lease has expired")
 )
 
 // Capabilities are what a driver can do.

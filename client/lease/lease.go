@@ -43,10 +43,10 @@ func (c *Contact) Mark() {
 	c.longest = 0
 }
 
-// Vouches reports whether a lease of this length has been live, with time to spare,
+// Covers reports whether a lease of this length has been live, with time to spare,
 // ever since the mark. If not, the servers may have given the node's volumes to
 // others since they answered, and a later heartbeat would not show it.
-func (c *Contact) Vouches(length time.Duration) bool {
+func (c *Contact) Covers(length time.Duration) bool {
 	c.monitor.Lock()
 	defer c.monitor.Unlock()
 	return c.silenceLocked() < length/2

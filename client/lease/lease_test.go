@@ -13,17 +13,17 @@ func TestAnAnswerThatMayPredateAGapVouchesForNothing(t *testing.T) {
 	// The boot clock is all that there is to go back on.
 	length := time.Duration(drivers.Now())
 	var c Contact
-	must.False(t, c.Vouches(length))
+	must.False(t, c.Covers(length))
 
 	c.Acknowledged(1)
 	c.Mark()
-	must.False(t, c.Vouches(length))
-	must.True(t, c.Vouches(10*length))
+	must.False(t, c.Covers(length))
+	must.True(t, c.Covers(10*length))
 
 	c.Acknowledged(drivers.Now())
-	must.False(t, c.Vouches(length))
+	must.False(t, c.Covers(length))
 	c.Mark()
-	must.True(t, c.Vouches(length))
+	must.True(t, c.Covers(length))
 }
 
 func TestALateReplyDoesNotMoveTheLeaseBack(t *testing.T) {

@@ -7,6 +7,8 @@ import (
 
 	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // Holder is an allocation, as its mounts see it. Its methods must not block.
@@ -22,7 +24,7 @@ type Holder interface {
 type Hold struct {
 	manager *Manager
 	alloc   structs.AllocID
-	blocks  []*structs.VolumeRequest
+	blocks  []*workload.VolumeRequest
 	holder  Holder
 }
 
@@ -30,10 +32,10 @@ type Hold struct {
 type Paths map[string]string
 
 // Hold returns the hold for the CSI volumes among the blocks.
-func (m *Manager) Hold(alloc structs.AllocID, blocks []*structs.VolumeRequest, holder Holder) *Hold {
+func (m *Manager) Hold(alloc structs.AllocID, blocks []*workload.VolumeRequest, holder Holder) *Hold {
 	h := &Hold{manager: m, alloc: alloc, holder: holder}
 	for _, block := range blocks {
-		if block.Type == structs.VolumeCSI {
+		if block.Type == workload.VolumeCSI {
 			h.blocks = append(h.blocks, block)
 		}
 	}
@@ -64,8 +66,8 @@ func (h *Hold) Release() {
 	})
 }
 
-func (h *Hold) block(name string) *structs.VolumeRequest {
-	return (&structs.Group{Volumes: h.blocks}).Volume(name)
+func (h *Hold) block(name string) *workload.VolumeRequest {
+	return (&workload.Group{Volumes: h.blocks}).Volume(name)
 }
 
 func (h *Hold) entryLocked(block string) *entry {
@@ -121,7 +123,7 @@ func (m *Manager) obstacleLocked(e *entry) (string, error) {
 	case ending && e.record != nil && e.record.Done && !e.died:
 		return "", nil // for poststop tasks
 	case ending:
-		return "", structs.Errorf(structs.ErrStale, "the claim on volume %q has ended", claim.Volume.ID)
+		return "", errs.Errorf(errs.Stale, "the claim on volume %q has ended", claim.Volume.ID)
 	case claim.State == structs.ClaimWaiting:
 		return "to be free", nil
 	case !claim.Ready:

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pannier-io/pannier/client/registry"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 const (
@@ -47,10 +48,10 @@ func (m *Manager) inspect(e *entry) {
 // mourn reports a mount that has died. It is not made again under running tasks,
 // which would keep the dead one while the claim looked well.
 func (m *Manager) mourn(e *entry, hold *Hold) {
-	err := structs.Errorf(structs.ErrFinal, "the mount of volume %q has died, perhaps with its plugin; it is mounted again when a task restarts, or the allocation is replaced", e.key.Volume.ID)
+	err := errs.Errorf(errs.Final, "the mount of volume %q has died, perhaps with its plugin; it is mounted again when a task restarts, or the allocation is replaced", e.key.Volume.ID)
 	m.monitor.Change(func() {
 		e.verified, e.died = false, true
-		e.failure, e.failed = &structs.Failure{Err: *structs.AsError(err), Since: time.Now(), Attempts: 1}, structs.StepNodePublish
+		e.failure, e.failed = &structs.Failure{Err: *errs.AsError(err), Since: time.Now(), Attempts: 1}, structs.StepNodePublish
 		m.config.Report(structs.ClaimReport{Claim: e.key, Step: e.failed, Failure: e.failure})
 	})
 	m.config.Logger.Error("mount has died", "volume", e.key.Volume, "alloc", e.key.Alloc.Short())
@@ -72,11 +73,11 @@ func (m *Manager) Expand(ctx context.Context, call *structs.NodeExpandCall) erro
 		}
 		return true
 	}) != nil {
-		return structs.Errorf(structs.ErrBusy, "an earlier call for volume %s is still running on the node", volume)
+		return errs.Errorf(errs.Busy, "an earlier call for volume %s is still running on the node", volume)
 	}
 	defer m.freeLane(volume)
 	if !was.verified || was.order == nil {
-		return structs.Errorf(structs.ErrUnavailable, "volume %s is not mounted for allocation %s", volume, call.Claim.Alloc.Short())
+		return errs.Errorf(errs.Unavailable, "volume %s is not mounted for allocation %s", volume, call.Claim.Alloc.Short())
 	}
 	err := m.call(m.ctx, was.record.Mount.Plugin, cmp.Or(call.Timeout, callTimeout), func(ctx context.Context, use *registry.Use) error {
 		request := m.requestFor(was.record, use)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // leftover is a staging or target path that existed when the agent started, and that no record covers.
@@ -174,7 +175,7 @@ func (m *Manager) removeLeftover(l *leftover) {
 func (m *Manager) undoDirectly(l *leftover) error {
 	path := l.fullPath()
 	if err := m.config.Detach(path); err != nil {
-		return structs.Errorf(structs.ErrFinal, "%v", err)
+		return errs.Errorf(errs.Final, "%v", err)
 	}
 	// This also takes away a device node or a link.
 	removeEmpty(l.base, l.path)
@@ -182,7 +183,7 @@ func (m *Manager) undoDirectly(l *leftover) error {
 	case err != nil:
 		return err
 	case presence != Absent:
-		return structs.Errorf(structs.ErrFinal, "%s is still mounted", path)
+		return errs.Errorf(errs.Final, "%s is still mounted", path)
 	case l.mounted:
 		m.config.Logger.Info("unmounted without its plugin", "path", path)
 	}

@@ -15,6 +15,8 @@ import (
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/plugins/csi"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // callTimeout bounds a step's node calls. Making a file system can be slow.
@@ -26,7 +28,7 @@ type mounting struct {
 	entry  *entry
 	order  *wire.ClaimOrder
 	record *record
-	block  *structs.VolumeRequest
+	block  *workload.VolumeRequest
 	// standing is true if the attempt only repeats a mount that is still there.
 	standing bool
 }
@@ -154,19 +156,19 @@ func (a *mounting) finish() error {
 	case err != nil:
 		return err
 	case presence != Live:
-		return structs.Errorf(structs.ErrFinal, "plugin %q says that it has mounted the volume, but no working mount is at %s; a plugin in a container needs bidirectional mount propagation", a.record.Mount.Plugin, target)
+		return errs.Errorf(errs.Final, "plugin %q says that it has mounted the volume, but no working mount is at %s; a plugin in a container needs bidirectional mount propagation", a.record.Mount.Plugin, target)
 	}
 	access := a.record.Mount.Access
 	if a.standing || a.block == nil || access.ReadOnly || access.Capability.AttachmentMode == structs.BlockDevice {
 		return nil
 	}
 	if err := setRoot(target, a.block); err != nil {
-		return structs.Errorf(structs.ErrFinal, "set the owner, group and mode of the volume's root: %v", err)
+		return errs.Errorf(errs.Final, "set the owner, group and mode of the volume's root: %v", err)
 	}
 	return nil
 }
 
-func setRoot(root string, block *structs.VolumeRequest) error {
+func setRoot(root string, block *workload.VolumeRequest) error {
 	if block.Owner != "" || block.Group != "" {
 		uid, gid, err := owner.Lookup(block.Owner, block.Group)
 		if err != nil {
@@ -190,7 +192,7 @@ func (a *mounting) concludeLocked(err error, took time.Duration) {
 	e := a.entry
 	if err != nil {
 		// A running task has lost nothing by a repeat that could not be sent.
-		quiet := a.standing && structs.ClassOf(err) == structs.ErrUnavailable
+		quiet := a.standing && errs.ClassOf(err) == errs.Unavailable
 		a.failLocked(e, structs.StepNodePublish, err, quiet)
 		return
 	}

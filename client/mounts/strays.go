@@ -13,6 +13,7 @@ import (
 
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 func readTable() (mountTable, error) {
@@ -82,7 +83,7 @@ func (f *footprint) sweep(table mountTable, dir string, paths claimPaths) error 
 	}
 	for _, mount := range inside {
 		if err := unmountPath(mount.Mountpoint); err != nil {
-			return structs.Errorf(structs.ErrFinal, "cannot unmount %s, which lies in the volume's folder: %v", mount.Mountpoint, err)
+			return errs.Errorf(errs.Final, "cannot unmount %s, which lies in the volume's folder: %v", mount.Mountpoint, err)
 		}
 		if table.at(dir) == nil { // then the mount point is no part of the volume
 			removeEmpty(filepath.Dir(dir), filepath.Base(dir)+strings.TrimPrefix(mount.Mountpoint, dir))
@@ -160,5 +161,5 @@ func (f *footprint) confirmGone(table mountTable, paths claimPaths) error {
 }
 
 func stillMounted(where string) error {
-	return structs.Errorf(structs.ErrFinal, "the volume is still mounted at %s; it is released once that is unmounted", where)
+	return errs.Errorf(errs.Final, "the volume is still mounted at %s; it is released once that is unmounted", where)
 }

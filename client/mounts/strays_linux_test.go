@@ -25,6 +25,7 @@ import (
 	"github.com/pannier-io/pannier/internal/testenv"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // binder is a plugin that really mounts its one volume, which is a folder or a device.
@@ -165,7 +166,7 @@ func (*node) MountDied(string) {}
 
 // use returns where the volume is mounted for the allocation.
 func (n *node) use(alloc structs.AllocID) (*Hold, string) {
-	hold := n.Hold(alloc, []*structs.VolumeRequest{{Name: "data", Type: structs.VolumeCSI}}, n)
+	hold := n.Hold(alloc, []*workload.VolumeRequest{{Name: "data", Type: workload.VolumeCSI}}, n)
 	n.Update(&wire.SyncReply{Claims: []*wire.ClaimOrder{{Claim: claimOf(alloc, n.mode)}}})
 	paths, err := hold.Mounted(n.Context(), func(string) {})
 	must.NoError(n, err)

@@ -7,6 +7,7 @@ import (
 	"github.com/pannier-io/pannier/client/registry"
 	"github.com/pannier-io/pannier/plugins/csi"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 func (m *Manager) unmount(e *entry) {
@@ -105,7 +106,7 @@ func (m *Manager) undone(answer error, r *record, path string) error {
 	case answer != nil:
 		return answer
 	}
-	return structs.Errorf(structs.ErrFinal, "plugin %q says that it has unmounted %s, but it is still mounted", r.Mount.Plugin, path)
+	return errs.Errorf(errs.Final, "plugin %q says that it has unmounted %s, but it is still mounted", r.Mount.Plugin, path)
 }
 
 // confirm tells the servers that nothing is mounted for the claim, or ever will be.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pannier-io/pannier/client/store"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 const (
@@ -26,7 +27,7 @@ func (m *Manager) Uses() (uses []structs.DiskUse) {
 }
 
 // rememberUse is for a claim that is about to be mounted. block may be nil.
-func (m *Manager) rememberUse(claim *structs.Claim, block *structs.VolumeRequest) {
+func (m *Manager) rememberUse(claim *structs.Claim, block *workload.VolumeRequest) {
 	if block != nil && block.Ephemeral() {
 		return
 	}

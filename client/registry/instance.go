@@ -8,6 +8,7 @@ import (
 	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/plugins/csi"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // detachGrace is how long a retiring monolith waits for the detaches that follow its last unmount.
@@ -28,7 +29,7 @@ type Spec struct {
 type Instance struct {
 	registry  *Registry
 	spec      Spec
-	suspected watch.Bell
+	suspected watch.Notifier
 
 	// The registry's lock guards the rest.
 
@@ -51,7 +52,7 @@ type Instance struct {
 
 // Add lists a plugin, as unhealthy and possibly running.
 func (r *Registry) Add(spec Spec) *Instance {
-	instance := &Instance{registry: r, spec: spec, run: r.config.Run, suspected: watch.NewBell(), trouble: "it has not answered yet"}
+	instance := &Instance{registry: r, spec: spec, run: r.config.Run, suspected: watch.NewNotifier(), trouble: "it has not answered yet"}
 	r.change(func() { r.instances = append(r.instances, instance) })
 	return instance
 }
@@ -98,7 +99,7 @@ func (i *Instance) endProbesLocked() {
 func (i *Instance) AwaitHealthy(ctx context.Context) error {
 	var trouble string
 	if i.registry.monitor.Await(ctx, func() bool { trouble = i.trouble; return i.client != nil }) != nil {
-		return structs.Errorf(structs.ErrUnavailable, "%s", trouble)
+		return errs.Errorf(errs.Unavailable, "%s", trouble)
 	}
 	return nil
 }

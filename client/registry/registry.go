@@ -17,6 +17,7 @@ import (
 	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/plugins/csi"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 var roles = []structs.PluginType{structs.PluginController, structs.PluginNode}
@@ -115,9 +116,9 @@ func (r *Registry) Use(plugin structs.PluginID, role structs.PluginType) (*Use, 
 	instance := r.chooseLocked(plugin, role)
 	switch {
 	case instance == nil:
-		return nil, structs.Errorf(structs.ErrUnavailable, "no %s plugin %q runs on node %s", role, plugin, r.config.Node.Short())
+		return nil, errs.Errorf(errs.Unavailable, "no %s plugin %q runs on node %s", role, plugin, r.config.Node.Short())
 	case !instance.usableLocked():
-		return nil, structs.Errorf(structs.ErrUnavailable, "%s plugin %q on node %s is not healthy: %s", role, plugin, r.config.Node.Short(), instance.describeLocked())
+		return nil, errs.Errorf(errs.Unavailable, "%s plugin %q on node %s is not healthy: %s", role, plugin, r.config.Node.Short(), instance.describeLocked())
 	}
 	use := &Use{Client: instance.client, Base: instance.spec.Base, Run: instance.run, instance: instance, role: role}
 	use.countLocked(1)
@@ -127,8 +128,8 @@ func (r *Registry) Use(plugin structs.PluginID, role structs.PluginType) (*Use, 
 // Done ends the use. err is the outcome of its calls.
 func (u *Use) Done(err error) {
 	u.instance.registry.monitor.Change(func() { u.countLocked(-1) })
-	if class := structs.ClassOf(err); class == structs.ErrUnavailable || class == structs.ErrUncertain {
-		u.instance.suspected.Ring()
+	if class := errs.ClassOf(err); class == errs.Unavailable || class == errs.Uncertain {
+		u.instance.suspected.Notify()
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/internal/watch"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // adopt finds the run that an earlier agent launched. Until it knows, a process may be writing to a volume, so it never gives up.
@@ -17,7 +17,7 @@ func (t *task) adopt(ctx context.Context) {
 		if err == nil {
 			t.runner.monitor.Change(func() {
 				if t.run = run; run == nil && t.runningLocked() {
-					t.state.Phase = structs.TaskPending
+					t.state.Phase = workload.TaskPending
 				}
 			})
 			return

@@ -6,7 +6,8 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/client/drivers"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // outcome is how one attempt to run a task ended.
@@ -38,7 +39,7 @@ func (t *task) concludeLocked(end outcome) (delay time.Duration, dead bool) {
 		t.dieLocked(eventKilled, "The allocation's lease has expired")
 	case t.stopping.Err() != nil:
 		t.dieLocked(eventKilled, "Task stopped")
-	case end.exit == nil && structs.ClassOf(end.err) == structs.ErrStale:
+	case end.exit == nil && errs.ClassOf(end.err) == errs.Stale:
 		if !poststop(t) && r.state.Ending == "" {
 			r.endLocked(endAbandoned)
 		}
@@ -56,7 +57,7 @@ func (t *task) concludeLocked(end outcome) (delay time.Duration, dead bool) {
 
 // runsOnceLocked reports whether a clean exit is the end of the task's work.
 func (t *task) runsOnceLocked() bool {
-	return poststop(t) || !t.sidecar && (!mainTask(t) || t.runner.alloc.Job.Type == structs.JobBatch)
+	return poststop(t) || !t.sidecar && (!mainTask(t) || t.runner.alloc.Job.Type == workload.JobBatch)
 }
 
 func (t *task) restartLocked(end outcome) time.Duration {
@@ -64,17 +65,17 @@ func (t *task) restartLocked(end outcome) time.Duration {
 	var refusal error
 	if end.exit == nil {
 		t.logger.Warn("cannot start the task", "error", end.err)
-		t.state.add(structs.TaskEvent{Type: eventDriverFailure, Message: end.err.Error()})
+		t.state.add(workload.TaskEvent{Type: eventDriverFailure, Message: end.err.Error()})
 	}
-	switch class := structs.ClassOf(end.err); {
-	case class == structs.ErrInvalid || class == structs.ErrDenied:
+	switch class := errs.ClassOf(end.err); {
+	case class == errs.Invalid || class == errs.Denied:
 		refusal = errors.New("the same error would recur")
 	case end.adopted && end.exit.Lost:
 		// The machine restarted, which is no fault of the task's.
 	default:
 		policy := t.configLocked().Restart
 		if poststop(t) {
-			policy.Mode = structs.RestartFail // or it could hold the volumes for ever
+			policy.Mode = workload.RestartFail // or it could hold the volumes for ever
 		}
 		delay, refusal = t.state.Window.next(policy, time.Now())
 	}
@@ -83,21 +84,21 @@ func (t *task) restartLocked(end outcome) time.Duration {
 		t.dieLocked(eventNotRestarting, "The task has failed: "+refusal.Error())
 		return 0
 	}
-	t.state.Phase, t.state.LastRestart = structs.TaskPending, time.Now()
+	t.state.Phase, t.state.LastRestart = workload.TaskPending, time.Now()
 	t.state.Restarts++
-	t.state.add(structs.TaskEvent{Type: eventRestarting, Message: fmt.Sprintf("Task restarting in %s", delay.Round(time.Millisecond))})
+	t.state.add(workload.TaskEvent{Type: eventRestarting, Message: fmt.Sprintf("Task restarting in %s", delay.Round(time.Millisecond))})
 	return delay
 }
 
-func (t *task) dieLocked(kind structs.TaskEventType, message string) {
+func (t *task) dieLocked(kind workload.TaskEventType, message string) {
 	if kind != "" {
-		t.state.add(structs.TaskEvent{Type: kind, Message: message})
+		t.state.add(workload.TaskEvent{Type: kind, Message: message})
 	}
-	t.state.Phase, t.state.FinishedAt = structs.TaskDead, time.Now()
+	t.state.Phase, t.state.FinishedAt = workload.TaskDead, time.Now()
 	close(t.dead)
 }
 
-func exitEvent(exit drivers.Exit) structs.TaskEvent {
+func exitEvent(exit drivers.Exit) workload.TaskEvent {
 	message := fmt.Sprintf("Exit Code: %d", exit.Code)
 	switch {
 	case exit.Lost:
@@ -107,5 +108,5 @@ func exitEvent(exit drivers.Exit) structs.TaskEvent {
 	case exit.Signal != 0:
 		message += fmt.Sprintf(", Signal: %d", exit.Signal)
 	}
-	return structs.TaskEvent{Type: eventTerminated, Message: message, ExitCode: exit.Code, Signal: exit.Signal}
+	return workload.TaskEvent{Type: eventTerminated, Message: message, ExitCode: exit.Code, Signal: exit.Signal}
 }

@@ -5,16 +5,16 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // waitsForHostVolume reports whether the other allocation came first, and one of the two must be alone in a folder that both write in.
-func (r *Runner) waitsForHostVolume(mine, theirs *structs.Allocation) bool {
+func (r *Runner) waitsForHostVolume(mine, theirs *workload.Allocation) bool {
 	if cmp.Or(cmp.Compare(theirs.CreateIndex, mine.CreateIndex), cmp.Compare(theirs.ID, mine.ID)) >= 0 {
 		return false
 	}
 	node := r.host.Node()
-	_, clashes := structs.ClashingWrite(mine.Group().HostWrites(mine.Index, node), theirs.Group().HostWrites(theirs.Index, node), within)
+	_, clashes := workload.ClashingWrite(mine.Group().HostWrites(mine.Index, node), theirs.Group().HostWrites(theirs.Index, node), within)
 	return clashes
 }
 
@@ -23,7 +23,7 @@ func within(inner, outer string) bool {
 	real, innerErr := filepath.EvalSymlinks(inner)
 	top, outerErr := os.Stat(outer)
 	if innerErr != nil || outerErr != nil {
-		return structs.PathWithin(inner, outer)
+		return workload.PathWithin(inner, outer)
 	}
 	for path := real; ; path = filepath.Dir(path) {
 		if info, err := os.Stat(path); err == nil && os.SameFile(info, top) {

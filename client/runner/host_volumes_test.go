@@ -8,6 +8,7 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 func TestExclusiveWriterWaitsForAnyWriterOfItsFolder(t *testing.T) {
@@ -20,8 +21,8 @@ func TestExclusiveWriterWaitsForAnyWriterOfItsFolder(t *testing.T) {
 		node.Info.HostVolumes[name] = structs.HostVolume{Path: filepath.Join(dir, name)}
 	}
 	writer := func(id structs.AllocID, source string, mode structs.AccessMode) *Runner {
-		group := &structs.Group{Volumes: []*structs.VolumeRequest{{Type: structs.VolumeHost, Source: source, Capability: structs.Capability{AccessMode: mode}}}}
-		alloc := &structs.Allocation{ID: id, Job: &structs.Job{Groups: []*structs.Group{group}}}
+		group := &workload.Group{Volumes: []*workload.VolumeRequest{{Type: workload.VolumeHost, Source: source, Capability: structs.Capability{AccessMode: mode}}}}
+		alloc := &workload.Allocation{ID: id, Job: &workload.Job{Groups: []*workload.Group{group}}}
 		return &Runner{host: &Host{Node: func() *structs.Node { return node }}, alloc: alloc}
 	}
 	first := writer("1", "data", structs.SingleNodeWriter)

@@ -10,7 +10,7 @@ import (
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/client/mounts"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // launch starts one run. It prepares all that it can before it waits for the
@@ -95,5 +95,5 @@ func (t *task) awaitPredecessors(ctx context.Context) {
 }
 
 func invalid(format string, args ...any) error {
-	return structs.Errorf(structs.ErrInvalid, format, args...)
+	return errs.Errorf(errs.Invalid, format, args...)
 }

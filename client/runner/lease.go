@@ -24,21 +24,21 @@ func (r *Runner) Lease() time.Duration {
 	return r.leaseLength
 }
 
-// Vouch starts the lease of an allocation that the sync just received has listed.
+// StartLease starts the lease of an allocation that the sync just received has listed.
 // It returns false if that takes a fresh heartbeat, and a sync after it.
-func (r *Runner) Vouch() bool {
+func (r *Runner) StartLease() bool {
 	r.monitor.Lock()
 	defer r.monitor.Unlock()
 	if r.leaseLength == 0 || r.deadline != 0 || r.state.Final != "" {
 		return true
 	}
 	last, _ := r.host.Contact.Last()
-	if !r.host.Contact.Vouches(r.leaseLength) {
+	if !r.host.Contact.Covers(r.leaseLength) {
 		return false
 	}
 	r.deadline = last.Add(r.leaseLength)
 	r.monitor.WakeLocked()
-	r.renewal.Ring()
+	r.renewal.Notify()
 	return true
 }
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/client/allocdir"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // Run takes the allocation to its end, unless the context ends first. No task
@@ -51,10 +51,10 @@ func (r *Runner) Run(ctx context.Context, predecessors []*Runner) {
 }
 
 // Tasks are picked by these.
-func prestart(t *task) bool  { return t.hook == structs.HookPrestart }
+func prestart(t *task) bool  { return t.hook == workload.HookPrestart }
 func mainTask(t *task) bool  { return t.hook == "" }
-func poststart(t *task) bool { return t.hook == structs.HookPoststart }
-func poststop(t *task) bool  { return t.hook == structs.HookPoststop }
+func poststart(t *task) bool { return t.hook == workload.HookPoststart }
+func poststop(t *task) bool  { return t.hook == workload.HookPoststop }
 func leader(t *task) bool    { return t.leader }
 func worker(t *task) bool    { return !t.sidecar && !poststop(t) }
 func retiring(t *task) bool  { return t.needed && !t.deadLocked() }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // copyFile, in the state folder of a plugin's task, holds the allocation's savedAlloc. With it, a plugin that
@@ -32,7 +33,7 @@ func (r *Runner) copyForPlugins() {
 }
 
 // readCopy returns nil if the allocation has no sound copy.
-func readCopy(host *Host, id structs.AllocID) *structs.Allocation {
+func readCopy(host *Host, id structs.AllocID) *workload.Allocation {
 	dir := filepath.Join(host.TaskStateDir, string(id))
 	tasks, _ := subfolders(dir) // if this fails, so does the attempt to stop the orphan, which says why
 	for _, name := range tasks {

@@ -19,6 +19,7 @@ import (
 	"github.com/pannier-io/pannier/client/taskenv"
 	"github.com/pannier-io/pannier/plugins/csi"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 const (
@@ -36,7 +37,7 @@ func (h *Host) socketDir(alloc structs.AllocID, task string) string {
 
 func (t *task) socketDir() string { return t.runner.host.socketDir(t.runner.id, t.name) }
 
-func (t *task) addPlugin(config *structs.PluginConfig) {
+func (t *task) addPlugin(config *workload.PluginConfig) {
 	spec := registry.Spec{ID: config.ID, Type: config.Type, Alloc: t.runner.id, Socket: filepath.Join(t.socketDir(), socketName)}
 	if t.isolated() {
 		spec.Base = path.Join("/", cmp.Or(config.StagePublishBaseDir, defaultBase))
@@ -45,7 +46,7 @@ func (t *task) addPlugin(config *structs.PluginConfig) {
 }
 
 // equipPlugin gives the task its socket's folder, and the folder of its mounts if it cannot see the host's.
-func (t *task) equipPlugin(config *structs.PluginConfig, spec *drivers.TaskSpec, facts *taskenv.Facts) error {
+func (t *task) equipPlugin(config *workload.PluginConfig, spec *drivers.TaskSpec, facts *taskenv.Facts) error {
 	dir, manager := t.socketDir(), t.runner.host.Mounts
 	socket := filepath.Join(dir, socketName)
 	if err := errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o777)); err != nil { // its parent keeps others out

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/client/internal/watch"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // endFile, in a task's state folder, holds a taskEnd. It keeps a finished task from
@@ -43,7 +43,7 @@ func (t *task) noteEnd(ctx context.Context) {
 }
 
 // readEnds returns what the tasks' folders say of those that have ended, by name.
-func readEnds(host *Host, alloc *structs.Allocation) map[string]taskEnd {
+func readEnds(host *Host, alloc *workload.Allocation) map[string]taskEnd {
 	ends := map[string]taskEnd{}
 	for _, config := range alloc.Group().Tasks {
 		var end taskEnd
@@ -56,18 +56,18 @@ func readEnds(host *Host, alloc *structs.Allocation) map[string]taskEnd {
 }
 
 // lastKnownState joins what the servers heard of an allocation with the ends that they may have missed.
-func lastKnownState(alloc *structs.Allocation, ends map[string]taskEnd) allocState {
+func lastKnownState(alloc *workload.Allocation, ends map[string]taskEnd) allocState {
 	state := allocState{Tasks: map[string]*taskState{}}
 	if alloc.Stopped {
 		state.Ending = endStopped
 	}
 	for _, config := range alloc.Group().Tasks {
-		task := &taskState{TaskState: structs.TaskState{Phase: structs.TaskPending}}
+		task := &taskState{TaskState: workload.TaskState{Phase: workload.TaskPending}}
 		if heard, ok := alloc.Tasks[config.Name]; ok {
 			task.TaskState = heard
 		}
 		if end, ok := ends[config.Name]; ok {
-			task.Phase, task.Failed, task.FinishedAt = structs.TaskDead, end.Failed, end.At
+			task.Phase, task.Failed, task.FinishedAt = workload.TaskDead, end.Failed, end.At
 			if end.Ending.graverThan(state.Ending) {
 				state.Ending = end.Ending
 			}
@@ -78,7 +78,7 @@ func lastKnownState(alloc *structs.Allocation, ends map[string]taskEnd) allocSta
 }
 
 // rebuild returns the runner of an orphan that the servers have listed.
-func rebuild(host *Host, alloc *structs.Allocation) *Runner {
+func rebuild(host *Host, alloc *workload.Allocation) *Runner {
 	r := build(host, alloc, lastKnownState(alloc, readEnds(host, alloc)))
 	r.monitor.Change(func() {
 		r.restored = true

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // restartWindow counts the restarts of one interval.
@@ -15,7 +15,7 @@ type restartWindow struct {
 }
 
 // next uses up an attempt. It returns the wait before the restart, or an error if the task has failed for good.
-func (w *restartWindow) next(policy structs.RestartPolicy, now time.Time) (time.Duration, error) {
+func (w *restartWindow) next(policy workload.RestartPolicy, now time.Time) (time.Duration, error) {
 	if !now.Before(w.Since.Add(policy.Interval)) {
 		*w = restartWindow{Since: now}
 	}
@@ -23,7 +23,7 @@ func (w *restartWindow) next(policy structs.RestartPolicy, now time.Time) (time.
 	switch {
 	case w.Used <= policy.Attempts:
 		return policy.Delay, nil
-	case policy.Mode == structs.RestartDelay:
+	case policy.Mode == workload.RestartDelay:
 		return max(policy.Delay, w.Since.Add(policy.Interval).Sub(now)), nil
 	case policy.Attempts == 0:
 		return 0, errors.New("its policy allows no restarts")

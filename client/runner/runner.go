@@ -24,6 +24,8 @@ import (
 	"github.com/pannier-io/pannier/client/registry"
 	"github.com/pannier-io/pannier/client/store"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // Host is what all of a node's runners share.
@@ -44,7 +46,7 @@ type Host struct {
 	// MaxKillTimeout is zero for no limit.
 	MaxKillTimeout time.Duration
 	// Report passes an update on to the servers, and must not block. One that is not urgent may wait for company.
-	Report func(update structs.AllocUpdate, urgent bool)
+	Report func(update workload.AllocUpdate, urgent bool)
 	// Orphans must be set before any runner runs.
 	Orphans *Orphans
 }
@@ -64,11 +66,11 @@ type Runner struct {
 	// predecessors must end before any task starts.
 	predecessors []*Runner
 	// renewal asks for the lease's deadline to be passed to the running tasks.
-	renewal watch.Bell
+	renewal watch.Notifier
 	ended   chan struct{}
 
 	monitor watch.Monitor
-	alloc   *structs.Allocation
+	alloc   *workload.Allocation
 	state   allocState
 	// cleared is true once the node has no orphan left that a new task could clash with.
 	cleared bool
@@ -77,7 +79,7 @@ type Runner struct {
 }
 
 // New returns the runner of an allocation of which the node has no record. Its job must have its group.
-func New(host *Host, alloc *structs.Allocation) *Runner {
+func New(host *Host, alloc *workload.Allocation) *Runner {
 	if release := host.Orphans.claim(alloc.ID); release != nil {
 		defer release() // by then the runner has a hold of its own
 		return rebuild(host, alloc)
@@ -86,7 +88,7 @@ func New(host *Host, alloc *structs.Allocation) *Runner {
 	r.monitor.Change(func() {
 		r.saveAllocLocked()
 		for _, t := range r.tasks {
-			t.state.add(structs.TaskEvent{Type: eventReceived, Message: "Task received by client"})
+			t.state.add(workload.TaskEvent{Type: eventReceived, Message: "Task received by client"})
 			t.needed = t.needed && !alloc.Stopped
 		}
 		if alloc.Stopped {
@@ -97,12 +99,12 @@ func New(host *Host, alloc *structs.Allocation) *Runner {
 	return r
 }
 
-func build(host *Host, alloc *structs.Allocation, state allocState) *Runner {
+func build(host *Host, alloc *workload.Allocation, state allocState) *Runner {
 	group := alloc.Group()
 	r := &Runner{
 		host: host, id: alloc.ID, dir: allocdir.Dir(filepath.Join(host.AllocDir, string(alloc.ID))),
 		logger: host.Logger.With("alloc", alloc.ID.Short()), leaseLength: group.StopOnClientAfter,
-		renewal: watch.NewBell(), ended: make(chan struct{}), alloc: alloc, state: state,
+		renewal: watch.NewNotifier(), ended: make(chan struct{}), alloc: alloc, state: state,
 	}
 	if r.state.Tasks == nil {
 		r.state.Tasks = map[string]*taskState{}
@@ -119,7 +121,7 @@ func build(host *Host, alloc *structs.Allocation, state allocState) *Runner {
 }
 
 // Alloc returns the allocation as the servers last sent it.
-func (r *Runner) Alloc() *structs.Allocation {
+func (r *Runner) Alloc() *workload.Allocation {
 	r.monitor.Lock()
 	defer r.monitor.Unlock()
 	return r.alloc
@@ -127,7 +129,7 @@ func (r *Runner) Alloc() *structs.Allocation {
 
 // Update takes the servers' present copy of the allocation. A new version of its
 // job restarts nothing, and applies from each task's next start.
-func (r *Runner) Update(alloc *structs.Allocation) {
+func (r *Runner) Update(alloc *workload.Allocation) {
 	r.monitor.Change(func() {
 		old := r.alloc
 		if r.alloc = alloc; alloc.JobIndex != old.JobIndex {
@@ -168,8 +170,8 @@ func (r *Runner) Revoked() {
 func (r *Runner) MountDied(message string) {
 	r.monitor.Change(func() {
 		for _, t := range r.tasks {
-			if t.state.Phase == structs.TaskRunning {
-				t.state.add(structs.TaskEvent{Type: eventVolume, Message: message})
+			if t.state.Phase == workload.TaskRunning {
+				t.state.add(workload.TaskEvent{Type: eventVolume, Message: message})
 			}
 		}
 		r.publishLocked(true)
@@ -198,8 +200,8 @@ func (r *Runner) EndedAt() time.Time {
 // this one replaces it, or has been given one of its ports or host volumes.
 func (r *Runner) Follows(other *Runner) bool {
 	mine, theirs := r.Alloc(), other.Alloc()
-	sharesPort := slices.ContainsFunc(mine.Ports, func(port structs.AssignedPort) bool {
-		return slices.ContainsFunc(theirs.Ports, func(p structs.AssignedPort) bool { return p.Value == port.Value && p.HostIP == port.HostIP })
+	sharesPort := slices.ContainsFunc(mine.Ports, func(port workload.AssignedPort) bool {
+		return slices.ContainsFunc(theirs.Ports, func(p workload.AssignedPort) bool { return p.Value == port.Value && p.HostIP == port.HostIP })
 	})
 	return mine.Previous == theirs.ID || sharesPort && theirs.CreateIndex < mine.CreateIndex || r.waitsForHostVolume(mine, theirs)
 }
@@ -211,7 +213,7 @@ func (r *Runner) Logs(name string) (dir string, done <-chan struct{}, err error)
 			return r.dir.Logs(), t.dead, nil
 		}
 	}
-	return "", nil, structs.Errorf(structs.ErrNotFound, "allocation %s has no task %.140q", r.id.Short(), name)
+	return "", nil, errs.Errorf(errs.NotFound, "allocation %s has no task %.140q", r.id.Short(), name)
 }
 
 // Remove deletes all that is left of the allocation, once Run has returned with it ended.

@@ -9,7 +9,8 @@ import (
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/mounts"
 	"github.com/pannier-io/pannier/client/taskenv"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // spec makes the task's folders and files, and returns what its driver needs.
@@ -47,7 +48,7 @@ func (t *task) spec(paths mounts.Paths) (*drivers.TaskSpec, error) {
 	}
 	for i, file := range files {
 		if err := r.dir.Write(t.name, file); err != nil {
-			return nil, structs.Errorf(structs.ErrInternal, "template %q: %v", config.Templates[i].Destination, err)
+			return nil, errs.Errorf(errs.Internal, "template %q: %v", config.Templates[i].Destination, err)
 		}
 		if !config.Templates[i].Env {
 			spec.Files = append(spec.Files, file.Path)
@@ -57,7 +58,7 @@ func (t *task) spec(paths mounts.Paths) (*drivers.TaskSpec, error) {
 }
 
 // fillIn returns the task with its paths as they are on this node, if they are sound.
-func fillIn(config *structs.Task, env taskenv.Env, files []allocdir.File) (_ *structs.Task, err error) {
+func fillIn(config *workload.Task, env taskenv.Env, files []allocdir.File) (_ *workload.Task, err error) {
 	filled := *config
 	if filled.Config, err = env.ReplaceJSON(config.Config); err != nil {
 		return nil, err
@@ -75,7 +76,7 @@ func fillIn(config *structs.Task, env taskenv.Env, files []allocdir.File) (_ *st
 func (t *task) isolated() bool { return t.driver != nil && t.driver.Capabilities().Isolated }
 
 // plainSpec holds the settings that need no interpolation.
-func (t *task) plainSpec(alloc *structs.Allocation, config *structs.Task) *drivers.TaskSpec {
+func (t *task) plainSpec(alloc *workload.Allocation, config *workload.Task) *drivers.TaskSpec {
 	resources := config.Resources
 	spec := &drivers.TaskSpec{
 		AllocID: string(alloc.ID), Name: t.name, StateDir: t.stateDir(), Dirs: t.runner.dir.Task(t.name),
@@ -96,7 +97,7 @@ func (t *task) plainSpec(alloc *structs.Allocation, config *structs.Task) *drive
 	return spec
 }
 
-func (t *task) facts(alloc *structs.Allocation, config *structs.Task) taskenv.Facts {
+func (t *task) facts(alloc *workload.Allocation, config *workload.Task) taskenv.Facts {
 	host, dirs := t.runner.host, t.runner.dir.Task(t.name)
 	facts := taskenv.Facts{
 		Node: host.Node(), Region: host.Region, Alloc: alloc, Task: config,
@@ -114,7 +115,7 @@ func (t *task) facts(alloc *structs.Allocation, config *structs.Task) taskenv.Fa
 }
 
 // resolveMount finds the host's side of a volume mount.
-func resolveMount(mount structs.VolumeMount, facts taskenv.Facts, paths mounts.Paths) (drivers.Mount, error) {
+func resolveMount(mount workload.VolumeMount, facts taskenv.Facts, paths mounts.Paths) (drivers.Mount, error) {
 	block := facts.Alloc.Group().Volume(mount.Volume)
 	if block == nil {
 		return drivers.Mount{}, invalid("the group has no volume %q", mount.Volume)
@@ -124,7 +125,7 @@ func resolveMount(mount structs.VolumeMount, facts taskenv.Facts, paths mounts.P
 		ReadOnly:    mount.ReadOnly || block.Access().ReadOnly,
 		Propagation: drivers.Propagation(mount.Propagation), SELinuxLabel: mount.SELinuxLabel,
 	}
-	if block.Type == structs.VolumeHost {
+	if block.Type == workload.VolumeHost {
 		name := block.SourceFor(facts.Alloc.Index, facts.Alloc.ID)
 		offered, ok := facts.Node.Info.HostVolumes[name]
 		if !ok {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/client/store"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 const (
@@ -20,19 +20,19 @@ const (
 
 // The types of event, in Nomad's spelling where it has one.
 const (
-	eventReceived      structs.TaskEventType = "Received"
-	eventWaiting       structs.TaskEventType = "Waiting"
-	eventVolume        structs.TaskEventType = "Volume"
-	eventDriver        structs.TaskEventType = "Driver"
-	eventDriverFailure structs.TaskEventType = "Driver Failure"
-	eventStarted       structs.TaskEventType = "Started"
-	eventTerminated    structs.TaskEventType = "Terminated"
-	eventRestarting    structs.TaskEventType = "Restarting"
-	eventNotRestarting structs.TaskEventType = "Not Restarting"
-	eventKilling       structs.TaskEventType = "Killing"
-	eventKilled        structs.TaskEventType = "Killed"
-	eventHealthy       structs.TaskEventType = "Plugin became healthy"
-	eventUnhealthy     structs.TaskEventType = "Plugin became unhealthy"
+	eventReceived      workload.TaskEventType = "Received"
+	eventWaiting       workload.TaskEventType = "Waiting"
+	eventVolume        workload.TaskEventType = "Volume"
+	eventDriver        workload.TaskEventType = "Driver"
+	eventDriverFailure workload.TaskEventType = "Driver Failure"
+	eventStarted       workload.TaskEventType = "Started"
+	eventTerminated    workload.TaskEventType = "Terminated"
+	eventRestarting    workload.TaskEventType = "Restarting"
+	eventNotRestarting workload.TaskEventType = "Not Restarting"
+	eventKilling       workload.TaskEventType = "Killing"
+	eventKilled        workload.TaskEventType = "Killed"
+	eventHealthy       workload.TaskEventType = "Plugin became healthy"
+	eventUnhealthy     workload.TaskEventType = "Plugin became unhealthy"
 )
 
 // ending is a reason from outside its tasks for an allocation to stop. The values are stored.
@@ -53,35 +53,35 @@ func (e ending) graverThan(other ending) bool {
 func (e ending) sudden() bool { return e.graverThan(endStopped) }
 
 type savedAlloc struct {
-	Alloc *structs.Allocation
+	Alloc *workload.Allocation
 	// Job holds only the allocation's group.
-	Job *structs.Job
+	Job *workload.Job
 }
 
 type allocState struct {
 	Tasks  map[string]*taskState
 	Ending ending
 	// Final is empty until every task has exited for good.
-	Final       structs.ClientStatus
+	Final       workload.ClientStatus
 	Description string
 	EndedAt     time.Time
 }
 
 type taskState struct {
-	structs.TaskState
+	workload.TaskState
 	Window restartWindow
 	// Answered is true if the present run of a plugin has been healthy.
 	Answered bool
 }
 
 // add never writes to the old list, which a report may share.
-func (s *taskState) add(event structs.TaskEvent) {
+func (s *taskState) add(event workload.TaskEvent) {
 	event.At = time.Now()
 	kept := s.Events
 	if last := len(kept) - 1; last >= 0 && kept[last].Type == event.Type && (event.Type == eventWaiting || event.Type == eventDriver) {
 		kept = kept[:last] // a run of progress notes must not push out the history
 	}
-	s.Events = slices.Concat(kept[max(0, len(kept)-maxEvents+1):], []structs.TaskEvent{event})
+	s.Events = slices.Concat(kept[max(0, len(kept)-maxEvents+1):], []workload.TaskEvent{event})
 }
 
 func load(file *store.Store) (map[string]*savedAlloc, map[string]*allocState, error) {
@@ -134,7 +134,7 @@ func (r *Runner) saveAllocLocked() { allocTable.Put(r.host.Store, string(r.id), 
 
 func (r *Runner) toSaveLocked() *savedAlloc {
 	job, group := *r.alloc.Job, *r.alloc.Group()
-	job.Groups, job.Submission, group.Volumes = []*structs.Group{&group}, nil, nil
+	job.Groups, job.Submission, group.Volumes = []*workload.Group{&group}, nil, nil
 	for _, block := range r.alloc.Group().Volumes {
 		// Mount flags may hold passwords, and come with each claim anyway.
 		bare := *block
@@ -151,43 +151,43 @@ func (r *Runner) publishLocked(urgent bool) {
 	r.host.Report(r.updateLocked(), urgent)
 }
 
-func (r *Runner) updateLocked() structs.AllocUpdate {
-	update := structs.AllocUpdate{ID: r.id, Status: r.state.Final, Description: r.state.Description, Tasks: map[string]structs.TaskState{}}
+func (r *Runner) updateLocked() workload.AllocUpdate {
+	update := workload.AllocUpdate{ID: r.id, Status: r.state.Final, Description: r.state.Description, Tasks: map[string]workload.TaskState{}}
 	var started, waiting, running = true, false, false
 	for _, t := range r.tasks {
 		update.Tasks[t.name] = t.state.TaskState
-		running = running || t.state.Phase == structs.TaskRunning
+		running = running || t.state.Phase == workload.TaskRunning
 		if t.hook == "" {
 			started = started && !t.state.StartedAt.IsZero()
-			waiting = waiting || t.state.Phase == structs.TaskPending
+			waiting = waiting || t.state.Phase == workload.TaskPending
 		}
 	}
 	switch {
 	case update.Status != "":
 	case started && (running || !waiting):
-		update.Status, update.Description = structs.AllocRunning, "Tasks are running"
+		update.Status, update.Description = workload.AllocRunning, "Tasks are running"
 	default:
-		update.Status, update.Description = structs.AllocPending, "No main task is running"
+		update.Status, update.Description = workload.AllocPending, "No main task is running"
 	}
 	return update
 }
 
 // shows reports whether the servers' copy has the gist of the update.
-func shows(alloc *structs.Allocation, update structs.AllocUpdate) bool {
-	return alloc.Status == update.Status && maps.EqualFunc(alloc.Tasks, update.Tasks, func(a, b structs.TaskState) bool {
+func shows(alloc *workload.Allocation, update workload.AllocUpdate) bool {
+	return alloc.Status == update.Status && maps.EqualFunc(alloc.Tasks, update.Tasks, func(a, b workload.TaskState) bool {
 		return a.Phase == b.Phase && a.Restarts == b.Restarts
 	})
 }
 
 // outcomeLocked is the final status of an allocation whose tasks have all exited.
-func (r *Runner) outcomeLocked() (structs.ClientStatus, string) {
+func (r *Runner) outcomeLocked() (workload.ClientStatus, string) {
 	switch {
 	case r.state.Ending == endExpired:
-		return structs.AllocLost, fmt.Sprintf("The node was without a leader for %s (stop_on_client_after), so it stopped the tasks", r.leaseLength)
+		return workload.AllocLost, fmt.Sprintf("The node was without a leader for %s (stop_on_client_after), so it stopped the tasks", r.leaseLength)
 	case r.state.Ending == endAbandoned:
-		return structs.AllocLost, "The servers gave up the allocation or its volumes, so the node stopped the tasks"
+		return workload.AllocLost, "The servers gave up the allocation or its volumes, so the node stopped the tasks"
 	case r.anyLocked((*task).failedLocked):
-		return structs.AllocFailed, "Failed tasks"
+		return workload.AllocFailed, "Failed tasks"
 	}
-	return structs.AllocComplete, "All tasks have completed"
+	return workload.AllocComplete, "All tasks have completed"
 }

@@ -13,7 +13,8 @@ import (
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/client/registry"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 const (
@@ -30,7 +31,7 @@ type task struct {
 	logger hclog.Logger
 	// These cannot change without a new allocation.
 	name            string
-	hook            structs.Hook
+	hook            workload.Hook
 	sidecar, leader bool
 	// driver is nil if the node does not offer it.
 	driver drivers.Driver
@@ -52,9 +53,9 @@ type task struct {
 	run drivers.Task
 }
 
-func newTask(r *Runner, config *structs.Task) *task {
+func newTask(r *Runner, config *workload.Task) *task {
 	if r.state.Tasks[config.Name] == nil {
-		r.state.Tasks[config.Name] = &taskState{TaskState: structs.TaskState{Phase: structs.TaskPending}}
+		r.state.Tasks[config.Name] = &taskState{TaskState: workload.TaskState{Phase: workload.TaskPending}}
 	}
 	t := &task{
 		runner: r, logger: r.logger.With("task", config.Name), driver: r.host.Drivers[config.Driver],
@@ -70,9 +71,9 @@ func newTask(r *Runner, config *structs.Task) *task {
 	return t
 }
 
-func (t *task) deadLocked() bool    { return t.state.Phase == structs.TaskDead }
+func (t *task) deadLocked() bool    { return t.state.Phase == workload.TaskDead }
 func (t *task) failedLocked() bool  { return t.state.Failed }
-func (t *task) runningLocked() bool { return t.state.Phase == structs.TaskRunning }
+func (t *task) runningLocked() bool { return t.state.Phase == workload.TaskRunning }
 func (t *task) allowLocked()        { t.allowed = true }
 func (t *task) stopLocked()         { t.stop() }
 
@@ -82,19 +83,19 @@ func (t *task) upLocked() bool {
 }
 
 // config returns the allocation as it is now, and the task in it.
-func (t *task) config() (*structs.Allocation, *structs.Task) {
+func (t *task) config() (*workload.Allocation, *workload.Task) {
 	t.runner.monitor.Lock()
 	defer t.runner.monitor.Unlock()
 	return t.runner.alloc, t.configLocked()
 }
 
-func (t *task) configLocked() *structs.Task {
+func (t *task) configLocked() *workload.Task {
 	for _, config := range t.runner.alloc.Group().Tasks {
 		if config.Name == t.name {
 			return config
 		}
 	}
-	return &structs.Task{Name: t.name}
+	return &workload.Task{Name: t.name}
 }
 
 func (t *task) ending() ending {
@@ -107,12 +108,12 @@ func (t *task) stateDir() string {
 	return filepath.Join(t.runner.host.TaskStateDir, string(t.runner.id), t.name)
 }
 
-func (t *task) note(kind structs.TaskEventType, message string) {
+func (t *task) note(kind workload.TaskEventType, message string) {
 	t.runner.monitor.Change(func() { t.noteLocked(kind, message) })
 }
 
-func (t *task) noteLocked(kind structs.TaskEventType, message string) {
-	t.state.add(structs.TaskEvent{Type: kind, Message: message})
+func (t *task) noteLocked(kind workload.TaskEventType, message string) {
+	t.state.add(workload.TaskEvent{Type: kind, Message: message})
 	t.runner.publishLocked(false)
 }
 
@@ -161,7 +162,7 @@ func (t *task) dispose(ctx context.Context, run drivers.Task) {
 		return
 	}
 	// A mount that the run has left on the host holds up its volume's release.
-	for structs.ClassOf(t.destroy(ctx, run)) == structs.ErrBusy && t.isDead() && ctx.Err() == nil {
+	for errs.ClassOf(t.destroy(ctx, run)) == errs.Busy && t.isDead() && ctx.Err() == nil {
 		watch.Sleep(ctx, driverRetry)
 	}
 }
@@ -189,8 +190,8 @@ func (t *task) attend(ctx context.Context, run drivers.Task) (*drivers.Exit, err
 	r.monitor.Change(func() {
 		t.run = run
 		if !t.runningLocked() {
-			t.state.Phase, t.state.StartedAt, t.state.Answered = structs.TaskRunning, cmp.Or(run.StartedAt(), time.Now()), false
-			t.state.add(structs.TaskEvent{Type: eventStarted, Message: "Task started by client"})
+			t.state.Phase, t.state.StartedAt, t.state.Answered = workload.TaskRunning, cmp.Or(run.StartedAt(), time.Now()), false
+			t.state.add(workload.TaskEvent{Type: eventStarted, Message: "Task started by client"})
 			r.publishLocked(true)
 		}
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/pannier-io/pannier/client/taskenv"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/tmpl"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // renderTemplates returns the files of the task's templates, in their order, and its
@@ -39,7 +40,7 @@ func (t *task) renderTemplates(facts taskenv.Facts) ([]allocdir.File, taskenv.En
 	return files, env, nil
 }
 
-func render(template structs.Template, env taskenv.Env) (file allocdir.File, err error) {
+func render(template workload.Template, env taskenv.Env) (file allocdir.File, err error) {
 	if file.Path, err = tmpl.Destination(template.Destination); err != nil {
 		return file, err
 	}
@@ -59,7 +60,7 @@ func render(template structs.Template, env taskenv.Env) (file allocdir.File, err
 }
 
 // ownerOf returns whom a template's file belongs to, and whether the job insists on that.
-func (t *task) ownerOf(template structs.Template, user string) (uid, gid int, insists bool) {
+func (t *task) ownerOf(template workload.Template, user string) (uid, gid int, insists bool) {
 	userName, groupName, _ := strings.Cut(user, ":")
 	if t.isolated() && !t.driver.Capabilities().Image {
 		userName = cmp.Or(userName, "nobody")

@@ -13,7 +13,7 @@ import (
 	"github.com/shoenig/test/must"
 	"go.etcd.io/bbolt"
 
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 const (
@@ -139,7 +139,7 @@ func TestWritesThatKeptNoChecksumAndJunkBesideTheFileAreNoDamage(t *testing.T) {
 	db, err := bbolt.Open(path, 0o600, nil)
 	must.NoError(t, err)
 	_, err = Open(path)
-	must.Eq(t, structs.ErrBusy, structs.ClassOf(err))
+	must.Eq(t, errs.Busy, errs.ClassOf(err))
 	must.NoError(t, errors.Join(db.Update(func(tx *bbolt.Tx) error { return tx.DeleteBucket([]byte(numbers)) }), db.Close()))
 	must.NoError(t, os.WriteFile(commitPath(path), []byte("sixteen of junk!"), 0o600))
 	for range 2 {

@@ -10,13 +10,13 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 const lockWait = time.Second
 
 func errLocked(path string) error {
-	return structs.Errorf(structs.ErrBusy, "%s is locked: another agent is using this data folder", path)
+	return errs.Errorf(errs.Busy, "%s is locked: another agent is using this data folder", path)
 }
 
 // lock takes the lock that bbolt takes, until the file is closed.
@@ -36,7 +36,7 @@ func LockFolder(dir string) (io.Closer, error) {
 		return nil, err
 	}
 	// A file system that cannot lock a folder, such as NFS, is left with the file's own lock.
-	if err := lock(folder); structs.ClassOf(err) == structs.ErrBusy {
+	if err := lock(folder); errs.ClassOf(err) == errs.Busy {
 		return nil, errors.Join(err, folder.Close())
 	}
 	return folder, nil

@@ -37,7 +37,7 @@ type place struct{ table, key string }
 // Store is an open file. It is safe for concurrent use.
 type Store struct {
 	db     *bbolt.DB
-	dirty  watch.Bell
+	dirty  watch.Notifier
 	stop   context.CancelFunc
 	writer sync.WaitGroup
 	// committing is held for the length of a commit, and guards sum, the checksum of the rows on disk.
@@ -63,7 +63,7 @@ func Open(path string) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
-	s := &Store{db: db, dirty: watch.NewBell(), queued: map[place][]byte{}}
+	s := &Store{db: db, dirty: watch.NewNotifier(), queued: map[place][]byte{}}
 	if err := s.begin(); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), db.Close())
 	}
@@ -117,7 +117,7 @@ func (s *Store) Sync() error {
 	if err != nil {
 		maps.Copy(batch, s.queued)
 		s.queued = batch
-		s.dirty.Ring()
+		s.dirty.Notify()
 		return fmt.Errorf("write %s: %w", s.db.Path(), err)
 	}
 	s.saved = made
@@ -158,7 +158,7 @@ func (s *Store) queue(at place, value []byte) {
 	defer s.mu.Unlock()
 	s.queued[at] = value
 	s.made++
-	s.dirty.Ring()
+	s.dirty.Notify()
 }
 
 func (s *Store) writeLazily(ctx context.Context) {

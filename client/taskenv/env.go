@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // withheld are the agent's own variables that no task inherits.
@@ -26,8 +27,8 @@ var withheld = []string{
 type Facts struct {
 	Node   *structs.Node
 	Region string
-	Alloc  *structs.Allocation
-	Task   *structs.Task
+	Alloc  *workload.Allocation
+	Task   *workload.Task
 	// AllocDir, TaskDir and SecretsDir are as the task sees them.
 	AllocDir, TaskDir, SecretsDir string
 	// Inherited is the agent's environment, as KEY=value, if the task gets it.
@@ -71,7 +72,7 @@ func New(f Facts) Env {
 // add sets one of Nomad's variables, and a twin that a shell can read if the name needs one.
 func (e Env) add(name, value string) {
 	e.Vars["NOMAD_"+name] = value
-	e.Vars["NOMAD_"+structs.ShellName(name)] = value
+	e.Vars["NOMAD_"+workload.ShellName(name)] = value
 }
 
 func (e Env) addIdentity(f Facts) {
@@ -90,7 +91,7 @@ func (e Env) addIdentity(f Facts) {
 	}
 }
 
-func (e Env) addPort(port structs.AssignedPort) {
+func (e Env) addPort(port workload.AssignedPort) {
 	outside := strconv.Itoa(port.Value)
 	inside, address := outside, net.JoinHostPort(port.HostIP, outside)
 	if port.To > 0 {

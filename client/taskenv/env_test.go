@@ -7,22 +7,23 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 func example() Env {
-	task := &structs.Task{
-		Name: "db", Meta: map[string]string{"tier": "task"}, Resources: structs.Resources{CPU: 100, MemoryMB: 64},
+	task := &workload.Task{
+		Name: "db", Meta: map[string]string{"tier": "task"}, Resources: workload.Resources{CPU: 100, MemoryMB: 64},
 		Env: map[string]string{"URL": "${NOMAD_ADDR_my-http}/${meta.rack}/${USER}", "PATH": "/opt:${PATH}", "USER": "from env"},
 	}
-	job := &structs.Job{
+	job := &workload.Job{
 		Name: "Shop", Meta: map[string]string{"tier": "job", "home": "${node.datacenter}"},
-		Groups: []*structs.Group{{Name: "data", Tasks: []*structs.Task{task}}},
+		Groups: []*workload.Group{{Name: "data", Tasks: []*workload.Task{task}}},
 	}
 	return New(Facts{
 		Node: &structs.Node{Info: structs.NodeInfo{Datacenter: "dc2", Meta: map[string]string{"rack": "r1"}}}, Region: "global", Task: task,
-		Alloc: &structs.Allocation{
+		Alloc: &workload.Allocation{
 			ID: "0123456789", Namespace: "team", JobID: "shop", GroupName: "data", Index: 2, Job: job,
-			Ports: []structs.AssignedPort{{Label: "my-http", Value: 20001, To: 80, HostIP: "::1"}, {Label: "same", Value: 20002, To: -1}},
+			Ports: []workload.AssignedPort{{Label: "my-http", Value: 20001, To: 80, HostIP: "::1"}, {Label: "same", Value: 20002, To: -1}},
 		},
 		Inherited: []string{"PATH=/bin", "NOMAD_TOKEN=secret", "NOMAD_NAMESPACE=agent's"}, Templated: map[string]string{"USER": "from template"},
 	})
@@ -55,13 +56,13 @@ func TestEverySpellingOfAReferenceIsReplaced(t *testing.T) {
 // Servers have a list of their own, by which they refuse a mistyped name.
 func TestEveryVariableIsAcceptedInAPath(t *testing.T) {
 	for name := range example().Vars {
-		task := &structs.Task{
-			Name: "db", Driver: structs.DriverExec, Config: json.RawMessage(`{"command":"a","work_dir":"/${` + name + `}"}`),
-			Resources: structs.Resources{CPU: 100, MemoryMB: 64}, Logs: structs.LogPolicy{Disabled: true}, Restart: structs.RestartPolicy{Mode: structs.RestartFail},
+		task := &workload.Task{
+			Name: "db", Driver: workload.DriverExec, Config: json.RawMessage(`{"command":"a","work_dir":"/${` + name + `}"}`),
+			Resources: workload.Resources{CPU: 100, MemoryMB: 64}, Logs: workload.LogPolicy{Disabled: true}, Restart: workload.RestartPolicy{Mode: workload.RestartFail},
 		}
-		group := &structs.Group{Name: "data", Tasks: []*structs.Task{task}, Ports: []structs.Port{{Label: "my-http"}, {Label: "same"}}}
-		job := &structs.Job{
-			Namespace: "team", ID: "shop", Name: "Shop", Type: structs.JobService, Priority: 50, Datacenters: []string{"*"}, Groups: []*structs.Group{group},
+		group := &workload.Group{Name: "data", Tasks: []*workload.Task{task}, Ports: []workload.Port{{Label: "my-http"}, {Label: "same"}}}
+		job := &workload.Job{
+			Namespace: "team", ID: "shop", Name: "Shop", Type: workload.JobService, Priority: 50, Datacenters: []string{"*"}, Groups: []*workload.Group{group},
 		}
 		must.NoError(t, job.Validate())
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/pannier-io/pannier/structs/tmpl"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // Lookup returns a variable, or a property of the node such as "attr.kernel.name".
@@ -17,7 +18,7 @@ func (e Env) Lookup(name string) (string, bool) {
 		return e.region, true
 	}
 	written := "${" + name + "}"
-	if value, ok := e.node.Resolve(written); ok && value != written {
+	if value, ok := workload.ResolveOn(e.node, written); ok && value != written {
 		return value, true
 	}
 	return "", false

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/e2e/cluster"
 	"github.com/pannier-io/pannier/structs"
 )

@@ -14,6 +14,7 @@ import (
 
 	"github.com/pannier-io/pannier/e2e/cluster"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // A tally counts something that the nodes see happen.
@@ -71,7 +72,7 @@ func (f *fleet) control(ctx context.Context, call *structs.ControllerCall) (*str
 	case call.Plugin == hungPlugin, call.Detach != nil && f.holdDetaches.Load():
 		f.count(heldCalls)
 		<-ctx.Done()
-		return nil, structs.Errorf(structs.ErrUncertain, "held")
+		return nil, errs.Errorf(errs.Uncertain, "held")
 	case call.Detach != nil:
 		source, _, _ := strings.Cut(call.Volume.ID, "[")
 		f.count(detachesOf(source))

@@ -14,6 +14,7 @@ import (
 	"github.com/pannier-io/pannier/internal/rpc"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 const (
@@ -61,7 +62,7 @@ func (n *node) registration(number int) *wire.RegisterRequest {
 	r := &wire.RegisterRequest{Identity: n.identity, Info: structs.NodeInfo{
 		Name: name, Datacenter: "dc1", Pool: "default", Address: "127.0.0.1",
 		Total:   structs.NodeResources{CPU: 1 << 20, MemoryMB: 1 << 20, DiskMB: 1 << 30},
-		Drivers: map[string]structs.DriverInfo{structs.DriverExec: {Detected: true, Healthy: true}},
+		Drivers: map[string]structs.DriverInfo{workload.DriverExec: {Detected: true, Healthy: true}},
 	}}
 	r.Plugins = append(r.Plugins, &structs.PluginInstance{
 		Plugin: instantPlugin, Role: structs.PluginNode, Healthy: true,
@@ -119,7 +120,7 @@ func (n *node) act(ctx context.Context, changes *wire.SyncReply) error {
 	var started []string
 	for _, alloc := range changes.Allocs {
 		if alloc.Stopped {
-			report.Allocs = append(report.Allocs, structs.AllocUpdate{ID: alloc.ID, Status: structs.AllocComplete})
+			report.Allocs = append(report.Allocs, workload.AllocUpdate{ID: alloc.ID, Status: workload.AllocComplete})
 		}
 	}
 	for _, order := range changes.Claims {
@@ -128,7 +129,7 @@ func (n *node) act(ctx context.Context, changes *wire.SyncReply) error {
 			report.Claims = append(report.Claims, structs.ClaimReport{Claim: claim.Key(), Step: structs.StepNodeUnpublish})
 		case claim.Ready && !claim.Mounted:
 			report.Claims = append(report.Claims, structs.ClaimReport{Claim: claim.Key(), Step: structs.StepNodePublish})
-			report.Allocs = append(report.Allocs, structs.AllocUpdate{ID: claim.Alloc, Status: structs.AllocRunning})
+			report.Allocs = append(report.Allocs, workload.AllocUpdate{ID: claim.Alloc, Status: workload.AllocRunning})
 			started = append(started, claim.Job)
 		}
 	}

@@ -9,9 +9,10 @@ import (
 	"os"
 	"sync/atomic"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/e2e/cluster"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // All the nodes share one address. Finished work is collected soon, so that a soak can show a plateau.
@@ -92,9 +93,9 @@ func (r *rig) register(source string, count int) error {
 func (r *rig) start(job, source string, count int, mode structs.AccessMode) error {
 	group := &api.TaskGroup{
 		Name: new("group"), Count: &count,
-		Tasks: []*api.Task{{Name: "task", Driver: structs.DriverExec, Config: map[string]any{"command": "/bin/db"}}},
+		Tasks: []*api.Task{{Name: "task", Driver: workload.DriverExec, Config: map[string]any{"command": "/bin/db"}}},
 		Volumes: map[string]*api.VolumeRequest{"data": {
-			Name: "data", Type: string(structs.VolumeCSI), Source: source, PerAlloc: true,
+			Name: "data", Type: string(workload.VolumeCSI), Source: source, PerAlloc: true,
 			AccessMode: string(mode), AttachmentMode: string(structs.FileSystem), ReadOnly: mode.ReaderOnly(),
 		}},
 	}

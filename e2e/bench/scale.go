@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/structs"
 )
 

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 )
 
 // Patience bounds every wait for something that should happen by itself.

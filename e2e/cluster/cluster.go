@@ -16,7 +16,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/internal/sandbox"
 )
 

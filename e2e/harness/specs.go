@@ -5,7 +5,7 @@ package harness
 import (
 	"time"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 )
 
 // The access and attachment modes.

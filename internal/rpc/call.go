@@ -5,7 +5,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // Deadlines that end a blocked read or write at once, and never.
@@ -34,7 +34,7 @@ func start(ctx context.Context, to Target, name string, request any) (*call, err
 	}
 	stream, err := session.open(ctx)
 	if err != nil {
-		return nil, structs.Errorf(structs.ErrUnavailable, "%s was not sent to %s: %v", name, session.RemoteAddr(), err)
+		return nil, errs.Errorf(errs.Unavailable, "%s was not sent to %s: %v", name, session.RemoteAddr(), err)
 	}
 	c := &call{name, session, stream, context.AfterFunc(ctx, func() { _ = stream.SetDeadline(longAgo) })}
 	if _, err := stream.Write(message); err != nil {
@@ -55,7 +55,7 @@ func receive[T any](ctx context.Context, c *call) (*T, error) {
 	case frameEnd:
 		return nil, nil
 	case frameError:
-		remote, err := decode[structs.Error](f, frameError)
+		remote, err := decode[errs.Error](f, frameError)
 		if err != nil {
 			return nil, c.lost(ctx, err)
 		}
@@ -72,7 +72,7 @@ func (c *call) lost(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
-	return structs.Errorf(structs.ErrUncertain, "no answer to %s from %s: %v", c.name, c.stream.RemoteAddr(), err)
+	return errs.Errorf(errs.Uncertain, "no answer to %s from %s: %v", c.name, c.stream.RemoteAddr(), err)
 }
 
 // release ends a call that has had its whole answer, and leaves its stream to the next.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/internal/tlsutil"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 const dialTimeout = 5 * time.Second
@@ -44,7 +44,7 @@ func dial(ctx context.Context, address string, credentials *tlsutil.Credentials,
 	defer cancel()
 	raw, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
-		return nil, structs.Errorf(structs.ErrUnavailable, "%v", err)
+		return nil, errs.Errorf(errs.Unavailable, "%v", err)
 	}
 	conn := raw
 	if credentials != nil {
@@ -57,7 +57,7 @@ func dial(ctx context.Context, address string, credentials *tlsutil.Credentials,
 	}
 	if err != nil {
 		_ = raw.Close()
-		return nil, structs.Errorf(structs.ErrUnavailable, "connect to %s: %v", address, err)
+		return nil, errs.Errorf(errs.Unavailable, "connect to %s: %v", address, err)
 	}
 	return conn, nil
 }

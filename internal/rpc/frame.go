@@ -8,7 +8,7 @@ import (
 
 	"github.com/hashicorp/go-msgpack/v2/codec"
 
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // maxMessageSize bounds each request, reply and streamed item, in bytes.
@@ -59,7 +59,7 @@ func appendFrame(buffer []byte, kind frameKind, value any) ([]byte, error) {
 	defer encoders.Put(encoder)
 	encoder.ResetBytes(&body)
 	if err := encoder.Encode(value); err != nil {
-		return nil, structs.Errorf(structs.ErrInternal, "encode a message: %v", err)
+		return nil, errs.Errorf(errs.Internal, "encode a message: %v", err)
 	}
 	if len(body) > maxMessageSize {
 		return nil, tooLarge(int64(len(body)), maxMessageSize)
@@ -110,18 +110,18 @@ func readValue[T any](r io.Reader, kind frameKind) (*T, error) {
 
 func decode[T any](f frame, kind frameKind) (*T, error) {
 	if f.kind != kind || len(f.body) == 0 {
-		return nil, structs.Errorf(structs.ErrInvalid, "malformed message: unexpected frame of kind %d", f.kind)
+		return nil, errs.Errorf(errs.Invalid, "malformed message: unexpected frame of kind %d", f.kind)
 	}
 	decoder := decoders.Get().(*codec.Decoder)
 	defer decoders.Put(decoder)
 	decoder.ResetBytes(f.body)
 	value := new(T)
 	if err := decoder.Decode(value); err != nil {
-		return nil, structs.Errorf(structs.ErrInvalid, "malformed message: %.200v", err)
+		return nil, errs.Errorf(errs.Invalid, "malformed message: %.200v", err)
 	}
 	return value, nil
 }
 
 func tooLarge(size, limit int64) error {
-	return structs.Errorf(structs.ErrInvalid, "a message of %d bytes is over the limit of %d", size, limit)
+	return errs.Errorf(errs.Invalid, "a message of %d bytes is over the limit of %d", size, limit)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // sample has the kinds of field that messages have.
@@ -50,7 +51,7 @@ func TestALengthThatIsNotThereAllocatesNothing(t *testing.T) {
 			runtime.ReadMemStats(&before)
 			_, err := decode[sample](f, frameValue)
 			runtime.ReadMemStats(&after)
-			must.Eq(t, structs.ErrInvalid, structs.ClassOf(err))
+			must.Eq(t, errs.Invalid, errs.ClassOf(err))
 			must.Less(t, 1<<20, after.TotalAlloc-before.TotalAlloc)
 		})
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/shoenig/test/must"
 	"github.com/shoenig/test/wait"
 
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 func TestIdleStreamsAreClosed(t *testing.T) {
@@ -46,7 +46,7 @@ func TestALateAnswerNeverReachesTheNextCall(t *testing.T) {
 	_, err := echo.Call(t.Context(), l, &note{"first"})
 	must.NoError(t, err)
 	_, err = echo.Call(abandoned, l, &note{"late"})
-	must.Eq(t, structs.ErrUncertain, structs.ClassOf(err))
+	must.Eq(t, errs.Uncertain, errs.ClassOf(err))
 	reply, err := echo.Call(t.Context(), l, &note{"next"})
 	must.NoError(t, err)
 	must.Eq(t, "next", reply.Text)
@@ -59,5 +59,5 @@ func TestAnIdleStreamOfAClosedSessionIsNotUsed(t *testing.T) {
 	must.NoError(t, err)
 	session.Close()
 	_, err = echo.Call(t.Context(), session, &note{})
-	must.Eq(t, structs.ErrUnavailable, structs.ClassOf(err))
+	must.Eq(t, errs.Unavailable, errs.ClassOf(err))
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/pannier-io/pannier/internal/tlsutil"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // dialStagger is the head start that each server gets on the next one.
@@ -110,13 +110,13 @@ func (l *Link) Session(ctx context.Context) (*Session, error) {
 	case l.turn <- struct{}{}:
 		defer func() { <-l.turn }()
 	case <-ctx.Done():
-		return nil, structs.Errorf(structs.ErrUnavailable, "no server was reached: %v", context.Cause(ctx))
+		return nil, errs.Errorf(errs.Unavailable, "no server was reached: %v", context.Cause(ctx))
 	}
 	if session := l.open(); session != nil {
 		return session, nil
 	}
 	if l.ctx.Err() != nil {
-		return nil, structs.Errorf(structs.ErrUnavailable, "the connection to the server has been closed")
+		return nil, errs.Errorf(errs.Unavailable, "the connection to the server has been closed")
 	}
 	l.Move()
 	return l.connect(ctx)
@@ -195,7 +195,7 @@ func (l *Link) race(ctx context.Context, addresses []string) attempt {
 		}
 	}
 	if won.conn == nil {
-		won.err = structs.Errorf(structs.ErrUnavailable, "no server can be reached: %s", cmp.Or(strings.Join(failures, "; "), "none was tried"))
+		won.err = errs.Errorf(errs.Unavailable, "no server can be reached: %s", cmp.Or(strings.Join(failures, "; "), "none was tried"))
 	}
 	return won
 }

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // A Target is where calls go: a *Session or a *Link.
@@ -59,7 +59,7 @@ func (m Method[Request, Reply]) Handle(mux *Mux, serve func(context.Context, *Re
 			return err
 		}
 		if err := writeFrame(stream, frameValue, reply); err != nil {
-			return structs.Errorf(structs.ErrUncertain, "answer %s: %v", m, err)
+			return errs.Errorf(errs.Uncertain, "answer %s: %v", m, err)
 		}
 		return nil
 	})
@@ -132,7 +132,7 @@ func handleRequest[Request any](mux *Mux, name string, serve func(context.Contex
 func readRequest[Request any](stream net.Conn) (*Request, error) {
 	_ = stream.SetReadDeadline(time.Now().Add(requestTimeout))
 	request, err := readValue[Request](stream, frameValue)
-	if structs.ClassOf(err) == structs.ErrInternal {
+	if errs.ClassOf(err) == errs.Internal {
 		return nil, notWhole(err)
 	}
 	_ = stream.SetReadDeadline(never)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/shoenig/test/must"
 
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 func TestRaftConnectionsAreAdmittedByTheirHeader(t *testing.T) {
@@ -21,7 +21,7 @@ func TestRaftConnectionsAreAdmittedByTheirHeader(t *testing.T) {
 	}})
 	_, err := DialRaft(t.Context(), address, nil, &RaftHeader{To: "wiped"})
 	must.ErrorContains(t, err, "nobody of that name")
-	must.Eq(t, structs.ErrUnavailable, structs.ClassOf(err))
+	must.Eq(t, errs.Unavailable, errs.ClassOf(err))
 
 	for _, header := range []*RaftHeader{&wanted, nil} {
 		near, err := DialRaft(t.Context(), address, nil, header)

@@ -11,7 +11,7 @@ import (
 	"github.com/shoenig/test/must"
 	"go.uber.org/goleak"
 
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -71,7 +71,7 @@ func TestCallsGoBothWays(t *testing.T) {
 }
 
 func TestErrorsKeepTheirClass(t *testing.T) {
-	sent := &structs.Error{Class: structs.ErrFinal, Reason: structs.ReasonInUse, Message: "no"}
+	sent := &errs.Error{Class: errs.Final, Reason: errs.ReasonInUse, Message: "no"}
 	l := linkTo(t, answering(func(_ context.Context, n *note) (*note, error) {
 		if n.Text == "panic" {
 			panic("boom")
@@ -79,13 +79,13 @@ func TestErrorsKeepTheirClass(t *testing.T) {
 		return nil, sent
 	}))
 	_, err := echo.Call(t.Context(), l, &note{"panic"})
-	must.Eq(t, structs.ErrUncertain, structs.ClassOf(err))
+	must.Eq(t, errs.Uncertain, errs.ClassOf(err))
 	_, err = echo.Call(t.Context(), l, &note{})
-	must.Eq(t, sent, structs.AsError(err))
+	must.Eq(t, sent, errs.AsError(err))
 	_, err = Method[note, note]("missing").Call(t.Context(), l, &note{})
-	must.Eq(t, structs.ErrUnavailable, structs.ClassOf(err))
+	must.Eq(t, errs.Unavailable, errs.ClassOf(err))
 	_, err = echo.Call(t.Context(), l, &note{strings.Repeat("x", maxMessageSize)})
-	must.Eq(t, structs.ErrInvalid, structs.ClassOf(err))
+	must.Eq(t, errs.Invalid, errs.ClassOf(err))
 }
 
 func TestCancellationCrosses(t *testing.T) {
@@ -98,10 +98,10 @@ func TestCancellationCrosses(t *testing.T) {
 		return nil, ctx.Err()
 	}))
 	_, err := echo.Call(ctx, l, &note{})
-	must.Eq(t, structs.ErrUncertain, structs.ClassOf(err))
+	must.Eq(t, errs.Uncertain, errs.ClassOf(err))
 	<-ended
 	_, err = echo.Call(ctx, l, &note{})
-	must.Eq(t, structs.ErrUnavailable, structs.ClassOf(err))
+	must.Eq(t, errs.Unavailable, errs.ClassOf(err))
 }
 
 func TestDroppedSessionIsUncertainThenUnavailable(t *testing.T) {
@@ -111,9 +111,9 @@ func TestDroppedSessionIsUncertainThenUnavailable(t *testing.T) {
 	})).Session(t.Context())
 	must.NoError(t, err)
 	_, err = echo.Call(t.Context(), session, &note{})
-	must.Eq(t, structs.ErrUncertain, structs.ClassOf(err))
+	must.Eq(t, errs.Uncertain, errs.ClassOf(err))
 	_, err = echo.Call(t.Context(), session, &note{})
-	must.Eq(t, structs.ErrUnavailable, structs.ClassOf(err))
+	must.Eq(t, errs.Unavailable, errs.ClassOf(err))
 }
 
 func TestStreamEndsWhenEitherSideDoes(t *testing.T) {
@@ -176,5 +176,5 @@ func TestSessionsPerAddressAreLimited(t *testing.T) {
 	must.NoError(t, err)
 	_, err = link(t, config).Session(t.Context())
 	must.ErrorContains(t, err, "rpc_max_conns_per_client")
-	must.Eq(t, structs.ErrUnavailable, structs.ClassOf(err))
+	must.Eq(t, errs.Unavailable, errs.ClassOf(err))
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/yamux"
 
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 const (
@@ -121,7 +121,7 @@ func (s *Session) serve(ctx context.Context, mux *Mux, logger hclog.Logger) {
 				finish(stream, mux.serveStream(ctx, stream, logger))
 			})
 		default:
-			finish(stream, structs.Errorf(structs.ErrLimit, "a connection may have %d calls open", limit))
+			finish(stream, errs.Errorf(errs.Limit, "a connection may have %d calls open", limit))
 		}
 	}
 }
@@ -140,7 +140,7 @@ func (m *Mux) serveStream(ctx context.Context, stream net.Conn, logger hclog.Log
 }
 
 func notWhole(err error) error {
-	return structs.Errorf(structs.ErrUnavailable, "the call did not arrive whole: %v", err)
+	return errs.Errorf(errs.Unavailable, "the call did not arrive whole: %v", err)
 }
 
 func (m *Mux) dispatch(ctx context.Context, method frame, stream net.Conn, logger hclog.Logger) (next *frame, err error) {
@@ -149,12 +149,12 @@ func (m *Mux) dispatch(ctx context.Context, method frame, stream net.Conn, logge
 		return nil, notWhole(err)
 	}
 	if m == nil || m.handlers[*name] == nil {
-		return nil, structs.Errorf(structs.ErrUnavailable, "the agent has no method %.80q; it may be of an older version", *name)
+		return nil, errs.Errorf(errs.Unavailable, "the agent has no method %.80q; it may be of an older version", *name)
 	}
 	defer func() {
 		if cause := recover(); cause != nil {
 			logger.Error("handler panicked", "method", *name, "panic", cause, "stack", string(debug.Stack()))
-			err = structs.Errorf(structs.ErrUncertain, "%s failed unexpectedly; see the agent's log", *name)
+			err = errs.Errorf(errs.Uncertain, "%s failed unexpectedly; see the agent's log", *name)
 		}
 	}()
 	return m.handlers[*name](ctx, stream)
@@ -162,7 +162,7 @@ func (m *Mux) dispatch(ctx context.Context, method frame, stream net.Conn, logge
 
 func finish(stream net.Conn, err error) {
 	if err != nil {
-		_ = writeFrame(stream, frameError, structs.AsError(err))
+		_ = writeFrame(stream, frameError, errs.AsError(err))
 	}
 	_ = stream.Close()
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/pannier-io/pannier/internal/tlsutil"
 	"github.com/pannier-io/pannier/internal/tlsutil/tlstest"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 func serveTLS(t *testing.T, credentials *tlsutil.Credentials) string {
@@ -22,7 +22,7 @@ func serveTLS(t *testing.T, credentials *tlsutil.Credentials) string {
 func askRole(t *testing.T, address string, credentials *tlsutil.Credentials) string {
 	reply, err := echo.Call(t.Context(), link(t, LinkConfig{Servers: []string{address}, TLS: credentials}), &note{})
 	if err != nil {
-		must.Eq(t, structs.ErrUnavailable, structs.ClassOf(err))
+		must.Eq(t, errs.Unavailable, errs.ClassOf(err))
 		return err.Error()
 	}
 	return reply.Text

@@ -6,7 +6,7 @@ import (
 	"net"
 	"sync"
 
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // Tunnel names a call that turns into a raw connection.
@@ -25,8 +25,8 @@ func (t Tunnel) Dial(ctx context.Context, to Target) (net.Conn, error) {
 		}
 		c.close()
 	}
-	if structs.ClassOf(err) == structs.ErrUncertain {
-		return nil, structs.Errorf(structs.ErrUnavailable, "%v", err)
+	if errs.ClassOf(err) == errs.Uncertain {
+		return nil, errs.Errorf(errs.Unavailable, "%v", err)
 	}
 	return nil, err
 }

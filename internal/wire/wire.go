@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // Identity proves which node is calling. The node makes its ID and its secret once and keeps them.
@@ -26,8 +27,8 @@ type RegisterRequest struct {
 	Plugins  []*structs.PluginInstance
 	// Mounts are all on the node's books. They matter after a backup is restored.
 	Mounts []structs.MountReport
-	// MountsUnsure is true while the node has mounts that are not on its books.
-	MountsUnsure bool
+	// MountsIncomplete is true while the node has mounts that are not on its books.
+	MountsIncomplete bool
 	// Uses are the disks that it has mounted lately, for the same purpose.
 	Uses []structs.DiskUse
 	// Machine takes its Run from Identity.
@@ -64,10 +65,10 @@ type SyncReply struct {
 	Cursor string
 	// Full is true if this is the whole set, not changes to it.
 	Full   bool
-	Allocs []*structs.Allocation
+	Allocs []*workload.Allocation
 	// Jobs holds the version that each of Allocs runs, once, without its submission.
 	// It lacks that of an allocation that is in the set already, with the same version.
-	Jobs          []*structs.Job
+	Jobs          []*workload.Job
 	Claims        []*ClaimOrder
 	RemovedAllocs []structs.AllocID
 	RemovedClaims []structs.ClaimKey
@@ -85,7 +86,7 @@ type ClaimOrder struct {
 // ReportRequest is committed as one entry before it is answered.
 type ReportRequest struct {
 	Identity Identity
-	Allocs   []structs.AllocUpdate
+	Allocs   []workload.AllocUpdate
 	Claims   []structs.ClaimReport
 }
 

@@ -6,16 +6,18 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // This file plays the nodes, the volume watcher and the provider.
 
-func (w *world) report(alloc *structs.Allocation, status structs.ClientStatus) {
+func (w *world) report(alloc *workload.Allocation, status workload.ClientStatus) {
 	w.t.Helper()
-	w.apply(&state.Report{Node: alloc.Node, Allocs: []structs.AllocUpdate{{ID: alloc.ID, Status: status}}})
+	w.apply(&state.Report{Node: alloc.Node, Allocs: []workload.AllocUpdate{{ID: alloc.ID, Status: status}}})
 }
 
-func (w *world) allocs() []*structs.Allocation { return slices.Collect(w.snap().Allocs(state.Page{})) }
+func (w *world) allocs() []*workload.Allocation { return slices.Collect(w.snap().Allocs(state.Page{})) }
 
 func (w *world) allVolumes() []*structs.Volume { return slices.Collect(w.snap().Volumes(state.Page{})) }
 
@@ -48,7 +50,7 @@ func (w *world) exit() {
 	w.t.Helper()
 	for _, alloc := range w.allocs() {
 		if alloc.Stopped && !alloc.Status.Terminal() {
-			w.report(alloc, structs.AllocComplete)
+			w.report(alloc, workload.AllocComplete)
 		}
 	}
 }
@@ -91,13 +93,13 @@ func (w *world) create() {
 	}
 }
 
-func (w *world) refuse(volume structs.VolumeKey, step structs.Step, class structs.ErrorClass, reason structs.Reason) {
+func (w *world) refuse(volume structs.VolumeKey, step structs.Step, class errs.Class, reason errs.Reason) {
 	w.t.Helper()
 	var last *structs.Failure
 	if c := w.snap().Volume(volume).Creation; c != nil {
 		last = c.Progress.Failure
 	}
-	failure := structs.Failed(last, &structs.Error{Class: class, Reason: reason, Message: "refused"}, time.Now(), 0)
+	failure := structs.Failed(last, &errs.Error{Class: class, Reason: reason, Message: "refused"}, time.Now(), 0)
 	w.call(state.Call{Volume: volume, Step: step}, structs.ControllerResult{}, failure)
 }
 
@@ -111,8 +113,8 @@ func (w *world) start() {
 	}
 	for _, alloc := range w.allocs() {
 		unready := slices.ContainsFunc(slices.Collect(w.snap().AllocClaims(alloc.ID)), func(c *structs.Claim) bool { return !c.Ready })
-		if alloc.Live() && alloc.Status == structs.AllocPending && !unready {
-			w.report(alloc, structs.AllocRunning)
+		if alloc.Live() && alloc.Status == workload.AllocPending && !unready {
+			w.report(alloc, workload.AllocRunning)
 		}
 	}
 }

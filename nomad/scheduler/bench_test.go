@@ -10,6 +10,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 func nodeID(i int) string { return uuid.NewSHA1(uuid.Nil, fmt.Append(nil, i)).String() }
@@ -45,7 +46,7 @@ func TestPlanningCostsNoMoreAfterManyReplacements(t *testing.T) {
 		old := w.only("job")
 		w.write(&state.StopAlloc{Alloc: old.ID, Eval: w.newEval(old.Job)})
 		w.placeAll("job")
-		w.write(&state.Report{Node: "a", Allocs: []structs.AllocUpdate{{ID: old.ID, Status: structs.AllocComplete}}})
+		w.write(&state.Report{Node: "a", Allocs: []workload.AllocUpdate{{ID: old.ID, Status: workload.AllocComplete}}})
 		w.placeAll("job")
 	}
 	replace()

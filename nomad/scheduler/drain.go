@@ -5,6 +5,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // A turn says when an allocation has to leave its node.
@@ -19,7 +20,7 @@ const (
 // turnToLeave is the order of a drain. Services go at their own pace, batch
 // work gets until the deadline, and system jobs follow both. A plugin stays
 // for as long as a volume needs it, whatever the deadline says.
-func (p *planner) turnToLeave(alloc *structs.Allocation, node *structs.Node) turn {
+func (p *planner) turnToLeave(alloc *workload.Allocation, node *structs.Node) turn {
 	if node.Drain == nil || exempt(node.Drain, alloc) || p.pluginNeeded(alloc) {
 		return stay
 	}
@@ -27,9 +28,9 @@ func (p *planner) turnToLeave(alloc *structs.Allocation, node *structs.Node) tur
 		return leaveNow
 	}
 	switch alloc.Job.Type {
-	case structs.JobService:
+	case workload.JobService:
 		return leaveInTurn
-	case structs.JobSystem:
+	case workload.JobSystem:
 		p.await(topic{node: node.ID})
 		if !runsWorkloads(p.snap, node.ID) {
 			return leaveNow
@@ -38,14 +39,14 @@ func (p *planner) turnToLeave(alloc *structs.Allocation, node *structs.Node) tur
 	return stay
 }
 
-func exempt(drain *structs.Drain, alloc *structs.Allocation) bool {
-	return drain.IgnoreSystemJobs && alloc.Job.Type == structs.JobSystem
+func exempt(drain *structs.Drain, alloc *workload.Allocation) bool {
+	return drain.IgnoreSystemJobs && alloc.Job.Type == workload.JobSystem
 }
 
 // runsWorkloads reports whether a service or batch allocation, other than a plugin's, is left on the node.
 func runsWorkloads(snap *state.Snapshot, node structs.NodeID) bool {
 	for alloc := range snap.NodeAllocs(node) {
-		if alloc.Job.Type != structs.JobSystem && len(alloc.Group().Plugins()) == 0 {
+		if alloc.Job.Type != workload.JobSystem && len(alloc.Group().Plugins()) == 0 {
 			return true
 		}
 	}
@@ -53,7 +54,7 @@ func runsWorkloads(snap *state.Snapshot, node structs.NodeID) bool {
 }
 
 // pluginNeeded reports whether the allocation runs a plugin that a volume needs in order to leave a draining node.
-func (p *planner) pluginNeeded(alloc *structs.Allocation) bool {
+func (p *planner) pluginNeeded(alloc *workload.Allocation) bool {
 	for _, plugin := range alloc.Group().Plugins() {
 		p.await(topic{node: alloc.Node})
 		if usesPlugin(p.snap, alloc.Node, plugin.ID) {
@@ -128,7 +129,7 @@ func drained(snap *state.Snapshot, node *structs.Node) bool {
 			continue
 		}
 		// By now only exempt allocations have volumes here, and those keep their plugins.
-		if !slices.ContainsFunc(alloc.Group().Plugins(), func(plugin *structs.PluginConfig) bool { return usesPlugin(snap, node.ID, plugin.ID) }) {
+		if !slices.ContainsFunc(alloc.Group().Plugins(), func(plugin *workload.PluginConfig) bool { return usesPlugin(snap, node.ID, plugin.ID) }) {
 			return false
 		}
 	}

@@ -9,10 +9,11 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
-func pluginJob(j *structs.Job, g *structs.Group) {
-	j.Type = structs.JobSystem
+func pluginJob(j *workload.Job, g *workload.Group) {
+	j.Type = workload.JobSystem
 	runsPlugin(testPlugin, structs.PluginMonolith)(j, g)
 }
 
@@ -58,7 +59,7 @@ func TestDrainStopsPluginsTooEarly(t *testing.T) {
 func TestAFailedPluginIsPutBackOnADrainingNodeThatNeedsIt(t *testing.T) {
 	withPluginJob(t, func(w *world) {
 		w.drain("a", 0)
-		w.report(w.live("plugin")[0], structs.AllocFailed)
+		w.report(w.live("plugin")[0], workload.AllocFailed)
 		w.pass(systemPolicy.Delay)
 		must.Eq(w.t, "a b", w.nodesOf("plugin"))
 		w.work()
@@ -107,8 +108,8 @@ func TestDrainKeepsThePaceOfTheMigrateBlock(t *testing.T) {
 
 func TestDeadlineEndsWhatIsLeft(t *testing.T) {
 	withDatabase(t, justA, func(w *world) {
-		w.run("batch", ofType(structs.JobBatch))
-		w.run("logs", ofType(structs.JobSystem))
+		w.run("batch", ofType(workload.JobBatch))
+		w.run("logs", ofType(workload.JobSystem))
 		w.drain("a", time.Hour)
 		w.work()
 		w.pass(time.Hour - time.Second)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // maxReasons bounds what an evaluation says of one group.
@@ -38,12 +39,12 @@ func counted(counts map[string]int, reason string, n int) map[string]int {
 func (g *groupPlanner) leaveUnplaced(t *tally) {
 	u := g.unplaced[g.group.Name]
 	if u == nil {
-		u = &structs.Unplaced{}
+		u = &workload.Unplaced{}
 		g.unplaced[g.group.Name] = u
 	}
 	// A service's seats each try the same nodes, and a system job's each try another.
 	merge := func(a, b int) int { return max(a, b) }
-	if g.job.Type == structs.JobSystem {
+	if g.job.Type == workload.JobSystem {
 		merge = func(a, b int) int { return a + b }
 	}
 	u.Count++
@@ -65,16 +66,16 @@ func (g *groupPlanner) leaveUnplaced(t *tally) {
 // recordEvals answers the job's pending evaluations, and keeps its blocked one
 // true. A pass that finds the same obstacles as the last writes nothing.
 func (p *planner) recordEvals() {
-	var pending []*structs.Evaluation
-	var blocked *structs.Evaluation
+	var pending []*workload.Evaluation
+	var blocked *workload.Evaluation
 	for eval := range p.snap.OpenEvals(p.key) {
-		if eval.Status == structs.EvalBlocked {
+		if eval.Status == workload.EvalBlocked {
 			blocked = eval
 		} else {
 			pending = append(pending, eval)
 		}
 	}
-	slices.SortFunc(pending, func(a, b *structs.Evaluation) int { return cmp.Compare(b.CreateIndex, a.CreateIndex) })
+	slices.SortFunc(pending, func(a, b *workload.Evaluation) int { return cmp.Compare(b.CreateIndex, a.CreateIndex) })
 	if len(p.plan.Place) > 0 {
 		p.creditPlacements(append(slices.Clone(pending), blocked)[0])
 	}
@@ -84,16 +85,16 @@ func (p *planner) recordEvals() {
 	next := p.updateBlocked(blocked)
 	for _, eval := range pending {
 		done := *eval
-		done.Status, done.Unplaced, done.Blocked = structs.EvalComplete, p.unplaced, next
+		done.Status, done.Unplaced, done.Blocked = workload.EvalComplete, p.unplaced, next
 		p.plan.Evals = append(p.plan.Evals, &done)
 	}
 }
 
 // creditPlacements names the evaluation that the placements came of. If nobody asked for them, it makes one.
-func (p *planner) creditPlacements(eval *structs.Evaluation) {
+func (p *planner) creditPlacements(eval *workload.Evaluation) {
 	if eval == nil {
 		eval = p.job.NewEval(structs.EvalID(p.newID()), p.trigger(p.snap.Alloc(p.plan.Place[0].Previous)))
-		eval.Status = structs.EvalComplete
+		eval.Status = workload.EvalComplete
 		p.plan.Evals = append(p.plan.Evals, eval)
 	}
 	for _, alloc := range p.plan.Place {
@@ -101,28 +102,28 @@ func (p *planner) creditPlacements(eval *structs.Evaluation) {
 	}
 }
 
-func (p *planner) trigger(previous *structs.Allocation) structs.Trigger {
+func (p *planner) trigger(previous *workload.Allocation) workload.Trigger {
 	switch {
-	case previous == nil || previous.Status == structs.AllocLost:
-		return structs.TriggerNodeUpdate
-	case previous.Status == structs.AllocFailed:
-		return structs.TriggerAllocFailure
+	case previous == nil || previous.Status == workload.AllocLost:
+		return workload.TriggerNodeUpdate
+	case previous.Status == workload.AllocFailed:
+		return workload.TriggerAllocFailure
 	case !current(p.job, previous):
-		return structs.TriggerRollingUpdate
+		return workload.TriggerRollingUpdate
 	case slices.ContainsFunc(p.plan.Stop, func(stop state.Stop) bool { return stop.Reason == reasonDrained }):
-		return structs.TriggerNodeDrain
+		return workload.TriggerNodeDrain
 	}
-	return structs.TriggerQueuedAllocs
+	return workload.TriggerQueuedAllocs
 }
 
 // updateBlocked returns the ID of the job's blocked evaluation after this pass, or "". old may be nil.
-func (p *planner) updateBlocked(old *structs.Evaluation) structs.EvalID {
-	var next structs.Evaluation
+func (p *planner) updateBlocked(old *workload.Evaluation) structs.EvalID {
+	var next workload.Evaluation
 	switch {
 	case old == nil && len(p.unplaced) == 0:
 		return ""
 	case old == nil:
-		next = *p.job.NewEval(structs.EvalID(p.newID()), structs.TriggerQueuedAllocs)
+		next = *p.job.NewEval(structs.EvalID(p.newID()), workload.TriggerQueuedAllocs)
 	case maps.EqualFunc(old.Unplaced, p.unplaced, sameReasons):
 		return old.ID
 	default:
@@ -130,25 +131,25 @@ func (p *planner) updateBlocked(old *structs.Evaluation) structs.EvalID {
 	}
 	p.plan.Evals = append(p.plan.Evals, &next)
 	if len(p.unplaced) == 0 {
-		next.Status, next.Description, next.Unplaced = structs.EvalComplete, "", nil
+		next.Status, next.Description, next.Unplaced = workload.EvalComplete, "", nil
 		if len(p.plan.Place) == 0 {
-			next.Status, next.Description = structs.EvalCanceled, "nothing is left to place"
+			next.Status, next.Description = workload.EvalCanceled, "nothing is left to place"
 		}
 		return ""
 	}
 	p.reportContention(next.Unplaced)
-	next.Status, next.Description, next.Unplaced = structs.EvalBlocked, "waits to place the remaining allocations", p.unplaced
+	next.Status, next.Description, next.Unplaced = workload.EvalBlocked, "waits to place the remaining allocations", p.unplaced
 	return next.ID
 }
 
 // sameReasons leaves out the counts of nodes, or each node that joined would rewrite every blocked evaluation.
-func sameReasons(a, b *structs.Unplaced) bool {
+func sameReasons(a, b *workload.Unplaced) bool {
 	sameKeys := func(a, b map[string]int) bool { return maps.EqualFunc(a, b, func(int, int) bool { return true }) }
 	return a.Count == b.Count && sameKeys(a.Filtered, b.Filtered) && sameKeys(a.Exhausted, b.Exhausted)
 }
 
 // reportContention tells each held volume who waits for it, unless the job's evaluation had said so already.
-func (p *planner) reportContention(known map[string]*structs.Unplaced) {
+func (p *planner) reportContention(known map[string]*workload.Unplaced) {
 	for _, c := range p.contended {
 		if u := known[c.group]; (u == nil || u.Filtered[c.obstacle] == 0) && !slices.Contains(p.plan.Contended, c.volume) {
 			p.plan.Contended = append(p.plan.Contended, c.volume)

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/state"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // collectSize bounds the rows that one entry names.
@@ -33,7 +33,7 @@ func Garbage(snap *state.Snapshot, now time.Time, keep Retention) (entries []*st
 		}
 	}
 	for job := range snap.Jobs(state.Page{}) {
-		if (job.Stop || job.Type == structs.JobBatch) && old(lastActive(snap, job), keep.Jobs) && Summarize(snap, job).Status == JobDead {
+		if (job.Stop || job.Type == workload.JobBatch) && old(lastActive(snap, job), keep.Jobs) && Summarize(snap, job).Status == JobDead {
 			all.Jobs = append(all.Jobs, state.JobVersion{Job: job.Key(), Index: job.ModifyIndex})
 		}
 	}
@@ -58,16 +58,16 @@ func Garbage(snap *state.Snapshot, now time.Time, keep Retention) (entries []*st
 }
 
 // remembered reports whether an ended allocation is all that keeps its seat from being filled at once.
-func remembered(snap *state.Snapshot, alloc *structs.Allocation) bool {
+func remembered(snap *state.Snapshot, alloc *workload.Allocation) bool {
 	job := snap.Job(alloc.JobKey())
-	if job == nil || alloc.Next != "" || job.Type == structs.JobSystem && snap.Node(alloc.Node) == nil {
+	if job == nil || alloc.Next != "" || job.Type == workload.JobSystem && snap.Node(alloc.Node) == nil {
 		return false
 	}
 	v := vacancyAfter(job, alloc)
 	return v.closed || !v.due.IsZero()
 }
 
-func lastActive(snap *state.Snapshot, job *structs.Job) time.Time {
+func lastActive(snap *state.Snapshot, job *workload.Job) time.Time {
 	last := job.SubmittedAt
 	for alloc := range snap.JobAllocs(job.Key()) {
 		if alloc.ModifiedAt.After(last) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 func (w *world) collect(keep Retention) {
@@ -23,10 +24,10 @@ func TestCollectionEmptiesEveryTableInTime(t *testing.T) {
 	inWorld(t, justA, func(w *world) {
 		w.run("stopped")
 		w.run("purged")
-		w.run("batch", ofType(structs.JobBatch))
+		w.run("batch", ofType(workload.JobBatch))
 		w.stopJob("stopped", false)
 		w.stopJob("purged", true)
-		w.report(w.only("batch"), structs.AllocComplete)
+		w.report(w.only("batch"), workload.AllocComplete)
 		w.work()
 		w.apply(&state.MarkNodeDown{Node: "a"})
 		sizes := func(after time.Duration) []int {
@@ -44,10 +45,10 @@ func TestCollectionEmptiesEveryTableInTime(t *testing.T) {
 
 func TestCollectionRunsNothingAgain(t *testing.T) {
 	inWorld(t, justA, func(w *world) {
-		w.run("batch", ofType(structs.JobBatch), count(2))
+		w.run("batch", ofType(workload.JobBatch), count(2))
 		w.run("service")
-		w.report(w.live("batch")[0], structs.AllocComplete)
-		w.report(w.only("service"), structs.AllocFailed)
+		w.report(w.live("batch")[0], workload.AllocComplete)
+		w.report(w.only("service"), workload.AllocFailed)
 		w.collect(Retention{})
 		must.Eq(w.t, 1, w.only("batch").Index)
 		must.SliceEmpty(w.t, w.live("service"))

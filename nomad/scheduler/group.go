@@ -5,13 +5,14 @@ import (
 	"slices"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // A groupPlanner brings one group's seats to what the job asks for. It first
 // sorts the seats by what they need, and then acts within the group's pace.
 type groupPlanner struct {
 	*planner
-	group *structs.Group
+	group *workload.Group
 	rules *rules
 
 	// empty seats are filled at once. The allocations in leaving and outdated wait their turn.
@@ -29,27 +30,27 @@ type groupPlanner struct {
 type opening struct {
 	seat
 	// previous is nil if the seat has never been filled.
-	previous    *structs.Allocation
-	reschedules []structs.Reschedule
+	previous    *workload.Allocation
+	reschedules []workload.Reschedule
 	fullPlaces  []structs.Topology
 	// optional is true if the seat is filled well enough should no node be found.
 	optional bool
 }
 
 // succession returns the opening that a live allocation leaves.
-func (g *groupPlanner) succession(alloc *structs.Allocation) opening {
+func (g *groupPlanner) succession(alloc *workload.Allocation) opening {
 	return opening{seat: seatOf(alloc), previous: alloc, reschedules: vacancy{}.reschedules(g.job, alloc, g.now)}
 }
 
 // A member is a live allocation, with its health as of this pass.
 type member struct {
-	*structs.Allocation
-	health structs.Health
+	*workload.Allocation
+	health workload.Health
 }
 
-func (p *planner) planGroup(group *structs.Group) {
+func (p *planner) planGroup(group *workload.Group) {
 	g := &groupPlanner{planner: p, group: group, rules: newRules(p.job, group)}
-	if p.job.Type == structs.JobSystem {
+	if p.job.Type == workload.JobSystem {
 		g.reviewNodes()
 	} else {
 		for index := range group.Count {
@@ -83,12 +84,12 @@ func (g *groupPlanner) review(at seat) {
 	}
 }
 
-func (g *groupPlanner) reviewVacancy(at seat, last *structs.Allocation) {
+func (g *groupPlanner) reviewVacancy(at seat, last *workload.Allocation) {
 	v := vacancyAfter(g.job, last)
 	failed := v.closed || !v.due.IsZero()
 	g.halted = g.halted || failed
 	// A node that has no room for a system job must not hold up the others.
-	if failed || g.job.Type != structs.JobSystem {
+	if failed || g.job.Type != workload.JobSystem {
 		g.down++
 	}
 	if !v.closed && g.due(v.due) {
@@ -102,22 +103,22 @@ func (g *groupPlanner) reviewMember(m member, node *structs.Node, leaving bool) 
 		g.leaving = append(g.leaving, m)
 		return
 	case current(g.job, m.Allocation):
-		g.halted = g.halted || m.health == structs.Unhealthy
+		g.halted = g.halted || m.health == workload.Unhealthy
 	case g.fitsInPlace(m.Allocation, node):
 		g.plan.Update = append(g.plan.Update, m.ID)
-	case g.job.Type == structs.JobSystem && !takesSystemWork(g.snap, g.group, node):
+	case g.job.Type == workload.JobSystem && !takesSystemWork(g.snap, g.group, node):
 		return
 	default:
 		g.outdated = append(g.outdated, m)
 		return
 	}
-	if m.health != structs.Healthy || !g.steady(m.Allocation) {
+	if m.health != workload.Healthy || !g.steady(m.Allocation) {
 		g.down++
 	}
 }
 
 // fitsInPlace reports whether the allocation can take on the job's present version as it runs.
-func (g *groupPlanner) fitsInPlace(alloc *structs.Allocation, node *structs.Node) bool {
+func (g *groupPlanner) fitsInPlace(alloc *workload.Allocation, node *structs.Node) bool {
 	if g.job.NeedsRestart(alloc.Job, g.group.Name) || g.rules.excludes(node) != "" {
 		return false
 	}
@@ -127,11 +128,11 @@ func (g *groupPlanner) fitsInPlace(alloc *structs.Allocation, node *structs.Node
 }
 
 // evict stops an allocation whether or not a replacement can be placed.
-func (g *groupPlanner) evict(alloc *structs.Allocation, reason string) {
+func (g *groupPlanner) evict(alloc *workload.Allocation, reason string) {
 	g.stop(alloc, reason)
 	g.down++
 	// A system allocation that is drained has no other node to go to.
-	if g.job.Type != structs.JobSystem || takesSystemWork(g.snap, g.group, g.snap.Node(alloc.Node)) {
+	if g.job.Type != workload.JobSystem || takesSystemWork(g.snap, g.group, g.snap.Node(alloc.Node)) {
 		g.empty = append(g.empty, g.succession(alloc))
 	}
 }
@@ -156,9 +157,9 @@ func (g *groupPlanner) migrate() {
 // does not work is replaced out of turn, which is how a corrected job goes on.
 func (g *groupPlanner) roll() {
 	limit := g.group.Update.MaxParallel
-	unpaced := limit == 0 || g.job.Type == structs.JobBatch || slices.ContainsFunc(g.outdated, g.locksOut)
+	unpaced := limit == 0 || g.job.Type == workload.JobBatch || slices.ContainsFunc(g.outdated, g.locksOut)
 	for _, m := range weakestFirst(g.outdated) {
-		broken := m.health == structs.Unhealthy || !serving(m.Allocation) && m.health == ""
+		broken := m.health == workload.Unhealthy || !serving(m.Allocation) && m.health == ""
 		if !unpaced && !broken && (g.halted || g.down >= limit) {
 			continue
 		}
@@ -185,8 +186,8 @@ func (g *groupPlanner) replace(o opening, reason string) bool {
 func (g *groupPlanner) locksOut(m member) bool {
 	for _, old := range m.Group().Volumes {
 		for _, request := range g.group.Volumes {
-			shared := request.Type == structs.VolumeCSI && !request.PerAlloc && !request.Ephemeral()
-			if shared && old.Type == structs.VolumeCSI && old.SourceFor(m.Index, m.ID) == request.Source && old.Access().Excludes(request.Access()) {
+			shared := request.Type == workload.VolumeCSI && !request.PerAlloc && !request.Ephemeral()
+			if shared && old.Type == workload.VolumeCSI && old.SourceFor(m.Index, m.ID) == request.Source && old.Access().Excludes(request.Access()) {
 				return true
 			}
 		}
@@ -198,7 +199,7 @@ func (g *groupPlanner) locksOut(m member) bool {
 func weakestFirst(members []member) []member {
 	strength := func(m member) int {
 		switch {
-		case !serving(m.Allocation) || m.health == structs.Unhealthy:
+		case !serving(m.Allocation) || m.health == workload.Unhealthy:
 			return 0
 		case m.health == "":
 			return 1

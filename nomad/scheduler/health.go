@@ -3,41 +3,42 @@ package scheduler
 import (
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // serving reports whether the allocation runs, with none of its lasting tasks waiting for a restart.
-func serving(alloc *structs.Allocation) bool {
-	return alloc.Status == structs.AllocRunning && !alloc.RunningSince.IsZero()
+func serving(alloc *workload.Allocation) bool {
+	return alloc.Status == workload.AllocRunning && !alloc.RunningSince.IsZero()
 }
 
 // judge returns a live allocation's health, and adds a new verdict to the plan.
 // An allocation that missed its deadline can still turn healthy, so a roll that
 // was held up by a slow volume goes on by itself.
-func (p *planner) judge(alloc *structs.Allocation) structs.Health {
-	if alloc.Health == structs.Healthy || p.job.Type == structs.JobBatch {
+func (p *planner) judge(alloc *workload.Allocation) workload.Health {
+	if alloc.Health == workload.Healthy || p.job.Type == workload.JobBatch {
 		return alloc.Health
 	}
 	policy, health := p.paceOf(alloc), alloc.Health
 	if deadline := alloc.CreatedAt.Add(policy.HealthyDeadline); policy.HealthyDeadline > 0 && p.due(deadline) {
-		health = structs.Unhealthy
+		health = workload.Unhealthy
 	}
 	if serving(alloc) && p.pluginsAnswer(alloc) && p.steady(alloc) {
-		health = structs.Healthy
+		health = workload.Healthy
 	}
 	if health != alloc.Health {
-		p.plan.Judge = append(p.plan.Judge, state.Verdict{Alloc: alloc.ID, Health: health})
+		p.plan.Health = append(p.plan.Health, state.HealthUpdate{Alloc: alloc.ID, Health: health})
 	}
 	return health
 }
 
 // steady reports whether the allocation has run for min_healthy_time since its last
 // restart. A verdict lasts, so this is what keeps a crash loop from passing for health.
-func (p *planner) steady(alloc *structs.Allocation) bool {
+func (p *planner) steady(alloc *workload.Allocation) bool {
 	return serving(alloc) && p.due(alloc.RunningSince.Add(p.paceOf(alloc).MinHealthyTime))
 }
 
 // paceOf returns the policy by which the allocation is judged.
-func (p *planner) paceOf(alloc *structs.Allocation) structs.RollPolicy {
+func (p *planner) paceOf(alloc *workload.Allocation) workload.RollPolicy {
 	if previous := p.snap.Alloc(alloc.Previous); previous != nil && previous.Migrating {
 		return alloc.Group().Migrate
 	}
@@ -45,7 +46,7 @@ func (p *planner) paceOf(alloc *structs.Allocation) structs.RollPolicy {
 }
 
 // pluginsAnswer reports whether every plugin that the allocation runs is healthy.
-func (p *planner) pluginsAnswer(alloc *structs.Allocation) bool {
+func (p *planner) pluginsAnswer(alloc *workload.Allocation) bool {
 	for _, config := range alloc.Group().Plugins() {
 		for _, role := range roles(config) {
 			if instance := p.snap.Instance(config.ID, role, alloc.Node); instance == nil || !instance.Healthy || instance.Alloc != alloc.ID {
@@ -57,7 +58,7 @@ func (p *planner) pluginsAnswer(alloc *structs.Allocation) bool {
 	return true
 }
 
-func roles(config *structs.PluginConfig) []structs.PluginType {
+func roles(config *workload.PluginConfig) []structs.PluginType {
 	if config.Type == structs.PluginMonolith {
 		return []structs.PluginType{structs.PluginController, structs.PluginNode}
 	}

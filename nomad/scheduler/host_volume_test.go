@@ -7,6 +7,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 func offersFolders(n *state.RegisterNode) {
@@ -15,7 +16,7 @@ func offersFolders(n *state.RegisterNode) {
 }
 
 func onHost(source string, mode structs.AccessMode, readOnly bool) jobOption {
-	return uses(source, mode, func(r *structs.VolumeRequest) { r.Type, r.ReadOnly = structs.VolumeHost, readOnly })
+	return uses(source, mode, func(r *workload.VolumeRequest) { r.Type, r.ReadOnly = workload.VolumeHost, readOnly })
 }
 
 func TestExclusiveWriterOfAHostVolumeHasItsFolderAlone(t *testing.T) {

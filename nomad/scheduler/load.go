@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 const (
@@ -33,13 +34,13 @@ type address struct {
 }
 
 type runningPlugin struct {
-	config *structs.PluginConfig
+	config *workload.PluginConfig
 	alloc  structs.AllocID
 }
 
 // A hostWriter is an allocation that writes in host volumes.
 type hostWriter struct {
-	writes []structs.HostWrite
+	writes []workload.HostWrite
 	alloc  structs.AllocID
 }
 
@@ -55,7 +56,7 @@ func (r *round) load(node *structs.Node) *load {
 	return l
 }
 
-func (l *load) add(alloc *structs.Allocation) {
+func (l *load) add(alloc *workload.Allocation) {
 	group := alloc.Group()
 	l.used = plus(l.used, demand(group), 1)
 	for _, port := range alloc.Ports {
@@ -72,7 +73,7 @@ func (l *load) add(alloc *structs.Allocation) {
 	}
 }
 
-func demand(group *structs.Group) structs.NodeResources {
+func demand(group *workload.Group) structs.NodeResources {
 	need := structs.NodeResources{DiskMB: group.DiskMB}
 	for _, task := range group.Tasks {
 		need.CPU += task.Resources.CPU
@@ -86,7 +87,7 @@ func plus(a, b structs.NodeResources, times int64) structs.NodeResources {
 }
 
 // inherited returns the ID of the predecessor, which may be nil, if it holds a share of this node.
-func (l *load) inherited(previous *structs.Allocation) structs.AllocID {
+func (l *load) inherited(previous *workload.Allocation) structs.AllocID {
 	if previous == nil || previous.Node != l.node.ID || previous.Status.Terminal() {
 		return ""
 	}
@@ -94,7 +95,7 @@ func (l *load) inherited(previous *structs.Allocation) structs.AllocID {
 }
 
 // fit returns how full the node would be with the group on it, from 0 to 1, or else what it lacks.
-func (l *load) fit(group *structs.Group, previous *structs.Allocation) (fullness float64, lacks string) {
+func (l *load) fit(group *workload.Group, previous *workload.Allocation) (fullness float64, lacks string) {
 	used, total := plus(l.used, demand(group), 1), l.node.Info.Total
 	heir := l.inherited(previous)
 	if heir != "" {
@@ -117,10 +118,10 @@ func (l *load) fit(group *structs.Group, previous *structs.Allocation) (fullness
 }
 
 // takenHostVolume names a host volume that the allocation could not write in beside the node's others, or returns "".
-func (l *load) takenHostVolume(group *structs.Group, index int, previous *structs.Allocation) string {
+func (l *load) takenHostVolume(group *workload.Group, index int, previous *workload.Allocation) string {
 	wanted, heir := group.HostWrites(index, l.node), l.inherited(previous)
 	for _, other := range l.writers {
-		if write, clashes := structs.ClashingWrite(wanted, other.writes, structs.PathWithin); clashes && other.alloc != heir {
+		if write, clashes := workload.ClashingWrite(wanted, other.writes, workload.PathWithin); clashes && other.alloc != heir {
 			return fmt.Sprintf("host volume %s: its folder has another writer, and access_mode allows only one", write.Volume)
 		}
 	}
@@ -128,7 +129,7 @@ func (l *load) takenHostVolume(group *structs.Group, index int, previous *struct
 }
 
 // assignPorts picks the group's ports, or says which is taken. The search for a dynamic one begins at offset.
-func (l *load) assignPorts(group *structs.Group, previous *structs.Allocation, offset int) (ports []structs.AssignedPort, lacks string) {
+func (l *load) assignPorts(group *workload.Group, previous *workload.Allocation, offset int) (ports []workload.AssignedPort, lacks string) {
 	info, heir := &l.node.Info, l.inherited(previous)
 	free := func(at address) bool {
 		holder := l.ports[at]
@@ -145,8 +146,8 @@ func (l *load) assignPorts(group *structs.Group, previous *structs.Allocation, o
 		for i := 0; value == 0 && i < span; i++ {
 			next := least + (offset+i)%span
 			if free(address{ip, next}) &&
-				!slices.ContainsFunc(ports, func(p structs.AssignedPort) bool { return p.Value == next }) &&
-				!slices.ContainsFunc(group.Ports, func(p structs.Port) bool { return p.Static == next }) {
+				!slices.ContainsFunc(ports, func(p workload.AssignedPort) bool { return p.Value == next }) &&
+				!slices.ContainsFunc(group.Ports, func(p workload.Port) bool { return p.Static == next }) {
 				value = next
 			}
 		}
@@ -157,12 +158,12 @@ func (l *load) assignPorts(group *structs.Group, previous *structs.Allocation, o
 		if to < 0 {
 			to = value
 		}
-		ports = append(ports, structs.AssignedPort{Label: port.Label, Value: value, To: to, HostIP: ip})
+		ports = append(ports, workload.AssignedPort{Label: port.Label, Value: value, To: to, HostIP: ip})
 	}
 	return ports, ""
 }
 
-func hostAddress(node *structs.Node, port structs.Port) (ip string, ok bool) {
+func hostAddress(node *structs.Node, port workload.Port) (ip string, ok bool) {
 	network := cmp.Or(port.HostNetwork, defaultNetwork)
 	if ip, ok = node.Info.Networks[network]; !ok && network == defaultNetwork {
 		return node.Info.Address, true

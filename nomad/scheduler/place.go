@@ -8,6 +8,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // sampleSize is how many fitting nodes are compared. The best of a few, taken
@@ -29,7 +30,7 @@ type search struct {
 // A candidate is a node that fits.
 type candidate struct {
 	node  *structs.Node
-	ports []structs.AssignedPort
+	ports []workload.AssignedPort
 
 	// These rank it, in this order.
 	failedBefore int
@@ -55,7 +56,7 @@ func (g *groupPlanner) place(o opening) bool {
 		return false
 	}
 	// Seats with no past and no volumes of their own are all alike.
-	alike := o.previous == nil && o.node == "" && !slices.ContainsFunc(g.group.Volumes, func(r *structs.VolumeRequest) bool { return r.PerAlloc })
+	alike := o.previous == nil && o.node == "" && !slices.ContainsFunc(g.group.Volumes, func(r *workload.VolumeRequest) bool { return r.PerAlloc })
 	if alike && g.hopeless {
 		g.leaveUnplaced(&tally{})
 		return false
@@ -168,7 +169,7 @@ func (s *search) try(node *structs.Node) *candidate {
 	}
 	c.affinity, c.peers = s.rules.affinity(node), s.census[s.rules.group.Name][node.ID]
 	c.attached = s.stillAttached(node.ID)
-	if s.previous != nil && s.previous.Status == structs.AllocFailed && s.previous.Node == node.ID {
+	if s.previous != nil && s.previous.Status == workload.AllocFailed && s.previous.Node == node.ID {
 		c.failedBefore = 1
 	}
 	return c
@@ -197,10 +198,10 @@ func (s *search) unsuited(node *structs.Node) string {
 }
 
 func (s *search) settleOn(c *candidate) {
-	alloc := &structs.Allocation{
+	alloc := &workload.Allocation{
 		ID: s.id, Namespace: s.job.Namespace, JobID: s.job.ID, GroupName: s.rules.group.Name, Index: s.index,
 		Node: c.node.ID, NodeName: c.node.Info.Name, Job: s.job, JobIndex: s.job.ModifyIndex, Ports: c.ports,
-		Reschedules: s.reschedules, FullPlaces: s.fullPlaces, Status: structs.AllocPending,
+		Reschedules: s.reschedules, FullPlaces: s.fullPlaces, Status: workload.AllocPending,
 	}
 	if s.previous != nil {
 		alloc.Previous = s.previous.ID

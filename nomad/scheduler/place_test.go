@@ -9,6 +9,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 var (
@@ -20,7 +21,7 @@ var (
 func TestAllocationsSpreadAndNameTheirEvaluation(t *testing.T) {
 	inWorld(t, three, func(w *world) {
 		eval := w.submit("web", count(3))
-		must.Eq(w.t, structs.EvalComplete, eval.Status)
+		must.Eq(w.t, workload.EvalComplete, eval.Status)
 		must.MapEmpty(w.t, eval.Unplaced)
 		must.SliceContainsAll(w.t, three, strings.Fields(w.nodesOf("web")))
 		must.Eq(w.t, eval.ID, w.live("web")[0].Eval)
@@ -40,7 +41,7 @@ func TestAllocationsSpreadAndNameTheirEvaluation(t *testing.T) {
 func TestResourcesAreNotOverbookedWithinARound(t *testing.T) {
 	inWorld(t, justA, func(w *world) {
 		w.stop()
-		urgent := func(j *structs.Job, _ *structs.Group) { j.Priority = 90 }
+		urgent := func(j *workload.Job, _ *workload.Group) { j.Priority = 90 }
 		w.write(w.submission("first", memory(3000)), w.submission("urgent", memory(3000), urgent))
 		w.lead()
 		must.Eq(w.t, "a", w.nodesOf("urgent"))
@@ -54,45 +55,47 @@ func TestResourcesAreNotOverbookedWithinARound(t *testing.T) {
 }
 
 func TestPortsAreExclusiveButPassToAReplacement(t *testing.T) {
-	ports := func(_ *structs.Job, g *structs.Group) {
-		g.Ports = []structs.Port{{Label: "any", To: -1}, {Label: "db", Static: 20000, To: 5432}}
+	ports := func(_ *workload.Job, g *workload.Group) {
+		g.Ports = []workload.Port{{Label: "any", To: -1}, {Label: "db", Static: 20000, To: 5432}}
 	}
 	inWorld(t, nil, func(w *world) {
 		w.join("a", func(n *state.RegisterNode) {
 			n.Info.MinDynamicPort, n.Info.MaxDynamicPort, n.Info.ReservedPorts = 20000, 20002, []int{20001}
 		})
 		w.run("db", ports, version("1"))
-		want := []structs.AssignedPort{{Label: "any", Value: 20002, To: 20002, HostIP: "192.0.2.1"}, {Label: "db", Value: 20000, To: 5432, HostIP: "192.0.2.1"}}
+		want := []workload.AssignedPort{{Label: "any", Value: 20002, To: 20002, HostIP: "192.0.2.1"}, {Label: "db", Value: 20000, To: 5432, HostIP: "192.0.2.1"}}
 		must.Eq(w.t, want, w.only("db").Ports)
 
 		w.submit("db", ports, version("2"))
 		must.Eq(w.t, "2", w.versionsOf("db"))
 		must.Eq(w.t, want, w.only("db").Ports)
 
-		w.submit("rival", func(_ *structs.Job, g *structs.Group) { g.Ports = []structs.Port{{Label: "db", Static: 20000}} })
+		w.submit("rival", func(_ *workload.Job, g *workload.Group) { g.Ports = []workload.Port{{Label: "db", Static: 20000}} })
 		w.waitsFor("rival", "port db=20000 is taken")
-		w.submit("late", func(_ *structs.Job, g *structs.Group) { g.Ports = []structs.Port{{Label: "http"}} })
+		w.submit("late", func(_ *workload.Job, g *workload.Group) { g.Ports = []workload.Port{{Label: "http"}} })
 		w.waitsFor("late", "no dynamic port is free")
 	})
 }
 
 func TestAJobSaysWhyNoNodeSuits(t *testing.T) {
 	for words, option := range map[string]jobOption{
-		"${meta.rack} = r9":             constrained("${meta.rack}", "=", "r9"),
-		"not in the job's datacenters":  func(j *structs.Job, _ *structs.Group) { j.Datacenters = []string{"eu-*"} },
-		"not in the job's node pool":    func(j *structs.Job, _ *structs.Group) { j.NodePool = "gpu" },
-		`missing host network "public"`: func(_ *structs.Job, g *structs.Group) { g.Ports = []structs.Port{{Label: "p", HostNetwork: "public"}} },
-		"driver raw_exec is not detected": func(_ *structs.Job, g *structs.Group) {
-			g.Tasks[0].Driver = structs.DriverRawExec
+		"${meta.rack} = r9":            constrained("${meta.rack}", "=", "r9"),
+		"not in the job's datacenters": func(j *workload.Job, _ *workload.Group) { j.Datacenters = []string{"eu-*"} },
+		"not in the job's node pool":   func(j *workload.Job, _ *workload.Group) { j.NodePool = "gpu" },
+		`missing host network "public"`: func(_ *workload.Job, g *workload.Group) {
+			g.Ports = []workload.Port{{Label: "p", HostNetwork: "public"}}
 		},
-		"missing host volume certs": func(_ *structs.Job, g *structs.Group) {
-			g.Volumes = []*structs.VolumeRequest{{Name: "v", Type: structs.VolumeHost, Source: "certs"}}
+		"driver raw_exec is not detected": func(_ *workload.Job, g *workload.Group) {
+			g.Tasks[0].Driver = workload.DriverRawExec
+		},
+		"missing host volume certs": func(_ *workload.Job, g *workload.Group) {
+			g.Volumes = []*workload.VolumeRequest{{Name: "v", Type: workload.VolumeHost, Source: "certs"}}
 		},
 	} {
-		for _, kind := range []structs.JobType{structs.JobService, structs.JobSystem} {
+		for _, kind := range []workload.JobType{workload.JobService, workload.JobSystem} {
 			inWorld(t, aAndB, func(w *world) {
 				eval := w.submit("job", option, ofType(kind))
-				must.Eq(w.t, structs.EvalBlocked, w.snap().Eval(eval.Blocked).Status)
+				must.Eq(w.t, workload.EvalBlocked, w.snap().Eval(eval.Blocked).Status)
 				w.waitsFor("job", "2 nodes are ruled out: "+words)
 				must.Eq(w.t, JobPending, w.summary("job").Status)
 			})
@@ -106,13 +109,13 @@ func TestDistinctConstraints(t *testing.T) {
 		w.join("b", meta("rack", "1"))
 		w.join("c", meta("rack", "2"))
 		w.join("d")
-		w.run("hosts", count(5), constrained("", structs.DistinctHosts, "true"), version("1"))
+		w.run("hosts", count(5), constrained("", workload.DistinctHosts, "true"), version("1"))
 		must.Len(w.t, 4, w.live("hosts"))
-		w.submit("racks", count(3), constrained("${meta.rack}", structs.DistinctProperty, ""))
+		w.submit("racks", count(3), constrained("${meta.rack}", workload.DistinctProperty, ""))
 		must.Len(w.t, 2, w.live("racks"))
 		must.StrContains(w.t, w.nodesOf("racks"), "c")
 
-		w.submit("hosts", count(4), constrained("", structs.DistinctHosts, "true"), version("2"))
+		w.submit("hosts", count(4), constrained("", workload.DistinctHosts, "true"), version("2"))
 		must.Eq(w.t, "2 1 1 1", w.versionsOf("hosts"), must.Sprint("a replacement may take its predecessor's host"))
 	})
 }
@@ -122,8 +125,8 @@ func TestAffinityFindsItsNodeAmongMany(t *testing.T) {
 		for i := range 10 * sampleSize {
 			w.write(registration(fmt.Sprint("n", i)))
 		}
-		w.submit("job", func(j *structs.Job, _ *structs.Group) {
-			j.Affinities = []structs.Affinity{{Weight: 10, Constraint: structs.Constraint{Attribute: "${node.unique.name}", Operator: "=", Value: "n42"}}}
+		w.submit("job", func(j *workload.Job, _ *workload.Group) {
+			j.Affinities = []workload.Affinity{{Weight: 10, Constraint: workload.Constraint{Attribute: "${node.unique.name}", Operator: "=", Value: "n42"}}}
 		})
 		must.Eq(w.t, "n42", w.nodesOf("job"))
 	})
@@ -134,7 +137,7 @@ func TestALargeJobIsPlacedInBoundedEntries(t *testing.T) {
 		w.join("a", func(n *state.RegisterNode) { n.Info.Total.CPU, n.Info.Total.MemoryMB = 1e6, 1e6 })
 		w.volumes("shared")
 		eval := w.submit("readers", count(2*maxPlacements+1), uses("shared", structs.MultiNodeReader))
-		must.Eq(w.t, structs.EvalComplete, eval.Status)
+		must.Eq(w.t, workload.EvalComplete, eval.Status)
 		must.Len(w.t, 2*maxPlacements+1, w.claims(structs.ClaimTaken))
 		must.Len(w.t, 3, w.plans)
 	})
@@ -145,7 +148,7 @@ func TestSystemJobFollowsTheNodes(t *testing.T) {
 		w.join("a", meta("role", "worker"))
 		w.join("b")
 		workers := constrained("${meta.role}", "=", "worker")
-		must.MapEmpty(w.t, w.submit("agent", ofType(structs.JobSystem), workers).Unplaced)
+		must.MapEmpty(w.t, w.submit("agent", ofType(workload.JobSystem), workers).Unplaced)
 		w.join("c", meta("role", "worker"))
 		must.Eq(w.t, "a c", w.nodesOf("agent"))
 
@@ -154,7 +157,7 @@ func TestSystemJobFollowsTheNodes(t *testing.T) {
 		w.apply(&state.MarkNodeDown{Node: "c"})
 		must.Eq(w.t, "", w.nodesOf("agent"))
 		w.apply(&state.MarkNodeReady{Node: "c"})
-		w.report(w.only("agent"), structs.AllocFailed)
+		w.report(w.only("agent"), workload.AllocFailed)
 		w.pass(systemPolicy.Delay)
 		must.Eq(w.t, "c", w.nodesOf("agent"))
 	})

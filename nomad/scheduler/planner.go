@@ -5,6 +5,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // maxPlacements bounds a Raft entry. A job that needs more gets another pass at once.
@@ -27,12 +28,12 @@ type planner struct {
 	outcome
 	key structs.JobKey
 	// job is nil if it has been purged.
-	job    *structs.Job
+	job    *workload.Job
 	roster *roster
 	census census
 	// stopping marks the allocations that the plan stops.
 	stopping  map[structs.AllocID]bool
-	unplaced  map[string]*structs.Unplaced
+	unplaced  map[string]*workload.Unplaced
 	contended []contention
 	// unsupplied seats are placed last, and orders are finished once each of those has reserved its node.
 	unsupplied []unsupplied
@@ -46,7 +47,7 @@ func (r *round) planJob(key structs.JobKey) outcome {
 	p := &planner{
 		round: r, outcome: outcome{plan: &state.Plan{Job: key}},
 		key: key, job: r.snap.Job(key), roster: newRoster(r.snap, key), census: census{},
-		stopping: map[structs.AllocID]bool{}, unplaced: map[string]*structs.Unplaced{},
+		stopping: map[structs.AllocID]bool{}, unplaced: map[string]*workload.Unplaced{},
 		reserved: map[structs.NodeID][]reservation{},
 	}
 	p.stopUnseated()
@@ -82,7 +83,7 @@ func (p *planner) stopUnseated() {
 	}
 }
 
-func (p *planner) stop(alloc *structs.Allocation, reason string) {
+func (p *planner) stop(alloc *workload.Allocation, reason string) {
 	p.plan.Stop = append(p.plan.Stop, state.Stop{Alloc: alloc.ID, Reason: reason, Migrating: reason == reasonDrained || reason == reasonAsked})
 	p.stopping[alloc.ID] = true
 	p.census.add(alloc.GroupName, alloc.Node, -1)

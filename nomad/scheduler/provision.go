@@ -11,6 +11,8 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 const (
@@ -30,7 +32,7 @@ func (s *search) resolveScratch(use *volumeUse) bool {
 	return s.resolveClass(use)
 }
 
-func (r *round) classOf(request *structs.VolumeRequest) *structs.VolumeClass {
+func (r *round) classOf(request *workload.VolumeRequest) *structs.VolumeClass {
 	if name := request.Provision.Class; name != "" {
 		return r.snap.Class(name)
 	}
@@ -148,10 +150,10 @@ func (s *search) mayHaveDisk(use volumeUse) bool {
 }
 
 // names reports whether the job asks for the volume by its ID, or would with a higher count.
-func names(job *structs.Job, id string) bool {
-	return slices.ContainsFunc(job.Groups, func(g *structs.Group) bool {
-		return slices.ContainsFunc(g.Volumes, func(r *structs.VolumeRequest) bool {
-			return r.Type == structs.VolumeCSI && (id == r.SourceFor(0, "") || r.PerAlloc && strings.HasPrefix(id, r.Source+"["))
+func names(job *workload.Job, id string) bool {
+	return slices.ContainsFunc(job.Groups, func(g *workload.Group) bool {
+		return slices.ContainsFunc(g.Volumes, func(r *workload.VolumeRequest) bool {
+			return r.Type == workload.VolumeCSI && (id == r.SourceFor(0, "") || r.PerAlloc && strings.HasPrefix(id, r.Source+"["))
 		})
 	})
 }
@@ -273,7 +275,7 @@ func (s *search) mend(use *volumeUse) {
 }
 
 // classCorrected reports whether the request's class has been edited since the volume was ordered, or is a new default.
-func classCorrected(v *structs.Volume, request *structs.VolumeRequest, class *structs.VolumeClass) bool {
+func classCorrected(v *structs.Volume, request *workload.VolumeRequest, class *structs.VolumeClass) bool {
 	if class.Name == v.Origin.Name {
 		return class.ModifyIndex != v.Origin.ModifyIndex
 	}
@@ -281,7 +283,7 @@ func classCorrected(v *structs.Volume, request *structs.VolumeRequest, class *st
 }
 
 // growVolumes sees to the sizes of a running allocation's volumes.
-func (g *groupPlanner) growVolumes(alloc *structs.Allocation) {
+func (g *groupPlanner) growVolumes(alloc *workload.Allocation) {
 	for _, request := range g.group.Volumes {
 		if request.Provision == nil || request.Ephemeral() {
 			continue
@@ -294,14 +296,14 @@ func (g *groupPlanner) growVolumes(alloc *structs.Allocation) {
 
 // grow expands a volume that is smaller than its provision block says. A job
 // submitted since an expansion proved infeasible may also ask for less than that.
-func (p *planner) grow(v *structs.Volume, request *structs.VolumeRequest) {
+func (p *planner) grow(v *structs.Volume, request *workload.VolumeRequest) {
 	if request.Provision == nil || v.Phase() != structs.VolumeReady || v.Size() == 0 || p.grown[v.Key()] {
 		return
 	}
 	size := max(request.Provision.Size, v.Size())
 	corrects := false
 	if e := v.Expansion; e != nil && e.Progress.Failure != nil {
-		corrects = e.Progress.Failure.Err.Class == structs.ErrInfeasible && size < e.Want && p.job.SubmittedAt.After(e.Progress.Since)
+		corrects = e.Progress.Failure.Err.Class == errs.Infeasible && size < e.Want && p.job.SubmittedAt.After(e.Progress.Since)
 	}
 	if corrects || size > max(v.Size(), v.WantedSize()) {
 		p.plan.Expand = append(p.plan.Expand, state.ExpandVolume{Volume: v.Key(), Size: size})

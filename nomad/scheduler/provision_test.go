@@ -8,13 +8,17 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
-func provision(size int64) func(*structs.VolumeRequest) {
-	return func(r *structs.VolumeRequest) { r.Provision = &structs.Provision{Class: "fast", Size: size} }
+func provision(size int64) func(*workload.VolumeRequest) {
+	return func(r *workload.VolumeRequest) { r.Provision = &workload.Provision{Class: "fast", Size: size} }
 }
 
-func scratch(r *structs.VolumeRequest) { r.Provision = &structs.Provision{Size: gib, Ephemeral: true} }
+func scratch(r *workload.VolumeRequest) {
+	r.Provision = &workload.Provision{Size: gib, Ephemeral: true}
+}
 
 func fastClass() *state.PutClass {
 	return &state.PutClass{Class: structs.VolumeClass{Name: "fast", Default: true, Settings: structs.VolumeSettings{Plugin: testPlugin}}}
@@ -60,7 +64,7 @@ func TestAGroupsVolumesAreMadeInOneTopology(t *testing.T) {
 		w.submit("db", writes("data", provision(gib)), writes("wal", provision(gib)))
 		must.Len(w.t, 3, w.volume("data").Creation.Places)
 		second := w.volume("data").Creation.Places[1]
-		w.refuse(volumeKey("data"), structs.StepCreate, structs.ErrFinal, structs.ReasonNoRoom)
+		w.refuse(volumeKey("data"), structs.StepCreate, errs.Final, errs.ReasonNoRoom)
 		w.work()
 		must.Eq(w.t, []structs.Topology{second}, w.volume("wal").Topologies)
 		must.Eq(w.t, second["zone"], w.nodesOf("db"))
@@ -74,7 +78,7 @@ func TestALargerSizeExpandsWithNoRestart(t *testing.T) {
 		w.submit("db", writes("db", provision(1000*gib)))
 		must.Eq(w.t, 1000*gib, w.volume("db").WantedSize())
 
-		w.refuse(volumeKey("db"), structs.StepExpand, structs.ErrInfeasible, "")
+		w.refuse(volumeKey("db"), structs.StepExpand, errs.Infeasible, "")
 		w.pass(time.Second)
 		w.submit("db", writes("db", provision(2*gib)))
 		must.Eq(w.t, 2*gib, w.volume("db").WantedSize())
@@ -85,19 +89,19 @@ func TestALargerSizeExpandsWithNoRestart(t *testing.T) {
 func TestAFailedCreationFollowsItsCorrection(t *testing.T) {
 	inZones(t, func(w *world) {
 		w.submit("db", writes("db", provision(1000*gib)))
-		w.refuse(volumeKey("db"), structs.StepCreate, structs.ErrInfeasible, "")
+		w.refuse(volumeKey("db"), structs.StepCreate, errs.Infeasible, "")
 		w.waitsFor("db", "last error: refused")
 		w.pass(time.Second)
 		w.submit("db", writes("db", provision(gib)))
 		must.Eq(w.t, gib, w.volume("db").CreateRequest().CapacityMin)
 
-		w.refuse(volumeKey("db"), structs.StepCreate, structs.ErrInfeasible, "")
+		w.refuse(volumeKey("db"), structs.StepCreate, errs.Infeasible, "")
 		class := fastClass()
 		class.Class.Settings.Parameters = map[string]string{"kind": "image"}
 		w.apply(class)
 		must.Eq(w.t, "image", w.volume("db").CreateRequest().Parameters["kind"])
 
-		w.refuse(volumeKey("db"), structs.StepCreate, structs.ErrFinal, structs.ReasonNoRoom)
+		w.refuse(volumeKey("db"), structs.StepCreate, errs.Final, errs.ReasonNoRoom)
 		w.join("d", at(zone("d")))
 		w.work()
 		must.Eq(w.t, "d", w.nodesOf("db"))
@@ -108,7 +112,7 @@ func TestAnUncertainCreationIsLeftAlone(t *testing.T) {
 	inZones(t, func(w *world) {
 		w.submit("db", writes("db", provision(2*gib)))
 		name := w.volume("db").Spec.Name
-		w.refuse(volumeKey("db"), structs.StepCreate, structs.ErrUncertain, "")
+		w.refuse(volumeKey("db"), structs.StepCreate, errs.Uncertain, "")
 		w.pass(time.Second)
 		w.submit("db", writes("db", provision(gib)))
 		must.Eq(w.t, name, w.volume("db").Spec.Name)
@@ -167,13 +171,13 @@ func TestBindingTakesTheSmallestVolumeThatWillDo(t *testing.T) {
 
 func TestScratchVolumeGoesWithItsAllocation(t *testing.T) {
 	for name, end := range map[string]func(*world){
-		"completion": func(w *world) { w.report(w.only("job"), structs.AllocComplete) },
-		"failure":    func(w *world) { w.report(w.only("job"), structs.AllocFailed) },
+		"completion": func(w *world) { w.report(w.only("job"), workload.AllocComplete) },
+		"failure":    func(w *world) { w.report(w.only("job"), workload.AllocFailed) },
 		"purge":      func(w *world) { w.stopJob("job", true) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			inZones(t, func(w *world) {
-				w.submit("job", ofType(structs.JobBatch), writes("tmp", scratch))
+				w.submit("job", ofType(workload.JobBatch), writes("tmp", scratch))
 				must.Eq(w.t, w.only("job").ID, w.allVolumes()[0].Owner)
 				w.waitsFor("job", "to be created")
 				w.work()
@@ -188,10 +192,10 @@ func TestScratchVolumeGoesWithItsAllocation(t *testing.T) {
 
 func TestScratchVolumeWithNoRoomTriesEachTopology(t *testing.T) {
 	inZones(t, func(w *world) {
-		w.submit("job", ofType(structs.JobBatch), writes("tmp", scratch))
+		w.submit("job", ofType(workload.JobBatch), writes("tmp", scratch))
 		refuse := func() {
 			must.Len(w.t, 1, w.allVolumes())
-			w.refuse(w.allVolumes()[0].Key(), structs.StepCreate, structs.ErrFinal, structs.ReasonNoRoom)
+			w.refuse(w.allVolumes()[0].Key(), structs.StepCreate, errs.Final, errs.ReasonNoRoom)
 		}
 		var tried []string
 		for range three {
@@ -216,7 +220,7 @@ func pooledIn(name string) func(*structs.VolumeSpec) {
 	}
 }
 
-var apart = constrained("", structs.DistinctHosts, "")
+var apart = constrained("", workload.DistinctHosts, "")
 
 func TestNoVolumeIsMadeForASeatThatHasNoNode(t *testing.T) {
 	for name, onePerNode := range map[string]jobOption{"distinct hosts": apart, "memory": memory(3000)} {
@@ -239,7 +243,7 @@ func TestAFullTopologyIsNotLeftForThatOfAPeer(t *testing.T) {
 		w.join("d", at(zone("d")))
 		w.submit("pg", count(3), apart, writes("pg", perAlloc, provision(gib)))
 		must.Len(w.t, 2, w.volume("pg[0]").Creation.Places)
-		w.refuse(volumeKey("pg[0]"), structs.StepCreate, structs.ErrFinal, structs.ReasonNoRoom)
+		w.refuse(volumeKey("pg[0]"), structs.StepCreate, errs.Final, errs.ReasonNoRoom)
 		w.work()
 		must.Len(w.t, 3, w.live("pg"))
 	})
@@ -306,9 +310,9 @@ func TestNoTopologyIsAskedOfAControllerThatKnowsNone(t *testing.T) {
 func TestAPooledVolumeStandsInForARefusedOne(t *testing.T) {
 	inZones(t, func(w *world) {
 		w.submit("refused", writes("x", provision(gib)))
-		w.refuse(volumeKey("x"), structs.StepCreate, structs.ErrFinal, structs.ReasonNoRoom)
+		w.refuse(volumeKey("x"), structs.StepCreate, errs.Final, errs.ReasonNoRoom)
 		w.submit("unsure", writes("y", provision(gib)))
-		w.refuse(volumeKey("y"), structs.StepCreate, structs.ErrUncertain, "")
+		w.refuse(volumeKey("y"), structs.StepCreate, errs.Uncertain, "")
 		w.apply(registerVolume("p1", pooledIn("")), registerVolume("p2", pooledIn("")))
 		must.NotNil(w.t, w.claim("p1", w.only("refused")))
 		must.Nil(w.t, w.snap().Volume(volumeKey("x")))
@@ -318,10 +322,10 @@ func TestAPooledVolumeStandsInForARefusedOne(t *testing.T) {
 
 func TestRefusedVolumesFollowANewDefaultClass(t *testing.T) {
 	inZones(t, func(w *world) {
-		w.submit("db", writes("db", func(r *structs.VolumeRequest) { r.Provision = &structs.Provision{Size: gib} }))
-		w.submit("job", ofType(structs.JobBatch), writes("tmp", scratch))
+		w.submit("db", writes("db", func(r *workload.VolumeRequest) { r.Provision = &workload.Provision{Size: gib} }))
+		w.submit("job", ofType(workload.JobBatch), writes("tmp", scratch))
 		for _, v := range w.allVolumes() {
-			w.refuse(v.Key(), structs.StepCreate, structs.ErrInfeasible, "")
+			w.refuse(v.Key(), structs.StepCreate, errs.Infeasible, "")
 		}
 		class := fastClass()
 		class.Class.Name = "better"
@@ -335,8 +339,8 @@ func TestRefusedVolumesFollowANewDefaultClass(t *testing.T) {
 
 func TestARefusedScratchVolumeFollowsItsCorrectedClass(t *testing.T) {
 	inZones(t, func(w *world) {
-		w.submit("job", ofType(structs.JobBatch), writes("tmp", scratch))
-		w.refuse(w.allVolumes()[0].Key(), structs.StepCreate, structs.ErrInfeasible, "")
+		w.submit("job", ofType(workload.JobBatch), writes("tmp", scratch))
+		w.refuse(w.allVolumes()[0].Key(), structs.StepCreate, errs.Infeasible, "")
 		class := fastClass()
 		class.Class.Settings.Parameters = map[string]string{"kind": "image"}
 		w.apply(class)
@@ -359,7 +363,7 @@ func TestAPreferredTopologyTakesNoMorePeersThanFit(t *testing.T) {
 func TestAnUncertainCreationOutlastsAnEditOfItsClass(t *testing.T) {
 	inZones(t, func(w *world) {
 		w.submit("db", writes("db", provision(gib)))
-		w.refuse(volumeKey("db"), structs.StepCreate, structs.ErrUncertain, "")
+		w.refuse(volumeKey("db"), structs.StepCreate, errs.Uncertain, "")
 		sent := w.volume("db").CreateRequest()
 		class := fastClass()
 		class.Class.Settings.MountOptions.FSType = "xfs"

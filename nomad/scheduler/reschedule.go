@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 const (
@@ -16,8 +16,8 @@ const (
 
 // systemPolicy puts a failed system allocation back on its node. Such a job
 // has no policy of its own, and the node's volumes may depend on it.
-var systemPolicy = structs.ReschedulePolicy{
-	Unlimited: true, Delay: 5 * time.Second, MaxDelay: 5 * time.Minute, DelayFunction: structs.DelayExponential,
+var systemPolicy = workload.ReschedulePolicy{
+	Unlimited: true, Delay: 5 * time.Second, MaxDelay: 5 * time.Minute, DelayFunction: workload.DelayExponential,
 }
 
 // A vacancy says whether and when an empty seat is filled.
@@ -30,11 +30,11 @@ type vacancy struct {
 }
 
 // vacancyAfter judges a seat by its last allocation, which is nil or no longer live.
-func vacancyAfter(job *structs.Job, last *structs.Allocation) vacancy {
+func vacancyAfter(job *workload.Job, last *workload.Allocation) vacancy {
 	switch {
-	case last == nil, last.Stopped, last.Status == structs.AllocLost, !current(job, last):
+	case last == nil, last.Stopped, last.Status == workload.AllocLost, !current(job, last):
 		return vacancy{}
-	case last.Status == structs.AllocComplete && job.Type == structs.JobBatch:
+	case last.Status == workload.AllocComplete && job.Type == workload.JobBatch:
 		return vacancy{closed: true}
 	case last.MoveWanted:
 		return vacancy{}
@@ -47,15 +47,15 @@ func vacancyAfter(job *structs.Job, last *structs.Allocation) vacancy {
 	return vacancy{due: last.EndedAt.Add(delay), delay: delay}
 }
 
-func reschedulePolicy(alloc *structs.Allocation) structs.ReschedulePolicy {
-	if alloc.Job.Type == structs.JobSystem {
+func reschedulePolicy(alloc *workload.Allocation) workload.ReschedulePolicy {
+	if alloc.Job.Type == workload.JobSystem {
 		return systemPolicy
 	}
 	return alloc.Group().Reschedule
 }
 
 // recentReschedules returns the records that still count when the allocation fails.
-func recentReschedules(policy structs.ReschedulePolicy, failed *structs.Allocation) []structs.Reschedule {
+func recentReschedules(policy workload.ReschedulePolicy, failed *workload.Allocation) []workload.Reschedule {
 	records := failed.Reschedules
 	if policy.Unlimited {
 		return records[max(0, len(records)-keptReschedules+1):]
@@ -66,18 +66,18 @@ func recentReschedules(policy structs.ReschedulePolicy, failed *structs.Allocati
 	return records
 }
 
-func nextDelay(policy structs.ReschedulePolicy, failed *structs.Allocation) time.Duration {
+func nextDelay(policy workload.ReschedulePolicy, failed *workload.Allocation) time.Duration {
 	records, ceiling := failed.Reschedules, policy.MaxDelay
 	if ceiling == 0 {
 		ceiling = longestDelay
 	}
 	last := len(records) - 1
 	// An allocation that outlasted the longest delay starts the series afresh.
-	if last < 0 || policy.DelayFunction == structs.DelayConstant || failed.EndedAt.Sub(records[last].At) > ceiling {
+	if last < 0 || policy.DelayFunction == workload.DelayConstant || failed.EndedAt.Sub(records[last].At) > ceiling {
 		return policy.Delay
 	}
 	delay := 2 * records[last].Delay
-	if policy.DelayFunction == structs.DelayFibonacci {
+	if policy.DelayFunction == workload.DelayFibonacci {
 		delay = records[last].Delay
 		if last > 0 && records[last-1].Delay <= delay {
 			delay += records[last-1].Delay
@@ -87,13 +87,13 @@ func nextDelay(policy structs.ReschedulePolicy, failed *structs.Allocation) time
 }
 
 // reschedules returns the records that the successor of last, which may be nil, starts with.
-func (v vacancy) reschedules(job *structs.Job, last *structs.Allocation, now time.Time) []structs.Reschedule {
+func (v vacancy) reschedules(job *workload.Job, last *workload.Allocation, now time.Time) []workload.Reschedule {
 	switch {
 	case last == nil || !current(job, last):
 		return nil
 	case v.due.IsZero():
 		return last.Reschedules
 	}
-	record := structs.Reschedule{At: now, Delay: v.delay, Alloc: last.ID, Node: last.Node}
-	return slices.Concat(recentReschedules(reschedulePolicy(last), last), []structs.Reschedule{record})
+	record := workload.Reschedule{At: now, Delay: v.delay, Alloc: last.ID, Node: last.Node}
+	return slices.Concat(recentReschedules(reschedulePolicy(last), last), []workload.Reschedule{record})
 }

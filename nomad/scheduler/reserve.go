@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // A volume that is made or bound ties its seat to a topology for good. So the
@@ -30,7 +31,7 @@ type unsupplied struct {
 
 // A reservation is the allocation that a search will come to once its volumes are ready.
 type reservation struct {
-	alloc   *structs.Allocation
+	alloc   *workload.Allocation
 	volumes []volumeUse
 }
 
@@ -89,7 +90,7 @@ func (s *search) rankQuietly(limit int) []*candidate {
 }
 
 func (s *search) reserve(c *candidate) {
-	alloc := &structs.Allocation{ID: s.id, Job: s.job, GroupName: s.group.Name, Index: s.index, Ports: c.ports}
+	alloc := &workload.Allocation{ID: s.id, Job: s.job, GroupName: s.group.Name, Index: s.index, Ports: c.ports}
 	s.census.add(alloc.GroupName, c.node.ID, 1)
 	// A replacement needs no share but its predecessor's.
 	if s.load(c.node).inherited(s.previous) == "" {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 const (
@@ -15,8 +16,8 @@ const (
 
 // rules are a group's constraints and affinities, with its job's and its tasks', ready to use.
 type rules struct {
-	job        *structs.Job
-	group      *structs.Group
+	job        *workload.Job
+	group      *workload.Group
 	tests      []constraintTest
 	affinities []affinityTest
 	spreads    []spread
@@ -24,21 +25,21 @@ type rules struct {
 
 type constraintTest struct {
 	name   string
-	passes structs.NodeTest
+	passes workload.NodeTest
 }
 
 type affinityTest struct {
 	weight int
-	passes structs.NodeTest
+	passes workload.NodeTest
 }
 
 // A spread is a distinct constraint. It counts one group's allocations or, if group is empty, the whole job's.
 type spread struct {
-	constraint structs.Constraint
+	constraint workload.Constraint
 	group      string
 }
 
-func newRules(job *structs.Job, group *structs.Group) *rules {
+func newRules(job *workload.Job, group *workload.Group) *rules {
 	r := &rules{job: job, group: group}
 	r.add("", job.Constraints, job.Affinities)
 	r.add(group.Name, group.Constraints, group.Affinities)
@@ -48,7 +49,7 @@ func newRules(job *structs.Job, group *structs.Group) *rules {
 	return r
 }
 
-func (r *rules) add(scope string, constraints []structs.Constraint, affinities []structs.Affinity) {
+func (r *rules) add(scope string, constraints []workload.Constraint, affinities []workload.Affinity) {
 	for _, constraint := range constraints {
 		if constraint.Spread() > 0 {
 			r.spreads = append(r.spreads, spread{constraint, scope})
@@ -62,7 +63,7 @@ func (r *rules) add(scope string, constraints []structs.Constraint, affinities [
 }
 
 // compile lets no node pass a constraint that cannot be understood.
-func compile(constraint structs.Constraint) structs.NodeTest {
+func compile(constraint workload.Constraint) workload.NodeTest {
 	test, err := constraint.Compile()
 	if err != nil {
 		return func(*structs.Node) bool { return false }
@@ -119,7 +120,7 @@ func (r *rules) unequipped(node *structs.Node, index int) string {
 		}
 	}
 	for _, request := range r.group.Volumes {
-		if request.Type != structs.VolumeHost {
+		if request.Type != workload.VolumeHost {
 			continue
 		}
 		source := request.SourceFor(index, "")
@@ -175,13 +176,13 @@ func (c census) add(group string, node structs.NodeID, n int) {
 func (p *planner) crowding(r *rules) func(*structs.Node) string {
 	byValue := make([]map[string]int, len(r.spreads))
 	for i, s := range r.spreads {
-		if s.constraint.Operator != structs.DistinctProperty {
+		if s.constraint.Operator != workload.DistinctProperty {
 			continue
 		}
 		byValue[i] = map[string]int{}
 		for id, count := range p.census[s.group] {
 			if node := p.snap.Node(id); node != nil {
-				value, _ := node.Resolve(s.constraint.Attribute)
+				value, _ := workload.ResolveOn(node, s.constraint.Attribute)
 				byValue[i][value] += count
 			}
 		}
@@ -191,7 +192,7 @@ func (p *planner) crowding(r *rules) func(*structs.Node) string {
 			count, set := p.census[s.group][node.ID], true
 			if byValue[i] != nil {
 				var value string
-				value, set = node.Resolve(s.constraint.Attribute)
+				value, set = workload.ResolveOn(node, s.constraint.Attribute)
 				count = byValue[i][value]
 			}
 			if !set || count >= s.constraint.Spread() {

@@ -13,6 +13,8 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 const (
@@ -157,10 +159,10 @@ func (t *term) next(snap *state.Snapshot) []subject {
 	for len(t.due) < roundSize && len(t.backlog) > 0 {
 		t.due[t.backlog[0]], t.backlog = true, t.backlog[1:]
 	}
-	jobs := make(map[subject]*structs.Job, len(t.due))
+	jobs := make(map[subject]*workload.Job, len(t.due))
 	for s := range t.due {
 		if jobs[s] = snap.Job(s.job); jobs[s] == nil {
-			jobs[s] = &structs.Job{}
+			jobs[s] = &workload.Job{}
 		}
 	}
 	subjects := slices.SortedFunc(maps.Keys(jobs), func(a, b subject) int {
@@ -175,7 +177,7 @@ func (t *term) runRound(ctx context.Context, snap *state.Snapshot, subjects []su
 	var seed [32]byte
 	rand.Read(seed[:])
 	r := newRound(snap, t.config.Now(), seed)
-	errs := make([]error, len(subjects))
+	failures := make([]error, len(subjects))
 	var commits sync.WaitGroup
 	entries := 0
 	for i, s := range subjects {
@@ -186,22 +188,22 @@ func (t *term) runRound(ctx context.Context, snap *state.Snapshot, subjects []su
 		cmd, out, err := r.pass(s)
 		t.await(s, out.topics)
 		t.setAlarm(s, out.wake)
-		if errs[i] = err; cmd != nil {
+		if failures[i] = err; cmd != nil {
 			entries++
-			commits.Go(func() { errs[i] = t.config.Commit(ctx, cmd) })
+			commits.Go(func() { failures[i] = t.config.Commit(ctx, cmd) })
 		}
 	}
 	commits.Wait()
 	if ctx.Err() == nil {
-		t.settle(subjects, errs)
+		t.settle(subjects, failures)
 	}
 }
 
 // settle sees to it that what was refused is planned again.
-func (t *term) settle(subjects []subject, errs []error) {
-	refused := cmp.Or(errs...) != nil
+func (t *term) settle(subjects []subject, failures []error) {
+	refused := cmp.Or(failures...) != nil
 	for i, s := range subjects {
-		if errs[i] == nil {
+		if failures[i] == nil {
 			delete(t.failures, s)
 			// It may have made way for a plan that came to nothing.
 			if refused && len(t.topics[s]) > 0 {
@@ -209,13 +211,13 @@ func (t *term) settle(subjects []subject, errs []error) {
 			}
 			continue
 		}
-		failure := structs.Failed(t.failures[s], errs[i], t.config.Now(), 0)
+		failure := structs.Failed(t.failures[s], failures[i], t.config.Now(), 0)
 		t.failures[s] = failure
-		if failure.Err.Class == structs.ErrStale && failure.Attempts <= freeRetries {
+		if failure.Err.Class == errs.Stale && failure.Attempts <= freeRetries {
 			t.due[s] = true
 			continue
 		}
-		t.config.Logger.Warn("a plan was not applied", "job", s.job, "node", s.drain, "error", errs[i], "next_try", failure.NextTry)
+		t.config.Logger.Warn("a plan was not applied", "job", s.job, "node", s.drain, "error", failures[i], "next_try", failure.NextTry)
 		t.setAlarm(s, failure.NextTry)
 	}
 }
@@ -237,7 +239,7 @@ func (r *round) pass(s subject) (cmd state.Command, out outcome, err error) {
 	defer func() {
 		// A job that crashed this leader would crash each one after it.
 		if p := recover(); p != nil {
-			cmd, err = nil, structs.Errorf(structs.ErrInternal, "the planner failed: %v", p)
+			cmd, err = nil, errs.Errorf(errs.Internal, "the planner failed: %v", p)
 		}
 	}()
 	if s.drain == "" {

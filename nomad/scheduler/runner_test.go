@@ -13,6 +13,8 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 func TestAnIdleLeaderDoesNothing(t *testing.T) {
@@ -71,7 +73,7 @@ func TestRefusedPlansBackOff(t *testing.T) {
 		tries, healed := 0, time.Now().Add(time.Minute)
 		w.runner.config.Commit = func(ctx context.Context, cmd state.Command) error {
 			if tries++; time.Now().Before(healed) {
-				return structs.Errorf(structs.ErrStale, "refused")
+				return errs.Errorf(errs.Stale, "refused")
 			}
 			return w.commit(ctx, cmd)
 		}
@@ -106,7 +108,7 @@ func TestRandomHistoriesKeepTheLimitsAndSettle(t *testing.T) {
 				w.work()
 				must.SliceEmpty(w.t, slices.Collect(w.snap().AllOpenEvals()))
 				must.SliceEmpty(w.t, slices.Collect(w.snap().DrainingNodes()))
-				must.MapEmpty(w.t, w.snap().Census().Claims)
+				must.MapEmpty(w.t, w.snap().Counts().Claims)
 				must.False(w.t, slices.ContainsFunc(w.allVolumes(), func(v *structs.Volume) bool { return v.Owner != "" }))
 			})
 		})
@@ -116,10 +118,10 @@ func TestRandomHistoriesKeepTheLimitsAndSettle(t *testing.T) {
 func (w *world) takeRandomStep(random *rand.Rand) {
 	kinds := [][]jobOption{
 		{writes("db")},
-		{writes("db"), ofType(structs.JobBatch)},
+		{writes("db"), ofType(workload.JobBatch)},
 		{count(1 + random.IntN(3)), writes("pg", perAlloc, provision(gib))},
-		{count(2), writes("tmp", scratch), ofType(structs.JobBatch)},
-		{uses("shared", structs.MultiNodeMultiWriter), ofType(structs.JobSystem)},
+		{count(2), writes("tmp", scratch), ofType(workload.JobBatch)},
+		{uses("shared", structs.MultiNodeMultiWriter), ofType(workload.JobSystem)},
 		{count(random.IntN(4)), uses("shared", structs.MultiNodeReader)},
 	}
 	job, node := fmt.Sprint("job", random.IntN(4)), structs.NodeID(three[random.IntN(len(three))])
@@ -130,7 +132,7 @@ func (w *world) takeRandomStep(random *rand.Rand) {
 	case step == 4 && len(live) > 0:
 		w.stopJob(job, random.IntN(2) == 0)
 	case step == 5 && len(live) > 0:
-		w.report(live[0], []structs.ClientStatus{structs.AllocFailed, structs.AllocComplete}[random.IntN(2)])
+		w.report(live[0], []workload.ClientStatus{workload.AllocFailed, workload.AllocComplete}[random.IntN(2)])
 	case step == 6 && len(live) > 0:
 		w.apply(&state.StopAlloc{Alloc: live[0].ID, Eval: w.newEval(live[0].Job)})
 	case step == 7:

@@ -4,13 +4,15 @@ import (
 	"slices"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // retryScratch replaces an allocation whose scratch volume could not be made, if
 // its class has been corrected or its topology had no room, and reports whether
 // it did. With nowhere else to go, it stays and the creation is retried.
-func (g *groupPlanner) retryScratch(alloc *structs.Allocation) bool {
-	if alloc.Status != structs.AllocPending {
+func (g *groupPlanner) retryScratch(alloc *workload.Allocation) bool {
+	if alloc.Status != workload.AllocPending {
 		return false
 	}
 	for _, request := range alloc.Group().Volumes {
@@ -33,7 +35,7 @@ func (g *groupPlanner) retryScratch(alloc *structs.Allocation) bool {
 		if class := g.classOf(request); class != nil && classCorrected(v, request, class) {
 			return g.replace(o, reasonNewClass)
 		}
-		if failure.Err.Reason != structs.ReasonNoRoom || len(v.Creation.Places) == 0 || g.job.Type == structs.JobSystem {
+		if failure.Err.Reason != errs.ReasonNoRoom || len(v.Creation.Places) == 0 || g.job.Type == workload.JobSystem {
 			continue
 		}
 		o.fullPlaces = v.Creation.Places

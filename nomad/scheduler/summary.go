@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/state"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // JobStatus is how a job is doing as a whole.
@@ -44,14 +44,14 @@ type GroupSummary struct {
 type summarizer struct {
 	Summary
 	snap   *state.Snapshot
-	job    *structs.Job
+	job    *workload.Job
 	roster *roster
 	// more is true if an allocation is yet to be placed.
 	more bool
 }
 
 // Summarize says how a job is doing.
-func Summarize(snap *state.Snapshot, job *structs.Job) Summary {
+func Summarize(snap *state.Snapshot, job *workload.Job) Summary {
 	s := &summarizer{Summary: Summary{Groups: map[string]GroupSummary{}, Settled: true}, snap: snap, job: job, roster: newRoster(snap, job.Key())}
 	for _, group := range job.Groups {
 		s.Groups[group.Name] = GroupSummary{}
@@ -64,7 +64,7 @@ func Summarize(snap *state.Snapshot, job *structs.Job) Summary {
 	switch {
 	case active:
 		s.Status = JobRunning
-	case s.more || job.Type == structs.JobSystem && !job.Stop:
+	case s.more || job.Type == workload.JobSystem && !job.Stop:
 		s.Status = JobPending
 	default:
 		s.Status = JobDead
@@ -89,15 +89,15 @@ func (s *summarizer) countAllocs() (active bool) {
 			continue
 		}
 		switch alloc.Status {
-		case structs.AllocPending:
+		case workload.AllocPending:
 			counts.Starting++
-		case structs.AllocRunning:
+		case workload.AllocRunning:
 			counts.Running++
-		case structs.AllocFailed:
+		case workload.AllocFailed:
 			counts.Failed++
-		case structs.AllocComplete:
+		case workload.AllocComplete:
 			counts.Complete++
-		case structs.AllocLost:
+		case workload.AllocLost:
 			counts.Lost++
 		}
 		s.Groups[alloc.GroupName] = counts
@@ -106,8 +106,8 @@ func (s *summarizer) countAllocs() (active bool) {
 }
 
 // seats lists the seats that a group is to fill.
-func seats(snap *state.Snapshot, job *structs.Job, group *structs.Group, r *roster) (all []seat) {
-	if job.Type != structs.JobSystem {
+func seats(snap *state.Snapshot, job *workload.Job, group *workload.Group, r *roster) (all []seat) {
+	if job.Type != workload.JobSystem {
 		for index := range group.Count {
 			all = append(all, seat{group: group.Name, index: index})
 		}
@@ -123,7 +123,7 @@ func seats(snap *state.Snapshot, job *structs.Job, group *structs.Group, r *rost
 	return all
 }
 
-func (s *summarizer) countSeats(group *structs.Group) {
+func (s *summarizer) countSeats(group *workload.Group) {
 	var counts GroupSummary
 	for _, at := range seats(s.snap, s.job, group, s.roster) {
 		counts.Desired++
@@ -138,9 +138,9 @@ func (s *summarizer) countSeats(group *structs.Group) {
 	s.Groups[group.Name] = counts
 }
 
-func (s *summarizer) countVacancy(counts *GroupSummary, last *structs.Allocation) {
+func (s *summarizer) countVacancy(counts *GroupSummary, last *workload.Allocation) {
 	switch v := vacancyAfter(s.job, last); {
-	case v.closed && last.Status == structs.AllocComplete && s.job.Type == structs.JobBatch:
+	case v.closed && last.Status == workload.AllocComplete && s.job.Type == workload.JobBatch:
 		counts.Updated++
 		return
 	case v.closed:
@@ -158,28 +158,28 @@ func (s *summarizer) countVacancy(counts *GroupSummary, last *structs.Allocation
 	s.Settled = false
 }
 
-func (s *summarizer) countMember(counts *GroupSummary, alloc *structs.Allocation) {
-	if alloc.Status == structs.AllocPending {
+func (s *summarizer) countMember(counts *GroupSummary, alloc *workload.Allocation) {
+	if alloc.Status == workload.AllocPending {
 		s.explainPending(alloc)
 	}
 	if !current(s.job, alloc) {
 		// A system allocation is left as it is on a node that takes no new work.
-		if s.job.Type != structs.JobSystem || takesSystemWork(s.snap, s.job.Group(alloc.GroupName), s.snap.Node(alloc.Node)) {
+		if s.job.Type != workload.JobSystem || takesSystemWork(s.snap, s.job.Group(alloc.GroupName), s.snap.Node(alloc.Node)) {
 			s.Settled = false
 		}
 		return
 	}
 	counts.Updated++
-	s.Settled = s.Settled && alloc.Status == structs.AllocRunning
+	s.Settled = s.Settled && alloc.Status == workload.AllocRunning
 	switch alloc.Health {
-	case structs.Healthy:
+	case workload.Healthy:
 		counts.Healthy++
-	case structs.Unhealthy:
+	case workload.Unhealthy:
 		counts.Unhealthy++
 		s.Halted = describe(alloc) + " was not healthy by its deadline"
 	}
 }
 
-func describe(alloc *structs.Allocation) string {
+func describe(alloc *workload.Allocation) string {
 	return fmt.Sprintf("allocation %s (%s)", alloc.ID.Short(), alloc.Name())
 }

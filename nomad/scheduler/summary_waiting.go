@@ -7,12 +7,13 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // explainCreations gives the provider's errors for an empty seat's volumes, which no evaluation stores.
-func (s *summarizer) explainCreations(group *structs.Group, index int) {
+func (s *summarizer) explainCreations(group *workload.Group, index int) {
 	for _, request := range group.Volumes {
-		if request.Type != structs.VolumeCSI || request.Ephemeral() || index > 0 && !request.PerAlloc {
+		if request.Type != workload.VolumeCSI || request.Ephemeral() || index > 0 && !request.PerAlloc {
 			continue
 		}
 		v := s.snap.Source(structs.VolumeKey{Namespace: s.job.Namespace, ID: request.SourceFor(index, "")})
@@ -22,7 +23,7 @@ func (s *summarizer) explainCreations(group *structs.Group, index int) {
 	}
 }
 
-func (s *summarizer) explainPending(alloc *structs.Allocation) {
+func (s *summarizer) explainPending(alloc *workload.Allocation) {
 	for claim := range s.snap.AllocClaims(alloc.ID) {
 		if what := claimWait(s.snap, claim); what != "" {
 			s.wait("%s waits for volume %q %s", describe(alloc), claim.Volume.ID, what)
@@ -77,7 +78,7 @@ func (s *summarizer) readEvals() {
 	}
 }
 
-func (s *summarizer) explainUnplaced(group string, u *structs.Unplaced) {
+func (s *summarizer) explainUnplaced(group string, u *workload.Unplaced) {
 	for _, obstacle := range u.Obstacles {
 		s.wait("group %q cannot be placed: %s", group, obstacle)
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // reviewNodes reviews a system job's seats, one for each node that the job wants.
@@ -34,7 +35,7 @@ func (g *groupPlanner) reviewNodes() {
 
 // seatOn reports whether a system group has a seat on the node, given the last
 // allocation there, which may be nil. If the node is unsuited, it says why.
-func (r *rules) seatOn(snap *state.Snapshot, node *structs.Node, last *structs.Allocation) (wanted bool, misfit string) {
+func (r *rules) seatOn(snap *state.Snapshot, node *structs.Node, last *workload.Allocation) (wanted bool, misfit string) {
 	live := last != nil && last.Live()
 	if !live && !takesSystemWork(snap, r.group, node) {
 		return false, ""
@@ -47,7 +48,7 @@ func (r *rules) seatOn(snap *state.Snapshot, node *structs.Node, last *structs.A
 
 // takesSystemWork reports whether a system group may be started on the node. A
 // node that takes no new work still gets a plugin that its volumes cannot leave without.
-func takesSystemWork(snap *state.Snapshot, group *structs.Group, node *structs.Node) bool {
+func takesSystemWork(snap *state.Snapshot, group *workload.Group, node *structs.Node) bool {
 	return node.Schedulable() || node.TakesPlugins() &&
-		slices.ContainsFunc(group.Plugins(), func(plugin *structs.PluginConfig) bool { return usesPlugin(snap, node.ID, plugin.ID) })
+		slices.ContainsFunc(group.Plugins(), func(plugin *workload.PluginConfig) bool { return usesPlugin(snap, node.ID, plugin.ID) })
 }

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // A topic is a kind of change that a job or a drain can wait for. One field is set.
@@ -74,7 +75,7 @@ func (a *agenda) note(snap *state.Snapshot, changes *state.Changes) {
 		a.due[subject{job: c.Row().Key()}] = true
 	}
 	for _, c := range changes.Evals {
-		if c.After != nil && c.After.Status == structs.EvalPending {
+		if c.After != nil && c.After.Status == workload.EvalPending {
 			a.due[subject{job: c.After.JobKey()}] = true
 		}
 	}
@@ -93,7 +94,7 @@ func (a *agenda) note(snap *state.Snapshot, changes *state.Changes) {
 	a.noteStorage(changes)
 }
 
-func (a *agenda) noteAlloc(before, after *structs.Allocation) {
+func (a *agenda) noteAlloc(before, after *workload.Allocation) {
 	if after == nil {
 		return
 	}

@@ -8,10 +8,11 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 func database(v string) jobOption {
-	return func(j *structs.Job, g *structs.Group) {
+	return func(j *workload.Job, g *workload.Group) {
 		for _, option := range []jobOption{count(3), writes("pg", perAlloc), version(v)} {
 			option(j, g)
 		}
@@ -46,12 +47,12 @@ func TestRollReplacesOneMemberAtATime(t *testing.T) {
 func TestRollStopsAtAnUnhealthyMemberUntilTheJobIsCorrected(t *testing.T) {
 	for name, trouble := range map[string]func(*world){
 		"it never starts": func(*world) {},
-		"it fails":        func(w *world) { w.work(); w.report(w.live("pg")[0], structs.AllocFailed) },
+		"it fails":        func(w *world) { w.work(); w.report(w.live("pg")[0], workload.AllocFailed) },
 		"it waits to be restarted": func(w *world) {
 			w.work()
 			alloc := w.live("pg")[0]
-			tasks := map[string]structs.TaskState{"task": {Phase: structs.TaskPending, Restarts: 1}}
-			w.apply(&state.Report{Node: alloc.Node, Allocs: []structs.AllocUpdate{{ID: alloc.ID, Status: structs.AllocRunning, Tasks: tasks}}})
+			tasks := map[string]workload.TaskState{"task": {Phase: workload.TaskPending, Restarts: 1}}
+			w.apply(&state.Report{Node: alloc.Node, Allocs: []workload.AllocUpdate{{ID: alloc.ID, Status: workload.AllocRunning, Tasks: tasks}}})
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -83,8 +84,8 @@ func TestRollWaitsForAMemberThatRestartsAfterItWasHealthy(t *testing.T) {
 		for restarts := range uint64(3) {
 			w.pass(minHealthy - time.Second)
 			must.Eq(w.t, "2 2 1", w.versionsOf("pg"))
-			tasks := map[string]structs.TaskState{"task": {Phase: structs.TaskRunning, Restarts: restarts + 1}}
-			w.apply(&state.Report{Node: first.Node, Allocs: []structs.AllocUpdate{{ID: first.ID, Status: structs.AllocRunning, Tasks: tasks}}})
+			tasks := map[string]workload.TaskState{"task": {Phase: workload.TaskRunning, Restarts: restarts + 1}}
+			w.apply(&state.Report{Node: first.Node, Allocs: []workload.AllocUpdate{{ID: first.ID, Status: workload.AllocRunning, Tasks: tasks}}})
 		}
 		w.pass(minHealthy)
 		must.Eq(w.t, "2 2 2", w.versionsOf("pg"))
@@ -105,7 +106,7 @@ func TestRollCarriesOnUnderANewLeader(t *testing.T) {
 func TestAChangeThatNeedsNoRestartMakesNone(t *testing.T) {
 	withDatabase(t, three, func(w *world) {
 		before := w.live("pg")
-		w.submit("pg", database("1"), constrained("${node.datacenter}", "=", "dc1"), func(_ *structs.Job, g *structs.Group) { g.Update.MaxParallel = 2 })
+		w.submit("pg", database("1"), constrained("${node.datacenter}", "=", "dc1"), func(_ *workload.Job, g *workload.Group) { g.Update.MaxParallel = 2 })
 		for i, alloc := range w.live("pg") {
 			must.Eq(w.t, before[i].ID, alloc.ID)
 			must.Eq(w.t, 1, alloc.Job.Version)
@@ -153,18 +154,18 @@ func TestPluginRollWaitsForThePluginToAnswer(t *testing.T) {
 }
 
 func TestFailuresAreRescheduledWithGrowingDelays(t *testing.T) {
-	for function, seconds := range map[structs.DelayFunction][]time.Duration{
-		structs.DelayConstant:    {10, 10, 10},
-		structs.DelayExponential: {10, 20, 40, 60, 60, 60, 60},
-		structs.DelayFibonacci:   {10, 10, 20, 30, 50, 60, 60},
+	for function, seconds := range map[workload.DelayFunction][]time.Duration{
+		workload.DelayConstant:    {10, 10, 10},
+		workload.DelayExponential: {10, 20, 40, 60, 60, 60, 60},
+		workload.DelayFibonacci:   {10, 10, 20, 30, 50, 60, 60},
 	} {
 		inWorld(t, aAndB, func(w *world) {
-			w.submit("job", func(_ *structs.Job, g *structs.Group) {
-				g.Reschedule = structs.ReschedulePolicy{Unlimited: true, Delay: 10 * time.Second, MaxDelay: time.Minute, DelayFunction: function}
+			w.submit("job", func(_ *workload.Job, g *workload.Group) {
+				g.Reschedule = workload.ReschedulePolicy{Unlimited: true, Delay: 10 * time.Second, MaxDelay: time.Minute, DelayFunction: function}
 			})
 			for _, delay := range seconds {
 				failed := w.only("job")
-				w.report(failed, structs.AllocFailed)
+				w.report(failed, workload.AllocFailed)
 				w.pass(delay*time.Second - time.Millisecond)
 				w.waitsFor("job", "is replaced at")
 				w.pass(time.Millisecond)
@@ -177,21 +178,21 @@ func TestFailuresAreRescheduledWithGrowingDelays(t *testing.T) {
 
 func TestBatchWorkRunsOnceAndUsesUpItsAttempts(t *testing.T) {
 	inWorld(t, aAndB, func(w *world) {
-		once := func(_ *structs.Job, g *structs.Group) {
-			g.Reschedule = structs.ReschedulePolicy{Attempts: 1, Interval: 24 * time.Hour, Delay: time.Second, DelayFunction: structs.DelayConstant}
+		once := func(_ *workload.Job, g *workload.Group) {
+			g.Reschedule = workload.ReschedulePolicy{Attempts: 1, Interval: 24 * time.Hour, Delay: time.Second, DelayFunction: workload.DelayConstant}
 		}
-		w.run("batch", ofType(structs.JobBatch), count(2), once)
-		w.report(w.live("batch")[0], structs.AllocComplete)
-		w.report(w.only("batch"), structs.AllocFailed)
+		w.run("batch", ofType(workload.JobBatch), count(2), once)
+		w.report(w.live("batch")[0], workload.AllocComplete)
+		w.report(w.only("batch"), workload.AllocFailed)
 		w.pass(time.Second)
-		w.report(w.only("batch"), structs.AllocFailed)
+		w.report(w.only("batch"), workload.AllocFailed)
 		w.pass(48 * time.Hour)
-		w.submit("batch", ofType(structs.JobBatch), count(2), once)
+		w.submit("batch", ofType(workload.JobBatch), count(2), once)
 		must.SliceEmpty(w.t, w.live("batch"))
 		must.Eq(w.t, JobDead, w.summary("batch").Status)
 		must.StrContains(w.t, w.summary("batch").Halted, "no more attempts")
 
-		w.submit("batch", ofType(structs.JobBatch), count(2), once, version("2"))
+		w.submit("batch", ofType(workload.JobBatch), count(2), once, version("2"))
 		must.Eq(w.t, "2 2", w.versionsOf("batch"))
 	})
 }

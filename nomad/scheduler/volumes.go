@@ -5,11 +5,12 @@ import (
 	"slices"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // A volumeUse is one CSI volume block, worked out for one seat.
 type volumeUse struct {
-	request *structs.VolumeRequest
+	request *workload.VolumeRequest
 	key     structs.VolumeKey
 	plugin  structs.PluginID
 	// topologies are where the volume is, or may be made. None is anywhere.
@@ -33,7 +34,7 @@ func (s *search) obstacle(format string, args ...any) {
 // resolveVolumes judges each of the seat's volumes apart from any node, and names every one that stands in the way.
 func (s *search) resolveVolumes() {
 	for _, request := range s.rules.group.Volumes {
-		if request.Type != structs.VolumeCSI {
+		if request.Type != workload.VolumeCSI {
 			continue
 		}
 		use := volumeUse{request: request, key: structs.VolumeKey{Namespace: s.job.Namespace, ID: request.SourceFor(s.index, s.id)}}
@@ -256,7 +257,7 @@ func (s *search) stillAttached(node structs.NodeID) (count int) {
 }
 
 // claimVolumes makes the rest of the round allow for the allocation's claims, and orders its scratch volumes.
-func (s *search) claimVolumes(alloc *structs.Allocation, l *load) {
+func (s *search) claimVolumes(alloc *workload.Allocation, l *load) {
 	for _, use := range s.volumes {
 		info := s.nodePlugin(use, alloc.Node)
 		if info.MaxVolumes > 0 {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 func TestAccessModeMiscounted(t *testing.T) {
@@ -32,14 +33,14 @@ func TestAccessModeMiscounted(t *testing.T) {
 func TestAccessModeMiscountedWithinOnePlan(t *testing.T) {
 	inWorld(t, aAndB, func(w *world) {
 		w.volumes("db")
-		w.submit("steps", ofType(structs.JobBatch), writes("db"), func(j *structs.Job, g *structs.Group) {
+		w.submit("steps", ofType(workload.JobBatch), writes("db"), func(j *workload.Job, g *workload.Group) {
 			second := *g
 			second.Name = "second"
 			j.Groups = append(j.Groups, &second)
 		})
 		w.work()
 		must.Eq(w.t, "main", w.only("steps").GroupName)
-		w.report(w.only("steps"), structs.AllocComplete)
+		w.report(w.only("steps"), workload.AllocComplete)
 		must.Eq(w.t, "second", w.only("steps").GroupName)
 	})
 }
@@ -64,7 +65,7 @@ func TestHandoverCollision(t *testing.T) {
 		w.work()
 		w.pass(minHealthy)
 		must.Eq(w.t, next.ID, w.only("db").ID)
-		must.Eq(w.t, structs.Healthy, w.only("db").Health)
+		must.Eq(w.t, workload.Healthy, w.only("db").Health)
 		must.SliceEmpty(w.t, w.only("db").Reschedules)
 		must.SliceEmpty(w.t, w.live("rival"))
 	})
@@ -74,7 +75,7 @@ func TestAStoppedAllocationKeepsItsVolumeFromOtherJobs(t *testing.T) {
 	inWorld(t, aAndB, func(w *world) {
 		w.volumes("db")
 		w.run("db", writes("db"))
-		w.submit("rival", writes("db"), func(j *structs.Job, _ *structs.Group) { j.Priority = 100 })
+		w.submit("rival", writes("db"), func(j *workload.Job, _ *workload.Group) { j.Priority = 100 })
 		old := w.only("db")
 		w.apply(&state.StopAlloc{Alloc: old.ID, Eval: w.newEval(old.Job)})
 		must.Eq(w.t, old.ID, w.only("db").Previous)
@@ -132,8 +133,8 @@ func TestBlockedJobNeverWakes(t *testing.T) {
 		},
 		"is held by": func(w *world) state.Command {
 			w.volumes("db")
-			w.run("other", writes("db"), ofType(structs.JobBatch))
-			return &state.Report{Node: "a", Allocs: []structs.AllocUpdate{{ID: w.only("other").ID, Status: structs.AllocComplete}}}
+			w.run("other", writes("db"), ofType(workload.JobBatch))
+			return &state.Report{Node: "a", Allocs: []workload.AllocUpdate{{ID: w.only("other").ID, Status: workload.AllocComplete}}}
 		},
 		"has reached its limit": func(w *world) state.Command {
 			w.volumes("db", "other")
@@ -212,15 +213,15 @@ func TestAttachmentLimit(t *testing.T) {
 
 		w.run("readers", count(3), uses("shared", structs.MultiNodeReader))
 		must.Len(w.t, 3, w.live("readers"), must.Sprint("one volume is one attachment"))
-		eval := w.submit("guest", writes("x1"), func(j *structs.Job, _ *structs.Group) { j.Namespace = "team" })
+		eval := w.submit("guest", writes("x1"), func(j *workload.Job, _ *workload.Group) { j.Namespace = "team" })
 		must.MapLen(w.t, 1, eval.Unplaced["main"].Exhausted)
 
 		w.stopJob("x", false)
 		w.exit()
 		w.unmount()
-		must.Eq(w.t, structs.EvalBlocked, w.snap().Eval(eval.Blocked).Status, must.Sprint("the volumes are still attached"))
+		must.Eq(w.t, workload.EvalBlocked, w.snap().Eval(eval.Blocked).Status, must.Sprint("the volumes are still attached"))
 		w.work()
-		must.Eq(w.t, structs.EvalComplete, w.snap().Eval(eval.Blocked).Status)
+		must.Eq(w.t, workload.EvalComplete, w.snap().Eval(eval.Blocked).Status)
 		must.SliceEmpty(w.t, w.live("y"), must.Sprint("one place is left, and it needs two"))
 	})
 }

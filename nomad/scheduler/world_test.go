@@ -18,6 +18,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 const (
@@ -159,7 +160,7 @@ func stillFull(snap *state.Snapshot, plan *state.Plan) bool {
 		return false
 	}
 	before, after := snap.Eval(plan.Evals[0].ID), plan.Evals[0]
-	return before != nil && maps.EqualFunc(before.Unplaced, after.Unplaced, func(a, b *structs.Unplaced) bool {
+	return before != nil && maps.EqualFunc(before.Unplaced, after.Unplaced, func(a, b *workload.Unplaced) bool {
 		return a.Count == b.Count && len(a.Exhausted) > 0 && len(b.Exhausted) > 0
 	})
 }
@@ -191,7 +192,7 @@ func registration(name string, options ...nodeOption) *state.RegisterNode {
 	cmd := &state.RegisterNode{Node: structs.NodeID(name), Plugins: monolith(name, ""), Info: structs.NodeInfo{
 		Name: name, Datacenter: "dc1", Address: "192.0.2.1",
 		Total:   structs.NodeResources{CPU: 4000, MemoryMB: 4096, DiskMB: 100000},
-		Drivers: map[string]structs.DriverInfo{structs.DriverExec: {Detected: true, Healthy: true}},
+		Drivers: map[string]structs.DriverInfo{workload.DriverExec: {Detected: true, Healthy: true}},
 	}}
 	for _, option := range options {
 		option(cmd)
@@ -240,53 +241,53 @@ func (w *world) volumes(ids ...string) {
 	}
 }
 
-type jobOption func(*structs.Job, *structs.Group)
+type jobOption func(*workload.Job, *workload.Group)
 
 const minHealthy = 10 * time.Second
 
-func newJob(id string, options ...jobOption) *structs.Job {
-	pace := structs.RollPolicy{MaxParallel: 1, MinHealthyTime: minHealthy, HealthyDeadline: 5 * time.Minute}
-	group := &structs.Group{
+func newJob(id string, options ...jobOption) *workload.Job {
+	pace := workload.RollPolicy{MaxParallel: 1, MinHealthyTime: minHealthy, HealthyDeadline: 5 * time.Minute}
+	group := &workload.Group{
 		Name: "main", Count: 1, Update: pace, Migrate: pace,
-		Reschedule: structs.ReschedulePolicy{Unlimited: true, Delay: 30 * time.Second, MaxDelay: time.Hour, DelayFunction: structs.DelayExponential},
-		Tasks: []*structs.Task{{
-			Name: "task", Driver: structs.DriverExec, Config: json.RawMessage(`{"command":"/bin/true"}`),
-			Resources: structs.Resources{CPU: 100, MemoryMB: 64},
-			Restart:   structs.RestartPolicy{Mode: structs.RestartFail}, Logs: structs.LogPolicy{Disabled: true},
+		Reschedule: workload.ReschedulePolicy{Unlimited: true, Delay: 30 * time.Second, MaxDelay: time.Hour, DelayFunction: workload.DelayExponential},
+		Tasks: []*workload.Task{{
+			Name: "task", Driver: workload.DriverExec, Config: json.RawMessage(`{"command":"/bin/true"}`),
+			Resources: workload.Resources{CPU: 100, MemoryMB: 64},
+			Restart:   workload.RestartPolicy{Mode: workload.RestartFail}, Logs: workload.LogPolicy{Disabled: true},
 		}},
 	}
-	job := &structs.Job{Namespace: namespace, ID: id, Name: id, Type: structs.JobService, Priority: 50, Datacenters: []string{"*"}, Groups: []*structs.Group{group}}
+	job := &workload.Job{Namespace: namespace, ID: id, Name: id, Type: workload.JobService, Priority: 50, Datacenters: []string{"*"}, Groups: []*workload.Group{group}}
 	for _, option := range options {
 		option(job, group)
 	}
 	return job
 }
 
-func count(n int) jobOption { return func(_ *structs.Job, g *structs.Group) { g.Count = n } }
+func count(n int) jobOption { return func(_ *workload.Job, g *workload.Group) { g.Count = n } }
 
-func ofType(kind structs.JobType) jobOption {
-	return func(j *structs.Job, _ *structs.Group) { j.Type = kind }
+func ofType(kind workload.JobType) jobOption {
+	return func(j *workload.Job, _ *workload.Group) { j.Type = kind }
 }
 
 func version(v string) jobOption {
-	return func(_ *structs.Job, g *structs.Group) { g.Tasks[0].Env = map[string]string{"VERSION": v} }
+	return func(_ *workload.Job, g *workload.Group) { g.Tasks[0].Env = map[string]string{"VERSION": v} }
 }
 
 func memory(mb int64) jobOption {
-	return func(_ *structs.Job, g *structs.Group) { g.Tasks[0].Resources.MemoryMB = mb }
+	return func(_ *workload.Job, g *workload.Group) { g.Tasks[0].Resources.MemoryMB = mb }
 }
 
-func constrained(attribute string, operator structs.Operator, value string) jobOption {
-	return func(_ *structs.Job, g *structs.Group) {
-		g.Constraints = append(g.Constraints, structs.Constraint{Attribute: attribute, Operator: operator, Value: value})
+func constrained(attribute string, operator workload.Operator, value string) jobOption {
+	return func(_ *workload.Job, g *workload.Group) {
+		g.Constraints = append(g.Constraints, workload.Constraint{Attribute: attribute, Operator: operator, Value: value})
 	}
 }
 
 func on(node string) jobOption { return constrained("${node.unique.name}", "=", node) }
 
-func uses(source string, mode structs.AccessMode, edits ...func(*structs.VolumeRequest)) jobOption {
-	return func(_ *structs.Job, g *structs.Group) {
-		request := &structs.VolumeRequest{Name: source, Type: structs.VolumeCSI, Source: source, Capability: capability(mode), ReadOnly: mode.ReaderOnly()}
+func uses(source string, mode structs.AccessMode, edits ...func(*workload.VolumeRequest)) jobOption {
+	return func(_ *workload.Job, g *workload.Group) {
+		request := &workload.VolumeRequest{Name: source, Type: workload.VolumeCSI, Source: source, Capability: capability(mode), ReadOnly: mode.ReaderOnly()}
 		for _, edit := range edits {
 			edit(request)
 		}
@@ -294,21 +295,23 @@ func uses(source string, mode structs.AccessMode, edits ...func(*structs.VolumeR
 	}
 }
 
-func writes(source string, edits ...func(*structs.VolumeRequest)) jobOption {
+func writes(source string, edits ...func(*workload.VolumeRequest)) jobOption {
 	return uses(source, structs.SingleNodeWriter, edits...)
 }
 
-func perAlloc(r *structs.VolumeRequest) { r.PerAlloc = true }
+func perAlloc(r *workload.VolumeRequest) { r.PerAlloc = true }
 
 func runsPlugin(id structs.PluginID, kind structs.PluginType) jobOption {
-	return func(_ *structs.Job, g *structs.Group) { g.Tasks[0].Plugin = &structs.PluginConfig{ID: id, Type: kind} }
+	return func(_ *workload.Job, g *workload.Group) {
+		g.Tasks[0].Plugin = &workload.PluginConfig{ID: id, Type: kind}
+	}
 }
 
 func jobKey(id string) structs.JobKey { return structs.JobKey{Namespace: namespace, ID: id} }
 
-func (w *world) newEval(job *structs.Job) *structs.Evaluation {
+func (w *world) newEval(job *workload.Job) *workload.Evaluation {
 	w.evals++
-	return job.NewEval(structs.EvalID(fmt.Sprint("eval-", w.evals)), structs.TriggerJobRegister)
+	return job.NewEval(structs.EvalID(fmt.Sprint("eval-", w.evals)), workload.TriggerJobRegister)
 }
 
 func (w *world) submission(id string, options ...jobOption) *state.RegisterJob {
@@ -319,7 +322,7 @@ func (w *world) submission(id string, options ...jobOption) *state.RegisterJob {
 }
 
 // submit returns the submission's evaluation as the scheduler left it.
-func (w *world) submit(id string, options ...jobOption) *structs.Evaluation {
+func (w *world) submit(id string, options ...jobOption) *workload.Evaluation {
 	w.t.Helper()
 	cmd := w.submission(id, options...)
 	w.apply(cmd)
@@ -345,19 +348,19 @@ func (w *world) drain(node string, deadline time.Duration) {
 }
 
 // live returns a job's live allocations by index, then node.
-func (w *world) live(job string) []*structs.Allocation {
-	allocs := slices.DeleteFunc(slices.Collect(w.snap().JobAllocs(jobKey(job))), func(a *structs.Allocation) bool { return !a.Live() })
-	slices.SortFunc(allocs, func(a, b *structs.Allocation) int { return cmp.Or(a.Index-b.Index, cmp.Compare(a.Node, b.Node)) })
+func (w *world) live(job string) []*workload.Allocation {
+	allocs := slices.DeleteFunc(slices.Collect(w.snap().JobAllocs(jobKey(job))), func(a *workload.Allocation) bool { return !a.Live() })
+	slices.SortFunc(allocs, func(a, b *workload.Allocation) int { return cmp.Or(a.Index-b.Index, cmp.Compare(a.Node, b.Node)) })
 	return allocs
 }
 
-func (w *world) only(job string) *structs.Allocation {
+func (w *world) only(job string) *workload.Allocation {
 	w.t.Helper()
 	must.Len(w.t, 1, w.live(job), must.Sprint(w.summary(job).Waiting))
 	return w.live(job)[0]
 }
 
-func (w *world) describeLive(job string, describe func(*structs.Allocation) string) string {
+func (w *world) describeLive(job string, describe func(*workload.Allocation) string) string {
 	var words []string
 	for _, alloc := range w.live(job) {
 		words = append(words, describe(alloc))
@@ -366,11 +369,11 @@ func (w *world) describeLive(job string, describe func(*structs.Allocation) stri
 }
 
 func (w *world) nodesOf(job string) string {
-	return w.describeLive(job, func(a *structs.Allocation) string { return string(a.Node) })
+	return w.describeLive(job, func(a *workload.Allocation) string { return string(a.Node) })
 }
 
 func (w *world) versionsOf(job string) string {
-	return w.describeLive(job, func(a *structs.Allocation) string { return a.Group().Tasks[0].Env["VERSION"] })
+	return w.describeLive(job, func(a *workload.Allocation) string { return a.Group().Tasks[0].Env["VERSION"] })
 }
 
 func (w *world) summary(job string) Summary { return Summarize(w.snap(), w.snap().Job(jobKey(job))) }
@@ -380,6 +383,6 @@ func (w *world) waitsFor(job, words string) {
 	must.StrContains(w.t, strings.Join(w.summary(job).Waiting, "\n"), words)
 }
 
-func (w *world) claim(volume string, alloc *structs.Allocation) *structs.Claim {
+func (w *world) claim(volume string, alloc *workload.Allocation) *structs.Claim {
 	return w.snap().Claim(structs.ClaimKey{Volume: volumeKey(volume), Alloc: alloc.ID})
 }

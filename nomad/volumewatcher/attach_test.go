@@ -9,6 +9,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 func TestNothingWantedMakesNoCall(t *testing.T) {
@@ -299,8 +300,8 @@ func TestOldLeadersLateCallAndResultAreRefused(t *testing.T) {
 	var answer error
 	w.node("c").serve(late, func(_ *structs.ControllerResult, err error) { answer = err })
 	w.pass(moment)
-	must.Eq(t, structs.ErrStale, structs.ClassOf(answer))
-	must.Eq(t, structs.ErrStale, structs.ClassOf(w.commit(&state.EndCall{Volume: old.Volume, Intent: old.Index})))
+	must.Eq(t, errs.Stale, errs.ClassOf(answer))
+	must.Eq(t, errs.Stale, errs.ClassOf(w.commit(&state.EndCall{Volume: old.Volume, Intent: old.Index})))
 	w.wantCalls()
 }
 

@@ -8,10 +8,12 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // withMover is a writer on node a that is free to move.
-func withMover(t *testing.T, job *structs.Job, options ...func(*world)) *world {
+func withMover(t *testing.T, job *workload.Job, options ...func(*world)) *world {
 	w := withVolume(t, options...)
 	for _, eligible := range []bool{false, true} {
 		w.do(&state.SetEligibility{Node: "b", Eligible: eligible})
@@ -23,7 +25,7 @@ func withMover(t *testing.T, job *structs.Job, options ...func(*world)) *world {
 	return w
 }
 
-func (w *world) wantForced(ground structs.Ground) {
+func (w *world) wantForced(ground structs.FenceKind) {
 	w.t.Helper()
 	w.wantRunning("app", "b")
 	forced := w.eventsOf(structs.EventForced)
@@ -39,10 +41,10 @@ func TestUnmountStuckOnAHealthyNodeIsNeverDetached(t *testing.T) {
 	w.wantCalls()
 	w.wantSummary("node-unpublish", "device is busy")
 	for _, word := range []state.Command{&state.SetOutOfService{Node: "a"}, &state.PurgeNode{Node: "a"}} {
-		must.Eq(t, structs.ErrConflict, structs.ClassOf(w.commit(word)))
+		must.Eq(t, errs.Conflict, errs.ClassOf(w.commit(word)))
 	}
 	skip := &state.SkipUnmount{Claim: w.explain().Claims[0].Key(), Rules: structs.FenceRules{OnTimeout: true}}
-	must.Eq(t, structs.ErrStale, structs.ClassOf(w.commit(skip)))
+	must.Eq(t, errs.Stale, errs.ClassOf(w.commit(skip)))
 
 	w.node("a").unmountFails = false
 	w.pass(2 * time.Second)
@@ -56,7 +58,7 @@ func TestNodeLostIsDetachedOnlyAfterTheWait(t *testing.T) {
 	w.pass(maxWait / 2)
 	w.newLeader()
 	w.pass(moment)
-	must.Eq(t, structs.Fence{Ground: structs.GroundTimeout, At: due}, w.explain().Steps[0].Fence)
+	must.Eq(t, structs.Fence{Kind: structs.FenceTimeout, At: due}, w.explain().Steps[0].Fence)
 	must.Eq(t, "pannier node out-of-service a", w.explain().Steps[0].Remedies[1].Command)
 	w.pass(due.Sub(w.now) - time.Millisecond)
 	w.wantCalls()
@@ -67,13 +69,13 @@ func TestNodeLostIsDetachedOnlyAfterTheWait(t *testing.T) {
 	w.mend(structs.StepControllerUnpublish)
 	w.pass(2 * time.Second)
 	w.wantRepeats("detach db a", "attach db b")
-	w.wantForced(structs.GroundTimeout)
+	w.wantForced(structs.FenceTimeout)
 }
 
 func TestOperatorsWordEndsTheWaitAtOnce(t *testing.T) {
-	for ground, word := range map[structs.Ground]state.Command{
-		structs.GroundOutOfService: &state.SetOutOfService{Node: "a"},
-		structs.GroundPurged:       &state.PurgeNode{Node: "a"},
+	for ground, word := range map[structs.FenceKind]state.Command{
+		structs.FenceOutOfService: &state.SetOutOfService{Node: "a"},
+		structs.FencePurged:       &state.PurgeNode{Node: "a"},
 	} {
 		t.Run(string(ground), func(t *testing.T) {
 			w := withMover(t, writer(""), func(w *world) { w.settings.Defaults.ForceDetachOnTimeout = false })
@@ -106,7 +108,7 @@ func TestLeaseMovesTheVolumeOnlyOnceItsTaskHasStopped(t *testing.T) {
 			w.passUntil(time.Minute, func() bool { return len(w.eventsOf(structs.EventForced)) > 0 })
 			must.Between(t, 8*time.Second, w.now.Sub(heard), 8*time.Second+moment)
 			w.pass(moment)
-			w.wantForced(structs.GroundLease)
+			w.wantForced(structs.FenceLease)
 		})
 	}
 }
@@ -118,7 +120,7 @@ func TestNewLeaderCountsALeaseFromItsElection(t *testing.T) {
 	w.pass(8*time.Second - time.Millisecond)
 	w.wantCalls()
 	w.pass(moment)
-	w.wantForced(structs.GroundLease)
+	w.wantForced(structs.FenceLease)
 }
 
 func TestLostNodeReturnsInTimeAndUnmountsItself(t *testing.T) {
@@ -173,13 +175,13 @@ func TestDetachIsNoFenceUntilKnownToBeOne(t *testing.T) {
 			w := withMover(t, writer(""), func(w *world) { w.provider.hollow, w.settings.Defaults.DetachFences = c.hollow, c.word })
 			w.lose("a")
 			if w.pass(time.Hour); c.moves {
-				w.wantForced(structs.GroundTimeout)
+				w.wantForced(structs.FenceTimeout)
 				return
 			}
 			w.wantCalls()
 			w.wantRemedies("node out-of-service a", "stop_on_client_after", "detach_fences = true")
 			w.do(&state.SetOutOfService{Node: "a"})
-			w.wantForced(structs.GroundOutOfService)
+			w.wantForced(structs.FenceOutOfService)
 		})
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // gate is the way to one plugin's controllers. Each plugin has its own, so one that hangs holds up no other.
@@ -37,7 +38,7 @@ func (w *Watcher) send(ctx context.Context, node structs.NodeID, call *structs.C
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	g := w.gateLocked(call.Plugin)
-	if missed := structs.ClassOf(err) == structs.ErrUnavailable; missed || !g.unreachable[node].IsZero() {
+	if missed := errs.ClassOf(err) == errs.Unavailable; missed || !g.unreachable[node].IsZero() {
 		tried := unreachable{}
 		maps.Copy(tried, g.unreachable)
 		if delete(tried, node); missed {
@@ -52,12 +53,12 @@ func (w *Watcher) send(ctx context.Context, node structs.NodeID, call *structs.C
 func (w *Watcher) Ask(ctx context.Context, call structs.ControllerCall) (*structs.ControllerResult, error) {
 	g := w.gate(call.Plugin)
 	if err := g.turns.Acquire(ctx, 1); err != nil {
-		return nil, structs.Errorf(structs.ErrUnavailable, "plugin %q is busy: %v", call.Plugin, err)
+		return nil, errs.Errorf(errs.Unavailable, "plugin %q is busy: %v", call.Plugin, err)
 	}
 	defer g.turns.Release(1)
 
 	call.Timeout = w.settings.For(call.Plugin).CallTimeout
-	err := structs.Errorf(structs.ErrUnavailable, "plugin %q has no healthy controller", call.Plugin)
+	err := errs.Errorf(errs.Unavailable, "plugin %q has no healthy controller", call.Plugin)
 	asked := map[structs.NodeID]bool{}
 	for {
 		w.mu.Lock()
@@ -69,7 +70,7 @@ func (w *Watcher) Ask(ctx context.Context, call structs.ControllerCall) (*struct
 		}
 		asked[instance.Node], call.Run = true, instance.Run
 		var result *structs.ControllerResult
-		if result, err = w.send(ctx, instance.Node, &call); structs.ClassOf(err) != structs.ErrUnavailable {
+		if result, err = w.send(ctx, instance.Node, &call); errs.ClassOf(err) != errs.Unavailable {
 			return result, err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 func TestLeakAtCreation(t *testing.T) {
@@ -24,8 +25,8 @@ func TestLeakAtCreation(t *testing.T) {
 		w := interrupted(t)
 		edited := createOrder("db")
 		edited.Order.Spec.Name = "other"
-		must.Eq(t, structs.ErrConflict, structs.ClassOf(w.commit(edited)))
-		must.Eq(t, structs.ErrConflict, structs.ClassOf(w.commit(&state.DeregisterVolume{Volume: volumeKey("db")})))
+		must.Eq(t, errs.Conflict, errs.ClassOf(w.commit(edited)))
+		must.Eq(t, errs.Conflict, errs.ClassOf(w.commit(&state.DeregisterVolume{Volume: volumeKey("db")})))
 		w.mend(structs.StepCreate)
 		w.pass(2 * time.Second)
 		must.MapLen(t, 1, w.provider.disks)
@@ -112,7 +113,7 @@ func TestRefusedDeleteLeavesNoMarkButAnUncertainOneDoes(t *testing.T) {
 
 	w.breakStep(structs.StepDelete, trouble{err: errTimeout})
 	w.do(&state.DeleteVolume{Volume: volumeKey("db")})
-	must.Eq(t, structs.ErrConflict, structs.ClassOf(w.commit(&state.KeepVolume{Volume: volumeKey("db")})))
+	must.Eq(t, errs.Conflict, errs.ClassOf(w.commit(&state.KeepVolume{Volume: volumeKey("db")})))
 	w.run(writer("a"))
 	w.wantRepeats("delete db")
 }
@@ -217,7 +218,7 @@ func TestExpansionGoesWrong(t *testing.T) {
 		w.do(expandOrder(2 * gigabyte))
 		w.wantCalls("expand db 2147483648")
 		must.Eq(t, 2*gigabyte, w.volume().Capacity)
-		must.Eq(t, structs.ErrInvalid, structs.ClassOf(w.commit(expandOrder(gigabyte))))
+		must.Eq(t, errs.Invalid, errs.ClassOf(w.commit(expandOrder(gigabyte))))
 	})
 	t.Run("the node step waits for a mount, and its failure shows", func(t *testing.T) {
 		w := withVolume(t, func(w *world) { w.provider.growsOnNode = true })
@@ -240,7 +241,7 @@ func TestExpansionGoesWrong(t *testing.T) {
 	})
 	t.Run("one that is refused as in use gets the gap between two attachments", func(t *testing.T) {
 		w := withWriter(t)
-		w.breakStep(structs.StepExpand, trouble{err: &structs.Error{Class: structs.ErrFinal, Reason: structs.ReasonInUse, Message: "in use"}})
+		w.breakStep(structs.StepExpand, trouble{err: &errs.Error{Class: errs.Final, Reason: errs.ReasonInUse, Message: "in use"}})
 		w.do(expandOrder(2 * gigabyte))
 		w.pass(time.Hour)
 		w.wantRepeats("expand db 2147483648")
@@ -264,7 +265,7 @@ func TestExpansionGoesWrong(t *testing.T) {
 	})
 	t.Run("a node step that must not be retried waits for the next mount", func(t *testing.T) {
 		w := withWriter(t, func(w *world) { w.provider.growsOnNode = true })
-		w.breakStep(structs.StepNodeExpand, trouble{err: &structs.Error{Class: structs.ErrInfeasible, Reason: structs.ReasonNoRetry, Message: "mounted"}})
+		w.breakStep(structs.StepNodeExpand, trouble{err: &errs.Error{Class: errs.Infeasible, Reason: errs.ReasonNoRetry, Message: "mounted"}})
 		w.do(expandOrder(2 * gigabyte))
 		w.mend(structs.StepNodeExpand)
 		w.pass(time.Hour)

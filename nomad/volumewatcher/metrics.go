@@ -57,7 +57,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}
 	snap := m.watcher.cluster.Snapshot()
-	census := snap.Census()
+	census := snap.Counts()
 	for s := structs.ClaimWaiting; s <= structs.ClaimControllerDetached; s++ {
 		gauge(claimsDesc, float64(census.Claims[s.String()]), s.String())
 	}

@@ -49,7 +49,7 @@ func (v *view) release(c *structs.Claim) step {
 	case c.State == structs.ClaimUnpublishing:
 		// The node's own report is this checkpoint. Without one, only a fence will do.
 		s := claimStep(structs.StepNodeUnpublish, c).held(holdUnmount)
-		if s.fence = v.snap.FenceOf(c, v.rules); s.fence.Ground != "" {
+		if s.fence = v.snap.FenceOf(c, v.rules); s.fence.Kind != "" {
 			s.command, s.notBefore = &state.SkipUnmount{Claim: c.Key(), Rules: v.rules}, s.fence.At
 		}
 		return s

@@ -5,6 +5,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // afterSearch is withCall for a step that another node's attachment would stand in the way of. After a restore, any node may have
@@ -22,7 +23,7 @@ func (v *view) afterSearch(s step) step {
 // awaitReport holds the step for the node's mounts, or for a fence between the node and this volume.
 func (v *view) awaitReport(s step, node *structs.Node) step {
 	s.awaited, s.fence = node, v.snap.AwaitedFence(v.volume, node, v.rules)
-	if s.fence.Ground != "" && v.snap.Format() > 1 {
+	if s.fence.Kind != "" && v.snap.Format() > 1 {
 		s.command, s.notBefore = &state.SearchVolume{Volume: v.key, Nodes: []structs.NodeID{node.ID}, Rules: v.rules}, s.fence.At
 	}
 	return s.held(holdReport)
@@ -48,7 +49,7 @@ func (v *view) nodesToSearch(s step) []structs.NodeID {
 	switch {
 	case !refused:
 		return nil
-	case f.Err.Reason == structs.ReasonAttachedElsewhere && !slices.Contains(search.Nodes, structs.EveryNode) && v.strangersFenced():
+	case f.Err.Reason == errs.ReasonAttachedElsewhere && !slices.Contains(search.Nodes, structs.EveryNode) && v.strangersFenced():
 		return []structs.NodeID{structs.EveryNode}
 	}
 	return search.Refused

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/shell"
 )
 
 // remedies says what an operator can do about a step that is failing or waiting.
@@ -40,7 +42,7 @@ func (v *view) remedies(s step) []structs.Remedy {
 	switch f := s.progress.Failure; {
 	case f == nil:
 		return nil
-	case f.Err.Class == structs.ErrInfeasible:
+	case f.Err.Class == errs.Infeasible:
 		plugin.Advice = "Check the plugin and its logs. It has refused the request as it stands, so retries are rare."
 		return append(v.wayOut(s), plugin)
 	}
@@ -155,7 +157,7 @@ func command(words, namespace string, args ...string) string {
 		line += " --"
 	}
 	for _, arg := range args {
-		line += " " + structs.ShellWord(arg)
+		line += " " + shell.Quote(arg)
 	}
 	return line
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // intent returns the entry that has to be committed before the step's call is sent.
@@ -92,17 +93,17 @@ func checkResult(call *structs.ControllerCall, result *structs.ControllerResult)
 		return fmt.Errorf("plugin %q answered with no ID", call.Plugin)
 	}
 	if call.Expand != nil && !result.NodeExpansion && result.Capacity > 0 && result.Capacity < call.Expand.CapacityMin {
-		return structs.Errorf(structs.ErrInfeasible, "plugin %q reported success, but with %d bytes in place of %d", call.Plugin, result.Capacity, call.Expand.CapacityMin)
+		return errs.Errorf(errs.Infeasible, "plugin %q reported success, but with %d bytes in place of %d", call.Plugin, result.Capacity, call.Expand.CapacityMin)
 	}
 	return nil
 }
 
 // failure takes any error for uncertain unless its class says otherwise.
 func failure(s *step, err error, intent uint64, now time.Time, jitter float64) *structs.Failure {
-	switch structs.ClassOf(err) {
-	case structs.ErrFinal, structs.ErrInfeasible, structs.ErrUnavailable, structs.ErrBusy:
+	switch errs.ClassOf(err) {
+	case errs.Final, errs.Infeasible, errs.Unavailable, errs.Busy:
 	default:
-		err = structs.Errorf(structs.ErrUncertain, "%v", err)
+		err = errs.Errorf(errs.Uncertain, "%v", err)
 	}
 	f := structs.Failed(s.progress.Failure, err, now, jitter)
 	f.Intent = intent

@@ -99,13 +99,13 @@ func TestTimeIsNoFenceForANodeThatNoDetachCanName(t *testing.T) {
 func TestMountThatWillNotGoHoldsOnlyItsOwnVolume(t *testing.T) {
 	w := withVolume(t)
 	w.restore(w.persist(w.store))
-	wiped := &state.RegisterNode{Node: "z", SecretHash: "secret", Info: structs.NodeInfo{Name: "z"}, MountsUnsure: true}
+	wiped := &state.RegisterNode{Node: "z", SecretHash: "secret", Info: structs.NodeInfo{Name: "z"}, MountsIncomplete: true}
 	must.NoError(t, w.commit(wiped))
 	w.run(writer("a"))
 	w.wantRemedies("node status z")
 	for _, stuck := range []string{"db", "logs"} {
 		w.wantRunning("app")
-		wiped.MountsUnsure, wiped.Mounts = false, []structs.MountReport{{Plugin: plugin, Claim: structs.ClaimKey{Volume: structs.VolumeKey{ID: stuck}}}}
+		wiped.MountsIncomplete, wiped.Mounts = false, []structs.MountReport{{Plugin: plugin, Claim: structs.ClaimKey{Volume: structs.VolumeKey{ID: stuck}}}}
 		w.do(wiped)
 	}
 	w.wantRunning("app", "a")

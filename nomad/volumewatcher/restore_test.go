@@ -8,6 +8,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // movedSinceBackup returns a backup with the writer on a, which has since moved to b.
@@ -225,9 +226,9 @@ func TestRestoreMakesNothingUnasked(t *testing.T) {
 }
 
 // provisioner is a job whose volume "db" comes from class "fast".
-func provisioner(node string) *structs.Job {
+func provisioner(node string) *workload.Job {
 	job := writer(node)
-	job.Groups[0].Volumes[0].Provision = &structs.Provision{Class: "fast", Size: gigabyte}
+	job.Groups[0].Volumes[0].Provision = &workload.Provision{Class: "fast", Size: gigabyte}
 	return job
 }
 
@@ -380,7 +381,7 @@ func TestStateItselfWaitsForASilentNodeAfterARestore(t *testing.T) {
 func TestWriterThatMovedSinceTheBackupIsReplacedAtOnce(t *testing.T) {
 	w := withVolume(t)
 	job := writer("a")
-	job.Groups[0].Reschedule = structs.ReschedulePolicy{}
+	job.Groups[0].Reschedule = workload.ReschedulePolicy{}
 	w.run(job)
 	backup := w.persist(w.store)
 	w.run(writer("b"))

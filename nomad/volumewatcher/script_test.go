@@ -11,6 +11,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // moment is enough for all that needs no back-off.
@@ -33,7 +34,7 @@ func withWriter(t *testing.T, options ...func(*world)) *world {
 	return w
 }
 
-func writer(node string) *structs.Job {
+func writer(node string) *workload.Job {
 	return service("app", node, uses("db", structs.SingleNodeWriter))
 }
 
@@ -43,8 +44,8 @@ func (w *world) do(cmd state.Command) {
 	w.pass(moment)
 }
 
-func (w *world) run(job *structs.Job) { w.t.Helper(); w.do(w.runOrder(job)) }
-func (w *world) stopJob(id string)    { w.t.Helper(); w.do(w.stopOrder(id, false)) }
+func (w *world) run(job *workload.Job) { w.t.Helper(); w.do(w.runOrder(job)) }
+func (w *world) stopJob(id string)     { w.t.Helper(); w.do(w.stopOrder(id, false)) }
 
 func (w *world) breakStep(step structs.Step, t trouble) { w.provider.troubles[step] = t }
 func (w *world) mend(step structs.Step)                 { delete(w.provider.troubles, step) }

@@ -15,6 +15,8 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // TestSimulation plays random histories of requests and faults, one for each seed.
@@ -86,7 +88,7 @@ func playHistory(t *testing.T, seed uint64) *world {
 	return w
 }
 
-func (w *world) randomJob(id string) *structs.Job {
+func (w *world) randomJob(id string) *workload.Job {
 	mode := pick(w, structs.SingleNodeWriter, structs.SingleNodeWriter, pick(w, structs.AccessModes...))
 	request := uses(pick(w, "v1", "v1", "v2"), mode)
 	request.ReadOnly = request.ReadOnly || w.chance(0.15)
@@ -94,12 +96,12 @@ func (w *world) randomJob(id string) *structs.Job {
 	group := job.Groups[0]
 	switch w.rng.IntN(8) {
 	case 0:
-		group.Volumes = []*structs.VolumeRequest{uses("v1", mode), uses("v2", mode)}
+		group.Volumes = []*workload.VolumeRequest{uses("v1", mode), uses("v2", mode)}
 	case 1:
 		request.Source, request.PerAlloc, group.Count = id, true, 2
-		request.Provision = &structs.Provision{Class: "fast", Size: pick[int64](w, gigabyte, 2*gigabyte)}
+		request.Provision = &workload.Provision{Class: "fast", Size: pick[int64](w, gigabyte, 2*gigabyte)}
 	case 2:
-		request.Source, request.Provision = "scratch", &structs.Provision{Class: "fast", Size: gigabyte, Ephemeral: true}
+		request.Source, request.Provision = "scratch", &workload.Provision{Class: "fast", Size: gigabyte, Ephemeral: true}
 	case 3:
 		if !mode.SingleNode() && !request.Access().ExclusiveWriter() {
 			group.Count = 3
@@ -178,7 +180,7 @@ func (w *world) randomFault() {
 		w.after(lasts, func() { n.unmountFails = false })
 	case 7:
 		for _, a := range n.allocs {
-			n.end(a, structs.AllocFailed, 0)
+			n.end(a, workload.AllocFailed, 0)
 		}
 	}
 }
@@ -232,7 +234,7 @@ func (w *world) stuck() string {
 	for _, key := range snap.Unfinished() {
 		for _, s := range Steps(snap, key, w.conditions()) {
 			// A waiter is only as stuck as what it waits for, and a provider need not have room.
-			full := s.Failure != nil && s.Failure.Err.Reason == structs.ReasonNoRoom && !snap.Volume(key).MayExist()
+			full := s.Failure != nil && s.Failure.Err.Reason == errs.ReasonNoRoom && !snap.Volume(key).MayExist()
 			if !s.Deferred && s.Step != structs.StepClaim && !full {
 				return key.ID + ": " + s.Describe()
 			}
@@ -242,7 +244,7 @@ func (w *world) stuck() string {
 		waits := slices.ContainsFunc(slices.Collect(snap.AllocClaims(alloc.ID)), func(c *structs.Claim) bool {
 			return !snap.Holders(c.Volume).Admits(snap.Volume(c.Volume), c) && c.State == structs.ClaimWaiting
 		})
-		if !alloc.Status.Terminal() && !waits && (alloc.Stopped || alloc.Status != structs.AllocRunning) {
+		if !alloc.Status.Terminal() && !waits && (alloc.Stopped || alloc.Status != workload.AllocRunning) {
 			return fmt.Sprintf("allocation %s is %s", alloc.ID.Short(), alloc.Status)
 		}
 	}
@@ -267,7 +269,7 @@ func (w *world) checkCleanedUp() {
 	}
 	w.checkSettled()
 	snap, p := w.store.Snapshot(), w.provider
-	if census := snap.Census(); len(census.Claims)+len(census.Attachments) > 0 {
+	if census := snap.Counts(); len(census.Claims)+len(census.Attachments) > 0 {
 		w.fail("left with no job: %+v", census)
 	}
 	for _, n := range w.nodes {
@@ -310,7 +312,7 @@ func (w *world) checkReplay() {
 		_, err := replayed.ApplyAll(batch) // what was refused then is refused now
 		must.NoError(w.t, err)
 	}
-	if !reflect.DeepEqual(replayed.Snapshot().Census(), w.store.Snapshot().Census()) {
+	if !reflect.DeepEqual(replayed.Snapshot().Counts(), w.store.Snapshot().Counts()) {
 		w.fail("the same log gave other counts with a snapshot in between")
 	}
 	if !bytes.Equal(w.persist(replayed), w.persist(w.store)) {

@@ -8,9 +8,10 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
-var errThrottled = &structs.Error{Class: structs.ErrFinal, Reason: structs.ReasonNoRoom, Message: "slow down"}
+var errThrottled = &errs.Error{Class: errs.Final, Reason: errs.ReasonNoRoom, Message: "slow down"}
 
 func nightly(request string) *state.CreateSnapshot {
 	return &state.CreateSnapshot{Volume: volumeKey("db"), Name: "nightly", Request: request}
@@ -63,7 +64,7 @@ func TestThrottledSnapshotIsLookedForBeforeItIsForgotten(t *testing.T) {
 func TestSnapshotsNameIsFollowedOnlyByItsOwnRequest(t *testing.T) {
 	refused := func(w *world, request string) {
 		t.Helper()
-		must.Eq(t, structs.ErrConflict, structs.ClassOf(w.commit(nightly(request))))
+		must.Eq(t, errs.Conflict, errs.ClassOf(w.commit(nightly(request))))
 	}
 	w := withVolume(t)
 	w.do(nightly("one"))

@@ -118,7 +118,7 @@ func (w *Watcher) Notify(c *state.Changes) {
 		w.wake(change.Row().Volume, change.After != nil && change.After.Need == structs.NeedNone)
 	}
 	for _, change := range c.Snapshots {
-		w.wake(change.Row().Lane(), change.After != nil && change.After.Step() != "")
+		w.wake(change.Row().WorkerKey(), change.After != nil && change.After.Step() != "")
 	}
 	for _, change := range c.Nodes {
 		w.nodeChanged(change)

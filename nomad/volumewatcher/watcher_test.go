@@ -16,6 +16,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // liveCluster runs the watcher on real goroutines, against plugins that take a second for each call.
@@ -101,7 +102,7 @@ func (c *liveCluster) CallController(ctx context.Context, node structs.NodeID, c
 }
 
 func (*liveCluster) ExpandOnNode(context.Context, structs.NodeID, *structs.NodeExpandCall) error {
-	return structs.Errorf(structs.ErrUnavailable, "these plugins have no node side")
+	return errs.Errorf(errs.Unavailable, "these plugins have no node side")
 }
 
 func (c *liveCluster) gauge(t *testing.T, name string) (total float64) {
@@ -141,7 +142,7 @@ func TestConcurrentControllerCalls(t *testing.T) {
 
 		time.Sleep(2 * time.Minute)
 		synctest.Wait()
-		must.Eq(t, structs.ErrUncertain, c.Snapshot().Volume(volumeKey("hung")).Creation.Progress.Failure.Err.Class)
+		must.Eq(t, errs.Uncertain, c.Snapshot().Volume(volumeKey("hung")).Creation.Progress.Failure.Err.Class)
 		must.Eq(t, 41, c.gauge(t, "pannier_volumes"))
 		must.Eq(t, 5, c.gauge(t, "pannier_volumes_failing"))
 	})

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // answerGrace is how long after a call's time-out its node gets to say so itself.
@@ -50,7 +51,7 @@ func (w *worker) run() {
 		}
 		// Losing one race with another entry is normal. Anything more must not become a storm.
 		refused = structs.Failed(refused, err, w.cluster.Now(), w.jitter())
-		if refused.Attempts > 1 || refused.Err.Class != structs.ErrStale {
+		if refused.Attempts > 1 || refused.Err.Class != errs.Stale {
 			w.logger.Warn("could not commit a step", "volume", w.key.String(), "step", d.due.kind, "error", err)
 			w.leaveGate()
 			w.sleep(ctx, refused.NextTry, nil)
@@ -125,7 +126,7 @@ func (w *worker) callController(ctx context.Context, v *view, s *step) error {
 	}
 	call := request(w.cluster.Snapshot(), intent, begun.Index, s.instance)
 	if call == nil {
-		return structs.Errorf(structs.ErrStale, "the intent was withdrawn")
+		return errs.Errorf(errs.Stale, "the intent was withdrawn")
 	}
 	result, err := w.send(ctx, s.instance.Node, call)
 	w.leaveGate()

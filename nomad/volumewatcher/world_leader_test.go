@@ -13,6 +13,7 @@ import (
 	"github.com/pannier-io/pannier/nomad/scheduler"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // leader is one term of one server: the Cluster and the runtime of a real Watcher.
@@ -102,7 +103,7 @@ func (w *world) append(entry []byte) (*state.Changes, error) {
 	decoded := w.decode(len(w.log), entry)
 	cmd := decoded.Command
 	changes, err := w.store.Apply(decoded.Index, decoded.At, cmd)
-	if structs.ClassOf(err) == structs.ErrInternal {
+	if errs.ClassOf(err) == errs.Internal {
 		w.fail("%v", err)
 	}
 	if err != nil {
@@ -131,7 +132,7 @@ func describe(c *state.Changes) (text string) {
 // commit is a request from outside the watcher.
 func (w *world) commit(cmd state.Command) error {
 	if w.leader == nil {
-		return structs.Errorf(structs.ErrUnavailable, "no leader")
+		return errs.Errorf(errs.Unavailable, "no leader")
 	}
 	_, err := w.append(w.encode(cmd))
 	return err
@@ -195,7 +196,7 @@ func (l *leader) Snapshot() *state.Snapshot {
 func (l *leader) Commit(ctx context.Context, cmd state.Command) (*state.Changes, error) {
 	w := l.w
 	if w.refuse != nil && w.refuse(cmd) {
-		return nil, structs.Errorf(structs.ErrUnavailable, "no quorum")
+		return nil, errs.Errorf(errs.Unavailable, "no quorum")
 	}
 	p := &proposal{entry: w.encode(cmd)}
 	l.proposed = append(l.proposed, p)
@@ -208,7 +209,7 @@ func (l *leader) Commit(ctx context.Context, cmd state.Command) (*state.Changes,
 	})
 	w.block(func() bool { return answered || ctx.Err() != nil })
 	if !answered {
-		return nil, structs.Errorf(structs.ErrUncertain, "the leader changed")
+		return nil, errs.Errorf(errs.Uncertain, "the leader changed")
 	}
 	return p.changes, p.err
 }
@@ -237,7 +238,7 @@ func (l *leader) callNode(ctx context.Context, id structs.NodeID, timeout time.D
 		}
 	}
 	if n == nil || !n.reachable() && !w.chance(w.chaos) {
-		return nil, structs.Errorf(structs.ErrUnavailable, "node %s has no session", id)
+		return nil, errs.Errorf(errs.Unavailable, "node %s has no session", id)
 	}
 	delay := w.lag()
 	if w.chance(w.chaos) {
@@ -252,9 +253,9 @@ func (l *leader) callNode(ctx context.Context, id structs.NodeID, timeout time.D
 			})
 		}
 	})
-	w.after(timeout+answerGrace, func() { end(nil, structs.Errorf(structs.ErrUncertain, "no answer")) })
+	w.after(timeout+answerGrace, func() { end(nil, errs.Errorf(errs.Uncertain, "no answer")) })
 	w.block(func() bool { return ended || ctx.Err() != nil })
-	end(nil, structs.Errorf(structs.ErrUncertain, "the leader changed"))
+	end(nil, errs.Errorf(errs.Uncertain, "the leader changed"))
 	return result, err
 }
 

@@ -8,6 +8,8 @@ import (
 	"github.com/pannier-io/pannier/client/callgate"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // slowestStop is how long after its lease's deadline a task may still write: the kill timeout, then a sync.
@@ -34,7 +36,7 @@ type node struct {
 	epoch uint64
 	uses  []structs.DiskUse
 	// ended keeps a restored backup from starting an allocation again.
-	ended map[structs.AllocID]structs.ClientStatus
+	ended map[structs.AllocID]workload.ClientStatus
 	// work is the state as the node last saw it, or nil since it started.
 	work      *state.Snapshot
 	syncing   bool
@@ -51,7 +53,7 @@ type nodeAlloc struct {
 	running  bool
 	stopping bool
 	// ended is the final status. Nothing of the allocation is started or mounted after it.
-	ended  structs.ClientStatus
+	ended  workload.ClientStatus
 	mounts []*structs.Claim
 }
 
@@ -136,11 +138,11 @@ func (n *node) heartbeat() {
 	case row.Status == structs.NodeDown:
 		err = w.commit(&state.MarkNodeReady{Node: n.id})
 	}
-	if n.refused = structs.ReasonOf(err) == structs.ReasonOtherMachine; n.refused {
+	if n.refused = errs.ReasonOf(err) == errs.ReasonOtherMachine; n.refused {
 		n.registered, n.work = false, nil
 		for _, a := range n.allocs {
 			if len(a.mounts) > 0 {
-				n.end(a, structs.AllocLost, killTimeout)
+				n.end(a, workload.AllocLost, killTimeout)
 			}
 			n.unmount(a)
 		}
@@ -175,7 +177,7 @@ func (n *node) registration() *state.RegisterNode {
 	r := &state.RegisterNode{Node: n.id, Plugins: []*structs.PluginInstance{&onNode}, Info: structs.NodeInfo{
 		Name: n.info, Address: n.name, Datacenter: "dc1", Pool: "default",
 		Total:   structs.NodeResources{CPU: 1 << 20, MemoryMB: 1 << 20, DiskMB: 1 << 20},
-		Drivers: map[string]structs.DriverInfo{structs.DriverExec: {Detected: true, Healthy: true}},
+		Drivers: map[string]structs.DriverInfo{workload.DriverExec: {Detected: true, Healthy: true}},
 	}}
 	r.Machine, r.Refused, r.Uses = n.machine(), n.refused, n.w.store.Snapshot().AwaitedUses(n.id, n.uses)
 	if n.controller {
@@ -200,12 +202,12 @@ func (n *node) registration() *state.RegisterNode {
 func (n *node) expireLeases() {
 	for _, a := range n.allocs {
 		if a.leased && a.ended == "" {
-			n.end(a, structs.AllocLost, slowestStop)
+			n.end(a, workload.AllocLost, slowestStop)
 		}
 	}
 }
 
-func (n *node) end(a *nodeAlloc, status structs.ClientStatus, takes time.Duration) {
+func (n *node) end(a *nodeAlloc, status workload.ClientStatus, takes time.Duration) {
 	if a.stopping {
 		return
 	}
@@ -266,14 +268,14 @@ func (n *node) act() {
 		claims = slices.DeleteFunc(claims, func(c *structs.Claim) bool { return c.Node != n.id })
 		switch {
 		case row == nil || !row.Live() || slices.ContainsFunc(claims, func(c *structs.Claim) bool { return c.State > structs.ClaimTaken }):
-			n.end(a, structs.AllocComplete, n.w.within(killTimeout/10))
+			n.end(a, workload.AllocComplete, n.w.within(killTimeout/10))
 		case !a.stopping && !a.running:
 			n.start(a, claims)
 		}
 		n.unmount(a)
 		a.tell(report, row, claims, n.w.now)
 		if n.ended == nil {
-			n.ended = map[structs.AllocID]structs.ClientStatus{}
+			n.ended = map[structs.AllocID]workload.ClientStatus{}
 		}
 		n.ended[a.id] = a.ended
 		return a.ended != "" && len(a.mounts)+len(claims) == 0 && (row == nil || row.Status.Terminal())
@@ -312,13 +314,13 @@ func (n *node) unmount(a *nodeAlloc) {
 	}
 }
 
-func (a *nodeAlloc) tell(report *state.Report, row *structs.Allocation, claims []*structs.Claim, now time.Time) {
+func (a *nodeAlloc) tell(report *state.Report, row *workload.Allocation, claims []*structs.Claim, now time.Time) {
 	status := a.ended
 	if a.running {
-		status = structs.AllocRunning
+		status = workload.AllocRunning
 	}
 	if row != nil && status != "" && row.Status != status && !row.Status.Terminal() {
-		report.Allocs = append(report.Allocs, structs.AllocUpdate{ID: a.id, Status: status})
+		report.Allocs = append(report.Allocs, workload.AllocUpdate{ID: a.id, Status: status})
 	}
 	for _, claim := range claims {
 		r := structs.ClaimReport{Claim: claim.Key(), Step: structs.StepNodeUnpublish}
@@ -328,7 +330,7 @@ func (a *nodeAlloc) tell(report *state.Report, row *structs.Allocation, claims [
 		case claim.State != structs.ClaimUnpublishing || a.ended == "" || mounted && claim.Failure != nil:
 			continue
 		case mounted:
-			r.Failure = structs.Failed(nil, structs.Errorf(structs.ErrFinal, "device is busy"), now, 0)
+			r.Failure = structs.Failed(nil, errs.Errorf(errs.Final, "device is busy"), now, 0)
 		}
 		report.Claims = append(report.Claims, r)
 	}
@@ -360,7 +362,7 @@ func (n *node) send(report *state.Report) {
 func (n *node) serve(call *structs.ControllerCall, reply func(*structs.ControllerResult, error)) {
 	gate := n.gate
 	if n.pluginDown {
-		reply(nil, structs.Errorf(structs.ErrUnavailable, "the plugin is not running"))
+		reply(nil, errs.Errorf(errs.Unavailable, "the plugin is not running"))
 		return
 	}
 	if err := gate.Enter(call); err != nil {
@@ -385,5 +387,5 @@ func (n *node) expand(call *structs.NodeExpandCall) error {
 			return nil
 		}
 	}
-	return structs.Errorf(structs.ErrUnavailable, "not mounted")
+	return errs.Errorf(errs.Unavailable, "not mounted")
 }

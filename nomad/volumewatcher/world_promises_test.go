@@ -144,10 +144,10 @@ func (w *world) checkPool(c *state.Changes) {
 }
 
 func (w *world) checkNodeStep(claim *structs.Claim) {
-	if n := w.agentOf(claim.Node); claim.Forced != "" && claim.Forced != structs.GroundPurged && n != nil && w.now.Sub(n.acked) <= patience {
+	if n := w.agentOf(claim.Node); claim.Forced != "" && claim.Forced != structs.FencePurged && n != nil && w.now.Sub(n.acked) <= patience {
 		w.fail("the claim of %s was forced while its node was heartbeating", claim.Describe())
 	}
-	if claim.Forced == structs.GroundTimeout && w.now.Sub(claim.ReleaseWanted) < maxWait {
+	if claim.Forced == structs.FenceTimeout && w.now.Sub(claim.ReleaseWanted) < maxWait {
 		w.fail("the claim of %s was forced before its wait was over", claim.Describe())
 	}
 	for _, n := range w.nodes {
@@ -156,7 +156,7 @@ func (w *world) checkNodeStep(claim *structs.Claim) {
 			// It was mounted after the backup. The volume waits for the node all the same.
 		case claim.Forced == "" && a.mounted(claim.Key()) && !w.forced[claim.Key()]:
 			w.fail("the claim of %s is node-detached, but mounted on %s", claim.Describe(), n.name)
-		case claim.Forced != "" && claim.Forced != structs.GroundTimeout && a.running && !w.forced[claim.Key()]:
+		case claim.Forced != "" && claim.Forced != structs.FenceTimeout && a.running && !w.forced[claim.Key()]:
 			w.fail("the claim of %s was forced (%s) while its task ran", claim.Describe(), claim.Forced)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // provider is the storage behind every plugin instance. Like a real one it
@@ -58,8 +59,8 @@ type operation struct {
 }
 
 var (
-	errTimeout  = structs.Errorf(structs.ErrUncertain, "deadline exceeded")
-	errInternal = structs.Errorf(structs.ErrFinal, "internal error")
+	errTimeout  = errs.Errorf(errs.Uncertain, "deadline exceeded")
+	errInternal = errs.Errorf(errs.Final, "internal error")
 )
 
 const (
@@ -134,7 +135,7 @@ func (p *provider) handle(n *node, call *structs.ControllerCall, reply func(*str
 		if other.node != n {
 			w.fail("%s reached the controller on %s while the one on %s was at work on the volume", text, n.id, other.node.id)
 		}
-		reply(nil, structs.Errorf(structs.ErrUncertain, "aborted: an operation is pending"))
+		reply(nil, errs.Errorf(errs.Uncertain, "aborted: an operation is pending"))
 		return
 	}
 	if call.Secrets["key"] != "secret" {
@@ -202,7 +203,7 @@ func (p *provider) perform(call *structs.ControllerCall) (*structs.ControllerRes
 		result.Capacity, err = p.expand(call.Expand)
 		result.NodeExpansion = p.growsOnNode
 	case call.Modify != nil && call.Modify.Parameters["iops"] == "impossible":
-		err = structs.Errorf(structs.ErrInfeasible, "iops must be a number")
+		err = errs.Errorf(errs.Infeasible, "iops must be a number")
 	case call.Modify != nil:
 		maps.Copy(p.disks[call.Modify.ExternalID].mutable, call.Modify.Parameters)
 	case call.Snapshot != nil:
@@ -218,7 +219,7 @@ func (p *provider) perform(call *structs.ControllerCall) (*structs.ControllerRes
 
 func (p *provider) create(r *structs.CreateRequest) (*structs.ProviderVolume, error) {
 	d := p.named(r.Name)
-	nameTaken := &structs.Error{Class: structs.ErrInfeasible, Reason: structs.ReasonNameTaken, Message: "the name is taken"}
+	nameTaken := &errs.Error{Class: errs.Infeasible, Reason: errs.ReasonNameTaken, Message: "the name is taken"}
 	switch {
 	case d == nil && p.keepsNames && slices.Contains(p.deletedNames, r.Name):
 		return nil, nameTaken
@@ -234,9 +235,9 @@ func (p *provider) create(r *structs.CreateRequest) (*structs.ProviderVolume, er
 		}
 		switch {
 		case r.CapacityMin > maxSize:
-			return nil, structs.Errorf(structs.ErrInfeasible, "too large")
+			return nil, errs.Errorf(errs.Infeasible, "too large")
 		case d.zone["zone"] == fullZone:
-			return nil, &structs.Error{Class: structs.ErrFinal, Reason: structs.ReasonNoRoom, Message: "the zone is full"}
+			return nil, &errs.Error{Class: errs.Final, Reason: errs.ReasonNoRoom, Message: "the zone is full"}
 		}
 		p.disks[d.id] = d
 	}
@@ -261,12 +262,12 @@ func (p *provider) missing() error {
 	if p.w.store.Snapshot().Epoch() == 0 {
 		p.w.fail("a call came for a disk that is gone")
 	}
-	return structs.Errorf(structs.ErrFinal, "no such disk")
+	return errs.Errorf(errs.Final, "no such disk")
 }
 
 func (p *provider) detach(r *structs.DetachRequest) error {
 	if r.ExternalNodeID == "" && (!r.EveryNode || p.refusesEveryNode) {
-		return structs.Errorf(structs.ErrInfeasible, "a node ID is required")
+		return errs.Errorf(errs.Infeasible, "a node ID is required")
 	}
 	for _, n := range p.w.nodes {
 		if d := p.disks[r.ExternalID]; d != nil && (r.EveryNode || r.ExternalNodeID == n.name) {
@@ -292,7 +293,7 @@ func (p *provider) attach(r *structs.AttachRequest) error {
 		if !p.w.meddled {
 			p.w.fail("%s was to be attached to %s while still attached to %s", d.name, r.ExternalNodeID, other)
 		}
-		return &structs.Error{Class: structs.ErrFinal, Reason: structs.ReasonAttachedElsewhere, Message: "attached to " + other}
+		return &errs.Error{Class: errs.Final, Reason: errs.ReasonAttachedElsewhere, Message: "attached to " + other}
 	}
 	d.attached[r.ExternalNodeID] = true
 	return nil
@@ -302,9 +303,9 @@ func (p *provider) expand(r *structs.ExpandRequest) (int64, error) {
 	d := p.disks[r.ExternalID]
 	switch {
 	case r.CapacityMin > maxSize:
-		return 0, structs.Errorf(structs.ErrInfeasible, "too large")
+		return 0, errs.Errorf(errs.Infeasible, "too large")
 	case p.controller.ExpandOffline && len(d.attached) > 0:
-		return 0, &structs.Error{Class: structs.ErrFinal, Reason: structs.ReasonInUse, Message: "in use"}
+		return 0, &errs.Error{Class: errs.Final, Reason: errs.ReasonInUse, Message: "in use"}
 	}
 	if d.size = max(d.size, r.CapacityMin); !p.growsOnNode {
 		d.usable = d.size

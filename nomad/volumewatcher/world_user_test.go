@@ -8,6 +8,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 const gigabyte = 1 << 30
@@ -47,39 +48,39 @@ func classOrder(name, iops string) *state.PutClass {
 	return &state.PutClass{Class: structs.VolumeClass{Name: name, Settings: settings}}
 }
 
-func uses(source string, mode structs.AccessMode) *structs.VolumeRequest {
-	return &structs.VolumeRequest{Name: source, Type: structs.VolumeCSI, Source: source, Capability: capability(mode), ReadOnly: mode.ReaderOnly()}
+func uses(source string, mode structs.AccessMode) *workload.VolumeRequest {
+	return &workload.VolumeRequest{Name: source, Type: workload.VolumeCSI, Source: source, Capability: capability(mode), ReadOnly: mode.ReaderOnly()}
 }
 
 // service is a job of one allocation, on the node if that is not empty.
-func service(id, node string, volumes ...*structs.VolumeRequest) *structs.Job {
-	group := &structs.Group{
+func service(id, node string, volumes ...*workload.VolumeRequest) *workload.Job {
+	group := &workload.Group{
 		Name: "group", Count: 1, Volumes: volumes,
-		Reschedule: structs.ReschedulePolicy{Unlimited: true, Delay: time.Second, DelayFunction: structs.DelayConstant},
-		Tasks: []*structs.Task{{
-			Name: "task", Driver: structs.DriverExec, Config: json.RawMessage(`{"command":"db"}`),
-			Resources: structs.Resources{CPU: 1, MemoryMB: 16}, KillTimeout: killTimeout,
+		Reschedule: workload.ReschedulePolicy{Unlimited: true, Delay: time.Second, DelayFunction: workload.DelayConstant},
+		Tasks: []*workload.Task{{
+			Name: "task", Driver: workload.DriverExec, Config: json.RawMessage(`{"command":"db"}`),
+			Resources: workload.Resources{CPU: 1, MemoryMB: 16}, KillTimeout: killTimeout,
 		}},
 	}
 	if node != "" {
-		group.Constraints = []structs.Constraint{{Attribute: "${node.unique.name}", Operator: "=", Value: node}}
+		group.Constraints = []workload.Constraint{{Attribute: "${node.unique.name}", Operator: "=", Value: node}}
 	}
-	return &structs.Job{
-		Namespace: structs.DefaultNamespace, ID: id, Name: id, Type: structs.JobService, Priority: 50,
-		Datacenters: []string{"*"}, NodePool: "default", Groups: []*structs.Group{group},
+	return &workload.Job{
+		Namespace: structs.DefaultNamespace, ID: id, Name: id, Type: workload.JobService, Priority: 50,
+		Datacenters: []string{"*"}, NodePool: "default", Groups: []*workload.Group{group},
 	}
 }
 
-func leased(job *structs.Job) *structs.Job {
+func leased(job *workload.Job) *workload.Job {
 	job.Groups[0].StopOnClientAfter = lease
 	return job
 }
 
-func (w *world) eval(job structs.JobKey) *structs.Evaluation {
-	return &structs.Evaluation{ID: structs.EvalID(fmt.Sprint("eval-", len(w.log))), Namespace: job.Namespace, JobID: job.ID, Status: structs.EvalPending}
+func (w *world) eval(job structs.JobKey) *workload.Evaluation {
+	return &workload.Evaluation{ID: structs.EvalID(fmt.Sprint("eval-", len(w.log))), Namespace: job.Namespace, JobID: job.ID, Status: workload.EvalPending}
 }
 
-func (w *world) runOrder(job *structs.Job) *state.RegisterJob {
+func (w *world) runOrder(job *workload.Job) *state.RegisterJob {
 	if !slices.Contains(w.jobs, job.Key()) {
 		w.jobs = append(w.jobs, job.Key())
 	}

@@ -17,6 +17,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/pannier-io/pannier/structs/errs"
+
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
@@ -97,5 +99,5 @@ func (c *Client) intercept(ctx context.Context, fullMethod string, request, repl
 
 // lacks is the error of a call that the plugin has not advertised.
 func (c *Client) lacks(what string) error {
-	return structs.Errorf(structs.ErrInfeasible, "plugin %q cannot %s", c.plugin, what)
+	return errs.Errorf(errs.Infeasible, "plugin %q cannot %s", c.plugin, what)
 }

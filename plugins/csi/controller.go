@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/pannier-io/pannier/structs/errs"
+
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 
 	"github.com/pannier-io/pannier/structs"
@@ -53,7 +55,7 @@ func (c *controllerCall) dispatch(ctx context.Context, call *structs.ControllerC
 	case call.ListSnapshots != nil:
 		return c.listSnapshots(ctx, call.ListSnapshots)
 	}
-	return structs.Errorf(structs.ErrUnavailable, "the agent that runs plugin %q is too old for this call", c.plugin)
+	return errs.Errorf(errs.Unavailable, "the agent that runs plugin %q is too old for this call", c.plugin)
 }
 
 func (c *controllerCall) create(ctx context.Context, r *structs.CreateRequest) error {
@@ -83,7 +85,7 @@ func (c *controllerCall) create(ctx context.Context, r *structs.CreateRequest) e
 		return err
 	}
 	if reply.GetVolume().GetVolumeId() == "" {
-		return structs.Errorf(structs.ErrUncertain, "CreateVolume: plugin %q answered with no volume ID", c.plugin)
+		return errs.Errorf(errs.Uncertain, "CreateVolume: plugin %q answered with no volume ID", c.plugin)
 	}
 	c.result.Volume = new(providerVolume(reply.GetVolume()))
 	return nil
@@ -125,7 +127,7 @@ func (c *controllerCall) detach(ctx context.Context, r *structs.DetachRequest) e
 	case !c.info.Attach:
 		return nil
 	case r.ExternalNodeID == "" && !r.EveryNode:
-		return structs.Errorf(structs.ErrInfeasible, "a detach with no node ID would detach the volume from every node")
+		return errs.Errorf(errs.Infeasible, "a detach with no node ID would detach the volume from every node")
 	}
 	_, err := c.controller.ControllerUnpublishVolume(ctx, &spec.ControllerUnpublishVolumeRequest{
 		VolumeId: r.ExternalID, NodeId: r.ExternalNodeID, Secrets: c.secrets,
@@ -169,7 +171,7 @@ func (c *controllerCall) snapshot(ctx context.Context, r *structs.SnapshotReques
 		return err
 	}
 	if reply.GetSnapshot().GetSnapshotId() == "" {
-		return structs.Errorf(structs.ErrUncertain, "CreateSnapshot: plugin %q answered with no snapshot ID", c.plugin)
+		return errs.Errorf(errs.Uncertain, "CreateSnapshot: plugin %q answered with no snapshot ID", c.plugin)
 	}
 	c.result.Snapshot = new(providerSnapshot(reply.GetSnapshot()))
 	return nil

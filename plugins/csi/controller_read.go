@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/pannier-io/pannier/structs/errs"
+
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
 
@@ -38,7 +40,7 @@ func (c *controllerCall) validate(ctx context.Context, r *structs.ValidateReques
 		if reply.GetMessage() != "" {
 			why = ": " + scrub(reply.GetMessage(), hiddenIn(request))
 		}
-		return structs.Errorf(structs.ErrInfeasible, "plugin %q does not confirm the capability (%s)%s", c.plugin, r.Capabilities[i], why)
+		return errs.Errorf(errs.Infeasible, "plugin %q does not confirm the capability (%s)%s", c.plugin, r.Capabilities[i], why)
 	}
 	return nil
 }

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/pannier-io/pannier/structs/errs"
+
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/shoenig/test/must"
@@ -182,7 +184,7 @@ func TestErrorsAreSortedByMethodAndCode(t *testing.T) {
 		}
 		got := ""
 		if _, err := s.call(c.method); err != nil {
-			got = strings.TrimSpace(string(structs.ClassOf(err)) + " " + string(structs.AsError(err).Reason))
+			got = strings.TrimSpace(string(errs.ClassOf(err)) + " " + string(errs.AsError(err).Reason))
 		}
 		must.Eq(t, c.want, got, must.Sprint(c.method, " ", c.code))
 	}
@@ -214,7 +216,7 @@ func TestOnlyACallThatWasNeverSentIsUnavailable(t *testing.T) {
 	})
 	_, err := s.Control(limit, new(calls["ControllerPublishVolume"]))
 	must.ErrorContains(t, err, "DeadlineExceeded")
-	must.Eq(t, structs.ErrUncertain, structs.ClassOf(err))
+	must.Eq(t, errs.Uncertain, errs.ClassOf(err))
 
 	s.answer("ControllerPublishVolume", func(ctx context.Context) (proto.Message, error) {
 		go s.server.Stop()
@@ -222,12 +224,12 @@ func TestOnlyACallThatWasNeverSentIsUnavailable(t *testing.T) {
 		return nil, ctx.Err()
 	})
 	_, err = s.call("ControllerPublishVolume")
-	must.Eq(t, structs.ErrUncertain, structs.ClassOf(err))
+	must.Eq(t, errs.Uncertain, errs.ClassOf(err))
 
 	absent, err := New("absent", s.socket+".absent", nil)
 	must.NoError(t, err)
 	defer absent.Close()
-	must.Eq(t, structs.ErrUnavailable, structs.ClassOf(absent.Unpublish(t.Context(), Mount{})))
+	must.Eq(t, errs.Unavailable, errs.ClassOf(absent.Unpublish(t.Context(), Mount{})))
 }
 
 func TestNothingIsSentThatThePluginHasNotAdvertised(t *testing.T) {
@@ -239,7 +241,7 @@ func TestNothingIsSentThatThePluginHasNotAdvertised(t *testing.T) {
 		case "ControllerPublishVolume", "ControllerUnpublishVolume":
 			must.NoError(t, err)
 		default:
-			must.Eq(t, structs.ErrInfeasible, structs.ClassOf(err))
+			must.Eq(t, errs.Infeasible, errs.ClassOf(err))
 		}
 	}
 	must.NoError(t, s.Stage(t.Context(), Mount{}))
@@ -248,7 +250,7 @@ func TestNothingIsSentThatThePluginHasNotAdvertised(t *testing.T) {
 	must.NoError(t, err)
 	must.Nil(t, usage)
 	_, err = s.Expand(t.Context(), Mount{}, 1, 0)
-	must.Eq(t, structs.ErrInfeasible, structs.ClassOf(err))
+	must.Eq(t, errs.Infeasible, errs.ClassOf(err))
 	must.MapEmpty(t, s.requests)
 
 	s = newStub(t, everything[:2])

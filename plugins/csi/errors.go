@@ -7,20 +7,20 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 type verdict struct {
-	class  structs.ErrorClass
-	reason structs.Reason
+	class  errs.Class
+	reason errs.Reason
 }
 
 var (
-	infeasible = verdict{class: structs.ErrInfeasible}
-	final      = verdict{class: structs.ErrFinal}
-	inUse      = verdict{structs.ErrFinal, structs.ReasonInUse}
-	nameTaken  = verdict{structs.ErrInfeasible, structs.ReasonNameTaken}
-	noRetry    = verdict{structs.ErrInfeasible, structs.ReasonNoRetry}
+	infeasible = verdict{class: errs.Infeasible}
+	final      = verdict{class: errs.Final}
+	inUse      = verdict{errs.Final, errs.ReasonInUse}
+	nameTaken  = verdict{errs.Infeasible, errs.ReasonNameTaken}
+	noRetry    = verdict{errs.Infeasible, errs.ReasonNoRetry}
 )
 
 // verdicts holds the codes that mean something particular for one method. No
@@ -31,10 +31,10 @@ var verdicts = map[string]map[codes.Code]verdict{
 		codes.InvalidArgument:   infeasible,
 		codes.OutOfRange:        infeasible,
 		codes.AlreadyExists:     nameTaken,
-		codes.ResourceExhausted: {structs.ErrFinal, structs.ReasonNoRoom},
+		codes.ResourceExhausted: {errs.Final, errs.ReasonNoRoom},
 	},
 	"DeleteVolume":            {codes.FailedPrecondition: inUse},
-	"ControllerPublishVolume": {codes.FailedPrecondition: {structs.ErrFinal, structs.ReasonAttachedElsewhere}},
+	"ControllerPublishVolume": {codes.FailedPrecondition: {errs.Final, errs.ReasonAttachedElsewhere}},
 	"ControllerExpandVolume": {
 		codes.InvalidArgument:    infeasible,
 		codes.OutOfRange:         infeasible,
@@ -53,7 +53,7 @@ var verdicts = map[string]map[codes.Code]verdict{
 	"CreateSnapshot": {
 		codes.InvalidArgument:   infeasible,
 		codes.AlreadyExists:     nameTaken,
-		codes.ResourceExhausted: {structs.ErrFinal, structs.ReasonNoRoom},
+		codes.ResourceExhausted: {errs.Final, errs.ReasonNoRoom},
 	},
 	"DeleteSnapshot":             {codes.InvalidArgument: infeasible, codes.FailedPrecondition: inUse},
 	"ValidateVolumeCapabilities": {codes.InvalidArgument: infeasible, codes.NotFound: infeasible},
@@ -65,14 +65,14 @@ var verdicts = map[string]map[codes.Code]verdict{
 
 func judge(method string, code codes.Code, sent bool) verdict {
 	if !sent {
-		return verdict{class: structs.ErrUnavailable}
+		return verdict{class: errs.Unavailable}
 	}
 	if particular, ok := verdicts[method][code]; ok {
 		return particular
 	}
 	switch code {
 	case codes.Canceled, codes.DeadlineExceeded, codes.Unavailable, codes.Aborted, codes.ResourceExhausted:
-		return verdict{class: structs.ErrUncertain}
+		return verdict{class: errs.Uncertain}
 	case codes.Unimplemented:
 		return infeasible
 	}
@@ -81,7 +81,7 @@ func judge(method string, code codes.Code, sent bool) verdict {
 
 // callError keeps the plugin's code beside the class.
 type callError struct {
-	classed *structs.Error
+	classed *errs.Error
 	code    codes.Code
 }
 
@@ -91,7 +91,7 @@ func (e *callError) Unwrap() error { return e.classed }
 func classify(method string, answer *status.Status, sent bool, hidden []string) error {
 	v := judge(method, answer.Code(), sent)
 	message := fmt.Sprintf("%s: %s: %s", method, answer.Code(), scrub(answer.Message(), hidden))
-	return &callError{&structs.Error{Class: v.class, Reason: v.reason, Message: message}, answer.Code()}
+	return &callError{&errs.Error{Class: v.class, Reason: v.reason, Message: message}, answer.Code()}
 }
 
 func hasCode(err error, code codes.Code) bool {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/pannier-io/pannier/structs/errs"
+
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
 
@@ -31,7 +33,7 @@ func (c *Client) Probe(ctx context.Context) error {
 	c.conn.ResetConnectBackoff()
 	reply, err := c.identity.Probe(ctx, &spec.ProbeRequest{})
 	if err == nil && reply.GetReady() != nil && !reply.GetReady().GetValue() {
-		return structs.Errorf(structs.ErrFinal, "the plugin says that it is not ready")
+		return errs.Errorf(errs.Final, "the plugin says that it is not ready")
 	}
 	return err
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/supervisor"
 	"github.com/pannier-io/pannier/internal/testenv"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 const inUserNamespace = "PANNIER_TEST_IN_USER_NAMESPACE"
@@ -216,7 +216,7 @@ func TestUserAsRoot(t *testing.T) {
 	must.Eq(t, "65534\n", f.run("id -u"))
 	f.spec.User = "root"
 	_, err := f.tryPrepare("true")
-	must.Eq(t, structs.ErrDenied, structs.ClassOf(err))
+	must.Eq(t, errs.Denied, errs.ClassOf(err))
 }
 
 func TestMemoryLimitAsRoot(t *testing.T) {

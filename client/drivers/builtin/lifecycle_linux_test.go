@@ -14,7 +14,7 @@ import (
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/logs"
 	"github.com/pannier-io/pannier/client/supervisor"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 func TestExitAndOutputAreReported(t *testing.T) {
@@ -51,7 +51,7 @@ func TestStopSendsTheKillSignal(t *testing.T) {
 		task := f.start(`trap 'echo hup' HUP; trap 'exit 3' USR1; ` + forever)
 		must.NoError(f, task.Signal(f.Context(), "SIGHUP"))
 		f.awaitOutput("hup\n")
-		must.Eq(f, structs.ErrInvalid, structs.ClassOf(task.Signal(f.Context(), "SIGNOPE")))
+		must.Eq(f, errs.Invalid, errs.ClassOf(task.Signal(f.Context(), "SIGNOPE")))
 		must.NoError(f, task.Stop(f.Context()))
 		must.Eq(f, 3, f.wait(task).Code)
 	})
@@ -249,7 +249,7 @@ func TestBadSpecIsRefusedForGood(t *testing.T) {
 		spoil(f)
 		_, err := f.tryPrepare("true")
 		must.ErrorContains(t, err, want)
-		must.SliceContains(t, []structs.ErrorClass{structs.ErrInvalid, structs.ErrDenied}, structs.ClassOf(err))
+		must.SliceContains(t, []errs.Class{errs.Invalid, errs.Denied}, errs.ClassOf(err))
 	}
 }
 

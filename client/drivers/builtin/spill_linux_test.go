@@ -9,7 +9,7 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/client/drivers"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // nestVolume mounts a volume inside a bidirectional one, and returns where that shows on the host.
@@ -52,7 +52,7 @@ func TestNestedVolumeInUseOnTheHostIsUnmountedLater(t *testing.T) {
 		must.NoError(f, err)
 		err = task.Destroy(f.Context())
 		must.NoError(f, busy.Close())
-		must.Eq(f, structs.ErrBusy, structs.ClassOf(err))
+		must.Eq(f, errs.Busy, errs.ClassOf(err))
 		f.await(func() bool { return task.Destroy(f.Context()) == nil })
 		must.False(f, f.isMounted(spill))
 	})

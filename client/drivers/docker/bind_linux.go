@@ -53,7 +53,7 @@ func (p *plan) spills() []supervised.Spill {
 }
 
 // applyBinds completes w.Host.
-func (w *workload) applyBinds(ctx context.Context) error {
+func (w *supervisedContainer) applyBinds(ctx context.Context) error {
 	for i, b := range w.Binds {
 		info, err := os.Stat(filepath.Join(b.Source, b.SubPath))
 		if err != nil && !b.Create {

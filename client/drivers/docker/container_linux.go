@@ -38,8 +38,8 @@ func init() {
 	}
 }
 
-// workload is a container, as its supervisor sees it.
-type workload struct {
+// supervisedContainer is a container, as its supervisor sees it.
+type supervisedContainer struct {
 	plan
 	api *client.Client
 	id  atomic.Pointer[string]
@@ -53,7 +53,7 @@ type workload struct {
 }
 
 func prepareContainer(encoded json.RawMessage) (_ supervisor.Workload, err error) {
-	w := &workload{exited: make(chan struct{}), copied: make(chan struct{})}
+	w := &supervisedContainer{exited: make(chan struct{}), copied: make(chan struct{})}
 	w.pidfd.Store(-1)
 	if err := json.Unmarshal(encoded, &w.plan); err != nil {
 		return nil, err
@@ -62,7 +62,7 @@ func prepareContainer(encoded json.RawMessage) (_ supervisor.Workload, err error
 	return w, err
 }
 
-func (w *workload) Launch(_ []int, stdout, stderr io.Writer) error {
+func (w *supervisedContainer) Launch(_ []int, stdout, stderr io.Writer) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*callTimeout)
 	defer cancel()
 	if err := w.applyBinds(ctx); err != nil {
@@ -95,7 +95,7 @@ func (w *workload) Launch(_ []int, stdout, stderr io.Writer) error {
 }
 
 // keepLooking is for a daemon that was too slow to say which process the container is.
-func (w *workload) keepLooking(id string) {
+func (w *supervisedContainer) keepLooking(id string) {
 	for !w.findProcess(id) {
 		select {
 		case <-w.exited:
@@ -105,7 +105,7 @@ func (w *workload) keepLooking(id string) {
 	}
 }
 
-func (w *workload) create(ctx context.Context, config *container.Config, host *container.HostConfig) (string, error) {
+func (w *supervisedContainer) create(ctx context.Context, config *container.Config, host *container.HostConfig) (string, error) {
 	options := client.ContainerCreateOptions{Name: w.Name, Config: config, HostConfig: host}
 	created, err := w.api.ContainerCreate(ctx, options)
 	if errdefs.IsConflict(err) {
@@ -117,12 +117,12 @@ func (w *workload) create(ctx context.Context, config *container.Config, host *c
 	return created.ID, err
 }
 
-func (w *workload) attach(id string) (client.ContainerAttachResult, error) {
+func (w *supervisedContainer) attach(id string) (client.ContainerAttachResult, error) {
 	return w.api.ContainerAttach(context.Background(), id, client.ContainerAttachOptions{Stream: true, Stdout: true, Stderr: true})
 }
 
 // copyOutput attaches again if the stream breaks while the container runs.
-func (w *workload) copyOutput(id string, stream client.ContainerAttachResult, stdout, stderr io.Writer) {
+func (w *supervisedContainer) copyOutput(id string, stream client.ContainerAttachResult, stdout, stderr io.Writer) {
 	defer close(w.copied)
 	for attached := true; ; {
 		if attached {
@@ -142,7 +142,7 @@ func (w *workload) copyOutput(id string, stream client.ContainerAttachResult, st
 	}
 }
 
-func (w *workload) state(id string) (state container.State) {
+func (w *supervisedContainer) state(id string) (state container.State) {
 	ctx, cancel := context.WithTimeout(context.Background(), briefTimeout)
 	defer cancel()
 	if found, err := w.api.ContainerInspect(ctx, id, client.ContainerInspectOptions{}); err == nil && found.Container.State != nil {
@@ -153,7 +153,7 @@ func (w *workload) state(id string) (state container.State) {
 
 // findProcess trusts the daemon's process ID only if that process's cgroup names the container.
 // It reports whether the daemon answered.
-func (w *workload) findProcess(id string) (answered bool) {
+func (w *supervisedContainer) findProcess(id string) (answered bool) {
 	state := w.state(id)
 	pidfd, err := unix.PidfdOpen(state.Pid, 0)
 	if err != nil {
@@ -168,13 +168,13 @@ func (w *workload) findProcess(id string) (answered bool) {
 	return true
 }
 
-func (w *workload) processEnded() bool {
+func (w *supervisedContainer) processEnded() bool {
 	// Poll passes over a file of -1.
 	ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(w.pidfd.Load()), Events: unix.POLLIN}}, 0)
 	return ready > 0
 }
 
-func (w *workload) Signal(signal syscall.Signal) error {
+func (w *supervisedContainer) Signal(signal syscall.Signal) error {
 	if unix.PidfdSendSignal(int(w.pidfd.Load()), signal, nil, 0) == nil {
 		return nil
 	}
@@ -188,7 +188,7 @@ func (w *workload) Signal(signal syscall.Signal) error {
 	return err
 }
 
-func (w *workload) Wait() supervisor.Exit {
+func (w *supervisedContainer) Wait() supervisor.Exit {
 	id := *w.id.Load()
 	exit := supervisor.Exit{Code: w.awaitExit(id)}
 	close(w.exited)
@@ -206,7 +206,7 @@ func (w *workload) Wait() supervisor.Exit {
 }
 
 // awaitExit rides out a restart of the daemon, which a container may survive.
-func (w *workload) awaitExit(id string) int {
+func (w *supervisedContainer) awaitExit(id string) int {
 	for {
 		waiting := w.api.ContainerWait(context.Background(), id, client.ContainerWaitOptions{Condition: container.WaitConditionNotRunning})
 		select {
@@ -221,7 +221,7 @@ func (w *workload) awaitExit(id string) int {
 	}
 }
 
-func (w *workload) Sync() {
+func (w *supervisedContainer) Sync() {
 	for _, b := range w.Binds {
 		if b.Volume {
 			supervisor.SyncVolume(b.Source)
@@ -229,7 +229,7 @@ func (w *workload) Sync() {
 	}
 }
 
-func (w *workload) Release() {
+func (w *supervisedContainer) Release() {
 	if err := unpinAll(w.StateDir); err != nil {
 		fmt.Fprintln(os.Stderr, "release the task's mounts:", err)
 	}

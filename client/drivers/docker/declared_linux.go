@@ -53,7 +53,7 @@ func (p *plan) keepInMounts(declared []string) {
 }
 
 // bindDeclared mounts one of outer's Declared folders, and returns the bind for it.
-func (w *workload) bindDeclared(ctx context.Context, outer bind, folder, point string) (bind, error) {
+func (w *supervisedContainer) bindDeclared(ctx context.Context, outer bind, folder, point string) (bind, error) {
 	b := bind{
 		Source: outer.Source, SubPath: folder, Target: filepath.Join(outer.Target, folder),
 		ReadOnly: outer.ReadOnly, Propagation: outer.Propagation, Label: outer.Label,
@@ -96,7 +96,7 @@ func isUnusedMountPoint(path string) bool {
 // writerOf returns the container's user or, if that is root, whom the image gives the
 // folder to. It reads the image through a container that is never started, and whose
 // name is the task's, so that it is removed like any other if the supervisor dies.
-func (w *workload) writerOf(ctx context.Context, folder string) (uid, gid int, err error) {
+func (w *supervisedContainer) writerOf(ctx context.Context, folder string) (uid, gid int, err error) {
 	id, err := w.create(ctx, &container.Config{Image: w.Config.Image, Cmd: []string{"none"}, Labels: w.Config.Labels}, &container.HostConfig{NetworkMode: "none"})
 	if err != nil {
 		return 0, 0, fmt.Errorf("look into the image: %w", err)
@@ -117,7 +117,7 @@ func (w *workload) writerOf(ctx context.Context, folder string) (uid, gid int, e
 }
 
 // readImage returns zero values for a path that does not exist.
-func (w *workload) readImage(ctx context.Context, id, path string) (*tar.Header, []byte, error) {
+func (w *supervisedContainer) readImage(ctx context.Context, id, path string) (*tar.Header, []byte, error) {
 	copied, err := w.api.CopyFromContainer(ctx, id, client.CopyFromContainerOptions{SourcePath: path})
 	if errdefs.IsNotFound(err) {
 		return &tar.Header{}, nil, nil

@@ -12,8 +12,8 @@ import (
 
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/drivers/internal/supervised"
-	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/driverconfig"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // containerFile holds the container's name, from before it can exist until it is removed.
@@ -56,7 +56,7 @@ func (d *driver) Fingerprint(ctx context.Context) drivers.Fingerprint {
 func (d *driver) Prepare(ctx context.Context, spec *drivers.TaskSpec) (drivers.Task, error) {
 	config, err := driverconfig.DecodeDocker(spec.Config)
 	if err != nil {
-		return nil, structs.Errorf(structs.ErrInvalid, "%v", err)
+		return nil, errs.Errorf(errs.Invalid, "%v", err)
 	}
 	plan, err := newPlan(d.config, spec, config)
 	if err != nil {

@@ -18,8 +18,8 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/pannier-io/pannier/client/drivers/internal/supervised"
-	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/driverconfig"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 const (
@@ -42,7 +42,7 @@ func (d *driver) fetchImage(ctx context.Context, config *driverconfig.Docker, pr
 	}
 	name, err := reference.ParseDockerRef(strings.TrimPrefix(config.Image, "https://"))
 	if err != nil {
-		return image{}, structs.Errorf(structs.ErrInvalid, "image %q: %v", config.Image, err)
+		return image{}, errs.Errorf(errs.Invalid, "image %q: %v", config.Image, err)
 	}
 	api, err := d.daemon.connect()
 	if err != nil {

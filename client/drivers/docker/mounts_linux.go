@@ -11,8 +11,8 @@ import (
 
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/drivers/internal/supervised"
-	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/driverconfig"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 var propagations = map[drivers.Propagation]mount.Propagation{
@@ -24,7 +24,7 @@ func (p *plan) addMounts(agent drivers.DockerConfig, spec *drivers.TaskSpec, con
 	for _, m := range spec.Mounts {
 		// The daemon reads a label among a bind's other options.
 		if m.SELinuxLabel != "" && m.SELinuxLabel != "z" && m.SELinuxLabel != "Z" {
-			return structs.Errorf(structs.ErrInvalid, `selinux_label is %q, but docker takes only "z" or "Z"`, m.SELinuxLabel)
+			return errs.Errorf(errs.Invalid, `selinux_label is %q, but docker takes only "z" or "Z"`, m.SELinuxLabel)
 		}
 		p.Binds = append(p.Binds, bind{
 			Source: m.Source, SubPath: m.SubPath, Target: filepath.Join("/", m.Target), ReadOnly: m.ReadOnly,
@@ -70,7 +70,7 @@ func parseVolume(text string) (bind, error) {
 		}
 	}
 	if !ok {
-		return b, structs.Errorf(structs.ErrInvalid, "volumes: %q is not SOURCE:/TARGET with options from ro, rw, z, Z and the propagation modes", text)
+		return b, errs.Errorf(errs.Invalid, "volumes: %q is not SOURCE:/TARGET with options from ro, rw, z, Z and the propagation modes", text)
 	}
 	return b, nil
 }
@@ -115,7 +115,7 @@ func (p *plan) addMountBlock(agent drivers.DockerConfig, dirs drivers.Dirs, m dr
 			DriverConfig: &mount.Driver{Name: options.DriverConfig.Name, Options: options.DriverConfig.Options},
 		}
 	default:
-		return structs.Errorf(structs.ErrInvalid, "mount: unknown type %q", m.Type)
+		return errs.Errorf(errs.Invalid, "mount: unknown type %q", m.Type)
 	}
 	p.Host.Mounts = append(p.Host.Mounts, out)
 	return nil

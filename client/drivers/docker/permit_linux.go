@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/pannier-io/pannier/client/drivers"
-	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/driverconfig"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 const (
@@ -22,7 +22,7 @@ var defaultCapabilities = []string{
 }
 
 func denied(what, setting string) error {
-	return structs.Errorf(structs.ErrDenied, `%s needs the agent's permission: set %s in the config of plugin "docker"`, what, setting)
+	return errs.Errorf(errs.Denied, `%s needs the agent's permission: set %s in the config of plugin "docker"`, what, setting)
 }
 
 // permit checks the keys that let a container out, other than mounts and capabilities.

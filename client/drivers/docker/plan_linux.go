@@ -14,8 +14,8 @@ import (
 
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/drivers/internal/supervised"
-	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/driverconfig"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 const labelPrefix = "io.pannier."
@@ -123,7 +123,7 @@ func (p *plan) addNetwork(spec *drivers.TaskSpec, config *driverconfig.Docker) e
 	for _, server := range config.DNSServers {
 		address, err := netip.ParseAddr(server)
 		if err != nil {
-			return structs.Errorf(structs.ErrInvalid, "dns_servers: %q is not an IP address", server)
+			return errs.Errorf(errs.Invalid, "dns_servers: %q is not an IP address", server)
 		}
 		p.Host.DNS = append(p.Host.DNS, address)
 	}
@@ -131,7 +131,7 @@ func (p *plan) addNetwork(spec *drivers.TaskSpec, config *driverconfig.Docker) e
 	for _, label := range config.Ports {
 		i := slices.IndexFunc(spec.Ports, func(port drivers.Port) bool { return port.Label == label })
 		if i < 0 {
-			return structs.Errorf(structs.ErrInvalid, "ports: the group's network has no port %q", label)
+			return errs.Errorf(errs.Invalid, "ports: the group's network has no port %q", label)
 		}
 		if !p.Host.NetworkMode.IsHost() {
 			p.publish(spec.Ports[i])

@@ -13,8 +13,8 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/client/drivers"
-	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/driverconfig"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 func planFor(t *testing.T, agent drivers.DockerConfig, keys string) (*plan, error) {
@@ -45,7 +45,7 @@ func TestWaysOutNeedTheAgentsPermission(t *testing.T) {
 		`"cap_add":["all"]`:                                    {AllowCaps: []string{"all"}},
 	} {
 		_, err := planFor(t, drivers.DockerConfig{}, keys)
-		must.Eq(t, structs.ErrDenied, structs.ClassOf(err), must.Sprint(keys))
+		must.Eq(t, errs.Denied, errs.ClassOf(err), must.Sprint(keys))
 		_, err = planFor(t, agent, keys)
 		must.NoError(t, err, must.Sprint(keys))
 	}
@@ -86,7 +86,7 @@ func TestMistakesAreNamed(t *testing.T) {
 	} {
 		_, err := planFor(t, drivers.DockerConfig{}, keys)
 		must.ErrorContains(t, err, want)
-		must.Eq(t, structs.ErrInvalid, structs.ClassOf(err))
+		must.Eq(t, errs.Invalid, errs.ClassOf(err))
 	}
 }
 

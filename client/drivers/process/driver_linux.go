@@ -11,8 +11,8 @@ import (
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/drivers/internal/supervised"
 	"github.com/pannier-io/pannier/client/supervisor"
-	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/driverconfig"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 type driver struct {
@@ -40,7 +40,7 @@ func (d *driver) usable() error {
 	case d.isolated:
 		return canIsolate()
 	case !d.config.RawExec:
-		return structs.Errorf(structs.ErrDenied, `raw_exec is off: set plugin "raw_exec" { config { enabled = true } } in the agent's file`)
+		return errs.Errorf(errs.Denied, `raw_exec is off: set plugin "raw_exec" { config { enabled = true } } in the agent's file`)
 	}
 	return canSupervise()
 }
@@ -99,7 +99,7 @@ func (d *driver) Prepare(ctx context.Context, spec *drivers.TaskSpec) (drivers.T
 func (d *driver) describe(spec *drivers.TaskSpec) (*supervisor.Process, error) {
 	config, err := driverconfig.DecodeProcess(spec.Config)
 	if err != nil {
-		return nil, structs.Errorf(structs.ErrInvalid, "%v", err)
+		return nil, errs.Errorf(errs.Invalid, "%v", err)
 	}
 	process := &supervisor.Process{
 		Command: config.Command, Args: config.Args, Env: supervised.Environ(spec),
@@ -112,7 +112,7 @@ func (d *driver) describe(spec *drivers.TaskSpec) (*supervisor.Process, error) {
 		}
 		process.User, err = execUser(spec.User)
 	} else if len(spec.Mounts) > 0 {
-		err = structs.Errorf(structs.ErrInvalid, "raw_exec cannot mount a volume at %s: use exec or docker", spec.Mounts[0].Target)
+		err = errs.Errorf(errs.Invalid, "raw_exec cannot mount a volume at %s: use exec or docker", spec.Mounts[0].Target)
 	} else {
 		process.User, err = rawExecUser(spec.User)
 	}

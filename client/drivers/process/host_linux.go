@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 const nobody = 65534
@@ -21,7 +21,7 @@ const nobody = 65534
 var (
 	canSupervise = sync.OnceValue(func() error {
 		if _, err := unix.Openat2(-1, "", &unix.OpenHow{}); errors.Is(err, unix.ENOSYS) {
-			return structs.Errorf(structs.ErrUnavailable, "raw_exec needs Linux 5.6 or later")
+			return errs.Errorf(errs.Unavailable, "raw_exec needs Linux 5.6 or later")
 		}
 		return nil
 	})
@@ -30,9 +30,9 @@ var (
 		err := unix.MountSetattr(-1, "", 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
 		switch {
 		case errors.Is(err, unix.ENOSYS):
-			return structs.Errorf(structs.ErrUnavailable, "exec needs Linux 5.12 or later")
+			return errs.Errorf(errs.Unavailable, "exec needs Linux 5.12 or later")
 		case errors.Is(err, unix.EPERM):
-			return structs.Errorf(structs.ErrUnavailable, "exec needs to mount: run the agent as root, or under `unshare -rm`")
+			return errs.Errorf(errs.Unavailable, "exec needs to mount: run the agent as root, or under `unshare -rm`")
 		}
 		return nil
 	})
@@ -54,7 +54,7 @@ func execUser(name string) (*syscall.Credential, error) {
 		}
 	}
 	if credential.Uid == 0 {
-		return nil, structs.Errorf(structs.ErrDenied, "exec does not run tasks as root: name another user, or use raw_exec or docker")
+		return nil, errs.Errorf(errs.Denied, "exec does not run tasks as root: name another user, or use raw_exec or docker")
 	}
 	if !canChangeUser() {
 		return nil, nil
@@ -71,7 +71,7 @@ func rawExecUser(name string) (*syscall.Credential, error) {
 		return nil, err
 	}
 	if os.Geteuid() != 0 || !canChangeUser() {
-		return nil, structs.Errorf(structs.ErrDenied, "only an agent that runs as root can run a task as user %q", name)
+		return nil, errs.Errorf(errs.Denied, "only an agent that runs as root can run a task as user %q", name)
 	}
 	return credential, nil
 }
@@ -81,7 +81,7 @@ func lookUpUser(text string) (*syscall.Credential, error) {
 	name, group, _ := strings.Cut(text, ":")
 	account, err := findAccount(name)
 	if err != nil {
-		return nil, structs.Errorf(structs.ErrInvalid, "user %q: %v", text, err)
+		return nil, errs.Errorf(errs.Invalid, "user %q: %v", text, err)
 	}
 	ids := []string{account.Uid, account.Gid}
 	if found, err := user.LookupGroup(group); group != "" && err == nil {
@@ -95,7 +95,7 @@ func lookUpUser(text string) (*syscall.Credential, error) {
 	numbers := make([]uint32, len(ids))
 	for i, id := range ids {
 		if numbers[i], err = parseID(id); err != nil {
-			return nil, structs.Errorf(structs.ErrInvalid, "user %q: %v", text, err)
+			return nil, errs.Errorf(errs.Invalid, "user %q: %v", text, err)
 		}
 	}
 	return &syscall.Credential{Uid: numbers[0], Gid: numbers[1], Groups: numbers[2:]}, nil

@@ -12,7 +12,7 @@ import (
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/drivers/internal/supervised"
 	"github.com/pannier-io/pannier/client/supervisor"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 var defaultChrootEnv = map[string]string{
@@ -31,7 +31,7 @@ var propagations = map[drivers.Propagation]uint64{
 
 func newSandbox(config drivers.Config, spec *drivers.TaskSpec) (*supervisor.Sandbox, error) {
 	if len(spec.Mounts) > supervisor.MaxVolumes {
-		return nil, structs.Errorf(structs.ErrInvalid, "a task can have at most %d mounts", supervisor.MaxVolumes)
+		return nil, errs.Errorf(errs.Invalid, "a task can have at most %d mounts", supervisor.MaxVolumes)
 	}
 	sandbox := &supervisor.Sandbox{Root: spec.Dirs.Task}
 	sandbox.Binds, sandbox.Masks = systemBinds(config)
@@ -51,10 +51,10 @@ func newSandbox(config drivers.Config, spec *drivers.TaskSpec) (*supervisor.Sand
 	for _, mount := range inMountOrder(spec.Mounts) {
 		propagation, known := propagations[mount.Propagation]
 		if !known {
-			return nil, structs.Errorf(structs.ErrInvalid, "unknown propagation mode %q", mount.Propagation)
+			return nil, errs.Errorf(errs.Invalid, "unknown propagation mode %q", mount.Propagation)
 		}
 		if mount.Target == "/" {
-			return nil, structs.Errorf(structs.ErrInvalid, "a volume cannot be mounted at /")
+			return nil, errs.Errorf(errs.Invalid, "a volume cannot be mounted at /")
 		}
 		sandbox.Volumes = append(sandbox.Volumes, supervisor.Volume{Target: mount.Target, ReadOnly: mount.ReadOnly, Propagation: propagation})
 	}

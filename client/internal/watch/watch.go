@@ -75,22 +75,22 @@ func Sleep(ctx context.Context, d time.Duration) {
 	}
 }
 
-// Bell wakes one loop. Rings that come while the loop is busy count as one.
-type Bell chan struct{}
+// Notifier wakes one loop. Rings that come while the loop is busy count as one.
+type Notifier chan struct{}
 
-// NewBell returns a bell that has not rung.
-func NewBell() Bell { return make(Bell, 1) }
+// NewNotifier returns a bell that has not rung.
+func NewNotifier() Notifier { return make(Notifier, 1) }
 
-// Ring never blocks.
-func (b Bell) Ring() {
+// Notify never blocks.
+func (b Notifier) Notify() {
 	select {
 	case b <- struct{}{}:
 	default:
 	}
 }
 
-// Hush forgets a ring that the loop has not heard.
-func (b Bell) Hush() {
+// Clear forgets a ring that the loop has not heard.
+func (b Notifier) Clear() {
 	select {
 	case <-b:
 	default:

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/pannier-io/pannier/command/api"
+	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/e2e/cluster"
 	"github.com/pannier-io/pannier/e2e/harness"
 	"github.com/pannier-io/pannier/e2e/provider"

@@ -15,7 +15,7 @@ import (
 	"github.com/hashicorp/raft"
 	"golang.org/x/sys/unix"
 
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 const (
@@ -134,7 +134,7 @@ func (s *Store) CheckRoom(size int) error {
 		return nil
 	}
 	if free, need := disk.Bavail*uint64(disk.Bsize), uint64(size)+reserve; free < need {
-		return structs.Errorf(structs.ErrUnavailable, "nothing was written, as the leader's disk is full: %s has %s free and needs %s",
+		return errs.Errorf(errs.Unavailable, "nothing was written, as the leader's disk is full: %s has %s free and needs %s",
 			s.folder.Name(), humanize.IBytes(free), humanize.IBytes(need))
 	}
 	return nil

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pannier-io/pannier/internal/testenv"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 func TestMain(m *testing.M) {
@@ -35,7 +35,7 @@ func TestFullDiskLosesNothing(t *testing.T) {
 
 	ballast := filepath.Join(disk, "ballast")
 	must.ErrorIs(t, os.WriteFile(ballast, make([]byte, 32<<20), 0o600), unix.ENOSPC)
-	must.Eq(t, structs.ErrUnavailable, structs.ClassOf(s.CheckRoom(1)))
+	must.Eq(t, errs.Unavailable, errs.ClassOf(s.CheckRoom(1)))
 	must.ErrorContains(t, s.CheckRoom(1), "disk is full")
 
 	// A follower is not asked first, and writes until it cannot.

@@ -18,7 +18,7 @@ import (
 
 	"golang.org/x/crypto/chacha20poly1305"
 
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // The first byte is stored, so these never change.
@@ -34,7 +34,7 @@ const (
 	maxSecretSize = 4096
 )
 
-var errDamaged = structs.Errorf(structs.ErrInvalid, "the data is damaged")
+var errDamaged = errs.Errorf(errs.Invalid, "the data is damaged")
 
 // Key seals and opens. A nil *Key writes in the clear.
 type Key struct {
@@ -125,16 +125,16 @@ func (k *Key) readHeader(r io.Reader) ([]byte, error) {
 		return nil, nil
 	case markSealed:
 	default:
-		return nil, structs.Errorf(structs.ErrInvalid, "the data is damaged, or in a newer format than this version of Pannier reads")
+		return nil, errs.Errorf(errs.Invalid, "the data is damaged, or in a newer format than this version of Pannier reads")
 	}
 	if _, err := io.ReadFull(r, header[1:]); err != nil {
 		return nil, errDamaged
 	}
 	switch id := header[1 : 1+idSize]; {
 	case k == nil:
-		return nil, structs.Errorf(structs.ErrInvalid, "the data is sealed with key %x, and server.secrets_key_file is not set", id)
+		return nil, errs.Errorf(errs.Invalid, "the data is sealed with key %x, and server.secrets_key_file is not set", id)
 	case !bytes.Equal(id, k.id):
-		return nil, structs.Errorf(structs.ErrInvalid, "the data is sealed with key %x, but server.secrets_key_file holds key %x", id, k.id)
+		return nil, errs.Errorf(errs.Invalid, "the data is sealed with key %x, but server.secrets_key_file holds key %x", id, k.id)
 	}
 	return header[1+idSize:], nil
 }

@@ -17,7 +17,7 @@ import (
 
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/supervisor"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // The agent's files in a state folder.
@@ -31,7 +31,7 @@ const (
 
 const abandonTimeout = 30 * time.Second
 
-var errGone = structs.Errorf(structs.ErrConflict, "the task is not running")
+var errGone = errs.Errorf(errs.Conflict, "the task is not running")
 
 // Run is one run of a task. A driver embeds it, and wraps Launch, Wait and Destroy
 // to make a drivers.Task.
@@ -94,7 +94,7 @@ func (r *Run) leaseExpired() bool {
 func (r *Run) Launch(ctx context.Context, deadline drivers.BootTime, volumes []*os.File) error {
 	defer CloseAll(volumes)
 	if r.orders == nil || !r.startedAt.IsZero() {
-		return structs.Errorf(structs.ErrConflict, "the task was launched already")
+		return errs.Errorf(errs.Conflict, "the task was launched already")
 	}
 	defer r.hangUp()
 	if len(r.Spills) > 0 {

@@ -16,7 +16,7 @@ import (
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/logs"
 	"github.com/pannier-io/pannier/client/supervisor"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // Options are what a driver decides about a supervisor.
@@ -75,7 +75,7 @@ func newSetup(spec *drivers.TaskSpec, options Options) (setup supervisor.Setup, 
 func ParseSignal(name string) (syscall.Signal, error) {
 	signal := unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(name), "SIG"))
 	if signal == 0 {
-		return 0, structs.Errorf(structs.ErrInvalid, "unknown signal %q", name)
+		return 0, errs.Errorf(errs.Invalid, "unknown signal %q", name)
 	}
 	return signal, nil
 }

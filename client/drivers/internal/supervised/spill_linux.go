@@ -9,12 +9,13 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/pannier-io/pannier/structs/errs"
+
 	securejoin "github.com/cyphar/filepath-securejoin"
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
 	"github.com/pannier-io/pannier/client/drivers"
-	"github.com/pannier-io/pannier/structs"
 )
 
 // spillFile holds the spills of the run, from before they can exist until they are unmounted.
@@ -74,7 +75,7 @@ func (r *Run) recordSpills() error {
 		case err != nil:
 			return err
 		case len(taken) > 0:
-			return structs.Errorf(structs.ErrConflict, "a volume inside a bidirectional mount would cover the host's mount at %s", taken[0].Mountpoint)
+			return errs.Errorf(errs.Conflict, "a volume inside a bidirectional mount would cover the host's mount at %s", taken[0].Mountpoint)
 		}
 		_, err = os.Lstat(path)
 		record.Points = append(record.Points, spillPoint{path, err == nil})
@@ -119,7 +120,7 @@ func (p spillPoint) drop() error {
 	for _, mount := range slices.Backward(mounts) {
 		// It may have gone with another, or with the volume that it lay in.
 		if err := unix.Unmount(mount.Mountpoint, unix.UMOUNT_NOFOLLOW); err != nil && !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.ENOENT) {
-			return structs.Errorf(structs.ErrBusy, "unmount %s: %v", mount.Mountpoint, err)
+			return errs.Errorf(errs.Busy, "unmount %s: %v", mount.Mountpoint, err)
 		}
 	}
 	if len(mounts) > 0 && !p.Existed {

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pannier-io/pannier/client/drivers"
-	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // Key returns a short name for the task in a state folder, unique on the machine.
@@ -61,7 +61,7 @@ func CloneTree(source, subPath string) (*os.File, error) {
 
 func openSubPath(source, subPath string) (*os.File, error) {
 	if !filepath.IsLocal(subPath) {
-		return nil, structs.Errorf(structs.ErrInvalid, "it leads out of the volume")
+		return nil, errs.Errorf(errs.Invalid, "it leads out of the volume")
 	}
 	root, err := os.OpenRoot(source)
 	if err != nil {

@@ -1,0 +1,112 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/pannier-io/pannier/client"
+	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/client/drivers/builtin"
+	"github.com/pannier-io/pannier/parse/agentconfig"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// unmountPatience is how long a development agent waits for its mounts to go, once its tasks have had their time.
+const unmountPatience = 15 * time.Second
+
+func (a *Agent) startClient() (err error) {
+	c := a.config
+	config := client.Config{
+		StateDir: cmp.Or(c.Client.StateDir, filepath.Join(c.DataDir, "client")),
+		AllocDir: cmp.Or(c.Client.AllocDir, filepath.Join(c.DataDir, "alloc")),
+		Servers:  c.Client.Join, TLS: a.rpcCredentials(),
+		Region: c.Region, Node: nodeInfo(c), NetworkInterface: c.Client.NetworkInterface,
+		MaxKillTimeout: c.Client.MaxKillTimeout, GCMaxAllocs: c.Client.GCMaxAllocs,
+		Logger: a.root.Named("client"), Metrics: a.metrics,
+	}
+	if a.server != nil {
+		config.Servers = append([]string{a.server.Addr()}, config.Servers...)
+	}
+	hidden := slices.Concat(a.options.ConfigPaths, []string{
+		c.DataDir, config.StateDir, config.AllocDir, c.LogFile,
+		c.TLS.KeyFile, c.Server.SecretsKeyFile, c.Drivers.Docker.Config.TLS.Key, c.Drivers.Docker.Config.Auth.Config,
+	})
+	for _, id := range slices.Sorted(maps.Keys(c.Client.CSIPlugins)) {
+		plugin := c.Client.CSIPlugins[id]
+		config.Plugins = append(config.Plugins, client.SocketPlugin{ID: structs.PluginID(id), Type: structs.PluginType(plugin.Type), Socket: plugin.Endpoint})
+		hidden = append(hidden, plugin.Endpoint)
+	}
+	settings, err := driverSettings(c, hidden)
+	if err != nil {
+		return err
+	}
+	config.Drivers = builtin.New(settings)
+
+	if a.client, err = client.New(config); err != nil {
+		return err
+	}
+	a.onStop(a.client.Shutdown)
+	if c.Dev {
+		a.onStop(a.stopTasks)
+	}
+	return nil
+}
+
+func (a *Agent) stopTasks() error {
+	ctx, cancel := context.WithTimeout(context.Background(), a.config.Client.MaxKillTimeout+unmountPatience)
+	defer cancel()
+	if err := a.client.StopTasks(ctx); err != nil {
+		return fmt.Errorf("stopping the tasks and unmounting their volumes: %w", err)
+	}
+	return nil
+}
+
+func nodeInfo(c *agentconfig.Config) structs.NodeInfo {
+	given := c.Client
+	info := structs.NodeInfo{
+		Name: c.Name, Datacenter: c.Datacenter, Class: given.NodeClass, Pool: given.NodePool, Meta: given.Meta,
+		HTTPAddr: c.Listen.AdvertiseHTTP, TLS: c.TLS.HTTP,
+		Total:         structs.NodeResources{CPU: int64(given.CPUTotalCompute), MemoryMB: int64(given.MemoryTotalMB)},
+		Reserved:      structs.NodeResources{CPU: int64(given.Reserved.CPU), MemoryMB: int64(given.Reserved.MemoryMB), DiskMB: int64(given.Reserved.DiskMB)},
+		ReservedPorts: given.Reserved.Ports, MinDynamicPort: given.MinDynamicPort, MaxDynamicPort: given.MaxDynamicPort,
+		HostVolumes: map[string]structs.HostVolume{},
+	}
+	if c.Dev && given.NetworkInterface == "" {
+		info.Address = "127.0.0.1"
+	}
+	for name, volume := range given.HostVolumes {
+		info.HostVolumes[name] = structs.HostVolume(volume)
+	}
+	return info
+}
+
+func driverSettings(c *agentconfig.Config, hidden []string) (drivers.Config, error) {
+	docker := c.Drivers.Docker.Config
+	settings := drivers.Config{
+		RawExec: c.Drivers.RawExec.Config.Enabled, ChrootEnv: c.Client.ChrootEnv,
+		Docker: drivers.DockerConfig{
+			Endpoint: docker.Endpoint, TLSCert: docker.TLS.Cert, TLSKey: docker.TLS.Key, TLSCA: docker.TLS.CA,
+			AuthConfig: docker.Auth.Config, AuthHelper: docker.Auth.Helper,
+			AllowPrivileged: docker.AllowPrivileged, AllowCaps: docker.AllowCaps,
+			VolumesEnabled: docker.Volumes.Enabled, SELinuxLabel: docker.Volumes.SELinuxLabel,
+		},
+	}
+	for name, disabled := range map[string]bool{"exec": c.Drivers.Exec.Disabled, "raw_exec": c.Drivers.RawExec.Disabled, "docker": c.Drivers.Docker.Disabled} {
+		if disabled {
+			settings.Denylist = append(settings.Denylist, name)
+		}
+	}
+	for _, path := range slices.DeleteFunc(hidden, func(path string) bool { return path == "" }) {
+		path, err := filepath.Abs(path)
+		if err != nil {
+			return settings, err
+		}
+		settings.Hidden = append(settings.Hidden, path)
+	}
+	return settings, nil
+}

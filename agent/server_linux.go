@@ -1,0 +1,55 @@
+package agent
+
+import (
+	"time"
+
+	"context"
+	"path/filepath"
+
+	"github.com/pannier-io/pannier/nomad"
+	"github.com/pannier-io/pannier/parse/agentconfig"
+	"github.com/pannier-io/pannier/structs"
+)
+
+func (a *Agent) startServer() (err error) {
+	c, s := a.config, nomad.DefaultConfig()
+	s.Name, s.Region, s.Datacenter = c.Name, c.Region, c.Datacenter
+	if !a.temporary {
+		s.DataDir = filepath.Join(c.DataDir, "server")
+	}
+	s.BindAddr, s.AdvertiseAddr = c.Listen.RPC, c.Listen.AdvertiseRPC
+	s.BootstrapExpect, s.Join, s.JoinInterval = c.Server.BootstrapExpect, c.Server.Join, c.Server.ServerJoin.RetryInterval
+	s.ElectionTimeout *= time.Duration(c.Server.RaftMultiplier)
+	s.MinHeartbeatTTL, s.HeartbeatGrace, s.FailoverHeartbeatTTL = c.Server.MinHeartbeatTTL, c.Server.HeartbeatGrace, c.Server.FailoverHeartbeatTTL
+	s.NodeGCThreshold, s.JobGCThreshold, s.EvalGCThreshold = c.Server.NodeGCThreshold, c.Server.JobGCThreshold, c.Server.EvalGCThreshold
+	s.Storage, s.SecretsKeyFile = storageSettings(c.Server.Storage), c.Server.SecretsKeyFile
+	s.RPCHandshakeTimeout, s.RPCMaxConnsPerClient = c.Limits.RPCHandshakeTimeout, c.Limits.RPCMaxConnsPerClient
+	s.Autopilot = nomad.AutopilotConfig(c.Autopilot)
+	s.TLS, s.Logger, s.Registerer = a.rpcCredentials(), a.root, a.metrics
+
+	if a.server, err = nomad.New(s); err != nil {
+		return err
+	}
+	a.onStop(a.server.Shutdown)
+	a.run(func(ctx context.Context) error {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-a.server.Done():
+			return a.server.Err()
+		}
+	})
+	return nil
+}
+
+func storageSettings(given agentconfig.Storage) structs.StorageSettings {
+	settings := structs.StorageSettings{
+		DeferredDelete: given.DeferredDelete,
+		Defaults:       structs.PluginSettings(given.StorageSettings),
+		Plugins:        map[structs.PluginID]structs.PluginSettings{},
+	}
+	for id := range given.Plugins {
+		settings.Plugins[structs.PluginID(id)] = structs.PluginSettings(given.For(id))
+	}
+	return settings
+}

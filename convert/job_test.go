@@ -1,0 +1,238 @@
+package convert
+
+import (
+	"encoding/json"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/pannier-io/pannier/structs/errs"
+
+	nomad "github.com/hashicorp/nomad/api"
+	"github.com/shoenig/test/must"
+
+	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/parse/jobspec"
+	"github.com/pannier-io/pannier/structs/workload"
+)
+
+// extras is text to add to the blocks of the smallest job.
+type extras struct{ job, group, task string }
+
+func (e extras) source() string {
+	return fmt.Sprintf("job \"j\" {\n%s\ngroup \"g\" {\n%s\ntask \"t\" {\ndriver = \"exec\"\nconfig { command = \"/bin/true\" }\n%s\n}\n}\n}", e.job, e.group, e.task)
+}
+
+func (e extras) convert(t *testing.T) (*workload.Job, []string, error) {
+	t.Helper()
+	given, err := jobspec.Parse("j.hcl", []byte(e.source()), jobspec.Options{})
+	must.NoError(t, err)
+	return Job(given)
+}
+
+func (e extras) mustConvert(t *testing.T) *workload.Job {
+	t.Helper()
+	job, warnings, err := e.convert(t)
+	must.NoError(t, err)
+	must.SliceEmpty(t, warnings)
+	return job
+}
+
+// resend passes a value through JSON, as HTTP would.
+func resend[T any](t *testing.T, from any) *T {
+	t.Helper()
+	encoded, err := json.Marshal(from)
+	must.NoError(t, err)
+	to := new(T)
+	must.NoError(t, json.Unmarshal(encoded, to))
+	return to
+}
+
+const csiVolume = `volume "v" {
+  type = "csi"
+  source = "v"
+  access_mode = "single-node-writer"
+  attachment_mode = "file-system"
+  %s
+}
+`
+
+var everything = extras{
+	job: `priority = 70
+		meta { a = "b" }
+		affinity {
+		  attribute = "${node.class}"
+		  value = "ssd"
+		}`,
+	group: fmt.Sprintf(csiVolume, "per_alloc = true\nowner = 70\nmode = \"0750\"\nmount_options { fs_type = \"xfs\" }\nprovision { size = \"1GiB\" }") + `
+		count = 3
+		constraint { distinct_hosts = true }
+		disconnect { stop_on_client_after = "10s" }
+		network {
+		  port "a" {}
+		  port "b" { static = 80 }
+		}`,
+	task: `kill_signal = "SIGINT"
+		env { A = "b" }
+		volume_mount {
+		  volume = "v"
+		  destination = "/v"
+		  sub_path = "x"
+		}
+		template {
+		  data = "A={{ env \"NOMAD_DC\" }}"
+		  destination = "local/env"
+		  env = true
+		  uid = 70
+		}
+		csi_plugin {
+		  id = "p"
+		  type = "node"
+		}`,
+}
+
+func TestDefaults(t *testing.T) {
+	restart := workload.RestartPolicy{Attempts: 2, Interval: 30 * time.Minute, Delay: 15 * time.Second, Mode: "fail"}
+	roll := workload.RollPolicy{MaxParallel: 1, MinHealthyTime: 10 * time.Second, HealthyDeadline: 5 * time.Minute}
+	must.Eq(t, &workload.Job{
+		Namespace: "default", ID: "j", Name: "j", Region: "global", Type: "service",
+		Priority: 50, Datacenters: []string{"*"}, NodePool: "default",
+		Groups: []*workload.Group{{
+			Name: "g", Count: 1, DiskMB: 300, Restart: restart, Update: roll, Migrate: roll,
+			Reschedule: workload.ReschedulePolicy{Unlimited: true, Delay: 30 * time.Second, MaxDelay: time.Hour, DelayFunction: "exponential"},
+			Tasks: []*workload.Task{{
+				Name: "t", Driver: "exec", Config: json.RawMessage(`{"command":"/bin/true"}`),
+				Resources: workload.Resources{CPU: 100, MemoryMB: 300}, Restart: restart,
+				KillTimeout: 5 * time.Second, Logs: workload.LogPolicy{MaxFiles: 10, MaxFileSizeMB: 10},
+			}},
+		}},
+	}, extras{}.mustConvert(t))
+
+	batch := extras{job: `type = "batch"`}.mustConvert(t).Groups[0]
+	must.Eq(t, 3, batch.Tasks[0].Restart.Attempts)
+	must.Eq(t, workload.ReschedulePolicy{Attempts: 1, Interval: 24 * time.Hour, Delay: 5 * time.Second, DelayFunction: "constant"}, batch.Reschedule)
+}
+
+func TestPoliciesAreInheritedKeyByKey(t *testing.T) {
+	group := extras{
+		job:   "update {\nmax_parallel = 2\nmin_healthy_time = \"1s\"\n}\nreschedule { interval = \"1h\" }",
+		group: "update { min_healthy_time = 0 }\nreschedule { attempts = 4 }\nrestart { attempts = 0 }",
+		task:  `restart { delay = "1s" }`,
+	}.mustConvert(t).Groups[0]
+	must.Eq(t, workload.RollPolicy{MaxParallel: 2, HealthyDeadline: 5 * time.Minute}, group.Update)
+	must.Eq(t, workload.ReschedulePolicy{Attempts: 4, Interval: time.Hour, Delay: 30 * time.Second, MaxDelay: time.Hour, DelayFunction: "exponential"}, group.Reschedule)
+	must.Eq(t, workload.RestartPolicy{Interval: 30 * time.Minute, Delay: time.Second, Mode: "fail"}, group.Tasks[0].Restart)
+}
+
+func TestOlderSpellingOfTheLease(t *testing.T) {
+	must.Eq(t, time.Minute, extras{group: `stop_after_client_disconnect = "1m"`}.mustConvert(t).Groups[0].StopOnClientAfter)
+}
+
+func TestInspectedJobRunsUnchanged(t *testing.T) {
+	for _, e := range []extras{everything, {job: `type = "batch"`}, {job: `type = "system"`}} {
+		job := e.mustConvert(t)
+		encoded, err := json.Marshal(APIJob(job))
+		must.NoError(t, err)
+		given, err := jobspec.Parse("j.json", encoded, jobspec.Options{})
+		must.NoError(t, err)
+		again, warnings, err := Job(given)
+		must.NoError(t, err)
+		must.SliceEmpty(t, warnings)
+		must.Eq(t, job, again)
+	}
+}
+
+func TestSDKDefaultsAreNeitherRefusedNorWarnedOf(t *testing.T) {
+	for _, kind := range []string{"service", "batch", "system"} {
+		given, err := jobspec.Parse("j.hcl", []byte(extras{job: fmt.Sprintf("type = %q", kind), group: "disconnect {}", task: everything.task}.source()), jobspec.Options{})
+		must.NoError(t, err)
+		given.TaskGroups[0].Tasks[0].VolumeMounts = nil
+		sdk := resend[nomad.Job](t, given)
+		sdk.Canonicalize()
+		_, warnings, err := Job(resend[api.Job](t, sdk))
+		must.NoError(t, err)
+		must.SliceEmpty(t, warnings)
+
+		asFile, err := json.Marshal(sdk)
+		must.NoError(t, err)
+		_, err = jobspec.Parse("j.json", asFile, jobspec.Options{})
+		must.NoError(t, err)
+	}
+}
+
+func TestSDKFeaturesAreNoticed(t *testing.T) {
+	sdk := resend[nomad.Job](t, APIJob(extras{}.mustConvert(t)))
+	sdk.Periodic = &nomad.PeriodicConfig{Spec: new("@daily")}
+	sdk.TaskGroups[0].Services = []*nomad.Service{{Name: "s", Connect: &nomad.ConsulConnect{Native: true}}}
+	sdk.TaskGroups[0].Tasks[0].Artifacts = []*nomad.TaskArtifact{{}}
+	sdk.TaskGroups[0].Tasks[0].Identity = &nomad.WorkloadIdentity{Env: true}
+	_, _, err := Job(resend[api.Job](t, sdk))
+	for _, feature := range []string{"periodic", "connect", "artifact", "identity"} {
+		must.ErrorContains(t, err, feature)
+	}
+}
+
+func TestRefusalsNameTheBlock(t *testing.T) {
+	for want, e := range map[string]extras{
+		`periodic is not supported`:                                    {job: `periodic { cron = "@daily" }`},
+		`type "sysbatch" is not supported`:                             {job: `type = "sysbatch"`},
+		`update.canary is not supported`:                               {job: `update { canary = 1 }`},
+		`group "g": network.mode "bridge" is not`:                      {group: `network { mode = "bridge" }`},
+		`group "g": service "": connect is not`:                        {group: "service {\nconnect {\nsidecar_service {}\n}\n}"},
+		`group "g": disconnect.replace = false is not`:                 {group: `disconnect { replace = false }`},
+		`volume "v": provision.size must be above zero`:                {group: fmt.Sprintf(csiVolume, "provision { size = 0 }")},
+		`volume "v": mount_flags holds "[REDACTED]"`:                   {group: fmt.Sprintf(csiVolume, `mount_options { mount_flags = ["[REDACTED]"] }`)},
+		`group "g": task "t": vault is not supported`:                  {task: `vault {}`},
+		`group "g": task "t": artifact is not supported`:               {task: `artifact { source = "x" }`},
+		`group "g": task "t": resources.device is not`:                 {task: "resources {\ndevice \"gpu\" {}\n}"},
+		`template "local/a": template function "key" is not supported`: {task: "template {\ndestination = \"local/a\"\nleft_delimiter = \"[[\"\nright_delimiter = \"]]\"\ndata = \"[[ key `a` ]]\"\n}"},
+		`count`: {group: "count = 99999"},
+	} {
+		t.Run(want, func(t *testing.T) {
+			_, _, err := e.convert(t)
+			must.ErrorContains(t, err, want)
+			must.Eq(t, errs.Invalid, errs.ClassOf(err))
+		})
+	}
+}
+
+func TestWhatIsSafeToLeaveOutWarns(t *testing.T) {
+	for want, e := range map[string]extras{
+		`group "g": service "web" is ignored`:         {group: "service {\nname = \"web\"\ncheck { type = \"tcp\" }\n}"},
+		`spread is ignored`:                           {job: `spread { attribute = "${node.datacenter}" }`},
+		`update.auto_revert is ignored`:               {job: `update { auto_revert = true }`},
+		`group "g": reschedule is ignored`:            {job: `type = "system"`, group: `reschedule { attempts = 1 }`},
+		`group "g": ephemeral_disk.sticky is ignored`: {group: `ephemeral_disk { sticky = true }`},
+	} {
+		t.Run(want, func(t *testing.T) {
+			_, warnings, err := e.convert(t)
+			must.NoError(t, err)
+			must.SliceLen(t, 1, warnings)
+			must.StrHasPrefix(t, want, warnings[0])
+		})
+	}
+}
+
+func TestJobRepliesHideMountFlags(t *testing.T) {
+	job := extras{group: fmt.Sprintf(csiVolume, `mount_options { mount_flags = ["password=x", "ro"] }`)}.mustConvert(t)
+	must.Eq(t, []string{api.Redacted}, APIJob(job).TaskGroups[0].Volumes["v"].MountOptions.MountFlags)
+}
+
+func FuzzJob(f *testing.F) {
+	f.Add(`{"ID": "j", "TaskGroups": [{"Name": "g", "Tasks": [{"Name": "t", "Driver": "exec", "Config": {"command": "a"}}]}]}`)
+	f.Add(`{"ID": "j", "Constraints": [null], "Affinities": [null], "TaskGroups": [null, {"Volumes": {"v": null}, "Networks": [null], "Services": [null],
+		"Tasks": [null, {"Templates": [null], "VolumeMounts": [null], "Identities": [null]}]}]}`)
+	f.Fuzz(func(t *testing.T, body string) {
+		var given *api.Job
+		if json.Unmarshal([]byte(body), &given) != nil {
+			return
+		}
+		job, _, err := Job(given)
+		if err != nil {
+			must.Eq(t, errs.Invalid, errs.ClassOf(err))
+			return
+		}
+		_, err = json.Marshal(APIJob(job))
+		must.NoError(t, err)
+	})
+}

@@ -1,0 +1,115 @@
+package httpapi
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/shoenig/test/must"
+
+	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/structs/acl"
+)
+
+func TestRulesAsNomadUsersWriteThem(t *testing.T) {
+	for _, rules := range []string{
+		"namespace {\n  policy = \"read\"\n}\nplugin { policy = \"list\" }",
+		"\ufeffnamespace \"def*\" {\r\n capabilities = [\"read-job\",]\r\n}\r\nplugin = { policy = \"LIST\" }",
+		`{"namespace": {"default": {"policy": "read"}}, "plugin": {"policy": "list"}}`,
+		`{"namespace": [{"default": [{"policy": "read"}]}], "plugin": [{"policy": "list"}]}`,
+	} {
+		policy, warnings, err := parseRules(rules)
+		must.NoError(t, err)
+		must.SliceEmpty(t, warnings)
+		rights := acl.New(policy)
+		must.True(t, rights.Allows("default", acl.ReadJob) && rights.Has(acl.Plugin, acl.List), must.Sprint(rules))
+		must.False(t, rights.Allows("default", acl.SubmitJob) || rights.Has(acl.Plugin, acl.Read), must.Sprint(rules))
+	}
+	_, warnings, err := parseRules("quota { policy = \"read\" }\nnamespace \"a\" { variables { path \"*\" { capabilities = [\"read\"] } } }")
+	must.NoError(t, err)
+	must.Len(t, 2, warnings)
+
+	for rules, words := range map[string]string{
+		"":                                     "empty",
+		`nodes { policy = "read" }`:            `did you mean "node"`,
+		"\nnode { policy = \"reed\" }":         "Rules:2",
+		`namespace "a" { capabilities = [1] }`: "capability",
+	} {
+		_, _, err := parseRules(rules)
+		must.ErrorContains(t, err, words)
+	}
+}
+
+func TestTokensAndPolicies(t *testing.T) {
+	t.Parallel()
+	a := start(t, aclsOn)
+	must.ErrorContains(t, errorOf(a.BootstrapACL(a.ctx, "")), "already")
+	token, other := a.grant(`node { policy = "read" }`), a.grant(`agent { policy = "read" }`)
+	user := a.as(token.SecretID)
+
+	must.Eq(t, token.SecretID, read(user.ACLToken(a.ctx, "self", api.Query{})).SecretID)
+	must.Eq(t, "", read(a.ACLToken(a.ctx, token.AccessorID, api.Query{})).SecretID)
+	must.StrNotContains(t, a.raw("GET /v1/acl/tokens", "").body, "Secret")
+	refused(t, http.StatusForbidden, "management", readError(user.ACLToken(a.ctx, other.AccessorID, api.Query{})))
+	refused(t, http.StatusForbidden, "management", readError(user.ACLPolicy(a.ctx, other.Policies[0], api.Query{})))
+	must.Len(t, 1, read(user.ACLPolicies(a.ctx, api.Query{})))
+	must.Eq(t, http.StatusOK, a.raw("GET /v1/nodes", "", api.HeaderToken, "", "Authorization", "bearer "+token.SecretID).status)
+
+	got(a.ApplyACLPolicy(a.ctx, &api.ACLPolicy{Name: token.Policies[0], Rules: `node { policy = "deny" }`}))
+	refused(t, http.StatusForbidden, "node:read", readError(user.Nodes(a.ctx, api.Query{})))
+	token.Policies = other.Policies
+	got(a.UpdateACLToken(a.ctx, token))
+	got(user.Self(a.ctx))
+
+	brief := &api.ACLToken{Type: api.TokenManagement, ExpirationTTL: api.TTL(time.Hour)}
+	must.Eq(t, brief.ExpirationTTL, got(a.CreateACLToken(a.ctx, brief)).ExpirationTTL)
+	brief.ExpirationTTL = api.TTL(time.Second)
+	refused(t, http.StatusBadRequest, "ExpirationTTL", errorOf(a.CreateACLToken(a.ctx, brief)))
+}
+
+func TestTheAnonymousPolicy(t *testing.T) {
+	t.Parallel()
+	a := start(t, aclsOn)
+	got(a.ApplyACLPolicy(a.ctx, &api.ACLPolicy{Name: anonymousPolicy, Rules: `node { policy = "read" }`}))
+	must.Len(t, 1, read(a.as("").Nodes(a.ctx, api.Query{})))
+	refused(t, http.StatusForbidden, "list-jobs", readError(a.as("").Jobs(a.ctx, api.Query{})))
+	refused(t, http.StatusForbidden, "unknown", readError(a.as("wrong").Nodes(a.ctx, api.Query{})))
+}
+
+func TestNamespaceMixUpIsCheckedWhereItIsWritten(t *testing.T) {
+	t.Parallel()
+	a := start(t, aclsOn)
+	a.register("mine")
+	user := a.as(a.grant(`namespace "mine" { policy = "write" } plugin { policy = "read" }`).SecretID)
+
+	refused(t, http.StatusForbidden, `"default"`, errorOf(user.In("mine").RegisterVolume(a.ctx, volumeSpec("default", "db"))))
+	must.Eq(t, "mine", got(user.In("default").RegisterVolume(a.ctx, volumeSpec("mine", "db"))).Volumes[0].Namespace)
+	must.Eq(t, "mine", got(user.In("mine").RegisterVolume(a.ctx, volumeSpec("", "web"))).Volumes[0].Namespace)
+
+	request := jobRequest(jobText("job", "", ""))
+	request.Job.Namespace = new("default")
+	refused(t, http.StatusForbidden, `"default"`, errorOf(user.In("mine").RegisterJob(a.ctx, request)))
+	request.Job.Namespace = new("mine")
+	got(user.In("default").RegisterJob(a.ctx, request))
+	must.Eq(t, "mine", read(a.In(api.AllNamespaces).Jobs(a.ctx, api.Query{}))[0].Namespace)
+}
+
+func TestAJobNeedsTheRightsOfWhatItUses(t *testing.T) {
+	t.Parallel()
+	a := start(t, aclsOn)
+	got(a.ApplyVolumeClass(a.ctx, &api.VolumeClassSpec{Name: "fast", PluginID: testPlugin, Default: true}))
+	const (
+		submit = `namespace "default" { capabilities = ["submit-job"] } `
+		mount  = submit + `namespace "default" { capabilities = ["csi-mount-volume"] } plugin { policy = "read" } `
+	)
+	for _, c := range []struct{ group, task, weak, words, more string }{
+		{volumeBlock("db", ""), "", submit, "csi-mount-volume", mount},
+		{volumeBlock("new", `provision { size = "1GiB" }`), "", mount, "csi-write-volume", `namespace "default" { capabilities = ["csi-write-volume"] }`},
+		{"volume \"v\" {\ntype = \"host\"\nsource = \"certs\"\n}", "", submit + `host_volume "*" { policy = "read" }`, "host_volume", `host_volume "certs" { policy = "write" }`},
+		{"", "csi_plugin {\nid = \"p\"\ntype = \"node\"\n}", `namespace "default" { policy = "write" }`, "csi-register-plugin", `namespace "default" { capabilities = ["csi-register-plugin"] }`},
+	} {
+		request := jobRequest(jobText("job", c.group, c.task))
+		refused(t, http.StatusForbidden, c.words, errorOf(a.as(a.grant(c.weak).SecretID).RegisterJob(a.ctx, request)))
+		must.NoError(t, errorOf(a.as(a.grant(c.weak+"\n"+c.more).SecretID).RegisterJob(a.ctx, request)))
+	}
+}

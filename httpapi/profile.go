@@ -1,0 +1,54 @@
+package httpapi
+
+import (
+	"bytes"
+	"runtime"
+	"runtime/pprof"
+	"strconv"
+	"time"
+
+	"github.com/pannier-io/pannier/structs/errs"
+)
+
+const maxProfileSeconds = 120
+
+// getProfile returns one of the Go runtime's profiles. They hold call stacks, and none of the agent's data.
+func getProfile(c *call) (any, error) {
+	var out bytes.Buffer
+	name := c.r.PathValue("id")
+	switch profile := pprof.Lookup(name); {
+	case name == "profile":
+		if err := c.profileCPU(&out); err != nil {
+			return nil, err
+		}
+	case profile == nil:
+		return nil, errs.Errorf(errs.NotFound, "there is no profile named %.140q", name)
+	default:
+		if name == "heap" {
+			runtime.GC() // or it would show the last collection
+		}
+		if err := profile.WriteTo(&out, 0); err != nil {
+			return nil, err
+		}
+	}
+	return nil, c.send("application/octet-stream", out.Bytes())
+}
+
+func (c *call) profileCPU(out *bytes.Buffer) error {
+	seconds := 1
+	if text := c.params.Get("seconds"); text != "" {
+		var err error
+		if seconds, err = strconv.Atoi(text); err != nil || seconds < 1 || seconds > maxProfileSeconds {
+			return errs.Errorf(errs.Invalid, "seconds must be a number from 1 to %d", maxProfileSeconds)
+		}
+	}
+	if err := pprof.StartCPUProfile(out); err != nil {
+		return errs.Errorf(errs.Conflict, "%v", err)
+	}
+	defer pprof.StopCPUProfile()
+	select {
+	case <-time.After(time.Duration(seconds) * time.Second):
+	case <-c.ctx.Done():
+	}
+	return nil
+}

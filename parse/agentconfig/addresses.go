@@ -1,0 +1,151 @@
+package agentconfig
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	sockaddr "github.com/hashicorp/go-sockaddr"
+	"github.com/hashicorp/go-sockaddr/template"
+
+	"github.com/pannier-io/pannier/parse/conf"
+)
+
+var hostName = regexp.MustCompile(`^[\w][\w.-]*$`)
+
+// address is a host, which may be a name, and a port.
+type address struct {
+	host string
+	port int
+}
+
+func (a address) String() string { return net.JoinHostPort(a.host, strconv.Itoa(a.port)) }
+
+func (a address) isUnspecified() bool { return net.ParseIP(a.host).IsUnspecified() }
+
+func (a address) isLoopback() bool { return a.host == "localhost" || net.ParseIP(a.host).IsLoopback() }
+
+// render fills in a go-sockaddr template such as {{ GetPrivateIP }}.
+func render(text string) (string, error) {
+	if !strings.Contains(text, "{{") {
+		return text, nil
+	}
+	result, err := template.Parse(text)
+	if err == nil && strings.TrimSpace(result) == "" {
+		err = fmt.Errorf("%s matches nothing on this machine", conf.Quote(text))
+	}
+	return strings.TrimSpace(result), err
+}
+
+// parseAddresses reads addresses that are separated by spaces, and gives port to those with none.
+func parseAddresses(text string, port int) ([]address, error) {
+	text, err := render(text)
+	if err != nil {
+		return nil, err
+	}
+	var addresses []address
+	for word := range strings.FieldsSeq(text) {
+		a := address{strings.Trim(word, "[]"), port}
+		if host, portText, err := net.SplitHostPort(word); err == nil {
+			n, err := strconv.ParseUint(portText, 10, 16)
+			if err != nil {
+				return nil, fmt.Errorf("%s is not a host or host:port", conf.Quote(word))
+			}
+			a = address{host, int(n)}
+		}
+		if _, err := netip.ParseAddr(a.host); err != nil && !hostName.MatchString(a.host) {
+			return nil, fmt.Errorf("%s is not a host or host:port", conf.Quote(word))
+		}
+		addresses = append(addresses, a)
+	}
+	if len(addresses) == 0 {
+		return nil, errors.New("the address is empty")
+	}
+	return addresses, nil
+}
+
+func (c *Config) finishAddresses(f *findings) {
+	c.Listen = Listen{}
+	var rpc []string
+	c.Listen.HTTP, c.Listen.AdvertiseHTTP = c.listener(f, "http", c.Addresses.HTTP, c.Advertise.HTTP, c.Ports.HTTP)
+	rpc, c.Listen.AdvertiseRPC = c.listener(f, "rpc", c.Addresses.RPC, c.Advertise.RPC, c.Ports.RPC)
+	f.require(len(rpc) <= 1, "the RPC listener takes one address, not %s: set addresses.rpc", strings.Join(rpc, " and "))
+	if len(rpc) > 0 {
+		c.Listen.RPC = rpc[0]
+	}
+	f.require(!c.Server.Enabled || c.Ports.RPC == 0 || !slices.Contains(c.Listen.HTTP, c.Listen.RPC), "ports.http and ports.rpc must differ")
+}
+
+// listener works out where one listener binds, and the address that others are given for it.
+func (c *Config) listener(f *findings, name, own, advertise string, port int) (bind []string, advertised string) {
+	f.require(0 <= port && port <= maxPort, "ports.%s must be from 0 to %d", name, maxPort)
+	key := "bind_addr"
+	if own != "" {
+		key = "addresses." + name
+	}
+	addresses, err := parseAddresses(cmp.Or(own, c.BindAddr), port)
+	if err != nil {
+		// Both listeners fall back on bind_addr; one report is enough.
+		if message := fmt.Sprintf("%s: %v", key, err); !slices.Contains(f.errors, message) {
+			f.errors = append(f.errors, message)
+		}
+		return nil, ""
+	}
+	for _, a := range addresses {
+		bind = append(bind, a.String())
+	}
+	public, err := advertisedAddress(advertise, addresses[0])
+	f.check("advertise."+name, err)
+	return bind, public.String()
+}
+
+func advertisedAddress(given string, bound address) (address, error) {
+	if given == "" {
+		if !bound.isUnspecified() {
+			return bound, nil
+		}
+		host, err := sockaddr.GetPrivateIP()
+		if err != nil || host == "" {
+			return address{}, fmt.Errorf("must be set: the agent binds to %s, and no private address was found to give to others", bound.host)
+		}
+		return address{host, bound.port}, nil
+	}
+	addresses, err := parseAddresses(given, bound.port)
+	switch {
+	case err != nil:
+		return address{}, err
+	case len(addresses) > 1 || addresses[0].isUnspecified():
+		return address{}, fmt.Errorf("%s is not one address that others can reach", conf.Quote(given))
+	}
+	return addresses[0], nil
+}
+
+// joinAddresses gathers lists of servers into one, as host:port.
+func (c *Config) joinAddresses(f *findings, key string, lists ...[]string) []string {
+	var all []string
+	for _, text := range slices.Concat(lists...) {
+		if strings.Contains(text, "provider=") {
+			f.require(false, "%s: cloud auto-join (provider=…) is not supported; list addresses or DNS names", key)
+			continue
+		}
+		addresses, err := parseAddresses(text, defaultRPCPort)
+		f.check(key, err)
+		for _, a := range addresses {
+			// Nomad's servers join on a gossip port. Several agents on one machine may use it for RPC.
+			if a.port == nomadSerfPort && c.Ports.RPC == defaultRPCPort && !a.isLoopback() {
+				f.warn("%s: %s has Nomad's gossip port; using the RPC port, %d", key, a, defaultRPCPort)
+				a.port = defaultRPCPort
+			}
+			if !slices.Contains(all, a.String()) {
+				all = append(all, a.String())
+			}
+		}
+	}
+	return all
+}

@@ -1,0 +1,139 @@
+package acl
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+)
+
+// Rules is a set of rules. The hcl tags give each field's key in a policy's text.
+type Rules struct {
+	Namespaces  []*Rule     `hcl:"namespace"`
+	HostVolumes []*Rule     `hcl:"host_volume"`
+	Node        *ScopeRule  `hcl:"node"`
+	Agent       *ScopeRule  `hcl:"agent"`
+	Operator    *ScopeRule  `hcl:"operator"`
+	Plugin      *PluginRule `hcl:"plugin"`
+}
+
+// Rule grants capabilities on the namespaces or host volumes that it names.
+type Rule struct {
+	// Name may hold * as a wildcard. A namespace's rule with none is about "default".
+	Name string `hcl:",label"`
+	// Policy is shorthand for a set of capabilities.
+	Policy       string   `hcl:"policy" oneof:"deny read write scale"`
+	Capabilities []string `hcl:"capabilities"`
+}
+
+// ScopeRule grants a level on something that has no namespace.
+type ScopeRule struct {
+	Policy string `hcl:"policy,required" oneof:"deny read write"`
+}
+
+// PluginRule grants a level on plugins.
+type PluginRule struct {
+	Policy string `hcl:"policy,required" oneof:"deny list read write"`
+}
+
+// Capability is a right in a namespace, or on a host volume.
+type Capability string
+
+// The capabilities that Pannier acts on, in Nomad's spelling.
+const (
+	deny Capability = "deny"
+
+	ListJobs       Capability = "list-jobs"
+	ParseJob       Capability = "parse-job"
+	ReadJob        Capability = "read-job"
+	SubmitJob      Capability = "submit-job"
+	ReadLogs       Capability = "read-logs"
+	ReadFS         Capability = "read-fs"
+	AllocLifecycle Capability = "alloc-lifecycle"
+	RegisterPlugin Capability = "csi-register-plugin"
+	ListVolume     Capability = "csi-list-volume"
+	ReadVolume     Capability = "csi-read-volume"
+	MountVolume    Capability = "csi-mount-volume"
+	WriteVolume    Capability = "csi-write-volume"
+
+	MountReadOnly  Capability = "mount-readonly"
+	MountReadWrite Capability = "mount-readwrite"
+)
+
+// vocabulary is what one kind of rule may say.
+type vocabulary struct {
+	block     string
+	shorthand map[string][]Capability
+	known     []Capability
+	// idle capabilities are Nomad's, for things that Pannier lacks.
+	idle []Capability
+}
+
+var (
+	reading = []Capability{ListJobs, ParseJob, ReadJob, ListVolume, ReadVolume}
+	writing = slices.Concat(reading, []Capability{SubmitJob, ReadLogs, ReadFS, AllocLifecycle, MountVolume, WriteVolume})
+
+	namespaceWords = vocabulary{
+		block:     "namespace",
+		shorthand: map[string][]Capability{"": nil, "deny": {deny}, "read": reading, "write": writing, "scale": nil},
+		known:     slices.Concat(writing, []Capability{RegisterPlugin, deny}),
+		idle: []Capability{
+			"dispatch-job", "alloc-exec", "alloc-node-exec", "sentinel-override", "submit-recommendation",
+			"list-scaling-policies", "read-scaling-policy", "read-job-scaling", "scale-job",
+			"host-volume-create", "host-volume-register", "host-volume-read", "host-volume-write", "host-volume-delete",
+		},
+	}
+	hostVolumeWords = vocabulary{
+		block:     "host_volume",
+		shorthand: map[string][]Capability{"": nil, "deny": {deny}, "read": {MountReadOnly}, "write": {MountReadOnly, MountReadWrite}},
+		known:     []Capability{MountReadOnly, MountReadWrite, deny},
+	}
+)
+
+// Validate checks what the tags cannot. It warns of capabilities that grant nothing here.
+func (p *Rules) Validate() (warnings []string, err error) {
+	for _, rule := range p.HostVolumes {
+		if rule.Name == "" {
+			return nil, errs.Errorf(errs.Invalid, `a host_volume rule needs a name, as in host_volume "data-*" { … }`)
+		}
+		if _, err := hostVolumeWords.check(rule); err != nil {
+			return nil, err
+		}
+	}
+	for _, rule := range p.Namespaces {
+		idle, err := namespaceWords.check(rule)
+		if err != nil {
+			return nil, err
+		}
+		if len(idle) > 0 {
+			warnings = append(warnings, "namespace \""+rule.pattern()+"\": Pannier has no use for "+strings.Join(idle, ", "))
+		}
+	}
+	return warnings, nil
+}
+
+func (v vocabulary) check(rule *Rule) (idle []string, err error) {
+	if err := structs.ValidateID(v.block, rule.pattern()); err != nil {
+		return nil, err
+	}
+	if _, ok := v.shorthand[rule.Policy]; !ok {
+		return nil, errs.Errorf(errs.Invalid, "%s %q: policy cannot be %.40q", v.block, rule.pattern(), rule.Policy)
+	}
+	for _, name := range rule.Capabilities {
+		switch {
+		case slices.Contains(v.idle, Capability(name)):
+			idle = append(idle, name)
+		case !slices.Contains(v.known, Capability(name)):
+			return nil, errs.Errorf(errs.Invalid, "%s %q: capability %.40q is not one of %q", v.block, rule.pattern(), name, v.known)
+		}
+	}
+	return idle, nil
+}
+
+func (r *Rule) pattern() string {
+	if r.Name == "" {
+		return structs.DefaultNamespace
+	}
+	return r.Name
+}

@@ -1,0 +1,25 @@
+package acl
+
+import (
+	"time"
+)
+
+// Policy is a named set of rules, kept as the text that the user wrote.
+type Policy struct {
+	Name, Description, Rules string
+	CreateIndex, ModifyIndex uint64
+}
+
+// Token grants its bearer the policies that it names. Only a hash of its
+// secret is stored.
+type Token struct {
+	AccessorID               string
+	SecretHash               string
+	Name                     string
+	Management               bool
+	Global                   bool
+	Policies                 []string
+	CreatedAt                time.Time
+	ExpiresAt                time.Time // zero: never
+	CreateIndex, ModifyIndex uint64
+}

@@ -1,0 +1,141 @@
+package workload
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+// ClientStatus is what an allocation is doing on its node.
+type ClientStatus string
+
+// The statuses of an allocation. The last three are final.
+const (
+	AllocPending  ClientStatus = "pending"
+	AllocRunning  ClientStatus = "running"
+	AllocComplete ClientStatus = "complete"
+	AllocFailed   ClientStatus = "failed"
+	AllocLost     ClientStatus = "lost"
+)
+
+// Terminal reports whether the status is final.
+func (s ClientStatus) Terminal() bool {
+	return s == AllocComplete || s == AllocFailed || s == AllocLost
+}
+
+// Health is the scheduler's verdict on an allocation. It is empty until there is one.
+type Health string
+
+// The verdicts.
+const (
+	Healthy   Health = "healthy"
+	Unhealthy Health = "unhealthy"
+)
+
+// Allocation is one instance of a group on one node.
+type Allocation struct {
+	ID                          structs.AllocID
+	Namespace, JobID, GroupName string
+	Index                       int
+	Node                        structs.NodeID
+	NodeName                    string
+	Eval                        structs.EvalID
+	// Job is the version that it runs, shared between rows, and stored and sent
+	// apart from them. JobIndex is that version's ModifyIndex.
+	Job      *Job `codec:"-"`
+	JobIndex uint64
+	Ports    []AssignedPort
+
+	// Stopped is true once the servers want it to end.
+	Stopped    bool
+	StopReason string
+	// MoveWanted is an operator's wish that it be replaced. The scheduler stops
+	// it in the entry that places the replacement, so that no other job gets its volumes.
+	MoveWanted bool
+	// Migrating is true if it was stopped in order to be placed again.
+	Migrating      bool
+	Previous, Next structs.AllocID
+	// Reschedules are the recent failures of its line of predecessors.
+	Reschedules []Reschedule
+	// FullPlaces are the topologies that had no room for its predecessors' scratch volumes.
+	FullPlaces []structs.Topology
+	Health     Health
+
+	Status      ClientStatus
+	Description string
+	Tasks       map[string]TaskState
+	// RunningSince is when its tasks last all came up, and EndedAt when its
+	// status became final. Both are by the leader's clock.
+	RunningSince, EndedAt time.Time
+
+	CreatedAt, ModifiedAt    time.Time
+	CreateIndex, ModifyIndex uint64
+}
+
+// AssignedPort is a port that an allocation holds on its node.
+type AssignedPort struct {
+	Label     string
+	Value, To int
+	HostIP    string
+}
+
+// Reschedule records one replacement of a failed allocation.
+type Reschedule struct {
+	At    time.Time
+	Delay time.Duration
+	Alloc structs.AllocID
+	Node  structs.NodeID
+}
+
+// JobKey returns the identity of the allocation's job.
+func (a *Allocation) JobKey() structs.JobKey { return structs.JobKey{Namespace: a.Namespace, ID: a.JobID} }
+
+// Name returns the allocation's name, which its replacements share.
+func (a *Allocation) Name() string { return fmt.Sprintf("%s.%s[%d]", a.JobID, a.GroupName, a.Index) }
+
+// Group returns the group that the allocation runs.
+func (a *Allocation) Group() *Group { return a.Job.Group(a.GroupName) }
+
+// Live reports whether the allocation is wanted and has not ended.
+func (a *Allocation) Live() bool { return !a.Stopped && !a.Status.Terminal() }
+
+// TaskPhase is where a task is in its life.
+type TaskPhase string
+
+// The phases of a task.
+const (
+	TaskPending TaskPhase = "pending"
+	TaskRunning TaskPhase = "running"
+	TaskDead    TaskPhase = "dead"
+)
+
+// TaskState is what a node says of one task. Its times are by the node's clock.
+type TaskState struct {
+	Phase                              TaskPhase
+	Failed                             bool
+	Restarts                           uint64
+	StartedAt, FinishedAt, LastRestart time.Time
+	// Events are the last ten, oldest first.
+	Events []TaskEvent
+}
+
+// TaskEventType is the kind of a task's event, in Nomad's spelling.
+type TaskEventType string
+
+// TaskEvent is one line of a task's history.
+type TaskEvent struct {
+	Type             TaskEventType
+	At               time.Time
+	Message          string
+	ExitCode, Signal int
+}
+
+// AllocUpdate is a node's word on one of its allocations. A final status means
+// that no task of it runs, or ever will again; its volumes may still be mounted.
+type AllocUpdate struct {
+	ID          structs.AllocID
+	Status      ClientStatus
+	Description string
+	Tasks       map[string]TaskState
+}

@@ -1,0 +1,43 @@
+package workload
+
+import (
+	"testing"
+
+	"github.com/shoenig/test/must"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+func TestConstraints(t *testing.T) {
+	node := &structs.Node{ID: "id", Info: structs.NodeInfo{
+		Name: "a", Datacenter: "dc1",
+		Attributes: map[string]string{"cpu.numcores": "16", "kernel.version": "6.1.0-rc2", "driver.version": "27.3.1"},
+		Meta:       map[string]string{"tags": "ssd, gpu", "home": "dc1"},
+	}}
+	for constraint, want := range map[Constraint]bool{
+		{"${node.unique.name}", "=", "a"}:                 true,
+		{"${node.unique.name}", "!=", "a"}:                false,
+		{"${node.datacenter}", "=", "${meta.home}"}:       true,
+		{"${meta.absent}", "=", ""}:                       false,
+		{"${meta.absent}", "!=", "x"}:                     true,
+		{"${meta.absent}", "<", "x"}:                      false,
+		{"${meta.absent}", "is_not_set", ""}:              true,
+		{"${meta.tags}", "is_set", ""}:                    true,
+		{"${attr.cpu.numcores}", ">", "8"}:                true,
+		{"${attr.cpu.numcores}", "<=", "16.0"}:            true,
+		{"${node.datacenter}", ">=", "dc2"}:               false,
+		{"${node.datacenter}", "regexp", `^dc\d$`}:        true,
+		{"${meta.tags}", "set_contains", "gpu,ssd"}:       true,
+		{"${meta.tags}", "set_contains", "gpu,hdd"}:       false,
+		{"${meta.tags}", "set_contains_any", "gpu,hdd"}:   true,
+		{"${attr.driver.version}", "version", "~> 27.1"}:  true,
+		{"${attr.kernel.version}", "version", ">= 5.0"}:   false,
+		{"${attr.kernel.version}", "semver", ">= 5.0.0"}:  true,
+		{"${attr.kernel.version}", "semver", ">5, >=6.1"}: false,
+		{"${meta.tags}", "semver", ">= 0.0.0"}:            false,
+	} {
+		passes, err := constraint.Compile()
+		must.NoError(t, err)
+		must.Eq(t, want, passes(node), must.Sprint(constraint))
+	}
+}
