@@ -131,7 +131,7 @@ func (s *Snapshot) RestoredAt() time.Time {
 	return time.Unix(0, int64(s.Epoch())).UTC()
 }
 
-// adoptMounts books the mounts that a node made after the backup, so that they are
+// adoptMounts records the mounts that a node made after the backup, so that they are
 // released in order. It returns those of disks that have no record.
 func (tx *txn) adoptMounts(node *structs.Node, mounts []structs.MountReport) (unknown []structs.MountReport) {
 	for _, mount := range mounts {

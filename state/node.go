@@ -94,7 +94,7 @@ func (c *RegisterNode) apply(tx *txn) error {
 	return c.put(tx, &node, old == nil && tx.header.Epoch > 0)
 }
 
-// put writes the node and its plugins, and books its mounts if a restore awaits them. isNew is true for a node that the backup lacks.
+// put writes the node and its plugins, and records its mounts if a restore awaits them. isNew is true for a node that the backup lacks.
 func (c *RegisterNode) put(tx *txn, node *structs.Node, isNew bool) error {
 	mounts, awaited := c.Mounts, isNew || node.Unreported
 	if !awaited {

@@ -7,7 +7,7 @@ import (
 )
 
 // Plan is the scheduler's decision for one job. It is refused whole, with
-// ErrStale, if the job, a node or a volume no longer allows it.
+// errs.Stale, if the job, a node or a volume no longer allows it.
 type Plan struct {
 	Job structs.JobKey
 	// JobIndex is the ModifyIndex of the job that was planned for: zero if there was none.

@@ -40,7 +40,7 @@ func (s *Snapshot) Plugin(id structs.PluginID) *structs.Plugin {
 	return plugins.get(s, keyOf(string(id)))
 }
 
-// NeedPlugin returns one plugin, or an ErrNotFound.
+// NeedPlugin returns one plugin, or an errs.NotFound.
 func (s *Snapshot) NeedPlugin(id structs.PluginID) (*structs.Plugin, error) {
 	p := s.Plugin(id)
 	if p == nil {

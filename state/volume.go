@@ -105,7 +105,7 @@ func (s *Snapshot) Unfinished() []structs.VolumeKey {
 	return found.items
 }
 
-// NeedVolume returns the volume with exactly that ID, or an ErrNotFound.
+// NeedVolume returns the volume with exactly that ID, or an errs.NotFound.
 func (s *Snapshot) NeedVolume(k structs.VolumeKey) (*structs.Volume, error) {
 	v := s.Volume(k)
 	if v == nil {
@@ -123,7 +123,7 @@ func (tx *txn) putVolume(v *structs.Volume) bool {
 		histories.put(tx, &structs.History{Volume: v.Key(), UnusedSince: tx.now})
 		return true
 	}
-	tx.letGo(old)
+	tx.touchClasses(old)
 	if old.Phase() != v.Phase() {
 		tx.admissible.add(v.Key())
 	}
@@ -137,11 +137,11 @@ func (tx *txn) removeVolume(v *structs.Volume) {
 	if intent := tx.Intent(v.Key()); intent != nil && intent.Snapshot == (structs.SnapshotKey{}) {
 		intents.remove(tx, intent)
 	}
-	tx.letGo(v)
+	tx.touchClasses(v)
 	tx.plugins.add(v.Plugin)
 }
 
-func (tx *txn) letGo(v *structs.Volume) {
+func (tx *txn) touchClasses(v *structs.Volume) {
 	for _, name := range v.Classes() {
 		tx.classes.add(name)
 	}

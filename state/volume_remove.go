@@ -12,7 +12,7 @@ import (
 // maxNamed bounds the holders that a refusal names.
 const maxNamed = 5
 
-// CheckUnused returns an ErrConflict that names the holders, if the volume has a claim or an attachment.
+// CheckUnused returns an errs.Conflict that names the holders, if the volume has a claim or an attachment.
 func (s *Snapshot) CheckUnused(k structs.VolumeKey) error {
 	var users []string
 	for claim := range s.Claims(k) {
@@ -31,7 +31,7 @@ func (s *Snapshot) CheckUnused(k structs.VolumeKey) error {
 	return nil
 }
 
-// CopyInProgress returns an ErrConflict while a snapshot or a clone is being
+// CopyInProgress returns an errs.Conflict while a snapshot or a clone is being
 // made from the volume: those may have to be replayed.
 func (s *Snapshot) CopyInProgress(v *structs.Volume) error {
 	for snapshot := range s.UnfinishedSnapshots(v.Key()) {

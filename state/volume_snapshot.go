@@ -61,7 +61,7 @@ func (s *Snapshot) findSnapshot(namespace string, plugin structs.PluginID, nameO
 }
 
 // SnapshotToDelete is findSnapshot, with a new record for a snapshot that Pannier
-// did not take, and a lane of its own for one that has outlived its volume.
+// did not take, and a worker key of its own for one that has outlived its volume.
 func (s *Snapshot) SnapshotToDelete(namespace string, plugin structs.PluginID, nameOrID string) (*structs.Snapshot, error) {
 	found, err := s.findSnapshot(namespace, plugin, nameOrID)
 	switch {

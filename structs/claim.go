@@ -241,7 +241,7 @@ type ClaimReport struct {
 	Took time.Duration
 }
 
-// MountReport is a mount that a node has, or may have, on its books.
+// MountReport is a mount that a node has, or may have.
 type MountReport struct {
 	Claim                      ClaimKey
 	Plugin                     PluginID

@@ -8,9 +8,9 @@ type ControllerCall struct {
 	Plugin PluginID
 	// Run must be the instance's present one, or the call is not made.
 	Run string
-	// Volume is the lane: the node runs one call at a time in each. Lists have none.
+	// Volume is what the node runs one call at a time for. Lists have none.
 	Volume VolumeKey
-	// Intent orders the calls in a lane. Read-only calls have none.
+	// Intent orders a volume's calls. Read-only calls have none.
 	Intent  IntentID
 	Timeout time.Duration
 	Secrets Secrets
@@ -90,7 +90,7 @@ type SnapshotRequest struct {
 	Parameters             map[string]string
 }
 
-// ValidateRequest is ValidateVolumeCapabilities. A refusal is an ErrInfeasible.
+// ValidateRequest is ValidateVolumeCapabilities. A refusal is an errs.Infeasible.
 type ValidateRequest struct {
 	ExternalID          string
 	Capabilities        []Capability

@@ -109,7 +109,7 @@ func Failed(last *Failure, err error, now time.Time, jitter float64) *Failure {
 }
 
 // madeNothing reports, after a failed create, whether nothing can exist. Creates
-// are idempotent, so a refusal of the request itself clears up earlier doubt too.
+// are idempotent, so a refusal of the request itself clears up earlier uncertainty too.
 func (p Progress) madeNothing() bool {
 	f := p.Failure
 	return !p.Uncertain || f.Err.Class == errs.Infeasible || f.Err.Reason == errs.ReasonNoRoom || f.Err.Reason == errs.ReasonNameTaken

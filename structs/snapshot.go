@@ -68,7 +68,7 @@ func NewSnapshot(v *Volume, name string, parameters map[string]string, secrets S
 }
 
 // ForeignSnapshot returns a record of a snapshot known only by the provider's ID.
-// Its name and lane hold a slash, which no user's can.
+// Its name and worker key hold a slash, which no user's can.
 func ForeignSnapshot(namespace string, plugin PluginID, externalID string) (*Snapshot, error) {
 	if externalID == "" {
 		return nil, errs.Errorf(errs.Invalid, "snapshot_id is required")
@@ -195,10 +195,10 @@ func (s *Snapshot) neverCut() bool {
 }
 
 const (
-	// pollPatience is how long a ready snapshot waits for a caller that polls for it.
-	pollPatience = 10 * time.Minute
-	// repeatPatience is how long after that the caller may ask again, as it does if the reply is lost.
-	repeatPatience = 5 * time.Second
+	// pollWindow is how long a ready snapshot waits for a caller that polls for it.
+	pollWindow = 10 * time.Minute
+	// repeatWindow is how long after that the caller may ask again, as it does if the reply is lost.
+	repeatWindow = 5 * time.Second
 )
 
 // Follow takes a request under the snapshot's name for a repeat of the one that asked for it.
@@ -209,7 +209,7 @@ func (s *Snapshot) Follow(request string, now time.Time) (*Snapshot, error) {
 	repeat := request == s.Request
 	if s.Phase == SnapshotReady {
 		next.ToldAt = cmp.Or(s.ToldAt, now)
-		expected := s.ToldAt.IsZero() && now.Sub(s.ReadyAt) < pollPatience || now.Sub(s.ToldAt) < repeatPatience
+		expected := s.ToldAt.IsZero() && now.Sub(s.ReadyAt) < pollWindow || now.Sub(s.ToldAt) < repeatWindow
 		repeat = repeat && (request != "" || expected)
 	}
 	if !repeat {

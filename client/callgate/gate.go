@@ -14,8 +14,8 @@ import (
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
-// maxLanes bounds the volumes whose newest intent is remembered one by one.
-const maxLanes = 1 << 14
+// maxVolumes bounds the volumes whose newest intent is remembered one by one.
+const maxVolumes = 1 << 14
 
 // Gate admits the calls of one run of an agent. It is not safe for concurrent use.
 type Gate struct {
@@ -33,8 +33,8 @@ func New(run string) *Gate {
 	return &Gate{run: run, busy: map[structs.VolumeKey]bool{}, newest: map[structs.VolumeKey]structs.IntentID{}}
 }
 
-// Enter takes the call's lane, which Leave must give back. It returns an
-// ErrUnavailable, ErrStale or ErrBusy if the call must not be made.
+// Enter marks the call's volume busy until Leave. It returns an
+// errs.Unavailable, errs.Stale or errs.Busy if the call must not be made.
 func (g *Gate) Enter(call *structs.ControllerCall) error {
 	switch agentRun, _, _ := strings.Cut(call.Run, "/"); {
 	case agentRun != g.run:
@@ -67,7 +67,7 @@ func (g *Gate) see(volume structs.VolumeKey, intent structs.IntentID) error {
 		return errs.Errorf(errs.Stale, "a newer call for volume %s has overtaken this one", volume)
 	}
 	g.newest[volume] = intent
-	if len(g.newest) > maxLanes {
+	if len(g.newest) > maxVolumes {
 		g.forgetOlderHalf()
 	}
 	return nil

@@ -42,10 +42,10 @@ func TestAVolumeHasOneCallAndNeverAnOlderOne(t *testing.T) {
 
 func TestForgettingAVolumeLetsNoOlderCallIn(t *testing.T) {
 	g := New("run")
-	for i := range uint64(3 * maxLanes) {
+	for i := range uint64(3 * maxVolumes) {
 		must.Eq(t, "", try(g, call(strconv.FormatUint(i, 10), 0, 10+i)))
 	}
-	must.LessEq(t, maxLanes, len(g.newest))
+	must.LessEq(t, maxVolumes, len(g.newest))
 	must.Eq(t, errs.Stale, try(g, call("0", 0, 9)))
-	must.Eq(t, "", try(g, call("0", 0, 4*maxLanes)))
+	must.Eq(t, "", try(g, call("0", 0, 4*maxVolumes)))
 }

@@ -86,7 +86,7 @@ func (h *Hold) Expected(ctx context.Context, waiting func(string)) (Paths, error
 }
 
 // Mounted returns where the volumes are, once a task that starts now would find
-// them there. It returns an ErrStale if that will never be.
+// them there. It returns an errs.Stale if that will never be.
 func (h *Hold) Mounted(ctx context.Context, waiting func(string)) (Paths, error) {
 	for {
 		paths, err := h.await(ctx, waiting, h.manager.obstacleLocked)

@@ -58,7 +58,7 @@ func (m *Manager) mourn(e *entry, hold *Hold) {
 	hold.holder.MountDied(err.Error())
 }
 
-// Expand grows the file system of a claim's mount. It returns an ErrUnavailable
+// Expand grows the file system of a claim's mount. It returns an errs.Unavailable
 // if there is no such mount yet. Once made, the call outlasts the context.
 func (m *Manager) Expand(ctx context.Context, call *structs.NodeExpandCall) error {
 	var e *entry

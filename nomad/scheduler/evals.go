@@ -13,7 +13,7 @@ import (
 // maxReasons bounds what an evaluation says of one group.
 const maxReasons = 256
 
-// A tally holds why one seat found no node.
+// A tally holds why one slot found no node.
 type tally struct {
 	evaluated           int
 	filtered, exhausted map[string]int
@@ -42,7 +42,7 @@ func (g *groupPlanner) leaveUnplaced(t *tally) {
 		u = &workload.Unplaced{}
 		g.unplaced[g.group.Name] = u
 	}
-	// A service's seats each try the same nodes, and a system job's each try another.
+	// A service's slots each try the same nodes, and a system job's each try another.
 	merge := func(a, b int) int { return max(a, b) }
 	if g.job.Type == workload.JobSystem {
 		merge = func(a, b int) int { return a + b }

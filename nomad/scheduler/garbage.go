@@ -57,13 +57,13 @@ func Garbage(snap *state.Snapshot, now time.Time, keep Retention) (entries []*st
 	return entries
 }
 
-// remembered reports whether an ended allocation is all that keeps its seat from being filled at once.
+// remembered reports whether an ended allocation is all that keeps its slot from being filled at once.
 func remembered(snap *state.Snapshot, alloc *workload.Allocation) bool {
 	job := snap.Job(alloc.JobKey())
 	if job == nil || alloc.Next != "" || job.Type == workload.JobSystem && snap.Node(alloc.Node) == nil {
 		return false
 	}
-	v := vacancyAfter(job, alloc)
+	v := refillAfter(job, alloc)
 	return v.closed || !v.due.IsZero()
 }
 

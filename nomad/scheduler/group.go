@@ -8,38 +8,38 @@ import (
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
-// A groupPlanner brings one group's seats to what the job asks for. It first
-// sorts the seats by what they need, and then acts within the group's pace.
+// A groupPlanner brings one group's slots to what the job asks for. It first
+// sorts the slots by what they need, and then acts within the group's pace.
 type groupPlanner struct {
 	*planner
 	group *workload.Group
 	rules *rules
 
-	// empty seats are filled at once. The allocations in leaving and outdated wait their turn.
+	// empty slots are filled at once. The allocations in leaving and outdated wait their turn.
 	empty             []opening
 	leaving, outdated []member
-	// down counts the seats that have no healthy allocation and are not waiting their turn.
+	// down counts the slots that have no healthy allocation and are not waiting their turn.
 	down int
 	// halted is true if the job's present version has proved unhealthy.
 	halted bool
-	// hopeless is true once a seat found no node, and the next would fare no better.
-	hopeless bool
+	// noNodeFits is true once a slot found no node, and the next would fare no better.
+	noNodeFits bool
 }
 
-// An opening is a seat that needs an allocation.
+// An opening is a slot that needs an allocation.
 type opening struct {
-	seat
-	// previous is nil if the seat has never been filled.
+	slot
+	// previous is nil if the slot has never been filled.
 	previous    *workload.Allocation
 	reschedules []workload.Reschedule
 	fullPlaces  []structs.Topology
-	// optional is true if the seat is filled well enough should no node be found.
+	// optional is true if the slot is filled well enough should no node be found.
 	optional bool
 }
 
-// succession returns the opening that a live allocation leaves.
-func (g *groupPlanner) succession(alloc *workload.Allocation) opening {
-	return opening{seat: seatOf(alloc), previous: alloc, reschedules: vacancy{}.reschedules(g.job, alloc, g.now)}
+// openingAfter returns the opening that a live allocation leaves.
+func (g *groupPlanner) openingAfter(alloc *workload.Allocation) opening {
+	return opening{slot: slotOf(alloc), previous: alloc, reschedules: refill{}.reschedules(g.job, alloc, g.now)}
 }
 
 // A member is a live allocation, with its health as of this pass.
@@ -54,7 +54,7 @@ func (p *planner) planGroup(group *workload.Group) {
 		g.reviewNodes()
 	} else {
 		for index := range group.Count {
-			g.review(seat{group: group.Name, index: index})
+			g.review(slot{group: group.Name, index: index})
 		}
 	}
 	g.migrate()
@@ -64,10 +64,10 @@ func (p *planner) planGroup(group *workload.Group) {
 	}
 }
 
-func (g *groupPlanner) review(at seat) {
-	last := g.roster.latest[at]
+func (g *groupPlanner) review(at slot) {
+	last := g.jobAllocs.latest[at]
 	if last == nil || !last.Live() {
-		g.reviewVacancy(at, last)
+		g.reviewEmptySlot(at, last)
 		return
 	}
 	g.growVolumes(last)
@@ -84,8 +84,8 @@ func (g *groupPlanner) review(at seat) {
 	}
 }
 
-func (g *groupPlanner) reviewVacancy(at seat, last *workload.Allocation) {
-	v := vacancyAfter(g.job, last)
+func (g *groupPlanner) reviewEmptySlot(at slot, last *workload.Allocation) {
+	v := refillAfter(g.job, last)
 	failed := v.closed || !v.due.IsZero()
 	g.halted = g.halted || failed
 	// A node that has no room for a system job must not hold up the others.
@@ -93,7 +93,7 @@ func (g *groupPlanner) reviewVacancy(at seat, last *workload.Allocation) {
 		g.down++
 	}
 	if !v.closed && g.due(v.due) {
-		g.empty = append(g.empty, opening{seat: at, previous: last, reschedules: v.reschedules(g.job, last, g.now)})
+		g.empty = append(g.empty, opening{slot: at, previous: last, reschedules: v.reschedules(g.job, last, g.now)})
 	}
 }
 
@@ -133,7 +133,7 @@ func (g *groupPlanner) evict(alloc *workload.Allocation, reason string) {
 	g.down++
 	// A system allocation that is drained has no other node to go to.
 	if g.job.Type != workload.JobSystem || takesSystemWork(g.snap, g.group, g.snap.Node(alloc.Node)) {
-		g.empty = append(g.empty, g.succession(alloc))
+		g.empty = append(g.empty, g.openingAfter(alloc))
 	}
 }
 
@@ -157,19 +157,19 @@ func (g *groupPlanner) migrate() {
 // does not work is replaced out of turn, which is how a corrected job goes on.
 func (g *groupPlanner) roll() {
 	limit := g.group.Update.MaxParallel
-	unpaced := limit == 0 || g.job.Type == workload.JobBatch || slices.ContainsFunc(g.outdated, g.locksOut)
+	unpaced := limit == 0 || g.job.Type == workload.JobBatch || slices.ContainsFunc(g.outdated, g.blocksNewVersion)
 	for _, m := range weakestFirst(g.outdated) {
 		broken := m.health == workload.Unhealthy || !serving(m.Allocation) && m.health == ""
 		if !unpaced && !broken && (g.halted || g.down >= limit) {
 			continue
 		}
-		if g.replace(g.succession(m.Allocation), reasonUpdated) || !serving(m.Allocation) {
+		if g.replace(g.openingAfter(m.Allocation), reasonUpdated) || !serving(m.Allocation) {
 			g.down++
 		}
 	}
 }
 
-// replace stops a seat's live allocation, but only if its replacement has somewhere to go.
+// replace stops a slot's live allocation, but only if its replacement has somewhere to go.
 func (g *groupPlanner) replace(o opening, reason string) bool {
 	alloc := o.previous
 	g.census.add(alloc.GroupName, alloc.Node, -1)
@@ -181,9 +181,9 @@ func (g *groupPlanner) replace(o opening, reason string) bool {
 	return placed
 }
 
-// locksOut reports whether the member shares a volume with its peers in a way
+// blocksNewVersion reports whether the member shares a volume with its peers in a way
 // that excludes the new version. No replacement could start until all had gone.
-func (g *groupPlanner) locksOut(m member) bool {
+func (g *groupPlanner) blocksNewVersion(m member) bool {
 	for _, old := range m.Group().Volumes {
 		for _, request := range g.group.Volumes {
 			shared := request.Type == workload.VolumeCSI && !request.PerAlloc && !request.Ephemeral()

@@ -18,7 +18,7 @@ func (p *planner) judge(alloc *workload.Allocation) workload.Health {
 	if alloc.Health == workload.Healthy || p.job.Type == workload.JobBatch {
 		return alloc.Health
 	}
-	policy, health := p.paceOf(alloc), alloc.Health
+	policy, health := p.rollPolicyOf(alloc), alloc.Health
 	if deadline := alloc.CreatedAt.Add(policy.HealthyDeadline); policy.HealthyDeadline > 0 && p.due(deadline) {
 		health = workload.Unhealthy
 	}
@@ -34,11 +34,11 @@ func (p *planner) judge(alloc *workload.Allocation) workload.Health {
 // steady reports whether the allocation has run for min_healthy_time since its last
 // restart. A verdict lasts, so this is what keeps a crash loop from passing for health.
 func (p *planner) steady(alloc *workload.Allocation) bool {
-	return serving(alloc) && p.due(alloc.RunningSince.Add(p.paceOf(alloc).MinHealthyTime))
+	return serving(alloc) && p.due(alloc.RunningSince.Add(p.rollPolicyOf(alloc).MinHealthyTime))
 }
 
-// paceOf returns the policy by which the allocation is judged.
-func (p *planner) paceOf(alloc *workload.Allocation) workload.RollPolicy {
+// rollPolicyOf returns the policy by which the allocation is judged.
+func (p *planner) rollPolicyOf(alloc *workload.Allocation) workload.RollPolicy {
 	if previous := p.snap.Alloc(alloc.Previous); previous != nil && previous.Migrating {
 		return alloc.Group().Migrate
 	}

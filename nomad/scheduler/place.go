@@ -21,10 +21,10 @@ type search struct {
 	opening
 	id      structs.AllocID
 	volumes []volumeUse
-	// creating are those that the seat waits for.
-	creating []volumeUse
-	crowded  func(*structs.Node) string
-	misfits  tally
+	// creating are those that the slot waits for.
+	creating   []volumeUse
+	crowded    func(*structs.Node) string
+	rejections tally
 }
 
 // A candidate is a node that fits.
@@ -55,24 +55,24 @@ func (g *groupPlanner) place(o opening) bool {
 	if g.full() {
 		return false
 	}
-	// Seats with no past and no volumes of their own are all alike.
+	// Slots with no past and no volumes of their own are all alike.
 	alike := o.previous == nil && o.node == "" && !slices.ContainsFunc(g.group.Volumes, func(r *workload.VolumeRequest) bool { return r.PerAlloc })
-	if alike && g.hopeless {
+	if alike && g.noNodeFits {
 		g.leaveUnplaced(&tally{})
 		return false
 	}
 	s := &search{groupPlanner: g, opening: o, id: structs.AllocID(g.newID()), crowded: g.crowding(g.rules)}
 	s.resolveVolumes()
-	if len(s.misfits.obstacles) == 0 && !s.supplyVolume() {
+	if len(s.rejections.obstacles) == 0 && !s.supplyVolume() {
 		if best := s.rank(sampleSize); len(best) > 0 {
 			s.settleOn(best[0])
 			return true
 		}
 	}
 	s.reserveForCreation()
-	g.hopeless = g.hopeless || alike
+	g.noNodeFits = g.noNodeFits || alike
 	if !o.optional {
-		g.leaveUnplaced(&s.misfits)
+		g.leaveUnplaced(&s.rejections)
 	}
 	return false
 }
@@ -90,7 +90,7 @@ func (s *search) rank(limit int) []*candidate {
 	}
 	if len(found) == 0 {
 		s.await(topic{any: anyNode})
-		if len(s.misfits.exhausted) > 0 {
+		if len(s.rejections.exhausted) > 0 {
 			s.await(topic{any: anyRoom})
 		}
 	}
@@ -150,9 +150,9 @@ func (s *search) allInTurn() iter.Seq[*structs.Node] {
 
 // try returns the node as a candidate, or notes why it does not fit.
 func (s *search) try(node *structs.Node) *candidate {
-	s.misfits.evaluated++
+	s.rejections.evaluated++
 	if reason := s.unsuited(node); reason != "" {
-		s.misfits.filter(reason)
+		s.rejections.filter(reason)
 		return nil
 	}
 	c, l := &candidate{node: node}, s.loadWithReservations(node)
@@ -164,7 +164,7 @@ func (s *search) try(node *structs.Node) *candidate {
 		lacks = cmp.Or(l.takenHostVolume(s.rules.group, s.index, s.previous), s.overAttachLimit(l))
 	}
 	if lacks != "" {
-		s.misfits.exhaust(lacks)
+		s.rejections.exhaust(lacks)
 		return nil
 	}
 	c.affinity, c.peers = s.rules.affinity(node), s.census[s.rules.group.Name][node.ID]
@@ -180,7 +180,7 @@ func (s *search) unsuited(node *structs.Node) string {
 	if reason := s.rules.excludes(node); reason != "" {
 		return reason
 	}
-	if reason := s.rules.unequipped(node, s.index); reason != "" {
+	if reason := s.rules.missingFeature(node, s.index); reason != "" {
 		return reason
 	}
 	if reason := s.crowded(node); reason != "" {

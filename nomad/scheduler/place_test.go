@@ -38,7 +38,7 @@ func TestAllocationsSpreadAndNameTheirEvaluation(t *testing.T) {
 	})
 }
 
-func TestResourcesAreNotOverbookedWithinARound(t *testing.T) {
+func TestResourcesAreNotOvercommittedWithinARound(t *testing.T) {
 	inWorld(t, justA, func(w *world) {
 		w.stop()
 		urgent := func(j *workload.Job, _ *workload.Group) { j.Priority = 90 }

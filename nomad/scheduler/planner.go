@@ -28,14 +28,14 @@ type planner struct {
 	outcome
 	key structs.JobKey
 	// job is nil if it has been purged.
-	job    *workload.Job
-	roster *roster
-	census census
+	job       *workload.Job
+	jobAllocs *jobAllocs
+	census    census
 	// stopping marks the allocations that the plan stops.
 	stopping  map[structs.AllocID]bool
 	unplaced  map[string]*workload.Unplaced
 	contended []contention
-	// unsupplied seats are placed last, and orders are finished once each of those has reserved its node.
+	// unsupplied slots are placed last, and orders are finished once each of those has reserved its node.
 	unsupplied []unsupplied
 	reserved   map[structs.NodeID][]reservation
 	orders     []func()
@@ -46,11 +46,11 @@ type planner struct {
 func (r *round) planJob(key structs.JobKey) outcome {
 	p := &planner{
 		round: r, outcome: outcome{plan: &state.Plan{Job: key}},
-		key: key, job: r.snap.Job(key), roster: newRoster(r.snap, key), census: census{},
+		key: key, job: r.snap.Job(key), jobAllocs: newJobAllocs(r.snap, key), census: census{},
 		stopping: map[structs.AllocID]bool{}, unplaced: map[string]*workload.Unplaced{},
 		reserved: map[structs.NodeID][]reservation{},
 	}
-	p.stopUnseated()
+	p.stopUnwanted()
 	if p.job != nil {
 		p.plan.JobIndex = p.job.ModifyIndex
 		for _, group := range p.job.Groups {
@@ -58,7 +58,7 @@ func (r *round) planJob(key structs.JobKey) outcome {
 				p.planGroup(group)
 			}
 		}
-		p.supplySeats()
+		p.supplySlots()
 	}
 	p.recordEvals()
 	if p.plan.Empty() {
@@ -67,9 +67,9 @@ func (r *round) planJob(key structs.JobKey) outcome {
 	return p.outcome
 }
 
-// stopUnseated stops the allocations that the job has no seat for, and counts the rest.
-func (p *planner) stopUnseated() {
-	for _, alloc := range p.roster.all {
+// stopUnwanted stops the allocations that the job has no slot for, and counts the rest.
+func (p *planner) stopUnwanted() {
+	for _, alloc := range p.jobAllocs.all {
 		if !alloc.Live() {
 			continue
 		}
@@ -77,7 +77,7 @@ func (p *planner) stopUnseated() {
 		switch {
 		case p.job == nil || p.job.Stop:
 			p.stop(alloc, reasonJobStopped)
-		case !p.roster.seated(p.job, alloc):
+		case !p.jobAllocs.isCurrent(p.job, alloc):
 			p.stop(alloc, reasonNotNeeded)
 		}
 	}
@@ -103,11 +103,11 @@ func (p *planner) full() bool {
 	if len(p.plan.Place)+len(p.plan.Provision)+len(p.plan.Bind) < maxPlacements {
 		return false
 	}
-	p.carryOn()
+	p.continueLater()
 	return true
 }
 
-func (p *planner) carryOn() {
+func (p *planner) continueLater() {
 	p.unfinished = true
 	p.wakeAt(p.now)
 }

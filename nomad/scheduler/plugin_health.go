@@ -19,13 +19,13 @@ func countPlugin(snap *state.Snapshot, id structs.PluginID) structs.PluginHealth
 		NodesHealthy: nodes.Healthy, NodesExpected: nodes.Named,
 	}
 	for job := range snap.PluginJobs(id) {
-		r := newRoster(snap, job.Key())
+		r := newJobAllocs(snap, job.Key())
 		for _, group := range job.Groups {
 			for _, plugin := range group.Plugins() {
 				if plugin.ID != id {
 					continue
 				}
-				expected := len(seats(snap, job, group, r))
+				expected := len(slots(snap, job, group, r))
 				if plugin.Type.Provides(structs.PluginController) {
 					h.ControllersExpected += expected
 				}

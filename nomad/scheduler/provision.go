@@ -57,7 +57,7 @@ func (s *search) resolveClass(use *volumeUse) bool {
 	return false
 }
 
-// supplyVolume binds or orders a lasting volume that the seat lacks, and reports
+// supplyVolume binds or orders a lasting volume that the slot lacks, and reports
 // whether it lacks any. It sees to one at a time, so that each is made where the
 // earlier ones can be reached. The allocation is placed once they are all ready.
 func (s *search) supplyVolume() bool {
@@ -70,11 +70,11 @@ func (s *search) supplyVolume() bool {
 	case held != nil:
 		s.await(topic{volume: held.Key()})
 		s.obstacle("CSI volume %s may have been bound to a pooled volume since the restored backup was taken: see 'volume explain %s'", use.key.ID, held.Spec.ID)
-	case s.spoken[use.key]:
+	case s.touched[use.key]:
 		s.obstacle("%s", beingCreated(use.key.ID, nil))
 	case s.bind(use):
 		// The next pass places it, so there is nothing to report yet.
-		s.carryOn()
+		s.continueLater()
 	case !s.checkCreation(*use):
 	case use.failing != nil:
 		s.mend(use)
@@ -136,7 +136,7 @@ func (s *search) offers(use volumeUse) iter.Seq[*structs.Volume] {
 		}
 		for v := range s.snap.PooledVolumes(use.key.Namespace, use.class.Name) {
 			suits := v.Size() >= use.request.Provision.Size && v.Supports(use.request.Capability)
-			if suits && !s.spoken[v.Key()] && !names(s.job, v.Spec.ID) && !yield(v) {
+			if suits && !s.touched[v.Key()] && !names(s.job, v.Spec.ID) && !yield(v) {
 				return
 			}
 		}
@@ -176,7 +176,7 @@ func (s *search) bind(use *volumeUse) bool {
 		}
 		if best := s.rankWithin(use, v.Topologies); len(best) > 0 {
 			s.plan.Bind = append(s.plan.Bind, state.Binding{Volume: v.Key(), Source: use.key.ID})
-			s.spoken[v.Key()], s.spoken[use.key] = true, true
+			s.touched[v.Key()], s.touched[use.key] = true, true
 			s.reserve(best[0])
 			return true
 		}
@@ -201,7 +201,7 @@ func (s *search) placeOf(use volumeUse, node structs.NodeID) structs.Topology {
 	return s.nodePlugin(use, node).Topology
 }
 
-// places returns the topologies to try: that of the seat's own node, then those that the job's other seats leave.
+// places returns the topologies to try: that of the slot's own node, then those that the job's other slots leave.
 func (s *search) places(use volumeUse, own *candidate) []structs.Topology {
 	places := addPlace(nil, s.placeOf(use, own.node.ID))
 	if places == nil {
@@ -224,7 +224,7 @@ func addPlace(places []structs.Topology, place structs.Topology) []structs.Topol
 }
 
 func (s *search) order(use volumeUse, places []structs.Topology, owner structs.AllocID) {
-	s.spoken[use.key] = true
+	s.touched[use.key] = true
 	s.plan.Provision = append(s.plan.Provision, structs.VolumeOrder{
 		Spec: structs.VolumeSpec{
 			Namespace: use.key.Namespace, ID: use.key.ID, Class: use.class.Name,
@@ -236,8 +236,8 @@ func (s *search) order(use volumeUse, places []structs.Topology, owner structs.A
 	})
 }
 
-// mendable reports whether the volume is a job's order that has failed, and surely made nothing.
-func mendable(v *structs.Volume) bool {
+// canReorder reports whether the volume is a job's order that has failed, and surely made nothing.
+func canReorder(v *structs.Volume) bool {
 	c := v.Creation
 	return c.Provisioned && v.Owner == "" && c.Progress.Failure != nil && !c.Progress.Unsettled()
 }
@@ -265,7 +265,7 @@ func (s *search) mend(use *volumeUse) {
 			known = addPlace(known, place)
 		}
 		switch {
-		case s.spoken[use.key]:
+		case s.touched[use.key]:
 		case corrected:
 			s.order(*use, places, "")
 		case len(known) > len(v.Creation.Places):

@@ -222,7 +222,7 @@ func pooledIn(name string) func(*structs.VolumeSpec) {
 
 var apart = constrained("", workload.DistinctHosts, "")
 
-func TestNoVolumeIsMadeForASeatThatHasNoNode(t *testing.T) {
+func TestNoVolumeIsMadeForASlotThatHasNoNode(t *testing.T) {
 	for name, onePerNode := range map[string]jobOption{"distinct hosts": apart, "memory": memory(3000)} {
 		t.Run(name, func(t *testing.T) {
 			inZones(t, func(w *world) {
@@ -266,7 +266,7 @@ func TestPeersBindVolumesThatTheyCanUseTogether(t *testing.T) {
 	})
 }
 
-func TestAPooledVolumeIsKeptForTheSeatThatNamesIt(t *testing.T) {
+func TestAPooledVolumeIsKeptForTheSlotThatNamesIt(t *testing.T) {
 	inZones(t, func(w *world) {
 		w.apply(registerVolume("pg[1]", pooledIn("")))
 		w.run("pg", writes("pg", perAlloc, provision(gib)))

@@ -20,31 +20,31 @@ var systemPolicy = workload.ReschedulePolicy{
 	Unlimited: true, Delay: 5 * time.Second, MaxDelay: 5 * time.Minute, DelayFunction: workload.DelayExponential,
 }
 
-// A vacancy says whether and when an empty seat is filled.
-type vacancy struct {
+// A refill says whether and when an empty slot is filled.
+type refill struct {
 	// closed is true if it never is: the work is done, or the attempts are used up.
 	closed bool
-	// due is zero unless the last allocation failed. The seat is then filled at that time, after delay.
+	// due is zero unless the last allocation failed. The slot is then filled at that time, after delay.
 	due   time.Time
 	delay time.Duration
 }
 
-// vacancyAfter judges a seat by its last allocation, which is nil or no longer live.
-func vacancyAfter(job *workload.Job, last *workload.Allocation) vacancy {
+// refillAfter judges a slot by its last allocation, which is nil or no longer live.
+func refillAfter(job *workload.Job, last *workload.Allocation) refill {
 	switch {
 	case last == nil, last.Stopped, last.Status == workload.AllocLost, !current(job, last):
-		return vacancy{}
+		return refill{}
 	case last.Status == workload.AllocComplete && job.Type == workload.JobBatch:
-		return vacancy{closed: true}
+		return refill{closed: true}
 	case last.MoveWanted:
-		return vacancy{}
+		return refill{}
 	}
 	policy := reschedulePolicy(last)
 	if !policy.Unlimited && len(recentReschedules(policy, last)) >= policy.Attempts {
-		return vacancy{closed: true}
+		return refill{closed: true}
 	}
 	delay := nextDelay(policy, last)
-	return vacancy{due: last.EndedAt.Add(delay), delay: delay}
+	return refill{due: last.EndedAt.Add(delay), delay: delay}
 }
 
 func reschedulePolicy(alloc *workload.Allocation) workload.ReschedulePolicy {
@@ -87,7 +87,7 @@ func nextDelay(policy workload.ReschedulePolicy, failed *workload.Allocation) ti
 }
 
 // reschedules returns the records that the successor of last, which may be nil, starts with.
-func (v vacancy) reschedules(job *workload.Job, last *workload.Allocation, now time.Time) []workload.Reschedule {
+func (v refill) reschedules(job *workload.Job, last *workload.Allocation, now time.Time) []workload.Reschedule {
 	switch {
 	case last == nil || !current(job, last):
 		return nil

@@ -9,11 +9,11 @@ import (
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
-// A volume that is made or bound ties its seat to a topology for good. So the
-// seats whose volumes exist choose their nodes first, and those that wait for
+// A volume that is made or bound ties its slot to a topology for good. So the
+// slots whose volumes exist choose their nodes first, and those that wait for
 // one keep a node from the rest of their job for the length of a pass.
 
-// A supply says how far a seat's lasting volumes have come.
+// A supply says how far a slot's lasting volumes have come.
 type supply int
 
 const (
@@ -22,7 +22,7 @@ const (
 	lacking
 )
 
-// An unsupplied seat is an empty one that waits for a volume to be made or bound.
+// An unsupplied slot is an empty one that waits for a volume to be made or bound.
 type unsupplied struct {
 	group *groupPlanner
 	opening
@@ -41,7 +41,7 @@ func (g *groupPlanner) supplyOf(o opening) (worst supply) {
 			continue
 		}
 		switch v := g.snap.Source(structs.VolumeKey{Namespace: g.job.Namespace, ID: request.SourceFor(o.index, "")}); {
-		case v != nil && v.Phase() == structs.VolumeCreating && !mendable(v):
+		case v != nil && v.Phase() == structs.VolumeCreating && !canReorder(v):
 			return underWay
 		case v == nil || v.Phase() == structs.VolumeCreating:
 			worst = lacking
@@ -50,7 +50,7 @@ func (g *groupPlanner) supplyOf(o opening) (worst supply) {
 	return worst
 }
 
-// fill places an empty seat, or leaves it for supplySeats.
+// fill places an empty slot, or leaves it for supplySlots.
 func (g *groupPlanner) fill(o opening) {
 	if supply := g.supplyOf(o); supply != supplied {
 		g.unsupplied = append(g.unsupplied, unsupplied{g, o, supply})
@@ -59,18 +59,18 @@ func (g *groupPlanner) fill(o opening) {
 	g.place(o)
 }
 
-// supplySeats sees to the volumes that the job's empty seats wait for.
-func (p *planner) supplySeats() {
+// supplySlots sees to the volumes that the job's empty slots wait for.
+func (p *planner) supplySlots() {
 	slices.SortStableFunc(p.unsupplied, func(a, b unsupplied) int { return cmp.Compare(a.supply, b.supply) })
-	for _, seat := range p.unsupplied {
-		seat.group.place(seat.opening)
+	for _, slot := range p.unsupplied {
+		slot.group.place(slot.opening)
 	}
 	for _, finish := range p.orders {
 		finish()
 	}
 }
 
-// reserveForCreation keeps a node where the seat's volumes are being made, if another seat has yet to choose.
+// reserveForCreation keeps a node where the slot's volumes are being made, if another slot has yet to choose.
 func (s *search) reserveForCreation() {
 	if len(s.creating) == 0 || len(s.unsupplied) == 0 || s.unsupplied[len(s.unsupplied)-1].supply != lacking {
 		return
@@ -83,9 +83,9 @@ func (s *search) reserveForCreation() {
 
 // rankQuietly is rank with no word of the nodes that do not fit.
 func (s *search) rankQuietly(limit int) []*candidate {
-	told := s.misfits
-	defer func() { s.misfits = told }()
-	s.misfits = tally{}
+	told := s.rejections
+	defer func() { s.rejections = told }()
+	s.rejections = tally{}
 	return s.rank(limit)
 }
 

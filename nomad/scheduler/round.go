@@ -24,18 +24,18 @@ type round struct {
 	loads    map[structs.NodeID]*load
 	// claims stand for each volume's holders, waiters and planned users.
 	claims map[structs.VolumeKey][]*structs.Claim
-	// spoken marks the volumes and source names that the round makes, binds or claims, and grown those that it expands.
-	spoken, grown map[structs.VolumeKey]bool
+	// touched marks the volumes and source names that the round makes, binds or claims, and grown those that it expands.
+	touched, grown map[structs.VolumeKey]bool
 }
 
 func newRound(snap *state.Snapshot, now time.Time, seed [32]byte) *round {
 	source := rand.NewChaCha8(seed)
 	return &round{
 		snap: snap, now: now, source: source, random: rand.New(source),
-		loads:  map[structs.NodeID]*load{},
-		claims: map[structs.VolumeKey][]*structs.Claim{},
-		spoken: map[structs.VolumeKey]bool{},
-		grown:  map[structs.VolumeKey]bool{},
+		loads:   map[structs.NodeID]*load{},
+		claims:  map[structs.VolumeKey][]*structs.Claim{},
+		touched: map[structs.VolumeKey]bool{},
+		grown:   map[structs.VolumeKey]bool{},
 	}
 }
 

@@ -102,15 +102,15 @@ func poolName(pool string) string {
 	return pool
 }
 
-// unequipped names a feature, driver, host network or host volume that the node lacks, or returns "".
-func (r *rules) unequipped(node *structs.Node, index int) string {
+// missingFeature names a feature, driver, host network or host volume that the node lacks, or returns "".
+func (r *rules) missingFeature(node *structs.Node, index int) string {
 	for _, feature := range r.group.Features() {
 		if !node.Has(feature) {
 			return fmt.Sprintf("the node lacks the feature %s: upgrade it, and every server", feature)
 		}
 	}
 	for _, task := range r.group.Tasks {
-		if reason := driverTrouble(task.Driver, node.Info.Drivers[task.Driver]); reason != "" {
+		if reason := driverProblem(task.Driver, node.Info.Drivers[task.Driver]); reason != "" {
 			return reason
 		}
 	}
@@ -134,7 +134,7 @@ func (r *rules) unequipped(node *structs.Node, index int) string {
 	return ""
 }
 
-func driverTrouble(name string, driver structs.DriverInfo) string {
+func driverProblem(name string, driver structs.DriverInfo) string {
 	var trouble string
 	switch {
 	case !driver.Detected:

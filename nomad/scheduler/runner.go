@@ -47,8 +47,8 @@ type Runner struct {
 
 // An inbox holds what has happened since the runner last looked.
 type inbox struct {
-	changes []*state.Changes
-	alarms  []subject
+	changes  []*state.Changes
+	timedOut []subject
 	// replaced is true if the state may differ in any way.
 	replaced bool
 }
@@ -96,7 +96,7 @@ func (r *Runner) swap(running bool) inbox {
 // No wake-up is lost: a pass reads a snapshot taken after the inbox was emptied,
 // and says what it waits for before the inbox is read again.
 func (r *Runner) Run(ctx context.Context) {
-	t := &term{Runner: r, agenda: newAgenda(), timers: map[subject]*time.Timer{}, failures: map[subject]*structs.Failure{}}
+	t := &term{Runner: r, workQueue: newWorkQueue(), timers: map[subject]*time.Timer{}, failures: map[subject]*structs.Failure{}}
 	defer t.close()
 	r.swap(true)
 	r.Notify(nil)
@@ -118,7 +118,7 @@ func (r *Runner) Run(ctx context.Context) {
 // A term is what one Run remembers. It only saves work: all of it follows from the state.
 type term struct {
 	*Runner
-	*agenda
+	*workQueue
 	// backlog holds the jobs that a new leader has yet to look at. They never hold up one that is due.
 	backlog  []subject
 	timers   map[subject]*time.Timer
@@ -136,7 +136,7 @@ func (t *term) read(snap *state.Snapshot, in inbox) {
 	for _, changes := range in.changes {
 		t.note(snap, changes)
 	}
-	for _, s := range in.alarms {
+	for _, s := range in.timedOut {
 		t.due[s] = true
 	}
 	if !in.replaced {
@@ -154,7 +154,7 @@ func (t *term) read(snap *state.Snapshot, in inbox) {
 	}
 }
 
-// next takes the subjects of the next round off the agenda: the most important jobs first, then the oldest.
+// next takes the subjects of the next round off the queue: the most important jobs first, then the oldest.
 func (t *term) next(snap *state.Snapshot) []subject {
 	for len(t.due) < roundSize && len(t.backlog) > 0 {
 		t.due[t.backlog[0]], t.backlog = true, t.backlog[1:]
@@ -187,7 +187,7 @@ func (t *term) runRound(ctx context.Context, snap *state.Snapshot, subjects []su
 		}
 		cmd, out, err := r.pass(s)
 		t.await(s, out.topics)
-		t.setAlarm(s, out.wake)
+		t.setTimer(s, out.wake)
 		if failures[i] = err; cmd != nil {
 			entries++
 			commits.Go(func() { failures[i] = t.config.Commit(ctx, cmd) })
@@ -218,18 +218,18 @@ func (t *term) settle(subjects []subject, failures []error) {
 			continue
 		}
 		t.config.Logger.Warn("a plan was not applied", "job", s.job, "node", s.drain, "error", failures[i], "next_try", failure.NextTry)
-		t.setAlarm(s, failure.NextTry)
+		t.setTimer(s, failure.NextTry)
 	}
 }
 
-func (t *term) setAlarm(s subject, at time.Time) {
+func (t *term) setTimer(s subject, at time.Time) {
 	if timer := t.timers[s]; timer != nil {
 		timer.Stop()
 		delete(t.timers, s)
 	}
 	if !at.IsZero() {
 		t.timers[s] = time.AfterFunc(at.Sub(t.config.Now()), func() {
-			t.post(func(in *inbox) { in.alarms = append(in.alarms, s) })
+			t.post(func(in *inbox) { in.timedOut = append(in.timedOut, s) })
 		})
 	}
 }

@@ -33,7 +33,7 @@ func TestOnlyTheJobsThatAChangeConcernsAreWoken(t *testing.T) {
 		w.submit("wants-x", writes("x"))
 		w.submit("wants-y", writes("y"))
 		w.submit("wants-node", on("b"))
-		a, r := newAgenda(), newRound(w.snap(), time.Now(), [32]byte{})
+		a, r := newWorkQueue(), newRound(w.snap(), time.Now(), [32]byte{})
 		for job := range w.snap().Jobs(state.Page{}) {
 			a.await(subject{job: job.Key()}, r.planJob(job.Key()).topics)
 		}
@@ -153,15 +153,15 @@ func (w *world) takeRandomStep(random *rand.Rand) {
 }
 
 func (w *world) checkLimits() {
-	seats := map[string]bool{}
+	slots := map[string]bool{}
 	for node := range w.snap().Nodes(state.Page{}) {
 		var used int64
 		for alloc := range w.snap().NodeAllocs(node.ID) {
 			if alloc.Live() {
 				used += demand(alloc.Group()).MemoryMB
-				name := fmt.Sprint(alloc.JobID, seatOf(alloc))
-				must.False(w.t, seats[name], must.Sprintf("%s runs twice", alloc.Name()))
-				seats[name] = true
+				name := fmt.Sprint(alloc.JobID, slotOf(alloc))
+				must.False(w.t, slots[name], must.Sprintf("%s runs twice", alloc.Name()))
+				slots[name] = true
 			}
 		}
 		must.LessEq(w.t, node.Info.Total.MemoryMB, used)

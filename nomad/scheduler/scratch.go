@@ -30,7 +30,7 @@ func (g *groupPlanner) retryScratch(alloc *workload.Allocation) bool {
 			continue
 		}
 		g.await(topic{any: anyOffer})
-		o := g.succession(alloc)
+		o := g.openingAfter(alloc)
 		o.optional = true
 		if class := g.classOf(request); class != nil && classCorrected(v, request, class) {
 			return g.replace(o, reasonNewClass)

@@ -43,20 +43,20 @@ type GroupSummary struct {
 
 type summarizer struct {
 	Summary
-	snap   *state.Snapshot
-	job    *workload.Job
-	roster *roster
+	snap      *state.Snapshot
+	job       *workload.Job
+	jobAllocs *jobAllocs
 	// more is true if an allocation is yet to be placed.
 	more bool
 }
 
 // Summarize says how a job is doing.
 func Summarize(snap *state.Snapshot, job *workload.Job) Summary {
-	s := &summarizer{Summary: Summary{Groups: map[string]GroupSummary{}, Settled: true}, snap: snap, job: job, roster: newRoster(snap, job.Key())}
+	s := &summarizer{Summary: Summary{Groups: map[string]GroupSummary{}, Settled: true}, snap: snap, job: job, jobAllocs: newJobAllocs(snap, job.Key())}
 	for _, group := range job.Groups {
 		s.Groups[group.Name] = GroupSummary{}
 		if !job.Stop && group.Count > 0 {
-			s.countSeats(group)
+			s.countSlots(group)
 		}
 	}
 	active := s.countAllocs()
@@ -81,7 +81,7 @@ func (s *summarizer) wait(format string, args ...any) {
 func (s *summarizer) countAllocs() (active bool) {
 	for alloc := range s.snap.JobAllocs(s.job.Key()) {
 		active = active || !alloc.Status.Terminal()
-		if !alloc.Status.Terminal() && !s.roster.seated(s.job, alloc) {
+		if !alloc.Status.Terminal() && !s.jobAllocs.isCurrent(s.job, alloc) {
 			s.Settled = s.Settled && alloc.Stopped && !s.job.Stop
 		}
 		counts, ok := s.Groups[alloc.GroupName]
@@ -105,31 +105,31 @@ func (s *summarizer) countAllocs() (active bool) {
 	return active
 }
 
-// seats lists the seats that a group is to fill.
-func seats(snap *state.Snapshot, job *workload.Job, group *workload.Group, r *roster) (all []seat) {
+// slots lists the slots that a group is to fill.
+func slots(snap *state.Snapshot, job *workload.Job, group *workload.Group, r *jobAllocs) (all []slot) {
 	if job.Type != workload.JobSystem {
 		for index := range group.Count {
-			all = append(all, seat{group: group.Name, index: index})
+			all = append(all, slot{group: group.Name, index: index})
 		}
 		return all
 	}
 	rules := newRules(job, group)
 	for node := range snap.Nodes(state.Page{}) {
-		at := seat{group: group.Name, node: node.ID}
-		if wanted, _ := rules.seatOn(snap, node, r.latest[at]); wanted && group.Count > 0 {
+		at := slot{group: group.Name, node: node.ID}
+		if wanted, _ := rules.slotOn(snap, node, r.latest[at]); wanted && group.Count > 0 {
 			all = append(all, at)
 		}
 	}
 	return all
 }
 
-func (s *summarizer) countSeats(group *workload.Group) {
+func (s *summarizer) countSlots(group *workload.Group) {
 	var counts GroupSummary
-	for _, at := range seats(s.snap, s.job, group, s.roster) {
+	for _, at := range slots(s.snap, s.job, group, s.jobAllocs) {
 		counts.Desired++
-		last := s.roster.latest[at]
+		last := s.jobAllocs.latest[at]
 		if last == nil || !last.Live() {
-			s.countVacancy(&counts, last)
+			s.countEmptySlot(&counts, last)
 			s.explainCreations(group, at.index)
 		} else {
 			s.countMember(&counts, last)
@@ -138,8 +138,8 @@ func (s *summarizer) countSeats(group *workload.Group) {
 	s.Groups[group.Name] = counts
 }
 
-func (s *summarizer) countVacancy(counts *GroupSummary, last *workload.Allocation) {
-	switch v := vacancyAfter(s.job, last); {
+func (s *summarizer) countEmptySlot(counts *GroupSummary, last *workload.Allocation) {
+	switch v := refillAfter(s.job, last); {
 	case v.closed && last.Status == workload.AllocComplete && s.job.Type == workload.JobBatch:
 		counts.Updated++
 		return

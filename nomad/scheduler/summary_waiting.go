@@ -10,7 +10,7 @@ import (
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
-// explainCreations gives the provider's errors for an empty seat's volumes, which no evaluation stores.
+// explainCreations gives the provider's errors for an empty slot's volumes, which no evaluation stores.
 func (s *summarizer) explainCreations(group *workload.Group, index int) {
 	for _, request := range group.Volumes {
 		if request.Type != workload.VolumeCSI || request.Ephemeral() || index > 0 && !request.PerAlloc {

@@ -8,42 +8,42 @@ import (
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
-// reviewNodes reviews a system job's seats, one for each node that the job wants.
+// reviewNodes reviews a system job's slots, one for each node that the job wants.
 func (g *groupPlanner) reviewNodes() {
 	g.await(topic{any: anyNode})
-	var misfits tally
-	seated := false
+	var rejections tally
+	anySlot := false
 	for _, node := range g.nodes() {
-		at := seat{group: g.group.Name, node: node.ID}
-		last := g.roster.latest[at]
-		switch wanted, misfit := g.rules.seatOn(g.snap, node, last); {
+		at := slot{group: g.group.Name, node: node.ID}
+		last := g.jobAllocs.latest[at]
+		switch wanted, rejection := g.rules.slotOn(g.snap, node, last); {
 		case wanted:
-			seated = true
+			anySlot = true
 			g.review(at)
 		case last != nil && last.Live():
 			g.stop(last, reasonNotNeeded)
-		case misfit != "":
-			misfits.evaluated++
-			misfits.filter(misfit)
+		case rejection != "":
+			rejections.evaluated++
+			rejections.filter(rejection)
 		}
 	}
 	// A system job is meant to skip some nodes. That is worth a word only if it skips them all.
-	if !seated && misfits.evaluated > 0 {
-		g.leaveUnplaced(&misfits)
+	if !anySlot && rejections.evaluated > 0 {
+		g.leaveUnplaced(&rejections)
 	}
 }
 
-// seatOn reports whether a system group has a seat on the node, given the last
+// slotOn reports whether a system group has a slot on the node, given the last
 // allocation there, which may be nil. If the node is unsuited, it says why.
-func (r *rules) seatOn(snap *state.Snapshot, node *structs.Node, last *workload.Allocation) (wanted bool, misfit string) {
+func (r *rules) slotOn(snap *state.Snapshot, node *structs.Node, last *workload.Allocation) (wanted bool, rejection string) {
 	live := last != nil && last.Live()
 	if !live && !takesSystemWork(snap, r.group, node) {
 		return false, ""
 	}
-	if misfit = r.excludes(node); misfit == "" && !live {
-		misfit = r.unequipped(node, 0)
+	if rejection = r.excludes(node); rejection == "" && !live {
+		rejection = r.missingFeature(node, 0)
 	}
-	return misfit == "", misfit
+	return rejection == "", rejection
 }
 
 // takesSystemWork reports whether a system group may be started on the node. A

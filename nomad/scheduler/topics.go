@@ -34,19 +34,19 @@ type subject struct {
 	drain structs.NodeID
 }
 
-// An agenda knows which subjects need a pass, and what the others wait for.
-type agenda struct {
+// A workQueue knows which subjects need a pass, and what the others wait for.
+type workQueue struct {
 	due     map[subject]bool
 	waiters map[topic]map[subject]bool
 	topics  map[subject]map[topic]bool
 }
 
-func newAgenda() *agenda {
-	return &agenda{due: map[subject]bool{}, waiters: map[topic]map[subject]bool{}, topics: map[subject]map[topic]bool{}}
+func newWorkQueue() *workQueue {
+	return &workQueue{due: map[subject]bool{}, waiters: map[topic]map[subject]bool{}, topics: map[subject]map[topic]bool{}}
 }
 
 // await replaces what the subject waits for.
-func (a *agenda) await(s subject, topics map[topic]bool) {
+func (a *workQueue) await(s subject, topics map[topic]bool) {
 	for t := range a.topics[s] {
 		if delete(a.waiters[t], s); len(a.waiters[t]) == 0 {
 			delete(a.waiters, t)
@@ -62,7 +62,7 @@ func (a *agenda) await(s subject, topics map[topic]bool) {
 }
 
 // fire wakes a topic's waiters. Their next pass says anew what they wait for.
-func (a *agenda) fire(t topic) {
+func (a *workQueue) fire(t topic) {
 	for s := range a.waiters[t] {
 		a.due[s] = true
 	}
@@ -70,7 +70,7 @@ func (a *agenda) fire(t topic) {
 }
 
 // note wakes what an entry's changes concern. snap is at least as new as they are.
-func (a *agenda) note(snap *state.Snapshot, changes *state.Changes) {
+func (a *workQueue) note(snap *state.Snapshot, changes *state.Changes) {
 	for _, c := range changes.Jobs {
 		a.due[subject{job: c.Row().Key()}] = true
 	}
@@ -94,7 +94,7 @@ func (a *agenda) note(snap *state.Snapshot, changes *state.Changes) {
 	a.noteStorage(changes)
 }
 
-func (a *agenda) noteAlloc(before, after *workload.Allocation) {
+func (a *workQueue) noteAlloc(before, after *workload.Allocation) {
 	if after == nil {
 		return
 	}
@@ -107,12 +107,12 @@ func (a *agenda) noteAlloc(before, after *workload.Allocation) {
 	}
 }
 
-func (a *agenda) freed(node structs.NodeID) {
+func (a *workQueue) freed(node structs.NodeID) {
 	a.fire(topic{node: node})
 	a.fire(topic{any: anyRoom})
 }
 
-func (a *agenda) noteNode(snap *state.Snapshot, c state.Change[structs.Node]) {
+func (a *workQueue) noteNode(snap *state.Snapshot, c state.Change[structs.Node]) {
 	a.fire(topic{any: anyNode})
 	if c.After == nil || c.After.Drain == nil && (c.Before == nil || c.Before.Drain == nil) {
 		return
@@ -123,7 +123,7 @@ func (a *agenda) noteNode(snap *state.Snapshot, c state.Change[structs.Node]) {
 	}
 }
 
-func (a *agenda) noteStorage(changes *state.Changes) {
+func (a *workQueue) noteStorage(changes *state.Changes) {
 	for _, c := range changes.Volumes {
 		v := c.Row()
 		a.fire(topic{volume: v.Key()})

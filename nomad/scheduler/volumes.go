@@ -8,7 +8,7 @@ import (
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
-// A volumeUse is one CSI volume block, worked out for one seat.
+// A volumeUse is one CSI volume block, worked out for one slot.
 type volumeUse struct {
 	request *workload.VolumeRequest
 	key     structs.VolumeKey
@@ -28,10 +28,10 @@ type contention struct {
 }
 
 func (s *search) obstacle(format string, args ...any) {
-	s.misfits.obstacles = append(s.misfits.obstacles, fmt.Sprintf(format, args...))
+	s.rejections.obstacles = append(s.rejections.obstacles, fmt.Sprintf(format, args...))
 }
 
-// resolveVolumes judges each of the seat's volumes apart from any node, and names every one that stands in the way.
+// resolveVolumes judges each of the slot's volumes apart from any node, and names every one that stands in the way.
 func (s *search) resolveVolumes() {
 	for _, request := range s.rules.group.Volumes {
 		if request.Type != workload.VolumeCSI {
@@ -68,7 +68,7 @@ func (s *search) resolveLasting(use *volumeUse) bool {
 		s.obstacle("CSI volume %s is held since a backup was restored: see 'volume explain %s'", source, v.Spec.ID)
 	case v.Phase() == structs.VolumeTerminating:
 		s.obstacle("CSI volume %s is being deleted", source)
-	case v.Phase() == structs.VolumeCreating && use.request.Provision != nil && mendable(v):
+	case v.Phase() == structs.VolumeCreating && use.request.Provision != nil && canReorder(v):
 		use.failing = v
 		return s.resolveClass(use)
 	case v.Phase() == structs.VolumeCreating:
@@ -95,21 +95,21 @@ func (s *search) checkHolders(use volumeUse) bool {
 		if !claim.Access.Excludes(access) {
 			continue
 		}
-		if s.givesWay(claim) {
+		if s.isBeingReplaced(claim) {
 			if claim = s.foreignSharer(claim, access); claim == nil {
 				continue
 			}
 		}
 		// Claims share their volume's namespace, so the holder is in the job's own.
 		s.obstacle("CSI volume %s is held by allocation %s of job %q on node %s", use.key.ID, claim.Alloc.Short(), claim.Job, claim.NodeName)
-		s.contended = append(s.contended, contention{use.key, s.rules.group.Name, s.misfits.obstacles[len(s.misfits.obstacles)-1]})
+		s.contended = append(s.contended, contention{use.key, s.rules.group.Name, s.rejections.obstacles[len(s.rejections.obstacles)-1]})
 		return false
 	}
 	return true
 }
 
-// givesWay reports whether the claim is one of the job's own that is ending, or is due to be replaced.
-func (s *search) givesWay(claim *structs.Claim) bool {
+// isBeingReplaced reports whether the claim is one of the job's own that is ending, or is due to be replaced.
+func (s *search) isBeingReplaced(claim *structs.Claim) bool {
 	holder := s.snap.Alloc(claim.Alloc)
 	return holder != nil && holder.JobKey() == s.key && (s.stopping[holder.ID] || holder == s.previous || s.job.NeedsRestart(holder.Job, holder.GroupName))
 }
@@ -268,6 +268,6 @@ func (s *search) claimVolumes(alloc *workload.Allocation, l *load) {
 			continue
 		}
 		s.addClaim(&structs.Claim{Volume: use.key, Alloc: alloc.ID, Job: alloc.JobID, NodeName: alloc.NodeName, Access: use.request.Access()})
-		s.spoken[use.key] = true
+		s.touched[use.key] = true
 	}
 }

@@ -137,7 +137,7 @@ func TestAttachThatLandsAfterItsDetachIsDetachedAgain(t *testing.T) {
 	w.wantRepeats("attach db a", "detach db a")
 
 	w.mend(structs.StepControllerPublish)
-	w.meddled, w.provider.named("db").attached["a"] = true, true
+	w.outOfBand, w.provider.named("db").attached["a"] = true, true
 	w.run(writer("b"))
 	w.wantCalls("attach db b", "detach db a", "attach db b")
 	w.wantRunning("app", "b")
@@ -192,7 +192,7 @@ func TestRetryStormIsBounded(t *testing.T) {
 	w.wantRunning("app")
 
 	w.stopJob("app")
-	w.meddled = true
+	w.outOfBand = true
 	w.do(&state.DeregisterVolume{Volume: volumeKey("db"), Force: true})
 	w.provider.calls = nil
 	w.pass(time.Hour)
@@ -325,7 +325,7 @@ func TestBackendDriftRestoresAWantedAttachmentAndLeavesAnUnknownOne(t *testing.T
 	w.run(service("app", "a", uses("db", structs.MultiNodeMultiWriter)))
 	w.wantCalls("attach db a")
 
-	w.meddled, w.provider.named("db").attached = true, map[string]bool{"stranger": true}
+	w.outOfBand, w.provider.named("db").attached = true, map[string]bool{"stranger": true}
 	w.pass(10 * time.Minute)
 	w.wantCalls("attach db a")
 	must.Eq(t, []string{"stranger"}, w.volume().Observed.UnknownNodes)

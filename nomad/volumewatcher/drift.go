@@ -11,21 +11,21 @@ import (
 
 const listPageSize = 500
 
-// audits reports whether the plugin, which may be nil, lists something to compare with.
-func (w *Watcher) audits(p *structs.Plugin) bool {
+// checksDrift reports whether the plugin, which may be nil, lists something to compare with.
+func (w *Watcher) checksDrift(p *structs.Plugin) bool {
 	return p != nil && p.Controller != nil && p.Controller.ListVolumes &&
 		(p.Controller.ListPublishedNodes || p.Controller.Condition) && w.settings.For(p.ID).DriftInterval > 0
 }
 
-// audit starts the plugin's periodic comparison, if it can have one. The caller holds w.mu.
-func (w *Watcher) audit(p *structs.Plugin) {
+// startDriftCheck starts the plugin's periodic comparison, if it can have one. The caller holds w.mu.
+func (w *Watcher) startDriftCheck(p *structs.Plugin) {
 	t := w.term
-	if !w.audits(p) || t.auditors[p.ID] {
+	if !w.checksDrift(p) || t.driftCheckers[p.ID] {
 		return
 	}
-	t.auditors[p.ID] = true
+	t.driftCheckers[p.ID] = true
 	w.spawn(&t.running, func() {
-		for listed := 0; w.awaitAudit(t, p.ID, listed); {
+		for listed := 0; w.awaitDriftCheck(t, p.ID, listed); {
 			var err error
 			if listed, err = w.compareAll(t.ctx, p.ID); err != nil && t.ctx.Err() == nil {
 				w.logger.Warn("could not compare volumes with the provider", "plugin", p.ID, "error", err)
@@ -34,21 +34,21 @@ func (w *Watcher) audit(p *structs.Plugin) {
 	})
 }
 
-// auditPause is the wait after a comparison of so many disks. It bounds what comparisons cost an idle leader.
-func auditPause(s structs.PluginSettings, listed int) time.Duration {
+// driftPause is the wait after a comparison of so many disks. It bounds what comparisons cost an idle leader.
+func driftPause(s structs.PluginSettings, listed int) time.Duration {
 	if s.DriftMaxDisks <= 0 || listed <= s.DriftMaxDisks {
 		return s.DriftInterval
 	}
 	return s.DriftInterval / time.Duration(s.DriftMaxDisks) * time.Duration(listed)
 }
 
-// awaitAudit waits out the pause. It returns false once the plugin or the term is gone.
-func (w *Watcher) awaitAudit(t *term, plugin structs.PluginID, listed int) bool {
-	w.sleep(t.ctx, w.cluster.Now().Add(auditPause(w.settings.For(plugin), listed)), nil)
+// awaitDriftCheck waits out the pause. It returns false once the plugin or the term is gone.
+func (w *Watcher) awaitDriftCheck(t *term, plugin structs.PluginID, listed int) bool {
+	w.sleep(t.ctx, w.cluster.Now().Add(driftPause(w.settings.For(plugin), listed)), nil)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if t.ctx.Err() != nil || !w.audits(w.cluster.Snapshot().Plugin(plugin)) {
-		delete(t.auditors, plugin)
+	if t.ctx.Err() != nil || !w.checksDrift(w.cluster.Snapshot().Plugin(plugin)) {
+		delete(t.driftCheckers, plugin)
 		return false
 	}
 	return true

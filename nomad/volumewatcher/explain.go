@@ -16,7 +16,7 @@ func Steps(snap *state.Snapshot, key structs.VolumeKey, c Conditions) []structs.
 	v := newView(snap, key, c)
 	var pending []structs.PendingStep
 	for s := range v.steps {
-		pending = append(pending, v.word(s))
+		pending = append(pending, v.describe(s))
 	}
 	return pending
 }
@@ -34,7 +34,7 @@ func Explain(snap *state.Snapshot, key structs.VolumeKey, c Conditions) *structs
 	slices.SortStableFunc(e.Claims, func(a, b *structs.Claim) int { return cmp.Compare(a.CreateIndex, b.CreateIndex) })
 	for _, claim := range e.Claims {
 		if claim.Settled() && !claim.Mounted {
-			e.Steps = append(e.Steps, v.word(claimStep(structs.StepNodePublish, claim)))
+			e.Steps = append(e.Steps, v.describe(claimStep(structs.StepNodePublish, claim)))
 		}
 	}
 	e.Stuck = slices.ContainsFunc(e.Steps, structs.PendingStep.Stuck)
@@ -42,7 +42,7 @@ func Explain(snap *state.Snapshot, key structs.VolumeKey, c Conditions) *structs
 	return e
 }
 
-func (v *view) word(s step) structs.PendingStep {
+func (v *view) describe(s step) structs.PendingStep {
 	p := structs.PendingStep{
 		Step: s.kind, Node: s.node, NodeName: s.nodeName, Since: s.progress.Since,
 		InFlight: s.progress.Open && s.hold == holdNothing, Failure: s.progress.Failure, Fence: s.fence,
@@ -84,7 +84,7 @@ func (v *view) waitsFor(s step) string {
 		}
 		return fmt.Sprintf("node %s to report its mounts, as a backup was restored", nodeName(s.awaited.ID, s.awaited.Info.Name))
 	case holdConfirm:
-		return "an operator, as a backup was restored: " + v.doubt(s)
+		return "an operator, as a backup was restored: " + v.holdReason(s)
 	case holdUnused:
 		return fmt.Sprintf("the volume to be unused (%v)", cmp.Or(v.snap.CheckUnused(v.key), v.snap.CopyInProgress(v.volume)))
 	case holdClass:
@@ -104,8 +104,8 @@ func (v *view) waitsFor(s step) string {
 	return ""
 }
 
-// doubt says what may have happened since the backup was taken.
-func (v *view) doubt(s step) string {
+// holdReason says what may have happened since the backup was taken.
+func (v *view) holdReason(s step) string {
 	switch {
 	case s.snapshot != nil:
 		return fmt.Sprintf("the name of snapshot %q may have been given up, or used again, since", s.snapshot.Key.Name)

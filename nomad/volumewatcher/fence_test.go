@@ -162,17 +162,19 @@ func TestLeaseDoesNotDetachFromUnderANeighbourWithoutOne(t *testing.T) {
 
 func TestDetachIsNoFenceUntilKnownToBeOne(t *testing.T) {
 	for name, c := range map[string]struct {
-		hollow bool
-		word   *bool
-		moves  bool
+		detachIsNoFence bool
+		word            *bool
+		moves           bool
 	}{
-		"unknown driver":            {hollow: true},
-		"unknown, but said to be":   {hollow: true, word: new(true), moves: true},
+		"unknown driver":            {detachIsNoFence: true},
+		"unknown, but said to be":   {detachIsNoFence: true, word: new(true), moves: true},
 		"known driver":              {moves: true},
 		"known, but said not to be": {word: new(false)},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := withMover(t, writer(""), func(w *world) { w.provider.hollow, w.settings.Defaults.DetachFences = c.hollow, c.word })
+			w := withMover(t, writer(""), func(w *world) {
+				w.provider.detachIsNoFence, w.settings.Defaults.DetachFences = c.detachIsNoFence, c.word
+			})
 			w.lose("a")
 			if w.pass(time.Hour); c.moves {
 				w.wantForced(structs.FenceTimeout)

@@ -11,7 +11,7 @@ import (
 )
 
 func TestCloneGetsNothingUntilTheOriginalIsFenced(t *testing.T) {
-	w := withWriter(t, func(w *world) { w.provider.hollow = true })
+	w := withWriter(t, func(w *world) { w.provider.detachIsNoFence = true })
 	original := w.node("a")
 	clone := w.clone(original)
 	w.pass(time.Minute)

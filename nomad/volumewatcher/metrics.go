@@ -57,14 +57,14 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}
 	snap := m.watcher.cluster.Snapshot()
-	census := snap.Counts()
+	counts := snap.Counts()
 	for s := structs.ClaimWaiting; s <= structs.ClaimControllerDetached; s++ {
-		gauge(claimsDesc, float64(census.Claims[s.String()]), s.String())
+		gauge(claimsDesc, float64(counts.Claims[s.String()]), s.String())
 	}
 	for _, s := range []structs.AttachmentState{structs.Attaching, structs.Attached, structs.Detaching} {
-		gauge(attachmentsDesc, float64(census.Attachments[s]), string(s))
+		gauge(attachmentsDesc, float64(counts.Attachments[s]), string(s))
 	}
-	for plugin, count := range census.Volumes {
+	for plugin, count := range counts.Volumes {
 		gauge(volumesDesc, float64(count), string(plugin))
 	}
 	failing, oldest := backlog(snap, c)

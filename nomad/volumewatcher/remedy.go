@@ -17,7 +17,7 @@ func (v *view) remedies(s step) []structs.Remedy {
 		return v.unmountRemedies(s, plugin)
 	case holdPlugin:
 		plugin.Advice = "Start or repair the plugin; the step goes on as soon as it is healthy."
-		return append([]structs.Remedy{plugin}, v.wayOut(s)...)
+		return append([]structs.Remedy{plugin}, v.giveUpRemedies(s)...)
 	case holdEarlierCall:
 		return []structs.Remedy{outOfService(s.awaited.ID)}
 	case holdReport:
@@ -30,23 +30,23 @@ func (v *view) remedies(s step) []structs.Remedy {
 	case holdUnused:
 		return []structs.Remedy{{Advice: "Stop the jobs that use it, or keep the volume:", Command: v.command("volume delete -when-unused -undo")}}
 	case holdClass:
-		return append([]structs.Remedy{{Advice: "Apply the class.", Command: "pannier volume class apply FILE"}}, v.wayOut(s)...)
+		return append([]structs.Remedy{{Advice: "Apply the class.", Command: "pannier volume class apply FILE"}}, v.giveUpRemedies(s)...)
 	case holdRefused:
 		if s.kind == structs.StepNodeExpand {
 			return []structs.Remedy{{Advice: "Replace the allocation; the file system is grown at its next mount.", Command: command("alloc stop", v.key.Namespace, string(s.claim.Alloc))}}
 		}
-		return v.wayOut(s)
+		return v.giveUpRemedies(s)
 	case holdOffline:
-		return append([]structs.Remedy{{Advice: "Stop the jobs that use it; it is grown before it is attached again."}}, v.wayOut(s)...)
+		return append([]structs.Remedy{{Advice: "Stop the jobs that use it; it is grown before it is attached again."}}, v.giveUpRemedies(s)...)
 	}
 	switch f := s.progress.Failure; {
 	case f == nil:
 		return nil
 	case f.Err.Class == errs.Infeasible:
 		plugin.Advice = "Check the plugin and its logs. It has refused the request as it stands, so retries are rare."
-		return append(v.wayOut(s), plugin)
+		return append(v.giveUpRemedies(s), plugin)
 	}
-	return append([]structs.Remedy{plugin}, v.wayOut(s)...)
+	return append([]structs.Remedy{plugin}, v.giveUpRemedies(s)...)
 }
 
 func (v *view) unmountRemedies(s step, plugin structs.Remedy) []structs.Remedy {
@@ -103,8 +103,8 @@ func (v *view) holdRemedies(s step) []structs.Remedy {
 	}
 }
 
-// wayOut is how to give up, or correct, a step that cannot succeed.
-func (v *view) wayOut(s step) []structs.Remedy {
+// giveUpRemedies is how to give up, or correct, a step that cannot succeed.
+func (v *view) giveUpRemedies(s step) []structs.Remedy {
 	switch s.kind {
 	case structs.StepControllerUnpublish:
 		return []structs.Remedy{

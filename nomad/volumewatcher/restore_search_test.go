@@ -113,7 +113,7 @@ func TestMountThatWillNotGoHoldsOnlyItsOwnVolume(t *testing.T) {
 
 func TestDeletingTheWrongDiskDoesNotStartTheJobOnIt(t *testing.T) {
 	w := withVolume(t)
-	w.meddled = true
+	w.outOfBand = true
 	db, backup := volumeKey("db"), w.persist(w.store)
 	w.do(&state.DeregisterVolume{Volume: db})
 	other := createOrder("db")

@@ -22,8 +22,8 @@ func movedSinceBackup(t *testing.T, options ...func(*world)) (*world, []byte) {
 	return w, backup
 }
 
-func hollow(w *world)       { w.provider.hollow, w.provider.shares = true, true }
-func toNewServers(w *world) { w.toNewServers = true }
+func detachIsNoFence(w *world) { w.provider.detachIsNoFence, w.provider.shares = true, true }
+func toNewServers(w *world)    { w.toNewServers = true }
 
 // restore also gives the nodes time to report.
 func (w *world) restore(backup []byte) {
@@ -57,12 +57,12 @@ func TestSilentNodeIsDetachedBeforeTheVolumeIsUsedAfterARestore(t *testing.T) {
 	w, backup := movedSinceBackup(t, func(w *world) { w.provider.shares = true })
 	w.node("b").cutOff = true
 	w.restoreBackup(backup)
-	w.pass(maxWait + 2*patience)
+	w.pass(maxWait + 2*downAfter)
 	w.wantCalls("detach db b", "attach db a")
 }
 
 func TestSilentNodeHoldsTheVolumeAfterARestoreIfNothingWouldFenceIt(t *testing.T) {
-	w, backup := movedSinceBackup(t, hollow)
+	w, backup := movedSinceBackup(t, detachIsNoFence)
 	w.node("b").cutOff = true
 	w.restoreBackup(backup)
 	w.pass(time.Hour)
@@ -96,7 +96,7 @@ func TestFencesInABackupAreNotTakenOnTrust(t *testing.T) {
 
 func TestOperatorsWordSinceTheBackupStillCounts(t *testing.T) {
 	for _, word := range []state.Command{&state.SetOutOfService{Node: "b"}, &state.PurgeNode{Node: "b"}} {
-		w := withWriter(t, hollow)
+		w := withWriter(t, detachIsNoFence)
 		backup := w.persist(w.store)
 		w.lose("b")
 		w.do(word)
@@ -106,7 +106,7 @@ func TestOperatorsWordSinceTheBackupStillCounts(t *testing.T) {
 }
 
 func TestNodeThatJoinedAfterTheBackupIsWaitedFor(t *testing.T) {
-	w := withWriter(t, hollow)
+	w := withWriter(t, detachIsNoFence)
 	backup := w.persist(w.store)
 	late := w.join("d")
 	w.run(writer("d"))
@@ -144,7 +144,7 @@ func TestVolumeIsTakenFromAMachineThatNewServersDoNotKnow(t *testing.T) {
 		return w
 	}
 	lost(t).wantRunning("app", "a")
-	for _, option := range []func(*world){func(w *world) { w.provider.hollow = true }, func(w *world) { w.provider.refusesEveryNode = true }} {
+	for _, option := range []func(*world){func(w *world) { w.provider.detachIsNoFence = true }, func(w *world) { w.provider.refusesEveryNode = true }} {
 		w := lost(t, option)
 		w.wantRunning("app")
 		w.wantRemedies("volume detach db NODE")
@@ -278,7 +278,7 @@ func TestJobFindsItsDiskAgainAfterARestore(t *testing.T) {
 }
 
 func TestDiskThatIsFoundAgainWaitsForItsLastWriter(t *testing.T) {
-	w := withClass(t, hollow)
+	w := withClass(t, detachIsNoFence)
 	backup := w.persist(w.store)
 	own := w.provision("b")
 	w.node("b").unmountFails = true
@@ -346,7 +346,7 @@ func TestDeletedDisksNameIsGivenUpOnlyIfItIsKnownToBeOne(t *testing.T) {
 }
 
 func TestDetachThatNamesNoNodeIsSentOnlyIfItFences(t *testing.T) {
-	w := withVolume(t, toNewServers, func(w *world) { w.provider.hollow = true })
+	w := withVolume(t, toNewServers, func(w *world) { w.provider.detachIsNoFence = true })
 	// With no exclusive writer to hold it, only the refusal keeps the stranger's data whole.
 	shared := createOrder("shared")
 	shared.Order.Spec.Capabilities = []structs.Capability{capability(structs.SingleNodeReader)}
@@ -410,7 +410,7 @@ func TestBackupOfAClaimThatWasNotYetAttached(t *testing.T) {
 		backup := w.persist(w.store)
 		w.refuse = nil
 		w.restore(backup)
-		w.pass(maxWait + 2*patience)
+		w.pass(maxWait + 2*downAfter)
 		w.wantCalls("detach db a")
 		must.SliceEmpty(t, w.explain().Claims)
 	})

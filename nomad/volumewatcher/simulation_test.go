@@ -58,7 +58,7 @@ func playHistory(t *testing.T, seed uint64) *world {
 		c.ListVolumes, c.ListPublishedNodes = true, c.Attach && w.chance(0.3)
 		w.settings.Defaults.DriftInterval = 7 * time.Second
 		p := w.provider
-		p.hollow, p.refusesEveryNode, p.keepsNames = w.chance(0.4), w.chance(0.5), w.chance(0.5)
+		p.detachIsNoFence, p.refusesEveryNode, p.keepsNames = w.chance(0.4), w.chance(0.5), w.chance(0.5)
 		p.shares, w.startsOld = w.chance(0.5), w.chance(0.2)
 	})
 	defer w.stop()
@@ -269,8 +269,8 @@ func (w *world) checkCleanedUp() {
 	}
 	w.checkSettled()
 	snap, p := w.store.Snapshot(), w.provider
-	if census := snap.Counts(); len(census.Claims)+len(census.Attachments) > 0 {
-		w.fail("left with no job: %+v", census)
+	if counts := snap.Counts(); len(counts.Claims)+len(counts.Attachments) > 0 {
+		w.fail("left with no job: %+v", counts)
 	}
 	for _, n := range w.nodes {
 		if slices.ContainsFunc(n.allocs, func(a *nodeAlloc) bool { return a.running || len(a.mounts) > 0 }) {

@@ -46,11 +46,11 @@ type Watcher struct {
 
 // term is one spell of leadership. Watcher.mu guards its maps.
 type term struct {
-	ctx      context.Context
-	since    time.Time
-	running  sync.WaitGroup
-	workers  map[structs.VolumeKey]*worker
-	auditors map[structs.PluginID]bool
+	ctx           context.Context
+	since         time.Time
+	running       sync.WaitGroup
+	workers       map[structs.VolumeKey]*worker
+	driftCheckers map[structs.PluginID]bool
 }
 
 // New returns a watcher that is not running. registerer may be nil.
@@ -75,13 +75,13 @@ func (w *Watcher) Run(ctx context.Context) {
 func (w *Watcher) begin(ctx context.Context) *term {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.term = &term{ctx: ctx, since: w.cluster.Now(), workers: map[structs.VolumeKey]*worker{}, auditors: map[structs.PluginID]bool{}}
+	w.term = &term{ctx: ctx, since: w.cluster.Now(), workers: map[structs.VolumeKey]*worker{}, driftCheckers: map[structs.PluginID]bool{}}
 	snap := w.cluster.Snapshot()
 	for _, key := range snap.Unfinished() {
 		w.wake(key, true)
 	}
 	for plugin := range snap.Plugins(state.Page{}) {
-		w.audit(plugin)
+		w.startDriftCheck(plugin)
 	}
 	return w.term
 }
@@ -132,7 +132,7 @@ func (w *Watcher) Notify(c *state.Changes) {
 	}
 	for _, change := range c.Plugins {
 		w.wakePlugin(change.Row().ID)
-		w.audit(change.After)
+		w.startDriftCheck(change.After)
 	}
 }
 

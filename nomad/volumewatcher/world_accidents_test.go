@@ -22,13 +22,13 @@ type accidents struct {
 	// asked holds the volumes whose deletion was asked for, or confirmed, since the last restore.
 	asked map[structs.VolumeKey]bool
 	// data holds, for each source name that a job provisions, where its task last wrote.
-	data map[structs.VolumeKey]whereabouts
+	data map[structs.VolumeKey]dataLocation
 	// consented is true once the operator has confirmed anything: a job may then get another disk.
 	consented bool
 	newIDs    int
 }
 
-type whereabouts struct {
+type dataLocation struct {
 	disk *disk
 	// user is the machine that mounted it last, and id the node that it was then.
 	user *node
@@ -38,7 +38,7 @@ type whereabouts struct {
 }
 
 func newAccidents() accidents {
-	return accidents{asked: map[structs.VolumeKey]bool{}, data: map[structs.VolumeKey]whereabouts{}}
+	return accidents{asked: map[structs.VolumeKey]bool{}, data: map[structs.VolumeKey]dataLocation{}}
 }
 
 func (w *world) upgrade() {
@@ -47,7 +47,7 @@ func (w *world) upgrade() {
 	}
 }
 
-func (w *world) noteWish(cmd state.Command) {
+func (w *world) noteRequest(cmd state.Command) {
 	switch cmd := cmd.(type) {
 	case *state.DeleteVolume:
 		w.asked[cmd.Volume] = true
@@ -79,7 +79,7 @@ func (w *world) checkNotEmpty(n *node, a *nodeAlloc) {
 				w.fail("%s had its data on %s, and starts on %s", source, was.disk.name, d.name)
 			}
 		}
-		w.data[source] = whereabouts{d, n, n.id, isNamed}
+		w.data[source] = dataLocation{d, n, n.id, isNamed}
 	}
 }
 
@@ -155,7 +155,7 @@ func (w *world) install(backup []byte) {
 	if w.toNewServers {
 		present = state.NewStore().Snapshot()
 	}
-	w.meddled, w.store, w.asked = true, state.NewStore(), map[structs.VolumeKey]bool{}
+	w.outOfBand, w.store, w.asked = true, state.NewStore(), map[structs.VolumeKey]bool{}
 	must.NoError(w.t, w.store.Restore(bytes.NewReader(backup)))
 	for _, cmd := range []state.Command{&state.RaiseFormat{Format: state.Format, ClusterID: "cluster"}, state.NewEpoch(w.store.Snapshot(), present)} {
 		w.log = append(w.log, nil)
@@ -188,7 +188,7 @@ func (w *world) repairIdentities() {
 			n.wipe()
 		}
 	}
-	w.pass(patience + 2*time.Second)
+	w.pass(downAfter + 2*time.Second)
 	for row := range w.store.Snapshot().Nodes(state.Page{}) {
 		if w.agentOf(row.ID) == nil {
 			must.NoError(w.t, w.commit(&state.PurgeNode{Node: row.ID}))

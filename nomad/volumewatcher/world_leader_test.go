@@ -113,7 +113,7 @@ func (w *world) append(entry []byte) (*state.Changes, error) {
 	w.note("%d %T %s", len(w.log), cmd, describe(changes))
 	w.touched = true
 	w.checkChanges(changes)
-	w.noteWish(cmd)
+	w.noteRequest(cmd)
 	w.leader.watcher.Notify(changes)
 	w.replan()
 	for _, n := range w.nodes {
@@ -177,7 +177,7 @@ func (l *leader) timeNodes() {
 		if heard.IsZero() {
 			heard = l.since
 		}
-		if n.Status == structs.NodeReady && w.now.Sub(heard) > patience {
+		if n.Status == structs.NodeReady && w.now.Sub(heard) > downAfter {
 			_ = w.commit(&state.MarkNodeDown{Node: n.ID, LastHeard: heard}) // cannot fail: the node exists
 		}
 	}

@@ -34,7 +34,7 @@ func (w *world) checkOneWriter(snap *state.Snapshot) {
 		for _, a := range n.allocs {
 			for _, mount := range a.mounts {
 				// A task with no lease may run on after a forced detach, but no longer reaches the disk.
-				if !a.running || mount.Access.ReadOnly || w.severed[mount.Key()] {
+				if !a.running || mount.Access.ReadOnly || w.deviceGone[mount.Key()] {
 					continue
 				}
 				if other := clash(inUse, mount); other != nil {
@@ -59,7 +59,7 @@ func clash(holders []*structs.Claim, c *structs.Claim) *structs.Claim {
 }
 
 func (w *world) checkNothingLeaked(snap *state.Snapshot) {
-	if w.meddled {
+	if w.outOfBand {
 		return
 	}
 	volumes := slices.Collect(snap.Volumes(state.Page{}))
@@ -99,7 +99,7 @@ func (w *world) checkNoMystery(snap *state.Snapshot) {
 		}
 		for _, s := range steps {
 			moving := (s.command != nil || s.instance != nil) && !w.now.Before(s.notBefore)
-			if said := v.word(s); said.Since.IsZero() || !moving && said.WaitsFor == "" && (said.Failure == nil || said.Failure.NextTry.IsZero()) {
+			if said := v.describe(s); said.Since.IsZero() || !moving && said.WaitsFor == "" && (said.Failure == nil || said.Failure.NextTry.IsZero()) {
 				w.fail("%s does not say why step %s waits: %+v", key, s.kind, said)
 			}
 		}
@@ -117,9 +117,9 @@ func (w *world) checkChanges(c *state.Changes) {
 		before, after := change.Before, change.After
 		switch {
 		case before == nil:
-		case w.meddled && after != nil && before.State == structs.ClaimUnpublishing && after.State == structs.ClaimNodeDetached:
+		case w.outOfBand && after != nil && before.State == structs.ClaimUnpublishing && after.State == structs.ClaimNodeDetached:
 			w.checkNodeStep(after)
-		case w.meddled:
+		case w.outOfBand:
 		case after == nil && before.State != structs.ClaimWaiting && before.State != structs.ClaimControllerDetached:
 			w.fail("a claim was freed while %s", before.State)
 		case after != nil && after.State != before.State && after.State != before.State+1:
@@ -144,7 +144,7 @@ func (w *world) checkPool(c *state.Changes) {
 }
 
 func (w *world) checkNodeStep(claim *structs.Claim) {
-	if n := w.agentOf(claim.Node); claim.Forced != "" && claim.Forced != structs.FencePurged && n != nil && w.now.Sub(n.acked) <= patience {
+	if n := w.agentOf(claim.Node); claim.Forced != "" && claim.Forced != structs.FencePurged && n != nil && w.now.Sub(n.acked) <= downAfter {
 		w.fail("the claim of %s was forced while its node was heartbeating", claim.Describe())
 	}
 	if claim.Forced == structs.FenceTimeout && w.now.Sub(claim.ReleaseWanted) < maxWait {
@@ -152,7 +152,7 @@ func (w *world) checkNodeStep(claim *structs.Claim) {
 	}
 	for _, n := range w.nodes {
 		switch a := n.alloc(claim.Alloc); {
-		case !claim.Granted && (n.epoch != w.store.Snapshot().Epoch() || n.id != claim.Node) && w.meddled:
+		case !claim.Granted && (n.epoch != w.store.Snapshot().Epoch() || n.id != claim.Node) && w.outOfBand:
 			// It was mounted after the backup. The volume waits for the node all the same.
 		case claim.Forced == "" && a.mounted(claim.Key()) && !w.forced[claim.Key()]:
 			w.fail("the claim of %s is node-detached, but mounted on %s", claim.Describe(), n.name)
@@ -175,7 +175,7 @@ func (w *world) checkDetach(n *node, disk string) {
 			if !w.forced[mount.Key()] && !timedOut {
 				w.fail("%s was detached from %s while mounted there", mount.Volume, n.name)
 			}
-			w.forced[mount.Key()], w.severed[mount.Key()] = true, !a.leased && !w.provider.hollow
+			w.forced[mount.Key()], w.deviceGone[mount.Key()] = true, !a.leased && !w.provider.detachIsNoFence
 		}
 	}
 }
@@ -197,7 +197,7 @@ func (w *world) checkDelete(id string) {
 	for _, n := range w.nodes {
 		for _, a := range n.allocs {
 			if a.running && slices.ContainsFunc(a.mounts, func(c *structs.Claim) bool {
-				return c.ExternalID == id && c.Access.ExclusiveWriter() && !w.severed[c.Key()]
+				return c.ExternalID == id && c.Access.ExclusiveWriter() && !w.deviceGone[c.Key()]
 			}) {
 				w.fail("%s was deleted under a writer on %s", d.name, n.name)
 			}

@@ -18,8 +18,8 @@ type provider struct {
 	controller structs.ControllerInfo
 	// growsOnNode is true if an expansion needs the node step.
 	growsOnNode bool
-	// hollow is true if a detach cuts nobody off, and shares if a disk can be attached to any number of nodes.
-	hollow, shares bool
+	// detachIsNoFence is true if a detach cuts nobody off, and shares if a disk can be attached to any number of nodes.
+	detachIsNoFence, shares bool
 	// refusesEveryNode is true if a detach has to name its node, and keepsNames if a deleted disk's name is never used again.
 	refusesEveryNode, keepsNames bool
 	deletedNames                 []string
@@ -76,7 +76,7 @@ func newProvider(w *world) *provider {
 }
 
 func (p *provider) name() string {
-	if p.hollow {
+	if p.detachIsNoFence {
 		return "shared.example.com"
 	}
 	return "ebs.csi.aws.com"
@@ -287,10 +287,10 @@ func (p *provider) attach(r *structs.AttachRequest) error {
 		if other == r.ExternalNodeID || !r.Access.Capability.AccessMode.SingleNode() {
 			continue
 		}
-		if p.shares && p.w.meddled {
+		if p.shares && p.w.outOfBand {
 			continue
 		}
-		if !p.w.meddled {
+		if !p.w.outOfBand {
 			p.w.fail("%s was to be attached to %s while still attached to %s", d.name, r.ExternalNodeID, other)
 		}
 		return &errs.Error{Class: errs.Final, Reason: errs.ReasonAttachedElsewhere, Message: "attached to " + other}

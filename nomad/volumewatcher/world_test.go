@@ -22,12 +22,12 @@ const (
 	plugin      structs.PluginID = "disks"
 	callTimeout                  = 10 * time.Second
 	maxWait                      = 40 * time.Second
-	patience                     = 4 * time.Second // from a node's last heartbeat until it is down
+	downAfter                    = 4 * time.Second // from a node's last heartbeat until it is down
 	lease                        = 5 * time.Second
 	killTimeout                  = time.Second
 )
 
-var dawn = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+var startOfTime = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // world is a cluster on one goroutine and a fake clock. The state, the watcher
 // with its workers, the scheduler's planner and the nodes' call gates are the
@@ -63,21 +63,21 @@ type world struct {
 	jobs     []structs.JobKey
 	planning bool
 
-	// meddled is true once a test has changed the provider behind the cluster's back.
-	meddled bool
-	touched bool // something that the promises depend on has changed
-	// forced holds the claims whose node step was skipped, and severed the mounts whose device was then taken away.
-	forced, severed map[structs.ClaimKey]bool
+	// outOfBand is true once a test has changed the provider behind the cluster's back.
+	outOfBand bool
+	touched   bool // something that the promises depend on has changed
+	// forced holds the claims whose node step was skipped, and deviceGone the mounts whose device was then taken away.
+	forced, deviceGone map[structs.ClaimKey]bool
 	accidents
 	trace []string
 }
 
 // newWorld starts nodes a, b and c. All run the node plugin; c, then b, run controllers.
 func newWorld(t testing.TB, seed uint64, options ...func(*world)) *world {
-	w := &world{t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 0)), now: dawn, store: state.NewStore(), accidents: newAccidents()}
+	w := &world{t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 0)), now: startOfTime, store: state.NewStore(), accidents: newAccidents()}
 	w.settings = structs.DefaultStorageSettings()
 	w.settings.Defaults.CallTimeout, w.settings.Defaults.MaxWaitForUnmount = callTimeout, maxWait
-	w.provider, w.forced, w.severed = newProvider(w), map[structs.ClaimKey]bool{}, map[structs.ClaimKey]bool{}
+	w.provider, w.forced, w.deviceGone = newProvider(w), map[structs.ClaimKey]bool{}, map[structs.ClaimKey]bool{}
 	for _, name := range []string{"a", "b", "c"} {
 		w.nodes = append(w.nodes, &node{w: w, name: name, id: structs.NodeID(name), info: name, controller: name != "a"})
 	}
@@ -96,7 +96,7 @@ func newWorld(t testing.TB, seed uint64, options ...func(*world)) *world {
 }
 
 func (w *world) note(format string, args ...any) {
-	w.trace = append(w.trace, fmt.Sprintf("%9.3f ", w.now.Sub(dawn).Seconds())+fmt.Sprintf(format, args...))
+	w.trace = append(w.trace, fmt.Sprintf("%9.3f ", w.now.Sub(startOfTime).Seconds())+fmt.Sprintf(format, args...))
 }
 
 func (w *world) fail(format string, args ...any) {

@@ -1,8 +1,8 @@
 // Package csi calls a CSI plugin over its socket.
 //
 // It sends only what the plugin has said it can do, and sorts every error once:
-// a *structs.Error of class ErrUncertain, ErrFinal or ErrInfeasible, or
-// ErrUnavailable if the call was certainly never sent. An error's text is
+// a *errs.Error of class errs.Uncertain, errs.Final or errs.Infeasible, or
+// errs.Unavailable if the call was certainly never sent. An error's text is
 // bounded, and holds none of the request's secrets or mount flags. The package
 // never retries, and leaves the order of calls to its callers.
 package csi

@@ -25,7 +25,7 @@ var (
 
 // verdicts holds the codes that mean something particular for one method. No
 // code but Unimplemented makes a step of a release infeasible: nobody can correct
-// such a request, so the slow lane would only prolong an outage.
+// such a request, so the slow retry would only prolong an outage.
 var verdicts = map[string]map[codes.Code]verdict{
 	"CreateVolume": {
 		codes.InvalidArgument:   infeasible,

@@ -30,8 +30,8 @@ func aclFor(user uint32) []byte {
 	return acl
 }
 
-// furnish fills a directory with one of everything that a copy has to keep.
-func furnish(t *testing.T, dir string) {
+// populate fills a directory with one of everything that a copy has to keep.
+func populate(t *testing.T, dir string) {
 	at := func(name string) string { return filepath.Join(dir, name) }
 	set := func(name, attribute string, value []byte) {
 		must.NoError(t, unix.Lsetxattr(at(name), attribute, value, 0))
@@ -75,8 +75,8 @@ func furnish(t *testing.T, dir string) {
 	must.NoError(t, setFlagsAt(root, "shared", flagImmutable))
 }
 
-// survey has a line for each name in a tree. It shares no code with the copy, and changes no time of access.
-func survey(t *testing.T, dir string) (lines []string) {
+// describeTree has a line for each name in a tree. It shares no code with the copy, and changes no time of access.
+func describeTree(t *testing.T, dir string) (lines []string) {
 	firstNames := map[uint64]string{}
 	var visit func(path, shown string)
 	visit = func(path, shown string) {
@@ -156,19 +156,19 @@ func TestCopiesOfADirectoryAreFaithful(t *testing.T) {
 			bare, full := r.make(request("bare", 0, plain)), r.make(request("full", 0, plain))
 			must.MapEmpty(t, xattrsOf(t, r.volumes.data(bare)))
 			write(t, r.volumes.data(bare), "rows", "one")
-			furnish(t, r.volumes.data(full))
+			populate(t, r.volumes.data(full))
 
 			for _, id := range []string{bare, full} {
-				want := survey(t, r.volumes.data(id))
+				want := describeTree(t, r.volumes.data(id))
 				taken, err := r.snapshot("of "+id, id)
 				must.NoError(t, err)
 				for _, from := range []source{{Snapshot: taken}, {Volume: id}} {
 					copied := r.make(requestCopy(fmt.Sprint(from), from))
-					must.Eq(t, want, survey(t, r.volumes.data(copied)))
+					must.Eq(t, want, describeTree(t, r.volumes.data(copied)))
 					must.NoError(t, r.destroy(copied))
 					must.DirNotExists(t, r.volumes.folder(copied))
 				}
-				must.Eq(t, want, survey(t, r.volumes.data(id)))
+				must.Eq(t, want, describeTree(t, r.volumes.data(id)))
 			}
 		})
 	}

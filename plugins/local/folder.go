@@ -55,16 +55,16 @@ func writeFolderID(path string, id folderID) error {
 type folder struct {
 	dir, fstab string
 	memory     memory
-	volumes    shelf[volume]
-	snapshots  shelf[snapshot]
-	nodes      shelf[node]
+	volumes    catalog[volume]
+	snapshots  catalog[snapshot]
+	nodes      catalog[node]
 	logger     hclog.Logger
 	// join runs whenever the folder is new to this process, or has been mounted anew.
 	join func(context.Context) error
 
 	mu      sync.Mutex
 	served  folderID    // empty until the folder has one
-	joined  fs.FileInfo // of the nodes' shelf
+	joined  fs.FileInfo // of the nodes' catalog
 	trouble string      // as last logged
 }
 
@@ -131,7 +131,7 @@ func (f *folder) look() (seen folderFacts, err error) {
 	if seen.found != "" {
 		for _, dir := range []string{f.volumes.dir, f.snapshots.dir} {
 			if _, err := os.Stat(filepath.Join(dir, heldDir)); errors.Is(err, fs.ErrNotExist) {
-				seen.lostShelf = dir
+				seen.lostCatalog = dir
 			} else if err != nil {
 				return seen, err
 			}
@@ -191,7 +191,7 @@ func (f *folder) adopt(ctx context.Context) error {
 	return nil
 }
 
-func markAllHeld[T any](s shelf[T]) error {
+func markAllHeld[T any](s catalog[T]) error {
 	ids, err := s.ids()
 	if err := cmp.Or(err, os.MkdirAll(filepath.Join(s.dir, heldDir), 0o700)); err != nil {
 		return err

@@ -18,8 +18,8 @@ type folderFacts struct {
 	remembered    map[string]folderID // by file
 	// occupied means that it has volumes or snapshots but no ID, as format 1 has.
 	occupied bool
-	// lostShelf is a part of the folder that is missing.
-	lostShelf string
+	// lostCatalog is a part of the folder that is missing.
+	lostCatalog string
 	// awaitedMount is a mount point above an unused folder that has nothing mounted on it.
 	awaitedMount string
 }
@@ -45,9 +45,9 @@ func (f folderFacts) judge() error {
 		}
 		return fmt.Errorf("%s %s: it has no %s with the ID %s. Mount the right folder, and the plugin goes on. To give up the volumes that were there, %s",
 			f.dir, cause, folderFile, expected, giveUp)
-	case f.lostShelf != "":
+	case f.lostCatalog != "":
 		return fmt.Errorf("%s is not mounted, or has been emptied. Put it back, and the plugin goes on. To give up what was there, make the directory %s",
-			f.lostShelf, filepath.Join(f.lostShelf, heldDir))
+			f.lostCatalog, filepath.Join(f.lostCatalog, heldDir))
 	case f.awaitedMount != "":
 		return fmt.Errorf("%s is not mounted, so %s would be on the wrong disk. Mount it, and the plugin goes on, or take it out of fstab",
 			f.awaitedMount, f.dir)

@@ -41,7 +41,7 @@ func idIn(folder folderID, name string) string {
 type named interface{ name() string }
 
 // lockName locks the ID of the thing with that name, or else the ID to give it.
-func lockName[T named](ctx context.Context, s shelf[T], folder folderID, name string) (id string, unlock func(), err error) {
+func lockName[T named](ctx context.Context, s catalog[T], folder folderID, name string) (id string, unlock func(), err error) {
 	for {
 		if id, err = findName(s, folder, name); err != nil {
 			return "", nil, err
@@ -56,7 +56,7 @@ func lockName[T named](ctx context.Context, s shelf[T], folder folderID, name st
 	}
 }
 
-func findName[T named](s shelf[T], folder folderID, name string) (string, error) {
+func findName[T named](s catalog[T], folder folderID, name string) (string, error) {
 	own, prefix := idIn(folder, name), idPrefix(name)
 	if _, err := s.get(own); !isNotFound(err) {
 		return own, err

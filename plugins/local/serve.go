@@ -26,9 +26,9 @@ type plugin struct {
 
 	config    Config
 	folder    *folder
-	volumes   shelf[volume]
-	snapshots shelf[snapshot]
-	nodes     shelf[node]
+	volumes   catalog[volume]
+	snapshots catalog[snapshot]
+	nodes     catalog[node]
 }
 
 // Serve runs the plugin until ctx ends, and lets calls in flight finish. Mounts
@@ -68,9 +68,9 @@ func open(ctx context.Context, config Config) (*plugin, error) {
 	}
 	p := &plugin{
 		config:    config,
-		volumes:   shelf[volume]{dir: filepath.Join(config.Dir, "volumes"), noun: "volume"},
-		snapshots: shelf[snapshot]{dir: filepath.Join(config.Dir, "snapshots"), noun: "snapshot"},
-		nodes:     shelf[node]{dir: filepath.Join(config.Dir, "nodes"), noun: "node"},
+		volumes:   catalog[volume]{dir: filepath.Join(config.Dir, "volumes"), noun: "volume"},
+		snapshots: catalog[snapshot]{dir: filepath.Join(config.Dir, "snapshots"), noun: "snapshot"},
+		nodes:     catalog[node]{dir: filepath.Join(config.Dir, "nodes"), noun: "node"},
 	}
 	p.folder = &folder{
 		dir: config.Dir, memory: memory{dir: config.Dir, stateDir: config.StateDir}, fstab: config.fstab,

@@ -22,30 +22,30 @@ import (
 )
 
 const (
-	// shelfFormat is that of the records on a shelf.
-	shelfFormat = 1
-	recordFile  = "record.json"
-	// heldDir has an empty file for each thing that the shelf holds or once held.
+	// catalogFormat is that of the records in a catalog.
+	catalogFormat = 1
+	recordFile    = "record.json"
+	// heldDir has an empty file for each thing that the catalog holds or once held.
 	heldDir = ".held"
 )
 
-// A shelf keeps things of one type, each in a folder named by its ID. A thing
+// A catalog keeps things of one type, each in a folder named by its ID. A thing
 // exists exactly while its record does: the record is written last and removed
 // first. Writers hold the thing's lock; readers need none.
-type shelf[T any] struct{ dir, noun string }
+type catalog[T any] struct{ dir, noun string }
 
-func (s shelf[T]) folder(id string) string { return filepath.Join(s.dir, id) }
+func (s catalog[T]) folder(id string) string { return filepath.Join(s.dir, id) }
 
 // data is the path of the thing's directory or image.
-func (s shelf[T]) data(id string) string { return filepath.Join(s.dir, id, "data") }
+func (s catalog[T]) data(id string) string { return filepath.Join(s.dir, id, "data") }
 
-func (s shelf[T]) get(id string) (*T, error) {
+func (s catalog[T]) get(id string) (*T, error) {
 	if id == "" {
 		return nil, missing("the " + s.noun + " ID")
 	}
 	thing, err := (*T)(nil), fs.ErrNotExist
 	if validID.MatchString(id) {
-		thing, err = readRecord[T](filepath.Join(s.folder(id), recordFile), shelfFormat)
+		thing, err = readRecord[T](filepath.Join(s.folder(id), recordFile), catalogFormat)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		// A shared folder that has vanished must not read as "already deleted".
@@ -57,12 +57,12 @@ func (s shelf[T]) get(id string) (*T, error) {
 	return thing, err
 }
 
-func (s shelf[T]) put(id string, record *T) error {
-	return writeRecord(filepath.Join(s.folder(id), recordFile), shelfFormat, record)
+func (s catalog[T]) put(id string, record *T) error {
+	return writeRecord(filepath.Join(s.folder(id), recordFile), catalogFormat, record)
 }
 
 // ids lists the things, along with what interrupted calls have left.
-func (s shelf[T]) ids() (ids []string, err error) {
+func (s catalog[T]) ids() (ids []string, err error) {
 	dir, err := os.Open(s.dir)
 	if err != nil {
 		return nil, ignoreAbsent(err)
@@ -72,9 +72,9 @@ func (s shelf[T]) ids() (ids []string, err error) {
 	return slices.DeleteFunc(names, func(name string) bool { return !validID.MatchString(name) }), err
 }
 
-func (s shelf[T]) heldMark(id string) string { return filepath.Join(s.dir, heldDir, id) }
+func (s catalog[T]) heldMark(id string) string { return filepath.Join(s.dir, heldDir, id) }
 
-func (s shelf[T]) markHeld(ids ...string) error {
+func (s catalog[T]) markHeld(ids ...string) error {
 	for _, id := range ids {
 		if err := os.WriteFile(s.heldMark(id), nil, 0o600); err != nil {
 			return err
@@ -84,7 +84,7 @@ func (s shelf[T]) markHeld(ids ...string) error {
 }
 
 // checkHeld tells a thing that is gone from one that is in some other folder.
-func (s shelf[T]) checkHeld(id string) error {
+func (s catalog[T]) checkHeld(id string) error {
 	if !validID.MatchString(id) {
 		return nil // no folder can hold it
 	}
@@ -98,7 +98,7 @@ func (s shelf[T]) checkHeld(id string) error {
 }
 
 // add makes a thing that does not exist. fill writes its data and syncs it.
-func (s shelf[T]) add(id string, record *T, fill func(data string) error) error {
+func (s catalog[T]) add(id string, record *T, fill func(data string) error) error {
 	if err := s.remove(id); err != nil { // what an interrupted call left
 		return err
 	}
@@ -115,7 +115,7 @@ func (s shelf[T]) add(id string, record *T, fill func(data string) error) error 
 	return s.put(id, record)
 }
 
-func (s shelf[T]) remove(id string) error {
+func (s catalog[T]) remove(id string) error {
 	folder, err := filepath.EvalSymlinks(s.folder(id))
 	if err != nil {
 		return ignoreAbsent(err)
@@ -138,7 +138,7 @@ func (s shelf[T]) remove(id string) error {
 
 // page returns up to limit of the things that keep accepts (all if limit is
 // zero), in ID order. A token is the next ID, so changes do not shift pages.
-func (s shelf[T]) page(token string, limit int32, keep func(*T) bool) (things []*T, next string, err error) {
+func (s catalog[T]) page(token string, limit int32, keep func(*T) bool) (things []*T, next string, err error) {
 	if limit < 0 {
 		return nil, "", invalid("max_entries is negative")
 	}
@@ -170,7 +170,7 @@ func (s shelf[T]) page(token string, limit int32, keep func(*T) bool) (things []
 
 // lock excludes other goroutines, processes and machines. Each ID is one byte of
 // one file, so there is nothing to clean up, and a dead holder's lock is freed.
-func (s shelf[T]) lock(ctx context.Context, id string) (unlock func(), err error) {
+func (s catalog[T]) lock(ctx context.Context, id string) (unlock func(), err error) {
 	file, err := os.OpenFile(filepath.Join(s.dir, "lock"), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
@@ -197,7 +197,7 @@ func (s shelf[T]) lock(ctx context.Context, id string) (unlock func(), err error
 }
 
 // with runs use on a thing under its lock.
-func (s shelf[T]) with(ctx context.Context, id string, use func(*T) error) error {
+func (s catalog[T]) with(ctx context.Context, id string, use func(*T) error) error {
 	unlock, err := s.lock(ctx, id)
 	if err != nil {
 		return err
@@ -212,7 +212,7 @@ func (s shelf[T]) with(ctx context.Context, id string, use func(*T) error) error
 
 // delete removes a thing if allow agrees. One that is already gone is no error,
 // provided that it was here.
-func (s shelf[T]) delete(ctx context.Context, id string, allow func(*T) error) error {
+func (s catalog[T]) delete(ctx context.Context, id string, allow func(*T) error) error {
 	unlock, err := s.lock(ctx, id)
 	if err != nil {
 		return err

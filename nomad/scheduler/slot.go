@@ -1,0 +1,54 @@
+package scheduler
+
+import (
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
+)
+
+// A slot is a place in a job that one allocation after another fills: an index
+// of a group or, in a system job, a group on a node.
+type slot struct {
+	group string
+	index int
+	node  structs.NodeID
+}
+
+func slotOf(alloc *workload.Allocation) slot {
+	if alloc.Job.Type == workload.JobSystem {
+		return slot{group: alloc.GroupName, node: alloc.Node}
+	}
+	return slot{group: alloc.GroupName, index: alloc.Index}
+}
+
+// jobAllocs are a job's allocations, without those that have both ended and been replaced.
+type jobAllocs struct {
+	all []*workload.Allocation
+	// latest holds the last allocation in each slot, whether or not it has ended.
+	latest map[slot]*workload.Allocation
+}
+
+func newJobAllocs(snap *state.Snapshot, job structs.JobKey) *jobAllocs {
+	r := &jobAllocs{latest: map[slot]*workload.Allocation{}}
+	for alloc := range snap.PresentAllocs(job) {
+		r.all = append(r.all, alloc)
+		at := slotOf(alloc)
+		if other := r.latest[at]; alloc.Next == "" && (other == nil || other.CreateIndex < alloc.CreateIndex) {
+			r.latest[at] = alloc
+		}
+	}
+	return r
+}
+
+// isCurrent reports whether the allocation is the last in a slot that the job, which may be nil, still has.
+func (r *jobAllocs) isCurrent(job *workload.Job, alloc *workload.Allocation) bool {
+	if job == nil || job.Stop || r.latest[slotOf(alloc)] != alloc {
+		return false
+	}
+	group := job.Group(alloc.GroupName)
+	return group != nil && alloc.Index < group.Count && (job.Type == workload.JobSystem) == (alloc.Job.Type == workload.JobSystem)
+}
+
+func current(job *workload.Job, alloc *workload.Allocation) bool {
+	return alloc.JobIndex == job.ModifyIndex
+}
