@@ -77,12 +77,12 @@ func (s *Snapshot) sameProviderNode(k structs.VolumeKey, node structs.NodeID, ex
 	return other
 }
 
-// FenceOf says when an unpublishing claim no longer needs its node's word.
-func (s *Snapshot) FenceOf(c *structs.Claim, rules structs.FenceRules) structs.Fence {
+// FenceOf says when an unpublishing claim no longer needs its node's word. a is the attachment on that node, or nil.
+func (s *Snapshot) FenceOf(c *structs.Claim, a *structs.Attachment, rules structs.FenceRules) structs.Fence {
 	if s.sameProviderNode(c.Volume, c.Node, c.ExternalNodeID) != nil {
 		rules.DetachIsNoFence = true // none will be sent
 	}
-	return c.Fence(s.Volume(c.Volume), s.Node(c.Node), s.Attachment(c.Volume, c.Node), rules)
+	return c.Fence(s.Volume(c.Volume), s.Node(c.Node), a, rules)
 }
 
 func (tx *txn) putAttachment(a *structs.Attachment) {

@@ -10,15 +10,8 @@ func (tx *txn) beginAttach(call Call, sent bool) error {
 	if claim == nil || claim.Node != call.Node {
 		return errs.Errorf(errs.Stale, "no claim on node %s waits for volume %s", call.Node.Short(), call.Volume)
 	}
-	v := tx.Volume(call.Volume)
-	if v.Holds(structs.HoldUse) {
-		return errs.Errorf(errs.Stale, "volume %s waits for an operator to confirm it", call.Volume)
-	}
-	if err := tx.checkReported(v); err != nil {
+	if err := tx.checkWait(call.Volume, tx.AttachWait(tx.Volume(call.Volume))); err != nil {
 		return err
-	}
-	if other := tx.Holders(call.Volume).Overlap(); other != nil && tx.Format() > 1 {
-		return errs.Errorf(errs.Stale, "volume %s is not yet released by %s", call.Volume, other.Describe())
 	}
 	a, err := structs.BeginAttach(claim, tx.Attachment(call.Volume, call.Node), tx.Obstruction(claim), sent, tx.now)
 	if err != nil {
@@ -34,12 +27,13 @@ func (tx *txn) beginDetach(call Call, sent bool) error {
 		return errs.Errorf(errs.Stale, "volume %s is not attached to node %s", call.Volume, call.Node.Short())
 	}
 	twin := tx.sameProviderNode(a.Volume, a.Node, a.ExternalNodeID)
-	awaited := tx.AwaitedAt(tx.Volume(call.Volume), a)
 	switch {
 	case sent && twin != nil:
 		return errs.Errorf(errs.Stale, "node %s has volume %s attached under the same provider ID", twin.Node.Short(), call.Volume)
-	case sent && tx.Format() > 1 && awaited != nil:
-		return errUnreported(awaited.ID)
+	case sent && tx.Format() > 1:
+		if err := tx.checkWait(call.Volume, tx.DetachWait(tx.Volume(call.Volume), a)); err != nil {
+			return err
+		}
 	case twin != nil:
 		tx.putAttachment(twin.Inherit(a))
 	}

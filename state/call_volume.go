@@ -17,7 +17,7 @@ func (tx *txn) beginOwn(call Call) error {
 	var inUse error
 	switch {
 	case call.Step == structs.StepDelete:
-		inUse = cmp.Or(tx.CheckUnused(call.Volume), tx.CopyInProgress(v), tx.checkReported(v))
+		inUse = cmp.Or(tx.CheckUnused(call.Volume), tx.CopyInProgress(v), tx.checkWait(call.Volume, tx.ReportWait(v)))
 	case call.Step == structs.StepExpand && tx.ExpandMustWait(v):
 		inUse = tx.CheckUnused(call.Volume)
 	}

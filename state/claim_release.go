@@ -28,8 +28,11 @@ func (c *SkipUnmount) apply(tx *txn) error {
 	if claim == nil {
 		return nil
 	}
+	if err := tx.checkWait(claim.Volume, tx.UnmountWait(claim)); err != nil {
+		return err
+	}
 	a := tx.Attachment(claim.Volume, claim.Node)
-	next, err := claim.SkipUnmount(tx.FenceOf(claim, c.Rules), tx.now)
+	next, err := claim.SkipUnmount(tx.FenceOf(claim, a, c.Rules), tx.now)
 	if err != nil || !tx.putClaim(next) {
 		return err
 	}

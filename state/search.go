@@ -31,19 +31,9 @@ func (s *Snapshot) Awaits(v *structs.Volume, node *structs.Node) bool {
 	return node != nil && node.MayHold(v) && !slices.Contains(s.SearchOf(v.Key()).Nodes, node.ID)
 }
 
-// AwaitedNodes lists the nodes that an attach or a delete of the volume waits for.
-func (s *Snapshot) AwaitedNodes(v *structs.Volume) iter.Seq[*structs.Node] {
+// awaitedNodes lists the nodes that an attach or a delete of the volume waits for.
+func (s *Snapshot) awaitedNodes(v *structs.Volume) iter.Seq[*structs.Node] {
 	return filter(nodes.list(s, "unreported", key{}), func(node *structs.Node) bool { return s.Awaits(v, node) })
-}
-
-// AwaitedAt returns the node that the attachment's detach waits for, or nil: its own, or another record of the same machine.
-func (s *Snapshot) AwaitedAt(v *structs.Volume, a *structs.Attachment) *structs.Node {
-	if node := s.Node(a.Node); s.Awaits(v, node) {
-		return node
-	}
-	return firstOf(filter(s.AwaitedNodes(v), func(node *structs.Node) bool {
-		return a.ExternalNodeID != "" && s.externalNodeID(v.Plugin, node.ID) == a.ExternalNodeID
-	}))
 }
 
 // AwaitedFence says when the volume no longer waits for the node.
@@ -59,17 +49,6 @@ func (s *Snapshot) externalNodeID(plugin structs.PluginID, node structs.NodeID) 
 		return instance.NodeInfo.ExternalNodeID
 	}
 	return ""
-}
-
-func (tx *txn) checkReported(v *structs.Volume) error {
-	if node := firstOf(tx.AwaitedNodes(v)); node != nil {
-		return errUnreported(node.ID)
-	}
-	return nil
-}
-
-func errUnreported(node structs.NodeID) error {
-	return errs.Errorf(errs.Stale, "node %s has not reported its mounts since the restore", node.Short())
 }
 
 // InBackup reports whether the volume's record came from the last backup that was restored.
@@ -124,7 +103,7 @@ func (c *SearchVolume) apply(tx *txn) error {
 	}
 	for _, id := range c.Nodes {
 		switch node := tx.Node(id); {
-		case id == structs.EveryNode && (!tx.MayDetachEverywhere(c.Volume) || tx.checkReported(v) != nil):
+		case id == structs.EveryNode && (!tx.MayDetachEverywhere(c.Volume) || tx.ReportWait(v).Report != nil):
 			return errs.Errorf(errs.Stale, "volume %s may be in use", c.Volume)
 		case id == structs.EveryNode:
 			tx.suspect(v, id, "every node", "")

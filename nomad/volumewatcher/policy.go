@@ -40,16 +40,16 @@ func (v *view) release(c *structs.Claim) step {
 	a := v.snap.Attachment(v.key, c.Node)
 	switch {
 	case c.State == structs.ClaimUnpublishing && !c.MayBeMounted():
-		// A claim that waited in a restored backup may have been mounted since.
-		if node := v.snap.Node(c.Node); v.snap.Format() > 1 && v.snap.Awaits(v.volume, node) {
-			return v.awaitReport(claimStep(structs.StepNodeUnpublish, c), node)
+		s := claimStep(structs.StepNodeUnpublish, c)
+		if held, waits := v.afterRestore(s, v.snap.UnmountWait(c)); waits {
+			return held
 		}
-		return claimStep(structs.StepNodeUnpublish, c).commits(&state.SkipUnmount{Claim: c.Key()})
+		return s.commits(&state.SkipUnmount{Claim: c.Key()})
 
 	case c.State == structs.ClaimUnpublishing:
 		// The node's own report is this checkpoint. Without one, only a fence will do.
 		s := claimStep(structs.StepNodeUnpublish, c).held(holdUnmount)
-		if s.fence = v.snap.FenceOf(c, v.rules); s.fence.Kind != "" {
+		if s.fence = v.snap.FenceOf(c, a, v.rules); s.fence.Kind != "" {
 			s.command, s.notBefore = &state.SkipUnmount{Claim: c.Key(), Rules: v.rules}, s.fence.At
 		}
 		return s
@@ -84,13 +84,7 @@ func (v *view) acquire(c *structs.Claim) step {
 	if s.obstruction = v.snap.Obstruction(c); s.obstruction != nil {
 		return s.held(holdDetach)
 	}
-	if v.snap.Holders(v.key).Overlap() != nil {
-		return s.held(holdOverlap)
-	}
-	if v.volume.Holds(structs.HoldUse) {
-		return s.held(holdConfirm)
-	}
-	return v.afterSearch(s)
+	return v.afterSearch(s, v.snap.AttachWait(v.volume))
 }
 
 func (v *view) detach(a *structs.Attachment) step {
@@ -98,8 +92,8 @@ func (v *view) detach(a *structs.Attachment) step {
 	if a.State == structs.Detaching {
 		s.progress = a.Progress
 	}
-	if node := v.snap.AwaitedAt(v.volume, a); a.Published && node != nil {
-		return v.awaitReport(s, node)
+	if held, waits := v.afterRestore(s, v.snap.DetachWait(v.volume, a)); waits {
+		return held
 	}
 	return v.withCall(s)
 }

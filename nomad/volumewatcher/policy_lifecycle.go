@@ -48,7 +48,7 @@ func (v *view) delete() step {
 	if cmp.Or(v.snap.CheckUnused(v.key), v.snap.CopyInProgress(v.volume)) != nil {
 		return s.held(holdUnused)
 	}
-	return v.afterSearch(s)
+	return v.afterSearch(s, v.snap.ReportWait(v.volume))
 }
 
 func (v *view) modify() step {
@@ -65,7 +65,7 @@ func (v *view) expand() step {
 		return s.held(holdOffline)
 	}
 	if v.volume.Expansion.RefusedInUse() {
-		return v.afterSearch(s)
+		return v.afterSearch(s, v.snap.ReportWait(v.volume))
 	}
 	return v.withCall(s)
 }

@@ -10,14 +10,27 @@ import (
 
 // afterSearch is withCall for a step that another node's attachment would stand in the way of. After a restore, any node may have
 // the volume mounted until it says otherwise, and attached even then.
-func (v *view) afterSearch(s step) step {
-	for node := range v.snap.AwaitedNodes(v.volume) {
-		return v.awaitReport(s, node)
+func (v *view) afterSearch(s step, wait state.RestoreWait) step {
+	if held, waits := v.afterRestore(s, wait); waits {
+		return held
 	}
 	if nodes := v.nodesToSearch(s); len(nodes) > 0 {
 		return s.commits(&state.SearchVolume{Volume: v.key, Nodes: nodes})
 	}
 	return v.withCall(s)
+}
+
+// afterRestore holds the step for what the state says that it has to wait for, if anything.
+func (v *view) afterRestore(s step, wait state.RestoreWait) (held step, waits bool) {
+	switch {
+	case wait.Overlap != nil:
+		return s.held(holdOverlap), true
+	case wait.Confirm:
+		return s.held(holdConfirm), true
+	case wait.Report != nil:
+		return v.awaitReport(s, wait.Report), true
+	}
+	return s, false
 }
 
 // awaitReport holds the step for the node's mounts, or for a fence between the node and this volume.

@@ -157,3 +157,25 @@ func TestClaimThatWasTakenBeforeANodeReportedWaitsForItsMount(t *testing.T) {
 		w.wantRunning("app", to)
 	}
 }
+
+func TestClaimThatWaitedInTheBackupDoesNotCountAsNeverMounted(t *testing.T) {
+	w := withWriter(t)
+	w.breakStep(structs.StepControllerUnpublish, trouble{err: errInternal})
+	w.run(writer("b"))
+	waiter := w.explain().Claims[1]
+	must.Eq(t, structs.ClaimWaiting, waiter.State)
+	backup := w.persist(w.store)
+	w.mend(structs.StepControllerUnpublish)
+	w.pass(3 * time.Second)
+	w.wantRunning("app", "b")
+
+	// The restored state admits it anew, and then loses it with its node.
+	w.node("b").cutOff = true
+	w.restore(backup)
+	w.awaitDown("b")
+	w.pass(moment)
+	claim := w.store.Snapshot().Claim(waiter.Key())
+	must.Eq(t, structs.ClaimUnpublishing, claim.State)
+	must.False(t, claim.Granted)
+	must.ErrorContains(t, w.commit(&state.SkipUnmount{Claim: claim.Key()}), "has not reported")
+}
