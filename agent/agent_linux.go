@@ -150,7 +150,7 @@ func (a *Agent) Stop(leave bool) error {
 	if leave && a.server != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), leavePatience)
 		defer cancel()
-		if err := a.server.Leave(ctx); err != nil {
+		if err := a.server.Members.Leave(ctx); err != nil {
 			a.logger.Warn("cannot leave the cluster", "error", err)
 		}
 	}

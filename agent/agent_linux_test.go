@@ -74,7 +74,7 @@ func TestAClientAgentPassesRequestsToTheLeader(t *testing.T) {
 	must.NoError(t, err)
 	defer client.Close()
 	must.NoError(t, client.ApplyNamespace(t.Context(), &api.Namespace{Name: "prod"}))
-	must.NotNil(t, server.server.State().Snapshot().Namespace("prod"))
+	must.NotNil(t, server.server.Cluster().Snapshot().Namespace("prod"))
 }
 
 func TestReloadSwapsCertificatesAndKeepsThemIfTheNewAreBad(t *testing.T) {

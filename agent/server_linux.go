@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/pannier-io/pannier/nomad"
+	"github.com/pannier-io/pannier/nomad/membership"
 	"github.com/pannier-io/pannier/parse/agentconfig"
 	"github.com/pannier-io/pannier/structs"
 )
@@ -24,7 +25,7 @@ func (a *Agent) startServer() (err error) {
 	s.NodeGCThreshold, s.JobGCThreshold, s.EvalGCThreshold = c.Server.NodeGCThreshold, c.Server.JobGCThreshold, c.Server.EvalGCThreshold
 	s.Storage, s.SecretsKeyFile = storageSettings(c.Server.Storage), c.Server.SecretsKeyFile
 	s.RPCHandshakeTimeout, s.RPCMaxConnsPerClient = c.Limits.RPCHandshakeTimeout, c.Limits.RPCMaxConnsPerClient
-	s.Autopilot = nomad.AutopilotConfig(c.Autopilot)
+	s.Autopilot = membership.AutopilotConfig(c.Autopilot)
 	s.TLS, s.Logger, s.Registerer = a.rpcCredentials(), a.root, a.metrics
 
 	if a.server, err = nomad.New(s); err != nil {

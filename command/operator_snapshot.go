@@ -9,7 +9,7 @@ import (
 	"syscall"
 
 	"github.com/pannier-io/pannier/api"
-	"github.com/pannier-io/pannier/nomad"
+	"github.com/pannier-io/pannier/nomad/archive"
 )
 
 var operatorSnapshotSave = &spec{
@@ -86,7 +86,7 @@ var operatorSnapshotInspect = &spec{
 				return err
 			}
 			defer file.Close()
-			info, err := nomad.InspectBackup(file)
+			info, err := archive.Inspect(file)
 			if err != nil {
 				return fmt.Errorf("%s: %w", args[0], err)
 			}

@@ -142,8 +142,8 @@ func freezeAtLastStep(t *testing.T, w *harness.World, key string, proceed func()
 	w.Must(err)
 
 	frozen, thawed := make(chan struct{}, 1), make(chan struct{})
-	server.Subscribe(func(*state.Changes) {
-		for claim := range server.State().Snapshot().Claims(structs.VolumeKey{Namespace: "default", ID: lastStep}) {
+	server.Cluster().Subscribe(func(*state.Changes) {
+		for claim := range server.Cluster().Snapshot().Claims(structs.VolumeKey{Namespace: "default", ID: lastStep}) {
 			if claim.State == structs.ClaimControllerDetached {
 				select {
 				case frozen <- struct{}{}:

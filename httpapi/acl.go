@@ -18,7 +18,7 @@ func bootstrapACL(c *call) (any, error) {
 			return nil, err
 		}
 	}
-	return c.madeToken(c.server.BootstrapACL(c.ctx, request.BootstrapSecret))
+	return c.madeToken(c.server.Auth.Bootstrap(c.ctx, request.BootstrapSecret))
 }
 
 // holdsPolicy reports whether the policy is among the caller's own.
@@ -77,7 +77,7 @@ func applyPolicy(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	index, err := c.server.PutACLPolicy(c.ctx, &acl.Policy{Name: given.Name, Description: given.Description, Rules: given.Rules})
+	index, err := c.server.Auth.PutPolicy(c.ctx, &acl.Policy{Name: given.Name, Description: given.Description, Rules: given.Rules})
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +85,7 @@ func applyPolicy(c *call) (any, error) {
 	return &api.Outcome{Changes: []string{fmt.Sprintf("wrote policy %q", given.Name)}, Warnings: lines(warnings)}, nil
 }
 
-func deletePolicy(c *call) (any, error) { return c.wrote(c.server.DeleteACLPolicy(c.ctx, c.id())) }
+func deletePolicy(c *call) (any, error) { return c.wrote(c.server.Auth.DeletePolicy(c.ctx, c.id())) }
 
 func tokenView(t *acl.Token) *api.ACLToken {
 	view := &api.ACLToken{
@@ -149,14 +149,14 @@ func putToken(c *call) (any, error) {
 		Global: given.Global, Policies: given.Policies,
 	}
 	if token.AccessorID != "" {
-		updated, err := c.server.UpdateACLToken(c.ctx, token)
+		updated, err := c.server.Auth.UpdateToken(c.ctx, token)
 		return c.madeToken(updated, "", err)
 	}
 	ttl, err := c.lifetime(&given.ACLToken)
 	if err != nil {
 		return nil, err
 	}
-	return c.madeToken(c.server.CreateACLToken(c.ctx, token, ttl))
+	return c.madeToken(c.server.Auth.CreateToken(c.ctx, token, ttl))
 }
 
 // lifetime is zero for a token that never expires.
@@ -183,4 +183,4 @@ func (c *call) madeToken(token *acl.Token, secret string, err error) (any, error
 	return view, nil
 }
 
-func deleteToken(c *call) (any, error) { return c.wrote(c.server.DeleteACLToken(c.ctx, c.id())) }
+func deleteToken(c *call) (any, error) { return c.wrote(c.server.Auth.DeleteToken(c.ctx, c.id())) }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/internal/version"
-	"github.com/pannier-io/pannier/nomad"
+	"github.com/pannier-io/pannier/nomad/membership"
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
@@ -31,7 +31,7 @@ func getSelf(c *call) (any, error) {
 		Stats:  map[string]map[string]string{},
 	}
 	if c.server != nil {
-		self.Member = *memberView(c.server.Self())
+		self.Member = *memberView(c.server.Members.Self())
 		self.Stats["nomad"] = map[string]string{
 			"server": "true", "leader": strconv.FormatBool(c.server.Leading()), "leader_addr": c.server.LeaderAddr(),
 		}
@@ -78,14 +78,14 @@ func getHealth(c *call) (any, error) {
 }
 
 func getMembers(c *call) (any, error) {
-	self := c.server.Self()
+	self := c.server.Members.Self()
 	return &api.Members{
 		ServerName: self.Name, ServerRegion: self.Region, ServerDC: self.Datacenter,
-		Members: each(c.server.Members(), memberView),
+		Members: each(c.server.Members.List(), memberView),
 	}, nil
 }
 
-func memberView(m nomad.Member) *api.Member {
+func memberView(m membership.Member) *api.Member {
 	host, port, _ := net.SplitHostPort(m.Address) // a server's address has both
 	view := &api.Member{Name: m.Name + "." + m.Region, Addr: host, Status: "failed", Tags: map[string]string{
 		"id": m.ID, "role": "nomad", "region": m.Region, "dc": m.Datacenter,
@@ -106,8 +106,8 @@ func getLeader(c *call) (any, error) {
 }
 
 func getPeers(c *call) (any, error) {
-	peers, _ := c.server.Peers()
-	return each(peers, func(p nomad.Peer) string { return p.Address }), nil
+	peers, _ := c.server.Members.Peers()
+	return each(peers, func(p membership.Peer) string { return p.Address }), nil
 }
 
 func getRegions(c *call) (any, error) { return []string{c.config.Agent.Region}, nil }

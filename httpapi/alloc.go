@@ -64,7 +64,7 @@ func stopAlloc(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	result, err := c.server.StopAlloc(c.ctx, alloc.ID)
+	result, err := c.server.Jobs.StopAlloc(c.ctx, alloc.ID)
 	if err != nil {
 		return nil, err
 	}

@@ -51,7 +51,7 @@ func (a *API) resolve(secret string) (token *acl.Token, rights *acl.ACL, err err
 	names := []string{anonymousPolicy}
 	switch {
 	case secret != "":
-		if token, err = a.server.ResolveToken(secret); err != nil {
+		if token, err = a.server.Auth.ResolveToken(secret); err != nil {
 			return nil, nil, denied("the token is unknown or has expired")
 		}
 		if token.Management {

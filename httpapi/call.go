@@ -81,7 +81,7 @@ func (c *call) serveAsLeader() error {
 		return c.serve()
 	}
 	whole := c.ctx
-	inTerm, cancel := c.server.WhileLeading(whole)
+	inTerm, cancel := c.server.Cluster().WhileLeading(whole)
 	defer cancel()
 	c.ctx = inTerm
 	err := c.serve()

@@ -50,10 +50,10 @@ func TestAServerThatIsCatchingUpAsksTheLeader(t *testing.T) {
 	// Its state stops at the first entries, where the token is still good.
 	server, held := nomadtest.Launch(t, unjoined), make(chan struct{})
 	defer close(held)
-	server.Subscribe(func(*state.Changes) { <-held })
+	server.Cluster().Subscribe(func(*state.Changes) { <-held })
 	a := serve(t, server, aclsOn)
 	nomadtest.Await(t, "the API", func() bool { return a.raw("GET /v1/regions", "").status == http.StatusOK })
-	got(wire.Greet.Call(t.Context(), linkTo(t, nil, leader.server), &wire.Greeting{ID: server.Self().ID, Address: server.Addr(), Region: "global", NamesRaft: true}))
+	got(wire.Greet.Call(t.Context(), linkTo(t, nil, leader.server), &wire.Greeting{ID: server.Members.Self().ID, Address: server.Addr(), Region: "global", NamesRaft: true}))
 	nomadtest.Await(t, "the first entries", func() bool { return a.index() > 0 })
 	must.NoError(t, leader.DeleteACLToken(a.ctx, revoked.AccessorID))
 	must.NoError(t, leader.ApplyNamespace(a.ctx, &api.Namespace{Name: "late"}))
@@ -70,7 +70,7 @@ func TestAFollowerThatCaughtUpNeedsNoLeaderForStaleReads(t *testing.T) {
 	a := followers[0]
 	admin := a.as(got(a.BootstrapACL(a.ctx, "")).SecretID)
 	must.NoError(t, admin.ApplyNamespace(a.ctx, &api.Namespace{Name: "team"}))
-	nomadtest.Await(t, "the write", func() bool { return a.server.CaughtUp() && a.server.State().Snapshot().Namespace("team") != nil })
+	nomadtest.Await(t, "the write", func() bool { return a.server.CaughtUp() && a.server.Cluster().Snapshot().Namespace("team") != nil })
 	must.NoError(t, followers[1].server.Shutdown())
 	must.NoError(t, leader.server.Shutdown())
 	nomadtest.Await(t, "the loss of the leader", func() bool { return a.server.LeaderAddr() == "" })

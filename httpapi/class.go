@@ -39,7 +39,7 @@ func applyClass(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.outcome(c.server.PutVolumeClass(c.ctx, *class))
+	return c.outcome(c.server.Volumes.PutClass(c.ctx, *class))
 }
 
-func deleteClass(c *call) (any, error) { return c.outcome(c.server.DeleteVolumeClass(c.ctx, c.id())) }
+func deleteClass(c *call) (any, error) { return c.outcome(c.server.Volumes.DeleteClass(c.ctx, c.id())) }

@@ -111,7 +111,7 @@ func (a *agent) grant(rules string) *api.ACLToken {
 	return got(a.CreateACLToken(a.ctx, &api.ACLToken{Type: api.TokenClient, Policies: []string{name}}))
 }
 
-func (a *agent) index() uint64 { return a.server.State().Snapshot().Index() }
+func (a *agent) index() uint64 { return a.server.Cluster().Snapshot().Index() }
 
 type answer struct {
 	status int

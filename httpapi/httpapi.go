@@ -63,7 +63,7 @@ type API struct {
 // New returns an API that is yet to Serve.
 func New(config Config) *API {
 	if config.Server != nil {
-		config.DialLeader = config.Server.DialLeader
+		config.DialLeader = config.Server.Router.DialLeader
 	}
 	a := &API{
 		config: config, server: config.Server, logger: config.Logger.Named("http"),

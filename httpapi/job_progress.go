@@ -60,7 +60,7 @@ func (c *call) stuckSteps(snap *state.Snapshot, job *workload.Job) (waits []*api
 				continue
 			}
 			seen[claim.Volume] = true
-			for _, step := range c.server.VolumeSteps(snap, claim.Volume) {
+			for _, step := range c.server.Volumes.Steps(snap, claim.Volume) {
 				if step.Failure != nil || step.Fence != (structs.Fence{}) && step.Fence.Veto != structs.VetoHeartbeating {
 					waits = append(waits, &api.Wait{
 						Group: alloc.GroupName, Reason: fmt.Sprintf("volume %q: %s", claim.Volume.ID, step.Describe()), Step: stepView(claim.Volume, step),

@@ -7,9 +7,9 @@ import (
 
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/convert"
-	"github.com/pannier-io/pannier/structs/acl"
-	"github.com/pannier-io/pannier/nomad"
+	"github.com/pannier-io/pannier/nomad/jobs"
 	"github.com/pannier-io/pannier/parse/jobspec"
+	"github.com/pannier-io/pannier/structs/acl"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
@@ -59,7 +59,7 @@ func registerJob(c *call) (any, error) {
 	}
 	job.Submission = keptSource(job, request.Submission)
 	before := c.snapshot().Job(job.Key())
-	result, err := c.server.RegisterJob(c.ctx, job, nomad.RegisterOptions{
+	result, err := c.server.Jobs.Register(c.ctx, job, jobs.RegisterOptions{
 		EnforceIndex: request.EnforceIndex, JobModifyIndex: request.JobModifyIndex, PreserveCounts: request.PreserveCounts,
 	})
 	if err != nil {
@@ -137,7 +137,7 @@ func stopJob(c *call) (any, error) {
 		return nil, err
 	}
 	before := c.snapshot().Job(c.jobKey())
-	result, err := c.server.StopJob(c.ctx, c.jobKey(), purge)
+	result, err := c.server.Jobs.Stop(c.ctx, c.jobKey(), purge)
 	if err != nil {
 		return nil, err
 	}
@@ -150,7 +150,7 @@ func stopJob(c *call) (any, error) {
 	return reply, nil
 }
 
-func (c *call) jobReply(result nomad.JobResult) *api.JobReply {
+func (c *call) jobReply(result jobs.Result) *api.JobReply {
 	c.setIndex(result.Index)
 	return &api.JobReply{
 		EvalID: string(result.Eval), EvalCreateIndex: result.Index, JobModifyIndex: result.JobModifyIndex,

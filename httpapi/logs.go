@@ -31,7 +31,7 @@ func streamLogs(c *call) (any, error) {
 	group, ctx := errgroup.WithContext(c.ctx)
 	group.Go(func() error {
 		defer close(frames)
-		return c.server.Logs(ctx, request, func(frame *wire.LogFrame) error {
+		return c.server.Router.Logs(ctx, request, func(frame *wire.LogFrame) error {
 			select {
 			case frames <- &wire.LogFrame{Data: slices.Clone(frame.Data), File: frame.File, Offset: frame.Offset}:
 				return nil

@@ -49,7 +49,7 @@ func applyNamespace(c *call) (any, error) {
 	case saysAnything(given.Capabilities), saysAnything(given.NodePoolConfiguration):
 		return nil, invalid("Capabilities and NodePoolConfiguration cannot be set: Pannier does not limit a namespace's drivers, networks or pools")
 	}
-	return c.wrote(c.server.PutNamespace(c.ctx, &structs.Namespace{Name: given.Name, Description: given.Description, Meta: given.Meta}))
+	return c.wrote(c.server.Namespaces.Put(c.ctx, &structs.Namespace{Name: given.Name, Description: given.Description, Meta: given.Meta}))
 }
 
 func saysAnything(object map[string]json.RawMessage) bool {
@@ -61,4 +61,4 @@ func saysAnything(object map[string]json.RawMessage) bool {
 	return false
 }
 
-func deleteNamespace(c *call) (any, error) { return c.wrote(c.server.DeleteNamespace(c.ctx, c.id())) }
+func deleteNamespace(c *call) (any, error) { return c.wrote(c.server.Namespaces.Delete(c.ctx, c.id())) }

@@ -51,7 +51,7 @@ func drainNode(c *call) (any, error) {
 		drain = &structs.Drain{Deadline: spec.Deadline, IgnoreSystemJobs: spec.IgnoreSystemJobs}
 	}
 	return c.changeNode(func() (uint64, error) {
-		return c.server.DrainNode(c.ctx, c.nodeID(), drain, request.MarkEligible && drain == nil, request.Meta)
+		return c.server.Nodes.Drain(c.ctx, c.nodeID(), drain, request.MarkEligible && drain == nil, request.Meta)
 	})
 }
 
@@ -67,18 +67,18 @@ func setEligibility(c *call) (any, error) {
 		return nil, invalid("Eligibility must be %q or %q; it is %.40q", api.Eligible, api.Ineligible, request.Eligibility)
 	}
 	return c.changeNode(func() (uint64, error) {
-		return c.server.SetNodeEligibility(c.ctx, c.nodeID(), request.Eligibility == api.Eligible)
+		return c.server.Nodes.SetEligibility(c.ctx, c.nodeID(), request.Eligibility == api.Eligible)
 	})
 }
 
 func setOutOfService(off bool) handler {
 	return func(c *call) (any, error) {
-		return c.changeNode(func() (uint64, error) { return c.server.SetOutOfService(c.ctx, c.nodeID(), off) })
+		return c.changeNode(func() (uint64, error) { return c.server.Nodes.SetOutOfService(c.ctx, c.nodeID(), off) })
 	}
 }
 
 func purgeNode(c *call) (any, error) {
-	return c.changeNode(func() (uint64, error) { return c.server.PurgeNode(c.ctx, c.nodeID()) })
+	return c.changeNode(func() (uint64, error) { return c.server.Nodes.Purge(c.ctx, c.nodeID()) })
 }
 
 // changeNode makes the write, and says what is different after it.

@@ -5,12 +5,12 @@ import (
 	"crypto/sha256"
 
 	"github.com/pannier-io/pannier/api"
-	"github.com/pannier-io/pannier/nomad"
+	"github.com/pannier-io/pannier/nomad/membership"
 )
 
 func getRaftConfiguration(c *call) (any, error) {
-	peers, index := c.server.Peers()
-	return &api.RaftConfiguration{Index: index, Servers: each(peers, func(p nomad.Peer) *api.RaftServer {
+	peers, index := c.server.Members.Peers()
+	return &api.RaftConfiguration{Index: index, Servers: each(peers, func(p membership.Peer) *api.RaftServer {
 		return &api.RaftServer{
 			ID: p.ID, Node: cmp.Or(p.Name, "(unknown)") + "." + c.config.Agent.Region, Address: p.Address,
 			Leader: p.Leader, Voter: p.Voter, RaftProtocol: raftProtocol,
@@ -23,7 +23,7 @@ func removePeer(c *call) (any, error) {
 	if (id == "") == (address == "") {
 		return nil, invalid("give one of the parameters id and address")
 	}
-	return nil, c.server.RemovePeer(c.ctx, cmp.Or(id, address))
+	return nil, c.server.Members.RemovePeer(cmp.Or(id, address))
 }
 
 func saveBackup(c *call) (any, error) {
@@ -39,4 +39,4 @@ func saveBackup(c *call) (any, error) {
 
 func restoreBackup(c *call) (any, error) { return nil, c.server.RestoreBackup(c.ctx, c.r.Body) }
 
-func collectGarbage(c *call) (any, error) { return nil, c.server.CollectGarbage(c.ctx) }
+func collectGarbage(c *call) (any, error) { return nil, c.server.GC.Collect(c.ctx) }

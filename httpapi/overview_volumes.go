@@ -33,7 +33,7 @@ func (a *API) volumeStates(snap *state.Snapshot) *volumeStates {
 func (vs *volumeStates) steps(key structs.VolumeKey) []structs.PendingStep {
 	steps, unfinished := vs.unfinished[key]
 	if unfinished && steps == nil {
-		steps = vs.server.VolumeSteps(vs.snap, key)
+		steps = vs.server.Volumes.Steps(vs.snap, key)
 		vs.unfinished[key] = steps
 	}
 	return steps

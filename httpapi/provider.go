@@ -28,7 +28,7 @@ func listExternalVolumes(c *call) (any, error) {
 		return nil, err
 	}
 	plugin := structs.PluginID(id)
-	disks, next, err := c.server.ListProviderVolumes(c.ctx, plugin, page)
+	disks, next, err := c.server.Volumes.ListProviderVolumes(c.ctx, plugin, page)
 	if err != nil {
 		return nil, err
 	}

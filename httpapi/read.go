@@ -59,7 +59,7 @@ func (c *call) readAfter(read reader, after uint64, wait time.Duration) (any, er
 	}
 }
 
-func (a *API) snapshot() *state.Snapshot { return a.server.State().Snapshot() }
+func (a *API) snapshot() *state.Snapshot { return a.server.Cluster().Snapshot() }
 
 // jsonNull is a reply whose body is null, where nil would be no body.
 var jsonNull = (*struct{})(nil)

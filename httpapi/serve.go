@@ -28,11 +28,11 @@ func (a *API) Serve(ctx context.Context, listeners ...net.Listener) error {
 	defer conns.closed.Wait()
 
 	if a.server != nil {
-		defer a.server.Subscribe(a.feed.publish)()
+		defer a.server.Cluster().Subscribe(a.feed.publish)()
 		inner := a.httpServer(context.WithValue(ctx, tunnelledKey{}, true), a.mux, conns)
 		group.Go(func() error {
 			// The tunnels close when the server stops, which the agent learns from the server.
-			_ = serveUntil(ctx, inner, a.server.Tunnels())
+			_ = serveUntil(ctx, inner, a.server.Router.Tunnels())
 			return nil
 		})
 	}

@@ -27,7 +27,7 @@ func createSnapshot(c *call) (any, error) {
 		}
 	}
 	source := structs.VolumeKey{Namespace: c.namespace(), ID: want.SourceVolumeID}
-	taken, err := c.server.CreateSnapshot(c.ctx, state.CreateSnapshot{
+	taken, err := c.server.Volumes.CreateSnapshot(c.ctx, state.CreateSnapshot{
 		Volume: source, Name: want.Name, Parameters: want.Parameters, Secrets: secrets, Request: want.RequestID,
 	})
 	if err != nil {
@@ -44,7 +44,7 @@ func deleteSnapshot(c *call) (any, error) {
 	if err := cmp.Or(noPlugin, noID, badSecrets); err != nil {
 		return nil, err
 	}
-	return c.outcome(c.server.DeleteSnapshot(c.ctx, c.namespace(), structs.PluginID(plugin), id, secrets))
+	return c.outcome(c.server.Volumes.DeleteSnapshot(c.ctx, c.namespace(), structs.PluginID(plugin), id, secrets))
 }
 
 // snapshotQuery is what a list of snapshots asks of a plugin.
@@ -83,7 +83,7 @@ func listSnapshots(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	found, next, err := c.server.ListSnapshots(c.ctx, q.plugin, q.page, q.secrets)
+	found, next, err := c.server.Volumes.ListSnapshots(c.ctx, q.plugin, q.page, q.secrets)
 	if err != nil {
 		return nil, err
 	}

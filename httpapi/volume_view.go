@@ -59,7 +59,7 @@ func (vs volumeViews) health(v *structs.Volume, why *structs.Explanation) api.Vo
 		}
 	}
 	condition := v.Observed.Condition
-	if usage, ok := vs.server.Usage(v.Key()); ok {
+	if usage, ok := vs.server.Nodes.Usage(v.Key()); ok {
 		health.Usage = &api.VolumeUsage{
 			UsedBytes: usage.UsedBytes, TotalBytes: usage.TotalBytes, UsedInodes: usage.UsedInodes, TotalInodes: usage.TotalInodes, At: usage.At,
 		}
@@ -128,5 +128,5 @@ func expansionView(v *structs.Volume) *api.Expansion {
 
 // explain takes a volume that is gone, as one in an event may be, for one with nothing to say.
 func (a *API) explain(snap *state.Snapshot, key structs.VolumeKey) *structs.Explanation {
-	return cmp.Or(a.server.ExplainVolume(snap, key), &structs.Explanation{})
+	return cmp.Or(a.server.Volumes.Explain(snap, key), &structs.Explanation{})
 }

@@ -7,14 +7,14 @@ import (
 
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/convert"
-	"github.com/pannier-io/pannier/nomad"
+	"github.com/pannier-io/pannier/nomad/volumes"
 	"github.com/pannier-io/pannier/structs"
 )
 
-func registerVolume(c *call) (any, error) { return c.putVolume(c.server.RegisterVolume) }
-func createVolume(c *call) (any, error)   { return c.putVolume(c.server.CreateVolume) }
+func registerVolume(c *call) (any, error) { return c.putVolume(c.server.Volumes.Register) }
+func createVolume(c *call) (any, error)   { return c.putVolume(c.server.Volumes.Create) }
 
-func (c *call) putVolume(put func(context.Context, structs.VolumeSpec) (nomad.VolumeResult, error)) (any, error) {
+func (c *call) putVolume(put func(context.Context, structs.VolumeSpec) (volumes.Result, error)) (any, error) {
 	var request api.VolumesRequest
 	if err := c.decode(&request); err != nil {
 		return nil, err
@@ -43,7 +43,7 @@ func modifyVolume(c *call) (any, error) {
 	if hasTarget := len(request.Parameters) > 0 || request.Class != ""; hasTarget == request.Withdraw {
 		return nil, invalid("give either a target, as Parameters or Class, or Withdraw")
 	}
-	return c.volumeReply(c.server.ModifyVolume(c.ctx, c.volumeKey(), structs.ModifyTarget{Parameters: request.Parameters, Class: request.Class}))
+	return c.volumeReply(c.server.Volumes.Modify(c.ctx, c.volumeKey(), structs.ModifyTarget{Parameters: request.Parameters, Class: request.Class}))
 }
 
 func expandVolume(c *call) (any, error) {
@@ -54,13 +54,13 @@ func expandVolume(c *call) (any, error) {
 	if request.CapacityBytes <= 0 {
 		return nil, invalid("CapacityBytes must be above zero")
 	}
-	return c.volumeReply(c.server.ExpandVolume(c.ctx, c.volumeKey(), request.CapacityBytes))
+	return c.volumeReply(c.server.Volumes.Expand(c.ctx, c.volumeKey(), request.CapacityBytes))
 }
 
-func deleteVolume(c *call) (any, error) { return c.removeVolume(c.server.DeleteVolume) }
-func markVolume(c *call) (any, error)   { return c.removeVolume(c.server.DeleteVolumeWhenUnused) }
+func deleteVolume(c *call) (any, error) { return c.removeVolume(c.server.Volumes.Delete) }
+func markVolume(c *call) (any, error)   { return c.removeVolume(c.server.Volumes.DeleteWhenUnused) }
 
-func (c *call) removeVolume(remove func(context.Context, structs.VolumeKey, structs.Secrets) (nomad.VolumeResult, error)) (any, error) {
+func (c *call) removeVolume(remove func(context.Context, structs.VolumeKey, structs.Secrets) (volumes.Result, error)) (any, error) {
 	secrets, err := c.secrets()
 	if err != nil {
 		return nil, err
@@ -68,15 +68,17 @@ func (c *call) removeVolume(remove func(context.Context, structs.VolumeKey, stru
 	return c.outcome(remove(c.ctx, c.volumeKey(), secrets))
 }
 
-func unmarkVolume(c *call) (any, error) { return c.outcome(c.server.KeepVolume(c.ctx, c.volumeKey())) }
+func unmarkVolume(c *call) (any, error) {
+	return c.outcome(c.server.Volumes.Keep(c.ctx, c.volumeKey()))
+}
 
 func confirmVolume(c *call) (any, error) {
-	return c.outcome(c.server.ConfirmVolume(c.ctx, c.volumeKey()))
+	return c.outcome(c.server.Volumes.Confirm(c.ctx, c.volumeKey()))
 }
 
 func deregisterVolume(c *call) (any, error) {
-	return c.release("", func(force bool) (nomad.VolumeResult, error) {
-		return c.server.DeregisterVolume(c.ctx, c.volumeKey(), force)
+	return c.release("", func(force bool) (volumes.Result, error) {
+		return c.server.Volumes.Deregister(c.ctx, c.volumeKey(), force)
 	})
 }
 
@@ -85,13 +87,13 @@ func detachVolume(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.release(node, func(force bool) (nomad.VolumeResult, error) {
-		return c.server.DetachVolume(c.ctx, c.volumeKey(), structs.NodeID(node), force)
+	return c.release(node, func(force bool) (volumes.Result, error) {
+		return c.server.Volumes.Detach(c.ctx, c.volumeKey(), structs.NodeID(node), force)
 	})
 }
 
 // release runs a detach or a deregister, and accounts for it on the node with that name or prefix. "" is every node.
-func (c *call) release(node string, write func(force bool) (nomad.VolumeResult, error)) (any, error) {
+func (c *call) release(node string, write func(force bool) (volumes.Result, error)) (any, error) {
 	force, err := c.flag("force")
 	if err != nil {
 		return nil, err
@@ -116,7 +118,7 @@ func (c *call) release(node string, write func(force bool) (nomad.VolumeResult, 
 	return reply, nil
 }
 
-func (c *call) outcome(result nomad.VolumeResult, err error) (*api.Outcome, error) {
+func (c *call) outcome(result volumes.Result, err error) (*api.Outcome, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -124,7 +126,7 @@ func (c *call) outcome(result nomad.VolumeResult, err error) (*api.Outcome, erro
 	return &api.Outcome{Changes: result.Changes, Pending: result.Pending, Warnings: lines(result.Warnings)}, nil
 }
 
-func (c *call) volumeReply(result nomad.VolumeResult, err error) (any, error) {
+func (c *call) volumeReply(result volumes.Result, err error) (any, error) {
 	outcome, err := c.outcome(result, err)
 	if err != nil {
 		return nil, err

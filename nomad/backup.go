@@ -10,36 +10,37 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/pannier-io/pannier/internal/version"
+	"github.com/pannier-io/pannier/nomad/archive"
+	"github.com/pannier-io/pannier/nomad/leader"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // Backup is the whole state as one file.
 type Backup struct {
-	Info BackupInfo
+	Info archive.Info
 	Data []byte
 }
 
 // SaveBackup returns a backup that holds every write acknowledged so far. It is sealed if the state is.
 func (s *Server) SaveBackup(ctx context.Context) (*Backup, error) {
-	var snap *state.Snapshot
-	err := s.inTerm(func(t *term) error {
-		err := t.verifier.verify(ctx)
-		snap = s.State().Snapshot()
-		return err
-	})
-	if err != nil {
+	t := s.term.Load()
+	if t == nil {
+		return nil, leader.ErrNotLeader
+	}
+	if err := t.Verify(ctx); err != nil {
 		return nil, err
 	}
+	snap := t.Snapshot()
 	var content bytes.Buffer
 	if err := s.fsm.key.SealStream(&content, snap.Persist); err != nil {
 		return nil, err
 	}
-	info := BackupInfo{
+	info := archive.Info{
 		Format: snap.Format(), Index: snap.Index(), Size: int64(content.Len()),
-		Sealed: s.fsm.key != nil, Version: version.Number(), CreatedAt: s.now(),
+		Sealed: s.fsm.key != nil, Version: version.Number(), CreatedAt: s.Cluster().Now(),
 	}
-	data, err := packBackup(info, content.Bytes())
+	data, err := archive.Pack(info, content.Bytes())
 	return &Backup{info, data}, err
 }
 
@@ -47,10 +48,10 @@ func (s *Server) SaveBackup(ctx context.Context) (*Backup, error) {
 // epoch. A file that is damaged anywhere changes nothing.
 func (s *Server) RestoreBackup(ctx context.Context, r io.Reader) error {
 	if !s.Leading() {
-		return errNotLeader
+		return leader.ErrNotLeader
 	}
 	var content bytes.Buffer
-	info, err := unpackBackup(r, &content)
+	info, err := archive.Unpack(r, &content)
 	if err != nil {
 		return err
 	}
@@ -58,12 +59,12 @@ func (s *Server) RestoreBackup(ctx context.Context, r io.Reader) error {
 	if err := restoreInto(scratch, s.fsm.key, &content); err != nil {
 		return errs.Errorf(errs.Invalid, "the backup cannot be restored: %v", err)
 	}
-	if err := cmp.Or(s.State().Snapshot().NeedFormat(state.Format), s.store.CheckRoom(int(info.Size))); err != nil {
-		return s.nameOldServer(err)
+	if err := cmp.Or(s.Cluster().Snapshot().NeedFormat(state.Format), s.store.CheckRoom(int(info.Size))); err != nil {
+		return s.Members.NameOldServer(err)
 	}
 	outcome := make(chan error, 1)
 	select {
-	case s.interludes <- func() { outcome <- s.install(scratch) }:
+	case s.betweenTerms <- func() { outcome <- s.install(scratch) }:
 	case <-ctx.Done():
 		return errs.Errorf(errs.Unavailable, "nothing was restored: %v", context.Cause(ctx))
 	case <-s.ctx.Done():
@@ -82,13 +83,13 @@ func (s *Server) RestoreBackup(ctx context.Context, r io.Reader) error {
 func (s *Server) install(restored *state.Store) error {
 	index := max(restored.Snapshot().Index(), s.raft.LastIndex())
 	// The epoch is taken from the stamp, and must rise even if the clock has been set back.
-	now := s.now()
-	if last := time.Unix(0, int64(s.State().Snapshot().Epoch())+1); now.Before(last) {
+	now := s.Cluster().Now()
+	if last := time.Unix(0, int64(s.Cluster().Snapshot().Epoch())+1); now.Before(last) {
 		now = last
 	}
 	// A backup of format 1 has no cluster ID. The disks made since were named by the present one.
-	raise := &state.RaiseFormat{Format: state.Format, ClusterID: s.State().Snapshot().ClusterID()}
-	for _, cmd := range []state.Command{raise, state.NewEpoch(restored.Snapshot(), s.State().Snapshot())} {
+	raise := &state.RaiseFormat{Format: state.Format, ClusterID: s.Cluster().Snapshot().ClusterID()}
+	for _, cmd := range []state.Command{raise, state.NewEpoch(restored.Snapshot(), s.Cluster().Snapshot())} {
 		if _, err := restored.Apply(index+1, now, cmd); err != nil {
 			return err
 		}

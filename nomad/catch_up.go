@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/pannier-io/pannier/nomad/membership"
 )
 
 // catchUpPoll is how often a starting follower looks at its progress, of which Raft gives no notice.
@@ -22,16 +24,16 @@ func (s *Server) CaughtUp() bool {
 // catchUp returns once CaughtUp is true. The goal is the end of the leader's
 // log: a follower's own commit index rises no further than what it has received.
 func (s *Server) catchUp() {
-	var goal logEnd
+	var goal membership.LogEnd
 	for {
-		changed := s.leaders.next()
+		changed := s.leaders.Next()
 		var again <-chan time.Time
 		if l := s.leader.Load(); l.id != "" && l.id != s.store.ID {
 			// A later leader may have dropped the end of an earlier one's log.
-			if goal.term != s.raft.CurrentTerm() {
-				goal = s.askLogEnd(l)
+			if goal.Term != s.raft.CurrentTerm() {
+				goal = s.Members.AskLogEnd(l.id, l.Address)
 			}
-			if goal.index > 0 && s.hasApplied(goal.index) {
+			if goal.Index > 0 && s.hasApplied(goal.Index) {
 				s.caughtUp.Store(true)
 			}
 			again = time.After(catchUpPoll)
@@ -46,22 +48,6 @@ func (s *Server) catchUp() {
 			return
 		}
 	}
-}
-
-type logEnd struct{ term, index uint64 }
-
-// askLogEnd returns the zero value unless the leader has greeted in this term.
-func (s *Server) askLogEnd(l *leader) logEnd {
-	term := s.raft.CurrentTerm()
-	if m, _ := s.members.get(l.id); m.Term != term {
-		_ = s.greet(l.address) // the usual rounds report a failure
-	}
-	m, _ := s.members.get(l.id)
-	// The term is read first, so a leader that is still the same afterwards is that term's.
-	if _, id := s.raft.LeaderWithID(); m.Term != term || id != l.id {
-		return logEnd{}
-	}
-	return logEnd{term, m.LastIndex}
 }
 
 // hasApplied reports whether the state has every command up to the index.

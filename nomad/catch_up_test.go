@@ -8,6 +8,7 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/nomad"
+	"github.com/pannier-io/pannier/nomad/membership"
 	"github.com/pannier-io/pannier/nomad/nomadtest"
 	"github.com/pannier-io/pannier/state"
 )
@@ -43,15 +44,15 @@ func TestANewServerWaitsForWhatItHasOnlyQueued(t *testing.T) {
 	fresh, held := nomadtest.Launch(t, joining()), make(chan struct{})
 	release := sync.OnceFunc(func() { close(held) })
 	defer release()
-	fresh.Subscribe(func(*state.Changes) { <-held })
-	nomadtest.Await(t, "a greeting", func() bool { return fresh.Greet(leader.Addr()) == nil })
+	fresh.Cluster().Subscribe(func(*state.Changes) { <-held })
+	nomadtest.Await(t, "a greeting", func() bool { return fresh.Members.Greet(leader.Addr()) == nil })
 	nomadtest.Await(t, "the log", func() bool { return hasMark(fresh, "first") })
 
 	// One that joins later gets its vote meanwhile.
 	later := nomadtest.Launch(t, joining(leader))
 	votes := func(s *nomad.Server) bool {
-		peers, _ := leader.Peers()
-		return slices.ContainsFunc(peers, func(p nomad.Peer) bool { return p.Voter && p.ID == s.Self().ID })
+		peers, _ := leader.Members.Peers()
+		return slices.ContainsFunc(peers, func(p membership.Peer) bool { return p.Voter && p.ID == s.Members.Self().ID })
 	}
 	nomadtest.Await(t, "a vote for the later one", func() bool { return votes(later) })
 	must.False(t, fresh.CaughtUp())

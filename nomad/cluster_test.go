@@ -16,6 +16,7 @@ import (
 	"github.com/pannier-io/pannier/internal/rpc"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/nomad"
+	"github.com/pannier-io/pannier/nomad/membership"
 	"github.com/pannier-io/pannier/nomad/nomadtest"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
@@ -27,7 +28,7 @@ func durableCluster(t *testing.T, options ...nomadtest.Option) ([]*nomad.Server,
 	servers := nomadtest.Cluster(t, 3, append(options, func(c *nomad.Config) { c.DataDir = filepath.Join(root, c.Name) })...)
 	dirs := map[*nomad.Server]string{}
 	for _, s := range servers {
-		dirs[s] = filepath.Join(root, s.Self().Name)
+		dirs[s] = filepath.Join(root, s.Members.Self().Name)
 	}
 	return servers, dirs
 }
@@ -36,9 +37,9 @@ func durableCluster(t *testing.T, options ...nomadtest.Option) ([]*nomad.Server,
 func awaitVoters(t *testing.T, servers ...*nomad.Server) {
 	t.Helper()
 	nomadtest.Await(t, "the list of voters", func() bool {
-		peers, _ := servers[0].Peers()
+		peers, _ := servers[0].Members.Peers()
 		return len(peers) == len(servers) && !slices.ContainsFunc(servers, func(s *nomad.Server) bool {
-			return !slices.ContainsFunc(peers, func(p nomad.Peer) bool { return p.Voter && p.ID == s.Self().ID && p.Address == s.Addr() })
+			return !slices.ContainsFunc(peers, func(p membership.Peer) bool { return p.Voter && p.ID == s.Members.Self().ID && p.Address == s.Addr() })
 		})
 	})
 }
@@ -49,14 +50,14 @@ func TestWritesOutliveTheLeader(t *testing.T) {
 	leader := nomadtest.Leader(t, servers...)
 	mark(t, leader, "kept")
 	rest := without(servers, leader)
-	_, err := rest[0].PutNamespace(t.Context(), &structs.Namespace{Name: "refused"})
+	_, err := rest[0].Namespaces.Put(t.Context(), &structs.Namespace{Name: "refused"})
 	mustFailWith(t, errs.Unavailable, err)
 
 	must.NoError(t, leader.Crash())
 	next := nomadtest.Leader(t, rest...)
 	must.True(t, hasMark(next, "kept"))
 	nomadtest.Await(t, "a failed member", func() bool {
-		return slices.ContainsFunc(next.Members(), func(m nomad.Member) bool { return !m.Alive && m.Address == leader.Addr() })
+		return slices.ContainsFunc(next.Members.List(), func(m membership.Member) bool { return !m.Alive && m.Address == leader.Addr() })
 	})
 }
 
@@ -64,7 +65,7 @@ func TestNoLeaderIsSaidPlainly(t *testing.T) {
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	_, err := nomadtest.Launch(t, joining()).DialLeader(ctx)
+	_, err := nomadtest.Launch(t, joining()).Router.DialLeader(ctx)
 	mustFailWith(t, errs.Unavailable, err)
 	must.ErrorContains(t, err, "no leader")
 }
@@ -88,12 +89,12 @@ func TestTunnelsReachTheLeaderAndEndWithIt(t *testing.T) {
 	follower := without(servers, leader)[0]
 	link := rpc.NewLink(rpc.LinkConfig{Servers: []string{follower.Addr()}})
 	defer link.Close()
-	direct, err := follower.DialLeader(t.Context())
+	direct, err := follower.Router.DialLeader(t.Context())
 	must.NoError(t, err)
 	relayed, err := wire.HTTP.Dial(t.Context(), link)
 	must.NoError(t, err)
 	for range 2 {
-		conn, err := leader.Tunnels().Accept()
+		conn, err := leader.Router.Tunnels().Accept()
 		must.NoError(t, err)
 		_, err = io.WriteString(conn, "hi")
 		must.NoError(t, err)
@@ -130,10 +131,10 @@ func TestRemovePeer(t *testing.T) {
 	servers := nomadtest.Cluster(t, 3, unhurried)
 	leader := nomadtest.Leader(t, servers...)
 	other := without(servers, leader)[0]
-	mustFailWith(t, errs.NotFound, leader.RemovePeer(t.Context(), "nobody"))
-	mustFailWith(t, errs.Conflict, leader.RemovePeer(t.Context(), other.Addr()))
+	mustFailWith(t, errs.NotFound, leader.Members.RemovePeer("nobody"))
+	mustFailWith(t, errs.Conflict, leader.Members.RemovePeer(other.Addr()))
 	must.NoError(t, other.Crash())
-	must.NoError(t, leader.RemovePeer(t.Context(), other.Self().ID))
+	must.NoError(t, leader.Members.RemovePeer(other.Members.Self().ID))
 	awaitVoters(t, without(servers, other)...)
 }
 
@@ -141,7 +142,7 @@ func TestLeaderLeaves(t *testing.T) {
 	t.Parallel()
 	servers := nomadtest.Cluster(t, 3, nomadtest.Steady)
 	leader := nomadtest.Leader(t, servers...)
-	must.NoError(t, leader.Leave(t.Context()))
+	must.NoError(t, leader.Members.Leave(t.Context()))
 	must.NoError(t, leader.Shutdown())
 	awaitVoters(t, without(servers, leader)...)
 }
@@ -162,7 +163,7 @@ func TestRecoveryFromALostQuorum(t *testing.T) {
 	_, err := nomad.New(nomadtest.Config(inDir(dirs[survivor])))
 	must.ErrorContains(t, err, "does not list this server")
 
-	list(survivor.Self().ID)
+	list(survivor.Members.Self().ID)
 	recovered := nomadtest.Server(t, inDir(dirs[survivor]), joining())
 	must.True(t, hasMark(recovered, "kept"))
 	mark(t, recovered, "more")

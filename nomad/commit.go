@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/pannier-io/pannier/nomad/leader"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs/errs"
 )
@@ -14,39 +15,26 @@ import (
 // maxEntrySize is far above any real command, and small enough to replicate within raftTimeout.
 const maxEntrySize = 16 << 20
 
-// commit stamps the command, and returns once it is on a quorum's disks and
-// applied here. The command's own refusal is returned as it is. ErrUnavailable
-// means that nothing was written, and ErrUncertain that it may have been.
-//
-// Once the entry is proposed, the context no longer matters: Raft answers or gives up leadership.
-func (s *Server) commit(ctx context.Context, cmd state.Command) (changes *state.Changes, err error) {
-	err = s.inTerm(func(t *term) (err error) {
+// Commit no longer heeds the context once the entry is proposed: Raft answers or gives up leadership.
+func (t *term) Commit(ctx context.Context, cmd state.Command) (changes *state.Changes, err error) {
+	err = t.Do(func() (err error) {
 		changes, err = t.commit(ctx, cmd)
 		return err
 	})
 	return changes, err
 }
 
-// commitIndex is commit for a caller that needs only the entry's index.
-func (s *Server) commitIndex(ctx context.Context, cmd state.Command) (uint64, error) {
-	changes, err := s.commit(ctx, cmd)
-	if err != nil {
-		return 0, err
-	}
-	return changes.Index, nil
-}
-
 // commit must be called within the term's work, so that Raft outlives it.
 func (t *term) commit(ctx context.Context, cmd state.Command) (*state.Changes, error) {
 	s := t.server
-	entry, err := s.fsm.encode(t.now(), cmd)
+	entry, err := s.fsm.encode(t.Now(), cmd)
 	switch {
 	case err != nil:
-		return nil, s.nameOldServer(err)
+		return nil, s.Members.NameOldServer(err)
 	case len(entry) > maxEntrySize:
 		return nil, errs.Errorf(errs.Invalid, "the change takes %d bytes; the limit is %d", len(entry), maxEntrySize)
-	case !t.current():
-		return nil, errNotLeader
+	case !t.Current():
+		return nil, leader.ErrNotLeader
 	case ctx.Err() != nil:
 		return nil, errs.Errorf(errs.Unavailable, "nothing was written: %v", context.Cause(ctx))
 	}
@@ -70,7 +58,7 @@ func (s *Server) classifyRaftError(err error) error {
 	case s.Err() != nil:
 		return errs.Errorf(errs.Uncertain, "the write may not have been stored: %v", s.Err())
 	case errors.Is(err, raft.ErrNotLeader), errors.Is(err, raft.ErrLeadershipTransferInProgress):
-		return errNotLeader
+		return leader.ErrNotLeader
 	case errors.Is(err, raft.ErrEnqueueTimeout):
 		return errs.Errorf(errs.Unavailable, "nothing was written, as the leader is overloaded")
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/pannier-io/pannier/internal/tlsutil"
+	"github.com/pannier-io/pannier/nomad/membership"
 	"github.com/pannier-io/pannier/structs"
 )
 
@@ -25,7 +26,7 @@ type Config struct {
 	JoinInterval time.Duration
 	// ElectionTimeout is how long a leader may be silent. It is replaced within three times that.
 	ElectionTimeout time.Duration
-	Autopilot       AutopilotConfig
+	Autopilot       membership.AutopilotConfig
 
 	// A node is down after MinHeartbeatTTL plus HeartbeatGrace without a
 	// heartbeat. A new leader waits at least FailoverHeartbeatTTL for the first.
@@ -46,15 +47,6 @@ type Config struct {
 	Registerer prometheus.Registerer
 }
 
-// AutopilotConfig says when a new server gets a vote, and when a dead one is removed.
-type AutopilotConfig struct {
-	CleanupDeadServers      bool
-	LastContactThreshold    time.Duration
-	MaxTrailingLogs         uint64
-	MinQuorum               uint
-	ServerStabilizationTime time.Duration
-}
-
 // DefaultConfig returns the settings of a server on loopback that waits to be joined.
 func DefaultConfig() Config {
 	return Config{
@@ -62,7 +54,7 @@ func DefaultConfig() Config {
 		BindAddr:        "127.0.0.1:4647",
 		JoinInterval:    30 * time.Second,
 		ElectionTimeout: 750 * time.Millisecond,
-		Autopilot: AutopilotConfig{
+		Autopilot: membership.AutopilotConfig{
 			CleanupDeadServers:      true,
 			LastContactThreshold:    200 * time.Millisecond,
 			MaxTrailingLogs:         250,

@@ -1,20 +1,6 @@
 package nomad
 
-import (
-	"context"
-	"time"
-
-	"github.com/pannier-io/pannier/state"
-	"github.com/pannier-io/pannier/structs"
-)
-
-func (s *Server) Commit(ctx context.Context, cmd state.Command) (*state.Changes, error) {
-	return s.commit(ctx, cmd)
-}
-
-func (s *Server) CallController(ctx context.Context, node structs.NodeID, call *structs.ControllerCall) (*structs.ControllerResult, error) {
-	return s.callController(ctx, node, call)
-}
+import "github.com/pannier-io/pannier/state"
 
 // Crash stops the server without handing leadership over.
 func (s *Server) Crash() error { return s.shutdown() }
@@ -32,11 +18,13 @@ func (s *Server) Compact() error {
 // AppendRaw commits an entry as another version might have written it.
 func (s *Server) AppendRaw(entry []byte) { s.raft.Apply(s.fsm.key.Seal(entry), 0) }
 
-func (s *Server) Now() time.Time { return s.now() }
-
 // BetweenTerms runs f while this server's loops are stopped. If it leads, they then start afresh.
 func (s *Server) BetweenTerms(f func()) {
 	done := make(chan struct{})
-	s.interludes <- func() { defer close(done); f() }
+	s.betweenTerms <- func() { defer close(done); f() }
 	<-done
 }
+
+func (s *Server) State() *state.Store { return s.fsm.state }
+
+func (s *Server) Term() uint64 { return s.raft.CurrentTerm() }

@@ -10,6 +10,7 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/nomad"
+	"github.com/pannier-io/pannier/nomad/membership"
 	"github.com/pannier-io/pannier/nomad/nomadtest"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
@@ -20,7 +21,7 @@ func TestFormatIsRaisedOnlyOnceEveryServerIsKnownToReadIt(t *testing.T) {
 	t.Parallel()
 	servers := nomadtest.Cluster(t, 3, func(c *nomad.Config) { c.ElectionTimeout = time.Second })
 	leader := nomadtest.Leader(t, servers...)
-	must.Eq(t, state.Format, leader.State().Snapshot().Format())
+	must.Eq(t, state.Format, leader.Cluster().Snapshot().Format())
 	backup, err := leader.SaveBackup(t.Context())
 	must.NoError(t, err)
 
@@ -31,13 +32,13 @@ func TestFormatIsRaisedOnlyOnceEveryServerIsKnownToReadIt(t *testing.T) {
 	must.NoError(t, state.NewStore().Snapshot().Persist(&format1))
 	for _, s := range servers {
 		nomadtest.Await(t, "the silence to be noticed", func() bool {
-			return slices.ContainsFunc(s.Members(), func(m nomad.Member) bool { return m.Address == silent.Addr() && !m.Alive })
+			return slices.ContainsFunc(s.Members.List(), func(m membership.Member) bool { return m.Address == silent.Addr() && !m.Alive })
 		})
 		s.BetweenTerms(func() { test.NoError(t, s.State().Restore(bytes.NewReader(format1.Bytes()))) })
 	}
 	leader = nomadtest.Leader(t, servers...)
 
-	_, err = leader.ConfirmVolume(t.Context(), structs.VolumeKey{})
+	_, err = leader.Volumes.Confirm(t.Context(), structs.VolumeKey{})
 	must.ErrorContains(t, err, silent.Addr())
 	must.ErrorContains(t, leader.RestoreBackup(t.Context(), bytes.NewReader(backup.Data)), silent.Addr())
 	backup, err = leader.SaveBackup(t.Context())
@@ -47,20 +48,20 @@ func TestFormatIsRaisedOnlyOnceEveryServerIsKnownToReadIt(t *testing.T) {
 	must.NoError(t, n.register(t.Context()))
 	must.Eq(t, structs.Machine{}, n.row(leader).Machine)
 
-	must.NoError(t, leader.RemovePeer(t.Context(), silent.Addr()))
+	must.NoError(t, leader.Members.RemovePeer(silent.Addr()))
 	nomadtest.Await(t, "the node to be asked for what format 1 left out", func() bool {
 		reply, err := n.beat(t.Context())
 		return err == nil && reply.Register
 	})
 	must.NoError(t, leader.RestoreBackup(t.Context(), bytes.NewReader(backup.Data)))
-	must.Eq(t, state.Format, leader.State().Snapshot().Format())
-	must.NotEq(t, "", leader.State().Snapshot().ClusterID())
+	must.Eq(t, state.Format, leader.Cluster().Snapshot().Format())
+	must.NotEq(t, "", leader.Cluster().Snapshot().ClusterID())
 }
 
 func TestEntryThatCannotBeAppliedStopsTheServer(t *testing.T) {
 	t.Parallel()
 	s := nomadtest.Server(t)
-	_, err := s.Commit(t.Context(), &state.RegisterJob{}) // no request gives a command with no job
+	_, err := s.Cluster().Commit(t.Context(), &state.RegisterJob{}) // no request gives a command with no job
 	mustFailWith(t, errs.Uncertain, err)
 	<-s.Done()
 	must.ErrorContains(t, s.Err(), "cannot be applied")

@@ -1,19 +1,14 @@
 package nomad
 
 import (
-	"slices"
 	"time"
-
-	"github.com/hashicorp/raft"
 )
-
-func (s *Server) diskFull() bool { return s.store.CheckRoom(0) != nil }
 
 // watchDisk passes leadership on while this server has no room. Its refusals
 // would otherwise hold up every release, though the others could carry on.
 func (t *term) watchDisk() {
 	s := t.server
-	tick := time.NewTicker(s.greetInterval())
+	tick := time.NewTicker(s.Members.GreetInterval())
 	defer tick.Stop()
 	for warned := false; ; {
 		select {
@@ -21,15 +16,12 @@ func (t *term) watchDisk() {
 		case <-t.ctx.Done():
 			return
 		}
-		full := s.diskFull()
+		full := s.store.Full()
 		if full && !warned {
 			s.logger.Error("the disk is full: writes are refused until it has room, or another server leads", "folder", s.config.DataDir)
 		}
 		if warned = full; full {
-			s.handOverTo(slices.DeleteFunc(s.successors(), func(peer raft.Server) bool {
-				m, known := s.members.get(peer.ID)
-				return !known || m.DiskFull
-			}))
+			s.Members.HandOverForRoom()
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/shoenig/test/must"
 
+	"github.com/pannier-io/pannier/nomad/archive"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
@@ -41,12 +42,12 @@ func FuzzSnapshot(f *testing.F) {
 // FuzzBackup checks that whatever passes for a backup holds exactly what was saved.
 func FuzzBackup(f *testing.F) {
 	saved := smallSnapshot(f)
-	whole, err := packBackup(BackupInfo{Format: state.Format}, saved)
+	whole, err := archive.Pack(archive.Info{Format: state.Format}, saved)
 	must.NoError(f, err)
 	f.Add(whole)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var content bytes.Buffer
-		if _, err := unpackBackup(bytes.NewReader(data), &content); err != nil {
+		if _, err := archive.Unpack(bytes.NewReader(data), &content); err != nil {
 			must.Eq(t, errs.Invalid, errs.ClassOf(err))
 		} else {
 			must.Eq(t, saved, content.Bytes())

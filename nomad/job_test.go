@@ -7,6 +7,7 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/nomad"
+	"github.com/pannier-io/pannier/nomad/jobs"
 	"github.com/pannier-io/pannier/nomad/nomadtest"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
@@ -29,7 +30,7 @@ func plainJob(id string, count int) *workload.Job {
 func commitAll(t *testing.T, s *nomad.Server, cmds ...state.Command) {
 	t.Helper()
 	for _, cmd := range cmds {
-		_, err := s.Commit(t.Context(), cmd)
+		_, err := s.Cluster().Commit(t.Context(), cmd)
 		must.NoError(t, err)
 	}
 }
@@ -51,10 +52,10 @@ func idleNode(plugins ...structs.PluginID) *state.RegisterNode {
 // placeJob registers a job, and returns an allocation of it once there is one.
 func placeJob(t *testing.T, s *nomad.Server, job *workload.Job) (placed *workload.Allocation) {
 	t.Helper()
-	_, err := s.RegisterJob(t.Context(), job, nomad.RegisterOptions{})
+	_, err := s.Jobs.Register(t.Context(), job, jobs.RegisterOptions{})
 	must.NoError(t, err)
 	nomadtest.Await(t, "an allocation", func() bool {
-		for alloc := range s.State().Snapshot().JobAllocs(job.Key()) {
+		for alloc := range s.Cluster().Snapshot().JobAllocs(job.Key()) {
 			placed = alloc
 		}
 		return placed != nil
@@ -65,30 +66,30 @@ func placeJob(t *testing.T, s *nomad.Server, job *workload.Job) (placed *workloa
 func TestJobVersions(t *testing.T) {
 	t.Parallel()
 	s, key := nomadtest.Server(t), plainJob("web", 0).Key()
-	register := func(count int, options nomad.RegisterOptions) (nomad.JobResult, error) {
-		return s.RegisterJob(t.Context(), plainJob("web", count), options)
+	register := func(count int, options jobs.RegisterOptions) (jobs.Result, error) {
+		return s.Jobs.Register(t.Context(), plainJob("web", count), options)
 	}
-	_, err := register(-1, nomad.RegisterOptions{})
+	_, err := register(-1, jobs.RegisterOptions{})
 	mustFailWith(t, errs.Invalid, err)
-	first, err := register(2, nomad.RegisterOptions{EnforceIndex: true})
+	first, err := register(2, jobs.RegisterOptions{EnforceIndex: true})
 	must.NoError(t, err)
 
-	again, err := register(5, nomad.RegisterOptions{PreserveCounts: true})
+	again, err := register(5, jobs.RegisterOptions{PreserveCounts: true})
 	must.NoError(t, err)
 	must.Eq(t, first.JobModifyIndex, again.JobModifyIndex)
-	must.Eq(t, workload.EvalComplete, s.State().Snapshot().Eval(again.Eval).Status)
+	must.Eq(t, workload.EvalComplete, s.Cluster().Snapshot().Eval(again.Eval).Status)
 
-	_, err = register(3, nomad.RegisterOptions{EnforceIndex: true})
+	_, err = register(3, jobs.RegisterOptions{EnforceIndex: true})
 	mustFailWith(t, errs.Conflict, err)
 	must.ErrorContains(t, err, "Enforcing job modify index 0: job already exists")
-	_, err = register(3, nomad.RegisterOptions{EnforceIndex: true, JobModifyIndex: first.JobModifyIndex})
+	_, err = register(3, jobs.RegisterOptions{EnforceIndex: true, JobModifyIndex: first.JobModifyIndex})
 	must.NoError(t, err)
-	must.Eq(t, 1, s.State().Snapshot().Job(key).Version)
+	must.Eq(t, 1, s.Cluster().Snapshot().Job(key).Version)
 
-	_, err = s.StopJob(t.Context(), key, false)
+	_, err = s.Jobs.Stop(t.Context(), key, false)
 	must.NoError(t, err)
-	must.NoError(t, s.CollectGarbage(t.Context()))
-	_, err = s.StopJob(t.Context(), key, false)
+	must.NoError(t, s.GC.Collect(t.Context()))
+	_, err = s.Jobs.Stop(t.Context(), key, false)
 	mustFailWith(t, errs.NotFound, err)
 }
 
@@ -97,9 +98,9 @@ func TestStopAllocAnswersOnceItIsReplaced(t *testing.T) {
 	s := nomadtest.Server(t)
 	commitAll(t, s, idleNode())
 	old := placeJob(t, s, plainJob("web", 1))
-	result, err := s.StopAlloc(t.Context(), old.ID)
+	result, err := s.Jobs.StopAlloc(t.Context(), old.ID)
 	must.NoError(t, err)
-	snap := s.State().Snapshot()
+	snap := s.Cluster().Snapshot()
 	must.True(t, snap.Alloc(old.ID).Stopped)
 	must.Eq(t, result.Eval, snap.Alloc(snap.Alloc(old.ID).Next).Eval)
 }
@@ -121,10 +122,10 @@ func TestStoppingAPluginNamesItsMountedVolumes(t *testing.T) {
 		job.Namespace = volume.Namespace
 		job.Groups[0].Volumes = []*workload.VolumeRequest{{Name: "data", Type: workload.VolumeCSI, Source: volume.ID, Capability: capability}}
 		claim := structs.ClaimKey{Volume: volume, Alloc: placeJob(t, s, job).ID}
-		nomadtest.Await(t, "the claim to be ready", func() bool { return s.State().Snapshot().Claim(claim).Ready })
+		nomadtest.Await(t, "the claim to be ready", func() bool { return s.Cluster().Snapshot().Claim(claim).Ready })
 	}
 
-	result, err := s.StopJob(t.Context(), plugin.Key(), false)
+	result, err := s.Jobs.Stop(t.Context(), plugin.Key(), false)
 	must.NoError(t, err)
 	must.Len(t, 1, result.Warnings)
 	must.StrContains(t, result.Warnings[0], `"nfs" is being stopped while these volumes are mounted: db, 1 in other namespaces.`)

@@ -6,30 +6,25 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/pannier-io/pannier/nomad/leader"
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // leaderWait is how long a request waits for a leader. It covers an election.
 const leaderWait = 5 * time.Second
 
-var (
-	errNoLeader      = errs.Errorf(errs.Unavailable, "the cluster has no leader: more than half of its servers must be running and able to reach each other")
-	errNotLeader     = errs.Errorf(errs.Unavailable, "the leader is changing; nothing was done, so try again")
-	errLeaderChanged = errs.Errorf(errs.Uncertain, "the leader changed")
-)
+var errNoLeader = errs.Errorf(errs.Unavailable, "the cluster has no leader: more than half of its servers must be running and able to reach each other")
 
-// leader is whom this server takes for the leader. id is empty for nobody.
-type leader struct {
-	id      raft.ServerID
-	address string
-	// ctx ends with that belief. A dead leader sends no reset, so nothing else ends a call to it.
-	ctx    context.Context
+// knownLeader is whom this server takes for the leader. id is empty for nobody.
+type knownLeader struct {
+	id raft.ServerID
+	leader.Remote
 	cancel context.CancelCauseFunc
 }
 
-func newLeader(ctx context.Context, id raft.ServerID, address raft.ServerAddress) *leader {
-	l := &leader{id: id, address: string(address)}
-	l.ctx, l.cancel = context.WithCancelCause(ctx)
+func newLeader(ctx context.Context, id raft.ServerID, address raft.ServerAddress) *knownLeader {
+	l := &knownLeader{id: id, Remote: leader.Remote{Address: string(address)}}
+	l.Context, l.cancel = context.WithCancelCause(ctx)
 	return l
 }
 
@@ -44,10 +39,10 @@ func (s *Server) followLeader() {
 	defer s.raft.DeregisterObserver(observer)
 	for {
 		address, id := s.raft.LeaderWithID()
-		if old := s.leader.Load(); old.id != id || old.address != string(address) {
+		if old := s.leader.Load(); old.id != id || old.Address != string(address) {
 			s.leader.Store(newLeader(s.ctx, id, address))
-			old.cancel(errLeaderChanged)
-			s.leaders.raise()
+			old.cancel(leader.ErrChanged)
+			s.leaders.Raise()
 		}
 		select {
 		case <-changed:
@@ -60,11 +55,11 @@ func (s *Server) followLeader() {
 // Leading reports whether this server leads, and has caught up with all earlier leaders' writes.
 func (s *Server) Leading() bool {
 	t := s.term.Load()
-	return t != nil && t.current()
+	return t != nil && t.Current()
 }
 
 // LeaderAddr returns the leader's RPC address, or "" if none is known.
-func (s *Server) LeaderAddr() string { return s.leader.Load().address }
+func (s *Server) LeaderAddr() string { return s.leader.Load().Address }
 
 // LastContact returns how long ago this server heard from the leader. It is zero on the leader.
 func (s *Server) LastContact() time.Duration {
@@ -79,23 +74,22 @@ func (s *Server) AwaitLeader(ctx context.Context) (local bool, err error) {
 	if s.Leading() {
 		return true, nil
 	}
-	err = s.withLeader(ctx, func(*term) error { local = true; return nil }, func(*leader) error { return nil })
+	err = cluster{s}.WithLeader(ctx, func(leader.Term) error { local = true; return nil }, func(leader.Remote) error { return nil })
 	return local, err
 }
 
-// withLeader calls here if this server leads, or there if another does. If the
-// call does not reach a leader, it tries again with the next one, for a while.
-func (s *Server) withLeader(ctx context.Context, here func(*term) error, there func(*leader) error) error {
+func (c cluster) WithLeader(ctx context.Context, here func(leader.Term) error, there func(leader.Remote) error) error {
+	s := c.server
 	giveUp := time.NewTimer(leaderWait)
 	defer giveUp.Stop()
 	for {
-		changed, err := s.leaders.next(), errNoLeader
+		changed, err := s.leaders.Next(), errNoLeader
 		var again <-chan time.Time
-		if t := s.term.Load(); t != nil && t.current() {
+		if t := s.term.Load(); t != nil && t.Current() {
 			return here(t)
 		}
 		if l := s.leader.Load(); l.id != "" && l.id != s.store.ID {
-			if err = there(l); errs.ClassOf(err) != errs.Unavailable {
+			if err = there(l.Remote); errs.ClassOf(err) != errs.Unavailable {
 				return err
 			}
 			again = time.After(s.config.ElectionTimeout / 3)
@@ -111,14 +105,4 @@ func (s *Server) withLeader(ctx context.Context, here func(*term) error, there f
 			return errStopped
 		}
 	}
-}
-
-// asLeader is withLeader for a call that has been forwarded once, and so goes no further.
-func (s *Server) asLeader(ctx context.Context, here func(*term) error) error {
-	forwardedInVain := false
-	err := s.withLeader(ctx, here, func(*leader) error { forwardedInVain = true; return nil })
-	if forwardedInVain {
-		return errNotLeader
-	}
-	return err
 }

@@ -37,11 +37,11 @@ func without(servers []*nomad.Server, gone *nomad.Server) []*nomad.Server {
 // mark writes something that hasMark can look for.
 func mark(t *testing.T, leader *nomad.Server, name string) {
 	t.Helper()
-	_, err := leader.PutNamespace(t.Context(), &structs.Namespace{Name: name})
+	_, err := leader.Namespaces.Put(t.Context(), &structs.Namespace{Name: name})
 	must.NoError(t, err)
 }
 
-func hasMark(s *nomad.Server, name string) bool { return s.State().Snapshot().Namespace(name) != nil }
+func hasMark(s *nomad.Server, name string) bool { return s.Cluster().Snapshot().Namespace(name) != nil }
 
 func awaitMark(t *testing.T, name string, servers ...*nomad.Server) {
 	t.Helper()

@@ -3,8 +3,7 @@ package nomad
 import "github.com/prometheus/client_golang/prometheus"
 
 type metrics struct {
-	commitTime       prometheus.Histogram
-	missedHeartbeats prometheus.Counter
+	commitTime prometheus.Histogram
 }
 
 func newMetrics(s *Server) *metrics {
@@ -13,20 +12,17 @@ func newMetrics(s *Server) *metrics {
 			Name: "pannier_raft_commit_seconds", Help: "Time from proposing an entry until the leader has applied it.",
 			Buckets: prometheus.ExponentialBuckets(0.00025, 2, 15),
 		}),
-		missedHeartbeats: prometheus.NewCounter(prometheus.CounterOpts{
-			Name: "pannier_nodes_marked_down_total", Help: "Nodes that this server, as leader, marked down.",
-		}),
 	}
 	gauge := func(name, help string, read func() float64) prometheus.Collector {
 		return prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, read)
 	}
-	s.config.Registerer.MustRegister(m.commitTime, m.missedHeartbeats,
+	s.config.Registerer.MustRegister(m.commitTime,
 		gauge("pannier_raft_leader", "1 if this server leads.", func() float64 { return oneIf(s.Leading()) }),
 		gauge("pannier_raft_has_leader", "1 if this server knows of a leader.", func() float64 { return oneIf(s.LeaderAddr() != "") }),
 		gauge("pannier_raft_term", "The Raft term, which each election raises.", func() float64 { return float64(s.raft.CurrentTerm()) }),
 		gauge("pannier_raft_applied_index", "The last entry that this server has applied.", func() float64 { return float64(s.raft.AppliedIndex()) }),
-		gauge("pannier_raft_disk_full", "1 if this server has too little room to lead.", func() float64 { return oneIf(s.diskFull()) }),
-		gauge("pannier_raft_voters", "Servers that have a vote.", func() float64 { return float64(len(voters(s.peers()))) }),
+		gauge("pannier_raft_disk_full", "1 if this server has too little room to lead.", func() float64 { return oneIf(s.store.Full()) }),
+		gauge("pannier_raft_voters", "Servers that have a vote.", func() float64 { return float64(len(s.Members.Voters())) }),
 	)
 	return m
 }

@@ -33,7 +33,7 @@ func TestANodeSeesAndTouchesOnlyItsOwnWork(t *testing.T) {
 		Namespace: structs.DefaultNamespace, ID: "data", Capabilities: []structs.Capability{capability},
 		Settings: structs.VolumeSettings{Plugin: "nfs", Secrets: structs.Secrets{"password": "p"}},
 	}
-	must.NoError(t, errorOf(s.RegisterVolume(ctx, spec)))
+	must.NoError(t, errorOf(s.Volumes.Register(ctx, spec)))
 	job := plainJob("db", 1)
 	job.Groups[0].Volumes = []*workload.VolumeRequest{{Name: "data", Type: workload.VolumeCSI, Source: "data", Capability: capability}}
 	alloc := placeJob(t, s, job)
@@ -45,13 +45,13 @@ func TestANodeSeesAndTouchesOnlyItsOwnWork(t *testing.T) {
 		usage := []structs.VolumeUsage{{Volume: key.Volume, UsedBytes: int64(used + 1)}}
 		must.NoError(t, errorOf(wire.Usage.Call(ctx, n.link, &wire.UsageRequest{Identity: n.Identity, Volumes: usage})))
 	}
-	usage, _ := s.Usage(key.Volume)
+	usage, _ := s.Nodes.Usage(key.Volume)
 	must.Eq(t, 1, usage.UsedBytes)
 	nothing, err := other.sync(ctx, "")
 	must.NoError(t, err)
 	must.Eq(t, &wire.SyncReply{Cursor: nothing.Cursor, Full: true}, nothing)
 
-	must.NoError(t, errorOf(s.StopJob(ctx, job.Key(), false)))
+	must.NoError(t, errorOf(s.Jobs.Stop(ctx, job.Key(), false)))
 	syncUntil(func() bool { return len(reply.Claims) == 1 && reply.Claims[0].Claim.State == structs.ClaimUnpublishing })
 	must.MapEmpty(t, reply.Claims[0].Secrets)
 
@@ -63,8 +63,8 @@ func TestANodeSeesAndTouchesOnlyItsOwnWork(t *testing.T) {
 		})))
 	}
 	reportEnded(other)
-	must.Eq(t, structs.ClaimUnpublishing, s.State().Snapshot().Claim(key).State)
-	must.Eq(t, workload.AllocPending, s.State().Snapshot().Alloc(alloc.ID).Status)
+	must.Eq(t, structs.ClaimUnpublishing, s.Cluster().Snapshot().Claim(key).State)
+	must.Eq(t, workload.AllocPending, s.Cluster().Snapshot().Alloc(alloc.ID).Status)
 	reportEnded(holder)
 	syncUntil(func() bool { return len(reply.RemovedClaims) == 1 })
 	must.Eq(t, []structs.AllocID{alloc.ID}, reply.RemovedAllocs)

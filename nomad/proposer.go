@@ -7,22 +7,22 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// proposer hands a term's entries to Raft in waves: those that arrive while one
-// wave is being committed make up the next. Raft alone would start a write for the
+// proposer hands a term's entries to Raft in batches: those that arrive while one
+// batch is being committed make up the next. Raft alone would start a write for the
 // first few, and every write costs each server an fsync and a state transaction.
-// An entry that finds no wave under way goes at once.
+// An entry that finds no batch under way goes at once.
 type proposer struct {
 	apply func(entry []byte, timeout time.Duration) raft.ApplyFuture
 	// leading reports whether the term goes on.
 	leading func() bool
 
 	mu sync.Mutex
-	// last is the newest wave, or nil.
-	last *wave
+	// last is the newest batch, or nil.
+	last *batch
 }
 
-type wave struct {
-	// These two are guarded by the proposer's lock. A closed wave takes no more.
+type batch struct {
+	// These two are guarded by the proposer's lock. A closed batch takes no more.
 	proposals []*proposal
 	closed    bool
 	done      chan struct{}
@@ -30,31 +30,31 @@ type wave struct {
 
 type proposal struct {
 	entry []byte
-	// These are Raft's answer, once the wave is done.
+	// These are Raft's answer, once the batch is done.
 	future raft.ApplyFuture
 	err    error
 }
 
-// propose returns the entry's future once that has succeeded. The caller that opens a wave sees all of it through.
+// propose returns the entry's future once that has succeeded. The caller that opens a batch sees all of it through.
 func (p *proposer) propose(entry []byte) (raft.ApplyFuture, error) {
 	own := &proposal{entry: entry}
 	p.mu.Lock()
-	previous, w := p.last, p.last
-	if w == nil || w.closed {
-		w = &wave{done: make(chan struct{})}
+	previous, b := p.last, p.last
+	if b == nil || b.closed {
+		b = &batch{done: make(chan struct{})}
 	}
-	p.last, w.proposals = w, append(w.proposals, own)
+	p.last, b.proposals = b, append(b.proposals, own)
 	p.mu.Unlock()
 
-	if w != previous {
-		p.send(w, previous)
+	if b != previous {
+		p.send(b, previous)
 	}
-	<-w.done
+	<-b.done
 	return own.future, own.err
 }
 
-func (p *proposer) send(w, previous *wave) {
-	defer close(w.done)
+func (p *proposer) send(b, previous *batch) {
+	defer close(b.done)
 	deadline, refusal := time.Now().Add(raftTimeout), error(nil)
 	if previous != nil {
 		select {
@@ -64,8 +64,8 @@ func (p *proposer) send(w, previous *wave) {
 		}
 	}
 	p.mu.Lock()
-	proposals := w.proposals
-	w.proposals, w.closed = nil, true
+	proposals := b.proposals
+	b.proposals, b.closed = nil, true
 	p.mu.Unlock()
 	// This server may lead again by now, but the entries were decided on what it knew before.
 	if !p.leading() {

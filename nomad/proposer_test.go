@@ -66,7 +66,7 @@ func TestEntriesThatArriveDuringACommitGoTogether(t *testing.T) {
 	})
 }
 
-func TestAWaveThatOutlivesItsTermIsNotProposed(t *testing.T) {
+func TestABatchThatOutlivesItsTermIsNotProposed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newSlowRaft()
 		r.start(t, "first", nil)
@@ -78,7 +78,7 @@ func TestAWaveThatOutlivesItsTermIsNotProposed(t *testing.T) {
 	})
 }
 
-func TestAWaveBehindAStalledOneIsRefused(t *testing.T) {
+func TestABatchBehindAStalledOneIsRefused(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newSlowRaft()
 		r.start(t, "stalled", nil)

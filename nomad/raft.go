@@ -34,9 +34,7 @@ func (s *Server) startRaft(conns *rpc.Inbox) (err error) {
 	// Raft would fall back on an older snapshot, and not say why the newest failed.
 	config.NoSnapshotRestoreOnStart = true
 
-	transport := &namingTransport{raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream: &raftLayer{conns, s}, MaxPool: raftConnsPerPeer, Timeout: raftTimeout, Logger: config.Logger,
-	}), s.members}
+	transport := s.Members.Transport(conns, raft.NetworkTransportConfig{MaxPool: raftConnsPerPeer, Timeout: raftTimeout, Logger: config.Logger})
 	defer func() {
 		if err != nil {
 			_ = transport.Close()
@@ -45,7 +43,7 @@ func (s *Server) startRaft(conns *rpc.Inbox) (err error) {
 	if err := s.fsm.load(s.store); err != nil {
 		return fmt.Errorf("read %s: %w", s.config.DataDir, err)
 	}
-	if err := s.refuseCopiedFolder(); err != nil {
+	if err := s.Members.RefuseCopiedFolder(); err != nil {
 		return err
 	}
 	if err := s.recoverPeers(config, transport); err != nil {
@@ -57,9 +55,6 @@ func (s *Server) startRaft(conns *rpc.Inbox) (err error) {
 	s.progress.BatchingFSM = s.fsm
 	if s.raft, err = raft.NewRaft(config, &s.progress, s.store.Log, s.store.Stable, s.store.Snapshots, transport); err != nil {
 		return fmt.Errorf("start Raft: %w", err)
-	}
-	if peers := s.peers(); len(peers) == 1 && peers[0].ID == s.store.ID {
-		s.standForElection()
 	}
 	return nil
 }
@@ -74,7 +69,7 @@ func (s *Server) recoverPeers(config *raft.Config, transport raft.Transport) err
 	if err != nil {
 		return fmt.Errorf("read %s: %w", path, err)
 	}
-	if _, listed := findPeer(peers.Servers, s.store.ID); !listed {
+	if !slices.ContainsFunc(peers.Servers, func(p raft.Server) bool { return p.ID == s.store.ID }) {
 		return fmt.Errorf("%s does not list this server, whose ID is %s", path, s.store.ID)
 	}
 	scratch := newFSM(s.fsm.key, s.fail)
@@ -85,26 +80,8 @@ func (s *Server) recoverPeers(config *raft.Config, transport raft.Transport) err
 	return errors.Join(os.Remove(path), s.fsm.load(s.store))
 }
 
-// standForElection skips the wait for a leader that cannot exist. Raft looks at
-// once whenever its timeout is shortened.
-func (s *Server) standForElection() {
-	usual := s.raft.ReloadableConfig()
-	longer := usual
-	longer.HeartbeatTimeout++
-	longer.ElectionTimeout++
-	_, _ = s.raft.ReloadConfig(longer), s.raft.ReloadConfig(usual)
-}
+// hostPort is a TCP address whose host may be a name.
+type hostPort string
 
-// peers returns the latest Raft configuration. It is empty until this server is part of a cluster.
-func (s *Server) peers() []raft.Server { return s.raft.GetConfiguration().Configuration().Servers }
-
-func findPeer(peers []raft.Server, id raft.ServerID) (raft.Server, bool) {
-	if i := slices.IndexFunc(peers, func(p raft.Server) bool { return p.ID == id }); i >= 0 {
-		return peers[i], true
-	}
-	return raft.Server{}, false
-}
-
-func voters(peers []raft.Server) []raft.Server {
-	return slices.DeleteFunc(slices.Clone(peers), func(p raft.Server) bool { return p.Suffrage != raft.Voter })
-}
+func (hostPort) Network() string  { return "tcp" }
+func (a hostPort) String() string { return string(a) }

@@ -14,9 +14,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/pannier-io/pannier/internal/rpc"
+	"github.com/pannier-io/pannier/nomad/internal/links"
+	"github.com/pannier-io/pannier/nomad/internal/notify"
 	"github.com/pannier-io/pannier/nomad/internal/raftstore"
 	"github.com/pannier-io/pannier/nomad/internal/seal"
-	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/nomad/leader"
+	"github.com/pannier-io/pannier/nomad/membership"
+	"github.com/pannier-io/pannier/nomad/routing"
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
@@ -24,37 +28,28 @@ var errStopped = errs.Errorf(errs.Unavailable, "the server is stopping")
 
 // Server is one member of the cluster.
 type Server struct {
+	Subjects
+	Members *membership.Service
+	Router  *routing.Router
+
 	config  Config
 	logger  hclog.Logger
 	address string
 	metrics *metrics
 
-	fsm     *fsm
-	store   *raftstore.Store
-	raft    *raft.Raft
-	mux     *rpc.Mux
-	tunnels *rpc.Inbox
-	links   *links
-	members *members
-	routes  *routes
-	// founding keeps greetings and Raft connections waiting while this server decides to found a cluster.
-	founding sync.Mutex
-	awaited  *awaited
-	leaving  atomic.Bool
+	fsm      *fsm
+	store    *raftstore.Store
+	raft     *raft.Raft
+	links    *links.Pool
 	progress progress
 	caughtUp atomic.Bool
-	// tokenEdits keeps an update from bringing back a token that is being deleted.
-	tokenEdits sync.Mutex
 
-	// Each of these is declared beside the hooks that use it.
-	volumeLoops
-	jobLoops
-
-	leader  atomic.Pointer[leader]
-	term    atomic.Pointer[term]
-	leaders signal // raised when either of those changes
-	// interludes are run by the goroutine that owns the terms, between two of them.
-	interludes chan func()
+	subjects []leader.Subject
+	leader   atomic.Pointer[knownLeader]
+	term     atomic.Pointer[term]
+	leaders  notify.Broadcast // raised when either of those changes
+	// betweenTerms takes functions for the goroutine that owns the terms to run between two of them.
+	betweenTerms chan func()
 
 	// ctx ends when the server stops, or is told to. loops are all that end with it.
 	ctx      context.Context
@@ -71,58 +66,56 @@ func New(config Config) (*Server, error) {
 	}
 	config.Logger = cmp.Or(config.Logger, hclog.NewNullLogger())
 	config.Registerer = cmp.Or[prometheus.Registerer](config.Registerer, prometheus.NewRegistry())
-	s := &Server{
-		config: config, logger: config.Logger, address: advertised(config.AdvertiseAddr, listener.Addr()),
-		mux: &rpc.Mux{}, tunnels: rpc.NewInbox(listener.Addr()), routes: newRoutes(), interludes: make(chan func()),
-	}
+	s := &Server{config: config, logger: config.Logger, address: advertised(config.AdvertiseAddr, listener.Addr()), betweenTerms: make(chan func())}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	s.shutdown = sync.OnceValue(s.close)
-	s.links = newLinks(rpc.LinkConfig{Mux: s.mux, TLS: config.TLS, Logger: s.logger.Named("rpc")})
-	s.members = newMembers(s.greetInterval())
-	s.awaited = newAwaited(config.Join, s.address)
+	mux, raftConns := &rpc.Mux{}, rpc.NewInbox(hostPort(s.address))
+	s.links = links.NewPool(rpc.LinkConfig{Mux: mux, TLS: config.TLS, Logger: s.logger.Named("rpc")})
 	s.leader.Store(newLeader(s.ctx, "", ""))
-
-	raftConns := rpc.NewInbox(hostPort(s.address))
 	if err := s.open(raftConns); err != nil {
 		s.stop(err)
-		s.links.close()
+		s.links.Close()
 		return nil, errors.Join(err, listener.Close())
 	}
-	s.handleNodes()
-	s.handleRelays()
-	s.handleServers()
-	s.handleTunnels()
+	s.metrics = newMetrics(s)
+	s.Members.Start(s.raft, mux)
+	s.Router = routing.New(cluster{s}, mux, s.links, listener.Addr())
+	s.Subjects, s.subjects = newSubjects(cluster{s}, s.Router, s.Members, config)
+
 	transport := &rpc.Server{
-		Mux: s.mux, Raft: raftConns, AdmitRaft: s.admitRaft, TLS: config.TLS, Logger: s.logger.Named("rpc"),
+		Mux: mux, Raft: raftConns, AdmitRaft: s.Members.AdmitRaft, TLS: config.TLS, Logger: s.logger.Named("rpc"),
 		HandshakeTimeout: config.RPCHandshakeTimeout, MaxSessionsPerAddress: config.RPCMaxConnsPerClient,
 	}
 	s.loops.Go(func() { transport.Serve(s.ctx, listener) })
+	s.loops.Go(func() { s.Router.Run(s.ctx, s.Members.GreetInterval()) })
+	s.loops.Go(s.Members.Run)
 	s.loops.Go(s.followLeader)
 	s.loops.Go(s.lead)
-	s.loops.Go(s.keepInTouch)
 	s.loops.Go(s.catchUp)
-	s.loops.Go(s.explainNoLeader)
 	return s, nil
 }
 
 func (s *Server) open(raftConns *rpc.Inbox) error {
-	key, err := seal.Load(s.config.SecretsKeyFile)
+	c := s.config
+	key, err := seal.Load(c.SecretsKeyFile)
 	if err != nil {
 		return err
 	}
 	s.fsm = newFSM(key, s.fail)
 	s.store = raftstore.InMemory()
-	if s.config.DataDir != "" {
-		if s.store, err = raftstore.Open(s.config.DataDir, s.logger.Named("raft"), s.fail); err != nil {
+	if c.DataDir != "" {
+		if s.store, err = raftstore.Open(c.DataDir, s.logger.Named("raft"), s.fail); err != nil {
 			return err
 		}
 	}
+	s.Members = membership.New(s.ctx, membership.Config{
+		Name: c.Name, Region: c.Region, Datacenter: c.Datacenter, Address: s.address, DataDir: c.DataDir, KeyID: key.ID(),
+		BootstrapExpect: c.BootstrapExpect, Join: c.Join, JoinInterval: c.JoinInterval, ElectionTimeout: c.ElectionTimeout,
+		Autopilot: c.Autopilot, TLS: c.TLS, Logger: s.logger,
+	}, member{s}, s.store, s.links)
 	if err := s.startRaft(raftConns); err != nil {
 		return errors.Join(err, s.store.Close())
 	}
-	s.metrics = newMetrics(s)
-	s.setUpVolumes()
-	s.setUpJobs()
 	return nil
 }
 
@@ -136,16 +129,6 @@ func advertised(given string, bound net.Addr) string {
 
 // Addr returns the address that other agents dial.
 func (s *Server) Addr() string { return s.address }
-
-// State returns this server's copy of the state. A follower's may lag, and until CaughtUp it may be empty or partial.
-func (s *Server) State() *state.Store { return s.fsm.state }
-
-// Subscribe has notify told of each entry that this server applies, in order,
-// until cancel is called. The state may be some entries further by then. notify
-// must not block. It is given nil when a snapshot has replaced the state.
-func (s *Server) Subscribe(notify func(*state.Changes)) (cancel func()) {
-	return s.fsm.subscribe(notify)
-}
 
 // Done is closed once the server has stopped serving. Shutdown must still be called.
 func (s *Server) Done() <-chan struct{} { return s.ctx.Done() }
@@ -168,7 +151,7 @@ func (s *Server) fail(err error) {
 
 // Shutdown hands leadership over, stops the server and waits for it. It stays a member of the cluster.
 func (s *Server) Shutdown() error {
-	s.handOver()
+	s.Members.HandOver()
 	return s.shutdown()
 }
 
@@ -177,6 +160,6 @@ func (s *Server) close() error {
 	// The term ends first: Raft never answers a write that it holds as it shuts down.
 	s.loops.Wait()
 	err := s.raft.Shutdown().Error()
-	s.links.close()
-	return errors.Join(err, s.tunnels.Close(), s.store.Close())
+	s.links.Close()
+	return errors.Join(err, s.store.Close())
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/nomad"
+	"github.com/pannier-io/pannier/nomad/archive"
 	"github.com/pannier-io/pannier/nomad/nomadtest"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs/errs"
@@ -54,7 +55,7 @@ func TestRestartReadsSnapshotAndLog(t *testing.T) {
 	must.True(t, holds(t, dir, "in-snapshot"))
 
 	second := nomadtest.Server(t, inDir(dir))
-	must.Eq(t, first.Self().ID, second.Self().ID)
+	must.Eq(t, first.Members.Self().ID, second.Members.Self().ID)
 	must.True(t, hasMark(second, "in-snapshot") && hasMark(second, "in-log"))
 }
 
@@ -118,11 +119,11 @@ func TestRestoreReplacesTheStateOnEveryServer(t *testing.T) {
 		mark(t, leader, "overwritten")
 		must.NoError(t, leader.RestoreBackup(t.Context(), bytes.NewReader(backup.Data)))
 		mark(t, leader, "later")
-		must.Greater(t, epoch, leader.State().Snapshot().Epoch())
-		epoch = leader.State().Snapshot().Epoch()
+		must.Greater(t, epoch, leader.Cluster().Snapshot().Epoch())
+		epoch = leader.Cluster().Snapshot().Epoch()
 	}
 	for _, s := range servers {
-		nomadtest.Await(t, "the restored state", func() bool { return s.State().Snapshot().Epoch() == epoch && hasMark(s, "later") })
+		nomadtest.Await(t, "the restored state", func() bool { return s.Cluster().Snapshot().Epoch() == epoch && hasMark(s, "later") })
 		must.True(t, hasMark(s, "saved") && !hasMark(s, "overwritten"))
 	}
 	reply, err := dialAs(t, servers[0], identity, nil).beat(t.Context())
@@ -144,7 +145,7 @@ func TestDamagedBackupIsRefusedWhole(t *testing.T) {
 	s := nomadtest.Server(t)
 	backup, err := s.SaveBackup(t.Context())
 	must.NoError(t, err)
-	info, err := nomad.InspectBackup(bytes.NewReader(backup.Data))
+	info, err := archive.Inspect(bytes.NewReader(backup.Data))
 	must.NoError(t, err)
 	must.Eq(t, backup.Info, info)
 

@@ -18,6 +18,7 @@ import (
 	"github.com/pannier-io/pannier/internal/rpc"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/nomad"
+	"github.com/pannier-io/pannier/nomad/membership"
 	"github.com/pannier-io/pannier/nomad/nomadtest"
 	"github.com/pannier-io/pannier/structs"
 )
@@ -26,19 +27,19 @@ func inPlaceOf(s *nomad.Server) nomadtest.Option {
 	return func(c *nomad.Config) { c.BindAddr = s.Addr() }
 }
 
-// logbook keeps a server's messages.
-type logbook struct {
+// logLines keeps a server's messages.
+type logLines struct {
 	mu   sync.Mutex
 	text strings.Builder
 }
 
-func (l *logbook) Accept(_ string, _ hclog.Level, message string, args ...any) {
+func (l *logLines) Accept(_ string, _ hclog.Level, message string, args ...any) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	fmt.Fprintln(&l.text, message, args)
 }
 
-func (l *logbook) await(t *testing.T, words string) {
+func (l *logLines) await(t *testing.T, words string) {
 	t.Helper()
 	nomadtest.Await(t, "the log to say "+words, func() bool {
 		l.mu.Lock()
@@ -47,9 +48,9 @@ func (l *logbook) await(t *testing.T, words string) {
 	})
 }
 
-func launchLogged(t *testing.T, options ...nomadtest.Option) (*nomad.Server, *logbook) {
+func launchLogged(t *testing.T, options ...nomadtest.Option) (*nomad.Server, *logLines) {
 	t.Helper()
-	book, logger := &logbook{}, hclog.NewInterceptLogger(&hclog.LoggerOptions{Output: io.Discard})
+	book, logger := &logLines{}, hclog.NewInterceptLogger(&hclog.LoggerOptions{Output: io.Discard})
 	logger.RegisterSink(book)
 	config := nomadtest.Config(options...)
 	config.Logger = logger
@@ -64,14 +65,14 @@ func markSomewhere(t *testing.T, name string, servers ...*nomad.Server) (leader 
 	t.Helper()
 	nomadtest.Await(t, "a write", func() bool {
 		leader = nomadtest.Leader(t, servers...)
-		_, err := leader.PutNamespace(t.Context(), &structs.Namespace{Name: name})
+		_, err := leader.Namespaces.Put(t.Context(), &structs.Namespace{Name: name})
 		return err == nil
 	})
 	return leader
 }
 
 func hasNoPeers(s *nomad.Server) bool {
-	peers, _ := s.Peers()
+	peers, _ := s.Members.Peers()
 	return len(peers) == 0
 }
 
@@ -99,9 +100,9 @@ func TestAWipedServerGivesNoVoteUntilItHasCaughtUp(t *testing.T) {
 			must.NoError(t, os.RemoveAll(filepath.Join(dirs[wiped], lost)))
 
 			fresh := nomadtest.Launch(t, inDir(dirs[wiped]), inPlaceOf(wiped), joining(servers...))
-			must.NotEq(t, wiped.Self().ID, fresh.Self().ID)
+			must.NotEq(t, wiped.Members.Self().ID, fresh.Members.Self().ID)
 			candidate, log := launchLogged(t, inDir(dirs[behind]), inPlaceOf(behind), joining(servers...))
-			log.await(t, "and not "+wiped.Self().ID)
+			log.await(t, "and not "+wiped.Members.Self().ID)
 			must.False(t, candidate.CaughtUp() || fresh.CaughtUp())
 
 			back := nomadtest.Launch(t, inDir(dirs[leader]), inPlaceOf(leader), joining(servers...))
@@ -125,7 +126,7 @@ func TestTheLastServerWithDataSaysHowToCarryOn(t *testing.T) {
 		fresh = append(fresh, nomadtest.Launch(t, inDir(dirs[s]), inPlaceOf(s), joining(servers...)))
 	}
 	stuck, log := launchLogged(t, inDir(dirs[survivor]), inPlaceOf(survivor))
-	list := fmt.Sprintf(`[{"id": %q, "address": %q}]`, survivor.Self().ID, survivor.Addr())
+	list := fmt.Sprintf(`[{"id": %q, "address": %q}]`, survivor.Members.Self().ID, survivor.Addr())
 	log.await(t, list)
 
 	must.NoError(t, stuck.Shutdown())
@@ -192,18 +193,18 @@ func TestAnotherClustersServerAtAKnownAddressIsLeftAlone(t *testing.T) {
 	must.NoError(t, gone.Crash())
 
 	stranger, log := launchLogged(t, inDir(dir), inPlaceOf(gone))
-	log.await(t, "and not "+gone.Self().ID)
+	log.await(t, "and not "+gone.Members.Self().ID)
 	mark(t, nomadtest.Leader(t, stranger), "more")
 	must.False(t, hasMark(stranger, "ours"))
 	leader := markSomewhere(t, "later", without(servers, gone)...)
-	must.False(t, slices.ContainsFunc(leader.Members(), func(m nomad.Member) bool { return m.ID == stranger.Self().ID }))
+	must.False(t, slices.ContainsFunc(leader.Members.List(), func(m membership.Member) bool { return m.ID == stranger.Members.Self().ID }))
 }
 
 func TestANewServerBelongsToTheFirstClusterThatReachesIt(t *testing.T) {
 	t.Parallel()
 	s := nomadtest.Launch(t, joining())
 	call := func(cluster string) error {
-		conn, err := rpc.DialRaft(t.Context(), s.Addr(), nil, &rpc.RaftHeader{Cluster: cluster, From: "leader of " + cluster, To: s.Self().ID})
+		conn, err := rpc.DialRaft(t.Context(), s.Addr(), nil, &rpc.RaftHeader{Cluster: cluster, From: "leader of " + cluster, To: s.Members.Self().ID})
 		if err != nil {
 			return err
 		}
@@ -230,7 +231,7 @@ func TestACopyOfARunningServerTakesNoPart(t *testing.T) {
 	stopped := without(servers, markSomewhere(t, "early", servers...))[0]
 	awaitMark(t, "early", stopped)
 	must.NoError(t, stopped.Shutdown())
-	id := stopped.Self().ID
+	id := stopped.Members.Self().ID
 	copied, bare := copyOf(t, dirs[stopped], id, false), copyOf(t, dirs[stopped], id, true)
 	original := nomadtest.Launch(t, inDir(dirs[stopped]), inPlaceOf(stopped), unhurried)
 	servers = append(without(servers, stopped), original)
@@ -256,10 +257,10 @@ func TestAClusterWithNoIDGetsOne(t *testing.T) {
 	awaitMark(t, "kept", servers...)
 	for _, s := range servers {
 		must.NoError(t, s.Crash())
-		dirs[s] = copyOf(t, dirs[s], s.Self().ID, true)
+		dirs[s] = copyOf(t, dirs[s], s.Members.Self().ID, true)
 	}
 	for _, s := range servers {
-		must.Eq(t, s.Self().ID, nomadtest.Launch(t, inDir(dirs[s]), inPlaceOf(s)).Self().ID)
+		must.Eq(t, s.Members.Self().ID, nomadtest.Launch(t, inDir(dirs[s]), inPlaceOf(s)).Members.Self().ID)
 	}
 	nomadtest.Await(t, "one ID in every folder", func() bool {
 		id := clusterIn(t, dirs[servers[0]])

@@ -23,3 +23,6 @@ type Token struct {
 	ExpiresAt                time.Time // zero: never
 	CreateIndex, ModifyIndex uint64
 }
+
+// Expired reports whether the token has run out.
+func (t *Token) Expired(now time.Time) bool { return !t.ExpiresAt.IsZero() && !now.Before(t.ExpiresAt) }

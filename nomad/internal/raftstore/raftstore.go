@@ -152,3 +152,6 @@ func (s *Store) Close() error {
 	}
 	return err
 }
+
+// Full reports whether the disk has too little room for any write.
+func (s *Store) Full() bool { return s.CheckRoom(0) != nil }

@@ -1,0 +1,123 @@
+package jobs
+
+import (
+	"context"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/pannier-io/pannier/nomad/leader"
+	"github.com/pannier-io/pannier/nomad/scheduler"
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
+)
+
+// evalWait is how long a request waits for the scheduler before it leaves the caller to follow the evaluation.
+const evalWait = 2 * time.Second
+
+// Result is the outcome of a change to a job or to one of its allocations.
+type Result struct {
+	Eval structs.EvalID
+	// Index is that of the entry that made the evaluation.
+	Index, JobModifyIndex uint64
+	Warnings              []string
+}
+
+// RegisterOptions qualify a job's submission.
+type RegisterOptions struct {
+	// EnforceIndex refuses the job unless the stored one's index is JobModifyIndex: zero for none.
+	EnforceIndex   bool
+	JobModifyIndex uint64
+	// PreserveCounts keeps the counts of the groups that exist already.
+	PreserveCounts bool
+}
+
+// Register stores a job, which the caller gives up. One that is unchanged gets no new version.
+func (s *Service) Register(ctx context.Context, job *workload.Job, options RegisterOptions) (Result, error) {
+	snap := s.cluster.Snapshot()
+	old := snap.Job(job.Key())
+	if options.PreserveCounts && old != nil {
+		preserveCounts(job, old)
+	}
+	if err := job.Validate(); err != nil {
+		return Result{}, err
+	}
+	eval := newEval(job, workload.TriggerJobRegister)
+	changes, err := s.cluster.Commit(ctx, &state.RegisterJob{Job: job, Eval: eval, Enforce: options.EnforceIndex, EnforceIndex: options.JobModifyIndex})
+	if err != nil {
+		return Result{}, err
+	}
+	if len(changes.Jobs) > 0 {
+		return Result{Eval: eval.ID, Index: changes.Index, JobModifyIndex: changes.Index, Warnings: strandedVolumes(snap, old, job)}, nil
+	}
+	result := s.awaitEval(ctx, eval, changes.Index)
+	if old != nil && !old.Stop && scheduler.Summarize(snap, old).Status == scheduler.JobDead {
+		result.Warnings = append(result.Warnings, "the job is unchanged and has nothing left to run; to run it afresh, stop it first")
+	}
+	return result, nil
+}
+
+func preserveCounts(job, old *workload.Job) {
+	for _, group := range job.Groups {
+		if group == nil {
+			continue
+		}
+		if before := old.Group(group.Name); before != nil {
+			group.Count = before.Count
+		}
+	}
+}
+
+// Stop stops a job's allocations, and forgets the job if purge is set. An unknown job is errs.NotFound.
+func (s *Service) Stop(ctx context.Context, key structs.JobKey, purge bool) (Result, error) {
+	snap := s.cluster.Snapshot()
+	job := snap.Job(key)
+	if job == nil {
+		return Result{}, errs.Errorf(errs.NotFound, "job not found: %.140q", key.ID)
+	}
+	eval := newEval(job, workload.TriggerJobDeregister)
+	index, err := leader.Index(s.cluster.Commit(ctx, &state.StopJob{Job: key, Purge: purge, Eval: eval}))
+	if err != nil {
+		return Result{}, err
+	}
+	result := s.awaitEval(ctx, eval, index)
+	result.Warnings = strandedVolumes(snap, job, nil)
+	return result, nil
+}
+
+// StopAlloc stops an allocation and places its replacement. One that has failed is replaced with no further delay.
+func (s *Service) StopAlloc(ctx context.Context, id structs.AllocID) (Result, error) {
+	alloc := s.cluster.Snapshot().Alloc(id)
+	if alloc == nil {
+		return Result{}, errs.Errorf(errs.NotFound, "alloc not found: %.140q", id)
+	}
+	eval := newEval(alloc.Job, workload.TriggerAllocStop)
+	index, err := leader.Index(s.cluster.Commit(ctx, &state.StopAlloc{Alloc: id, Eval: eval}))
+	if err != nil {
+		return Result{}, err
+	}
+	return s.awaitEval(ctx, eval, index), nil
+}
+
+func newEval(job *workload.Job, trigger workload.Trigger) *workload.Evaluation {
+	return job.NewEval(structs.EvalID(uuid.NewString()), trigger)
+}
+
+// awaitEval gives the scheduler a moment to act on the entry at index, so that the caller's next read shows its work.
+func (s *Service) awaitEval(ctx context.Context, eval *workload.Evaluation, index uint64) Result {
+	ctx, cancel := context.WithTimeout(ctx, evalWait)
+	defer cancel()
+	for {
+		watch := s.cluster.Snapshot().Watch()
+		if now := watch.Eval(eval.ID); now != nil && now.Status == workload.EvalPending && watch.Wait(ctx) == nil {
+			continue
+		}
+		result := Result{Eval: eval.ID, Index: index, JobModifyIndex: index}
+		if job := watch.Job(eval.JobKey()); job != nil {
+			result.JobModifyIndex = job.ModifyIndex
+		}
+		return result
+	}
+}

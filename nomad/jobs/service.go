@@ -1,0 +1,39 @@
+// Package jobs takes the requests that start and stop jobs, and runs the scheduler while this server leads.
+package jobs
+
+import (
+	"context"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/pannier-io/pannier/nomad/leader"
+	"github.com/pannier-io/pannier/nomad/scheduler"
+	"github.com/pannier-io/pannier/state"
+)
+
+// Service serves the requests about jobs and their allocations.
+type Service struct {
+	cluster   leader.Cluster
+	scheduler *scheduler.Runner
+}
+
+// New returns the service of one server.
+func New(cluster leader.Cluster, logger hclog.Logger) *Service {
+	return &Service{cluster, scheduler.NewRunner(scheduler.Config{
+		Snapshot: cluster.Snapshot,
+		Commit: func(ctx context.Context, cmd state.Command) error {
+			_, err := cluster.Commit(ctx, cmd)
+			return err
+		},
+		Now:    cluster.Now,
+		Logger: logger,
+	})}
+}
+
+// Lead runs the scheduler for the term.
+func (s *Service) Lead(term leader.Term) {
+	term.Go(func() {
+		defer term.Subscribe(s.scheduler.Notify)()
+		s.scheduler.Run(term.Context())
+	})
+}

@@ -1,0 +1,105 @@
+package nodes
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/pannier-io/pannier/internal/wire"
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
+)
+
+// assignment is all that a node is to run and mount. A row that changes is a new
+// row, so two of these are compared by their pointers.
+type assignment struct {
+	allocs map[structs.AllocID]*workload.Allocation
+	claims map[structs.ClaimKey]claimRows
+}
+
+// claimRows are what a claim's order is made from. Only a ready claim has a
+// volume and an attachment, so no other gives its node any secret.
+type claimRows struct {
+	claim      *structs.Claim
+	volume     *structs.Volume
+	attachment *structs.Attachment
+}
+
+func assignmentOf(snap *state.Snapshot, node structs.NodeID) *assignment {
+	w := &assignment{map[structs.AllocID]*workload.Allocation{}, map[structs.ClaimKey]claimRows{}}
+	for alloc := range snap.NodeAllocs(node) {
+		w.allocs[alloc.ID] = alloc
+	}
+	for claim := range snap.NodeClaims(node) {
+		rows := claimRows{claim: claim}
+		if claim.Ready {
+			rows.volume, rows.attachment = snap.Volume(claim.Volume), snap.Attachment(claim.Volume, node)
+		}
+		if claim.State <= structs.ClaimUnpublishing {
+			w.claims[claim.Key()] = rows
+		}
+	}
+	return w
+}
+
+// since returns what turns the old assignment into w, or nil if they are the same. With no old one it returns all.
+func (w *assignment) since(old *assignment) *wire.SyncReply {
+	reply := &wire.SyncReply{Full: old == nil}
+	if old == nil {
+		old = &assignment{}
+	}
+	for id, alloc := range w.allocs {
+		if old.allocs[id] != alloc {
+			reply.Allocs = append(reply.Allocs, alloc)
+		}
+	}
+	for key, rows := range w.claims {
+		if old.claims[key] != rows {
+			reply.Claims = append(reply.Claims, rows.order())
+		}
+	}
+	reply.RemovedAllocs, reply.RemovedClaims = missing(old.allocs, w.allocs), missing(old.claims, w.claims)
+	if !reply.Full && len(reply.Allocs)+len(reply.Claims)+len(reply.RemovedAllocs)+len(reply.RemovedClaims) == 0 {
+		return nil
+	}
+	slices.SortFunc(reply.Allocs, func(a, b *workload.Allocation) int { return cmp.Compare(a.CreateIndex, b.CreateIndex) })
+	reply.Jobs = jobsOf(reply.Allocs, old)
+	return reply
+}
+
+// missing returns the keys that only the old map has.
+func missing[K comparable, V any](old, now map[K]V) (keys []K) {
+	for key := range old {
+		if _, kept := now[key]; !kept {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// jobsOf leaves out the version that an allocation was sent with before.
+func jobsOf(allocs []*workload.Allocation, old *assignment) (jobs []*workload.Job) {
+	seen := map[state.JobVersion]bool{}
+	for _, alloc := range allocs {
+		if sent := old.allocs[alloc.ID]; sent != nil && sent.JobIndex == alloc.JobIndex {
+			continue
+		}
+		if version := (state.JobVersion{Job: alloc.JobKey(), Index: alloc.JobIndex}); !seen[version] {
+			seen[version] = true
+			job := *alloc.Job
+			job.Submission = nil
+			jobs = append(jobs, &job)
+		}
+	}
+	return jobs
+}
+
+func (r claimRows) order() *wire.ClaimOrder {
+	order := &wire.ClaimOrder{Claim: r.claim}
+	if r.volume != nil && r.attachment != nil {
+		settings := r.volume.Settings()
+		order.MountOptions, order.Secrets = settings.MountOptions.With(r.claim.MountOptions), settings.Secrets
+		order.Context, order.PublishContext = r.volume.Context, r.attachment.PublishContext
+	}
+	return order
+}

@@ -1,0 +1,80 @@
+package nodes
+
+import (
+	"context"
+	"crypto/subtle"
+	"slices"
+
+	"github.com/pannier-io/pannier/internal/wire"
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
+)
+
+// authenticate returns the node that the caller has proved to be.
+func (t *tracker) authenticate(identity wire.Identity) (*structs.Node, error) {
+	node := t.Snapshot().Node(identity.Node)
+	switch {
+	case node == nil:
+		return nil, errs.Errorf(errs.NotFound, "node %s is not registered", identity.Node)
+	case subtle.ConstantTimeCompare([]byte(node.SecretHash), []byte(structs.HashSecret(identity.Secret))) != 1:
+		return nil, errs.Errorf(errs.Denied, "node %s is registered with another secret", identity.Node)
+	case !node.RunBy(identity.Run):
+		return nil, errs.Errorf(errs.NotFound, "another agent has registered as node %s", identity.Node)
+	}
+	return node, nil
+}
+
+func (t *tracker) register(ctx context.Context, r *wire.RegisterRequest) (*wire.HeartbeatReply, error) {
+	known := t.Snapshot().Node(r.Identity.Node)
+	if _, err := t.authenticate(r.Identity); errs.ClassOf(err) == errs.Denied {
+		return nil, err
+	}
+	if slices.Contains(r.Plugins, nil) {
+		return nil, errs.Errorf(errs.Invalid, "the node lists an empty plugin")
+	}
+	r.Machine.Run = r.Identity.Run
+	err := t.heartbeats.acknowledge(ctx, r.Identity.Node, &state.RegisterNode{
+		Node: r.Identity.Node, SecretHash: structs.HashSecret(r.Identity.Secret), Machine: r.Machine,
+		Info: r.Info, Plugins: r.Plugins, Mounts: r.Mounts, MountsIncomplete: r.MountsIncomplete,
+		Uses: t.Snapshot().AwaitedUses(r.Identity.Node, r.Uses), Refused: r.Refused,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if known == nil {
+		t.config.Logger.Info("node registered", "node", r.Identity.Node, "name", r.Info.Name)
+	}
+	return t.acknowledgement(false), nil
+}
+
+func (t *tracker) heartbeat(ctx context.Context, r *wire.HeartbeatRequest) (*wire.HeartbeatReply, error) {
+	node, err := t.authenticate(r.Identity)
+	if err == nil {
+		err = t.heartbeats.acknowledge(ctx, node.ID, nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	// A cluster of format 1 has left the machine and the features out of the registration.
+	cutShort := node.Machine.Run != r.Identity.Run && t.Snapshot().Format() > 1
+	return t.acknowledgement(cutShort || node.OwesReport() || node.Status == structs.NodeDown), nil
+}
+
+func (t *tracker) acknowledgement(register bool) *wire.HeartbeatReply {
+	return &wire.HeartbeatReply{TTL: t.config.MinHeartbeatTTL, Servers: t.config.Servers(), Register: register}
+}
+
+func (t *tracker) report(ctx context.Context, r *wire.ReportRequest) (*wire.Empty, error) {
+	if _, err := t.authenticate(r.Identity); err != nil {
+		return nil, err
+	}
+	for _, update := range r.Allocs {
+		if status := update.Status; status != workload.AllocPending && status != workload.AllocRunning && !status.Terminal() {
+			return nil, errs.Errorf(errs.Invalid, "allocation %.140q has the unknown status %.40q", update.ID, status)
+		}
+	}
+	_, err := t.Commit(ctx, &state.Report{Node: r.Identity.Node, Allocs: r.Allocs, Claims: r.Claims})
+	return nil, err
+}

@@ -1,0 +1,130 @@
+package nodes
+
+import (
+	"context"
+	"crypto/rand"
+	"sync"
+	"time"
+
+	"github.com/pannier-io/pannier/internal/wire"
+	"github.com/pannier-io/pannier/nomad/internal/notify"
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+const (
+	// maxSyncWait ends a wait that nothing else would, such as one whose node has moved on.
+	maxSyncWait = 5 * time.Minute
+	// displacedWait keeps two agents that share an identity from displacing each other without pause.
+	displacedWait = 20 * time.Millisecond
+)
+
+// syncs remembers what each node was last sent, and wakes its open call.
+type syncs struct {
+	mu    sync.Mutex
+	nodes map[structs.NodeID]*syncCall
+}
+
+// syncCall belongs to the call of a node that arrived last. That may be a late one from
+// a session that the node has left, so the call that it displaces ends, and is made again.
+type syncCall struct {
+	woken, displaced chan struct{}
+	// These are guarded by the lock of syncs.
+	cursor string
+	sent   *assignment
+}
+
+func newSyncs() *syncs { return &syncs{nodes: map[structs.NodeID]*syncCall{}} }
+
+// open returns a new syncCall, and what the node has been sent up to the cursor, or nil if that is unknown.
+func (fs *syncs) open(id structs.NodeID, cursor string) (*syncCall, *assignment) {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	f := &syncCall{woken: make(chan struct{}, 1), displaced: make(chan struct{})}
+	if old := fs.nodes[id]; old != nil {
+		close(old.displaced)
+		if old.cursor == cursor {
+			f.cursor, f.sent = old.cursor, old.sent
+		}
+	}
+	fs.nodes[id] = f
+	return f, f.sent
+}
+
+func (fs *syncs) advance(f *syncCall, sent *assignment) (cursor string) {
+	cursor = rand.Text()
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	f.cursor, f.sent = cursor, sent
+	return cursor
+}
+
+// wake runs for every entry, so its cost is that of the entry.
+func (fs *syncs) wake(snap *state.Snapshot, changes *state.Changes) {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	wake := func(id structs.NodeID) {
+		if f := fs.nodes[id]; f != nil {
+			notify.One(f.woken)
+		}
+	}
+	for _, c := range changes.Allocs {
+		wake(c.Row().Node)
+	}
+	for _, c := range changes.Claims {
+		wake(c.Row().Node)
+	}
+	for _, c := range changes.Attachments {
+		wake(c.Row().Node)
+	}
+	for _, c := range changes.Volumes {
+		for attachment := range snap.Attachments(c.Row().Key()) {
+			wake(attachment.Node)
+		}
+	}
+	for _, c := range changes.Nodes {
+		// The node may be back by the time that its call looks, so the call has to end either way.
+		if f := fs.nodes[c.Row().ID]; f != nil && c.After == nil {
+			close(f.displaced)
+			delete(fs.nodes, c.Before.ID)
+		}
+	}
+}
+
+func noChanges(r *wire.SyncRequest) *wire.SyncReply { return &wire.SyncReply{Cursor: r.Cursor} }
+
+func (t *tracker) sync(ctx context.Context, r *wire.SyncRequest) (*wire.SyncReply, error) {
+	if _, err := t.authenticate(r.Identity); err != nil {
+		return nil, err
+	}
+	f, sent := t.syncs.open(r.Identity.Node, r.Cursor)
+	if sent == nil {
+		// The node may have heard from a later leader, and must not be taken back in time.
+		if err := t.Verify(ctx); err != nil {
+			return nil, err
+		}
+	}
+	giveUp := time.NewTimer(maxSyncWait)
+	defer giveUp.Stop()
+	for displaced := f.displaced; ; {
+		snap := t.Snapshot()
+		if node := snap.Node(r.Identity.Node); node == nil || !node.RunBy(r.Identity.Run) || !t.Current() {
+			return noChanges(r), nil
+		}
+		now := assignmentOf(snap, r.Identity.Node)
+		if reply := now.since(sent); reply != nil {
+			reply.Cursor = t.syncs.advance(f, now)
+			return reply, nil
+		}
+		select {
+		case <-f.woken:
+		case <-displaced:
+			displaced = nil
+			giveUp.Reset(displacedWait)
+		case <-giveUp.C:
+			return noChanges(r), nil
+		case <-ctx.Done():
+			return noChanges(r), nil
+		}
+	}
+}

@@ -1,0 +1,59 @@
+package nodes
+
+import (
+	"context"
+	"sync"
+
+	"github.com/pannier-io/pannier/internal/wire"
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// usageCache holds each volume's last measurement. A new leader starts with none.
+type usageCache struct {
+	mu      sync.Mutex
+	volumes map[structs.VolumeKey]structs.VolumeUsage
+}
+
+func newUsageCache() *usageCache {
+	return &usageCache{volumes: map[structs.VolumeKey]structs.VolumeUsage{}}
+}
+
+// recordUsage takes a node's word on the volumes that are attached to it.
+func (t *tracker) recordUsage(_ context.Context, r *wire.UsageRequest) (*wire.Empty, error) {
+	if _, err := t.authenticate(r.Identity); err != nil {
+		return nil, err
+	}
+	t.usage.mu.Lock()
+	defer t.usage.mu.Unlock()
+	snap := t.Snapshot()
+	for _, usage := range r.Volumes {
+		if snap.Attachment(usage.Volume, r.Identity.Node) != nil {
+			usage.At = t.Now()
+			t.usage.volumes[usage.Volume] = usage
+		}
+	}
+	return nil, nil
+}
+
+func (u *usageCache) prune(changes *state.Changes) {
+	for _, c := range changes.Volumes {
+		if c.After == nil {
+			u.mu.Lock()
+			delete(u.volumes, c.Before.Key())
+			u.mu.Unlock()
+		}
+	}
+}
+
+// Usage returns what a node last measured on the volume. Only the leader knows.
+func (s *Service) Usage(volume structs.VolumeKey) (structs.VolumeUsage, bool) {
+	t := s.tracker.Load()
+	if t == nil {
+		return structs.VolumeUsage{}, false
+	}
+	t.usage.mu.Lock()
+	defer t.usage.mu.Unlock()
+	usage, known := t.usage.volumes[volume]
+	return usage, known
+}

@@ -1,0 +1,118 @@
+package quorum
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+	"golang.org/x/time/rate"
+
+	"github.com/pannier-io/pannier/nomad/internal/notify"
+	"github.com/pannier-io/pannier/nomad/leader"
+)
+
+// A large cluster's heartbeats would each cost a round. Past a burst, they wait a moment and share one.
+const (
+	roundsPerSecond = 50
+	roundsInBurst   = 20
+)
+
+// Voters are the servers that have a vote.
+type Voters interface {
+	Voters() []raft.Server
+	// TermOf asks a server, which may be this one, for its term. ok is false unless that very server answers.
+	TermOf(context.Context, raft.Server) (number uint64, ok bool)
+}
+
+// Verifier asks the voters in rounds. Callers that ask while a round is out share the next one.
+type Verifier struct {
+	term    leader.Term
+	number  uint64
+	voters  Voters
+	timeout time.Duration
+	wanted  chan struct{}
+
+	mu   sync.Mutex
+	next *round
+}
+
+type round struct {
+	done    chan struct{}
+	leading bool
+}
+
+// Start returns the verifier of the term with that number. A round gives up after the timeout.
+func Start(term leader.Term, number uint64, voters Voters, timeout time.Duration) *Verifier {
+	v := &Verifier{term: term, number: number, voters: voters, timeout: timeout, wanted: make(chan struct{}, 1)}
+	term.Go(v.run)
+	return v
+}
+
+// Verify returns nil only if no later leader had been elected when it was called.
+func (v *Verifier) Verify(ctx context.Context) error {
+	v.mu.Lock()
+	if v.next == nil {
+		v.next = &round{done: make(chan struct{})}
+		notify.One(v.wanted)
+	}
+	r := v.next
+	v.mu.Unlock()
+	select {
+	case <-r.done:
+		if r.leading {
+			return nil
+		}
+	case <-ctx.Done():
+	case <-v.term.Context().Done():
+	}
+	return leader.ErrNotLeader
+}
+
+func (v *Verifier) run() {
+	for pace := rate.NewLimiter(roundsPerSecond, roundsInBurst); pace.Wait(v.term.Context()) == nil; {
+		select {
+		case <-v.wanted:
+		case <-v.term.Context().Done():
+			return
+		}
+		v.mu.Lock()
+		r := v.next
+		v.next = nil
+		v.mu.Unlock()
+		r.leading = v.poll() && v.term.Current()
+		close(r.done)
+	}
+}
+
+func (v *Verifier) poll() bool {
+	ctx, cancel := context.WithTimeout(v.term.Context(), v.timeout)
+	defer cancel()
+	type reply struct {
+		term     uint64
+		answered bool
+	}
+	all := v.voters.Voters()
+	replies := make(chan reply, len(all))
+	for _, peer := range all {
+		v.term.Go(func() {
+			term, ok := v.voters.TermOf(ctx, peer)
+			replies <- reply{term, ok}
+		})
+	}
+	var answers []uint64
+	for range all {
+		select {
+		case r := <-replies:
+			if r.answered {
+				answers = append(answers, r.term)
+			}
+		case <-ctx.Done():
+			return false
+		}
+		if Confirms(v.number, len(all), answers) {
+			return true
+		}
+	}
+	return false
+}

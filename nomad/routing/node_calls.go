@@ -1,0 +1,128 @@
+package routing
+
+import (
+	"context"
+
+	"github.com/pannier-io/pannier/internal/rpc"
+	"github.com/pannier-io/pannier/internal/wire"
+	"github.com/pannier-io/pannier/nomad/internal/lifetime"
+	"github.com/pannier-io/pannier/nomad/internal/links"
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+)
+
+// CallController has a node call its controller plugin. errs.Unavailable means that no call was made.
+func (rt *Router) CallController(ctx context.Context, node structs.NodeID, call *structs.ControllerCall) (*structs.ControllerResult, error) {
+	return callNode(ctx, rt, node, wire.Controller, call)
+}
+
+// ExpandOnNode has a node grow its mount of a volume.
+func (rt *Router) ExpandOnNode(ctx context.Context, node structs.NodeID, call *structs.NodeExpandCall) error {
+	_, err := callNode(ctx, rt, node, wire.NodeExpand, call)
+	return err
+}
+
+// Logs streams a task's output from its node.
+func (rt *Router) Logs(ctx context.Context, request *wire.LogsRequest, emit func(*wire.LogFrame) error) error {
+	alloc := rt.server.Snapshot().Alloc(request.Alloc)
+	if alloc == nil {
+		return errs.Errorf(errs.NotFound, "alloc not found")
+	}
+	return rt.overRoute(ctx, alloc.Node, func(ctx context.Context, r *route, to wire.NodeAddress) error {
+		if r.relayed {
+			return wire.RelayedLogs.Call(ctx, r.session, &wire.Relay[wire.LogsRequest]{To: to, Request: *request}, emit)
+		}
+		return wire.Logs.Call(ctx, r.session, request, emit)
+	})
+}
+
+func callNode[Request, Reply any](ctx context.Context, rt *Router, id structs.NodeID, m rpc.Method[Request, Reply], request *Request) (reply *Reply, err error) {
+	err = rt.overRoute(ctx, id, func(ctx context.Context, r *route, to wire.NodeAddress) (err error) {
+		if r.relayed {
+			reply, err = wire.Relayed(m).Call(ctx, r.session, &wire.Relay[Request]{To: to, Request: *request})
+		} else {
+			reply, err = m.Call(ctx, r.session, request)
+		}
+		return err
+	})
+	return reply, err
+}
+
+// overRoute runs call with the way to a node, and cancels it if that way goes.
+func (rt *Router) overRoute(ctx context.Context, id structs.NodeID, call func(context.Context, *route, wire.NodeAddress) error) error {
+	node := rt.server.Snapshot().Node(id)
+	if node == nil || node.Status == structs.NodeDown {
+		return errs.Errorf(errs.Unavailable, "node %s is down", id.Short())
+	}
+	to := AddressOf(node)
+	r := rt.routes.await(ctx, to)
+	if r == nil {
+		return errNotConnected(id)
+	}
+	ctx, cancel := lifetime.Both(ctx, r.ctx)
+	defer cancel()
+	return call(ctx, r, to)
+}
+
+// AddressOf returns the key of the way to a node.
+func AddressOf(node *structs.Node) wire.NodeAddress {
+	return wire.NodeAddress{Node: node.ID, SecretHash: node.SecretHash}
+}
+
+func errNotConnected(id structs.NodeID) error {
+	return errs.Errorf(errs.Unavailable, "node %s is not connected to a server", id.Short())
+}
+
+// HangUp ends the calls to a node that is down, and its session, wherever that is.
+func (rt *Router) HangUp(ctx context.Context, node wire.NodeAddress) {
+	switch r := rt.routes.drop(node); {
+	case r == nil:
+	case r.relayed:
+		ctx, cancel := context.WithTimeout(ctx, routeWait)
+		defer cancel()
+		// If this is lost, keep-alives end the session.
+		_, _ = wire.HangUp.Call(ctx, r.session, &node)
+	default:
+		r.session.Close()
+	}
+}
+
+// handleRelays passes the leader's calls on to the nodes that are connected to this server.
+func (rt *Router) handleRelays() {
+	handleRelay(rt, wire.Controller)
+	handleRelay(rt, wire.NodeExpand)
+	wire.RelayedLogs.Handle(rt.mux, func(ctx context.Context, relay *wire.Relay[wire.LogsRequest], emit func(*wire.LogFrame) error) error {
+		return rt.relay(ctx, relay.To, func(ctx context.Context, node *rpc.Session) error {
+			return wire.Logs.Call(ctx, node, &relay.Request, emit)
+		})
+	})
+	links.Handle(rt.mux, wire.HangUp, func(ctx context.Context, node *wire.NodeAddress) (*wire.Empty, error) {
+		if r := rt.routes.get(*node); r != nil && !r.relayed {
+			rt.HangUp(ctx, *node)
+		}
+		return nil, nil
+	})
+}
+
+func handleRelay[Request, Reply any](rt *Router, m rpc.Method[Request, Reply]) {
+	wire.Relayed(m).Handle(rt.mux, func(ctx context.Context, relay *wire.Relay[Request]) (reply *Reply, err error) {
+		err = rt.relay(ctx, relay.To, func(ctx context.Context, node *rpc.Session) (err error) {
+			reply, err = m.Call(ctx, node, &relay.Request)
+			return err
+		})
+		return reply, err
+	})
+}
+
+func (rt *Router) relay(ctx context.Context, to wire.NodeAddress, call func(context.Context, *rpc.Session) error) error {
+	if err := links.FromServer(ctx); err != nil {
+		return err
+	}
+	r := rt.routes.get(to)
+	if r == nil || r.relayed {
+		return errNotConnected(to.Node)
+	}
+	ctx, cancel := lifetime.Both(ctx, r.ctx)
+	defer cancel()
+	return call(ctx, r.session)
+}

@@ -1,0 +1,41 @@
+package nomad
+
+import (
+	"github.com/pannier-io/pannier/nomad/auth"
+	"github.com/pannier-io/pannier/nomad/gc"
+	"github.com/pannier-io/pannier/nomad/jobs"
+	"github.com/pannier-io/pannier/nomad/leader"
+	"github.com/pannier-io/pannier/nomad/membership"
+	"github.com/pannier-io/pannier/nomad/namespaces"
+	"github.com/pannier-io/pannier/nomad/nodes"
+	"github.com/pannier-io/pannier/nomad/routing"
+	"github.com/pannier-io/pannier/nomad/scheduler"
+	"github.com/pannier-io/pannier/nomad/volumes"
+)
+
+// Subjects are the parts of the product that a server serves. Each knows the server only as package leader describes it.
+type Subjects struct {
+	Auth       *auth.Service
+	Namespaces *namespaces.Service
+	Nodes      *nodes.Service
+	Volumes    *volumes.Service
+	Jobs       *jobs.Service
+	GC         *gc.Service
+}
+
+// newSubjects also returns those that have work to do on the leader.
+func newSubjects(cluster leader.Cluster, router *routing.Router, members *membership.Service, config Config) (Subjects, []leader.Subject) {
+	keep := scheduler.Retention{Jobs: config.JobGCThreshold, Evals: config.EvalGCThreshold, Nodes: config.NodeGCThreshold}
+	s := Subjects{
+		Auth:       auth.New(cluster, config.DataDir),
+		Namespaces: namespaces.New(cluster),
+		Nodes: nodes.New(cluster, router, nodes.Config{
+			MinHeartbeatTTL: config.MinHeartbeatTTL, HeartbeatGrace: config.HeartbeatGrace, FailoverHeartbeatTTL: config.FailoverHeartbeatTTL,
+			Servers: members.Addresses, Logger: config.Logger, Registerer: config.Registerer,
+		}),
+		Volumes: volumes.New(cluster, router, config.Storage, config.Logger.Named("volumes"), config.Registerer),
+		Jobs:    jobs.New(cluster, config.Logger.Named("scheduler")),
+		GC:      gc.New(cluster, keep, config.Logger),
+	}
+	return s, []leader.Subject{members, s.Nodes, s.Volumes, s.Jobs, s.GC}
+}

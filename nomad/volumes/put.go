@@ -1,0 +1,115 @@
+package volumes
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+)
+
+// Create makes a volume at its provider, or updates it if it exists, and waits for that.
+func (s *Service) Create(ctx context.Context, spec structs.VolumeSpec) (Result, error) {
+	return s.putVolume(ctx, structs.VolumeOrder{Spec: spec, Create: true})
+}
+
+// Register records a disk that exists at its provider, or updates the record.
+func (s *Service) Register(ctx context.Context, spec structs.VolumeSpec) (Result, error) {
+	return s.putVolume(ctx, structs.VolumeOrder{Spec: spec})
+}
+
+func (s *Service) putVolume(ctx context.Context, order structs.VolumeOrder) (Result, error) {
+	snap, key := s.cluster.Snapshot(), order.Spec.Key()
+	before, after, err := snap.Preview(order, s.cluster.Now())
+	if err != nil {
+		return Result{}, err
+	}
+	if before == after && !after.Unfinished() {
+		return Result{Volume: after, Index: snap.Index()}, nil
+	}
+	if after.Creation != nil {
+		if order.Source, err = snap.ContentSource(after); err != nil {
+			return Result{}, err
+		}
+	}
+	if err := cmp.Or(checkPlugin(snap, before, after), s.validateAtProvider(ctx, snap, before, after)); err != nil {
+		return Result{}, err
+	}
+	changes, result, err := s.commitAndWait(ctx, key, &state.PutVolume{Order: order}, func(f *outcomeWatch, snap *state.Snapshot) (bool, error) {
+		if err := f.refused(structs.StepCreate); err != nil {
+			return true, err
+		}
+		return s.changeDone(snap, key, structs.StepCreate, structs.StepModify, structs.StepExpand, structs.StepNodeExpand)
+	})
+	if err != nil {
+		return result, err
+	}
+	result.Changes, result.Warnings = describePut(changes, order)
+	if after.Creation != nil {
+		result.Warnings = append(result.Warnings, result.Volume.Shortfalls()...)
+	}
+	return s.withWaits(result), nil
+}
+
+// checkPlugin refuses, before anything is written, what the plugin could not carry out.
+func checkPlugin(snap *state.Snapshot, before, after *structs.Volume) error {
+	plugin := snap.Plugin(after.Plugin)
+	needsController, err := plugin.Allows(before, after)
+	if err != nil || !needsController {
+		return err
+	}
+	return needController(snap, after.Plugin)
+}
+
+func needController(snap *state.Snapshot, plugin structs.PluginID) error {
+	for range snap.HealthyControllers(plugin) {
+		return nil
+	}
+	return errs.Errorf(errs.Unavailable, "plugin %q has no healthy controller", plugin)
+}
+
+// validateAtProvider asks the controller, if the plugin has one, about capabilities that it has not seen for the disk.
+func (s *Service) validateAtProvider(ctx context.Context, snap *state.Snapshot, before, after *structs.Volume) error {
+	known := before != nil && slices.Equal(before.Spec.Capabilities, after.Spec.Capabilities)
+	if known || after.Creation != nil || snap.Plugin(after.Plugin).Controller == nil {
+		return nil
+	}
+	settings := after.Settings()
+	_, err := s.watcher.Ask(ctx, structs.ControllerCall{
+		Plugin: after.Plugin, Volume: after.Key(), Secrets: settings.Secrets,
+		Validate: &structs.ValidateRequest{
+			ExternalID: after.ExternalID, Capabilities: after.Spec.Capabilities,
+			MountOptions: settings.MountOptions, Context: after.Context, Parameters: settings.Parameters,
+		},
+	})
+	if errs.ClassOf(err) == errs.Uncertain {
+		err = errs.Errorf(errs.Unavailable, "%v", err) // a read leaves nothing in doubt
+	}
+	if err != nil {
+		return fmt.Errorf("volume %q: the plugin did not confirm it: %w", after.Spec.ID, err)
+	}
+	return nil
+}
+
+func describePut(c *state.Changes, order structs.VolumeOrder) (changes, warnings []string) {
+	if len(c.Volumes) == 0 {
+		return nil, nil
+	}
+	before, after := c.Volumes[0].Before, c.Volumes[0].After
+	switch {
+	case before == nil && order.Create:
+		return []string{"created"}, nil
+	case before == nil:
+		return []string{"registered"}, nil
+	}
+	if after.Spec.CapacityMin < before.Spec.CapacityMin && after.Spec.CapacityMin < after.Capacity {
+		warnings = append(warnings, "Volumes do not shrink: it stays at "+structs.FormatSize(after.Capacity)+".")
+	}
+	if !before.Spec.Settings.MountOptions.Equal(after.Spec.Settings.MountOptions) {
+		warnings = append(warnings, "The new mount options apply from the next mount on.")
+	}
+	return before.Spec.Diff(after.Spec), warnings
+}
