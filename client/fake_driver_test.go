@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -183,6 +184,12 @@ func (r *fakeRun) Kill(context.Context) error {
 }
 
 func (r *fakeRun) Signal(context.Context, string) error { return nil }
+
+// Exec echoes the command, and exits with the number of its words.
+func (r *fakeRun) Exec(_ context.Context, spec drivers.ExecSpec) (int, error) {
+	_, err := io.WriteString(spec.Stdout, r.name+": "+strings.Join(spec.Command, " "))
+	return len(spec.Command), err
+}
 
 func (r *fakeRun) RenewLease(ctx context.Context, deadline drivers.BootTime) (err error) {
 	if err := r.thawed(ctx); err != nil {

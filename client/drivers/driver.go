@@ -70,6 +70,13 @@ type Task interface {
 	// Signal sends a signal, named as in "SIGHUP", to the task's main process.
 	Signal(ctx context.Context, signal string) error
 
+	// Exec runs a command inside the task, with all its confinement. It returns the exit
+	// status, or 128 plus the signal, once the output has been written. The command is
+	// killed when the context ends or the agent dies; it and all that it leaves behind
+	// end with the task. A command that cannot be run is an errs.Invalid. A task that is
+	// not running, or whose supervisor is too old for this, is an errs.Conflict.
+	Exec(ctx context.Context, spec ExecSpec) (exitCode int, err error)
+
 	// RenewLease moves the lease's deadline, never backwards. It returns
 	// ErrLeaseExpired if the old one has passed. It does nothing to a task that has
 	// no lease, or that has ended for another reason.

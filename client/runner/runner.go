@@ -24,7 +24,6 @@ import (
 	"github.com/pannier-io/pannier/client/registry"
 	"github.com/pannier-io/pannier/client/store"
 	"github.com/pannier-io/pannier/structs"
-	"github.com/pannier-io/pannier/structs/errs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
@@ -208,12 +207,11 @@ func (r *Runner) Follows(other *Runner) bool {
 
 // Logs returns the folder of a task's logs, and a channel that is closed when the task will write no more.
 func (r *Runner) Logs(name string) (dir string, done <-chan struct{}, err error) {
-	for _, t := range r.tasks {
-		if t.name == name {
-			return r.dir.Logs(), t.dead, nil
-		}
+	t, err := r.taskNamed(name)
+	if err != nil {
+		return "", nil, err
 	}
-	return "", nil, errs.Errorf(errs.NotFound, "allocation %s has no task %.140q", r.id.Short(), name)
+	return r.dir.Logs(), t.dead, nil
 }
 
 // Remove deletes all that is left of the allocation, once Run has returned with it ended.

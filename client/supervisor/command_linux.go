@@ -43,7 +43,7 @@ func (p *Process) findCommand() (string, error) {
 	return "", fmt.Errorf("command %q is not an executable file", p.Command)
 }
 
-func (p *Process) candidates() (paths []string) {
+func (p *Process) candidates() []string {
 	inTaskDir := strings.TrimSuffix(p.TaskDir, "/") + "/" + strings.TrimPrefix(p.Command, "./")
 	switch {
 	case strings.HasPrefix(p.Command, "/"):
@@ -51,16 +51,19 @@ func (p *Process) candidates() (paths []string) {
 	case strings.Contains(p.Command, "/"):
 		return []string{inTaskDir}
 	}
+	return append([]string{p.LocalDir + "/" + p.Command, inTaskDir}, p.alongPath(p.Command)...)
+}
+
+func (p *Process) alongPath(name string) (paths []string) {
 	search := defaultPath
 	for _, variable := range p.Env {
 		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
 			search = value
 		}
 	}
-	paths = []string{p.LocalDir + "/" + p.Command, inTaskDir}
 	for dir := range strings.SplitSeq(search, ":") {
 		if strings.HasPrefix(dir, "/") {
-			paths = append(paths, dir+"/"+p.Command)
+			paths = append(paths, dir+"/"+name)
 		}
 	}
 	return paths

@@ -14,22 +14,32 @@ import (
 // MaxVolumes is the number of files that Linux passes in one message.
 const MaxVolumes = 253
 
-// parent is the socket to the agent that started this supervisor.
-type parent struct {
+// connection is a socket to an agent, whose messages may come with files.
+type connection struct {
 	socket  *os.File
 	decoder *json.Decoder
 	files   []int // all that came with the messages so far
 }
 
-func newParent() *parent {
-	p := &parent{socket: os.NewFile(parentFD, "agent")}
-	p.decoder = json.NewDecoder(p)
-	return p
+func newConnection(fd int) *connection {
+	c := &connection{socket: os.NewFile(uintptr(fd), "agent")}
+	c.decoder = json.NewDecoder(c)
+	return c
 }
 
-func (p *parent) Read(data []byte) (int, error) {
+func (c *connection) Read(data []byte) (int, error) {
+	raw, err := c.socket.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
 	control := make([]byte, unix.CmsgSpace(4*MaxVolumes))
-	n, controlSize, _, _, err := unix.Recvmsg(parentFD, data, control, unix.MSG_CMSG_CLOEXEC)
+	var n, controlSize int
+	if closed := raw.Read(func(fd uintptr) bool {
+		n, controlSize, _, _, err = unix.Recvmsg(int(fd), data, control, unix.MSG_CMSG_CLOEXEC)
+		return !errors.Is(err, unix.EAGAIN)
+	}); closed != nil {
+		return 0, closed
+	}
 	switch {
 	case errors.Is(err, unix.EINTR):
 		return 0, nil
@@ -41,21 +51,25 @@ func (p *parent) Read(data []byte) (int, error) {
 	messages, err := unix.ParseSocketControlMessage(control[:controlSize])
 	for _, message := range messages {
 		files, _ := unix.ParseUnixRights(&message) // the workload counts them
-		p.files = append(p.files, files...)
+		c.files = append(c.files, files...)
 	}
 	return n, err
 }
 
-func (p *parent) receive(message any) error {
-	if err := p.decoder.Decode(message); err != nil {
+func (c *connection) receive(message any) error {
+	if err := c.decoder.Decode(message); err != nil {
 		return fmt.Errorf("wait for the agent's orders: %w", err)
 	}
 	return nil
 }
 
 // answer reports a step's outcome, and returns it unless the report fails.
-func (p *parent) answer(outcome error) error {
-	return errors.Join(outcome, json.NewEncoder(p.socket).Encode(replyFor(outcome)))
+func (c *connection) answer(outcome error) error {
+	return errors.Join(outcome, json.NewEncoder(c.socket).Encode(replyFor(outcome)))
+}
+
+func (c *connection) send(reply Reply) {
+	_ = json.NewEncoder(c.socket).Encode(reply) // the agent may have hung up
 }
 
 func replyFor(err error) Reply {
@@ -69,24 +83,26 @@ func (s *supervisor) serve() {
 	for {
 		fd, _, err := unix.Accept4(listenerFD, unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK)
 		if err == nil {
-			go s.handle(os.NewFile(uintptr(fd), "control"))
+			go s.handle(newConnection(fd))
 		} else if !errors.Is(err, unix.EINTR) {
 			time.Sleep(100 * time.Millisecond)
 		}
 	}
 }
 
-func (s *supervisor) handle(conn *os.File) {
-	defer conn.Close()
+func (s *supervisor) handle(conn *connection) {
+	defer conn.socket.Close()
 	var request Request
-	if json.NewDecoder(conn).Decode(&request) != nil {
-		return
+	switch {
+	case conn.receive(&request) != nil:
+		closeAll(conn.takeStreams())
+	case request.Op == OpWait:
+		s.keepWaiting(conn.socket)
+	case request.Op == OpExec:
+		s.exec(conn, request.Command)
+	default:
+		conn.send(replyFor(s.obey(request)))
 	}
-	if request.Op == OpWait {
-		s.keepWaiting(conn)
-		return
-	}
-	_ = json.NewEncoder(conn).Encode(replyFor(s.obey(request))) // the caller may have hung up
 }
 
 // keepWaiting holds a connection for finish to answer, until the caller hangs up.

@@ -10,56 +10,61 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// forker is a thread that forks the task and then ends. Control groups of
-// version 1 and limits on privilege belong to a thread, so the task has them from
-// its first instruction while the supervisor stays free of them.
+// forker starts processes with the task's control groups and limits on privilege.
+// It holds the groups open, as a sandbox has no path to them.
 type forker struct {
-	cgroup *os.File // of version 2
-	job    chan func()
+	// tasks are the files by which a thread joins the groups of version 1.
+	tasks        []*os.File
+	unified      *os.File
+	unprivileged bool
 }
 
-func newForker(cgroup Cgroup, unprivileged bool) (f *forker, err error) {
-	f = &forker{job: make(chan func())}
+func newForker(cgroup Cgroup, sandboxed bool) (f *forker, err error) {
+	f = &forker{unprivileged: sandboxed}
+	for _, dir := range cgroup.V1 {
+		file, err := os.OpenFile(dir+"/tasks", os.O_WRONLY, 0)
+		if err != nil {
+			return nil, fmt.Errorf("open the task's cgroup: %w", err)
+		}
+		f.tasks = append(f.tasks, file)
+	}
 	if cgroup.V2 != "" {
-		if f.cgroup, err = os.Open(cgroup.V2); err != nil {
-			return nil, err
+		if f.unified, err = os.Open(cgroup.V2); err == nil && sandboxed {
+			f.unified, err = confine(f.unified)
 		}
 	}
-	ready := make(chan error)
-	go func() {
-		runtime.LockOSThread() // never unlocked, so the thread is not used again
-		err := joinCgroups(cgroup.V1)
-		if err == nil && unprivileged {
-			err = renouncePrivileges()
-		}
-		ready <- err
-		(<-f.job)()
-	}()
-	return f, <-ready
+	return f, err
 }
 
-// fork can be called once.
+// fork uses a thread that then ends. Groups of version 1 and limits on privilege belong
+// to a thread, so the process has them from its first instruction while the supervisor
+// stays free of them.
 func (f *forker) fork(program string, args []string, attr *syscall.ProcAttr) (pid int, err error) {
-	if f.cgroup != nil {
-		defer f.cgroup.Close()
-		attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, int(f.cgroup.Fd())
+	if f.unified != nil {
+		attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, int(f.unified.Fd())
 	}
 	done := make(chan struct{})
-	f.job <- func() {
-		pid, err = syscall.ForkExec(program, args, attr)
-		close(done)
-	}
+	go func() {
+		defer close(done)
+		runtime.LockOSThread() // never unlocked, so the thread is not used again
+		if err = f.confineThread(); err == nil {
+			pid, err = syscall.ForkExec(program, args, attr)
+		}
+	}()
 	<-done
 	return pid, err
 }
 
-// joinCgroups moves only the calling thread, which also spares it a kernel-wide
+// confineThread moves only the calling thread, which also spares it a kernel-wide
 // lock that takes milliseconds.
-func joinCgroups(dirs []string) error {
-	for _, dir := range dirs {
-		if err := os.WriteFile(dir+"/tasks", []byte("0"), 0); err != nil {
+func (f *forker) confineThread() error {
+	for _, file := range f.tasks {
+		if _, err := file.WriteString("0"); err != nil {
 			return fmt.Errorf("join the task's cgroup: %w", err)
 		}
+	}
+	if f.unprivileged {
+		return renouncePrivileges()
 	}
 	return nil
 }

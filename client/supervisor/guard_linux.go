@@ -32,8 +32,8 @@ func Guard(killRest func(GuardOrders) (gone bool)) {
 	if g.Leased {
 		go g.enforceLease()
 	}
-	status := reapUntil(g.pid)
-	killDescendants(killChildren)
+	status := reaper(ignoreExits).until(g.pid)
+	reaper(ignoreExits).killDescendants(killChildren)
 	// A supervisor that has seen to its task exits with 0 or 1.
 	if died := status.Signaled() || status.ExitStatus() > 1; died && g.Leased {
 		for killRest != nil && !killRest(g.GuardOrders) {

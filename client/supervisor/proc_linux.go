@@ -4,6 +4,8 @@ import (
 	"os"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // Processes lists the IDs in /proc, or none if that counts in another PID namespace.
@@ -53,5 +55,23 @@ func Unfreeze(pid int) {
 				_ = file.Close()
 			}
 		}
+	}
+}
+
+// EachProcess visits the processes that match. A signal to the pidfd cannot reach
+// a stranger that has taken the ID since.
+func EachProcess(matches func(pid int) bool, visit func(pid, pidfd int)) {
+	for _, pid := range Processes() {
+		if !matches(pid) {
+			continue
+		}
+		pidfd, err := unix.PidfdOpen(pid, 0)
+		if err != nil {
+			continue
+		}
+		if matches(pid) {
+			visit(pid, pidfd)
+		}
+		_ = unix.Close(pidfd)
 	}
 }

@@ -20,11 +20,12 @@ const drainTimeout = 2 * time.Second
 // process is the Workload of exec and raw_exec.
 type process struct {
 	Process
-	forker   *forker
-	stdin    *os.File
-	outputs  []*os.File
-	copying  sync.WaitGroup
-	tripwire Tripwire
+	forker     *forker
+	stdin      *os.File
+	outputs    []*os.File
+	copying    sync.WaitGroup
+	killSwitch KillSwitch
+	children   children
 
 	mu      sync.Mutex
 	pid     int
@@ -34,6 +35,7 @@ type process struct {
 
 func prepareProcess(workload json.RawMessage) (_ Workload, err error) {
 	p := &process{stdin: os.Stdin, pidfd: -1}
+	p.children.exits, p.children.switches = map[int]chan<- unix.WaitStatus{}, map[KillSwitch]int{}
 	if err := json.Unmarshal(workload, &p.Process); err != nil {
 		return nil, err
 	}
@@ -88,7 +90,7 @@ func (p *process) start(program string, files []uintptr) (err error) {
 	} else if err != nil {
 		return fmt.Errorf("run %s: %w", program, err)
 	}
-	if p.tripwire, err = NewTripwire(-p.pid); err != nil {
+	if p.killSwitch, err = NewKillSwitch(-p.pid); err != nil {
 		_ = unix.Kill(-p.pid, unix.SIGKILL)
 		return fmt.Errorf("tie the task to its supervisor: %w", err)
 	}
@@ -120,17 +122,23 @@ func (p *process) Signal(signal syscall.Signal) error {
 }
 
 func (p *process) Wait() Exit {
-	status := reapUntil(p.pid)
-	p.tripwire.trip()
+	reaper := reaper(p.children.reaped)
+	status := reaper.until(p.pid)
+	p.killSwitch.close()
+	p.children.end()
 	if p.Sandbox != nil {
-		killDescendants(killNamespace)
+		reaper.killDescendants(killNamespace)
 	} else {
-		killDescendants(killChildren)
+		reaper.killDescendants(killChildren)
 	}
 	for _, output := range p.outputs {
 		_ = output.SetReadDeadline(time.Now().Add(drainTimeout)) // pipes support deadlines
 	}
 	p.copying.Wait()
+	return exitOf(status)
+}
+
+func exitOf(status unix.WaitStatus) Exit {
 	if status.Signaled() {
 		return Exit{Code: 128 + int(status.Signal()), Signal: int(status.Signal())}
 	}

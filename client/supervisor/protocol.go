@@ -100,6 +100,9 @@ const (
 	OpSignal Op = "signal"
 	// OpRenew moves the lease's deadline to Request.Deadline.
 	OpRenew Op = "renew"
+	// OpExec runs Request.Command. It comes with three pipes, for input, output and errors,
+	// is followed by a TerminalSize at each change, and is answered when the output has ended.
+	OpExec Op = "exec"
 )
 
 // Request is a message on the control socket.
@@ -107,13 +110,32 @@ type Request struct {
 	Op       Op
 	Signal   syscall.Signal `json:",omitempty"`
 	Deadline time.Duration  `json:",omitempty"`
+	Command  *Command       `json:",omitempty"`
 }
+
+// Command is one to run inside the task.
+type Command struct {
+	Args []string
+	TTY  bool
+	Size TerminalSize
+}
+
+// TerminalSize is in characters.
+type TerminalSize struct{ Rows, Columns uint16 }
 
 // Reply answers any message.
 type Reply struct {
 	Error        string `json:",omitempty"`
 	LeaseExpired bool   `json:",omitempty"`
 	Exit         *Exit  `json:",omitempty"`
+	// Exec is in every answer to an OpExec, unless the supervisor is too old to know that.
+	Exec *ExecResult `json:",omitempty"`
+}
+
+// ExecResult has a Command's exit status, or else says what kind the Reply's error is.
+type ExecResult struct {
+	Code                   int
+	NotRunning, BadCommand bool
 }
 
 // Exit says how a task ended.

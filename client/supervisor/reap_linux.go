@@ -13,20 +13,31 @@ func adoptOrphans() error {
 	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
 }
 
-// reapUntil collects children, orphans included, until the given one ends.
-func reapUntil(pid int) (status unix.WaitStatus) {
+// reaper collects this process's children, orphans included, and hears of each exit.
+type reaper func(pid int, status unix.WaitStatus)
+
+func ignoreExits(int, unix.WaitStatus) {}
+
+func (r reaper) reap(flags int) (pid int, status unix.WaitStatus, err error) {
+	if pid, err = unix.Wait4(-1, &status, flags|unix.WALL, nil); pid > 0 {
+		r(pid, status)
+	}
+	return pid, status, err
+}
+
+// until returns when the given child has ended.
+func (r reaper) until(pid int) unix.WaitStatus {
 	for {
-		reaped, err := unix.Wait4(-1, &status, unix.WALL, nil)
-		if reaped == pid || errors.Is(err, unix.ECHILD) {
+		if reaped, status, err := r.reap(0); reaped == pid || errors.Is(err, unix.ECHILD) {
 			return status
 		}
 	}
 }
 
 // killDescendants returns when this process, which adopts orphans, has no child left.
-func killDescendants(kill func()) {
+func (r reaper) killDescendants(kill func()) {
 	for flags := unix.WNOHANG; ; {
-		reaped, err := unix.Wait4(-1, nil, flags|unix.WALL, nil)
+		reaped, _, err := r.reap(flags)
 		if errors.Is(err, unix.ECHILD) {
 			return
 		}

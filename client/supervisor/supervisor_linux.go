@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -22,6 +23,9 @@ type Workload interface {
 	Launch(volumes []int, stdout, stderr io.Writer) error
 	// Signal may be called at any time, even during Launch.
 	Signal(signal syscall.Signal) error
+	// Exec runs a command beside it, after Launch, and kills that when the context ends.
+	// It returns the exit status once the output is written.
+	Exec(ctx context.Context, exec Exec) (int, error)
 	// Wait returns when all its processes are gone and its output is written.
 	Wait() Exit
 	// Sync flushes its volumes. It may run alongside Wait.
@@ -34,7 +38,7 @@ type Workload interface {
 // It never returns.
 func Main(prepare func(workload json.RawMessage) (Workload, error)) {
 	settleIn()
-	s := &supervisor{agent: newParent(), stdout: io.Discard, stderr: io.Discard, waiters: map[*os.File]bool{}}
+	s := &supervisor{agent: newConnection(parentFD), stdout: io.Discard, stderr: io.Discard, waiters: map[*os.File]bool{}}
 	if err := s.agent.answer(s.setUp(prepare)); err != nil {
 		exit(err)
 	}
@@ -43,17 +47,23 @@ func Main(prepare func(workload json.RawMessage) (Workload, error)) {
 		s.workload.Release()
 		exit(s.agent.answer(err))
 	}
+	s.execs.open()
 	_ = s.agent.answer(nil) // the task runs on if the agent has died
-	exit(s.finish(s.workload.Wait()))
+	result := s.workload.Wait()
+	s.execs.close()
+	err := s.finish(result)
+	s.execs.drain()
+	exit(err)
 }
 
 type supervisor struct {
-	agent          *parent
+	agent          *connection
 	setup          Setup
 	stateDir       *os.File
 	stdout, stderr io.Writer
 	workload       Workload
 	lease          lease
+	execs          execGate
 	signalOnce     sync.Once
 	killing        atomic.Bool
 	expireOnce     sync.Once
@@ -135,6 +145,7 @@ func (s *supervisor) enforceLease() {
 	}
 	// The stop must not wait for a disk.
 	go s.stop(s.lease.end())
+	s.execs.close()
 	s.expire()
 }
 

@@ -58,5 +58,5 @@ func TestTaskIsBornInItsUnifiedCgroup(t *testing.T) {
 	pid, err := forker.fork(testenv.RequireProgram(t, "grep"), []string{"grep", "-q", filepath.Base(group), "/proc/self/cgroup"},
 		&syscall.ProcAttr{Sys: &syscall.SysProcAttr{}})
 	must.NoError(t, err)
-	must.Eq(t, 0, reapUntil(pid).ExitStatus())
+	must.Eq(t, 0, reaper(ignoreExits).until(pid).ExitStatus())
 }

@@ -129,9 +129,13 @@ func TestLeasedTaskDiesWithItsSupervisor(t *testing.T) {
 	})
 }
 
-func TestLeasedTaskDiesWithSupervisorAndGuardTogether(t *testing.T) {
-	eachIsolatingDriver(t, func(f *fixture) {
-		f.launchLeased(deaf)
+func TestTaskDiesWithSupervisorAndGuardTogether(t *testing.T) {
+	eachDriver(t, func(f *fixture) {
+		if f.name == "raw_exec" {
+			f.start(forever) // it has a guard with no lease, but the kernel kills only its process group
+		} else {
+			f.launchLeased(deaf)
+		}
 		f.killSupervisors(anyRole...)
 		f.awaitNoProcess()
 		must.True(f, f.wait(f.adopt()).Lost)

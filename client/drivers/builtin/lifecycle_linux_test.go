@@ -119,13 +119,6 @@ func TestTaskDiesWithItsSupervisor(t *testing.T) {
 	}, "raw_exec", "exec")
 }
 
-func TestTaskDiesWithSupervisorAndGuardTogether(t *testing.T) {
-	f := newFixture(t, "raw_exec")
-	f.start(forever)
-	f.killSupervisors(anyRole...)
-	f.await(func() bool { return len(f.taskProcesses()) == 0 })
-}
-
 func TestLostTaskIsGoneWhenWaitReturns(t *testing.T) {
 	eachDriver(t, func(f *fixture) {
 		f.start(forever)

@@ -48,8 +48,8 @@ type supervisedContainer struct {
 	// pidfd is the main process, or -1 if it is out of sight. With it the lease
 	// holds even if the daemon hangs.
 	pidfd atomic.Int64
-	// tripwire is set while the container is tied to this process.
-	tripwire atomic.Pointer[supervisor.Tripwire]
+	// killSwitch is set while the container is tied to this process.
+	killSwitch atomic.Pointer[supervisor.KillSwitch]
 }
 
 func prepareContainer(encoded json.RawMessage) (_ supervisor.Workload, err error) {
@@ -162,7 +162,7 @@ func (w *supervisedContainer) findProcess(id string) (answered bool) {
 	if inContainer(state.Pid, id) {
 		w.pidfd.Store(int64(pidfd))
 		if w.Leased {
-			w.tripwire.Store(tieShim(state.Pid, id))
+			w.killSwitch.Store(tieShim(state.Pid, id))
 		}
 	}
 	return true
@@ -192,8 +192,8 @@ func (w *supervisedContainer) Wait() supervisor.Exit {
 	id := *w.id.Load()
 	exit := supervisor.Exit{Code: w.awaitExit(id)}
 	close(w.exited)
-	if wire := w.tripwire.Load(); wire != nil {
-		wire.Disarm()
+	if killSwitch := w.killSwitch.Load(); killSwitch != nil {
+		killSwitch.Disarm()
 	}
 	if exit.Code != 0 {
 		exit.OOMKilled = w.state(id).OOMKilled

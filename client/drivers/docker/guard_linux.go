@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/pannier-io/pannier/client/drivers/internal/supervised"
 	"github.com/pannier-io/pannier/client/supervisor"
 )
 
@@ -47,7 +46,7 @@ func killProcesses(id string) {
 	if len(id) != idLength { // a part of one could be in any cgroup's name
 		return
 	}
-	supervised.EachProcess(func(pid int) bool { return inContainer(pid, id) }, func(_, pidfd int) {
+	supervisor.EachProcess(func(pid int) bool { return inContainer(pid, id) }, func(_, pidfd int) {
 		_ = unix.PidfdSendSignal(pidfd, unix.SIGKILL, nil, 0) // it may be dead already
 	})
 }
@@ -59,17 +58,17 @@ func inContainer(pid int, id string) bool {
 // tieShim covers the case that the guard is killed along with the supervisor. The
 // kernel will not kill a container's init for us, but it will kill its parent, and
 // containerd kills a container whose shim has died. It returns nil if there is no such shim.
-func tieShim(pid int, id string) *supervisor.Tripwire {
+func tieShim(pid int, id string) *supervisor.KillSwitch {
 	_, rest, _ := strings.Cut(supervisor.ReadProc(pid, "status"), "\nPPid:\t")
 	number, _, _ := strings.Cut(rest, "\n")
 	shim, _ := strconv.Atoi(number) // there is no process 0
 	if args := supervisor.ReadProc(shim, "cmdline"); !strings.Contains(args, "containerd-shim") || !strings.Contains(args, id) {
 		return nil
 	}
-	wire, err := supervisor.NewTripwire(shim)
+	killSwitch, err := supervisor.NewKillSwitch(shim)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "tie the container to its supervisor:", err)
 		return nil
 	}
-	return &wire
+	return &killSwitch
 }

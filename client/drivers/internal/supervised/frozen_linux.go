@@ -64,26 +64,8 @@ func (r *Run) eachProcess(visit func(pid, pidfd int, isGuard bool)) {
 		return
 	}
 	var role supervisor.Role
-	EachProcess(func(pid int) bool {
+	supervisor.EachProcess(func(pid int) bool {
 		role = supervisor.RoleOf(pid, lock)
 		return role != ""
 	}, func(pid, pidfd int) { visit(pid, pidfd, strings.HasSuffix(string(role), string(supervisor.RoleGuard))) })
-}
-
-// EachProcess visits the processes that match. A signal to the pidfd cannot reach
-// a stranger that has taken the ID since.
-func EachProcess(matches func(pid int) bool, visit func(pid, pidfd int)) {
-	for _, pid := range supervisor.Processes() {
-		if !matches(pid) {
-			continue
-		}
-		pidfd, err := unix.PidfdOpen(pid, 0)
-		if err != nil {
-			continue
-		}
-		if matches(pid) {
-			visit(pid, pidfd)
-		}
-		_ = unix.Close(pidfd)
-	}
 }

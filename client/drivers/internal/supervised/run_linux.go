@@ -31,8 +31,6 @@ const (
 
 const abandonTimeout = 30 * time.Second
 
-var errGone = errs.Errorf(errs.Conflict, "the task is not running")
-
 // Run is one run of a task. A driver embeds it, and wraps Launch, Wait and Destroy
 // to make a drivers.Task.
 type Run struct {
@@ -134,7 +132,7 @@ func (r *Run) Wait(ctx context.Context) (drivers.Exit, error) {
 		return known, nil
 	}
 	reply, err := r.ask(ctx, supervisor.Request{Op: supervisor.OpWait})
-	if err != nil && !errors.Is(err, errGone) {
+	if err != nil && !errors.Is(err, drivers.ErrNotRunning) {
 		return drivers.Exit{}, err
 	}
 	reported := reply.Exit
@@ -245,7 +243,7 @@ func (r *Run) Destroy(ctx context.Context) error {
 // tell sends a request that is moot once the task has ended.
 func (r *Run) tell(ctx context.Context, request supervisor.Request) error {
 	reply, err := r.ask(ctx, request)
-	if err != nil && !errors.Is(err, errGone) {
+	if err != nil && !errors.Is(err, drivers.ErrNotRunning) {
 		return err
 	}
 	return errorOf(reply)
@@ -272,15 +270,20 @@ func (r *Run) ask(ctx context.Context, request supervisor.Request) (reply superv
 		case <-time.After(pause):
 		}
 	}
-	return reply, errGone
+	return reply, drivers.ErrNotRunning
+}
+
+func (r *Run) dial() (conn *net.UnixConn, err error) {
+	err = r.withSocketPath(func(path string) (err error) {
+		conn, err = net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: path})
+		return err
+	})
+	return conn, err
 }
 
 func (r *Run) askOnce(ctx context.Context, request supervisor.Request) (reply supervisor.Reply, err error) {
-	var conn *net.UnixConn
-	if err := r.withSocketPath(func(path string) (err error) {
-		conn, err = net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: path})
-		return err
-	}); err != nil {
+	conn, err := r.dial()
+	if err != nil {
 		return reply, err
 	}
 	defer conn.Close()

@@ -220,9 +220,19 @@ func (r *Run) hangUp() {
 
 func exchange(ctx context.Context, conn *net.UnixConn, message any, files []*os.File) (reply supervisor.Reply, err error) {
 	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Unix(1, 0)) })()
+	if err = send(conn, message, files); err == nil {
+		err = json.NewDecoder(conn).Decode(&reply)
+	}
+	if err != nil && ctx.Err() != nil {
+		err = ctx.Err()
+	}
+	return reply, err
+}
+
+func send(conn *net.UnixConn, message any, files []*os.File) error {
 	data, err := json.Marshal(message)
 	if err != nil {
-		return reply, err
+		return err
 	}
 	var rights []byte
 	if len(files) > 0 {
@@ -236,13 +246,7 @@ func exchange(ctx context.Context, conn *net.UnixConn, message any, files []*os.
 	if err == nil && sent < len(data) {
 		_, err = conn.Write(data[sent:])
 	}
-	if err == nil {
-		err = json.NewDecoder(conn).Decode(&reply)
-	}
-	if err != nil && ctx.Err() != nil {
-		err = ctx.Err()
-	}
-	return reply, err
+	return err
 }
 
 func errorOf(reply supervisor.Reply) error {
