@@ -5,45 +5,45 @@ import "time"
 // TaskGroup is a set of tasks that run together on one node.
 type TaskGroup struct {
 	Name             *string                   `hcl:",label"`
-	Count            *int                      `hcl:"count"`
+	Count            *int                      `hcl:"count" default:"1"`
 	Constraints      []*Constraint             `hcl:"constraint"`
 	Affinities       []*Affinity               `hcl:"affinity"`
-	Tasks            []*Task                   `hcl:"task"`
-	Volumes          map[string]*VolumeRequest `hcl:"volume"`
-	Networks         []*NetworkResource        `hcl:"network"`
-	RestartPolicy    *RestartPolicy            `hcl:"restart"`
-	ReschedulePolicy *ReschedulePolicy         `hcl:"reschedule"`
+	Tasks            []*Task                   `hcl:"task" convert:"custom"`
+	Volumes          map[string]*VolumeRequest `hcl:"volume" convert:"custom"`
+	Networks         []*NetworkResource        `hcl:"network" convert:"custom"`
+	RestartPolicy    *RestartPolicy            `hcl:"restart" stored:"Restart"`
+	ReschedulePolicy *ReschedulePolicy         `hcl:"reschedule" stored:"Reschedule"`
 	Update           *UpdateStrategy           `hcl:"update"`
 	Migrate          *MigrateStrategy          `hcl:"migrate"`
-	Disconnect       *DisconnectStrategy       `hcl:"disconnect"`
-	EphemeralDisk    *EphemeralDisk            `hcl:"ephemeral_disk"`
+	Disconnect       *DisconnectStrategy       `hcl:"disconnect" stored:"." convert:"omitempty"`
+	EphemeralDisk    *EphemeralDisk            `hcl:"ephemeral_disk" stored:"."`
 	ShutdownDelay    *time.Duration            `hcl:"shutdown_delay"`
 	Meta             map[string]string         `hcl:"meta"`
 
 	// Older spellings of the keys in Disconnect.
-	StopAfterClientDisconnect *time.Duration `hcl:"stop_after_client_disconnect"`
-	MaxClientDisconnect       *time.Duration `hcl:"max_client_disconnect"`
-	PreventRescheduleOnLost   *bool          `hcl:"prevent_reschedule_on_lost"`
+	StopAfterClientDisconnect *time.Duration `hcl:"stop_after_client_disconnect" convert:"custom"`
+	MaxClientDisconnect       *time.Duration `hcl:"max_client_disconnect" ignored:"allocations on a down node are lost and replaced"`
+	PreventRescheduleOnLost   *bool          `hcl:"prevent_reschedule_on_lost" refused:"allocations on a down node are lost and replaced"`
 
-	Services       []*Service     `hcl:"service"`
-	Spreads        []*Unsupported `hcl:"spread"`
-	Scaling        *Unsupported   `hcl:"scaling"`
-	Consul         *Unsupported   `hcl:"consul"`
-	Vault          *Unsupported   `hcl:"vault" json:",omitempty"`
-	MaxRunDuration *time.Duration `hcl:"max_run_duration"`
+	Services       []*Service     `hcl:"service" ignored:"nothing is registered, and its checks do not run"`
+	Spreads        []*Unsupported `hcl:"spread" ignored:"use a distinct_hosts or distinct_property constraint"`
+	Scaling        *Unsupported   `hcl:"scaling" ignored:"change count and run the job again"`
+	Consul         *Unsupported   `hcl:"consul" ignored:""`
+	Vault          *Unsupported   `hcl:"vault" json:",omitempty" refused:"give the task its secrets by env or template"`
+	MaxRunDuration *time.Duration `hcl:"max_run_duration" refused:""`
 }
 
 // VolumeRequest is a group's use of a volume.
 type VolumeRequest struct {
 	Name           string           `hcl:",label"`
-	Type           string           `hcl:"type" oneof:"csi host"`
+	Type           string           `hcl:"type" oneof:"csi host" default:"host"`
 	Source         string           `hcl:"source"`
 	ReadOnly       bool             `hcl:"read_only"`
-	AccessMode     string           `hcl:"access_mode" oneof:"single-node-reader-only single-node-writer multi-node-reader-only multi-node-single-writer multi-node-multi-writer"`
-	AttachmentMode string           `hcl:"attachment_mode" oneof:"file-system block-device"`
-	MountOptions   *CSIMountOptions `hcl:"mount_options"`
+	AccessMode     string           `hcl:"access_mode" oneof:"single-node-reader-only single-node-writer multi-node-reader-only multi-node-single-writer multi-node-multi-writer" stored:"Capability.AccessMode"`
+	AttachmentMode string           `hcl:"attachment_mode" oneof:"file-system block-device" stored:"Capability.AttachmentMode"`
+	MountOptions   *CSIMountOptions `hcl:"mount_options" convert:"omitempty"`
 	PerAlloc       bool             `hcl:"per_alloc"`
-	Sticky         bool             `hcl:"sticky"`
+	Sticky         bool             `hcl:"sticky" refused:"use a CSI volume with per_alloc, or a constraint on the node"`
 
 	Provision *VolumeProvision `hcl:"provision" json:",omitempty"`
 	// Owner, Group and Mode (in octal) are given to the volume's root.
@@ -55,54 +55,54 @@ type VolumeRequest struct {
 // VolumeProvision asks for the volume to be made if it does not exist.
 type VolumeProvision struct {
 	Class     string `hcl:"class"`
-	SizeBytes *int64 `hcl:"size,bytes"`
+	SizeBytes *int64 `hcl:"size,bytes" stored:"Size" convert:"omitempty"`
 	Ephemeral bool   `hcl:"ephemeral"`
 }
 
 // DisconnectStrategy says what happens when a group's node loses the servers.
 type DisconnectStrategy struct {
 	StopOnClientAfter *time.Duration `hcl:"stop_on_client_after"`
-	LostAfter         *time.Duration `hcl:"lost_after"`
-	Replace           *bool          `hcl:"replace"`
-	Reconcile         *string        `hcl:"reconcile" oneof:"best_score keep_original keep_replacement longest_running"`
+	LostAfter         *time.Duration `hcl:"lost_after" default:"0s" ignored:"allocations on a down node are lost and replaced"`
+	Replace           *bool          `hcl:"replace" default:"true" refused:"allocations on a down node are lost and replaced"`
+	Reconcile         *string        `hcl:"reconcile" oneof:"best_score keep_original keep_replacement longest_running" default:"keep_replacement" ignored:"the replacement is kept" except:"best_score"`
 }
 
 // EphemeralDisk is the room that an allocation's own folder needs.
 type EphemeralDisk struct {
-	SizeMB  *int  `hcl:"size"`
-	Sticky  *bool `hcl:"sticky"`
-	Migrate *bool `hcl:"migrate"`
+	SizeMB  *int  `hcl:"size" stored:"DiskMB" default:"300"`
+	Sticky  *bool `hcl:"sticky" default:"false" ignored:"each allocation starts with an empty folder; keep data on a volume"`
+	Migrate *bool `hcl:"migrate" default:"false" ignored:"each allocation starts with an empty folder; keep data on a volume"`
 }
 
 // NetworkResource lists a group's ports. A job file's port blocks with a
 // static number become ReservedPorts.
 type NetworkResource struct {
-	Mode          string `hcl:"mode"`
-	DynamicPorts  []Port `hcl:"port"`
-	ReservedPorts []Port `hcl:"reserved_ports"`
+	Mode          string `hcl:"mode" default:"host" refused:"tasks use the node's network; map a container's ports with port { to }"`
+	DynamicPorts  []Port `hcl:"port" convert:"custom"`
+	ReservedPorts []Port `hcl:"reserved_ports" convert:"custom"`
 
-	Device   string       `hcl:"device"`
-	CIDR     string       `hcl:"cidr"`
-	IP       string       `hcl:"ip"`
-	Hostname string       `hcl:"hostname"`
-	MBits    *int         `hcl:"mbits"`
-	DNS      *Unsupported `hcl:"dns"`
-	CNI      *Unsupported `hcl:"cni"`
+	Device   string       `hcl:"device" ignored:""`
+	CIDR     string       `hcl:"cidr" ignored:""`
+	IP       string       `hcl:"ip" ignored:""`
+	Hostname string       `hcl:"hostname" refused:"use hostname in a docker task's config"`
+	MBits    *int         `hcl:"mbits" ignored:""`
+	DNS      *Unsupported `hcl:"dns" refused:"use dns_servers in a docker task's config"`
+	CNI      *Unsupported `hcl:"cni" refused:"tasks use the node's network; map a container's ports with port { to }"`
 }
 
 // Port is a named port on the node, mapped to the port To in a container.
 type Port struct {
 	Label           string `hcl:",label"`
-	Value           int    `hcl:"static"`
+	Value           int    `hcl:"static" stored:"Static"`
 	To              int    `hcl:"to,signed"`
-	HostNetwork     string `hcl:"host_network"`
-	IgnoreCollision bool   `hcl:"ignore_collision"`
+	HostNetwork     string `hcl:"host_network" default:"default" ignored:"the port is on the address of the node's network_interface"`
+	IgnoreCollision bool   `hcl:"ignore_collision" refused:""`
 }
 
 // Service is as much of a service registration as it takes to tell whether
 // the tasks can do without it.
 type Service struct {
-	Name    string       `hcl:"name"`
-	Connect *Unsupported `hcl:"connect"`
+	Name    string       `hcl:"name" convert:"title"`
+	Connect *Unsupported `hcl:"connect" refused:""`
 	_       struct{}     `hcl:",remain"`
 }

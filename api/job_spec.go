@@ -3,44 +3,60 @@ package api
 import "time"
 
 // Job is a job as users submit it and read it back. In it and the types below
-// it, nil means "use the default". The hcl tags give each field's key in a job
-// file, and the oneof tags the words that it may hold.
+// it, nil and empty text mean "use the default".
+//
+// A field is the one declaration of its key. It is copied to and from the field
+// of the same name in structs/workload, unless its tags say otherwise:
+//
+//	hcl:"key"       its key in a job file, or "-"; parse/conf has the options, and oneof
+//	stored:"A.B"    the stored field; "." stores a block's keys in the parent's struct
+//	default:"5s"    its value if it is not given; for a key that is not stored, what replies show
+//	unset:"0"       values that count as not given
+//	refused:"why"   not stored; any value but the default is an error, with this advice
+//	ignored:"why"   the same, with a warning
+//	except:"a b"    more values that are neither refused nor warned of
+//	only:"a b"      the only values that are; the key is still stored
+//	convert:"…"     custom     package convert has code for it
+//	                output     the server sets it, and it is never read
+//	                unused     not stored, and accepted without a word
+//	                omitempty  replies leave it out while nothing in it is set
+//	                title      messages call the block by this key's value
 type Job struct {
 	ID          *string           `hcl:"id,label"`
 	Name        *string           `hcl:"name"`
-	Region      *string           `hcl:"region"`
-	Namespace   *string           `hcl:"namespace"`
-	Type        *string           `hcl:"type" oneof:"service batch system sysbatch"`
-	Priority    *int              `hcl:"priority"`
-	AllAtOnce   *bool             `hcl:"all_at_once"`
-	NodePool    *string           `hcl:"node_pool"`
-	Datacenters []string          `hcl:"datacenters"`
+	Region      *string           `hcl:"region" default:"global"`
+	Namespace   *string           `hcl:"namespace" default:"default"`
+	Type        *string           `hcl:"type" oneof:"service batch system sysbatch" default:"service" refused:"use batch or system" only:"sysbatch"`
+	Priority    *int              `hcl:"priority" default:"50" unset:"0"`
+	AllAtOnce   *bool             `hcl:"all_at_once" default:"false" ignored:""`
+	NodePool    *string           `hcl:"node_pool" default:"default"`
+	Datacenters []string          `hcl:"datacenters" default:"*"`
 	Constraints []*Constraint     `hcl:"constraint"`
 	Affinities  []*Affinity       `hcl:"affinity"`
-	TaskGroups  []*TaskGroup      `hcl:"group"`
-	Update      *UpdateStrategy   `hcl:"update"`
-	Reschedule  *ReschedulePolicy `hcl:"reschedule"`
-	Migrate     *MigrateStrategy  `hcl:"migrate"`
+	TaskGroups  []*TaskGroup      `hcl:"group" convert:"custom"`
+	Update      *UpdateStrategy   `hcl:"update" convert:"custom"`
+	Reschedule  *ReschedulePolicy `hcl:"reschedule" convert:"custom"`
+	Migrate     *MigrateStrategy  `hcl:"migrate" convert:"custom"`
 	Meta        map[string]string `hcl:"meta"`
 
-	Spreads          []*Unsupported `hcl:"spread"`
-	Periodic         *Unsupported   `hcl:"periodic"`
-	ParameterizedJob *Unsupported   `hcl:"parameterized"`
-	Multiregion      *Unsupported   `hcl:"multiregion"`
-	UI               *Unsupported   `hcl:"ui"`
-	Vault            *Unsupported   `hcl:"vault" json:",omitempty"`
+	Spreads          []*Unsupported `hcl:"spread" ignored:"use a distinct_hosts or distinct_property constraint"`
+	Periodic         *Unsupported   `hcl:"periodic" refused:"run a batch job from cron or a systemd timer"`
+	ParameterizedJob *Unsupported   `hcl:"parameterized" refused:"run the job with -var"`
+	Multiregion      *Unsupported   `hcl:"multiregion" refused:""`
+	UI               *Unsupported   `hcl:"ui" ignored:""`
+	Vault            *Unsupported   `hcl:"vault" json:",omitempty" refused:"give the task its secrets by env or template"`
 
-	// The server sets the rest.
-	Stop              *bool
-	ParentID          *string
-	Status            *string
-	StatusDescription *string
-	Stable            *bool
-	Version           *uint64
-	SubmitTime        *int64
-	CreateIndex       *uint64
-	ModifyIndex       *uint64
-	JobModifyIndex    *uint64
+	Stop *bool `hcl:"-"`
+
+	ParentID          *string `convert:"output"`
+	Status            *string `convert:"output"`
+	StatusDescription *string `convert:"output"`
+	Stable            *bool   `convert:"output"`
+	Version           *uint64 `convert:"output"`
+	SubmitTime        *int64  `convert:"output"`
+	CreateIndex       *uint64 `convert:"output"`
+	ModifyIndex       *uint64 `convert:"output"`
+	JobModifyIndex    *uint64 `convert:"output" stored:"ModifyIndex"`
 }
 
 // Unsupported stands for a block of Nomad's that Pannier lacks. Only its
@@ -51,41 +67,41 @@ type Unsupported struct {
 
 // Constraint limits the nodes that may run a job, group or task.
 type Constraint struct {
-	LTarget string `hcl:"attribute"`
-	RTarget string `hcl:"value"`
-	Operand string `hcl:"operator"`
+	LTarget string `hcl:"attribute" stored:"Attribute"`
+	RTarget string `hcl:"value" stored:"Value"`
+	Operand string `hcl:"operator" stored:"Operator" default:"="`
 }
 
 // Affinity is a preference for some nodes or, with a negative weight, against them.
 type Affinity struct {
-	LTarget string `hcl:"attribute"`
-	RTarget string `hcl:"value"`
-	Operand string `hcl:"operator"`
-	Weight  *int8  `hcl:"weight,signed"`
+	LTarget string `hcl:"attribute" stored:"Constraint.Attribute"`
+	RTarget string `hcl:"value" stored:"Constraint.Value"`
+	Operand string `hcl:"operator" stored:"Constraint.Operator" default:"="`
+	Weight  *int8  `hcl:"weight,signed" default:"50"`
 }
 
 // UpdateStrategy paces a rolling update.
 type UpdateStrategy struct {
-	MaxParallel      *int           `hcl:"max_parallel"`
-	HealthCheck      *string        `hcl:"health_check" oneof:"checks task_states manual"`
-	MinHealthyTime   *time.Duration `hcl:"min_healthy_time"`
-	HealthyDeadline  *time.Duration `hcl:"healthy_deadline"`
-	ProgressDeadline *time.Duration `hcl:"progress_deadline"`
-	Stagger          *time.Duration `hcl:"stagger"`
-	Canary           *int           `hcl:"canary"`
-	AutoRevert       *bool          `hcl:"auto_revert"`
-	AutoPromote      *bool          `hcl:"auto_promote"`
+	MaxParallel      *int           `hcl:"max_parallel" default:"1"`
+	HealthCheck      *string        `hcl:"health_check" oneof:"checks task_states manual" convert:"unused" default:"task_states" refused:"use \"task_states\"" only:"manual"`
+	MinHealthyTime   *time.Duration `hcl:"min_healthy_time" default:"10s"`
+	HealthyDeadline  *time.Duration `hcl:"healthy_deadline" default:"5m" unset:"0s"`
+	ProgressDeadline *time.Duration `hcl:"progress_deadline" default:"0s" ignored:"healthy_deadline bounds each step" except:"10m"`
+	Stagger          *time.Duration `hcl:"stagger" default:"30s" ignored:"min_healthy_time sets the pace" except:"0s"`
+	Canary           *int           `hcl:"canary" default:"0" refused:"remove it, and allocations are replaced max_parallel at a time"`
+	AutoRevert       *bool          `hcl:"auto_revert" default:"false" ignored:"an update stops at the first unhealthy allocation"`
+	AutoPromote      *bool          `hcl:"auto_promote" default:"false" ignored:""`
 }
 
 // MigrateStrategy paces the move off a draining node.
 type MigrateStrategy struct {
-	MaxParallel     *int           `hcl:"max_parallel"`
-	HealthCheck     *string        `hcl:"health_check" oneof:"checks task_states"`
-	MinHealthyTime  *time.Duration `hcl:"min_healthy_time"`
-	HealthyDeadline *time.Duration `hcl:"healthy_deadline"`
+	MaxParallel     *int           `hcl:"max_parallel" default:"1"`
+	HealthCheck     *string        `hcl:"health_check" oneof:"checks task_states" convert:"unused" default:"task_states"`
+	MinHealthyTime  *time.Duration `hcl:"min_healthy_time" default:"10s"`
+	HealthyDeadline *time.Duration `hcl:"healthy_deadline" default:"5m" unset:"0s"`
 }
 
-// ReschedulePolicy says when a failed allocation is replaced.
+// ReschedulePolicy says when a failed allocation is replaced. Its defaults depend on the job's type.
 type ReschedulePolicy struct {
 	Attempts      *int           `hcl:"attempts"`
 	Interval      *time.Duration `hcl:"interval"`
@@ -97,9 +113,9 @@ type ReschedulePolicy struct {
 
 // RestartPolicy says when a failed task is started again on its node.
 type RestartPolicy struct {
-	Attempts        *int           `hcl:"attempts"`
-	Interval        *time.Duration `hcl:"interval"`
-	Delay           *time.Duration `hcl:"delay"`
-	Mode            *string        `hcl:"mode" oneof:"fail delay"`
-	RenderTemplates *bool          `hcl:"render_templates"`
+	Attempts        *int           `hcl:"attempts" default:"2"`
+	Interval        *time.Duration `hcl:"interval" default:"30m"`
+	Delay           *time.Duration `hcl:"delay" default:"15s"`
+	Mode            *string        `hcl:"mode" oneof:"fail delay" default:"fail"`
+	RenderTemplates *bool          `hcl:"render_templates" convert:"unused" default:"false"`
 }

@@ -47,7 +47,7 @@ type CSIVolumeCapability struct {
 // so replies show Redacted in their place.
 type CSIMountOptions struct {
 	FSType     string   `hcl:"fs_type"`
-	MountFlags []string `hcl:"mount_flags"`
+	MountFlags []string `hcl:"mount_flags" stored:"Flags"`
 }
 
 // Redacted is the one mount flag that a reply shows when any are set.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/pannier-io/pannier/api"
-	"github.com/pannier-io/pannier/convert"
+	"github.com/pannier-io/pannier/parse/conf"
 )
 
 var volumeExpand = &spec{
@@ -18,7 +18,7 @@ var volumeExpand = &spec{
 		out := f.output()
 		return func(c *call, args []string) error {
 			id := args[0]
-			size, err := convert.ParseSize(args[1])
+			size, err := conf.ParseSize(args[1])
 			if err != nil {
 				return usageError{err}
 			}

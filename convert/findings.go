@@ -2,9 +2,9 @@ package convert
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 
-	"github.com/pannier-io/pannier/parse/conf"
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
@@ -18,9 +18,9 @@ type findings struct {
 
 // block is a place in the job, about which findings are made.
 type block struct {
-	// path is how messages name the place, and keys are the way to it in a file.
-	path string
-	keys []errs.Key
+	path errs.Path
+	// Messages name the place in two parts: `group "g": `, and "update." for the nameless blocks within that.
+	named, nameless string
 	*findings
 }
 
@@ -28,38 +28,81 @@ func invalid(format string, args ...any) error {
 	return errs.Errorf(errs.Invalid, format, args...)
 }
 
-func (b block) in(kind, name string) block {
-	return b.under(errs.Key{Name: kind, Label: name}).named(kind, name)
-}
-
-func (b block) under(key errs.Key) block {
-	b.keys = append(slices.Clip(b.keys), key)
+// in returns the place of a block that has no name of its own.
+func (b block) in(kind string) block {
+	b.path, b.nameless = b.path.To(kind), b.nameless+kind+"."
 	return b
 }
 
-func (b block) named(kind, name string) block {
-	b.path += kind + " " + conf.Quote(name) + ": "
+func (b block) inLabelled(kind, label string) block {
+	return b.inNamed(errs.Key{Name: kind, Label: label}, label)
+}
+
+func (b block) inNamed(step errs.Key, name string) block {
+	b.path, b.named, b.nameless = b.path.ToBlock(step), b.named+step.Name+" "+errs.Quote(name)+": ", ""
 	return b
 }
 
-func (b block) errorf(key, format string, args ...any) {
-	if len(b.errors) < maxFindings {
-		path := slices.Concat(b.keys, errs.KeyPath(key))
-		b.errors = append(b.errors, &errs.KeyError{Path: path, Err: invalid("%s%s", b.path, fmt.Sprintf(format, args...))})
+// inItem returns the place of one of a list of blocks.
+func (b block) inItem(k key, i int, item reflect.Value) block {
+	step := errs.Key{Name: k.name, Nth: i + 1}
+	if name, ok := nameOf(item); ok {
+		return b.inNamed(step, name)
+	}
+	b.path, b.nameless = b.path.ToBlock(step), b.nameless+k.name+"."
+	return b
+}
+
+// nameOf returns an API block's label or title, if its type has one.
+func nameOf(item reflect.Value) (string, bool) {
+	for _, k := range keysOf(item.Type(), nil) {
+		if k.label || k.title {
+			return orZero(item.Field(k.index)).String(), true
+		}
+	}
+	return "", false
+}
+
+// check records an error, which may be nil, whose path starts at this block.
+func (b block) check(err error) {
+	if err != nil && len(b.errors) < maxFindings {
+		b.errors = append(b.errors, slices.Concat(b.path, errs.PathOf(err)).Invalid("%s%s%v", b.named, b.nameless, err))
 	}
 }
 
-// refuseIf reports a feature that Pannier lacks and that a task may depend on. Its name starts with its key.
-func (b block) refuseIf(used bool, feature, advice string) {
-	if used {
-		b.errorf(feature, "%s", withAdvice(feature+" is not supported", advice))
+// refuse reports a key that Pannier lacks and that a task may depend on.
+func (b block) refuse(k key, value reflect.Value) {
+	feature := k.name
+	// Where another value would do, the message says which one does not.
+	if k.only != nil || k.fallback.IsValid() && !k.fallback.IsZero() {
+		if value.Kind() == reflect.String {
+			feature += " " + errs.Quote(value.String())
+		} else {
+			feature += fmt.Sprint(" = ", value)
+		}
+	}
+	b.check(errs.InvalidKey(k.name, "%s", withAdvice(feature+" is not supported", k.advice)))
+}
+
+// ignore reports a key that Pannier lacks and that is safe to leave out. Blocks with names get a warning each.
+func (b block) ignore(k key, value reflect.Value) {
+	if k.block == nil || value.Kind() != reflect.Slice {
+		b.warn(k.name, k.advice)
+		return
+	}
+	for i := range value.Len() {
+		name, ok := nameOf(orZero(value.Index(i)))
+		if !ok {
+			b.warn(k.name, k.advice)
+			return
+		}
+		b.warn(k.name+" "+errs.Quote(name), k.advice)
 	}
 }
 
-// warnIf reports a feature that Pannier lacks and that is safe to leave out.
-func (b block) warnIf(used bool, feature, effect string) {
-	if used && len(b.warnings) < maxFindings {
-		b.warnings = append(b.warnings, b.path+withAdvice(feature+" is ignored", effect))
+func (b block) warn(feature, effect string) {
+	if len(b.warnings) < maxFindings {
+		b.warnings = append(b.warnings, b.named+b.nameless+withAdvice(feature+" is ignored", effect))
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 // examples returns the HCL examples on a page of the manual that hold the text.
 func examples(t *testing.T, page, holding string) [][]byte {
 	t.Helper()
-	text, err := os.ReadFile(filepath.Join("..", "..", "docs", page))
+	text, err := os.ReadFile(filepath.Join("..", "docs", page))
 	must.NoError(t, err)
 	var found [][]byte
 	for _, match := range regexp.MustCompile("(?s)```hcl\n(.*?)```").FindAllSubmatch(text, -1) {

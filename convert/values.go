@@ -1,16 +1,5 @@
 package convert
 
-import "github.com/pannier-io/pannier/parse/conf"
-
-// ParseSize reads a number of bytes as spec files write it: "1024", "10G", "10 GiB", "1.5Ti".
-func ParseSize(text string) (int64, error) {
-	size, err := conf.ParseSize(text)
-	if err != nil {
-		return 0, invalid("%v", err)
-	}
-	return size, nil
-}
-
 // valueOf returns what p points to, or the zero value.
 func valueOf[T any](p *T) T {
 	var zero T

@@ -36,15 +36,15 @@ func VolumeSpec(given *api.VolumeSpec) (structs.VolumeSpec, error) {
 }
 
 func volumeSettings(given *api.VolumeSpec) (structs.VolumeSettings, error) {
-	options, err := mountOptions(given.MountOptions)
+	options := valueOf(given.MountOptions)
 	return structs.VolumeSettings{
 		Plugin:            structs.PluginID(given.PluginID),
 		Parameters:        nilIfEmpty(given.Parameters),
 		MutableParameters: nilIfEmpty(given.MutableParameters),
-		MountOptions:      options,
+		MountOptions:      structs.MountOptions{FSType: options.FSType, Flags: append(structs.MountFlags(nil), options.MountFlags...)},
 		Secrets:           nilIfEmpty(given.Secrets),
 		Topology:          topologyRequest(given.RequestedTopologies),
-	}, err
+	}, checkNotRedacted(options.MountFlags)
 }
 
 // APIVolumeSpec returns a spec as replies show it: without its secrets and mount flags.
@@ -112,13 +112,11 @@ func apiCapability(c structs.Capability) *api.CSIVolumeCapability {
 	return &api.CSIVolumeCapability{AccessMode: string(c.AccessMode), AttachmentMode: string(c.AttachmentMode)}
 }
 
-func mountOptions(pointer *api.CSIMountOptions) (structs.MountOptions, error) {
-	given := valueOf(pointer)
-	if slices.Contains(given.MountFlags, api.Redacted) {
-		err := invalid("mount_flags holds %q, which is how replies hide the flags; give the real ones", api.Redacted)
-		return structs.MountOptions{}, &errs.KeyError{Path: errs.KeyPath("mount_options.mount_flags"), Err: err}
+func checkNotRedacted(flags []string) error {
+	if slices.Contains(flags, api.Redacted) {
+		return errs.Keys("mount_options", "mount_flags").Invalid("mount_flags holds %q, which is how replies hide the flags; give the real ones", api.Redacted)
 	}
-	return structs.MountOptions{FSType: given.FSType, Flags: append(structs.MountFlags(nil), given.MountFlags...)}, nil
+	return nil
 }
 
 func apiMountOptions(options structs.MountOptions) *api.CSIMountOptions {

@@ -187,18 +187,5 @@ func parseJob(c *call) (any, error) {
 	if err != nil {
 		return nil, file.Locate(err)
 	}
-	return withMountFlagsOf(job), nil
-}
-
-// withMountFlagsOf returns a job that can be submitted again. The flags are the caller's own, and were never stored.
-func withMountFlagsOf(job *workload.Job) *api.Job {
-	view := convert.APIJob(job)
-	for i, group := range job.Groups {
-		for _, volume := range group.Volumes {
-			if flags := volume.MountOptions.Flags; len(flags) > 0 {
-				view.TaskGroups[i].Volumes[volume.Name].MountOptions.MountFlags = flags
-			}
-		}
-	}
-	return view
+	return convert.UnredactedAPIJob(job), nil
 }

@@ -48,7 +48,7 @@ type Capability struct {
 
 func (c Capability) String() string { return string(c.AccessMode) + ", " + string(c.AttachmentMode) }
 
-// validate checks that both modes are known.
+// Validate checks that both modes are known.
 func (c Capability) Validate() error {
 	if !slices.Contains(AccessModes, c.AccessMode) {
 		return errs.InvalidKey("access_mode", "access_mode %.140q is not one of %q", c.AccessMode, AccessModes)
@@ -98,17 +98,14 @@ func (o MountOptions) Equal(other MountOptions) bool {
 	return o.FSType == other.FSType && slices.Equal(o.Flags, other.Flags)
 }
 
-// validate checks CSI's size limits.
+// Validate checks CSI's size limits.
 func (o MountOptions) Validate() error {
 	size := 0
 	for _, flag := range o.Flags {
 		size += len(flag)
 	}
 	if size > MaxMapSize {
-		return errs.InvalidKey("mount_options.mount_flags", "mount_flags are %d bytes in all; CSI's limit is %d", size, MaxMapSize)
+		return errs.Keys("mount_options", "mount_flags").Invalid("mount_flags are %d bytes in all; CSI's limit is %d", size, MaxMapSize)
 	}
-	if o.FSType == "" {
-		return nil
-	}
-	return errs.AtKey("mount_options", ValidateName("fs_type", o.FSType))
+	return errs.AtKey("mount_options", Optional(ValidateName, "fs_type", o.FSType))
 }

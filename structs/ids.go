@@ -44,31 +44,53 @@ type JobKey struct{ Namespace, ID string }
 func (k JobKey) String() string { return k.Namespace + "/" + k.ID }
 
 // ValidateID refuses an ID that could not serve as one part of a path, a URL or
-// an index key. The error names the field.
-func ValidateID(field, id string) error {
+// an index key. The error calls it what.
+func ValidateID(what, id string) error {
 	switch {
 	case id == "." || id == "..":
-		return errs.InvalidKey(field, "%s cannot be %q", field, id)
+		return errs.Errorf(errs.Invalid, "%s cannot be %q", what, id)
 	case strings.ContainsAny(id, `/\`):
-		return errs.InvalidKey(field, "%s %.140q cannot hold a slash", field, id)
+		return errs.Errorf(errs.Invalid, "%s %.140q cannot hold a slash", what, id)
 	}
-	return ValidateName(field, id)
+	return ValidateName(what, id)
 }
 
 // ValidateName checks text that is sent to a plugin but never becomes a path.
-func ValidateName(field, name string) error {
+func ValidateName(what, name string) error {
 	switch {
 	case name == "":
-		return errs.InvalidKey(field, "%s is required", field)
+		return errs.Errorf(errs.Invalid, "%s is required", what)
 	case len(name) > MaxIDLength:
-		return errs.InvalidKey(field, "%s is %d bytes long; the limit is %d", field, len(name), MaxIDLength)
+		return errs.Errorf(errs.Invalid, "%s is %d bytes long; the limit is %d", what, len(name), MaxIDLength)
 	}
-	return ValidateText(field, name)
+	return ValidateText(what, name)
 }
 
-func ValidateText(field, text string) error {
+// ValidateText refuses text that is not safe to print.
+func ValidateText(what, text string) error {
 	if !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
-		return errs.InvalidKey(field, "%s %.140q holds a control character or is not UTF-8", field, text)
+		return errs.Errorf(errs.Invalid, "%s %.140q holds a control character or is not UTF-8", what, text)
 	}
 	return nil
+}
+
+// ValidateExternalID checks an ID that a provider gave out.
+func ValidateExternalID(what, id string) error {
+	if len(id) > maxExternalID {
+		return errs.Errorf(errs.Invalid, "%s is %d bytes long; the limit is %d", what, len(id), maxExternalID)
+	}
+	return ValidateText(what, id)
+}
+
+// Required checks the value of a key in a file, and places any error at that key.
+func Required(check func(what, value string) error, key, value string) error {
+	return errs.AtKey(key, check(key, value))
+}
+
+// Optional is Required for a key that may be left out.
+func Optional(check func(what, value string) error, key, value string) error {
+	if value == "" {
+		return nil
+	}
+	return Required(check, key, value)
 }

@@ -74,7 +74,7 @@ func (r TopologyRequest) validate() error {
 	}
 	for _, preferred := range r.Preferred {
 		if !preferred.Reaches(r.Required) {
-			return errs.InvalidKey("topology_request.preferred", "topology_request prefers %s, which is not among the required topologies", preferred)
+			return errs.Keys("topology_request", "preferred").Invalid("topology_request prefers %s, which is not among the required topologies", preferred)
 		}
 	}
 	return nil

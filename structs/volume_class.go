@@ -19,7 +19,7 @@ type VolumeClass struct {
 
 // Validate checks all that can be checked with no state and no plugin.
 func (c *VolumeClass) Validate() error {
-	return cmp.Or(ValidateID("name", c.Name), ValidateID("plugin_id", string(c.Settings.Plugin)), c.Settings.validate())
+	return cmp.Or(Required(ValidateID, "name", c.Name), Required(ValidateID, "plugin_id", string(c.Settings.Plugin)), c.Settings.validate())
 }
 
 // Accepts returns nil if a volume of the plugin may join the class.

@@ -51,8 +51,8 @@ func (s *VolumeSpec) Key() VolumeKey { return VolumeKey{s.Namespace, s.ID} }
 // Validate checks all that can be checked with no state and no plugin.
 func (s *VolumeSpec) Validate() error {
 	if err := cmp.Or(
-		ValidateID("id", s.ID),
-		ValidateID("namespace", s.Namespace),
+		Required(ValidateID, "id", s.ID),
+		Required(ValidateID, "namespace", s.Namespace),
 		Optional(ValidateName, "name", s.Name),
 		Optional(ValidateID, "class", s.Class),
 		Optional(ValidateExternalID, "external_id", s.ExternalID),
@@ -121,6 +121,7 @@ func (s Secrets) Validate() error {
 	return ValidateMap("secrets", s)
 }
 
+// ValidateMap checks the map at a key against CSI's limits.
 func ValidateMap(field string, m map[string]string) error {
 	size := 0
 	for key, value := range m {
@@ -133,18 +134,4 @@ func ValidateMap(field string, m map[string]string) error {
 		return errs.InvalidKey(field, "%s is %d bytes in all; the limit is %d", field, size, MaxMapSize)
 	}
 	return nil
-}
-
-func ValidateExternalID(field, id string) error {
-	if len(id) > maxExternalID {
-		return errs.InvalidKey(field, "%s is %d bytes long; the limit is %d", field, len(id), maxExternalID)
-	}
-	return ValidateText(field, id)
-}
-
-func Optional(check func(field, value string) error, field, value string) error {
-	if value == "" {
-		return nil
-	}
-	return check(field, value)
 }

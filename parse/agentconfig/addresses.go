@@ -14,7 +14,7 @@ import (
 	sockaddr "github.com/hashicorp/go-sockaddr"
 	"github.com/hashicorp/go-sockaddr/template"
 
-	"github.com/pannier-io/pannier/parse/conf"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 var hostName = regexp.MustCompile(`^[\w][\w.-]*$`)
@@ -38,7 +38,7 @@ func render(text string) (string, error) {
 	}
 	result, err := template.Parse(text)
 	if err == nil && strings.TrimSpace(result) == "" {
-		err = fmt.Errorf("%s matches nothing on this machine", conf.Quote(text))
+		err = fmt.Errorf("%s matches nothing on this machine", errs.Quote(text))
 	}
 	return strings.TrimSpace(result), err
 }
@@ -55,12 +55,12 @@ func parseAddresses(text string, port int) ([]address, error) {
 		if host, portText, err := net.SplitHostPort(word); err == nil {
 			n, err := strconv.ParseUint(portText, 10, 16)
 			if err != nil {
-				return nil, fmt.Errorf("%s is not a host or host:port", conf.Quote(word))
+				return nil, fmt.Errorf("%s is not a host or host:port", errs.Quote(word))
 			}
 			a = address{host, int(n)}
 		}
 		if _, err := netip.ParseAddr(a.host); err != nil && !hostName.MatchString(a.host) {
-			return nil, fmt.Errorf("%s is not a host or host:port", conf.Quote(word))
+			return nil, fmt.Errorf("%s is not a host or host:port", errs.Quote(word))
 		}
 		addresses = append(addresses, a)
 	}
@@ -75,34 +75,37 @@ func (c *Config) finishAddresses(f *findings) {
 	var rpc []string
 	c.Listen.HTTP, c.Listen.AdvertiseHTTP = c.listener(f, "http", c.Addresses.HTTP, c.Advertise.HTTP, c.Ports.HTTP)
 	rpc, c.Listen.AdvertiseRPC = c.listener(f, "rpc", c.Addresses.RPC, c.Advertise.RPC, c.Ports.RPC)
-	f.require(len(rpc) <= 1, "the RPC listener takes one address, not %s: set addresses.rpc", strings.Join(rpc, " and "))
+	if len(rpc) > 1 {
+		f.fail(bindKey("rpc", c.Addresses.RPC).Invalid("the RPC listener takes one address, not %s: set addresses.rpc", strings.Join(rpc, " and ")))
+	}
 	if len(rpc) > 0 {
 		c.Listen.RPC = rpc[0]
 	}
-	f.require(!c.Server.Enabled || c.Ports.RPC == 0 || !slices.Contains(c.Listen.HTTP, c.Listen.RPC), "ports.http and ports.rpc must differ")
+	f.require(!c.Server.Enabled || c.Ports.RPC == 0 || !slices.Contains(c.Listen.HTTP, c.Listen.RPC), errs.Keys("ports", "http"), "and ports.rpc must differ")
 }
 
 // listener works out where one listener binds, and the address that others are given for it.
 func (c *Config) listener(f *findings, name, own, advertise string, port int) (bind []string, advertised string) {
-	f.require(0 <= port && port <= maxPort, "ports.%s must be from 0 to %d", name, maxPort)
-	key := "bind_addr"
-	if own != "" {
-		key = "addresses." + name
-	}
+	f.require(0 <= port && port <= maxPort, errs.Keys("ports", name), "must be from 0 to %d", maxPort)
 	addresses, err := parseAddresses(cmp.Or(own, c.BindAddr), port)
 	if err != nil {
-		// Both listeners fall back on bind_addr; one report is enough.
-		if message := fmt.Sprintf("%s: %v", key, err); !slices.Contains(f.errors, message) {
-			f.errors = append(f.errors, message)
-		}
+		f.check(bindKey(name, own), err)
 		return nil, ""
 	}
 	for _, a := range addresses {
 		bind = append(bind, a.String())
 	}
 	public, err := advertisedAddress(advertise, addresses[0])
-	f.check("advertise."+name, err)
+	f.check(errs.Keys("advertise", name), err)
 	return bind, public.String()
+}
+
+// bindKey returns the key that gives a listener its address.
+func bindKey(name, own string) errs.Path {
+	if own == "" {
+		return errs.Keys("bind_addr")
+	}
+	return errs.Keys("addresses", name)
 }
 
 func advertisedAddress(given string, bound address) (address, error) {
@@ -121,17 +124,17 @@ func advertisedAddress(given string, bound address) (address, error) {
 	case err != nil:
 		return address{}, err
 	case len(addresses) > 1 || addresses[0].isUnspecified():
-		return address{}, fmt.Errorf("%s is not one address that others can reach", conf.Quote(given))
+		return address{}, fmt.Errorf("%s is not one address that others can reach", errs.Quote(given))
 	}
 	return addresses[0], nil
 }
 
 // joinAddresses gathers lists of servers into one, as host:port.
-func (c *Config) joinAddresses(f *findings, key string, lists ...[]string) []string {
+func (c *Config) joinAddresses(f *findings, key errs.Path, lists ...[]string) []string {
 	var all []string
 	for _, text := range slices.Concat(lists...) {
 		if strings.Contains(text, "provider=") {
-			f.require(false, "%s: cloud auto-join (provider=…) is not supported; list addresses or DNS names", key)
+			f.check(key, errors.New("cloud auto-join (provider=…) is not supported; list addresses or DNS names"))
 			continue
 		}
 		addresses, err := parseAddresses(text, defaultRPCPort)

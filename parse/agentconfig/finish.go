@@ -1,6 +1,7 @@
 package agentconfig
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -15,25 +16,6 @@ import (
 
 const maxPort = 65535
 
-// findings collects what is wrong with a configuration, so that one run shows it all.
-// A message about a key starts with that key, by which its line is found.
-type findings struct {
-	errors   []string
-	warnings []string
-}
-
-func (f *findings) require(ok bool, format string, args ...any) {
-	if !ok {
-		f.errors = append(f.errors, fmt.Sprintf(format, args...))
-	}
-}
-
-func (f *findings) check(key string, err error) { f.require(err == nil, "%s: %v", key, err) }
-
-func (f *findings) warn(format string, args ...any) {
-	f.warnings = append(f.warnings, fmt.Sprintf(format, args...))
-}
-
 // Finish checks the configuration as a whole, and works out the fields that
 // say so: the addresses, the servers to join and the name.
 func (c *Config) Finish() (warnings []string, err error) {
@@ -47,12 +29,12 @@ func (c *Config) Finish() (warnings []string, err error) {
 		c.finishClient(f)
 		c.applyOptions(f)
 	}
-	for i, message := range f.errors {
-		f.errors[i] = c.origins.locate(message)
+	for i, err := range f.errors {
+		f.errors[i] = c.origins.locate(err)
 	}
 	c.origins = origins{}
 	if len(f.errors) > 0 {
-		return nil, errs.Errorf(errs.Invalid, "%s", strings.Join(f.errors, "\n"))
+		return nil, errors.Join(f.errors...)
 	}
 	return f.warnings, nil
 }
@@ -61,27 +43,29 @@ func (c *Config) finishAgent(f *findings) {
 	var err error
 	if c.Name == "" {
 		c.Name, err = os.Hostname()
-		f.check("name", err)
+		f.check(errs.Keys("name"), err)
 	}
 	c.LogLevel, err = conf.OneOf(c.LogLevel, "trace", "debug", "info", "warn", "error", "off")
-	f.check("log_level", err)
+	f.check(errs.Keys("log_level"), err)
 
-	f.require(c.Server.Enabled || c.Client.Enabled, "neither server nor client is enabled: set enabled = true in one of those blocks, or use -dev")
-	f.require(c.DataDir != "" || c.Dev, "data_dir is required")
-	f.require(c.Region != "", "region must not be empty")
-	f.require(c.Datacenter != "" && !strings.Contains(c.Datacenter, "*"), `datacenter must not be empty or contain "*"`)
-	f.absolute("data_dir", &c.DataDir)
+	if !c.Server.Enabled && !c.Client.Enabled {
+		f.fail(errs.Errorf(errs.Invalid, "neither server nor client is enabled: set enabled = true in one of those blocks, or use -dev"))
+	}
+	f.require(c.DataDir != "" || c.Dev, errs.Keys("data_dir"), "is required")
+	f.require(c.Region != "", errs.Keys("region"), "must not be empty")
+	f.require(c.Datacenter != "" && !strings.Contains(c.Datacenter, "*"), errs.Keys("datacenter"), `must not be empty or contain "*"`)
+	f.absolute(errs.Keys("data_dir"), &c.DataDir)
 
 	if c.TLS.HTTP || c.TLS.RPC {
-		f.require(c.TLS.CertFile != "" && c.TLS.KeyFile != "", "tls needs cert_file and key_file")
+		f.require(c.TLS.CertFile != "" && c.TLS.KeyFile != "", errs.Keys("tls"), "needs cert_file and key_file")
 	}
-	f.require(c.TLS.CAFile != "" || !c.TLS.RPC && !c.TLS.VerifyHTTPSClient, "tls.rpc and tls.verify_https_client need tls.ca_file")
-	f.require(c.TLS.HTTP || !c.TLS.VerifyHTTPSClient, "tls.verify_https_client needs tls.http = true")
-	f.require(c.ACL.TokenMinExpirationTTL <= c.ACL.TokenMaxExpirationTTL, "acl.token_min_expiration_ttl is above acl.token_max_expiration_ttl")
+	f.require(c.TLS.CAFile != "" || !c.TLS.RPC && !c.TLS.VerifyHTTPSClient, errs.Keys("tls", "rpc"), "and tls.verify_https_client need tls.ca_file")
+	f.require(c.TLS.HTTP || !c.TLS.VerifyHTTPSClient, errs.Keys("tls", "verify_https_client"), "needs tls.http = true")
+	f.require(c.ACL.TokenMinExpirationTTL <= c.ACL.TokenMaxExpirationTTL, errs.Keys("acl", "token_min_expiration_ttl"), "is above acl.token_max_expiration_ttl")
 }
 
 // absolute fixes a folder's path, since tasks and plugins have other working folders.
-func (f *findings) absolute(key string, path *string) {
+func (f *findings) absolute(key errs.Path, path *string) {
 	if *path == "" {
 		return
 	}
@@ -92,54 +76,56 @@ func (f *findings) absolute(key string, path *string) {
 
 func (c *Config) finishServer(f *findings) {
 	s := &c.Server
-	s.Join = c.joinAddresses(f, "server.server_join", s.ServerJoin.RetryJoin, s.ServerJoin.StartJoin, s.RetryJoin, s.StartJoin)
-	f.require(s.BootstrapExpect >= 0, "server.bootstrap_expect must not be negative")
+	s.Join = c.joinAddresses(f, errs.Keys("server", "server_join"), s.ServerJoin.RetryJoin, s.ServerJoin.StartJoin, s.RetryJoin, s.StartJoin)
+	f.require(s.BootstrapExpect >= 0, errs.Keys("server", "bootstrap_expect"), "must not be negative")
 	if s.BootstrapExpect > 0 && s.BootstrapExpect%2 == 0 {
 		f.warn("server.bootstrap_expect is %d: that survives no more failures than %d servers do", s.BootstrapExpect, s.BootstrapExpect-1)
 	}
-	f.require(s.ServerJoin.RetryInterval > 0, "server.server_join.retry_interval must be above zero")
-	f.require(s.RaftMultiplier >= 1 && s.RaftMultiplier <= 10, "server.raft_multiplier must be from 1 to 10")
-	f.require(s.MinHeartbeatTTL > 0, "server.min_heartbeat_ttl must be above zero")
-	f.require(s.FailoverHeartbeatTTL >= s.MinHeartbeatTTL, "server.failover_heartbeat_ttl is below server.min_heartbeat_ttl")
+	f.require(s.ServerJoin.RetryInterval > 0, errs.Keys("server", "server_join", "retry_interval"), "must be above zero")
+	f.require(s.RaftMultiplier >= 1 && s.RaftMultiplier <= 10, errs.Keys("server", "raft_multiplier"), "must be from 1 to 10")
+	f.require(s.MinHeartbeatTTL > 0, errs.Keys("server", "min_heartbeat_ttl"), "must be above zero")
+	f.require(s.FailoverHeartbeatTTL >= s.MinHeartbeatTTL, errs.Keys("server", "failover_heartbeat_ttl"), "is below server.min_heartbeat_ttl")
 
-	if !s.Storage.check(f, "server.storage") {
+	if !s.Storage.check(f, errs.Keys("server", "storage")) {
 		return
 	}
 	for _, id := range slices.Sorted(maps.Keys(s.Storage.Plugins)) {
-		s.Storage.For(id).check(f, fmt.Sprintf("server.storage.plugin %q", id))
+		s.Storage.For(id).check(f, errs.Keys("server", "storage").ToBlock(errs.Key{Name: "plugin", Label: id}))
 	}
 }
 
-func (s StorageSettings) check(f *findings, block string) bool {
+func (s StorageSettings) check(f *findings, block errs.Path) bool {
 	before := len(f.errors)
-	f.require(s.MaxWaitForUnmount > 0, "%s: max_wait_for_unmount must be above zero; to wait for ever, set force_detach_on_timeout = false", block)
-	f.require(s.MaxConcurrentCalls > 0, "%s: max_concurrent_calls must be at least 1", block)
-	f.require(s.CallTimeout > 0, "%s: call_timeout must be above zero", block)
+	f.require(s.MaxWaitForUnmount > 0, block.To("max_wait_for_unmount"), "must be above zero; to wait for ever, set force_detach_on_timeout = false")
+	f.require(s.MaxConcurrentCalls > 0, block.To("max_concurrent_calls"), "must be at least 1")
+	f.require(s.CallTimeout > 0, block.To("call_timeout"), "must be above zero")
 	return len(f.errors) == before
 }
 
 func (c *Config) finishClient(f *findings) {
 	cl := &c.Client
-	cl.Join = c.joinAddresses(f, "client.servers", cl.Servers, cl.ServerJoin.RetryJoin, cl.ServerJoin.StartJoin)
-	f.require(len(cl.Join) > 0 || c.Server.Enabled, "client.servers is required: name at least one server")
-	f.absolute("client.state_dir", &cl.StateDir)
-	f.absolute("client.alloc_dir", &cl.AllocDir)
+	cl.Join = c.joinAddresses(f, errs.Keys("client", "servers"), cl.Servers, cl.ServerJoin.RetryJoin, cl.ServerJoin.StartJoin)
+	f.require(len(cl.Join) > 0 || c.Server.Enabled, errs.Keys("client", "servers"), "is required: name at least one server")
+	f.absolute(errs.Keys("client", "state_dir"), &cl.StateDir)
+	f.absolute(errs.Keys("client", "alloc_dir"), &cl.AllocDir)
 
 	var err error
 	cl.NetworkInterface, err = render(cl.NetworkInterface)
-	f.check("client.network_interface", err)
+	f.check(errs.Keys("client", "network_interface"), err)
 	cl.Reserved.Ports, err = parsePorts(cl.Reserved.ReservedPorts)
-	f.check("client.reserved.reserved_ports", err)
+	f.check(errs.Keys("client", "reserved", "reserved_ports"), err)
 	f.require(0 < cl.MinDynamicPort && cl.MinDynamicPort <= cl.MaxDynamicPort && cl.MaxDynamicPort <= maxPort,
-		"client.min_dynamic_port and max_dynamic_port must be in order, from 1 to %d", maxPort)
+		errs.Keys("client", "min_dynamic_port"), "and max_dynamic_port must be in order, from 1 to %d", maxPort)
 
 	for _, name := range slices.Sorted(maps.Keys(cl.HostVolumes)) {
-		f.require(filepath.IsAbs(cl.HostVolumes[name].Path), "client.host_volume %q: path must be absolute", name)
+		block := errs.Keys("client").ToBlock(errs.Key{Name: "host_volume", Label: name})
+		f.require(filepath.IsAbs(cl.HostVolumes[name].Path), block.To("path"), "must be absolute")
 	}
 	for _, id := range slices.Sorted(maps.Keys(cl.CSIPlugins)) {
 		plugin := cl.CSIPlugins[id]
 		plugin.Endpoint = strings.TrimPrefix(strings.TrimPrefix(plugin.Endpoint, "unix:"), "//")
-		f.require(filepath.IsAbs(plugin.Endpoint), "client.csi_plugin %q: endpoint must be a socket, as in unix:///run/csi/csi.sock", id)
+		block := errs.Keys("client").ToBlock(errs.Key{Name: "csi_plugin", Label: id})
+		f.require(filepath.IsAbs(plugin.Endpoint), block.To("endpoint"), "must be a socket, as in unix:///run/csi/csi.sock")
 		cl.CSIPlugins[id] = plugin
 	}
 }
@@ -157,7 +143,7 @@ func parsePorts(list string) ([]int, error) {
 		first, _ := strconv.Atoi(strings.TrimSpace(from))
 		last, _ := strconv.Atoi(strings.TrimSpace(to))
 		if first < 1 || last < first || last > maxPort {
-			return nil, fmt.Errorf("%s is not a port or a range of ports", conf.Quote(part))
+			return nil, fmt.Errorf("%s is not a port or a range of ports", errs.Quote(part))
 		}
 		for port := first; port <= last; port++ {
 			listed[port] = true

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pannier-io/pannier/parse/conf"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // applyOptions honours the entries of client.options that choose and permit drivers.
@@ -25,10 +25,10 @@ func (c *Config) applyOptions(f *findings) {
 			c.Drivers.disable(value, true)
 		case switches[key] != nil:
 			on, err := strconv.ParseBool(value)
-			f.require(err == nil, "client.options: %q must be true or false", key)
+			f.require(err == nil, errs.Keys("client", "options", key), "must be true or false")
 			*switches[key] = on
 		default:
-			f.warn("%s in client.options does not apply to Pannier and is ignored", conf.Quote(key))
+			f.warn("%s in client.options does not apply to Pannier and is ignored", errs.Quote(key))
 		}
 	}
 	if c.Drivers.RawExec.Disabled {

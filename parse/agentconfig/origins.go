@@ -1,6 +1,7 @@
 package agentconfig
 
 import (
+	"fmt"
 	"reflect"
 	"slices"
 
@@ -11,22 +12,22 @@ import (
 // origins are where a configuration's values came from. They are kept until it has been checked.
 type origins struct {
 	files   []*conf.Value
-	flagged [][]errs.Key
+	flagged []string
 }
 
-// SetByFlag notes keys whose values are not the files', so that Finish blames no file for them.
+// SetByFlag notes keys, such as "client.servers", whose values are not the files', so that Finish blames no file for them.
 func (c *Config) SetByFlag(keys ...string) {
-	for _, key := range keys {
-		c.origins.flagged = append(c.origins.flagged, errs.KeyPath(key))
-	}
+	c.origins.flagged = append(c.origins.flagged, keys...)
 }
 
-// locate puts a file and line before a finding: those of its key in the last
+// locate puts a file and line before an error: those of its key in the last
 // file that has it, or else of the nearest block around it.
-func (o origins) locate(finding string) string {
-	path := errs.KeyPath(finding)
-	if slices.ContainsFunc(o.flagged, func(key []errs.Key) bool { return slices.Equal(key, path[:min(len(key), len(path))]) }) {
-		return finding
+func (o origins) locate(err error) error {
+	path := errs.PathOf(err)
+	for i := range path {
+		if slices.Contains(o.flagged, path[:i+1].String()) {
+			return err
+		}
 	}
 	prefix, deepest := "", 1
 	for _, file := range o.files {
@@ -34,5 +35,5 @@ func (o origins) locate(finding string) string {
 			prefix, deepest = pos.String()+": ", depth
 		}
 	}
-	return prefix + finding
+	return fmt.Errorf("%s%w", prefix, err)
 }

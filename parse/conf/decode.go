@@ -15,7 +15,7 @@ const maxReports = 50
 // Decoder fills structs from values. It changes only what the file mentions, so
 // decoding several files into one struct merges them.
 //
-// A field's tag is `hcl:"key,option…"`, with these options:
+// A field's tag is `hcl:"key,option…"`, or `hcl:"-"` if only the API's JSON has it. The options are:
 //
 //	required  the key must be present
 //	label     the field takes the block's label
@@ -120,11 +120,11 @@ func (d *Decoder) unknown(path string, s schema, f Field) {
 	hint := DidYouMean(f.Key, append(s.names(), inapplicable...))
 	switch {
 	case slices.Contains(inapplicable, f.Key), hint == "" && slices.Contains(inapplicable, "*"):
-		report(&d.warnings, f.Pos, "%s%s does not apply to Pannier and is ignored", Quote(f.Key), inBlock(path))
+		report(&d.warnings, f.Pos, "%s%s does not apply to Pannier and is ignored", errs.Quote(f.Key), inBlock(path))
 	case d.APINames && (f.Value.Kind == Null || hint == "" && f.Value.isZero()):
 		// Nomad's JSON spells out every field that it has, set or not.
 	default:
-		d.errorf(f.Pos, "unknown key %s%s%s", Quote(f.Key), inBlock(path), hint)
+		d.errorf(f.Pos, "unknown key %s%s%s", errs.Quote(f.Key), inBlock(path), hint)
 	}
 }
 

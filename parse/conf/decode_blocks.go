@@ -3,6 +3,8 @@ package conf
 import (
 	"reflect"
 	"strconv"
+
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 func (d *Decoder) bodies(path string, f Field) ([]*Value, bool) {
@@ -63,7 +65,7 @@ func (d *Decoder) blockList(path string, k key, f Field, target reflect.Value) {
 	case k.each != "":
 		for _, inner := range d.members(path, f) {
 			if inner.Key != k.each {
-				d.errorf(inner.Pos, "unknown key %s%s; did you mean %q?", Quote(inner.Key), inBlock(path), k.each)
+				d.errorf(inner.Pos, "unknown key %s%s; did you mean %q?", errs.Quote(inner.Key), inBlock(path), k.each)
 				continue
 			}
 			d.blockList(join(path, k.each), key{}, inner, target)
@@ -85,7 +87,7 @@ func (d *Decoder) blockMap(path string, f Field, target reflect.Value) {
 		item := reflect.New(target.Type().Elem()).Elem()
 		if earlier := target.MapIndex(reflect.ValueOf(b.Key)); earlier.IsValid() {
 			if d.Strict {
-				d.errorf(b.Pos, "%s %s is given twice", path, Quote(b.Key))
+				d.errorf(b.Pos, "%s %s is given twice", path, errs.Quote(b.Key))
 			}
 			item.Set(earlier)
 		}
@@ -113,14 +115,14 @@ func (d *Decoder) freeMap(path string, f Field, target reflect.Value) {
 	seen := map[string]Pos{}
 	for _, m := range members {
 		if first, again := seen[m.Key]; again {
-			d.repeated(path+" "+Quote(m.Key), key{}, m.Pos, first, target.Type().Elem())
+			d.repeated(path+" "+errs.Quote(m.Key), key{}, m.Pos, first, target.Type().Elem())
 		}
 		seen[m.Key] = m.Pos
 		switch v := m.nested(); {
 		case v.isScalar():
 			put(target, m.Key, reflect.ValueOf(v.Text))
 		case v.Kind != Null:
-			d.errorf(m.Pos, "%s%s must be text, not %s", Quote(m.Key), inBlock(path), v.Kind)
+			d.errorf(m.Pos, "%s%s must be text, not %s", errs.Quote(m.Key), inBlock(path), v.Kind)
 		}
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 func (d *Decoder) list(path string, k key, v *Value, target reflect.Value) {
@@ -57,7 +59,7 @@ func setString(k key, text string, target reflect.Value) (err error) {
 func setBool(text string, target reflect.Value) error {
 	b, err := strconv.ParseBool(strings.TrimSpace(text))
 	if err != nil {
-		return fmt.Errorf("%s is neither true nor false", Quote(text))
+		return fmt.Errorf("%s is neither true nor false", errs.Quote(text))
 	}
 	target.SetBool(b)
 	return nil
@@ -78,15 +80,15 @@ func (d *Decoder) setInt(k key, v *Value, target reflect.Value) error {
 	n, err := strconv.ParseInt(strings.TrimSuffix(strings.TrimSpace(v.Text), ".0"), 10, 64)
 	switch {
 	case errors.Is(err, strconv.ErrSyntax):
-		return fmt.Errorf("%s is not a whole number", Quote(v.Text))
+		return fmt.Errorf("%s is not a whole number", errs.Quote(v.Text))
 	case n < 0 && !k.signed:
-		return fmt.Errorf("%s is negative", Quote(v.Text))
+		return fmt.Errorf("%s is negative", errs.Quote(v.Text))
 	case err == nil && target.CanInt() && !target.OverflowInt(n):
 		target.SetInt(n)
 	case err == nil && target.CanUint() && !target.OverflowUint(uint64(n)):
 		target.SetUint(uint64(n))
 	default:
-		return fmt.Errorf("%s is out of range", Quote(v.Text))
+		return fmt.Errorf("%s is out of range", errs.Quote(v.Text))
 	}
 	return nil
 }

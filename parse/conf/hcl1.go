@@ -1,11 +1,14 @@
 package conf
 
 import (
+	"bytes"
 	"strings"
 
 	"github.com/hashicorp/hcl/hcl/scanner"
 	hclstrconv "github.com/hashicorp/hcl/hcl/strconv"
 	"github.com/hashicorp/hcl/hcl/token"
+
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // hcl1Parser reads the tokens of HCL1's scanner. The library's own parser has
@@ -19,7 +22,12 @@ type hcl1Parser struct {
 }
 
 func parseHCL1(file string, text []byte) (*Value, error) {
-	p := &hcl1Parser{file: file, scanner: scanner.New(text)}
+	if err := CheckLineEnds(file, text); err != nil {
+		return nil, err
+	}
+	// HCL1, unlike HCL2, reads CRLF as LF. Its scanner counts on the parser for that.
+	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	p := &hcl1Parser{file: file, scanner: scanner.New(Terminated(text))}
 	p.scanner.Error = func(at token.Pos, msg string) {
 		p.fail(Pos{file, max(at.Line, 1)}.Errorf("%s", explainScanError(msg)))
 	}
@@ -40,6 +48,8 @@ func explainScanError(msg string) string {
 		return `unexpected character: write key = "value", with plain spaces and straight double quotes`
 	case "literal not terminated":
 		return "the closing quote is missing"
+	case "invalid characters in heredoc anchor", "zero-length heredoc anchor":
+		return BadHeredocStart
 	case "illegal char escape":
 		return `unknown escape: write a backslash as \\`
 	}
@@ -91,7 +101,7 @@ func (p *hcl1Parser) field(depth int) Field {
 	case f.Block || len(f.Labels) == 0 && p.accept(token.ASSIGN):
 		f.Value = p.value(f, depth+len(words))
 	default:
-		p.fail(f.Pos.Errorf(`expected "=" or "{" after %s`, Quote(f.Key)))
+		p.fail(f.Pos.Errorf(`expected "=" or "{" after %s`, errs.Quote(f.Key)))
 	}
 	p.accept(token.COMMA)
 	return f
@@ -111,7 +121,7 @@ func (p *hcl1Parser) value(of Field, depth int) *Value {
 		end := p.tok.Pos.Offset + len(p.tok.Text)
 		v.Kind, v.Text = Number, p.literal()
 		if p.tok.Type == token.IDENT && p.tok.Pos.Offset == end {
-			p.fail(v.Pos.Errorf("the value of %s has a unit, so it needs double quotes", Quote(of.Key)))
+			p.fail(v.Pos.Errorf("the value of %s has a unit, so it needs double quotes", errs.Quote(of.Key)))
 		}
 	case token.LBRACE:
 		v.Kind = Object
@@ -123,11 +133,11 @@ func (p *hcl1Parser) value(of Field, depth int) *Value {
 		for p.next(); p.within(of, token.RBRACK); {
 			v.Items = append(v.Items, p.value(of, depth+1))
 			if !p.accept(token.COMMA) && p.tok.Type != token.RBRACK && p.tok.Type != token.EOF {
-				p.fail(p.pos().Errorf(`expected "," or "]" in %s, found %s`, Quote(of.Key), p.describe()))
+				p.fail(p.pos().Errorf(`expected "," or "]" in %s, found %s`, errs.Quote(of.Key), p.describe()))
 			}
 		}
 	default:
-		p.fail(of.Pos.Errorf("expected a value for %s, found %s; text needs double quotes", Quote(of.Key), p.describe()))
+		p.fail(of.Pos.Errorf("expected a value for %s, found %s; text needs double quotes", errs.Quote(of.Key), p.describe()))
 	}
 	return v
 }
@@ -135,7 +145,7 @@ func (p *hcl1Parser) value(of Field, depth int) *Value {
 // within reports whether the block or list goes on, and passes its end if not.
 func (p *hcl1Parser) within(of Field, end token.Type) bool {
 	if p.tok.Type == token.EOF {
-		p.fail(of.Pos.Errorf("%s is never closed", Quote(of.Key)))
+		p.fail(of.Pos.Errorf("%s is never closed", errs.Quote(of.Key)))
 		return false
 	}
 	return !p.accept(end)
@@ -184,5 +194,5 @@ func (p *hcl1Parser) describe() string {
 	case token.STRING, token.HEREDOC, token.NUMBER, token.FLOAT, token.BOOL:
 		return "a value"
 	}
-	return Quote(p.tok.Text)
+	return errs.Quote(p.tok.Text)
 }

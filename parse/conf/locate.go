@@ -1,6 +1,7 @@
 package conf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -12,7 +13,7 @@ import (
 
 // Locate puts a file and a line before each error that err holds. They were
 // found in a struct of type t after v had been decoded into it. The line is that
-// of the key that a structs.KeyError names, or else of the nearest block around it.
+// of the key that a errs.KeyError names, or else of the nearest block around it.
 func (d Decoder) Locate(v *Value, t reflect.Type, err error) error {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		var located []error
@@ -21,10 +22,7 @@ func (d Decoder) Locate(v *Value, t reflect.Type, err error) error {
 		}
 		return errors.Join(located...)
 	}
-	var path []errs.Key
-	if keyed, ok := errors.AsType[*errs.KeyError](err); ok {
-		path = keyed.Path
-	}
+	path := errs.PathOf(err)
 	pos, depth := d.Follow(v, t, path)
 	found := depth == len(path)
 	// A block such as update is inherited, so its key may stand further out.
@@ -37,7 +35,7 @@ func (d Decoder) Locate(v *Value, t reflect.Type, err error) error {
 }
 
 // Follow goes as far along the path as the file does, and returns where it got to and in how many steps.
-func (d Decoder) Follow(v *Value, t reflect.Type, path []errs.Key) (Pos, int) {
+func (d Decoder) Follow(v *Value, t reflect.Type, path errs.Path) (Pos, int) {
 	pos, here := v.Pos, []Field{{Value: v}}
 	for depth, step := range path {
 		name, inner := d.keyOf(t, step.Name)
@@ -96,7 +94,7 @@ func inside(blocks []Field) (fields []Field) {
 
 // pick returns the one of the blocks that the step means or, if it cannot tell, all of them.
 func (d Decoder) pick(fields []Field, t reflect.Type, step errs.Key) []Field {
-	if blockOf(t) == nil || step.Label == "" && step.Nth == 0 {
+	if step.Nth == 0 && (step.Label == "" || blockOf(t) == nil) {
 		return fields
 	}
 	// Of two with one label, it is the second that is at fault.
@@ -110,17 +108,20 @@ func (d Decoder) pick(fields []Field, t reflect.Type, step errs.Key) []Field {
 
 // each returns the blocks that the fields hold one by one, with their labels for keys.
 func (d Decoder) each(fields []Field, t reflect.Type) (blocks []Field) {
-	label := schemaOf(blockOf(t), false).label
+	var label []int
+	if blockOf(t) != nil {
+		label = schemaOf(blockOf(t), false).label
+	}
 	for _, f := range fields {
-		if t.Kind() == reflect.Map || label != nil && !d.APINames {
+		if t != nil && t.Kind() == reflect.Map || label != nil && !d.APINames {
 			blocks = append(blocks, inside([]Field{{Value: f.nested()}})...)
 			continue
 		}
 		bodies, _ := f.Value.Objects()
 		for _, body := range bodies {
 			block := Field{Pos: body.Pos, Value: body}
-			if name := body.GetAnyCase(d.nameOf(blockOf(t), label)); name != nil {
-				block.Key = name.Text
+			if label != nil {
+				block.Key = cmp.Or(body.GetAnyCase(d.nameOf(blockOf(t), label)), &Value{}).Text
 			}
 			blocks = append(blocks, block)
 		}

@@ -48,6 +48,9 @@ func (s *schema) embed(index []int, inner schema) {
 
 func (s *schema) add(field reflect.StructField, apiNames bool) {
 	name, rest, _ := strings.Cut(field.Tag.Get("hcl"), ",")
+	if name == "-" {
+		name = ""
+	}
 	options := strings.Split(rest, ",")
 	s.remain = s.remain || slices.Contains(options, "remain")
 	k := key{

@@ -5,7 +5,7 @@ import (
 	"io"
 	"os"
 	"regexp"
-	"strings"
+	"slices"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -38,24 +38,15 @@ func checkSize(file string, src []byte) error {
 	return nil
 }
 
-var (
-	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-	// Neither version of HCL allows invisible spaces after a heredoc's opening marker.
-	paddedHeredoc = regexp.MustCompile(`(?m)^([ \t]*[\w"-]+[ \t]*=[ \t]*<<-?\w+)[ \t]+$`)
-	startOfJSON   = regexp.MustCompile(`^(\s|(#|//).*\n)*[{\[]`)
-)
-
-// Text returns a file's content as UTF-8 with no byte-order mark, and with
-// every line, the last one too, ended by a line feed.
+// Text returns a file's content as UTF-8 with no byte-order mark, and changes nothing else.
 func Text(file string, src []byte) ([]byte, error) {
 	if err := checkSize(file, src); err != nil {
 		return nil, err
 	}
-	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), src)
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), src)
 	if err != nil {
 		return nil, Pos{file, 1}.Errorf("%v; save the file as UTF-8", err)
 	}
-	text := []byte(strings.TrimSuffix(lineEnds.Replace(string(decoded)), "\n") + "\n")
 	pos := Pos{File: file}
 	for line := range bytes.Lines(text) {
 		pos.Line++
@@ -63,8 +54,34 @@ func Text(file string, src []byte) ([]byte, error) {
 			return nil, pos.Errorf("this line is not UTF-8 text; save the file as UTF-8")
 		}
 	}
-	return paddedHeredoc.ReplaceAll(text, []byte("$1")), nil
+	return text, nil
 }
+
+// CheckLineEnds refuses a carriage return that stands alone. HCL does not take
+// it for the end of a line, so a comment would swallow the keys after it.
+func CheckLineEnds(file string, text []byte) error {
+	pos := Pos{File: file}
+	for line := range bytes.Lines(text) {
+		pos.Line++
+		if bytes.IndexByte(bytes.TrimSuffix(line, []byte("\r\n")), '\r') >= 0 {
+			return pos.Errorf("a line ends in CR alone; save the file with LF or CRLF line ends")
+		}
+	}
+	return nil
+}
+
+// Terminated returns text with a final newline, without which neither HCL scanner sees the end of a last heredoc.
+func Terminated(text []byte) []byte {
+	if bytes.HasSuffix(text, []byte("\n")) {
+		return text
+	}
+	return append(slices.Clip(text), '\n')
+}
+
+// BadHeredocStart explains an opening marker that either version of HCL refuses.
+const BadHeredocStart = "a heredoc starts with a marker such as <<EOT, and nothing may follow that on its line, not even a space"
+
+var startOfJSON = regexp.MustCompile(`^(\s|(#|//).*\n)*[{\[]`)
 
 // IsJSON tells JSON from HCL, which cannot start with a bracket.
 func IsJSON(text []byte) bool { return startOfJSON.Match(text) }

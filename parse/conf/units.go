@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // A comma may only group thousands: humanize would read "1,5G" as 15 GB.
@@ -19,7 +21,7 @@ func ParseSize(text string) (int64, error) {
 	if trimmed == "" {
 		return 0, nil
 	}
-	notSize := fmt.Errorf(`%s is not a size; write it like "500MB" or "1.5GiB"`, Quote(text))
+	notSize := fmt.Errorf(`%s is not a size; write it like "500MB" or "1.5GiB"`, errs.Quote(text))
 	if len(trimmed) > longestWord || !sizePattern.MatchString(trimmed) {
 		return 0, notSize
 	}
@@ -28,7 +30,7 @@ func ParseSize(text string) (int64, error) {
 		return 0, notSize
 	}
 	if !size.IsInt64() {
-		return 0, fmt.Errorf("%s is too large; the most is %d bytes", Quote(text), int64(math.MaxInt64))
+		return 0, fmt.Errorf("%s is too large; the most is %d bytes", errs.Quote(text), int64(math.MaxInt64))
 	}
 	return size.Int64(), nil
 }
@@ -36,10 +38,10 @@ func ParseSize(text string) (int64, error) {
 func parseDuration(text string) (time.Duration, error) {
 	d, err := time.ParseDuration(strings.ToLower(strings.TrimSpace(text)))
 	if err != nil {
-		return 0, fmt.Errorf(`%s is not a duration; write it like "30s", "5m" or "1h30m"`, Quote(text))
+		return 0, fmt.Errorf(`%s is not a duration; write it like "30s", "5m" or "1h30m"`, errs.Quote(text))
 	}
 	if d < 0 {
-		return 0, fmt.Errorf("%s is negative", Quote(text))
+		return 0, fmt.Errorf("%s is negative", errs.Quote(text))
 	}
 	return d, nil
 }

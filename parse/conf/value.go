@@ -1,7 +1,7 @@
 // Package conf is what the file parsers share: it turns bytes into text, HCL1
 // and JSON into a tree of values that know their lines, and such a tree into
 // tagged structs. Every error names a file and a line and is
-// structs.ErrInvalid, and no input makes it panic or recurse without bound.
+// errs.Invalid, and no input makes it panic or recurse without bound.
 package conf
 
 import (

@@ -3,22 +3,15 @@ package conf
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/agext/levenshtein"
+
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
-// longestWord bounds the text that is compared with known words or shown in an error.
+// longestWord bounds the text that is compared with known words or read as a size.
 const longestWord = 80
-
-// Quote returns the start of a user's text in a form that is safe to print.
-func Quote(text string) string {
-	if len(text) > longestWord {
-		text = strings.ToValidUTF8(text[:longestWord], "") + "…"
-	}
-	return strconv.Quote(text)
-}
 
 // closest returns the choice of which the word is most likely a misspelling, or "".
 func closest(word string, choices []string) string {
@@ -55,7 +48,7 @@ func OneOf(word string, choices ...string) (string, error) {
 		}
 	}
 	if hint := DidYouMean(word, choices); hint != "" {
-		return "", fmt.Errorf("unknown value %s%s", Quote(word), hint)
+		return "", fmt.Errorf("unknown value %s%s", errs.Quote(word), hint)
 	}
-	return "", fmt.Errorf("unknown value %s; use one of %s", Quote(word), strings.Join(choices, ", "))
+	return "", fmt.Errorf("unknown value %s; use one of %s", errs.Quote(word), strings.Join(choices, ", "))
 }

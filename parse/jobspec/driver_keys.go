@@ -8,6 +8,7 @@ import (
 
 	"github.com/pannier-io/pannier/parse/conf"
 	"github.com/pannier-io/pannier/structs/driverconfig"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 var driverConfigs = map[string]reflect.Type{
@@ -27,7 +28,7 @@ func checkDriverKeys(parent *conf.Value) error {
 			err = checkDriverKeys(f.Value)
 		case f.Key == "driver" && driverConfigs[driver.Text] == nil:
 			if hint := conf.DidYouMean(driver.Text, slices.Collect(maps.Keys(driverConfigs))); hint != "" {
-				err = f.Pos.Errorf("driver %s is not supported%s", conf.Quote(driver.Text), hint)
+				err = f.Pos.Errorf("driver %s is not supported%s", errs.Quote(driver.Text), hint)
 			}
 		case f.Key == "config" && driver != nil && driverConfigs[driver.Text] != nil:
 			err = checkKeys(driver.Text+" config", f.Value, driverConfigs[driver.Text])
@@ -56,7 +57,7 @@ func checkKeys(path string, block *conf.Value, shape reflect.Type) error {
 			inner := known[strings.ToLower(f.Key)]
 			if inner == nil {
 				hint := conf.DidYouMean(f.Key, slices.Collect(maps.Keys(known)))
-				return f.Pos.Errorf("key %s in %s is unknown or not supported%s", conf.Quote(f.Key), path, hint)
+				return f.Pos.Errorf("key %s in %s is unknown or not supported%s", errs.Quote(f.Key), path, hint)
 			}
 			if err := checkKeys(path+"."+f.Key, f.Value, inner); err != nil {
 				return err

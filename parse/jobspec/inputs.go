@@ -7,6 +7,7 @@ import (
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 
 	"github.com/pannier-io/pannier/parse/conf"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // readInputs gives variables their values from outside the file, weakest source first.
@@ -45,7 +46,7 @@ func (e *evaluator) setFromFlag(vs variables, pair string) error {
 	from := conf.Pos{File: "-var"}
 	name, text, ok := strings.Cut(pair, "=")
 	if !ok {
-		return from.Errorf("%s is not of the form name=value", conf.Quote(pair))
+		return from.Errorf("%s is not of the form name=value", errs.Quote(pair))
 	}
 	v, err := vs.find(name, from)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/pannier-io/pannier/parse/conf"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // watched is an expression that pays for its result from the budget, and that
@@ -108,7 +109,7 @@ func (w *watched) evaluate(scope *hcl.EvalContext) (cty.Value, hcl.Diagnostics) 
 	case (root == "var" || root == "local") && member != "" && value.Type().IsObjectType() && !value.Type().HasAttribute(member):
 		names := slices.Collect(maps.Keys(value.Type().AttributeTypes()))
 		w.budget.spend(blockCost * len(names))
-		return w.fail("there is no " + conf.Quote(root+"."+member) + conf.DidYouMean(member, names))
+		return w.fail("there is no " + errs.Quote(root+"."+member) + conf.DidYouMean(member, names))
 	}
 	return reference.Value(scope)
 }
@@ -130,11 +131,11 @@ func (w *watched) undefined(root, member string) (cty.Value, hcl.Diagnostics) {
 	ofNode := member != "" && slices.Contains([]string{"node", "attr", "meta", "env"}, root) || strings.HasPrefix(root, "NOMAD_")
 	switch {
 	case member != "" && slices.Contains([]string{"vars", "variable", "variables"}, root):
-		return w.fail("unknown name " + conf.Quote(root) + `; did you mean "var"?`)
+		return w.fail("unknown name " + errs.Quote(root) + `; did you mean "var"?`)
 	case member != "" && root == "locals":
 		return w.fail(`unknown name "locals"; did you mean "local"?`)
 	case interpolated || ofNode:
 		return cty.StringVal("${" + text + "}"), nil
 	}
-	return w.fail("unknown name " + conf.Quote(root) + "; text needs double quotes")
+	return w.fail("unknown name " + errs.Quote(root) + "; text needs double quotes")
 }

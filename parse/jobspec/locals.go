@@ -9,6 +9,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/pannier-io/pannier/parse/conf"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // local is one attribute of a locals block, and the locals that it refers to.
@@ -38,7 +39,7 @@ func declareLocals(body *hclsyntax.Body) (map[string]*local, error) {
 
 func onlyAttributes(body *hclsyntax.Body, where string) error {
 	if len(body.Blocks) > 0 {
-		return posOf(body.Blocks[0].TypeRange).Errorf("%s in %s must be written with =", conf.Quote(body.Blocks[0].Type), where)
+		return posOf(body.Blocks[0].TypeRange).Errorf("%s in %s must be written with =", errs.Quote(body.Blocks[0].Type), where)
 	}
 	return nil
 }
@@ -95,7 +96,7 @@ func (e *evaluator) resolve(l *local, locals map[string]*local) (err error) {
 		other := locals[name]
 		if other == nil {
 			hint := conf.DidYouMean(name, slices.Collect(maps.Keys(locals)))
-			return posOf(l.attribute.NameRange).Errorf("%s: there is no local %s%s", l.attribute.Name, conf.Quote(name), hint)
+			return posOf(l.attribute.NameRange).Errorf("%s: there is no local %s%s", l.attribute.Name, errs.Quote(name), hint)
 		}
 		if err := e.resolve(other, locals); err != nil {
 			return err

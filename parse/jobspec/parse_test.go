@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/shoenig/test/must"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/structs/errs"
@@ -117,9 +118,12 @@ func TestOtherWaysToSaveAJob(t *testing.T) {
 	want := mustParse(t, database, Options{})
 	bare, err := json.Marshal(want)
 	must.NoError(t, err)
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(database)
+	must.NoError(t, err)
 	for name, src := range map[string]string{
-		"windows":          "\ufeff" + strings.ReplaceAll(database, "\n", "\r\n"),
-		"padded heredoc":   strings.Replace(database, "<<-EOT", "<<-EOT \t", 1),
+		"byte-order mark":  "\ufeff" + database,
+		"utf-16":           utf16,
+		"no final newline": strings.TrimSpace(database),
 		"json with points": strings.Replace(string(bare), `"Count":3`, `"Count":3.0`, 1),
 		"json":             string(bare),
 		"json in request":  `{"Job": ` + string(bare) + `}`,
@@ -127,6 +131,20 @@ func TestOtherWaysToSaveAJob(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { must.Eq(t, want, mustParse(t, src, Options{})) })
 	}
+}
+
+func TestCRLFStaysOnlyInHeredocs(t *testing.T) {
+	want := mustParse(t, database, Options{})
+	want.TaskGroups[0].Tasks[0].Templates[0].EmbeddedTmpl = new("one\r\ntwo\r\n")
+	must.Eq(t, want, mustParse(t, strings.ReplaceAll(database, "\n", "\r\n"), Options{}))
+}
+
+func TestHeredocsAreReadAsWritten(t *testing.T) {
+	const content = "script = <<INNER \t\nfor DOS\r\nINNER\n"
+	must.Eq(t, content, mustParse(t, holding("<<EOT\n"+content+"EOT"), Options{}).Meta["v"])
+	// This one ends its file, with no newline after it.
+	options := Options{VarText: "x = <<EOT\n" + content + "EOT"}
+	must.Eq(t, content, mustParse(t, "variable \"x\" {}\n"+holding("var.x"), options).Meta["v"])
 }
 
 func TestLoneTaskGetsAGroup(t *testing.T) {
@@ -226,6 +244,8 @@ func TestBadFilesNameLineAndKey(t *testing.T) {
 		{edit("var.size", `"${vars.size}"`), `did you mean "var"?`},
 		{edit("admin = 0", "admin = local.ports"), "depends on itself"},
 		{edit("job ", "jobs "), `a.hcl:7: unknown key "jobs" at the top level; did you mean "job"?`},
+		{edit("<<-EOT", "<<-EOT \t"), "a.hcl:43: a heredoc starts with a marker"},
+		{edit("count = 3", "# a note\rcount = 3"), "a.hcl:14: a line ends in CR alone"},
 		{database + `job "two" {}`, "only one job"},
 		{"", "a.hcl:1: the file has no job block"},
 		{`plugin_id = "x"`, "this is a volume spec"},

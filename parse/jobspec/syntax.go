@@ -12,6 +12,7 @@ import (
 	"github.com/zclconf/go-cty/cty/function"
 
 	"github.com/pannier-io/pannier/parse/conf"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // maxOperators bounds one expression, since each operator deepens its tree.
@@ -35,7 +36,9 @@ func firstError(diags hcl.Diagnostics, fallback hcl.Range, key string) error {
 }
 
 func parseBody(filename string, text []byte) (*hclsyntax.Body, error) {
-	if err := checkNesting(filename, text); err != nil {
+	text = conf.Terminated(text)
+	tokens, _ := hclsyntax.LexConfig(text, filename, hcl.InitialPos)
+	if err := cmp.Or(conf.CheckLineEnds(filename, text), checkHeredocStarts(tokens), checkNesting(tokens)); err != nil {
 		return nil, err
 	}
 	file, diags := hclsyntax.ParseConfig(text, filename, hcl.InitialPos)
@@ -43,6 +46,16 @@ func parseBody(filename string, text []byte) (*hclsyntax.Body, error) {
 		return nil, err
 	}
 	return file.Body.(*hclsyntax.Body), nil
+}
+
+// checkHeredocStarts finds a marker that was scanned as two less-than signs, which the parser calls only an invalid expression.
+func checkHeredocStarts(tokens hclsyntax.Tokens) error {
+	for i := 1; i < len(tokens); i++ {
+		if tokens[i-1].Type == hclsyntax.TokenLessThan && tokens[i].Type == hclsyntax.TokenLessThan {
+			return posOf(tokens[i].Range).Errorf("%s", conf.BadHeredocStart)
+		}
+	}
+	return nil
 }
 
 var closers = map[hclsyntax.TokenType]hclsyntax.TokenType{
@@ -56,7 +69,7 @@ var closers = map[hclsyntax.TokenType]hclsyntax.TokenType{
 }
 
 // checkNesting refuses text on which the parser, which recurses freely, would run out of stack.
-func checkNesting(filename string, text []byte) error {
+func checkNesting(tokens hclsyntax.Tokens) error {
 	type level struct {
 		closer    hclsyntax.TokenType
 		operators int
@@ -64,7 +77,6 @@ func checkNesting(filename string, text []byte) error {
 		byLine bool
 	}
 	levels := []level{{byLine: true}}
-	tokens, _ := hclsyntax.LexConfig(text, filename, hcl.InitialPos)
 	for _, token := range tokens {
 		top := &levels[len(levels)-1]
 		switch token.Type {
@@ -112,7 +124,7 @@ func onlyKeys(body *hclsyntax.Body, where string, attributes, blocks []string) e
 		if slices.Contains(attributes, key) {
 			return posOf(at).Errorf("%s must be written with = %s", key, where)
 		}
-		return posOf(at).Errorf("unknown key %s %s%s", conf.Quote(key), where, conf.DidYouMean(key, slices.Concat(attributes, blocks)))
+		return posOf(at).Errorf("unknown key %s %s%s", errs.Quote(key), where, conf.DidYouMean(key, slices.Concat(attributes, blocks)))
 	}
 	for _, name := range slices.Sorted(maps.Keys(body.Attributes)) {
 		if !slices.Contains(attributes, name) {

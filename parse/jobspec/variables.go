@@ -11,6 +11,7 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 
 	"github.com/pannier-io/pannier/parse/conf"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // variable is a declared input of the file.
@@ -45,7 +46,7 @@ func (vs variables) find(name string, from conf.Pos) (*variable, error) {
 	if v := vs[name]; v != nil {
 		return v, nil
 	}
-	return nil, from.Errorf("the job declares no variable %s%s", conf.Quote(name), conf.DidYouMean(name, slices.Collect(maps.Keys(vs))))
+	return nil, from.Errorf("the job declares no variable %s%s", errs.Quote(name), conf.DidYouMean(name, slices.Collect(maps.Keys(vs))))
 }
 
 func (e *evaluator) setVariables(body *hclsyntax.Body) error {

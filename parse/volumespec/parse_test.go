@@ -175,3 +175,20 @@ func FuzzParse(f *testing.F) {
 		must.NonNegative(t, spec.RequestedCapacityMin)
 	})
 }
+
+func TestHeredocs(t *testing.T) {
+	const content = "script = <<INNER \t\nINNER\n"
+	const src = "id = \"a\"\nname = <<EOT\n" + content + "EOT"
+	for _, src := range []string{src, src + "\n", strings.ReplaceAll(src, "\n", "\r\n")} {
+		spec, _, err := Parse("v.hcl", []byte(src))
+		must.NoError(t, err)
+		must.Eq(t, content, spec.Name)
+	}
+	_, _, err := Parse("v.hcl", []byte(strings.Replace(src, "<<EOT", "<<EOT ", 1)))
+	must.ErrorContains(t, err, "v.hcl:2: a heredoc starts with a marker")
+}
+
+func TestACommentCannotSwallowKeysAfterALoneCR(t *testing.T) {
+	_, _, err := Parse("v.hcl", []byte("id = \"a\"\n# a note\rname = \"b\"\r"))
+	must.ErrorContains(t, err, "v.hcl:2: a line ends in CR alone")
+}

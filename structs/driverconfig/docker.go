@@ -3,13 +3,14 @@ package driverconfig
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // Docker is the config of a docker task.
@@ -115,49 +116,57 @@ func DecodeDocker(config json.RawMessage) (*Docker, error) {
 // AllMounts returns the mounts, whichever way they were spelt.
 func (d *Docker) AllMounts() []DockerMount { return slices.Concat(d.Mount, d.Mounts) }
 
+// mountKey returns the way to one of AllMounts.
+func (d *Docker) mountKey(i int) errs.Path {
+	if i < len(d.Mount) {
+		return nthInConfig("mount", i)
+	}
+	return nthInConfig("mounts", i-len(d.Mount))
+}
+
 func (d *Docker) validate() error {
 	timeout, _ := time.ParseDuration(d.ImagePullTimeout)
 	problems := []error{
-		required("image", d.Image),
-		absolute("work_dir", d.WorkDir),
-		check("image_pull_timeout", d.ImagePullTimeout, timeout > 0, `a duration such as "5m"`),
+		required(inConfig("image"), d.Image),
+		absolute(inConfig("work_dir"), d.WorkDir),
+		check(inConfig("image_pull_timeout"), d.ImagePullTimeout, timeout > 0, `a duration such as "5m"`),
 	}
 	for _, server := range d.DNSServers {
 		_, err := netip.ParseAddr(server)
-		problems = append(problems, check("dns_servers", server, err == nil, "an IP address"))
+		problems = append(problems, check(inConfig("dns_servers"), server, err == nil, "an IP address"))
 	}
 	for _, volume := range d.Volumes {
 		_, ok := ParseDockerVolume(volume)
-		problems = append(problems, required("volumes", volume), check("volumes", volume, ok, "SOURCE:/TARGET or SOURCE:/TARGET:OPTIONS"))
+		problems = append(problems, required(inConfig("volumes"), volume), check(inConfig("volumes"), volume, ok, "SOURCE:/TARGET or SOURCE:/TARGET:OPTIONS"))
 	}
 	for _, name := range slices.Sorted(maps.Keys(d.Ulimit)) {
 		_, _, ok := ParseUlimit(d.Ulimit[name])
-		problems = append(problems, check("ulimit."+name, d.Ulimit[name], ok, "LIMIT or SOFT:HARD"))
+		problems = append(problems, check(inConfig("ulimit", name), d.Ulimit[name], ok, "LIMIT or SOFT:HARD"))
 	}
 	for i, device := range d.Devices {
-		key, access := fmt.Sprintf("devices[%d].", i), device.CgroupPermissions
+		key, access := nthInConfig("devices", i), device.CgroupPermissions
 		problems = append(problems,
-			required(key+"host_path", device.HostPath),
-			check(key+"cgroup_permissions", access, strings.Trim(access, "rwm") == "", "made of r, w and m"))
+			required(key.To("host_path"), device.HostPath),
+			check(key.To("cgroup_permissions"), access, strings.Trim(access, "rwm") == "", "made of r, w and m"))
 	}
 	for i, mount := range d.AllMounts() {
-		problems = append(problems, mount.validate(fmt.Sprintf("mount[%d].", i)))
+		problems = append(problems, mount.validate(d.mountKey(i)))
 	}
 	return errors.Join(problems...)
 }
 
-func (m DockerMount) validate(key string) error {
+func (m DockerMount) validate(key errs.Path) error {
 	var source error
 	switch m.Type {
 	case "bind":
-		source = required(key+"source", m.Source)
+		source = required(key.To("source"), m.Source)
 	case "tmpfs":
-		source = check(key+"source", m.Source, false, "allowed for a tmpfs")
+		source = check(key.To("source"), m.Source, false, "allowed for a tmpfs")
 	}
 	return errors.Join(source,
-		required(key+"target", m.Target),
-		oneOf(key+"type", m.Type, "bind", "volume", "tmpfs"),
-		oneOf(key+"bind_options.propagation", m.BindOptions.Propagation, "private", "rprivate", "shared", "rshared", "slave", "rslave"))
+		required(key.To("target"), m.Target),
+		oneOf(key.To("type"), m.Type, "bind", "volume", "tmpfs"),
+		oneOf(key.To("bind_options", "propagation"), m.BindOptions.Propagation, "private", "rprivate", "shared", "rshared", "slave", "rslave"))
 }
 
 // DockerVolume is an element of volumes.

@@ -3,18 +3,21 @@ package driverconfig
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
+
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // Path is a value of a config block that names files or folders.
 type Path struct {
-	// Key is the way to it from the block, as in "mount[0].target".
-	Key, Value string
+	// Key is the way to it from the task.
+	Key   errs.Path
+	Value string
 }
 
 // Mount is something that a config block puts at a path in the task.
 type Mount struct {
-	Key, Target string
+	Key    errs.Path
+	Target string
 	// Source is empty unless it is a bind.
 	Source string
 }
@@ -23,7 +26,7 @@ type Mount struct {
 func Paths(driver string, config json.RawMessage) (paths []Path, mounts []Mount) {
 	if driver != DriverDocker {
 		if p, err := DecodeProcess(config); err == nil {
-			paths = []Path{{"command", p.Command}, {"work_dir", p.WorkDir}}
+			paths = []Path{{inConfig("command"), p.Command}, {inConfig("work_dir"), p.WorkDir}}
 		}
 		return paths, nil
 	}
@@ -31,26 +34,26 @@ func Paths(driver string, config json.RawMessage) (paths []Path, mounts []Mount)
 	if err != nil {
 		return nil, nil
 	}
-	paths = []Path{{"work_dir", d.WorkDir}}
+	paths = []Path{{inConfig("work_dir"), d.WorkDir}}
 	for _, text := range d.Volumes {
-		paths = append(paths, Path{"volumes", text})
+		paths = append(paths, Path{inConfig("volumes"), text})
 		if volume, ok := ParseDockerVolume(text); ok {
-			mounts = append(mounts, Mount{"volumes", volume.Target, volume.Source})
+			mounts = append(mounts, Mount{inConfig("volumes"), volume.Target, volume.Source})
 		}
 	}
 	for i, m := range d.AllMounts() {
-		key := fmt.Sprintf("mount[%d].", i)
-		paths = append(paths, Path{key + "source", m.Source}, Path{key + "target", m.Target},
-			Path{key + "volume_options.driver_config.options.device", m.VolumeOptions.DriverConfig.Options["device"]})
+		key := d.mountKey(i)
+		paths = append(paths, Path{key.To("source"), m.Source}, Path{key.To("target"), m.Target},
+			Path{key.To("volume_options", "driver_config", "options", "device"), m.VolumeOptions.DriverConfig.Options["device"]})
 		if m.Type != "bind" {
 			m.Source = ""
 		}
-		mounts = append(mounts, Mount{key + "target", m.Target, m.Source})
+		mounts = append(mounts, Mount{key.To("target"), m.Target, m.Source})
 	}
 	for i, device := range d.Devices {
-		key := fmt.Sprintf("devices[%d].", i)
-		paths = append(paths, Path{key + "host_path", device.HostPath}, Path{key + "container_path", device.ContainerPath})
-		mounts = append(mounts, Mount{Key: key + "container_path", Target: cmp.Or(device.ContainerPath, device.HostPath)})
+		key := nthInConfig("devices", i)
+		paths = append(paths, Path{key.To("host_path"), device.HostPath}, Path{key.To("container_path"), device.ContainerPath})
+		mounts = append(mounts, Mount{Key: key.To("container_path"), Target: cmp.Or(device.ContainerPath, device.HostPath)})
 	}
 	return paths, mounts
 }

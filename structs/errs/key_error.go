@@ -2,8 +2,9 @@ package errs
 
 import (
 	"errors"
-	"regexp"
+	"fmt"
 	"slices"
+	"strings"
 )
 
 // Key is one step of the way to something in a file: a key, or a block.
@@ -14,45 +15,75 @@ type Key struct {
 	Nth   int
 }
 
-// KeyError is an ErrInvalid that knows what it is about, so that whoever has the file can find the line.
+// Path is the way to something in a file, from the outside in.
+type Path []Key
+
+// Keys returns the path through blocks and keys that need no label.
+func Keys(names ...string) Path { return Path{}.To(names...) }
+
+// To returns a path that goes on through the names.
+func (p Path) To(names ...string) Path {
+	for _, name := range names {
+		p = p.ToBlock(Key{Name: name})
+	}
+	return p
+}
+
+// ToBlock returns a path that goes on into the block.
+func (p Path) ToBlock(block Key) Path { return append(slices.Clip(p), block) }
+
+// String writes the path as messages do: update.canary, mount[0].target, host_volume "a": path.
+func (p Path) String() string {
+	var text strings.Builder
+	separator := ""
+	for _, key := range p {
+		text.WriteString(separator + key.Name)
+		separator = "."
+		if key.Label != "" {
+			text.WriteString(" " + Quote(key.Label))
+			separator = ": "
+		} else if key.Nth > 0 {
+			fmt.Fprintf(&text, "[%d]", key.Nth-1)
+		}
+	}
+	return text.String()
+}
+
+// Invalid returns a *KeyError about what the path leads to.
+func (p Path) Invalid(format string, args ...any) error {
+	return &KeyError{p, Errorf(Invalid, format, args...)}
+}
+
+// KeyError is an Invalid error that knows what it is about, so that whoever has the file can find the line.
 type KeyError struct {
-	Path []Key
+	Path Path
 	Err  error
 }
 
 func (e *KeyError) Error() string { return e.Err.Error() }
 func (e *KeyError) Unwrap() error { return e.Err }
 
-const maxKeyDepth = 8
-
-var keyAndLabel = regexp.MustCompile(`([\w-]+)(?: "([^"]*)")?`)
-
-// KeyPath reads a field as messages name it: "count", "update.canary", `host_volume "a": path`.
-// Words after the keys do no harm, as a path is followed only as far as the file has it.
-func KeyPath(field string) (path []Key) {
-	for _, match := range keyAndLabel.FindAllStringSubmatch(field, maxKeyDepth) {
-		path = append(path, Key{Name: match[1], Label: match[2]})
+// PathOf returns the path of the first *KeyError that err wraps, or nil.
+func PathOf(err error) Path {
+	if keyed, ok := errors.AsType[*KeyError](err); ok {
+		return keyed.Path
 	}
-	return path
+	return nil
 }
 
-func InvalidKey(field, format string, args ...any) error {
-	return &KeyError{KeyPath(field), Errorf(Invalid, format, args...)}
-}
+// InvalidKey returns a *KeyError about one key of the block that is being checked.
+func InvalidKey(name, format string, args ...any) error { return Keys(name).Invalid(format, args...) }
 
 // Under places err, which may be nil, in a block, and puts the prefix before its message.
 func Under(block Key, prefix string, err error) error {
 	if err == nil {
 		return nil
 	}
-	var inner []Key
-	if keyed, ok := errors.AsType[*KeyError](err); ok {
-		inner = keyed.Path
-	}
-	return &KeyError{slices.Concat([]Key{block}, inner), Errorf(Invalid, "%s%v", prefix, err)}
+	return slices.Concat(Path{block}, PathOf(err)).Invalid("%s%v", prefix, err)
 }
 
 // AtKey places err, which may be nil, at a key or in a block that its message need not name.
 func AtKey(name string, err error) error { return Under(Key{Name: name}, "", err) }
 
+// InBlock places err, which may be nil, in a block, and names the block in its message.
 func InBlock(name string, err error) error { return Under(Key{Name: name}, name+": ", err) }

@@ -89,7 +89,9 @@ type Reschedule struct {
 }
 
 // JobKey returns the identity of the allocation's job.
-func (a *Allocation) JobKey() structs.JobKey { return structs.JobKey{Namespace: a.Namespace, ID: a.JobID} }
+func (a *Allocation) JobKey() structs.JobKey {
+	return structs.JobKey{Namespace: a.Namespace, ID: a.JobID}
+}
 
 // Name returns the allocation's name, which its replacements share.
 func (a *Allocation) Name() string { return fmt.Sprintf("%s.%s[%d]", a.JobID, a.GroupName, a.Index) }

@@ -187,8 +187,8 @@ func nodeReference(text string) (name string, ok bool) {
 }
 
 func validatePlacement(constraints []Constraint, affinities []Affinity) error {
-	if err := cmp.Or(inRange("the number of constraints", len(constraints), 0, maxBlocks),
-		inRange("the number of affinities", len(affinities), 0, maxBlocks)); err != nil {
+	if err := cmp.Or(countInRange("constraints", len(constraints), 0, maxBlocks),
+		countInRange("affinities", len(affinities), 0, maxBlocks)); err != nil {
 		return err
 	}
 	for i, constraint := range constraints {
@@ -224,14 +224,14 @@ func (c Constraint) validate() error {
 	return err
 }
 
-func validateOperand(field, text string) error {
+func validateOperand(key, text string) error {
 	if len(text) > structs.MaxMapSize {
-		return errs.InvalidKey(field, "%s is %d bytes long; the limit is %d", field, len(text), structs.MaxMapSize)
+		return errs.InvalidKey(key, "%s is %d bytes long; the limit is %d", key, len(text), structs.MaxMapSize)
 	}
 	name, reference := nodeReference(text)
 	if _, known := ResolveOn(new(structs.Node), text); reference && !known && !strings.HasPrefix(name, "attr.") && !strings.HasPrefix(name, "meta.") {
-		return errs.InvalidKey(field, "%s %.140q is not known: use ${attr.…}, ${meta.…}, ${node.unique.id}, ${node.unique.name}, "+
-			"${node.datacenter}, ${node.class} or ${node.pool}", field, text)
+		return errs.InvalidKey(key, "%s %.140q is not known: use ${attr.…}, ${meta.…}, ${node.unique.id}, ${node.unique.name}, "+
+			"${node.datacenter}, ${node.class} or ${node.pool}", key, text)
 	}
-	return structs.ValidateText(field, text)
+	return structs.Required(structs.ValidateText, key, text)
 }

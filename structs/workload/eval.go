@@ -58,7 +58,9 @@ func (j *Job) NewEval(id structs.EvalID, trigger Trigger) *Evaluation {
 }
 
 // JobKey returns the identity of the evaluation's job.
-func (e *Evaluation) JobKey() structs.JobKey { return structs.JobKey{Namespace: e.Namespace, ID: e.JobID} }
+func (e *Evaluation) JobKey() structs.JobKey {
+	return structs.JobKey{Namespace: e.Namespace, ID: e.JobID}
+}
 
 // Open reports whether the evaluation is pending or blocked.
 func (e *Evaluation) Open() bool { return e.Status == EvalPending || e.Status == EvalBlocked }

@@ -11,22 +11,22 @@ import (
 // Group is a set of tasks that run together, Count times.
 type Group struct {
 	Name        string
-	Count       int
-	Constraints []Constraint
-	Affinities  []Affinity
+	Count       int          `change:"inplace"`
+	Constraints []Constraint `change:"inplace"`
+	Affinities  []Affinity   `change:"inplace"`
 	Meta        map[string]string
 	Tasks       []*Task
 	// Volumes are sorted by name.
 	Volumes       []*VolumeRequest
 	Ports         []Port
 	DiskMB        int64
-	ShutdownDelay time.Duration
+	ShutdownDelay time.Duration `change:"inplace"`
 
 	// Restart is the default that its tasks took. They carry their own.
-	Restart    RestartPolicy
-	Reschedule ReschedulePolicy
-	Update     RollPolicy
-	Migrate    RollPolicy
+	Restart    RestartPolicy    `change:"inplace"`
+	Reschedule ReschedulePolicy `change:"inplace"`
+	Update     RollPolicy       `change:"inplace"`
+	Migrate    RollPolicy       `change:"inplace"`
 	// StopOnClientAfter is the lease. Zero is none.
 	StopOnClientAfter time.Duration
 }

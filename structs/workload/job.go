@@ -19,27 +19,27 @@ const (
 // Job is one version of what a user wants to run, with every default filled in
 // and every inherited policy copied down. Its status is worked out from its allocations.
 type Job struct {
-	Namespace, ID, Name string
-	Region              string
+	Namespace, ID, Name string `change:"inplace"`
+	Region              string `change:"inplace"`
 	Type                JobType
-	Priority            int
+	Priority            int `change:"inplace"`
 	// Datacenters may hold * as a wildcard.
-	Datacenters []string
-	NodePool    string
+	Datacenters []string `change:"inplace"`
+	NodePool    string   `change:"inplace"`
 	// Constraints, Affinities and Meta add to those of groups and tasks.
-	Constraints []Constraint
-	Affinities  []Affinity
+	Constraints []Constraint `change:"inplace"`
+	Affinities  []Affinity   `change:"inplace"`
 	Meta        map[string]string
 	Groups      []*Group
 
 	// Submission is the text that the job was read from, if the caller sent it.
-	Submission *Submission
+	Submission *Submission `change:"none"`
 
 	// The servers set the rest.
-	Stop                     bool
-	Version                  uint64
-	SubmittedAt              time.Time
-	CreateIndex, ModifyIndex uint64
+	Stop                     bool      `change:"inplace"`
+	Version                  uint64    `change:"none"`
+	SubmittedAt              time.Time `change:"none"`
+	CreateIndex, ModifyIndex uint64    `change:"none"`
 }
 
 // Submission is a job's source.

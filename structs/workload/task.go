@@ -21,8 +21,8 @@ type Task struct {
 	// Config is the driver's block as a JSON object with sorted keys, not yet interpolated.
 	Config      json.RawMessage
 	Env, Meta   map[string]string
-	Constraints []Constraint
-	Affinities  []Affinity
+	Constraints []Constraint `change:"inplace"`
+	Affinities  []Affinity   `change:"inplace"`
 	Resources   Resources
 	Mounts      []VolumeMount
 	Templates   []Template
@@ -32,10 +32,10 @@ type Task struct {
 	// Hook is empty for a main task.
 	Hook            Hook
 	Sidecar, Leader bool
-	Restart         RestartPolicy
+	Restart         RestartPolicy `change:"inplace"`
 	KillSignal      string
 	KillTimeout     time.Duration
-	ShutdownDelay   time.Duration
+	ShutdownDelay   time.Duration `change:"inplace"`
 	Logs            LogPolicy
 }
 

@@ -35,13 +35,13 @@ func (j *Job) Validate() error {
 	if err := cmp.Or(
 		errs.AtKey("id", structs.ValidateID("job id", j.ID)),
 		errs.AtKey("name", structs.ValidateName("job name", j.Name)),
-		structs.ValidateID("namespace", j.Namespace),
+		structs.Required(structs.ValidateID, "namespace", j.Namespace),
 		structs.Optional(structs.ValidateName, "region", j.Region),
 		structs.Optional(structs.ValidateName, "node_pool", j.NodePool),
 		oneOf("type", j.Type, JobService, JobBatch, JobSystem),
 		inRange("priority", j.Priority, 1, maxPriority),
-		inRange("the number of datacenters", len(j.Datacenters), 1, maxBlocks),
-		inRange("the number of groups", len(j.Groups), 1, maxGroups),
+		countInRange("datacenters", len(j.Datacenters), 1, maxBlocks),
+		countInRange("groups", len(j.Groups), 1, maxGroups),
 		validatePlacement(j.Constraints, j.Affinities),
 		validateVariables("meta", j.Meta),
 	); err != nil {
@@ -49,7 +49,7 @@ func (j *Job) Validate() error {
 	}
 	for _, datacenter := range j.Datacenters {
 		if err := structs.ValidateName("datacenters entry", datacenter); err != nil {
-			return err
+			return errs.AtKey("datacenters", err)
 		}
 	}
 	if err := eachBlock("group", j.Groups, func(g *Group) string { return g.Name }, j.validateGroup); err != nil {
@@ -59,15 +59,15 @@ func (j *Job) Validate() error {
 	for _, group := range j.Groups {
 		total += group.Count
 	}
-	return cmp.Or(inRange("the count of all groups together", total, 0, maxJobCount), j.validateSharedVolumes())
+	return cmp.Or(checkRange("the count of all groups together", total, 0, maxJobCount), j.validateSharedVolumes())
 }
 
 func (j *Job) validateGroup(g *Group) error {
 	if err := cmp.Or(
 		inRange("count", g.Count, 0, maxCount),
-		inRange("the number of tasks", len(g.Tasks), 1, maxTasks),
-		inRange("the number of volumes", len(g.Volumes), 0, maxBlocks),
-		inRange("ephemeral_disk size", g.DiskMB, 0, maxResource),
+		countInRange("tasks", len(g.Tasks), 1, maxTasks),
+		countInRange("volumes", len(g.Volumes), 0, maxBlocks),
+		errs.InBlock("ephemeral_disk", inRange("size", g.DiskMB, 0, maxResource)),
 		validateDuration("shutdown_delay", g.ShutdownDelay),
 		validatePlacement(g.Constraints, g.Affinities),
 		validateVariables("meta", g.Meta),
@@ -102,7 +102,7 @@ func validateLease(lease time.Duration) error {
 }
 
 func validatePorts(ports []Port) error {
-	if err := inRange("the number of ports", len(ports), 0, maxBlocks); err != nil {
+	if err := countInRange("ports", len(ports), 0, maxBlocks); err != nil {
 		return err
 	}
 	for i, port := range ports {
@@ -179,43 +179,51 @@ func eachBlock[T any](kind string, blocks []*T, label func(*T) string, check fun
 	return nil
 }
 
-func inRange[N int | int64](field string, n, least, most N) error {
+func inRange[N int | int64](key string, n, least, most N) error {
+	return errs.AtKey(key, checkRange(key, n, least, most))
+}
+
+func countInRange(things string, n, least, most int) error {
+	return checkRange("the number of "+things, n, least, most)
+}
+
+func checkRange[N int | int64](what string, n, least, most N) error {
 	if n < least || n > most {
-		return errs.InvalidKey(field, "%s is %d; it must be from %d to %d", field, n, least, most)
+		return errs.Errorf(errs.Invalid, "%s is %d; it must be from %d to %d", what, n, least, most)
 	}
 	return nil
 }
 
-func oneOf[S ~string](field string, value S, allowed ...S) error {
+func oneOf[S ~string](key string, value S, allowed ...S) error {
 	if !slices.Contains(allowed, value) {
-		return errs.InvalidKey(field, "%s %.140q is not one of %q", field, value, allowed)
+		return errs.InvalidKey(key, "%s %.140q is not one of %q", key, value, allowed)
 	}
 	return nil
 }
 
-func validateDuration(field string, d time.Duration) error {
+func validateDuration(key string, d time.Duration) error {
 	if d < 0 || d > maxDuration {
-		return errs.InvalidKey(field, "%s is %s; it must be from zero to ten years", field, d)
+		return errs.InvalidKey(key, "%s is %s; it must be from zero to ten years", key, d)
 	}
 	return nil
 }
 
 // validateVariables checks entries that end up in a task's environment.
 func validateVariables(block string, entries map[string]string) error {
-	if err := inRange("the number of "+block+" entries", len(entries), 0, maxVariables); err != nil {
-		return err
+	if err := countInRange(block+" entries", len(entries), 0, maxVariables); err != nil {
+		return errs.AtKey(block, err)
 	}
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
 		if err := structs.ValidateName(block+" key", key); err != nil {
-			return err
+			return errs.AtKey(block, errs.AtKey(key, err))
 		}
 		switch value := entries[key]; {
 		case strings.Contains(key, "="):
-			return errs.InvalidKey(block+" "+key, "%s key %q cannot hold an equals sign", block, key)
+			return errs.Keys(block, key).Invalid("%s key %q cannot hold an equals sign", block, key)
 		case strings.Contains(value, "\x00"):
-			return errs.InvalidKey(block+" "+key, "%s %q cannot hold a NUL byte", block, key)
+			return errs.Keys(block, key).Invalid("%s %q cannot hold a NUL byte", block, key)
 		case len(value) > maxValueLength:
-			return errs.InvalidKey(block+" "+key, "%s %q is %d bytes long; the limit is %d", block, key, len(value), maxValueLength)
+			return errs.Keys(block, key).Invalid("%s %q is %d bytes long; the limit is %d", block, key, len(value), maxValueLength)
 		}
 	}
 	return nil

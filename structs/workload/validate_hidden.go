@@ -14,7 +14,7 @@ import (
 // taskMount is anything that a job has mounted in a task.
 type taskMount struct {
 	// key is the way to it from the task.
-	key    []errs.Key
+	key    errs.Path
 	what   string
 	target string
 	// source is set for a docker bind, which may be of the task's own folders.
@@ -23,22 +23,22 @@ type taskMount struct {
 
 // mountsIn returns the volumes, the plugin's folders and the mounts of the config block.
 func (t *Task) mountsIn(configured []driverconfig.Mount) (mounts []taskMount) {
-	add := func(key []errs.Key, what, target, source string) {
+	add := func(key errs.Path, what, target, source string) {
 		if target != "" {
 			mounts = append(mounts, taskMount{key, what, rooted(tmpl.InTask(target)), source})
 		}
 	}
 	if p := t.Plugin; p != nil {
-		add(errs.KeyPath("csi_plugin.mount_dir"), "csi_plugin's mount_dir", p.MountDir, "")
+		add(errs.Keys("csi_plugin", "mount_dir"), "csi_plugin's mount_dir", p.MountDir, "")
 		if p.Type.Provides(structs.PluginNode) {
-			add(errs.KeyPath("csi_plugin.stage_publish_base_dir"), "csi_plugin's stage_publish_base_dir", p.StagePublishBaseDir, "")
+			add(errs.Keys("csi_plugin", "stage_publish_base_dir"), "csi_plugin's stage_publish_base_dir", p.StagePublishBaseDir, "")
 		}
 	}
 	for _, m := range configured {
-		add(errs.KeyPath("config."+m.Key), "config."+m.Key, m.Target, m.Source)
+		add(m.Key, m.Key.String(), m.Target, m.Source)
 	}
 	for i, m := range t.Mounts {
-		add([]errs.Key{{Name: "volume_mount", Nth: i + 1}, {Name: "destination"}}, "the volume_mount of "+m.Volume, m.Destination, "")
+		add(errs.Path{{Name: "volume_mount", Nth: i + 1}, {Name: "destination"}}, "the volume_mount of "+m.Volume, m.Destination, "")
 	}
 	return mounts
 }
@@ -51,7 +51,7 @@ func (t *Task) checkNothingHidden(configured []driverconfig.Mount) error {
 	mounts, byTarget := t.mountsIn(configured), map[string]taskMount{}
 	for _, mount := range mounts {
 		if other, taken := byTarget[mount.target]; taken {
-			return &errs.KeyError{Path: mount.key, Err: errs.Errorf(errs.Invalid, "%s and %s are both at %.140q, so one would hide the other", other.what, mount.what, mount.target)}
+			return mount.key.Invalid("%s and %s are both at %.140q, so one would hide the other", other.what, mount.what, mount.target)
 		}
 		byTarget[mount.target] = mount
 	}

@@ -2,7 +2,6 @@ package workload
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -32,9 +31,6 @@ func (g *Group) validateTask(t *Task) error {
 		return errs.Errorf(errs.Invalid, "the name is that of the allocation's shared folder")
 	}
 	if err := driverconfig.Validate(t.Driver, t.Config); err != nil {
-		if keyed, ok := errors.AsType[*driverconfig.KeyError](err); ok {
-			return errs.InvalidKey(keyed.Key, "%v", err)
-		}
 		return err
 	}
 	err := cmp.Or(
@@ -104,13 +100,6 @@ func (t *Task) validateLifecycle() error {
 	return oneOf("hook", t.Hook, HookPrestart, HookPoststart, HookPoststop)
 }
 
-func validateSignal(field, name string) error {
-	if !slices.Contains(killSignals, strings.ToUpper(name)) {
-		return errs.InvalidKey(field, `%s %.140q is not the name of a signal, such as "SIGTERM"`, field, name)
-	}
-	return nil
-}
-
 func (r Resources) validate() error {
 	if r.MemoryMaxMB != 0 {
 		if err := inRange("memory_max", r.MemoryMaxMB, r.MemoryMB, maxResource); err != nil {
@@ -144,7 +133,7 @@ func (p *PluginConfig) validate() error {
 		return nil
 	}
 	return cmp.Or(
-		structs.ValidateID("id", string(p.ID)),
+		structs.Required(structs.ValidateID, "id", string(p.ID)),
 		oneOf("type", p.Type, structs.PluginController, structs.PluginNode, structs.PluginMonolith),
 		structs.Optional(validatePath, "mount_dir", p.MountDir),
 		structs.Optional(validatePath, "stage_publish_base_dir", p.StagePublishBaseDir),
@@ -156,7 +145,7 @@ func (g *Group) validateMounts(t *Task) error {
 	if t.Driver == DriverRawExec && len(t.Mounts) > 0 {
 		return errs.InvalidKey("volume_mount", "volume_mount needs the exec or docker driver: a raw_exec task has no file system of its own")
 	}
-	if err := inRange("the number of volume_mount blocks", len(t.Mounts), 0, maxBlocks); err != nil {
+	if err := countInRange("volume_mount blocks", len(t.Mounts), 0, maxBlocks); err != nil {
 		return err
 	}
 	for i, mount := range t.Mounts {
@@ -183,7 +172,7 @@ func (m VolumeMount) validate(request *VolumeRequest) error {
 		return errs.InvalidKey("sub_path", "sub_path cannot be used with a block device")
 	}
 	return cmp.Or(
-		validatePath("destination", m.Destination),
+		structs.Required(validatePath, "destination", m.Destination),
 		structs.Optional(validatePath, "sub_path", m.SubPath),
 		structs.Optional(structs.ValidateName, "selinux_label", m.SELinuxLabel),
 		oneOf("propagation_mode", cmp.Or(m.Propagation, PropagationPrivate), PropagationPrivate, PropagationHostToTask, PropagationBidirectional),
@@ -191,7 +180,7 @@ func (m VolumeMount) validate(request *VolumeRequest) error {
 }
 
 func validateTemplates(templates []Template) error {
-	if err := inRange("the number of templates", len(templates), 0, maxBlocks); err != nil {
+	if err := countInRange("templates", len(templates), 0, maxBlocks); err != nil {
 		return err
 	}
 	for i, template := range templates {
@@ -218,32 +207,39 @@ func (t Template) validate() error {
 		return errs.AtKey("data", err)
 	}
 	return cmp.Or(
-		validatePath("destination", destination),
+		structs.Required(validatePath, "destination", destination),
 		structs.Optional(validateFileMode, "perms", t.Perms),
 		validateUnixID("uid", t.UID),
 		validateUnixID("gid", t.GID),
 	)
 }
 
-func validateUnixID(field string, id *int) error {
+func validateUnixID(key string, id *int) error {
 	if id == nil {
 		return nil
 	}
-	return inRange(field, *id, 0, maxUnixID)
+	return inRange(key, *id, 0, maxUnixID)
 }
 
 func rooted(p string) string { return path.Clean("/" + p) }
 
+func validateSignal(what, name string) error {
+	if !slices.Contains(killSignals, strings.ToUpper(name)) {
+		return errs.Errorf(errs.Invalid, `%s %.140q is not the name of a signal, such as "SIGTERM"`, what, name)
+	}
+	return nil
+}
+
 // validatePath refuses a path that could climb out of the folder that it is
 // joined to. The node checks again once ${…} is filled in and links are known.
-func validatePath(field, p string) error {
+func validatePath(what, p string) error {
 	switch {
 	case p == "":
-		return errs.InvalidKey(field, "%s is required", field)
+		return errs.Errorf(errs.Invalid, "%s is required", what)
 	case len(p) > maxPathLength:
-		return errs.InvalidKey(field, "%s is %d bytes long; the limit is %d", field, len(p), maxPathLength)
+		return errs.Errorf(errs.Invalid, "%s is %d bytes long; the limit is %d", what, len(p), maxPathLength)
 	case slices.Contains(strings.Split(p, "/"), ".."):
-		return errs.InvalidKey(field, `%s %.140q cannot hold ".."`, field, p)
+		return errs.Errorf(errs.Invalid, `%s %.140q cannot hold ".."`, what, p)
 	}
-	return structs.ValidateText(field, p)
+	return structs.ValidateText(what, p)
 }

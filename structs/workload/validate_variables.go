@@ -36,26 +36,26 @@ func (g *Group) validatePaths(t *Task) error {
 }
 
 func (t *Task) checkPaths(maySet func(name string) bool) error {
-	check := func(field, value string) error {
+	check := func(key errs.Path, value string) error {
 		unknown := tmpl.Unreplaced(tmpl.Replace(value, func(name string) (string, bool) { return "x", maySet(name) }))
 		if unknown == "" {
 			return nil
 		}
-		return errs.InvalidKey(field, "%s %.140q: %.140s is not a variable of the task or its node", field, value, unknown)
+		return key.Invalid("%s %.140q: %.140s is not a variable of the task or its node", key, value, unknown)
 	}
 	for i, mount := range t.Mounts {
-		if err := cmp.Or(check("destination", mount.Destination), check("sub_path", mount.SubPath)); err != nil {
+		if err := cmp.Or(check(errs.Keys("destination"), mount.Destination), check(errs.Keys("sub_path"), mount.SubPath)); err != nil {
 			return errs.Under(errs.Key{Name: "volume_mount", Nth: i + 1}, fmt.Sprintf("volume_mount of %.140q: ", mount.Volume), err)
 		}
 	}
 	for i, template := range t.Templates {
-		if err := check("destination", template.Destination); err != nil {
+		if err := check(errs.Keys("destination"), template.Destination); err != nil {
 			return errs.Under(errs.Key{Name: "template", Nth: i + 1}, "template: ", err)
 		}
 	}
 	paths, mounts := driverconfig.Paths(t.Driver, t.Config)
 	for _, path := range paths {
-		if err := check("config."+path.Key, path.Value); err != nil {
+		if err := check(path.Key, path.Value); err != nil {
 			return err
 		}
 	}
@@ -93,16 +93,16 @@ func (g *Group) maySet(t *Task, name string) bool {
 func (t *Task) validateLiterals() error {
 	plugin := cmp.Or(t.Plugin, &PluginConfig{})
 	return cmp.Or(
-		validateLiteral("name", t.Name),
+		structs.Required(validateLiteral, "name", t.Name),
 		errs.InBlock("csi_plugin", cmp.Or(
-			validateLiteral("id", string(plugin.ID)),
-			validateLiteral("mount_dir", plugin.MountDir),
-			validateLiteral("stage_publish_base_dir", plugin.StagePublishBaseDir))))
+			structs.Required(validateLiteral, "id", string(plugin.ID)),
+			structs.Required(validateLiteral, "mount_dir", plugin.MountDir),
+			structs.Required(validateLiteral, "stage_publish_base_dir", plugin.StagePublishBaseDir))))
 }
 
-func validateLiteral(field, value string) error {
+func validateLiteral(what, value string) error {
 	if written := tmpl.Unreplaced(value); written != "" {
-		return errs.InvalidKey(field, "%s %.140q cannot hold %.140s: no node fills in variables there", field, value, written)
+		return errs.Errorf(errs.Invalid, "%s %.140q cannot hold %.140s: no node fills in variables there", what, value, written)
 	}
 	return nil
 }

@@ -55,7 +55,7 @@ func TestPathsThatNoNodeCouldUseAreRefused(t *testing.T) {
 		"${NOMAD_DC is not":                                        func(p jobParts) { p.mountAt("/${NOMAD_DC") },
 		"config.work_dir":                                          func(p jobParts) { p.task.Config = json.RawMessage(`{"command":"a","work_dir":"/${NOMAD_X}"}`) },
 		"config.volumes":                                           func(p jobParts) { p.docker(`"volumes":["/srv/${HOME}:/a"]`) },
-		"config.mount[0].source":                                   func(p jobParts) { p.docker(`"mounts":[{"source":"${A}","target":"/a"}]`) },
+		"config.mounts[0].source":                                  func(p jobParts) { p.docker(`"mounts":[{"source":"${A}","target":"/a"}]`) },
 		"config.devices[0].container_path":                         func(p jobParts) { p.docker(`"devices":[{"host_path":"/a","container_path":"/${A}"}]`) },
 		`source "db-${NOMAD_ALLOC_INDEX}" cannot hold`:             func(p jobParts) { p.volume.Source = "db-${NOMAD_ALLOC_INDEX}" },
 		`mount_dir "/${NOMAD_DC}" cannot hold`:                     func(p jobParts) { plugin(p, "/${NOMAD_DC}") },

@@ -78,9 +78,9 @@ func (r *VolumeRequest) overlap(count int, other *VolumeRequest, otherCount int)
 func (r *VolumeRequest) validate(jobType JobType, count int) error {
 	if err := cmp.Or(
 		oneOf("type", r.Type, VolumeCSI, VolumeHost),
-		structs.ValidateID("source", r.Source),
-		validateLiteral("source", r.Source),
-		structs.ValidateID("source with its suffix", r.SourceFor(max(count-1, 0), uuidShaped)),
+		structs.Required(structs.ValidateID, "source", r.Source),
+		structs.Required(validateLiteral, "source", r.Source),
+		errs.AtKey("source", structs.ValidateID("source with its suffix", r.SourceFor(max(count-1, 0), uuidShaped))),
 	); err != nil {
 		return err
 	}
@@ -152,9 +152,9 @@ func (r *VolumeRequest) validateProvision() error {
 	return structs.Optional(structs.ValidateID, "class", r.Provision.Class)
 }
 
-func validateFileMode(field, mode string) error {
+func validateFileMode(what, mode string) error {
 	if bits, err := strconv.ParseUint(mode, 8, 32); err != nil || bits > 0o7777 {
-		return errs.InvalidKey(field, `%s %.140q is not an octal file mode such as "0750"`, field, mode)
+		return errs.Errorf(errs.Invalid, `%s %.140q is not an octal file mode such as "0750"`, what, mode)
 	}
 	return nil
 }

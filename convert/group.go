@@ -1,0 +1,82 @@
+package convert
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
+)
+
+// group takes the defaults, and what the job hands down, as the group to start from.
+func (b block) group(given *api.TaskGroup, group workload.Group) *workload.Group {
+	b.read(given, &group)
+	limitAttempts(given.ReschedulePolicy, &group.Reschedule)
+	group.StopOnClientAfter = cmp.Or(group.StopOnClientAfter, valueOf(given.StopAfterClientDisconnect))
+	for _, network := range given.Networks {
+		b.in("network").network(valueOf(network), &group)
+	}
+	for _, name := range slices.Sorted(maps.Keys(given.Volumes)) {
+		group.Volumes = append(group.Volumes, b.inLabelled("volume", name).volume(name, valueOf(given.Volumes[name])))
+	}
+	for _, pointer := range given.Tasks {
+		task := valueOf(pointer)
+		group.Tasks = append(group.Tasks, b.inLabelled("task", task.Name).task(&task, &group))
+	}
+	return &group
+}
+
+func apiGroup(group *workload.Group) *api.TaskGroup {
+	shown := show[api.TaskGroup](group)
+	shown.Networks = apiNetworks(group)
+	shown.Tasks = each(group.Tasks, apiTask)
+	shown.Volumes = map[string]*api.VolumeRequest{}
+	for _, request := range group.Volumes {
+		shown.Volumes[request.Name] = show[api.VolumeRequest](request)
+	}
+	return shown
+}
+
+func (b block) network(given api.NetworkResource, group *workload.Group) {
+	b.read(&given, group)
+	for _, source := range slices.Concat(given.ReservedPorts, given.DynamicPorts) {
+		port := withDefaults[api.Port, workload.Port]()
+		b.inLabelled("port", source.Label).read(&source, port)
+		port.HostNetwork = "default"
+		group.Ports = append(group.Ports, *port)
+	}
+}
+
+func apiNetworks(group *workload.Group) []*api.NetworkResource {
+	if len(group.Ports) == 0 {
+		return nil
+	}
+	network := show[api.NetworkResource](group)
+	for _, port := range group.Ports {
+		shown := show[api.Port](&port)
+		shown.HostNetwork = port.HostNetwork
+		if port.Static != 0 {
+			network.ReservedPorts = append(network.ReservedPorts, *shown)
+		} else {
+			network.DynamicPorts = append(network.DynamicPorts, *shown)
+		}
+	}
+	return []*api.NetworkResource{network}
+}
+
+func (b block) volume(name string, given api.VolumeRequest) *workload.VolumeRequest {
+	request := withDefaults[api.VolumeRequest, workload.VolumeRequest]()
+	b.read(&given, request)
+	request.Name = name
+	request.Capability = capability(&api.CSIVolumeCapability{AccessMode: given.AccessMode, AttachmentMode: given.AttachmentMode})
+	b.check(checkNotRedacted(request.MountOptions.Flags))
+	if valueOr(valueOf(given.Provision).SizeBytes, 1) <= 0 {
+		b.in("provision").check(errs.InvalidKey("size", "size must be above zero"))
+	}
+	if request.Ephemeral() {
+		request.Source = cmp.Or(request.Source, name)
+	}
+	return request
+}
