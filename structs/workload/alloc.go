@@ -133,7 +133,7 @@ type TaskEvent struct {
 	ExitCode, Signal int
 }
 
-// AllocUpdate is a node's word on one of its allocations. A final status means
+// AllocUpdate is a node's report on one of its allocations. A final status means
 // that no task of it runs, or ever will again; its volumes may still be mounted.
 type AllocUpdate struct {
 	ID          structs.AllocID

@@ -18,7 +18,7 @@ const (
 
 // SameSpec reports whether both versions ask for the same thing, whatever text they were read from.
 func (j *Job) SameSpec(other *Job) bool {
-	return alike(reflect.ValueOf(j), reflect.ValueOf(other), changeNone)
+	return deepEqual(reflect.ValueOf(j), reflect.ValueOf(other), changeNone)
 }
 
 // NeedsRestart reports whether an allocation of the group has to be replaced in
@@ -26,7 +26,7 @@ func (j *Job) SameSpec(other *Job) bool {
 func (j *Job) NeedsRestart(old *Job, group string) bool {
 	before, after := old.Group(group), j.Group(group)
 	return before == nil || after == nil ||
-		!alike(reflect.ValueOf(old.withOnly(before)), reflect.ValueOf(j.withOnly(after)), changeNone, changeInPlace)
+		!deepEqual(reflect.ValueOf(old.withOnly(before)), reflect.ValueOf(j.withOnly(after)), changeNone, changeInPlace)
 }
 
 // withOnly returns the job as an allocation of the group sees it.
@@ -48,26 +48,26 @@ func (j *Job) withOnly(g *Group) *Job {
 	return &job
 }
 
-// alike is deep equality for two values of one type, but for the fields with one
+// deepEqual is deep equality for two values of one type, but for the fields with one
 // of these change tags. It takes nil for empty, as storage does.
-func alike(a, b reflect.Value, skipped ...string) bool {
+func deepEqual(a, b reflect.Value, skipped ...string) bool {
 	switch a.Kind() {
 	case reflect.Pointer:
-		return a.IsNil() == b.IsNil() && (a.IsNil() || alike(a.Elem(), b.Elem(), skipped...))
+		return a.IsNil() == b.IsNil() && (a.IsNil() || deepEqual(a.Elem(), b.Elem(), skipped...))
 	case reflect.Struct:
 		return allOf(a.NumField(), func(i int) bool {
-			return slices.Contains(skipped, a.Type().Field(i).Tag.Get("change")) || alike(a.Field(i), b.Field(i), skipped...)
+			return slices.Contains(skipped, a.Type().Field(i).Tag.Get("change")) || deepEqual(a.Field(i), b.Field(i), skipped...)
 		})
 	case reflect.Slice:
 		if a.Type().Elem().Kind() == reflect.Uint8 {
 			return bytes.Equal(a.Bytes(), b.Bytes())
 		}
-		return a.Len() == b.Len() && allOf(a.Len(), func(i int) bool { return alike(a.Index(i), b.Index(i), skipped...) })
+		return a.Len() == b.Len() && allOf(a.Len(), func(i int) bool { return deepEqual(a.Index(i), b.Index(i), skipped...) })
 	case reflect.Map:
 		keys := a.MapKeys()
 		return a.Len() == b.Len() && allOf(len(keys), func(i int) bool {
 			other := b.MapIndex(keys[i])
-			return other.IsValid() && alike(a.MapIndex(keys[i]), other, skipped...)
+			return other.IsValid() && deepEqual(a.MapIndex(keys[i]), other, skipped...)
 		})
 	}
 	return a.Equal(b)

@@ -14,6 +14,22 @@ import (
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
+// Operator compares the two sides of a constraint, in Nomad's spelling.
+type Operator string
+
+// Constraint limits the nodes that an allocation may run on.
+type Constraint struct {
+	Attribute string
+	Operator  Operator
+	Value     string
+}
+
+// Affinity is a constraint that only weighs, from -100 to 100.
+type Affinity struct {
+	Constraint Constraint
+	Weight     int
+}
+
 // The operators that judge a node by the job's other allocations, not by itself.
 const (
 	DistinctHosts    Operator = "distinct_hosts"

@@ -1,11 +1,12 @@
 package workload
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // Group is a set of tasks that run together, Count times.
@@ -29,91 +30,6 @@ type Group struct {
 	Migrate    RollPolicy       `change:"inplace"`
 	// StopOnClientAfter is the lease. Zero is none.
 	StopOnClientAfter time.Duration
-}
-
-// Port is a request for a port on the node.
-type Port struct {
-	Label string
-	// Static is zero for a dynamic port. To is the port inside a container, or zero.
-	Static, To  int
-	HostNetwork string
-}
-
-// RollPolicy paces the replacement of a group's allocations.
-type RollPolicy struct {
-	// MaxParallel is zero to replace all at once.
-	MaxParallel                     int
-	MinHealthyTime, HealthyDeadline time.Duration
-}
-
-// DelayFunction says how the wait between reschedules grows.
-type DelayFunction string
-
-// The delay functions.
-const (
-	DelayConstant    DelayFunction = "constant"
-	DelayExponential DelayFunction = "exponential"
-	DelayFibonacci   DelayFunction = "fibonacci"
-)
-
-// ReschedulePolicy says when a failed allocation is replaced.
-type ReschedulePolicy struct {
-	Attempts                  int
-	Unlimited                 bool
-	Interval, Delay, MaxDelay time.Duration
-	DelayFunction             DelayFunction
-}
-
-// VolumeType says where a group's volume comes from.
-type VolumeType string
-
-// The types of volume.
-const (
-	VolumeCSI  VolumeType = "csi"
-	VolumeHost VolumeType = "host"
-)
-
-// VolumeRequest is a group's volume block.
-type VolumeRequest struct {
-	Name         string
-	Type         VolumeType
-	Source       string
-	PerAlloc     bool
-	ReadOnly     bool
-	Capability   structs.Capability
-	MountOptions structs.MountOptions
-	// Provision is nil if the source has to exist.
-	Provision *Provision
-	// Owner and Group are names or numbers, and Mode is octal. Each, if set, is
-	// given to the volume's root after it is mounted.
-	Owner, Group, Mode string
-}
-
-// Provision asks for a volume to be bound or made if the source does not exist.
-type Provision struct {
-	// Class is empty for the default class.
-	Class     string
-	Size      int64
-	Ephemeral bool
-}
-
-// Access returns the access that the block's claims have.
-func (r *VolumeRequest) Access() structs.Access {
-	return structs.Access{Capability: r.Capability, ReadOnly: r.ReadOnly || r.Capability.AccessMode.ReaderOnly()}
-}
-
-// Ephemeral reports whether each allocation gets a scratch volume of its own.
-func (r *VolumeRequest) Ephemeral() bool { return r.Provision != nil && r.Provision.Ephemeral }
-
-// SourceFor returns the name of the volume that the block means for one allocation.
-func (r *VolumeRequest) SourceFor(index int, alloc structs.AllocID) string {
-	switch {
-	case r.Ephemeral():
-		return r.Source + "-" + string(alloc)
-	case r.PerAlloc:
-		return fmt.Sprintf("%s[%d]", r.Source, index)
-	}
-	return r.Source
 }
 
 // Volume returns the volume block of that name, or nil.
@@ -178,6 +94,73 @@ func NewClaim(alloc *Allocation, request *VolumeRequest, v *structs.Volume, node
 func (g *Group) Features() []structs.Feature {
 	if slices.ContainsFunc(g.Volumes, (*VolumeRequest).exclusiveOnHost) {
 		return []structs.Feature{structs.FeatureExclusiveHostVolumes}
+	}
+	return nil
+}
+
+func (j *Job) validateGroup(g *Group) error {
+	if err := cmp.Or(
+		inRange("count", g.Count, 0, maxCount),
+		countInRange("tasks", len(g.Tasks), 1, maxTasks),
+		countInRange("volumes", len(g.Volumes), 0, maxBlocks),
+		errs.InBlock("ephemeral_disk", inRange("size", g.DiskMB, 0, maxResource)),
+		validateDuration("shutdown_delay", g.ShutdownDelay),
+		validatePlacement(g.Constraints, g.Affinities),
+		validateVariables("meta", g.Meta),
+		errs.AtKey("network", validatePorts(g.Ports)),
+		errs.AtKey("disconnect", validateLease(g.StopOnClientAfter)),
+		errs.InBlock("reschedule", g.Reschedule.validate()),
+		errs.InBlock("update", g.Update.validate()),
+		errs.InBlock("migrate", g.Migrate.validate()),
+	); err != nil {
+		return err
+	}
+	if j.Type == JobSystem && g.Count > 1 {
+		return errs.InvalidKey("count", "count is %d, but a system job runs once on each node", g.Count)
+	}
+	if err := j.validateVolumes(g); err != nil {
+		return err
+	}
+	if err := eachBlock("task", g.Tasks, func(t *Task) string { return t.Name }, g.validateTask); err != nil {
+		return err
+	}
+	return g.validateRoles()
+}
+
+// minLease leaves room for four heartbeats at a pace that a cluster can bear.
+const minLease = time.Second
+
+func validateLease(lease time.Duration) error {
+	if lease > 0 && lease < minLease {
+		return errs.InvalidKey("stop_on_client_after", "stop_on_client_after is %s; it must be at least %s", lease, minLease)
+	}
+	return validateDuration("stop_on_client_after", lease)
+}
+
+// validateRoles checks what the group's tasks are to each other.
+func (g *Group) validateRoles() error {
+	var mains, leaders int
+	for _, task := range g.Tasks {
+		if task.Hook == "" {
+			mains++
+		}
+		if task.Leader {
+			leaders++
+		}
+	}
+	switch {
+	case mains == 0:
+		return errs.Errorf(errs.Invalid, "every task has a lifecycle block; one at least must be a main task")
+	case leaders > 1:
+		return errs.Errorf(errs.Invalid, "%d tasks have leader = true; only one may", leaders)
+	}
+	plugins := g.Plugins()
+	for i, plugin := range plugins {
+		for _, earlier := range plugins[:i] {
+			if plugin.Clashes(earlier) {
+				return errs.Errorf(errs.Invalid, "two tasks run csi_plugin %q in the same role; a node can have only one of each", plugin.ID)
+			}
+		}
 	}
 	return nil
 }

@@ -1,9 +1,11 @@
 package workload
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // JobType says how a job's allocations are placed and when they are done.
@@ -70,18 +72,35 @@ func (j *Job) Plugins() []*PluginConfig {
 	return all
 }
 
-// Operator compares the two sides of a constraint, in Nomad's spelling.
-type Operator string
-
-// Constraint limits the nodes that an allocation may run on.
-type Constraint struct {
-	Attribute string
-	Operator  Operator
-	Value     string
-}
-
-// Affinity is a constraint that only weighs, from -100 to 100.
-type Affinity struct {
-	Constraint Constraint
-	Weight     int
+// Validate checks all that can be checked with no state. The job must have its
+// defaults filled in. The error names the block and the field.
+func (j *Job) Validate() error {
+	if err := cmp.Or(
+		errs.AtKey("id", structs.ValidateID("job id", j.ID)),
+		errs.AtKey("name", structs.ValidateName("job name", j.Name)),
+		structs.Required(structs.ValidateID, "namespace", j.Namespace),
+		structs.Optional(structs.ValidateName, "region", j.Region),
+		structs.Optional(structs.ValidateName, "node_pool", j.NodePool),
+		oneOf("type", j.Type, JobService, JobBatch, JobSystem),
+		inRange("priority", j.Priority, 1, maxPriority),
+		countInRange("datacenters", len(j.Datacenters), 1, maxBlocks),
+		countInRange("groups", len(j.Groups), 1, maxGroups),
+		validatePlacement(j.Constraints, j.Affinities),
+		validateVariables("meta", j.Meta),
+	); err != nil {
+		return err
+	}
+	for _, datacenter := range j.Datacenters {
+		if err := structs.ValidateName("datacenters entry", datacenter); err != nil {
+			return errs.AtKey("datacenters", err)
+		}
+	}
+	if err := eachBlock("group", j.Groups, func(g *Group) string { return g.Name }, j.validateGroup); err != nil {
+		return err
+	}
+	total := 0
+	for _, group := range j.Groups {
+		total += group.Count
+	}
+	return cmp.Or(checkRange("the count of all groups together", total, 0, maxJobCount), j.validateSharedVolumes())
 }

@@ -1,11 +1,15 @@
 package workload
 
 import (
+	"cmp"
 	"encoding/json"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/driverconfig"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // The task drivers.
@@ -13,6 +17,13 @@ const (
 	DriverExec    = driverconfig.DriverExec
 	DriverRawExec = driverconfig.DriverRawExec
 	DriverDocker  = driverconfig.DriverDocker
+)
+
+const (
+	maxLogFiles  = 10000
+	maxLogFileMB = 1 << 20
+	// sharedFolder lies beside the tasks' folders, so no task can have its name.
+	sharedFolder = "alloc"
 )
 
 // Task is one process or container.
@@ -39,6 +50,47 @@ type Task struct {
 	Logs            LogPolicy
 }
 
+func (g *Group) validateTask(t *Task) error {
+	if t.Name == sharedFolder {
+		return errs.Errorf(errs.Invalid, "the name is that of the allocation's shared folder")
+	}
+	if err := driverconfig.Validate(t.Driver, t.Config); err != nil {
+		return err
+	}
+	err := cmp.Or(
+		structs.Optional(structs.ValidateName, "user", t.User),
+		validateVariables("env", t.Env),
+		validateVariables("meta", t.Meta),
+		validatePlacement(t.Constraints, t.Affinities),
+		errs.InBlock("resources", t.Resources.validate()),
+		errs.InBlock("restart", t.Restart.validate()),
+		errs.InBlock("logs", t.Logs.validate()),
+		errs.InBlock("lifecycle", t.validateLifecycle()),
+		errs.InBlock("csi_plugin", t.Plugin.validate()),
+		structs.Optional(validateSignal, "kill_signal", t.KillSignal),
+		validateDuration("kill_timeout", t.KillTimeout),
+		validateDuration("shutdown_delay", t.ShutdownDelay),
+		g.validateMounts(t),
+		validateTemplates(t.Templates),
+	)
+	if err != nil {
+		return err
+	}
+	return g.validatePaths(t)
+}
+
+// killSignals are the signals that can ask a task to stop.
+var killSignals = strings.Fields(`SIGABRT SIGALRM SIGBUS SIGCHLD SIGCONT SIGFPE SIGHUP SIGILL SIGINT SIGIO SIGIOT SIGKILL
+	SIGPIPE SIGPROF SIGPWR SIGQUIT SIGSEGV SIGSTOP SIGSYS SIGTERM SIGTRAP SIGTSTP SIGTTIN SIGTTOU SIGURG SIGUSR1 SIGUSR2
+	SIGVTALRM SIGWINCH SIGXCPU SIGXFSZ`)
+
+func validateSignal(what, name string) error {
+	if !slices.Contains(killSignals, strings.ToUpper(name)) {
+		return errs.Errorf(errs.Invalid, `%s %.140q is not the name of a signal, such as "SIGTERM"`, what, name)
+	}
+	return nil
+}
+
 // Hook says when a task runs, next to the group's main tasks.
 type Hook string
 
@@ -49,23 +101,28 @@ const (
 	HookPoststop  Hook = "poststop"
 )
 
+func (t *Task) validateLifecycle() error {
+	switch {
+	case t.Hook == "" && t.Sidecar:
+		return errs.InvalidKey("sidecar", "sidecar needs a hook")
+	case t.Hook == "":
+		return nil
+	case t.Hook == HookPoststop && t.Sidecar:
+		return errs.InvalidKey("sidecar", "a poststop task cannot be a sidecar")
+	}
+	return oneOf("hook", t.Hook, HookPrestart, HookPoststart, HookPoststop)
+}
+
 // Resources are in MHz and MiB. MemoryMaxMB is zero unless the task may exceed MemoryMB.
 type Resources struct{ CPU, MemoryMB, MemoryMaxMB int64 }
 
-// RestartMode says what follows the last restart attempt of an interval.
-type RestartMode string
-
-// The restart modes.
-const (
-	RestartFail  RestartMode = "fail"
-	RestartDelay RestartMode = "delay"
-)
-
-// RestartPolicy says when a task that has exited is started again on its node.
-type RestartPolicy struct {
-	Attempts        int
-	Interval, Delay time.Duration
-	Mode            RestartMode
+func (r Resources) validate() error {
+	if r.MemoryMaxMB != 0 {
+		if err := inRange("memory_max", r.MemoryMaxMB, r.MemoryMB, maxResource); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(inRange("cpu", r.CPU, 1, maxResource), inRange("memory", r.MemoryMB, 10, maxResource))
 }
 
 // LogPolicy bounds a task's logs.
@@ -74,39 +131,9 @@ type LogPolicy struct {
 	Disabled                bool
 }
 
-// Propagation says which way mounts made below a volume mount travel.
-type Propagation string
-
-// The propagation modes.
-const (
-	PropagationPrivate       Propagation = "private"
-	PropagationHostToTask    Propagation = "host-to-task"
-	PropagationBidirectional Propagation = "bidirectional"
-)
-
-// VolumeMount shows one of the group's volumes to a task.
-type VolumeMount struct {
-	Volume, Destination, SubPath string
-	ReadOnly                     bool
-	Propagation                  Propagation
-	SELinuxLabel                 string
-}
-
-// Template is a file that is written before the task starts.
-type Template struct {
-	Text, Destination     string
-	LeftDelim, RightDelim string
-	// Perms is octal. UID and GID are nil to leave the file to the task's user.
-	Perms    string
-	UID, GID *int
-	// Env is true if the file's lines are added to the task's environment.
-	Env bool
-}
-
-// PluginConfig is a task's csi_plugin block.
-type PluginConfig struct {
-	ID                            structs.PluginID
-	Type                          structs.PluginType
-	MountDir, StagePublishBaseDir string
-	HealthTimeout                 time.Duration
+func (p LogPolicy) validate() error {
+	if p.Disabled {
+		return nil
+	}
+	return cmp.Or(inRange("max_files", p.MaxFiles, 1, maxLogFiles), inRange("max_file_size", p.MaxFileSizeMB, 1, maxLogFileMB))
 }

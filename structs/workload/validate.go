@@ -1,10 +1,11 @@
 package workload
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -28,133 +29,6 @@ const (
 	maxAttempts    = 1000000
 	maxDuration    = 10 * 365 * 24 * time.Hour
 )
-
-// Validate checks all that can be checked with no state. The job must have its
-// defaults filled in. The error names the block and the field.
-func (j *Job) Validate() error {
-	if err := cmp.Or(
-		errs.AtKey("id", structs.ValidateID("job id", j.ID)),
-		errs.AtKey("name", structs.ValidateName("job name", j.Name)),
-		structs.Required(structs.ValidateID, "namespace", j.Namespace),
-		structs.Optional(structs.ValidateName, "region", j.Region),
-		structs.Optional(structs.ValidateName, "node_pool", j.NodePool),
-		oneOf("type", j.Type, JobService, JobBatch, JobSystem),
-		inRange("priority", j.Priority, 1, maxPriority),
-		countInRange("datacenters", len(j.Datacenters), 1, maxBlocks),
-		countInRange("groups", len(j.Groups), 1, maxGroups),
-		validatePlacement(j.Constraints, j.Affinities),
-		validateVariables("meta", j.Meta),
-	); err != nil {
-		return err
-	}
-	for _, datacenter := range j.Datacenters {
-		if err := structs.ValidateName("datacenters entry", datacenter); err != nil {
-			return errs.AtKey("datacenters", err)
-		}
-	}
-	if err := eachBlock("group", j.Groups, func(g *Group) string { return g.Name }, j.validateGroup); err != nil {
-		return err
-	}
-	total := 0
-	for _, group := range j.Groups {
-		total += group.Count
-	}
-	return cmp.Or(checkRange("the count of all groups together", total, 0, maxJobCount), j.validateSharedVolumes())
-}
-
-func (j *Job) validateGroup(g *Group) error {
-	if err := cmp.Or(
-		inRange("count", g.Count, 0, maxCount),
-		countInRange("tasks", len(g.Tasks), 1, maxTasks),
-		countInRange("volumes", len(g.Volumes), 0, maxBlocks),
-		errs.InBlock("ephemeral_disk", inRange("size", g.DiskMB, 0, maxResource)),
-		validateDuration("shutdown_delay", g.ShutdownDelay),
-		validatePlacement(g.Constraints, g.Affinities),
-		validateVariables("meta", g.Meta),
-		errs.AtKey("network", validatePorts(g.Ports)),
-		errs.AtKey("disconnect", validateLease(g.StopOnClientAfter)),
-		errs.InBlock("reschedule", g.Reschedule.validate()),
-		errs.InBlock("update", g.Update.validate()),
-		errs.InBlock("migrate", g.Migrate.validate()),
-	); err != nil {
-		return err
-	}
-	if j.Type == JobSystem && g.Count > 1 {
-		return errs.InvalidKey("count", "count is %d, but a system job runs once on each node", g.Count)
-	}
-	if err := j.validateVolumes(g); err != nil {
-		return err
-	}
-	if err := eachBlock("task", g.Tasks, func(t *Task) string { return t.Name }, g.validateTask); err != nil {
-		return err
-	}
-	return g.validateRoles()
-}
-
-// minLease leaves room for four heartbeats at a pace that a cluster can bear.
-const minLease = time.Second
-
-func validateLease(lease time.Duration) error {
-	if lease > 0 && lease < minLease {
-		return errs.InvalidKey("stop_on_client_after", "stop_on_client_after is %s; it must be at least %s", lease, minLease)
-	}
-	return validateDuration("stop_on_client_after", lease)
-}
-
-func validatePorts(ports []Port) error {
-	if err := countInRange("ports", len(ports), 0, maxBlocks); err != nil {
-		return err
-	}
-	for i, port := range ports {
-		at := errs.Key{Name: "port", Label: port.Label}
-		if err := structs.ValidateName("port label", port.Label); err != nil {
-			return errs.Under(at, "", err)
-		}
-		// Nomad's files say to = -1 for the port that the node assigned.
-		if err := cmp.Or(inRange("static", port.Static, 0, maxPort), inRange("to", port.To, -1, maxPort),
-			structs.Optional(structs.ValidateName, "host_network", port.HostNetwork)); err != nil {
-			return errs.Under(at, fmt.Sprintf("port %q: ", port.Label), err)
-		}
-		for _, earlier := range ports[:i] {
-			switch {
-			case earlier.Label == port.Label:
-				return errs.Under(at, "", fmt.Errorf("port %q is declared twice", port.Label))
-			case port.Static != 0 && earlier.Static == port.Static && earlier.HostNetwork == port.HostNetwork:
-				return errs.Under(at, "", errs.InvalidKey("static", "ports %q and %q both ask for static port %d", earlier.Label, port.Label, port.Static))
-			}
-		}
-	}
-	return nil
-}
-
-func (p ReschedulePolicy) validate() error {
-	if err := cmp.Or(
-		inRange("attempts", p.Attempts, 0, maxAttempts),
-		validateDuration("interval", p.Interval),
-		validateDuration("delay", p.Delay),
-		validateDuration("max_delay", p.MaxDelay),
-	); err != nil || !p.Unlimited && p.Attempts == 0 {
-		return err
-	}
-	switch {
-	case !p.Unlimited && p.Interval == 0:
-		return errs.InvalidKey("attempts", "attempts needs an interval to count them in")
-	case p.Unlimited && p.Delay == 0:
-		return errs.InvalidKey("delay", "unlimited needs a delay above zero, or a failing task would be replaced without pause")
-	}
-	return oneOf("delay_function", p.DelayFunction, DelayConstant, DelayExponential, DelayFibonacci)
-}
-
-func (p RollPolicy) validate() error {
-	if p.HealthyDeadline > 0 && p.MinHealthyTime >= p.HealthyDeadline {
-		return errs.InvalidKey("min_healthy_time", "min_healthy_time (%s) must be below healthy_deadline (%s)", p.MinHealthyTime, p.HealthyDeadline)
-	}
-	return cmp.Or(
-		inRange("max_parallel", p.MaxParallel, 0, maxAttempts),
-		validateDuration("min_healthy_time", p.MinHealthyTime),
-		validateDuration("healthy_deadline", p.HealthyDeadline),
-	)
-}
 
 // eachBlock checks labelled blocks: each label must be fit for a path, and unique.
 func eachBlock[T any](kind string, blocks []*T, label func(*T) string, check func(*T) error) error {
@@ -237,4 +111,27 @@ func ValidateDrain(drain *structs.Drain, meta map[string]string) error {
 		}
 	}
 	return structs.ValidateMap("meta", meta)
+}
+
+func validateFileMode(what, mode string) error {
+	if bits, err := strconv.ParseUint(mode, 8, 32); err != nil || bits > 0o7777 {
+		return errs.Errorf(errs.Invalid, `%s %.140q is not an octal file mode such as "0750"`, what, mode)
+	}
+	return nil
+}
+
+func rooted(p string) string { return path.Clean("/" + p) }
+
+// validatePath refuses a path that could climb out of the folder that it is
+// joined to. The node checks again once ${…} is filled in and links are known.
+func validatePath(what, p string) error {
+	switch {
+	case p == "":
+		return errs.Errorf(errs.Invalid, "%s is required", what)
+	case len(p) > maxPathLength:
+		return errs.Errorf(errs.Invalid, "%s is %d bytes long; the limit is %d", what, len(p), maxPathLength)
+	case slices.Contains(strings.Split(p, "/"), ".."):
+		return errs.Errorf(errs.Invalid, `%s %.140q cannot hold ".."`, what, p)
+	}
+	return structs.ValidateText(what, p)
 }

@@ -2,78 +2,67 @@ package workload
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
+// VolumeType says where a group's volume comes from.
+type VolumeType string
+
+// The types of volume.
+const (
+	VolumeCSI  VolumeType = "csi"
+	VolumeHost VolumeType = "host"
+)
+
+// VolumeRequest is a group's volume block.
+type VolumeRequest struct {
+	Name         string
+	Type         VolumeType
+	Source       string
+	PerAlloc     bool
+	ReadOnly     bool
+	Capability   structs.Capability
+	MountOptions structs.MountOptions
+	// Provision is nil if the source has to exist.
+	Provision *Provision
+	// Owner and Group are names or numbers, and Mode is octal. Each, if set, is
+	// given to the volume's root after it is mounted.
+	Owner, Group, Mode string
+}
+
+// Provision asks for a volume to be bound or made if the source does not exist.
+type Provision struct {
+	// Class is empty for the default class.
+	Class     string
+	Size      int64
+	Ephemeral bool
+}
+
+// Access returns the access that the block's claims have.
+func (r *VolumeRequest) Access() structs.Access {
+	return structs.Access{Capability: r.Capability, ReadOnly: r.ReadOnly || r.Capability.AccessMode.ReaderOnly()}
+}
+
+// Ephemeral reports whether each allocation gets a scratch volume of its own.
+func (r *VolumeRequest) Ephemeral() bool { return r.Provision != nil && r.Provision.Ephemeral }
+
+// SourceFor returns the name of the volume that the block means for one allocation.
+func (r *VolumeRequest) SourceFor(index int, alloc structs.AllocID) string {
+	switch {
+	case r.Ephemeral():
+		return r.Source + "-" + string(alloc)
+	case r.PerAlloc:
+		return fmt.Sprintf("%s[%d]", r.Source, index)
+	}
+	return r.Source
+}
+
 // uuidShaped stands in for an allocation's ID where only its length matters.
 const uuidShaped structs.AllocID = "00000000-0000-0000-0000-000000000000"
-
-func (j *Job) validateVolumes(g *Group) error {
-	err := eachBlock("volume", g.Volumes, func(r *VolumeRequest) string { return r.Name },
-		func(r *VolumeRequest) error { return r.validate(j.Type, g.Count) })
-	if err != nil {
-		return err
-	}
-	for i, request := range g.Volumes {
-		for _, earlier := range g.Volumes[:i] {
-			if source, same := request.overlap(g.Count, earlier, g.Count); same {
-				err := errs.InvalidKey("source", "volumes %q and %q both name the source %q: declare it once, and give it several volume_mount blocks",
-					earlier.Name, request.Name, source)
-				return errs.Under(errs.Key{Name: "volume", Label: request.Name}, "", err)
-			}
-		}
-	}
-	return nil
-}
-
-// validateSharedVolumes refuses groups of a job that never ends which could never hold their volumes together.
-func (j *Job) validateSharedVolumes() error {
-	type use struct {
-		group   *Group
-		request *VolumeRequest
-	}
-	uses := map[string][]use{}
-	for _, group := range j.Groups {
-		if j.Type == JobBatch || group.Count == 0 {
-			continue
-		}
-		for _, request := range group.Volumes {
-			if request.Type != VolumeCSI || request.Ephemeral() {
-				continue
-			}
-			source := request.SourceFor(0, "")
-			for _, other := range uses[source] {
-				if other.request.Access().Excludes(request.Access()) {
-					err := errs.InvalidKey("source", "groups %q and %q both need volume %q, but cannot hold it together as (%s) and (%s)",
-						other.group.Name, group.Name, source, other.request.Capability, request.Capability)
-					return errs.Under(errs.Key{Name: "group", Label: group.Name}, "", errs.Under(errs.Key{Name: "volume", Label: request.Name}, "", err))
-				}
-			}
-			uses[source] = append(uses[source], use{group, request})
-		}
-	}
-	return nil
-}
-
-// overlap returns a CSI volume that both blocks name, given their groups' counts.
-func (r *VolumeRequest) overlap(count int, other *VolumeRequest, otherCount int) (string, bool) {
-	switch {
-	case r.Type != VolumeCSI || other.Type != VolumeCSI:
-		return "", false
-	case r.PerAlloc == other.PerAlloc || r.Ephemeral() || other.Ephemeral():
-		return r.Source, r.Source == other.Source
-	case other.PerAlloc:
-		return other.overlap(otherCount, r, count)
-	}
-	digits := strings.TrimSuffix(strings.TrimPrefix(other.Source, r.Source+"["), "]")
-	index, err := strconv.Atoi(digits)
-	return other.Source, err == nil && index >= 0 && index < count && r.SourceFor(index, "") == other.Source
-}
 
 func (r *VolumeRequest) validate(jobType JobType, count int) error {
 	if err := cmp.Or(
@@ -150,11 +139,4 @@ func (r *VolumeRequest) validateProvision() error {
 		return errs.InvalidKey("ephemeral", "an ephemeral volume starts empty, so it cannot be read-only")
 	}
 	return structs.Optional(structs.ValidateID, "class", r.Provision.Class)
-}
-
-func validateFileMode(what, mode string) error {
-	if bits, err := strconv.ParseUint(mode, 8, 32); err != nil || bits > 0o7777 {
-		return errs.Errorf(errs.Invalid, `%s %.140q is not an octal file mode such as "0750"`, what, mode)
-	}
-	return nil
 }

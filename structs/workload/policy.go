@@ -1,0 +1,90 @@
+package workload
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/pannier-io/pannier/structs/errs"
+)
+
+// RestartMode says what follows the last restart attempt of an interval.
+type RestartMode string
+
+// The restart modes.
+const (
+	RestartFail  RestartMode = "fail"
+	RestartDelay RestartMode = "delay"
+)
+
+// RestartPolicy says when a task that has exited is started again on its node.
+type RestartPolicy struct {
+	Attempts        int
+	Interval, Delay time.Duration
+	Mode            RestartMode
+}
+
+func (p RestartPolicy) validate() error {
+	if p.Interval == 0 && (p.Attempts > 0 || p.Mode == RestartDelay) {
+		return errs.InvalidKey("interval", "interval must be above zero")
+	}
+	return cmp.Or(
+		inRange("attempts", p.Attempts, 0, maxAttempts),
+		validateDuration("interval", p.Interval),
+		validateDuration("delay", p.Delay),
+		oneOf("mode", p.Mode, RestartFail, RestartDelay),
+	)
+}
+
+// DelayFunction says how the wait between reschedules grows.
+type DelayFunction string
+
+// The delay functions.
+const (
+	DelayConstant    DelayFunction = "constant"
+	DelayExponential DelayFunction = "exponential"
+	DelayFibonacci   DelayFunction = "fibonacci"
+)
+
+// ReschedulePolicy says when a failed allocation is replaced.
+type ReschedulePolicy struct {
+	Attempts                  int
+	Unlimited                 bool
+	Interval, Delay, MaxDelay time.Duration
+	DelayFunction             DelayFunction
+}
+
+func (p ReschedulePolicy) validate() error {
+	if err := cmp.Or(
+		inRange("attempts", p.Attempts, 0, maxAttempts),
+		validateDuration("interval", p.Interval),
+		validateDuration("delay", p.Delay),
+		validateDuration("max_delay", p.MaxDelay),
+	); err != nil || !p.Unlimited && p.Attempts == 0 {
+		return err
+	}
+	switch {
+	case !p.Unlimited && p.Interval == 0:
+		return errs.InvalidKey("attempts", "attempts needs an interval to count them in")
+	case p.Unlimited && p.Delay == 0:
+		return errs.InvalidKey("delay", "unlimited needs a delay above zero, or a failing task would be replaced without pause")
+	}
+	return oneOf("delay_function", p.DelayFunction, DelayConstant, DelayExponential, DelayFibonacci)
+}
+
+// RollPolicy paces the replacement of a group's allocations.
+type RollPolicy struct {
+	// MaxParallel is zero to replace all at once.
+	MaxParallel                     int
+	MinHealthyTime, HealthyDeadline time.Duration
+}
+
+func (p RollPolicy) validate() error {
+	if p.HealthyDeadline > 0 && p.MinHealthyTime >= p.HealthyDeadline {
+		return errs.InvalidKey("min_healthy_time", "min_healthy_time (%s) must be below healthy_deadline (%s)", p.MinHealthyTime, p.HealthyDeadline)
+	}
+	return cmp.Or(
+		inRange("max_parallel", p.MaxParallel, 0, maxAttempts),
+		validateDuration("min_healthy_time", p.MinHealthyTime),
+		validateDuration("healthy_deadline", p.HealthyDeadline),
+	)
+}
