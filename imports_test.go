@@ -22,7 +22,7 @@ var mayImport = map[string][]string{
 	"nomad":    {"structs", "internal", "state"},
 	"client":   {"structs", "internal", "plugins"},
 	"api":      {"structs", "internal"},
-	"convert":  {"structs", "api", "parse"},
+	"convert":  {"structs", "api"},
 	"parse":    {"structs", "internal", "api", "convert"},
 	"ui":       {},
 	"httpapi":  {"structs", "internal", "state", "nomad", "api", "convert", "parse", "ui"},

@@ -143,7 +143,7 @@ func (d *Decoder) field(path string, k key, f Field, target reflect.Value) {
 	t := target.Type()
 	switch {
 	case structOf(t) != nil:
-		d.block(path, f, settle(target))
+		d.block(path, f, ensureAllocated(target))
 	case t.Kind() == reflect.Slice && structOf(t.Elem()) != nil:
 		d.blockList(path, k, f, target)
 	case t.Kind() == reflect.Map && structOf(t.Elem()) != nil:
@@ -153,6 +153,6 @@ func (d *Decoder) field(path string, k key, f Field, target reflect.Value) {
 	case t.Kind() == reflect.Slice:
 		d.list(path, k, f.nested(), target)
 	default:
-		d.scalar(path, k, f.nested(), settle(target))
+		d.scalar(path, k, f.nested(), ensureAllocated(target))
 	}
 }

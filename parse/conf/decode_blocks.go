@@ -49,9 +49,9 @@ func (d *Decoder) labelled(path string, f Field) []Field {
 
 // named decodes a labelled block into a struct or a pointer to one.
 func (d *Decoder) named(path string, b Field, target reflect.Value) {
-	target = settle(target)
+	target = ensureAllocated(target)
 	if label := d.schema(target.Type()).label; label != nil {
-		settle(target.FieldByIndex(label)).SetString(b.Key)
+		ensureAllocated(target.FieldByIndex(label)).SetString(b.Key)
 	}
 	d.block(path, b, target)
 }
@@ -77,7 +77,7 @@ func (d *Decoder) blockList(path string, k key, f Field, target reflect.Value) {
 	default:
 		bodies, _ := d.bodies(path, f)
 		for _, body := range bodies {
-			d.object(path, body.Pos, []*Value{body}, settle(grow()))
+			d.object(path, body.Pos, []*Value{body}, ensureAllocated(grow()))
 		}
 	}
 }

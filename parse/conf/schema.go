@@ -104,8 +104,8 @@ func structOf(t reflect.Type) reflect.Type {
 	return t
 }
 
-// settle follows a pointer, making its target if there is none.
-func settle(v reflect.Value) reflect.Value {
+// ensureAllocated follows a pointer, making its target if there is none.
+func ensureAllocated(v reflect.Value) reflect.Value {
 	if v.Kind() != reflect.Pointer {
 		return v
 	}

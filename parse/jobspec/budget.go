@@ -34,9 +34,9 @@ func (b *budget) spend(cost int) bool {
 	return !b.spent()
 }
 
-// hold pays for a value that has been made.
-func (b *budget) hold(v cty.Value) bool {
-	cost := weigh(v, 0)
+// spendOnValue pays for a value that has been made.
+func (b *budget) spendOnValue(v cty.Value) bool {
+	cost := costOf(v, 0)
 	if cost > maxValueCost {
 		cost = totalBudget
 	}
@@ -47,8 +47,8 @@ func tooCostly(at hcl.Range, key string) error {
 	return posOf(at).Errorf("%s: the file computes too much: a value is too large or too deep, or loops run too long", key)
 }
 
-// weigh returns the cost of a value. It stops counting once past maxValueCost.
-func weigh(v cty.Value, depth int) int {
+// costOf returns the cost of a value. It stops counting once past maxValueCost.
+func costOf(v cty.Value, depth int) int {
 	cost := valueCost
 	switch {
 	case depth > conf.MaxDepth:
@@ -70,7 +70,7 @@ func weigh(v cty.Value, depth int) int {
 			if key.Type() == cty.String && key.IsKnown() && !key.IsNull() {
 				cost += len(key.AsString())
 			}
-			if cost += weigh(item, depth+1); cost > maxValueCost {
+			if cost += costOf(item, depth+1); cost > maxValueCost {
 				break
 			}
 		}
@@ -79,14 +79,14 @@ func weigh(v cty.Value, depth int) int {
 }
 
 var (
-	absurdNumber = regexp.MustCompile(`^[-+]?[\d.]+[eEpP][-+]?\d{6,}$`)
-	formatVerb   = regexp.MustCompile(`%[-+# 0]*(\d*)\.?(\d*)(?:\[\d+\])?([a-zA-Z]?)`)
+	hugeNumber = regexp.MustCompile(`^[-+]?[\d.]+[eEpP][-+]?\d{6,}$`)
+	formatVerb = regexp.MustCompile(`%[-+# 0]*(\d*)\.?(\d*)(?:\[\d+\])?([a-zA-Z]?)`)
 )
 
-// holdsAbsurdNumber finds text such as "1e999999999", whose digits would fill the memory.
-func holdsAbsurdNumber(v cty.Value) bool {
+// holdsHugeNumber finds text such as "1e999999999", whose digits would fill the memory.
+func holdsHugeNumber(v cty.Value) bool {
 	for _, part := range cty.DeepValues(v) {
-		if absurdNumber.MatchString(textOf(part)) {
+		if hugeNumber.MatchString(textOf(part)) {
 			return true
 		}
 	}
@@ -110,7 +110,7 @@ func lengthOf(v cty.Value) float64 {
 // estimates bound, before the call, the cost of the functions whose result or
 // work can be far larger than their arguments.
 var estimates = map[string]func(args []cty.Value) float64{
-	"distinct":      func(a []cty.Value) float64 { return lengthOf(a[0]) * float64(weigh(a[0], 0)) },
+	"distinct":      func(a []cty.Value) float64 { return lengthOf(a[0]) * float64(costOf(a[0], 0)) },
 	"csvdecode":     func(a []cty.Value) float64 { return csvCost(textOf(a[0])) },
 	"format":        formatCost,
 	"formatlist":    func(a []cty.Value) float64 { return formatCost(a) * (1 + elements(a[1:])) },
@@ -152,12 +152,12 @@ func indentCost(args []cty.Value) float64 {
 }
 
 func formatCost(args []cty.Value) (cost float64) {
-	largest, absurd := 0, false
+	largest, huge := 0, false
 	for _, arg := range args[1:] {
-		largest, absurd = max(largest, weigh(arg, 0)), absurd || holdsAbsurdNumber(arg)
+		largest, huge = max(largest, costOf(arg, 0)), huge || holdsHugeNumber(arg)
 	}
 	for _, verb := range formatVerb.FindAllStringSubmatch(textOf(args[0]), -1) {
-		if absurd && !strings.ContainsAny(verb[3], "sqv") {
+		if huge && !strings.ContainsAny(verb[3], "sqv") {
 			return totalBudget
 		}
 		width, _ := strconv.ParseFloat("0"+verb[1], 64)

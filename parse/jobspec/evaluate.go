@@ -32,7 +32,7 @@ func evaluate(filename string, text []byte, options Options) (root *conf.Value, 
 	if err != nil {
 		return nil, err
 	}
-	job, err := theJob(filename, body)
+	job, err := findJobBlock(filename, body)
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +56,7 @@ func evaluate(filename string, text []byte, options Options) (root *conf.Value, 
 	return &conf.Value{Kind: conf.Object, Pos: field.Pos, Fields: []conf.Field{field}}, err
 }
 
-func theJob(filename string, body *hclsyntax.Body) (*hclsyntax.Block, error) {
+func findJobBlock(filename string, body *hclsyntax.Body) (*hclsyntax.Block, error) {
 	jobs := blocksOf(body, "job")
 	if id := body.Attributes["plugin_id"]; id != nil && len(jobs) == 0 {
 		return nil, posOf(id.NameRange).Errorf(`this is a volume spec, not a job file; use "pannier volume create"`)

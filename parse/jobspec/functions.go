@@ -67,13 +67,13 @@ func (e *evaluator) functions(dir string) map[string]function.Function {
 	all := maps.Clone(pureFunctions)
 	maps.Copy(all, files{dir: dir, allowed: e.options.AllowFiles}.functions())
 	for name, estimate := range estimates {
-		all[name] = e.prepaid(all[name], estimate)
+		all[name] = e.withCostEstimate(all[name], estimate)
 	}
 	return all
 }
 
-// prepaid returns a function that is only called if the budget covers the estimate.
-func (e *evaluator) prepaid(f function.Function, estimate func([]cty.Value) float64) function.Function {
+// withCostEstimate returns a function that is only called if the budget covers the estimate.
+func (e *evaluator) withCostEstimate(f function.Function, estimate func([]cty.Value) float64) function.Function {
 	return function.New(&function.Spec{
 		Params:   f.Params(),
 		VarParam: f.VarParam(),

@@ -104,7 +104,7 @@ func setFromJSON(vs variables, filename string, text []byte) error {
 	if err := values.UnmarshalJSON(text); err != nil {
 		return root.Pos.Errorf("%v", err)
 	}
-	if weigh(values.Value, 0) > maxValueCost {
+	if costOf(values.Value, 0) > maxValueCost {
 		return root.Pos.Errorf("the values are too large")
 	}
 	for _, f := range root.Fields {

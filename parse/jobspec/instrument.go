@@ -15,9 +15,9 @@ import (
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
-// watched is an expression that pays for its result from the budget, and that
+// meteredExpr is an expression that pays for its result from the budget, and that
 // stands for itself if it is a reference that only a node can resolve.
-type watched struct {
+type meteredExpr struct {
 	hclsyntax.Expression
 	budget *budget
 	source []byte
@@ -25,7 +25,7 @@ type watched struct {
 	operand bool
 }
 
-// instrument puts a watched around every expression in the body, since the
+// instrument puts a meteredExpr around every expression in the body, since the
 // library has no hook for either purpose.
 func (e *evaluator) instrument(body *hclsyntax.Body, source []byte) {
 	var nodes []hclsyntax.Node
@@ -35,7 +35,7 @@ func (e *evaluator) instrument(body *hclsyntax.Body, source []byte) {
 	})
 	for _, node := range nodes {
 		for _, slot := range childrenOf(node) {
-			*slot = &watched{Expression: *slot, budget: &e.budget, source: source, operand: takesNumbers(node)}
+			*slot = &meteredExpr{Expression: *slot, budget: &e.budget, source: source, operand: takesNumbers(node)}
 		}
 	}
 }
@@ -78,13 +78,13 @@ func takesNumbers(node hclsyntax.Node) bool {
 }
 
 // UnwrapExpression lets the library see keywords and type expressions.
-func (w *watched) UnwrapExpression() hcl.Expression { return w.Expression }
+func (w *meteredExpr) UnwrapExpression() hcl.Expression { return w.Expression }
 
 // Value implements hcl.Expression.
-func (w *watched) Value(scope *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+func (w *meteredExpr) Value(scope *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	if !w.budget.spent() {
 		v, diags := w.evaluate(scope)
-		if w.budget.spend(diagnosticCost*len(diags)) && w.budget.hold(v) && (!w.operand || !holdsAbsurdNumber(v)) {
+		if w.budget.spend(diagnosticCost*len(diags)) && w.budget.spendOnValue(v) && (!w.operand || !holdsHugeNumber(v)) {
 			return v, diags
 		}
 		w.budget.spend(totalBudget)
@@ -92,11 +92,11 @@ func (w *watched) Value(scope *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	return w.fail("too much to compute")
 }
 
-func (w *watched) fail(summary string) (cty.Value, hcl.Diagnostics) {
+func (w *meteredExpr) fail(summary string) (cty.Value, hcl.Diagnostics) {
 	return cty.DynamicVal, hcl.Diagnostics{{Severity: hcl.DiagError, Summary: summary, Subject: w.Range().Ptr()}}
 }
 
-func (w *watched) evaluate(scope *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+func (w *meteredExpr) evaluate(scope *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	reference, ok := w.Expression.(*hclsyntax.ScopeTraversalExpr)
 	if !ok {
 		return w.Expression.Value(scope)
@@ -124,7 +124,7 @@ func lookup(scope *hcl.EvalContext, name string) (cty.Value, bool) {
 }
 
 // undefined keeps a reference for the node to resolve, unless it is plainly a slip.
-func (w *watched) undefined(root, member string) (cty.Value, hcl.Diagnostics) {
+func (w *meteredExpr) undefined(root, member string) (cty.Value, hcl.Diagnostics) {
 	r := w.Range()
 	text := string(r.SliceBytes(w.source))
 	interpolated := bytes.HasSuffix(bytes.TrimRight(w.source[:r.Start.Byte], " \t\n~"), []byte("${"))

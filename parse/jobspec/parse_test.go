@@ -82,8 +82,8 @@ func mustRefuse(t *testing.T, src string, options Options, want string) {
 	must.Eq(t, errs.Invalid, errs.ClassOf(err))
 }
 
-// holding returns a job whose meta key v is the expression, on line 3.
-func holding(expression string) string {
+// jobWithMeta returns a job whose meta key v is the expression, on line 3.
+func jobWithMeta(expression string) string {
 	return "job \"j\" {\nmeta {\nv = " + expression + "\n}\n}\n"
 }
 
@@ -141,10 +141,10 @@ func TestCRLFStaysOnlyInHeredocs(t *testing.T) {
 
 func TestHeredocsAreReadAsWritten(t *testing.T) {
 	const content = "script = <<INNER \t\nfor DOS\r\nINNER\n"
-	must.Eq(t, content, mustParse(t, holding("<<EOT\n"+content+"EOT"), Options{}).Meta["v"])
+	must.Eq(t, content, mustParse(t, jobWithMeta("<<EOT\n"+content+"EOT"), Options{}).Meta["v"])
 	// This one ends its file, with no newline after it.
 	options := Options{VarText: "x = <<EOT\n" + content + "EOT"}
-	must.Eq(t, content, mustParse(t, "variable \"x\" {}\n"+holding("var.x"), options).Meta["v"])
+	must.Eq(t, content, mustParse(t, "variable \"x\" {}\n"+jobWithMeta("var.x"), options).Meta["v"])
 }
 
 func TestLoneTaskGetsAGroup(t *testing.T) {
@@ -172,12 +172,12 @@ func TestExpressions(t *testing.T) {
 		{`yamlencode(jsondecode("{\"a\": 10000000}"))`, "a: 10000000\n"},
 		{`regex_replace(replace("a-b", "-", "_"), "[ab]", "$0$0")`, "aa_bb"},
 	} {
-		t.Run(c[0], func(t *testing.T) { must.Eq(t, c[1], mustParse(t, holding(c[0]), Options{}).Meta["v"]) })
+		t.Run(c[0], func(t *testing.T) { must.Eq(t, c[1], mustParse(t, jobWithMeta(c[0]), Options{}).Meta["v"]) })
 	}
 }
 
 func TestVariableSourcesInOrder(t *testing.T) {
-	src := `variable "x" { default = "default" }` + "\n" + holding("var.x")
+	src := `variable "x" { default = "default" }` + "\n" + jobWithMeta("var.x")
 	path := filepath.Join(t.TempDir(), "vars.json")
 	must.NoError(t, os.WriteFile(path, []byte(`{"x": "file"}`), 0o600))
 
@@ -205,7 +205,7 @@ func TestVariableTypesAndRules(t *testing.T) {
   }
 }
 variables { n = 1 }
-` + holding(`"${var.zones[0]}${var.n + 1}"`)
+` + jobWithMeta(`"${var.zones[0]}${var.n + 1}"`)
 	must.Eq(t, "a3", mustParse(t, src, Options{Vars: []string{`zones=["a"]`, "n=2"}}).Meta["v"])
 	mustRefuse(t, src, Options{}, `a.hcl:1: variable "zones" has no value`)
 	mustRefuse(t, src, Options{Vars: []string{"zones=[]"}}, `a.hcl:3: variable "zones": Name a zone.`)
@@ -216,13 +216,13 @@ variables { n = 1 }
 func TestFileFunctionsNeedPermission(t *testing.T) {
 	dir := t.TempDir()
 	must.NoError(t, os.WriteFile(filepath.Join(dir, "motd"), []byte("hello"), 0o600))
-	src := holding(`"${file("motd")} ${fileexists("none")} ${join("", fileset("` + dir + `", "m*"))}"`)
+	src := jobWithMeta(`"${file("motd")} ${fileexists("none")} ${join("", fileset("` + dir + `", "m*"))}"`)
 	job, err := Parse(filepath.Join(dir, "a.hcl"), []byte(src), Options{AllowFiles: true})
 	must.NoError(t, err)
 	must.Eq(t, "hello false motd", job.Meta["v"])
 
 	for name := range (files{}).functions() {
-		mustRefuse(t, holding(fmt.Sprintf("%s(%q)", name, filepath.Join(dir, "motd"))), Options{}, "file functions are off")
+		mustRefuse(t, jobWithMeta(fmt.Sprintf("%s(%q)", name, filepath.Join(dir, "motd"))), Options{}, "file functions are off")
 	}
 }
 
@@ -264,34 +264,34 @@ func TestNoFileExhaustsTheParser(t *testing.T) {
 		for i := range 60 {
 			src += fmt.Sprintf("v%d = %s\n", i+1, strings.ReplaceAll(form, "@", fmt.Sprint("local.v", i)))
 		}
-		return src + "}\n" + holding("1")
+		return src + "}\n" + jobWithMeta("1")
 	}
 	nestedDynamic := strings.Repeat("dynamic \"meta\" {\nfor_each = range(1000)\ncontent {\n", 4) + strings.Repeat("}\n}\n", 4)
 	for name, c := range map[string][2]string{
 		"size":            {strings.Repeat("#", MaxSize+1), "larger than the limit"},
-		"brackets":        {holding(strings.Repeat("[", many)), "levels deep"},
-		"mismatched":      {holding(strings.Repeat("(]", many)), "levels deep"},
+		"brackets":        {jobWithMeta(strings.Repeat("[", many)), "levels deep"},
+		"mismatched":      {jobWithMeta(strings.Repeat("(]", many)), "levels deep"},
 		"blocks":          {strings.Repeat("a {\n", many), "levels deep"},
-		"unary":           {holding(strings.Repeat("!", many) + "true"), "more than 1000 parts"},
-		"sum":             {holding("(" + strings.Repeat("1 +\n", many) + "1)"), "more than 1000 parts"},
-		"sum in for":      {holding("{for x in [] : x => " + strings.Repeat("1 +\n", many) + "1}"), "more than 1000 parts"},
-		"directives":      {holding(`"` + strings.Repeat("%{if true}", many) + `"`), "more than 1000 parts"},
+		"unary":           {jobWithMeta(strings.Repeat("!", many) + "true"), "more than 1000 parts"},
+		"sum":             {jobWithMeta("(" + strings.Repeat("1 +\n", many) + "1)"), "more than 1000 parts"},
+		"sum in for":      {jobWithMeta("{for x in [] : x => " + strings.Repeat("1 +\n", many) + "1}"), "more than 1000 parts"},
+		"directives":      {jobWithMeta(`"` + strings.Repeat("%{if true}", many) + `"`), "more than 1000 parts"},
 		"text doubles":    {doubling(`"${@}${@}"`), "computes too much"},
 		"list doubles":    {doubling(`[@, @]`), "computes too much"},
-		"loops":           {holding(`[for a in range(999) : [for b in range(999) : [for c in range(999) : 1 if false]]]`), "computes too much"},
+		"loops":           {jobWithMeta(`[for a in range(999) : [for b in range(999) : [for c in range(999) : 1 if false]]]`), "computes too much"},
 		"dynamic":         {"job \"j\" {\n" + nestedDynamic + "}", "computes too much"},
-		"number":          {holding("1e99999999"), "computes too much"},
-		"number text":     {holding(`"1e99999999" % 7`), "computes too much"},
-		"width":           {holding(`format("%99999999999d", 1)`), "computes too much"},
-		"indent":          {holding(`indent(99999999999, "a\nb")`), "computes too much"},
-		"product":         {holding(`setproduct(range(999), range(999), range(999))`), "computes too much"},
-		"deep json":       {holding(`jsondecode("` + strings.Repeat("[", 100) + strings.Repeat("]", 100) + `")`), "levels deep"},
-		"wide tuple":      {holding("tolist([" + strings.Repeat("1,", many) + "])"), "computes too much"},
-		"number in list":  {holding(`formatlist("%d", ["1e99999999"])`), "computes too much"},
-		"number in set":   {holding(`convert(["1e99999999"], set(number))`), "computes too much"},
-		"number as input": {"variable \"v\" {\ntype = set(number)\ndefault = [\"1e99999999\"]\n}\n" + holding("1"), "too large"},
-		"not a number":    {holding("log(-1, 2)"), "log has no result"},
-		"yaml cycle":      {holding(`yamldecode("&a [*a]")`), "too large or too deep"},
+		"number":          {jobWithMeta("1e99999999"), "computes too much"},
+		"number text":     {jobWithMeta(`"1e99999999" % 7`), "computes too much"},
+		"width":           {jobWithMeta(`format("%99999999999d", 1)`), "computes too much"},
+		"indent":          {jobWithMeta(`indent(99999999999, "a\nb")`), "computes too much"},
+		"product":         {jobWithMeta(`setproduct(range(999), range(999), range(999))`), "computes too much"},
+		"deep json":       {jobWithMeta(`jsondecode("` + strings.Repeat("[", 100) + strings.Repeat("]", 100) + `")`), "levels deep"},
+		"wide tuple":      {jobWithMeta("tolist([" + strings.Repeat("1,", many) + "])"), "computes too much"},
+		"number in list":  {jobWithMeta(`formatlist("%d", ["1e99999999"])`), "computes too much"},
+		"number in set":   {jobWithMeta(`convert(["1e99999999"], set(number))`), "computes too much"},
+		"number as input": {"variable \"v\" {\ntype = set(number)\ndefault = [\"1e99999999\"]\n}\n" + jobWithMeta("1"), "too large"},
+		"not a number":    {jobWithMeta("log(-1, 2)"), "log has no result"},
+		"yaml cycle":      {jobWithMeta(`yamldecode("&a [*a]")`), "too large or too deep"},
 	} {
 		t.Run(name, func(t *testing.T) { mustRefuse(t, c[0], Options{}, c[1]) })
 	}
@@ -299,7 +299,7 @@ func TestNoFileExhaustsTheParser(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add(database)
-	f.Add(holding(`format("%s", [for k, v in { a = 1 } : "${k}${node.class}"][0])`))
+	f.Add(jobWithMeta(`format("%s", [for k, v in { a = 1 } : "${k}${node.class}"][0])`))
 	f.Add(`{"Job": {"ID": "j", "TaskGroups": [{"Name": "g", "Tasks": [{"Driver": "exec", "Config": {"a": [1]}}]}]}}`)
 	f.Fuzz(func(t *testing.T, src string) {
 		job, err := Parse("a.hcl", []byte(src), Options{})

@@ -28,7 +28,7 @@ type variable struct {
 type variables map[string]*variable
 
 func (v *variable) set(value cty.Value, from conf.Pos) error {
-	if strings.Contains(typeexpr.TypeString(v.kind), "number") && holdsAbsurdNumber(value) {
+	if strings.Contains(typeexpr.TypeString(v.kind), "number") && holdsHugeNumber(value) {
 		return from.Errorf("variable %q holds a number that is too large", v.name)
 	}
 	if v.defaults != nil {

@@ -45,7 +45,7 @@ func Parse(filename string, src []byte) (spec *api.VolumeSpec, warnings []string
 		return nil, nil, err
 	}
 	if file.AccessMode != "" || file.AttachmentMode != "" {
-		warning, err := file.adoptModes(root)
+		warning, err := file.modesToCapability(root)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -70,8 +70,8 @@ func refuseOtherKinds(root *conf.Value) error {
 	return nil
 }
 
-// adoptModes turns the top-level modes into a capability.
-func (f *volumeFile) adoptModes(root *conf.Value) (warning string, err error) {
+// modesToCapability turns the top-level modes into a capability.
+func (f *volumeFile) modesToCapability(root *conf.Value) (warning string, err error) {
 	modes := &conf.Value{Kind: conf.Object}
 	for _, field := range root.Fields {
 		if field.Key == "access_mode" || field.Key == "attachment_mode" {
