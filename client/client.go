@@ -106,7 +106,7 @@ func (c *Client) start(config Config) (err error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	c.cancel, c.shutdown = cancel, sync.OnceValue(c.close)
 	c.allocs = newAllocations(ctx, host, cmp.Or(config.GCMaxAllocs, defaultGCMaxAllocs))
-	c.link = rpc.NewLink(rpc.LinkConfig{Servers: config.Servers, Mux: c.handlers(ctx, run), Patience: serverPatience, TLS: config.TLS, Logger: c.logger})
+	c.link = rpc.NewLink(rpc.LinkConfig{Servers: config.Servers, Mux: c.handlers(ctx, run), PingTimeout: serverPatience, TLS: config.TLS, Logger: c.logger})
 
 	for _, plugin := range config.Plugins {
 		c.plugins.Add(registry.Spec{ID: plugin.ID, Type: plugin.Type, Socket: plugin.Socket}).Started()

@@ -23,10 +23,13 @@ const (
 	protocolRaft     protocol = 'N'
 	protocolBareRaft protocol = 'R'
 	protocolSession  protocol = 'S'
+	// protocolBulk is followed by the ticket of a session.
+	protocolBulk protocol = 'B'
 
 	refusedNeedsTLS protocol = 't'
 	refusedRole     protocol = 'r'
 	refusedLimit    protocol = 'l'
+	refusedTicket   protocol = 'k'
 
 	// tlsHandshake is how a TLS client's first record begins.
 	tlsHandshake protocol = 0x16
@@ -36,6 +39,7 @@ var refusals = map[protocol]error{
 	refusedNeedsTLS: errors.New("it requires TLS (tls.rpc)"),
 	refusedRole:     errors.New("this agent's certificate does not have the role needed"),
 	refusedLimit:    errors.New("it has too many connections from this address (limits.rpc_max_conns_per_client)"),
+	refusedTicket:   errors.New("it is not the server that has this agent's session"),
 }
 
 // dial returns once the server has answered: its kernel accepts even when it is frozen.
@@ -63,8 +67,10 @@ func dial(ctx context.Context, address string, credentials *tlsutil.Credentials,
 }
 
 // propose returns nil if the listener agrees to speak the protocol.
-func (p protocol) propose(conn net.Conn) error {
-	if _, err := conn.Write([]byte{byte(p)}); err != nil {
+func (p protocol) propose(conn net.Conn) error { return p.proposeWith(conn, nil) }
+
+func (p protocol) proposeWith(conn net.Conn, header []byte) error {
+	if _, err := conn.Write(append([]byte{byte(p)}, header...)); err != nil {
 		return err
 	}
 	answer, err := readProtocol(conn)
@@ -85,7 +91,7 @@ func readProtocol(r io.Reader) (protocol, error) {
 	return protocol(first[0]), err
 }
 
-// abruptConn closes without TLS's farewell, which can block on a silent peer.
+// abruptConn closes without TLS's close_notify, which can block on a silent peer.
 // Both protocols frame their messages, so none is mistaken for whole.
 type abruptConn struct{ *tls.Conn }
 

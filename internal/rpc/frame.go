@@ -19,8 +19,9 @@ const maxMethodSize = 256
 
 // A call is a method frame and a value frame. Its answer is any number of value
 // frames, then an end or an error frame; a Method's is one value or an error, and
-// after a value the stream may carry another call. A frame is its kind, a 32-bit
-// length, and that much msgpack.
+// after a value the stream may carry another call. The caller of a Duplex goes on
+// with value frames and an end frame, and is sent a credit frame for each value that
+// has been taken. A frame is its kind, a 32-bit length, and that much msgpack.
 type frameKind byte
 
 const (
@@ -28,6 +29,7 @@ const (
 	frameValue
 	frameEnd
 	frameError
+	frameCredit
 )
 
 const (
@@ -41,6 +43,7 @@ var (
 	msgpack = func() *codec.MsgpackHandle {
 		h := &codec.MsgpackHandle{WriteExt: true}
 		h.MaxInitLen, h.MaxDepth = 1024, 64
+		h.Raw = true // a relay passes a request on as it came
 		return h
 	}()
 	encoders = sync.Pool{New: func() any { return codec.NewEncoderBytes(new([]byte), msgpack) }}
@@ -73,6 +76,12 @@ func writeFrame(w io.Writer, kind frameKind, value any) error {
 	if err == nil {
 		_, err = w.Write(buffer)
 	}
+	return err
+}
+
+func (f frame) writeTo(w io.Writer) error {
+	header := binary.BigEndian.AppendUint32([]byte{byte(f.kind)}, uint32(len(f.body)))
+	_, err := w.Write(append(header, f.body...))
 	return err
 }
 

@@ -24,15 +24,15 @@ type LinkConfig struct {
 	Servers []string
 	// Mux serves the server's calls back. It may be nil.
 	Mux *Mux
-	// Patience, unless zero, is how long a server may leave a ping unanswered before the link tries the others.
-	Patience time.Duration
+	// PingTimeout, unless zero, is how long a server may leave a ping unanswered before the link tries the others.
+	PingTimeout time.Duration
 	// TLS is nil for plain TCP.
 	TLS    *tlsutil.Credentials
 	Logger hclog.Logger
 }
 
 // Link keeps a session to one of a list of servers. A call that finds no open
-// session dials one; it fails with ErrUnavailable once every server has been
+// session dials one; it fails with errs.Unavailable once every server has been
 // tried, and the caller decides when to try again.
 type Link struct {
 	config   LinkConfig
@@ -141,13 +141,15 @@ func (l *Link) connect(ctx context.Context) (*Session, error) {
 
 // adopt makes a connection the link's session. The caller has the turn.
 func (l *Link) adopt(won attempt) (*Session, error) {
-	session, err := newSession(won.conn, true, true)
+	session, err := newSession(won.conn, protocolSession, true, true)
 	if err != nil {
 		return nil, err
 	}
 	l.config.Logger.Debug("connected", "server", won.address)
-	l.sessions.Go(func() { session.serve(l.ctx, l.config.Mux, l.config.Logger) })
-	if l.config.Patience > 0 {
+	serve := func(session *Session) { session.serve(l.ctx, l.config.Mux, l.config.Logger) }
+	session.dialsBulk(l.config.TLS, serve)
+	l.sessions.Go(func() { serve(session) })
+	if l.config.PingTimeout > 0 {
 		l.sessions.Go(func() { l.probe(session, won.address) })
 	}
 	l.mu.Lock()

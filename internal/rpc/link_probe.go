@@ -10,14 +10,14 @@ import (
 // probe pings the session's server until the session ends. A server that has lost
 // power sends no reset, so a call that waits for news would not notice.
 func (l *Link) probe(session *Session, address string) {
-	for !closesWithin(session.Done(), l.config.Patience/2) {
+	for !closesWithin(session.Done(), l.config.PingTimeout/2) {
 		unanswered, answer := context.WithCancel(l.ctx)
 		var ping sync.WaitGroup
 		ping.Go(func() {
 			defer answer()
 			_, _ = session.streams.Ping()
 		})
-		if !closesWithin(unanswered.Done(), l.config.Patience) {
+		if !closesWithin(unanswered.Done(), l.config.PingTimeout) {
 			l.leave(unanswered, session, address)
 		}
 		ping.Wait()

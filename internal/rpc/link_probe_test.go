@@ -28,7 +28,7 @@ func fallsSilent(t *testing.T) string {
 
 func TestLinkLeavesAServerThatFallsSilent(t *testing.T) {
 	silent := fallsSilent(t)
-	l := link(t, LinkConfig{Servers: []string{silent}, Patience: 200 * time.Millisecond})
+	l := link(t, LinkConfig{Servers: []string{silent}, PingTimeout: 200 * time.Millisecond})
 	session, err := l.Session(t.Context())
 	must.NoError(t, err)
 	l.SetServers([]string{serve(t, &Server{Mux: saying("next")})})

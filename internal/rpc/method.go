@@ -10,13 +10,17 @@ import (
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
-// A Target is where calls go: a *Session or a *Link.
+// A Target is where calls go: a *Session, a *Link, or what Via returns.
 type Target interface {
 	Session(ctx context.Context) (*Session, error)
 }
 
 // Mux holds an agent's handlers. Fill it before it serves. The zero value is empty.
-type Mux struct{ handlers map[string]handler }
+type Mux struct {
+	handlers map[string]handler
+	// relay, if set, makes the handler that passes a stream on.
+	relay func(name string) handler
+}
 
 // A handler reads its request and answers it. An error that it returns is sent as the last frame.
 // next is the first frame of the stream's next call, or nil if the stream is done.
@@ -65,37 +69,6 @@ func (m Method[Request, Reply]) Handle(mux *Mux, serve func(context.Context, *Re
 	})
 }
 
-// Stream names a call with any number of replies.
-type Stream[Request, Item any] string
-
-// Call hands each item to emit, until the stream ends or emit fails.
-func (s Stream[Request, Item]) Call(ctx context.Context, to Target, request *Request, emit func(*Item) error) error {
-	c, err := start(ctx, to, string(s), request)
-	if err != nil {
-		return err
-	}
-	defer c.close()
-	for {
-		item, err := receive[Item](ctx, c)
-		if item == nil {
-			return err
-		}
-		if err := emit(item); err != nil {
-			return err
-		}
-	}
-}
-
-// Handle serves the stream. emit blocks while the caller is behind, and keeps no hold on the item.
-func (s Stream[Request, Item]) Handle(mux *Mux, serve func(ctx context.Context, request *Request, emit func(*Item) error) error) {
-	handleRequest(mux, string(s), func(ctx context.Context, request *Request, stream net.Conn) error {
-		if err := serve(ctx, request, func(item *Item) error { return writeFrame(stream, frameValue, item) }); err != nil {
-			return err
-		}
-		return writeFrame(stream, frameEnd, nil)
-	})
-}
-
 // handleRequest adds a handler whose caller sends nothing more until it has its answer.
 // So the next read returns when the caller has gone, or makes another call.
 func handleRequest[Request any](mux *Mux, name string, serve func(context.Context, *Request, net.Conn) error) {
@@ -114,11 +87,11 @@ func handleRequest[Request any](mux *Mux, name string, serve func(context.Contex
 			if f, err := readFrame(stream, maxMethodSize); err == nil {
 				following = &f
 			} else {
-				served.Do(func() { _ = stream.SetWriteDeadline(longAgo) })
+				served.Do(func() { _ = stream.SetWriteDeadline(expired) })
 			}
 		})
 		defer watcher.Wait()
-		defer served.Do(func() { _ = stream.SetReadDeadline(longAgo) })
+		defer served.Do(func() { _ = stream.SetReadDeadline(expired) })
 		if err := serve(ctx, request, stream); err != nil {
 			return nil, err
 		}
@@ -133,7 +106,7 @@ func readRequest[Request any](stream net.Conn) (*Request, error) {
 	_ = stream.SetReadDeadline(time.Now().Add(requestTimeout))
 	request, err := readValue[Request](stream, frameValue)
 	if errs.ClassOf(err) == errs.Internal {
-		return nil, notWhole(err)
+		return nil, incomplete(err)
 	}
 	_ = stream.SetReadDeadline(never)
 	return request, err

@@ -22,8 +22,8 @@ type RaftHeader struct {
 	FromAddress string
 }
 
-// raftVerdict answers a RaftHeader.
-type raftVerdict struct{ Refusal string }
+// raftAnswer answers a RaftHeader.
+type raftAnswer struct{ Refusal string }
 
 // DialRaft opens a Raft connection to a server. credentials is nil without TLS.
 // header is nil for a server of the last release, which could not read it.
@@ -38,11 +38,11 @@ func DialRaft(ctx context.Context, address string, credentials *tlsutil.Credenti
 		if err := writeSized(conn, header); err != nil {
 			return err
 		}
-		var verdict raftVerdict
-		if err := readSized(conn, &verdict); err != nil || verdict.Refusal == "" {
+		var answer raftAnswer
+		if err := readSized(conn, &answer); err != nil || answer.Refusal == "" {
 			return err
 		}
-		return errors.New(verdict.Refusal)
+		return errors.New(answer.Refusal)
 	})
 }
 
@@ -60,11 +60,11 @@ func (s *Server) admitRaft(ctx context.Context, conn net.Conn, p protocol) error
 	}
 	admitted, refusal := s.AdmitRaft(conn, header)
 	if header != nil {
-		var verdict raftVerdict
+		var answer raftAnswer
 		if refusal != nil {
-			verdict.Refusal = refusal.Error()
+			answer.Refusal = refusal.Error()
 		}
-		if err := writeSized(conn, verdict); err != nil {
+		if err := writeSized(conn, answer); err != nil {
 			return err
 		}
 	}

@@ -35,11 +35,12 @@ type Server struct {
 
 	mu       sync.Mutex
 	sessions map[string]int
+	tickets  map[ticket]*Session
 }
 
 // Serve accepts until the context ends. It then closes the listener and every session, and waits for the handlers.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) {
-	s.sessions = map[string]int{}
+	s.sessions, s.tickets = map[string]int{}, map[ticket]*Session{}
 	s.Logger = cmp.Or(s.Logger, hclog.NewNullLogger())
 	var conns sync.WaitGroup
 	defer conns.Wait()
@@ -70,21 +71,21 @@ func (s *Server) serveConn(ctx context.Context, raw net.Conn) {
 	}
 	if err != nil {
 		_ = raw.Close()
-		if !errors.Is(err, errSilent) && ctx.Err() == nil {
+		if !errors.Is(err, errNoData) && ctx.Err() == nil {
 			s.Logger.Warn("refused a connection", "from", raw.RemoteAddr(), "error", err)
 		}
 	}
 }
 
-// errSilent is what a port check does, and is not worth a log line.
-var errSilent = errors.New("the caller sent nothing")
+// errNoData is what a port check does, and is not worth a log line.
+var errNoData = errors.New("the caller sent nothing")
 
 // identify learns what the caller is, and what it wants to speak.
 func (s *Server) identify(raw net.Conn) (net.Conn, protocol, tlsutil.Role, error) {
 	p, err := readProtocol(raw)
 	switch {
 	case err != nil:
-		return nil, 0, "", errSilent
+		return nil, 0, "", errNoData
 	case s.TLS == nil && p == tlsHandshake:
 		return nil, 0, "", errors.New("the caller uses TLS, and this server does not (tls.rpc)")
 	case s.TLS == nil:
@@ -100,12 +101,14 @@ func (s *Server) identify(raw net.Conn) (net.Conn, protocol, tlsutil.Role, error
 func (s *Server) admit(ctx context.Context, conn net.Conn, p protocol, role tlsutil.Role) error {
 	isServer, isRaft := role == tlsutil.RoleServer, p == protocolRaft || p == protocolBareRaft
 	switch {
-	case p != protocolSession && (!isRaft || s.Raft == nil):
+	case p != protocolSession && p != protocolBulk && (!isRaft || s.Raft == nil):
 		return fmt.Errorf("unknown protocol %q", byte(p))
 	case !isServer && (isRaft || role != tlsutil.RoleClient):
 		return refuse(conn, refusedRole, fmt.Sprintf("its certificate has the role %q", role))
 	case isRaft:
 		return s.admitRaft(ctx, conn, p)
+	case p == protocolBulk:
+		return s.admitBulk(conn, isServer)
 	}
 	_ = conn.SetDeadline(never)
 	host, _, _ := net.SplitHostPort(conn.RemoteAddr().String())
@@ -116,11 +119,14 @@ func (s *Server) admit(ctx context.Context, conn net.Conn, p protocol, role tlsu
 	if _, err := conn.Write([]byte{byte(p)}); err != nil {
 		return err
 	}
-	session, err := newSession(conn, false, isServer)
-	if err == nil {
-		session.serve(ctx, s.Mux, s.Logger)
+	session, err := newSession(conn, p, false, isServer)
+	if err != nil {
+		return err
 	}
-	return err
+	serve := func(session *Session) { session.serve(ctx, s.Mux, s.Logger) }
+	defer s.acceptsBulk(session, serve)()
+	serve(session)
+	return nil
 }
 
 func (s *Server) count(host string, change int) int {

@@ -24,6 +24,10 @@ const (
 	// server forwards for many nodes, and gets more.
 	maxOpenCalls       = 4096
 	maxOpenServerCalls = 1 << 16
+	// bulkWriteTimeout also bounds a keep-alive, which on a full connection waits behind every stream's data.
+	bulkWriteTimeout = time.Minute
+	// bulkCloseTimeout is when a tunnel that one end has closed is reset. Until then an end that is not reading cannot tell.
+	bulkCloseTimeout = 30 * time.Second
 )
 
 // Session is one connection between two agents.
@@ -31,7 +35,12 @@ type Session struct {
 	streams *yamux.Session
 	server  bool
 	idle    idleStreams
+	// bulk is nil if this is itself a bulk connection. builtin holds the methods that open it.
+	bulk    *bulkConn
+	builtin Mux
 }
+
+func (s *Session) isBulk() bool { return s != nil && s.bulk == nil }
 
 type sessionKey struct{}
 
@@ -41,19 +50,22 @@ func Caller(ctx context.Context) *Session {
 	return session
 }
 
-func newSession(conn net.Conn, dialed, toServer bool) (*Session, error) {
+func newSession(conn net.Conn, p protocol, dialed, toServer bool) (*Session, error) {
 	config := yamux.DefaultConfig()
 	config.KeepAliveInterval = 10 * time.Second
 	config.AcceptBacklog = 1024
 	config.LogOutput = io.Discard
+	if p == protocolBulk {
+		config.ConnectionWriteTimeout, config.StreamCloseTimeout = bulkWriteTimeout, bulkCloseTimeout
+	}
 	open := yamux.Server
 	if dialed {
 		open = yamux.Client
 	}
-	gathering := gather(conn)
-	streams, err := open(gathering, config)
+	batching := batchWrites(conn)
+	streams, err := open(batching, config)
 	if err != nil {
-		return nil, errors.Join(err, gathering.Close())
+		return nil, errors.Join(err, batching.Close())
 	}
 	return &Session{streams: streams, server: toServer}, nil
 }
@@ -101,6 +113,9 @@ func (s *Session) serve(ctx context.Context, mux *Mux, logger hclog.Logger) {
 	ctx, cancel := context.WithCancel(context.WithValue(ctx, sessionKey{}, s))
 	var handlers sync.WaitGroup
 	defer handlers.Wait()
+	if s.bulk != nil {
+		defer s.bulk.close()
+	}
 	defer cancel()
 	defer s.Close()
 
@@ -131,7 +146,7 @@ func (m *Mux) serveStream(ctx context.Context, stream net.Conn, logger hclog.Log
 	_ = stream.SetReadDeadline(time.Now().Add(requestTimeout))
 	first, err := readFrame(stream, maxMethodSize)
 	if err != nil {
-		return notWhole(err)
+		return incomplete(err)
 	}
 	for next := &first; next != nil && err == nil; {
 		next, err = m.dispatch(ctx, *next, stream, logger)
@@ -139,16 +154,17 @@ func (m *Mux) serveStream(ctx context.Context, stream net.Conn, logger hclog.Log
 	return err
 }
 
-func notWhole(err error) error {
+func incomplete(err error) error {
 	return errs.Errorf(errs.Unavailable, "the call did not arrive whole: %v", err)
 }
 
 func (m *Mux) dispatch(ctx context.Context, method frame, stream net.Conn, logger hclog.Logger) (next *frame, err error) {
 	name, err := decode[string](method, frameMethod)
 	if err != nil {
-		return nil, notWhole(err)
+		return nil, incomplete(err)
 	}
-	if m == nil || m.handlers[*name] == nil {
+	serve := m.find(Caller(ctx), *name)
+	if serve == nil {
 		return nil, errs.Errorf(errs.Unavailable, "the agent has no method %.80q; it may be of an older version", *name)
 	}
 	defer func() {
@@ -157,7 +173,20 @@ func (m *Mux) dispatch(ctx context.Context, method frame, stream net.Conn, logge
 			err = errs.Errorf(errs.Uncertain, "%s failed unexpectedly; see the agent's log", *name)
 		}
 	}()
-	return m.handlers[*name](ctx, stream)
+	return serve(ctx, stream)
+}
+
+// find returns nil if the method is unknown.
+func (m *Mux) find(from *Session, name string) handler {
+	switch {
+	case from != nil && from.builtin.handlers[name] != nil:
+		return from.builtin.handlers[name]
+	case m == nil:
+		return nil
+	case m.handlers[name] != nil:
+		return m.handlers[name]
+	}
+	return m.relayFor(from, name)
 }
 
 func finish(stream net.Conn, err error) {

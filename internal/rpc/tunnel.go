@@ -9,13 +9,13 @@ import (
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
-// Tunnel names a call that turns into a raw connection.
+// Tunnel names a call that turns into a raw connection. It goes on the bulk connection.
 type Tunnel string
 
 // Dial opens the tunnel. The context bounds only the opening. Nothing has
 // passed through a tunnel that fails to open, so no error is uncertain.
 func (t Tunnel) Dial(ctx context.Context, to Target) (net.Conn, error) {
-	c, err := start(ctx, to, string(t), nil)
+	c, err := startBulk(ctx, to, string(t), nil)
 	if err == nil {
 		if _, err = receive[struct{}](ctx, c); err == nil && !c.detach() {
 			err = c.lost(ctx, ctx.Err())
@@ -67,14 +67,14 @@ func newTunnelConn(stream net.Conn) *tunnelConn {
 
 func (c *tunnelConn) Close() error {
 	c.once.Do(func() { close(c.closed) })
-	_ = c.SetDeadline(longAgo)
+	_ = c.SetDeadline(expired)
 	return c.Conn.Close()
 }
 
 // Splice copies both ways until either connection ends, and closes both.
-func Splice(a, b net.Conn) {
+func Splice(a, b io.ReadWriteCloser) {
 	var copies sync.WaitGroup
-	for _, pair := range [][2]net.Conn{{a, b}, {b, a}} {
+	for _, pair := range [][2]io.ReadWriteCloser{{a, b}, {b, a}} {
 		copies.Go(func() {
 			_, _ = io.Copy(pair[0], pair[1])
 			_, _ = a.Close(), b.Close()

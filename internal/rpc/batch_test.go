@@ -12,7 +12,7 @@ import (
 func TestWritesAreGatheredInOrderAndSentBeforeAClose(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		near, far := net.Pipe()
-		c := gather(near)
+		c := batchWrites(near)
 		for _, word := range []string{"one ", "two ", "three"} {
 			_, err := io.WriteString(c, word)
 			must.NoError(t, err)
@@ -33,10 +33,10 @@ func TestWritesAreGatheredInOrderAndSentBeforeAClose(t *testing.T) {
 func TestASilentPeerBlocksWritesButNotAClose(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		near, _ := net.Pipe()
-		c, written, failed := gather(near), 0, make(chan error)
+		c, written, failed := batchWrites(near), 0, make(chan error)
 		go func() {
 			for ; ; written++ {
-				if _, err := c.Write(make([]byte, maxGathered)); err != nil {
+				if _, err := c.Write(make([]byte, maxPending)); err != nil {
 					failed <- err
 					return
 				}
