@@ -20,6 +20,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/client/lease"
 	"github.com/pannier-io/pannier/client/mounts"
@@ -35,6 +36,8 @@ import (
 type Client struct {
 	logger   hclog.Logger
 	folder   *folder
+	allocDir string
+	drivers  map[string]drivers.Driver
 	identity wire.Identity
 	link     *rpc.Link
 	node     *description
@@ -64,7 +67,7 @@ func New(config Config) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{
-		logger: config.Logger, folder: folder, identity: folder.identity,
+		logger: config.Logger, folder: folder, identity: folder.identity, allocDir: config.AllocDir, drivers: config.Drivers,
 		outbox: newOutbox(), changed: watch.NewNotifier(), beat: watch.NewNotifier(),
 	}
 	if err := c.start(config); err != nil {

@@ -22,13 +22,23 @@ func (c *Client) handlers(life context.Context, run string) *rpc.Mux {
 		return &wire.Empty{}, c.mounts.Expand(ctx, call)
 	})
 	wire.Logs.Handle(mux, c.streamLogs)
+	wire.ListFiles.Handle(mux, c.listFiles)
+	wire.StatFile.Handle(mux, c.statFile)
+	wire.ReadFile.Handle(mux, c.readFile)
 	return mux
 }
 
+func (c *Client) needAlloc(id structs.AllocID) (*allocation, error) {
+	if known := c.allocs.find(id); known != nil {
+		return known, nil
+	}
+	return nil, errs.Errorf(errs.NotFound, "node %s has no files of allocation %s: it has not arrived yet, or they have been collected", c.identity.Node.Short(), id.Short())
+}
+
 func (c *Client) streamLogs(ctx context.Context, request *wire.LogsRequest, emit func(*wire.LogFrame) error) error {
-	known := c.allocs.find(request.Alloc)
-	if known == nil {
-		return errs.Errorf(errs.NotFound, "node %s has no files of allocation %s: it has not arrived yet, or they have been collected", c.identity.Node.Short(), request.Alloc.Short())
+	known, err := c.needAlloc(request.Alloc)
+	if err != nil {
+		return err
 	}
 	dir, done, err := known.Logs(request.Task)
 	if err != nil {

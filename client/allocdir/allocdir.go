@@ -19,7 +19,8 @@ import (
 )
 
 const (
-	sharedName = "alloc"
+	// SharedName is the folder that all the tasks share.
+	SharedName = "alloc"
 	// anyUser is the mode of a folder that a task writes in, whoever it runs as.
 	anyUser = fs.ModeSticky | 0o777
 )
@@ -28,21 +29,21 @@ const (
 type Dir string
 
 // Logs returns the folder of all the tasks' logs.
-func (d Dir) Logs() string { return filepath.Join(string(d), sharedName, "logs") }
+func (d Dir) Logs() string { return filepath.Join(string(d), SharedName, "logs") }
 
 // Task returns a task's folders.
 func (d Dir) Task(name string) drivers.Dirs {
 	task := filepath.Join(string(d), name)
 	return drivers.Dirs{
 		Task: task, Local: filepath.Join(task, "local"), Secrets: filepath.Join(task, "secrets"),
-		Alloc: filepath.Join(string(d), sharedName),
+		Alloc: filepath.Join(string(d), SharedName),
 	}
 }
 
 // Create makes what is missing of the folders that a task needs. passable lets
 // other users through, for a task that runs as one of them on the host's paths.
 func (d Dir) Create(task string, passable bool) error {
-	if task == sharedName || task != filepath.Base(task) || !filepath.IsLocal(task) {
+	if task == SharedName || task != filepath.Base(task) || !filepath.IsLocal(task) {
 		return fmt.Errorf("a task cannot be named %q", task)
 	}
 	if err := os.MkdirAll(string(d), 0o700); err != nil {
@@ -57,7 +58,7 @@ func (d Dir) Create(task string, passable bool) error {
 		path string
 		mode fs.FileMode
 	}{
-		{sharedName, anyUser}, {sharedName + "/logs", 0o755}, {sharedName + "/data", anyUser}, {sharedName + "/tmp", anyUser},
+		{SharedName, anyUser}, {SharedName + "/logs", 0o755}, {SharedName + "/data", anyUser}, {SharedName + "/tmp", anyUser},
 		{task, 0o755}, {task + "/local", anyUser}, {task + "/secrets", anyUser}, {task + "/tmp", anyUser},
 	} {
 		if err := makeFolder(root, folder.path, folder.mode); err != nil {
@@ -100,7 +101,7 @@ type File struct {
 // Write replaces a file of the task's.
 func (d Dir) Write(task string, f File) error {
 	base, path := d.Task(task).Task, f.Path
-	if inside, shared := strings.CutPrefix(path, sharedName+"/"); shared {
+	if inside, shared := strings.CutPrefix(path, SharedName+"/"); shared {
 		base, path = d.Task(task).Alloc, inside
 	}
 	root, err := os.OpenRoot(base)

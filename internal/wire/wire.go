@@ -25,9 +25,9 @@ type RegisterRequest struct {
 	Identity Identity
 	Info     structs.NodeInfo
 	Plugins  []*structs.PluginInstance
-	// Mounts are all on the node's books. They matter after a backup is restored.
+	// Mounts are all that the node has recorded. They matter after a backup is restored.
 	Mounts []structs.MountReport
-	// MountsIncomplete is true while the node has mounts that are not on its books.
+	// MountsIncomplete is true while the node has mounts of which it has no record.
 	MountsIncomplete bool
 	// Uses are the disks that it has mounted lately, for the same purpose.
 	Uses []structs.DiskUse
@@ -42,7 +42,7 @@ type HeartbeatRequest struct{ Identity Identity }
 
 // HeartbeatReply is a verified leader's acknowledgement, given only to a node
 // that is committed as ready. It renews leases from when the request was sent.
-// An unknown node, or an agent that is not the one last registered, gets ErrNotFound, and registers.
+// An unknown node, or an agent that is not the one last registered, gets errs.NotFound, and registers.
 type HeartbeatReply struct {
 	TTL time.Duration
 	// Servers are the RPC addresses of all servers, the leader's first.
@@ -94,24 +94,6 @@ type ReportRequest struct {
 type UsageRequest struct {
 	Identity Identity
 	Volumes  []structs.VolumeUsage
-}
-
-// LogsRequest asks a node for a stream of a task's output.
-type LogsRequest struct {
-	Alloc  structs.AllocID
-	Task   string
-	Stderr bool
-	// Offset counts from the start of what is kept, or back from its end.
-	Offset  int64
-	FromEnd bool
-	Follow  bool
-}
-
-// LogFrame is a piece of a task's output.
-type LogFrame struct {
-	Data   []byte
-	File   string
-	Offset int64
 }
 
 // Empty is the reply of a call that has nothing to say.

@@ -71,9 +71,9 @@ func TestHostVolumes(t *testing.T) {
 }
 
 func TestValidate(t *testing.T) {
-	warnings, err := namespaces(&Rule{Capabilities: []string{"read-job", "alloc-exec"}}).Validate()
+	warnings, err := namespaces(&Rule{Capabilities: []string{"read-job", "dispatch-job"}}).Validate()
 	must.NoError(t, err)
-	must.Eq(t, []string{`namespace "default": Pannier has no use for alloc-exec`}, warnings)
+	must.Eq(t, []string{`namespace "default": Pannier has no use for dispatch-job`}, warnings)
 
 	for word, policy := range map[string]*Rules{
 		"csi-write":    namespaces(&Rule{Capabilities: []string{"csi-write"}}),
@@ -85,4 +85,12 @@ func TestValidate(t *testing.T) {
 		must.ErrorContains(t, err, word)
 		must.Eq(t, errs.Invalid, errs.ClassOf(err))
 	}
+}
+
+func TestOnlyWriteGrantsExecAndFilesAndNoShorthandGrantsTheNode(t *testing.T) {
+	read, write := New(namespaces(&Rule{Policy: "read"})), New(namespaces(&Rule{Policy: "write"}))
+	must.False(t, read.Allows("default", AllocExec, AllocNodeExec, ReadFS, ReadLogs))
+	must.True(t, write.Allows("default", AllocExec))
+	must.True(t, write.Allows("default", ReadFS))
+	must.False(t, write.Allows("default", AllocNodeExec))
 }

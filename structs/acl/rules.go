@@ -50,6 +50,8 @@ const (
 	SubmitJob      Capability = "submit-job"
 	ReadLogs       Capability = "read-logs"
 	ReadFS         Capability = "read-fs"
+	AllocExec      Capability = "alloc-exec"
+	AllocNodeExec  Capability = "alloc-node-exec"
 	AllocLifecycle Capability = "alloc-lifecycle"
 	RegisterPlugin Capability = "csi-register-plugin"
 	ListVolume     Capability = "csi-list-volume"
@@ -72,14 +74,14 @@ type vocabulary struct {
 
 var (
 	reading = []Capability{ListJobs, ParseJob, ReadJob, ListVolume, ReadVolume}
-	writing = slices.Concat(reading, []Capability{SubmitJob, ReadLogs, ReadFS, AllocLifecycle, MountVolume, WriteVolume})
+	writing = slices.Concat(reading, []Capability{SubmitJob, ReadLogs, ReadFS, AllocExec, AllocLifecycle, MountVolume, WriteVolume})
 
 	namespaceWords = vocabulary{
 		block:     "namespace",
 		shorthand: map[string][]Capability{"": nil, "deny": {deny}, "read": reading, "write": writing, "scale": nil},
-		known:     slices.Concat(writing, []Capability{RegisterPlugin, deny}),
+		known:     slices.Concat(writing, []Capability{AllocNodeExec, RegisterPlugin, deny}),
 		idle: []Capability{
-			"dispatch-job", "alloc-exec", "alloc-node-exec", "sentinel-override", "submit-recommendation",
+			"dispatch-job", "sentinel-override", "submit-recommendation",
 			"list-scaling-policies", "read-scaling-policy", "read-job-scaling", "scale-job",
 			"host-volume-create", "host-volume-register", "host-volume-read", "host-volume-write", "host-volume-delete",
 		},
