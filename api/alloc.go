@@ -112,11 +112,13 @@ type AllocStopReply struct {
 	Index  uint64
 }
 
-// LogFrame is a piece of a task's log. One with no data only shows that the stream lives.
+// LogFrame is a piece of a task's log, or of a file. One with no data only shows that the stream lives.
 type LogFrame struct {
 	Data   []byte `json:",omitempty"`
 	File   string `json:",omitempty"`
 	Offset int64  `json:",omitempty"`
+	// FileEvent is "file truncated" or "file deleted", for a file that is followed.
+	FileEvent string `json:",omitempty"`
 }
 
 // LogQuery says which of an allocation's logs to read.
@@ -145,16 +147,9 @@ func (c *Client) StopAlloc(ctx context.Context, id string) (*AllocStopReply, err
 
 // Logs copies a task's log to w. The status is 404 until the task has started.
 func (c *Client) Logs(ctx context.Context, allocID string, q LogQuery, w io.Writer) error {
-	values := params("task", q.Task, "type", "stdout", "origin", "start", "follow", flag(q.Follow), "offset", number(q.Offset))
+	values := params("task", q.Task, "type", "stdout")
 	if q.Stderr {
 		values.Set("type", "stderr")
 	}
-	if q.FromEnd {
-		values.Set("origin", "end")
-	}
-	r := request{method: http.MethodGet, path: path("client", "fs", "logs", allocID), params: values}
-	return stream(ctx, c, r, func(frame *LogFrame) error {
-		_, err := w.Write(frame.Data)
-		return err
-	})
+	return c.copyFrames(ctx, path("client", "fs", "logs", allocID), values, ReadRange{Offset: q.Offset, FromEnd: q.FromEnd, Follow: q.Follow}, w)
 }

@@ -170,15 +170,23 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 		return nil, err
 	}
 	resp, err := c.http.Do(req)
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return nil, fmt.Errorf("no answer from the agent at %s: %w", c.Address(), failed.Err)
+	if err == nil && resp.StatusCode == http.StatusOK {
+		return resp, nil
 	}
-	if err != nil || resp.StatusCode == http.StatusOK {
-		return resp, err
+	return nil, c.failure(resp, err)
+}
+
+// failure words a request that got no reply, or a refusal, whose body it closes.
+func (c *Client) failure(resp *http.Response, err error) error {
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return fmt.Errorf("no answer from the agent at %s: %w", c.Address(), failed.Err)
+	}
+	if resp == nil {
+		return err
 	}
 	defer resp.Body.Close()
 	message, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorSize)) // the status alone will do
-	return nil, &Error{Status: resp.StatusCode, Message: strings.TrimSpace(string(message))}
+	return &Error{Status: resp.StatusCode, Message: strings.TrimSpace(string(message))}
 }
 
 func call[T any](ctx context.Context, c *Client, r request) (reply T, meta Meta, err error) {

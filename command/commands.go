@@ -12,7 +12,7 @@ func commands() []*spec {
 		pluginStatus, pluginLocal,
 
 		jobRun, jobStatus, jobStop, jobValidate, jobInspect,
-		allocStatus, allocLogs, allocStop, evalStatus,
+		allocStatus, allocLogs, allocFS, allocExec, allocStop, evalStatus,
 		nodeStatus, nodeDrain, nodeEligibility, nodeOutOfService, nodePurge, nodeResetIdentity,
 		namespaceApply, namespaceList, namespaceStatus, namespaceDelete,
 
@@ -30,7 +30,7 @@ var groups = map[string]string{
 	"acl":               "Control who may do what",
 	"acl policy":        "Work with ACL policies",
 	"acl token":         "Work with ACL tokens",
-	"alloc":             "Look at allocations and their logs",
+	"alloc":             "Look at allocations, their logs and files, or run a command in one",
 	"eval":              "Look at the scheduler's evaluations",
 	"job":               "Run, stop and look at jobs",
 	"namespace":         "Work with namespaces",

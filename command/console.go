@@ -3,7 +3,6 @@ package command
 import (
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -40,7 +39,7 @@ type stream struct {
 
 func newStream(w io.Writer, env Env, mode colorMode) stream {
 	s := stream{raw: w}
-	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) && env.lookup("TERM") != "dumb" {
+	if file := terminalOf(w); file != nil && env.lookup("TERM") != "dumb" {
 		if s.columns, _, _ = term.GetSize(int(file.Fd())); s.columns <= 0 {
 			s.columns = lineWidth
 		}

@@ -14,12 +14,16 @@ import (
 )
 
 // flags are one command's flags.
-type flags struct{ *flag.FlagSet }
+type flags struct {
+	*flag.FlagSet
+	// commandAt, unless zero, is the argument after which there are no flags. The first is 1.
+	commandAt int
+}
 
 func newFlags() *flags {
 	set := flag.NewFlagSet(program, flag.ContinueOnError)
 	set.SetOutput(io.Discard)
-	return &flags{set}
+	return &flags{FlagSet: set}
 }
 
 // parse returns the arguments. Flags may come before or after them, up to a "--".
@@ -27,6 +31,10 @@ func (f *flags) parse(line []string) (args []string, err error) {
 	var given []string
 	for i := 0; i < len(line); i++ {
 		word := line[i]
+		if f.commandAt > 0 && len(args) == f.commandAt {
+			args = append(args, line[i:]...)
+			break
+		}
 		if word == "--" {
 			args = append(args, line[i+1:]...)
 			break

@@ -100,6 +100,9 @@ func (b *bound) Run(args []string) int {
 	if err == nil {
 		return 0
 	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
 	c.fail(err)
 	if _, ok := errors.AsType[usageError](err); ok {
 		c.note("Usage: %s", b.usage())
@@ -113,7 +116,7 @@ func (b *bound) Run(args []string) int {
 
 // prepare reads the command line. The call that it returns can print even when it fails.
 func (b *bound) prepare(line []string) (*call, action, []string, error) {
-	f := newFlags()
+	f := b.newFlags()
 	action := b.setup(f)
 	var common *connection
 	if !b.offline {
@@ -140,6 +143,11 @@ type exitError struct {
 	error
 	status int
 }
+
+// exitStatus passes on the status of another program, which has said all that there is to say.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
 
 // group is a word such as "volume", which only leads to other commands.
 type group struct {

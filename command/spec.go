@@ -23,6 +23,8 @@ type spec struct {
 	examples []string
 	// offline is true if the command never talks to an agent.
 	offline bool
+	// runsCommand is true if the last argument is a command line, in which nothing is taken for a flag.
+	runsCommand bool
 	// setup declares the command's flags, and returns what to do once they are read.
 	setup func(*flags) action
 }
@@ -39,21 +41,29 @@ func (s *spec) usage() string {
 func (s *spec) checkArgs(args []string) error {
 	names := strings.Fields(s.args)
 	if len(args) < len(names) && !strings.HasPrefix(names[len(args)], "[") {
-		return usagef("%s is missing", names[len(args)])
+		return usagef("%s is missing", strings.TrimSuffix(names[len(args)], "..."))
 	}
 	if len(args) > len(names) && !strings.Contains(s.args, "...") {
 		return usagef("unexpected argument %q", args[len(names)])
 	}
 	// An unset shell variable must not become a prefix that matches everything.
-	if i := slices.Index(args, ""); i >= 0 {
+	if i := slices.Index(args, ""); i >= 0 && (!s.runsCommand || i < len(names)) {
 		return usagef("%s is empty", strings.Trim(names[min(i, len(names)-1)], "[]."))
 	}
 	return nil
 }
 
 func (s *spec) ownFlags() *flags {
-	f := newFlags()
+	f := s.newFlags()
 	s.setup(f)
+	return f
+}
+
+func (s *spec) newFlags() *flags {
+	f := newFlags()
+	if s.runsCommand {
+		f.commandAt = len(strings.Fields(s.args))
+	}
 	return f
 }
 
