@@ -20,7 +20,7 @@ import (
 	"github.com/pannier-io/pannier/parse/agentconfig"
 )
 
-const leavePatience = 10 * time.Second
+const leaveTimeout = 10 * time.Second
 
 // Options are what an agent needs besides its configuration.
 type Options struct {
@@ -148,7 +148,7 @@ func (a *Agent) Failed() <-chan struct{} { return a.failed }
 func (a *Agent) Stop(leave bool) error {
 	a.logger.Info("stopping")
 	if leave && a.server != nil {
-		ctx, cancel := context.WithTimeout(context.Background(), leavePatience)
+		ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
 		defer cancel()
 		if err := a.server.Members.Leave(ctx); err != nil {
 			a.logger.Warn("cannot leave the cluster", "error", err)

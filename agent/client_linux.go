@@ -16,8 +16,8 @@ import (
 	"github.com/pannier-io/pannier/structs"
 )
 
-// unmountPatience is how long a development agent waits for its mounts to go, once its tasks have had their time.
-const unmountPatience = 15 * time.Second
+// unmountTimeout is how long a development agent waits for its mounts to go, once its tasks have had their time.
+const unmountTimeout = 15 * time.Second
 
 func (a *Agent) startClient() (err error) {
 	c := a.config
@@ -58,7 +58,7 @@ func (a *Agent) startClient() (err error) {
 }
 
 func (a *Agent) stopTasks() error {
-	ctx, cancel := context.WithTimeout(context.Background(), a.config.Client.MaxKillTimeout+unmountPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), a.config.Client.MaxKillTimeout+unmountTimeout)
 	defer cancel()
 	if err := a.client.StopTasks(ctx); err != nil {
 		return fmt.Errorf("stopping the tasks and unmounting their volumes: %w", err)

@@ -43,7 +43,7 @@ type Alloc struct {
 	Steps  []*PendingStep `json:",omitempty"`
 }
 
-// AllocHealth is the scheduler's verdict on an allocation.
+// AllocHealth is whether the scheduler has found an allocation healthy.
 type AllocHealth struct{ Healthy bool }
 
 // DesiredTransition says whether an allocation was stopped in order to be placed again.

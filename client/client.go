@@ -47,9 +47,9 @@ type Client struct {
 	allocs   *allocations
 	outbox   *outbox
 
-	// changed asks for a registration if anything is new, and beat for a heartbeat.
-	changed, beat watch.Notifier
-	standing      standing
+	// changed asks for a registration if anything is new, and heartbeatNow for a heartbeat.
+	changed, heartbeatNow watch.Notifier
+	status                registration
 
 	cancel   context.CancelFunc
 	loops    sync.WaitGroup
@@ -68,7 +68,7 @@ func New(config Config) (*Client, error) {
 	}
 	c := &Client{
 		logger: config.Logger, folder: folder, identity: folder.identity, allocDir: config.AllocDir, drivers: config.Drivers,
-		outbox: newOutbox(), changed: watch.NewNotifier(), beat: watch.NewNotifier(),
+		outbox: newOutbox(), changed: watch.NewNotifier(), heartbeatNow: watch.NewNotifier(),
 	}
 	if err := c.start(config); err != nil {
 		return nil, errors.Join(err, folder.close())
@@ -109,7 +109,7 @@ func (c *Client) start(config Config) (err error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	c.cancel, c.shutdown = cancel, sync.OnceValue(c.close)
 	c.allocs = newAllocations(ctx, host, cmp.Or(config.GCMaxAllocs, defaultGCMaxAllocs))
-	c.link = rpc.NewLink(rpc.LinkConfig{Servers: config.Servers, Mux: c.handlers(ctx, run), PingTimeout: serverPatience, TLS: config.TLS, Logger: c.logger})
+	c.link = rpc.NewLink(rpc.LinkConfig{Servers: config.Servers, Mux: c.handlers(ctx, run), PingTimeout: pingTimeout, TLS: config.TLS, Logger: c.logger})
 
 	for _, plugin := range config.Plugins {
 		c.plugins.Add(registry.Spec{ID: plugin.ID, Type: plugin.Type, Socket: plugin.Socket}).Started()

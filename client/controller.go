@@ -42,7 +42,7 @@ func (c *controllerCalls) serve(ctx context.Context, call *structs.ControllerCal
 		use.Done(nil)
 		return nil, errs.Errorf(errs.Unavailable, "plugin %q has restarted since the call was decided on", call.Plugin)
 	}
-	// The call outlasts its caller: the next leader must not find the lane free while the plugin is at work.
+	// The call outlasts its caller: the next leader must not get another call through while the plugin is at work.
 	limited, cancel := context.WithTimeout(c.life, timeout)
 	defer cancel()
 	result, err := use.Client.Control(limited, call)

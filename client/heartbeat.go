@@ -14,19 +14,19 @@ const (
 	// firstTTL stands until a server has named one.
 	firstTTL     = 10 * time.Second
 	minHeartbeat = 10 * time.Millisecond
-	// minPatience keeps a very short lease from ending every session before it can answer.
-	minPatience = 250 * time.Millisecond
-	// serverPatience is about as long as an election, so a silent leader is left by the time that there is another.
-	serverPatience = 1500 * time.Millisecond
-	// beatsAway is for how many heartbeats the node stays away from a leader that it has left, or cannot reach.
-	beatsAway = 10
+	// minHeartbeatTimeout keeps a very short lease from ending every session before it can answer.
+	minHeartbeatTimeout = 250 * time.Millisecond
+	// pingTimeout is about as long as an election, so a silent leader is left by the time that there is another.
+	pingTimeout = 1500 * time.Millisecond
+	// leaderRetryHeartbeats is for how many heartbeats the node stays away from a leader that it has left, or cannot reach.
+	leaderRetryHeartbeats = 10
 )
 
 // heartbeatInterval is half the TTL, or a quarter of the shortest lease.
 func (c *Client) heartbeatInterval() time.Duration {
-	c.standing.Lock()
-	ttl := c.standing.ttl
-	c.standing.Unlock()
+	c.status.Lock()
+	ttl := c.status.ttl
+	c.status.Unlock()
 	if ttl <= 0 {
 		ttl = firstTTL
 	}
@@ -38,29 +38,29 @@ func (c *Client) heartbeatInterval() time.Duration {
 }
 
 func (c *Client) heartbeat(ctx context.Context) {
-	for retry := (backoff{}); c.standing.Await(ctx, func() bool { return c.standing.refusal == nil }) == nil; {
+	for retry := (backoff{}); c.status.Await(ctx, func() bool { return c.status.refusal == nil }) == nil; {
 		began, interval := time.Now(), c.heartbeatInterval()
-		switch err := c.beatOnce(ctx, max(interval, minPatience)); {
+		switch err := c.sendHeartbeat(ctx, max(interval, minHeartbeatTimeout)); {
 		case ctx.Err() != nil:
 		case err == nil:
 			retry = backoff{}
-			watch.Until(ctx, c.beat, began.Add(c.heartbeatInterval()))
+			watch.Until(ctx, c.heartbeatNow, began.Add(c.heartbeatInterval()))
 		case errs.ClassOf(err) == errs.NotFound:
 			c.mustRegister()
 			_ = c.awaitRegistered(ctx)
-			retry.pause(ctx, slowestRetry)
+			retry.pause(ctx, maxRetryDelay)
 		default:
-			// A single failure is no news: the move to a new leader causes one.
+			// A single failure is no pending: the move to a new leader causes one.
 			if !retry.since.IsZero() {
 				c.missed(err)
 			}
-			retry.pause(ctx, min(interval/4, slowestRetry))
+			retry.pause(ctx, min(interval/4, maxRetryDelay))
 		}
 	}
 }
 
-func (c *Client) beatOnce(ctx context.Context, patience time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (c *Client) sendHeartbeat(ctx context.Context, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	session, err := c.link.Session(ctx)
 	if err != nil {
@@ -81,24 +81,24 @@ func (c *Client) beatOnce(ctx context.Context, patience time.Duration) error {
 }
 
 func (c *Client) missed(err error) {
-	c.standing.Change(func() {
-		if c.standing.trouble == nil {
+	c.status.Change(func() {
+		if c.status.heartbeatErr == nil {
 			c.logger.Warn("heartbeats are not acknowledged; trying other servers", "error", err)
 		}
-		c.standing.trouble = err
+		c.status.heartbeatErr = err
 	})
 }
 
 // acknowledged renews the leases, and learns who the servers are.
 func (c *Client) acknowledged(sent drivers.BootTime, reply *wire.HeartbeatReply) {
 	c.contact.Acknowledged(sent)
-	c.standing.Change(func() {
-		if c.standing.trouble != nil {
+	c.status.Change(func() {
+		if c.status.heartbeatErr != nil {
 			c.logger.Info("in touch with a leader")
 		}
-		c.standing.ttl, c.standing.trouble = reply.TTL, nil
+		c.status.ttl, c.status.heartbeatErr = reply.TTL, nil
 		if len(reply.Servers) > 0 {
-			c.standing.leader = reply.Servers[0]
+			c.status.leader = reply.Servers[0]
 			c.link.SetServers(reply.Servers)
 		}
 	})
@@ -107,12 +107,12 @@ func (c *Client) acknowledged(sent drivers.BootTime, reply *wire.HeartbeatReply)
 // followLeader keeps the link at the leader, which answers sooner than a follower.
 func (c *Client) followLeader(ctx context.Context) {
 	for leader := ""; ctx.Err() == nil; {
-		away, cancel := context.WithTimeout(ctx, beatsAway*c.heartbeatInterval())
-		_ = c.standing.Await(away, func() bool { return c.standing.leader != leader })
+		away, cancel := context.WithTimeout(ctx, leaderRetryHeartbeats*c.heartbeatInterval())
+		_ = c.status.Await(away, func() bool { return c.status.leader != leader })
 		cancel()
-		if c.standing.Await(ctx, func() bool {
-			leader = c.standing.leader
-			return leader != "" && c.standing.trouble == nil
+		if c.status.Await(ctx, func() bool {
+			leader = c.status.leader
+			return leader != "" && c.status.heartbeatErr == nil
 		}) == nil {
 			c.link.Prefer(leader)
 		}

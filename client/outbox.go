@@ -14,15 +14,15 @@ import (
 )
 
 const (
-	// reportDelay is how long news that nobody waits for may wait to share a Raft entry.
+	// reportDelay is how long an update that nobody waits for may wait to share a Raft entry.
 	reportDelay = 100 * time.Millisecond
 	// maxReport bounds the allocations, and the claims, in one report.
 	maxReport = 256
 )
 
-// outbox holds the latest unsent word on each allocation, claim and volume.
+// outbox holds the latest unsent update of each allocation, claim and volume.
 type outbox struct {
-	news, urgent, measured watch.Notifier
+	pending, urgent, measured watch.Notifier
 
 	mu     sync.Mutex
 	allocs map[structs.AllocID]workload.AllocUpdate
@@ -32,7 +32,7 @@ type outbox struct {
 
 func newOutbox() *outbox {
 	return &outbox{
-		news: watch.NewNotifier(), urgent: watch.NewNotifier(), measured: watch.NewNotifier(),
+		pending: watch.NewNotifier(), urgent: watch.NewNotifier(), measured: watch.NewNotifier(),
 		allocs: map[structs.AllocID]workload.AllocUpdate{},
 		claims: map[structs.ClaimKey]structs.ClaimReport{},
 		usage:  map[structs.VolumeKey]structs.VolumeUsage{},
@@ -43,14 +43,14 @@ func (o *outbox) addAlloc(update workload.AllocUpdate, urgent bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.allocs[update.ID] = update
-	o.ring(urgent)
+	o.notify(urgent)
 }
 
 func (o *outbox) addClaim(report structs.ClaimReport) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.claims[report.Claim] = report
-	o.ring(report.Step == structs.StepNodeUnpublish && report.Failure == nil)
+	o.notify(report.Step == structs.StepNodeUnpublish && report.Failure == nil)
 }
 
 func (o *outbox) addUsage(usage structs.VolumeUsage) {
@@ -60,8 +60,8 @@ func (o *outbox) addUsage(usage structs.VolumeUsage) {
 	o.measured.Notify()
 }
 
-func (o *outbox) ring(urgent bool) {
-	o.news.Notify()
+func (o *outbox) notify(urgent bool) {
+	o.pending.Notify()
 	if urgent {
 		o.urgent.Notify()
 	}
@@ -74,7 +74,7 @@ func (o *outbox) take() *wire.ReportRequest {
 	o.urgent.Clear()
 	request := &wire.ReportRequest{Allocs: takeSome(o.allocs), Claims: takeSome(o.claims)}
 	if len(o.allocs)+len(o.claims) > 0 {
-		o.ring(true)
+		o.notify(true)
 	}
 	return request
 }
@@ -105,13 +105,13 @@ func (o *outbox) putBack(request *wire.ReportRequest) {
 			o.claims[report.Claim] = report
 		}
 	}
-	o.ring(true)
+	o.notify(true)
 }
 
 // report sends one report at a time, so that they arrive in order, and each until it is committed.
 func (c *Client) report(ctx context.Context) {
 	for retry := (backoff{}); c.awaitRegistered(ctx) == nil; {
-		watch.Until(ctx, c.outbox.news, watch.Never)
+		watch.Until(ctx, c.outbox.pending, watch.Never)
 		watch.Until(ctx, c.outbox.urgent, time.Now().Add(reportDelay))
 		request := c.outbox.take()
 		if len(request.Allocs)+len(request.Claims) == 0 {
@@ -127,7 +127,7 @@ func (c *Client) report(ctx context.Context) {
 		}
 		c.logger.Debug("cannot report", "error", err)
 		c.outbox.putBack(request)
-		retry.pause(ctx, slowestRetry)
+		retry.pause(ctx, maxRetryDelay)
 	}
 }
 

@@ -83,7 +83,7 @@ func readIdentity(dir string) (wire.Identity, error) {
 	return cmp.Or(inFile, inStore), err
 }
 
-// checkNothingMounted is for a folder that is to be moved, which would take its mounts out of the agent's sight.
+// checkNothingMounted is for a folder that is to be moved, which would take its mounts where the agent no longer finds them.
 func checkNothingMounted(dir string) error {
 	dir, err := filepath.Abs(dir)
 	if err == nil {

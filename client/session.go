@@ -17,12 +17,12 @@ import (
 const (
 	callTimeout = 15 * time.Second
 
-	quickestRetry = 10 * time.Millisecond
-	slowestRetry  = time.Second
+	minRetryDelay = 10 * time.Millisecond
+	maxRetryDelay = time.Second
 )
 
-// standing is how the node stands with the servers.
-type standing struct {
+// registration is the state of the node's registration and heartbeats.
+type registration struct {
 	watch.Monitor
 	// registered is true if the servers have this run's registration, and have not asked for another.
 	registered bool
@@ -31,18 +31,18 @@ type standing struct {
 	ttl      time.Duration
 	// leader is the address of the last one to answer.
 	leader string
-	// trouble is the last heartbeat's error.
-	trouble error
+	// heartbeatErr is the last heartbeat's error.
+	heartbeatErr error
 	// refusal is set while the servers take another agent for the node's.
 	refusal error
 }
 
 // Health returns nil if the node is registered, and its last heartbeat was acknowledged.
 func (c *Client) Health() error {
-	c.standing.Lock()
-	defer c.standing.Unlock()
-	err := cmp.Or(c.standing.refusal, c.standing.trouble)
-	if err == nil && !c.standing.registered {
+	c.status.Lock()
+	defer c.status.Unlock()
+	err := cmp.Or(c.status.refusal, c.status.heartbeatErr)
+	if err == nil && !c.status.registered {
 		return errors.New("the node has not registered with a server yet")
 	}
 	return err
@@ -56,7 +56,7 @@ func (b *backoff) pause(ctx context.Context, limit time.Duration) {
 	if b.since.IsZero() {
 		b.since = time.Now()
 	}
-	wait := min(max(time.Since(b.since)/10, quickestRetry), limit)
+	wait := min(max(time.Since(b.since)/10, minRetryDelay), limit)
 	watch.Sleep(ctx, wait-rand.N(wait/4+1))
 }
 
@@ -64,9 +64,9 @@ func (b *backoff) pause(ctx context.Context, limit time.Duration) {
 func (c *Client) keepRegistered(ctx context.Context) {
 	var last *wire.RegisterRequest
 	for retry := (backoff{}); ctx.Err() == nil; {
-		c.standing.Lock()
-		registered, requests := c.standing.registered, c.standing.requests
-		c.standing.Unlock()
+		c.status.Lock()
+		registered, requests := c.status.registered, c.status.requests
+		c.status.Unlock()
 		node := c.node.get()
 		request := &wire.RegisterRequest{Identity: c.identity, Machine: node.Machine, Info: node.Info, Plugins: c.plugins.List(), MountsIncomplete: c.mounts.Recovering()}
 		if registered && reflect.DeepEqual(request, last) {
@@ -75,11 +75,11 @@ func (c *Client) keepRegistered(ctx context.Context) {
 		}
 		if last = request; c.register(ctx, *request, retry.since.IsZero()) != nil {
 			last = nil
-			retry.pause(ctx, slowestRetry)
+			retry.pause(ctx, maxRetryDelay)
 			continue
 		}
 		retry = backoff{}
-		c.standing.Change(func() { c.standing.registered = c.standing.requests == requests })
+		c.status.Change(func() { c.status.registered = c.status.requests == requests })
 	}
 }
 
@@ -87,14 +87,14 @@ func (c *Client) register(ctx context.Context, request wire.RegisterRequest, fir
 	limited, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	request.Mounts, request.Uses = c.mounts.List(), c.mounts.Uses()
-	c.standing.Lock()
-	request.Refused = isOtherMachine(c.standing.refusal)
-	c.standing.Unlock()
+	c.status.Lock()
+	request.Refused = isOtherMachine(c.status.refusal)
+	c.status.Unlock()
 	sent := drivers.Now()
 	reply, err := wire.Register.Call(limited, c.link, &request)
 	switch {
 	case err == nil:
-		c.standing.Change(func() { c.standing.refusal = nil })
+		c.status.Change(func() { c.status.refusal = nil })
 		c.acknowledged(sent, reply)
 	case ctx.Err() != nil:
 	case errs.ClassOf(err) == errs.Conflict:
@@ -111,13 +111,13 @@ func (c *Client) register(ctx context.Context, request wire.RegisterRequest, fir
 // A copy of a machine has no mounts, and leaves the original's allocations alone. One that has is about to lose its claims.
 func (c *Client) refused(err error) {
 	c.mustRegister()
-	c.standing.Change(func() {
-		if isOtherMachine(err) && !isOtherMachine(c.standing.refusal) {
+	c.status.Change(func() {
+		if isOtherMachine(err) && !isOtherMachine(c.status.refusal) {
 			c.logger.Error("the servers refuse this agent, which runs nothing that has a claim; it keeps asking", "error", err)
-		} else if c.standing.refusal == nil {
+		} else if c.status.refusal == nil {
 			c.logger.Info("cannot register yet", "reason", err)
 		}
-		c.standing.refusal = err
+		c.status.refusal = err
 	})
 	if !isOtherMachine(err) {
 		return
@@ -133,15 +133,15 @@ func isOtherMachine(err error) bool { return errs.ReasonOf(err) == errs.ReasonOt
 
 // mustRegister notes that the servers lack the node's registration, or want it again.
 func (c *Client) mustRegister() {
-	c.standing.Change(func() {
-		if c.standing.registered {
-			c.standing.registered = false
-			c.standing.requests++
+	c.status.Change(func() {
+		if c.status.registered {
+			c.status.registered = false
+			c.status.requests++
 		}
 	})
 	c.changed.Notify()
 }
 
 func (c *Client) awaitRegistered(ctx context.Context) error {
-	return c.standing.Await(ctx, func() bool { return c.standing.registered })
+	return c.status.Await(ctx, func() bool { return c.status.registered })
 }

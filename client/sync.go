@@ -11,7 +11,7 @@ import (
 
 // sync keeps one call open for changes to the node's work. The servers also find the node's session by it.
 func (c *Client) sync(ctx context.Context) {
-	var retry, doubt backoff
+	var retry, leaseRetry backoff
 	for cursor := ""; c.awaitRegistered(ctx) == nil; {
 		c.contact.Mark()
 		reply, err := wire.Sync.Call(ctx, c.link, &wire.SyncRequest{Identity: c.identity, Cursor: cursor})
@@ -22,36 +22,36 @@ func (c *Client) sync(ctx context.Context) {
 			}
 			// The leader may have changed, and a heartbeat finds the new one.
 			if retry.since.IsZero() {
-				c.beat.Notify()
+				c.heartbeatNow.Notify()
 			}
-			retry.pause(ctx, slowestRetry/4)
+			retry.pause(ctx, maxRetryDelay/4)
 			continue
 		}
 		retry, cursor = backoff{}, reply.Cursor
 		if c.apply(reply) {
-			doubt = backoff{}
+			leaseRetry = backoff{}
 			continue
 		}
 		// A lease can start only from a heartbeat, and the word of a server after it.
-		if doubt.since.IsZero() {
-			doubt.since = time.Now()
+		if leaseRetry.since.IsZero() {
+			leaseRetry.since = time.Now()
 		} else {
-			doubt.pause(ctx, slowestRetry)
+			leaseRetry.pause(ctx, maxRetryDelay)
 		}
 		_, acknowledged := c.contact.Last()
-		c.beat.Notify()
+		c.heartbeatNow.Notify()
 		watch.Until(ctx, acknowledged, watch.Never)
 		cursor = ""
 	}
 }
 
 // apply returns false if an allocation's lease could not be started from the reply.
-func (c *Client) apply(reply *wire.SyncReply) (vouched bool) {
+func (c *Client) apply(reply *wire.SyncReply) (leased bool) {
 	before := c.heartbeatInterval()
-	vouched = c.allocs.apply(reply)
+	leased = c.allocs.apply(reply)
 	c.mounts.Update(reply)
 	if c.heartbeatInterval() < before {
-		c.beat.Notify()
+		c.heartbeatNow.Notify()
 	}
-	return vouched
+	return leased
 }

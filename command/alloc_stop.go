@@ -21,7 +21,7 @@ var allocStop = &spec{
 				c.say("%s", reply.EvalID)
 				return nil
 			}
-			return c.followJob(alloc.JobID, reply.Index, placementPatience, *verbose)
+			return c.followJob(alloc.JobID, reply.Index, placementTimeout, *verbose)
 		}
 	},
 }

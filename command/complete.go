@@ -11,8 +11,8 @@ import (
 	"github.com/pannier-io/pannier/api"
 )
 
-// completionPatience keeps a shell from hanging on an agent that does not answer.
-const completionPatience = 2 * time.Second
+// completionTimeout keeps a shell from hanging on an agent that does not answer.
+const completionTimeout = 2 * time.Second
 
 var searchable = map[string]api.SearchContext{
 	"ID":        api.SearchAll,
@@ -63,7 +63,7 @@ func (b *bound) predictor(name string) complete.Predictor {
 
 // search honours the connection flags that have been typed so far. A failure completes nothing.
 func (b *bound) search(kind api.SearchContext, typed complete.Args) (ids []string) {
-	ctx, cancel := context.WithTimeout(b.ctx, completionPatience)
+	ctx, cancel := context.WithTimeout(b.ctx, completionTimeout)
 	defer cancel()
 	f := b.ownFlags()
 	common := f.connection(b.env)

@@ -89,7 +89,7 @@ func (c *connection) color(env Env) colorMode {
 	return colorAuto
 }
 
-// withAdvice adds the usual cure to the errors of a first attempt to reach a cluster.
+// withAdvice adds the usual fix to the errors of a first attempt to reach a cluster.
 func withAdvice(err error) error {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {

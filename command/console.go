@@ -74,7 +74,7 @@ func (s stream) text(look style, text string) {
 // escape spells out whatever could steer a terminal or reorder what it shows.
 // The spelling is JSON's, so escaped JSON keeps its meaning.
 func escape(text string) string {
-	if !strings.ContainsFunc(text, steers) && utf8.ValidString(text) {
+	if !strings.ContainsFunc(text, isControl) && utf8.ValidString(text) {
 		return text
 	}
 	var b strings.Builder
@@ -84,7 +84,7 @@ func escape(text string) string {
 			b.WriteString(`\n`)
 		case r == '\t':
 			b.WriteString(`\t`)
-		case steers(r):
+		case isControl(r):
 			fmt.Fprintf(&b, `\u%04x`, r)
 		default:
 			b.WriteRune(r)
@@ -93,7 +93,7 @@ func escape(text string) string {
 	return b.String()
 }
 
-func steers(r rune) bool {
+func isControl(r rune) bool {
 	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 

@@ -20,17 +20,17 @@ const (
 
 // jobMonitor follows one version of a job until its tasks run.
 type jobMonitor struct {
-	c        *call
-	log      *allocLog
-	id       string
-	patience time.Duration
-	version  *uint64
+	c       *call
+	log     *allocLog
+	id      string
+	timeout time.Duration
+	version *uint64
 	// blockedSince is zero while everything has a node, and runningSince while something does not run.
 	blockedSince, runningSince time.Time
 }
 
-func (c *call) followJob(id string, since uint64, patience time.Duration, verbose bool) error {
-	m := &jobMonitor{c: c, id: id, patience: patience, log: c.startAllocLog("Waiting for job "+id, since, verbose)}
+func (c *call) followJob(id string, since uint64, timeout time.Duration, verbose bool) error {
+	m := &jobMonitor{c: c, id: id, timeout: timeout, log: c.startAllocLog("Waiting for job "+id, since, verbose)}
 	defer m.log.stop()
 	return c.watch(m.log.progress, m.look)
 }
@@ -65,20 +65,20 @@ func (m *jobMonitor) look(q api.Query) (api.Meta, bool, error) {
 }
 
 // steady reports whether what runs has run for long enough. An update's last
-// member gets the same verdict as the others did; a first start gets a moment.
+// member gets the same health check as the others did; a first start gets a moment.
 func (m *jobMonitor) steady(allocs []*api.AllocStub) bool {
 	m.runningSince = cmp.Or(m.runningSince, time.Now())
-	var unjudged, update bool
+	var healthUnknown, update bool
 	for _, a := range allocs {
-		unjudged = unjudged || m.isNew(a) && !ended(a) && !stopped(a) && a.DeploymentStatus == nil
+		healthUnknown = healthUnknown || m.isNew(a) && !ended(a) && !stopped(a) && a.DeploymentStatus == nil
 		update = update || a.JobType != string(workload.JobBatch) && a.JobVersion < *m.version && stopped(a) && a.ModifyIndex > m.log.since
 	}
-	if unjudged && update {
+	if healthUnknown && update {
 		m.log.set("Waiting: the tasks run, and must stay up for the update's min_healthy_time")
 		return false
 	}
 	m.log.set("")
-	return !unjudged || time.Since(m.runningSince) >= steadyFor
+	return !healthUnknown || time.Since(m.runningSince) >= steadyFor
 }
 
 func (m *jobMonitor) isNew(a *api.AllocStub) bool { return a.CreateIndex >= m.log.since }
@@ -90,7 +90,7 @@ func (m *jobMonitor) failure(progress *api.JobProgress, allocs []*api.AllocStub)
 	for _, a := range allocs {
 		if m.isNew(a) && (failed(a) || !stopped(a) && a.DeploymentStatus != nil && !a.DeploymentStatus.Healthy) {
 			return fmt.Errorf("allocation %s did not become healthy (%s)\nFor more, run: %s alloc status %s",
-				named(a.Name, a.ID), allocNews(a), program, shortID(a.ID))
+				named(a.Name, a.ID), allocSummary(a), program, shortID(a.ID))
 		}
 	}
 	if progress.State == api.ProgressFailed {
@@ -109,12 +109,12 @@ func (m *jobMonitor) checkPlacement(progress *api.JobProgress) error {
 		m.blockedSince = time.Time{}
 		return nil
 	}
-	// On a first sighting, progress was read too early to hold the reasons.
+	// When it is first seen, progress was read too early to hold the reasons.
 	if m.blockedSince.IsZero() {
 		m.blockedSince = time.Now()
 		return nil
 	}
-	if time.Since(m.blockedSince) < m.patience {
+	if time.Since(m.blockedSince) < m.timeout {
 		return nil
 	}
 	return exitError{fmt.Errorf("job %q cannot all be placed:\n%s\nIt stays registered, and starts as soon as it can",

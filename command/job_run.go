@@ -6,8 +6,8 @@ import (
 	"github.com/pannier-io/pannier/api"
 )
 
-// placementPatience is how long a job may go without a node before the watching ends.
-const placementPatience = 5 * time.Second
+// placementTimeout is how long a job may go without a node before the watching ends.
+const placementTimeout = 5 * time.Second
 
 var jobRun = &spec{
 	name:    "job run",
@@ -25,7 +25,7 @@ var jobRun = &spec{
 		var request api.JobRequest
 		file, detach, verbose := f.jobFile(), f.detach(), f.verbose()
 		printOnly := f.Bool("output", false, "Print the request as JSON in place of sending it.")
-		patience := f.Duration("placement-timeout", placementPatience, "Stop watching once an allocation has found no node for `DURATION`.")
+		timeout := f.Duration("placement-timeout", placementTimeout, "Stop watching once an allocation has found no node for `DURATION`.")
 		f.Uint64Var(&request.JobModifyIndex, "check-index", 0, "Refuse unless the job's modify index is `N`; 0 means that the job must be new.")
 		f.BoolVar(&request.PreserveCounts, "preserve-counts", false, "Keep the counts of the groups that exist.")
 		return func(c *call, args []string) (err error) {
@@ -48,7 +48,7 @@ var jobRun = &spec{
 				c.say("Evaluation ID: %s", reply.EvalID)
 				return nil
 			}
-			return c.followJob(deref(request.Job.ID), reply.EvalCreateIndex, *patience, *verbose)
+			return c.followJob(deref(request.Job.ID), reply.EvalCreateIndex, *timeout, *verbose)
 		}
 	},
 }

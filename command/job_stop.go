@@ -9,8 +9,8 @@ import (
 	"github.com/pannier-io/pannier/api"
 )
 
-// releasePatience is how long a stop waits for the volumes after the tasks have gone.
-const releasePatience = 30 * time.Second
+// releaseTimeout is how long a stop waits for the volumes after the tasks have gone.
+const releaseTimeout = 30 * time.Second
 
 var jobStop = &spec{
 	name:     "job stop",
@@ -64,7 +64,7 @@ func (c *call) stopJob(id string, purge, detach, verbose bool) error {
 		// Somebody may have run the job again since.
 		return meta, !slices.ContainsFunc(allocs, func(a *api.AllocStub) bool { return !ended(a) && a.CreateIndex <= reply.JobModifyIndex }), err
 	})
-	deadline := time.Now().Add(releasePatience)
+	deadline := time.Now().Add(releaseTimeout)
 	for _, volume := range volumes {
 		if err == nil {
 			err = c.awaitRelease(log.progress, volume, id, deadline)

@@ -43,7 +43,7 @@ var nodeOutOfService = &spec{
 	},
 }
 
-// nodeThatIsOff finds a node, and has the user vouch that it is off.
+// nodeThatIsOff finds a node, and has the user confirm that it is off.
 func (c *call) nodeThatIsOff(word string, yes bool) (*api.Node, error) {
 	node, err := c.findNode(word, shortIDLength)
 	if err != nil {

@@ -18,8 +18,8 @@ import (
 	"github.com/pannier-io/pannier/api"
 )
 
-// standIn returns a shell whose agent is the handler.
-func standIn(t *testing.T, handler http.HandlerFunc) terminal {
+// withFakeAgent returns a shell whose agent is the handler.
+func withFakeAgent(t *testing.T, handler http.HandlerFunc) terminal {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	return terminal{t: t, environ: []string{"PANNIER_ADDR=" + server.URL}}
@@ -27,7 +27,7 @@ func standIn(t *testing.T, handler http.HandlerFunc) terminal {
 
 // replying returns a shell whose agent has one reply for each path.
 func replying(t *testing.T, replies map[string]any) terminal {
-	return standIn(t, func(w http.ResponseWriter, r *http.Request) {
+	return withFakeAgent(t, func(w http.ResponseWriter, r *http.Request) {
 		if reply, ok := replies[r.URL.Path]; ok {
 			must.NoError(t, json.NewEncoder(w).Encode(reply))
 		} else {
@@ -72,7 +72,7 @@ func TestABadSecretIsNotRepeated(t *testing.T) {
 }
 
 func TestFlagsBeatPannierVariablesWhichBeatNomads(t *testing.T) {
-	s := standIn(t, func(w http.ResponseWriter, r *http.Request) {
+	s := withFakeAgent(t, func(w http.ResponseWriter, r *http.Request) {
 		seen := []api.Namespace{{Name: r.Header.Get(api.HeaderToken)}}
 		must.NoError(t, json.NewEncoder(w).Encode(seen))
 	}).with("NOMAD_TOKEN=nomad")
@@ -93,9 +93,9 @@ func TestFlagsMayFollowArgumentsUpToADoubleDash(t *testing.T) {
 }
 
 func TestControlCharactersNeverReachTheOutput(t *testing.T) {
-	const nasty = "a\x1b[2J\r\nforged\u009b\u202e\x7fé"
-	s := replying(t, map[string]any{"/v1/namespaces": []api.Namespace{{Name: nasty}}})
-	failing := standIn(t, func(w http.ResponseWriter, _ *http.Request) { http.Error(w, nasty+"\xff", http.StatusConflict) })
+	const controls = "a\x1b[2J\r\nforged\u009b\u202e\x7fé"
+	s := replying(t, map[string]any{"/v1/namespaces": []api.Namespace{{Name: controls}}})
+	failing := withFakeAgent(t, func(w http.ResponseWriter, _ *http.Request) { http.Error(w, controls+"\xff", http.StatusConflict) })
 	table, asJSON := s.ok("namespace list", `\u001b[2J\u000d\nforged`, "é"), s.ok("namespace list -json")
 	for _, text := range []string{table, asJSON, s.ok("namespace list -t '{{(index . 0).Name}}'"), failing.fails("namespace list").stderr} {
 		must.False(t, strings.ContainsAny(text, "\x1b\r\u009b\u202e\x7f"), must.Sprintf("%q", text))
@@ -103,7 +103,7 @@ func TestControlCharactersNeverReachTheOutput(t *testing.T) {
 	must.Eq(t, 2, strings.Count(table, "\n"))
 	var back []api.Namespace
 	must.NoError(t, json.Unmarshal([]byte(asJSON), &back))
-	must.Eq(t, nasty, back[0].Name)
+	must.Eq(t, controls, back[0].Name)
 }
 
 func TestPrefixesNeedOneMatchOrAnExactOne(t *testing.T) {
@@ -250,7 +250,7 @@ func TestANodesNameBeatsAnothersIDPrefix(t *testing.T) {
 
 func TestADrainThatEndsBetweenTwoReadsNamesWhatItStopped(t *testing.T) {
 	var allocReads atomic.Int32
-	s := standIn(t, func(w http.ResponseWriter, r *http.Request) {
+	s := withFakeAgent(t, func(w http.ResponseWriter, r *http.Request) {
 		var reply any = api.NodeStub{ID: "n1", Name: "one"}
 		switch r.URL.Path {
 		case "/v1/nodes":

@@ -13,16 +13,16 @@ import (
 )
 
 const (
-	// lookEvery bounds a blocking read, as what a command waits for may depend on the time too.
-	lookEvery = time.Second
-	// outagePatience lets a wait outlast an election, or a restart of the agent.
-	outagePatience = 30 * time.Second
+	// pollInterval bounds a blocking read, as what a command waits for may depend on the time too.
+	pollInterval = time.Second
+	// outageTimeout lets a wait outlast an election, or a restart of the agent.
+	outageTimeout = 30 * time.Second
 )
 
 // watch calls look after each change, until it is done. look passes the query
 // to its first read, and returns that read's Meta.
 func (c *call) watch(p *progress, look func(api.Query) (meta api.Meta, done bool, err error)) error {
-	q, answered := api.Query{WaitTime: lookEvery}, time.Now()
+	q, answered := api.Query{WaitTime: pollInterval}, time.Now()
 	for {
 		meta, done, err := look(q)
 		switch {
@@ -31,20 +31,20 @@ func (c *call) watch(p *progress, look func(api.Query) (meta api.Meta, done bool
 		case err == nil:
 			q.WaitIndex, answered = max(meta.Index, 1), time.Now()
 			continue
-		case !passing(err) || time.Since(answered) > outagePatience:
+		case !transient(err) || time.Since(answered) > outageTimeout:
 			return err
 		}
 		p.set("Trying again: " + err.Error())
 		select {
 		case <-c.ctx.Done():
 			return err
-		case <-time.After(lookEvery / 4):
+		case <-time.After(pollInterval / 4):
 		}
 	}
 }
 
-// passing reports whether an error comes of a cluster that is out of reach for now.
-func passing(err error) bool {
+// transient reports whether an error comes of a cluster that is out of reach for now.
+func transient(err error) bool {
 	_, network := errors.AsType[*net.OpError](err)
 	return network || errors.Is(err, io.EOF) || api.StatusOf(err) == http.StatusServiceUnavailable
 }
@@ -62,7 +62,7 @@ func onVolume[T any](c *call, doing, id string, request func() (T, error)) (T, e
 			select {
 			case <-ctx.Done():
 				return
-			case <-time.After(lookEvery):
+			case <-time.After(pollInterval):
 			}
 			// A failure here only costs the detail.
 			if e, _, err := c.api.ExplainVolume(ctx, id, api.Query{}); err == nil && len(e.Steps) > 0 {

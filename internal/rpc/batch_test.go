@@ -9,7 +9,7 @@ import (
 	"github.com/shoenig/test/must"
 )
 
-func TestWritesAreGatheredInOrderAndSentBeforeAClose(t *testing.T) {
+func TestWritesAreBatchedInOrderAndSentBeforeAClose(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		near, far := net.Pipe()
 		c := batchWrites(near)

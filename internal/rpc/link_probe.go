@@ -8,7 +8,7 @@ import (
 )
 
 // probe pings the session's server until the session ends. A server that has lost
-// power sends no reset, so a call that waits for news would not notice.
+// power sends no reset, so a call that waits for a change would not notice.
 func (l *Link) probe(session *Session, address string) {
 	for !closesWithin(session.Done(), l.config.PingTimeout/2) {
 		unanswered, answer := context.WithCancel(l.ctx)

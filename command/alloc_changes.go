@@ -14,9 +14,9 @@ import (
 type allocLog struct {
 	*progress
 	showID func(string) string
-	// since is the Raft index from which changes are news.
-	since uint64
-	said  map[string]string
+	// since is the Raft index from which changes are printed.
+	since   uint64
+	printed map[string]string
 }
 
 func (c *call) startAllocLog(status string, since uint64, verbose bool) *allocLog {
@@ -28,9 +28,9 @@ func (l *allocLog) see(allocs []*api.AllocStub) {
 		return cmp.Or(cmp.Compare(a.ModifyIndex, b.ModifyIndex), cmp.Compare(a.CreateIndex, b.CreateIndex), cmp.Compare(a.Name, b.Name))
 	})
 	for _, a := range allocs {
-		if news := allocNews(a); a.ModifyIndex >= l.since && l.said[a.ID] != news {
-			l.said[a.ID] = news
-			l.log("Allocation %s (%s) on node %s: %s", l.showID(a.ID), a.Name, a.NodeName, news)
+		if summary := allocSummary(a); a.ModifyIndex >= l.since && l.printed[a.ID] != summary {
+			l.printed[a.ID] = summary
+			l.log("Allocation %s (%s) on node %s: %s", l.showID(a.ID), a.Name, a.NodeName, summary)
 		}
 	}
 }
@@ -41,24 +41,24 @@ func stopped(a *api.AllocStub) bool { return a.DesiredStatus != "run" }
 
 func failed(a *api.AllocStub) bool { return a.ClientStatus == string(workload.AllocFailed) }
 
-func allocNews(a *api.AllocStub) string {
-	switch trouble := taskTrouble(a); {
+func allocSummary(a *api.AllocStub) string {
+	switch failure := taskFailure(a); {
 	case failed(a):
-		return strings.TrimSuffix("failed: "+cmp.Or(trouble, a.ClientDescription), ": ")
+		return strings.TrimSuffix("failed: "+cmp.Or(failure, a.ClientDescription), ": ")
 	case stopped(a) && !ended(a):
 		return "stopping"
 	case stopped(a) && a.ClientStatus == string(workload.AllocComplete):
 		return "stopped"
-	case trouble != "" && !ended(a):
-		return a.ClientStatus + ": " + trouble
+	case failure != "" && !ended(a):
+		return a.ClientStatus + ": " + failure
 	case a.ClientStatus == string(workload.AllocPending):
 		return "placed"
 	}
 	return a.ClientStatus
 }
 
-// taskTrouble gives the last events of a task that has failed, or waits to be started again.
-func taskTrouble(a *api.AllocStub) string {
+// taskFailure gives the last events of a task that has failed, or waits to be started again.
+func taskFailure(a *api.AllocStub) string {
 	for name, task := range sorted(a.TaskStates) {
 		if task.Failed || task.Restarts > 0 && task.State == string(workload.TaskPending) {
 			var messages []string
