@@ -11,6 +11,7 @@ import (
 	"github.com/pannier-io/pannier/nomad/routing"
 	"github.com/pannier-io/pannier/nomad/scheduler"
 	"github.com/pannier-io/pannier/nomad/volumes"
+	"github.com/pannier-io/pannier/nomad/watches"
 )
 
 // Subjects are the parts of the product that a server serves. Each knows the server only as package leader describes it.
@@ -21,6 +22,7 @@ type Subjects struct {
 	Volumes    *volumes.Service
 	Jobs       *jobs.Service
 	GC         *gc.Service
+	Watches    *watches.Service
 }
 
 // newSubjects also returns those that have work to do on the leader.
@@ -36,6 +38,7 @@ func newSubjects(cluster leader.Cluster, router *routing.Router, members *member
 		Volumes: volumes.New(cluster, router, config.Storage, config.Logger.Named("volumes"), config.Registerer),
 		Jobs:    jobs.New(cluster, config.Logger.Named("scheduler")),
 		GC:      gc.New(cluster, keep, config.Logger),
+		Watches: watches.New(router),
 	}
 	return s, []leader.Subject{members, s.Nodes, s.Volumes, s.Jobs, s.GC}
 }

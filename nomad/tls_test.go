@@ -33,9 +33,10 @@ func TestClientCertificateCannotActAsAServer(t *testing.T) {
 		errorOf(wire.LeaderHTTP.Dial(ctx, link)),
 		errorOf(wire.HangUp.Call(ctx, link, &wire.NodeAddress{})),
 		errorOf(wire.Forwarded(wire.Heartbeat).Call(ctx, link, &wire.HeartbeatRequest{Identity: n.Identity})),
-		errorOf(wire.Relayed(wire.Controller).Call(ctx, link, &wire.Relay[structs.ControllerCall]{To: n.Address()})),
-		errorOf(wire.Relayed(wire.NodeExpand).Call(ctx, link, &wire.Relay[structs.NodeExpandCall]{To: n.Address()})),
-		wire.RelayedLogs.Call(ctx, link, &wire.Relay[wire.LogsRequest]{To: n.Address()}, nil),
+		errorOf(wire.Controller.Call(ctx, rpc.Via(link, n.Address()), &structs.ControllerCall{})),
+		errorOf(wire.NodeExpand.Call(ctx, rpc.Via(link, n.Address()), &structs.NodeExpandCall{})),
+		wire.Logs.Call(ctx, rpc.Via(link, n.Address()), &wire.LogsRequest{}, nil),
+		wire.Exec.Call(ctx, rpc.Via(link, n.Address()), &wire.ExecRequest{}, nil, nil),
 	} {
 		mustFailWith(t, errs.Denied, err)
 	}

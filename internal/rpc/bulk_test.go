@@ -90,7 +90,8 @@ func TestCallsPassASaturatedBulkConnection(t *testing.T) {
 				from, other = other, from
 			}
 			var saturating sync.WaitGroup
-			t.Cleanup(saturating.Wait)
+			defer saturating.Wait()
+			defer from.Close()
 			saturating.Go(func() { c.saturate(t.Context(), from) })
 			<-proxy.Stalled
 			for _, session := range []*Session{from, other} {

@@ -55,14 +55,23 @@ type frame struct {
 	body []byte
 }
 
-// appendFrame adds a frame that holds value to buffer.
-func appendFrame(buffer []byte, kind frameKind, value any) ([]byte, error) {
+// Encode returns a value as it is sent, for a message that holds one of a type that only some of its readers know.
+func Encode(value any) ([]byte, error) {
 	body := make([]byte, 0, usualSize)
 	encoder := encoders.Get().(*codec.Encoder)
 	defer encoders.Put(encoder)
 	encoder.ResetBytes(&body)
 	if err := encoder.Encode(value); err != nil {
 		return nil, errs.Errorf(errs.Internal, "encode a message: %v", err)
+	}
+	return body, nil
+}
+
+// appendFrame adds a frame that holds value to buffer.
+func appendFrame(buffer []byte, kind frameKind, value any) ([]byte, error) {
+	body, err := Encode(value)
+	if err != nil {
+		return nil, err
 	}
 	if len(body) > maxMessageSize {
 		return nil, tooLarge(int64(len(body)), maxMessageSize)
@@ -121,9 +130,14 @@ func decode[T any](f frame, kind frameKind) (*T, error) {
 	if f.kind != kind || len(f.body) == 0 {
 		return nil, errs.Errorf(errs.Invalid, "malformed message: unexpected frame of kind %d", f.kind)
 	}
+	return Decode[T](f.body)
+}
+
+// Decode is the reverse of Encode.
+func Decode[T any](body []byte) (*T, error) {
 	decoder := decoders.Get().(*codec.Decoder)
 	defer decoders.Put(decoder)
-	decoder.ResetBytes(f.body)
+	decoder.ResetBytes(body)
 	value := new(T)
 	if err := decoder.Decode(value); err != nil {
 		return nil, errs.Errorf(errs.Invalid, "malformed message: %.200v", err)

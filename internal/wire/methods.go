@@ -14,6 +14,8 @@ const (
 	Sync      rpc.Method[SyncRequest, SyncReply]           = "Node.Sync"
 	Report    rpc.Method[ReportRequest, Empty]             = "Node.Report"
 	Usage     rpc.Method[UsageRequest, Empty]              = "Node.Usage"
+	// Watch is called through a WatchKind.
+	Watch rpc.Method[WatchRequest, WatchReply] = "Node.Watch"
 )
 
 // HTTP is a connection to the leader's HTTP API, through any server. It is

@@ -24,14 +24,6 @@ func Forwarded[Request, Reply any](m rpc.Method[Request, Reply]) rpc.Method[Requ
 	return "Leader." + m
 }
 
-// Relayed returns the name under which a server passes a call on to a node that is connected to it.
-func Relayed[Request, Reply any](m rpc.Method[Request, Reply]) rpc.Method[Relay[Request], Reply] {
-	return rpc.Method[Relay[Request], Reply]("Relay." + m)
-}
-
-// RelayedLogs is Logs through the server that the node is connected to.
-const RelayedLogs rpc.Stream[Relay[LogsRequest], LogFrame] = "Relay.Client.Logs"
-
 // NodeAddress picks out the session of whoever proved to be a node.
 type NodeAddress struct {
 	Node       structs.NodeID
@@ -40,12 +32,6 @@ type NodeAddress struct {
 
 // Address returns where calls for the holder of the identity go.
 func (i Identity) Address() NodeAddress { return NodeAddress{i.Node, structs.HashSecret(i.Secret)} }
-
-// Relay is a request for a node.
-type Relay[Request any] struct {
-	To      NodeAddress
-	Request Request
-}
 
 // Greeting is a server's account of itself.
 type Greeting struct {

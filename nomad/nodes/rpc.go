@@ -2,28 +2,18 @@ package nodes
 
 import (
 	"context"
-	"crypto/subtle"
 	"slices"
 
 	"github.com/pannier-io/pannier/internal/wire"
+	"github.com/pannier-io/pannier/nomad/routing"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
-// authenticate returns the node that the caller has proved to be.
 func (t *tracker) authenticate(identity wire.Identity) (*structs.Node, error) {
-	node := t.Snapshot().Node(identity.Node)
-	switch {
-	case node == nil:
-		return nil, errs.Errorf(errs.NotFound, "node %s is not registered", identity.Node)
-	case subtle.ConstantTimeCompare([]byte(node.SecretHash), []byte(structs.HashSecret(identity.Secret))) != 1:
-		return nil, errs.Errorf(errs.Denied, "node %s is registered with another secret", identity.Node)
-	case !node.RunBy(identity.Run):
-		return nil, errs.Errorf(errs.NotFound, "another agent has registered as node %s", identity.Node)
-	}
-	return node, nil
+	return routing.Authenticate(t.Snapshot(), identity)
 }
 
 func (t *tracker) register(ctx context.Context, r *wire.RegisterRequest) (*wire.HeartbeatReply, error) {

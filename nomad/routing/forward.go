@@ -2,12 +2,14 @@ package routing
 
 import (
 	"context"
+	"crypto/subtle"
 
 	"github.com/pannier-io/pannier/internal/rpc"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/nomad/internal/lifetime"
 	"github.com/pannier-io/pannier/nomad/internal/links"
 	"github.com/pannier-io/pannier/nomad/leader"
+	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
 )
@@ -103,4 +105,18 @@ func validateIdentity(identity wire.Identity) error {
 		return errs.Errorf(errs.Invalid, "the node's secret is required")
 	}
 	return structs.ValidateID("node ID", string(identity.Node))
+}
+
+// Authenticate returns the node that the caller has proved to be.
+func Authenticate(snap *state.Snapshot, identity wire.Identity) (*structs.Node, error) {
+	node := snap.Node(identity.Node)
+	switch {
+	case node == nil:
+		return nil, errs.Errorf(errs.NotFound, "node %s is not registered", identity.Node)
+	case subtle.ConstantTimeCompare([]byte(node.SecretHash), []byte(structs.HashSecret(identity.Secret))) != 1:
+		return nil, errs.Errorf(errs.Denied, "node %s is registered with another secret", identity.Node)
+	case !node.RunBy(identity.Run):
+		return nil, errs.Errorf(errs.NotFound, "another agent has registered as node %s", identity.Node)
+	}
+	return node, nil
 }

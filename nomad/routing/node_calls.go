@@ -28,28 +28,20 @@ func (rt *Router) Logs(ctx context.Context, request *wire.LogsRequest, emit func
 	if alloc == nil {
 		return errs.Errorf(errs.NotFound, "alloc not found")
 	}
-	return rt.overRoute(ctx, alloc.Node, func(ctx context.Context, r *route, to wire.NodeAddress) error {
-		if r.relayed {
-			return wire.RelayedLogs.Call(ctx, r.session, &wire.Relay[wire.LogsRequest]{To: to, Request: *request}, emit)
-		}
-		return wire.Logs.Call(ctx, r.session, request, emit)
-	})
+	return rt.OnNode(ctx, alloc.Node, func(ctx context.Context, node rpc.Target) error { return wire.Logs.Call(ctx, node, request, emit) })
 }
 
 func callNode[Request, Reply any](ctx context.Context, rt *Router, id structs.NodeID, m rpc.Method[Request, Reply], request *Request) (reply *Reply, err error) {
-	err = rt.overRoute(ctx, id, func(ctx context.Context, r *route, to wire.NodeAddress) (err error) {
-		if r.relayed {
-			reply, err = wire.Relayed(m).Call(ctx, r.session, &wire.Relay[Request]{To: to, Request: *request})
-		} else {
-			reply, err = m.Call(ctx, r.session, request)
-		}
+	err = rt.OnNode(ctx, id, func(ctx context.Context, node rpc.Target) (err error) {
+		reply, err = m.Call(ctx, node, request)
 		return err
 	})
 	return reply, err
 }
 
-// overRoute runs call with the way to a node, and cancels it if that way goes.
-func (rt *Router) overRoute(ctx context.Context, id structs.NodeID, call func(context.Context, *route, wire.NodeAddress) error) error {
+// OnNode runs call with the way to a node, through whichever server it is connected to, and cancels it if that way goes.
+// Only the leader knows the way to every node. Any Stream or Duplex may be called, and the Methods in handleRelays.
+func (rt *Router) OnNode(ctx context.Context, id structs.NodeID, call func(context.Context, rpc.Target) error) error {
 	node := rt.server.Snapshot().Node(id)
 	if node == nil || node.Status == structs.NodeDown {
 		return errs.Errorf(errs.Unavailable, "node %s is down", id.Short())
@@ -61,7 +53,10 @@ func (rt *Router) overRoute(ctx context.Context, id structs.NodeID, call func(co
 	}
 	ctx, cancel := lifetime.Both(ctx, r.ctx)
 	defer cancel()
-	return call(ctx, r, to)
+	if r.relayed {
+		return call(ctx, rpc.Via(r.session, to))
+	}
+	return call(ctx, r.session)
 }
 
 // AddressOf returns the key of the way to a node.
@@ -89,13 +84,9 @@ func (rt *Router) HangUp(ctx context.Context, node wire.NodeAddress) {
 
 // handleRelays passes the leader's calls on to the nodes that are connected to this server.
 func (rt *Router) handleRelays() {
-	handleRelay(rt, wire.Controller)
-	handleRelay(rt, wire.NodeExpand)
-	wire.RelayedLogs.Handle(rt.mux, func(ctx context.Context, relay *wire.Relay[wire.LogsRequest], emit func(*wire.LogFrame) error) error {
-		return rt.relay(ctx, relay.To, func(ctx context.Context, node *rpc.Session) error {
-			return wire.Logs.Call(ctx, node, &relay.Request, emit)
-		})
-	})
+	rpc.RelayMethod(rt.mux, wire.Controller, rt.relay)
+	rpc.RelayMethod(rt.mux, wire.NodeExpand, rt.relay)
+	rpc.RelayStreams(rt.mux, rt.relay, string(wire.Logs))
 	links.Handle(rt.mux, wire.HangUp, func(ctx context.Context, node *wire.NodeAddress) (*wire.Empty, error) {
 		if r := rt.routes.get(*node); r != nil && !r.relayed {
 			rt.HangUp(ctx, *node)
@@ -104,17 +95,7 @@ func (rt *Router) handleRelays() {
 	})
 }
 
-func handleRelay[Request, Reply any](rt *Router, m rpc.Method[Request, Reply]) {
-	wire.Relayed(m).Handle(rt.mux, func(ctx context.Context, relay *wire.Relay[Request]) (reply *Reply, err error) {
-		err = rt.relay(ctx, relay.To, func(ctx context.Context, node *rpc.Session) (err error) {
-			reply, err = m.Call(ctx, node, &relay.Request)
-			return err
-		})
-		return reply, err
-	})
-}
-
-func (rt *Router) relay(ctx context.Context, to wire.NodeAddress, call func(context.Context, *rpc.Session) error) error {
+func (rt *Router) relay(ctx context.Context, to wire.NodeAddress, call func(context.Context, rpc.Target) error) error {
 	if err := links.FromServer(ctx); err != nil {
 		return err
 	}

@@ -1,0 +1,146 @@
+// Package watches lets a node wait for one key of the state to change.
+//
+// A subject offers a kind of value with Serve. The leader remembers nothing between
+// calls, as each says which version the node has, so any later leader can go on.
+package watches
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/pannier-io/pannier/internal/rpc"
+	"github.com/pannier-io/pannier/internal/wire"
+	"github.com/pannier-io/pannier/nomad/leader"
+	"github.com/pannier-io/pannier/nomad/routing"
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
+)
+
+const (
+	// maxWait ends a wait that nothing else would, such as one for a key that the node no longer needs.
+	maxWait = 5 * time.Minute
+	// maxPerNode is half of the calls that a session may have open, so that watches leave room for heartbeats.
+	maxPerNode = 2048
+)
+
+// Source is where the values of one kind come from.
+type Source[Value any] struct {
+	// Read returns a key's value and the entry that last changed it, or nil and zero.
+	// It is called again whenever something that it read through the snapshot may have changed.
+	Read func(*state.Snapshot, wire.WatchKey) (value *Value, index uint64)
+	// Needs reports whether an allocation has a use for the key, and so gives its node the right to read it.
+	Needs func(*workload.Allocation, wire.WatchKey) bool
+}
+
+// source is a Source of any type. encode is nil if the key has no value.
+type source struct {
+	read  func(*state.Snapshot, wire.WatchKey) (encode func() ([]byte, error), index uint64)
+	needs func(*workload.Allocation, wire.WatchKey) bool
+}
+
+// Service serves the watches of every kind.
+type Service struct {
+	mu      sync.Mutex
+	sources map[string]source
+	open    map[structs.NodeID]int
+}
+
+// New returns the service of one server, and has the router bring it the nodes' calls.
+func New(router *routing.Router) *Service {
+	s := &Service{sources: map[string]source{}, open: map[structs.NodeID]int{}}
+	routing.NodeCall[wire.WatchRequest, wire.WatchReply]{
+		Method: wire.Watch, Serve: s.watch,
+		Identity:    func(r *wire.WatchRequest) wire.Identity { return r.Identity },
+		Interrupted: func(*wire.WatchRequest) *wire.WatchReply { return &wire.WatchReply{} },
+	}.Handle(router)
+	return s
+}
+
+// Serve offers a kind to the nodes.
+func Serve[Value any](s *Service, kind wire.WatchKind[Value], from Source[Value]) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sources[string(kind)] = source{needs: from.Needs, read: func(snap *state.Snapshot, key wire.WatchKey) (func() ([]byte, error), uint64) {
+		value, index := from.Read(snap, key)
+		if value == nil {
+			return nil, 0
+		}
+		return func() ([]byte, error) { return rpc.Encode(value) }, index
+	}}
+}
+
+func (s *Service) watch(ctx context.Context, term leader.Term, r *wire.WatchRequest) (*wire.WatchReply, error) {
+	if _, err := routing.Authenticate(term.Snapshot(), r.Identity); err != nil {
+		return nil, err
+	}
+	from, done, err := s.admit(r)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	waiting, cancel := context.WithTimeout(ctx, maxWait)
+	defer cancel()
+	for {
+		snap := term.Snapshot()
+		if err := from.authorize(snap, r); err != nil {
+			return nil, err
+		}
+		watch := snap.Watch()
+		encode, index := from.read(watch.Snapshot, r.Key)
+		if version := (wire.Version{Epoch: snap.Epoch(), Index: index}); r.Last == nil || *r.Last != version {
+			return answer(ctx, term, version, encode)
+		}
+		if watch.Wait(waiting) != nil {
+			return &wire.WatchReply{}, nil //nolint:nilerr // the node asks again
+		}
+	}
+}
+
+// admit counts the call as open, until done is called.
+func (s *Service) admit(r *wire.WatchRequest) (from source, done func(), err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	node := r.Identity.Node
+	from, known := s.sources[r.Kind]
+	switch {
+	case !known:
+		return from, nil, errs.Errorf(errs.Invalid, "the leader has no watches of the kind %.80q; it may be of an older version", r.Kind)
+	case s.open[node] >= maxPerNode:
+		return from, nil, errs.Errorf(errs.Limit, "a node may have %d watches open", maxPerNode)
+	}
+	s.open[node]++
+	return from, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.open[node]--; s.open[node] == 0 {
+			delete(s.open, node)
+		}
+	}, nil
+}
+
+// authorize is asked of the very state that a value is read from. A refusal does not say whether the key exists.
+func (from source) authorize(snap *state.Snapshot, r *wire.WatchRequest) error {
+	if _, err := routing.Authenticate(snap, r.Identity); err != nil {
+		return err
+	}
+	for alloc := range snap.NodeAllocs(r.Identity.Node) {
+		if from.needs(alloc, r.Key) {
+			return nil
+		}
+	}
+	return errs.Errorf(errs.Denied, "no allocation on node %s needs the %s %.140q in namespace %.140q", r.Identity.Node.Short(), r.Kind, r.Key.Name, r.Key.Namespace)
+}
+
+func answer(ctx context.Context, term leader.Term, version wire.Version, encode func() ([]byte, error)) (reply *wire.WatchReply, err error) {
+	// The node may have heard from a later leader, and must not be taken back in time.
+	if term.Verify(ctx) != nil {
+		return &wire.WatchReply{}, nil //nolint:nilerr // the node asks again
+	}
+	if reply = (&wire.WatchReply{Version: &version}); encode != nil {
+		reply.Value, err = encode()
+	}
+	return reply, err
+}
