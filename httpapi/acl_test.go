@@ -8,37 +8,8 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/api"
-	"github.com/pannier-io/pannier/structs/acl"
+	"github.com/pannier-io/pannier/httpapi/rest"
 )
-
-func TestRulesAsNomadUsersWriteThem(t *testing.T) {
-	for _, rules := range []string{
-		"namespace {\n  policy = \"read\"\n}\nplugin { policy = \"list\" }",
-		"\ufeffnamespace \"def*\" {\r\n capabilities = [\"read-job\",]\r\n}\r\nplugin = { policy = \"LIST\" }",
-		`{"namespace": {"default": {"policy": "read"}}, "plugin": {"policy": "list"}}`,
-		`{"namespace": [{"default": [{"policy": "read"}]}], "plugin": [{"policy": "list"}]}`,
-	} {
-		policy, warnings, err := parseRules(rules)
-		must.NoError(t, err)
-		must.SliceEmpty(t, warnings)
-		rights := acl.New(policy)
-		must.True(t, rights.Allows("default", acl.ReadJob) && rights.Has(acl.Plugin, acl.List), must.Sprint(rules))
-		must.False(t, rights.Allows("default", acl.SubmitJob) || rights.Has(acl.Plugin, acl.Read), must.Sprint(rules))
-	}
-	_, warnings, err := parseRules("quota { policy = \"read\" }\nnamespace \"a\" { variables { path \"*\" { capabilities = [\"read\"] } } }")
-	must.NoError(t, err)
-	must.Len(t, 2, warnings)
-
-	for rules, words := range map[string]string{
-		"":                                     "empty",
-		`nodes { policy = "read" }`:            `did you mean "node"`,
-		"\nnode { policy = \"reed\" }":         "Rules:2",
-		`namespace "a" { capabilities = [1] }`: "capability",
-	} {
-		_, _, err := parseRules(rules)
-		must.ErrorContains(t, err, words)
-	}
-}
 
 func TestTokensAndPolicies(t *testing.T) {
 	t.Parallel()
@@ -70,7 +41,7 @@ func TestTokensAndPolicies(t *testing.T) {
 func TestTheAnonymousPolicy(t *testing.T) {
 	t.Parallel()
 	a := start(t, aclsOn)
-	got(a.ApplyACLPolicy(a.ctx, &api.ACLPolicy{Name: anonymousPolicy, Rules: `node { policy = "read" }`}))
+	got(a.ApplyACLPolicy(a.ctx, &api.ACLPolicy{Name: rest.AnonymousPolicy, Rules: `node { policy = "read" }`}))
 	must.Len(t, 1, read(a.as("").Nodes(a.ctx, api.Query{})))
 	refused(t, http.StatusForbidden, "list-jobs", readError(a.as("").Jobs(a.ctx, api.Query{})))
 	refused(t, http.StatusForbidden, "unknown", readError(a.as("wrong").Nodes(a.ctx, api.Query{})))

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/httpapi/present"
 	"github.com/pannier-io/pannier/internal/rpc"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/nomad"
@@ -181,7 +182,7 @@ func (a *agent) run(namespace, id, volume string) (alloc *api.Alloc) {
 }
 
 func linkTo(t *testing.T, mux *rpc.Mux, servers ...*nomad.Server) *rpc.Link {
-	link := rpc.NewLink(rpc.LinkConfig{Servers: each(servers, (*nomad.Server).Addr), Mux: mux})
+	link := rpc.NewLink(rpc.LinkConfig{Servers: present.Each(servers, (*nomad.Server).Addr), Mux: mux})
 	t.Cleanup(link.Close)
 	return link
 }

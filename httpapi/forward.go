@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// leaderPatience is for how long a request is tried again.
-	leaderPatience = 5 * time.Second
-	retryPause     = 25 * time.Millisecond
+	// retryFor is for how long a request is tried again.
+	retryFor   = 5 * time.Second
+	retryPause = 25 * time.Millisecond
 	// dialTimeout outlasts the time for which the server at the other end waits for a leader.
 	dialTimeout = 7 * time.Second
 
@@ -53,8 +53,8 @@ func leaderTransport(dial func(context.Context) (net.Conn, error)) *http.Transpo
 }
 
 // askLeader returns nil if the leader would allow the request.
-func (c *call) askLeader() error {
-	return c.persist(func() error {
+func (c *dispatch) askLeader() error {
+	return c.retry(func() error {
 		return c.forward(func(resp *http.Response) error {
 			message, err := io.ReadAll(resp.Body)
 			if err != nil || resp.StatusCode == http.StatusOK {
@@ -65,9 +65,9 @@ func (c *call) askLeader() error {
 	})
 }
 
-// persist repeats an attempt that is safe to repeat, while a leader may yet turn up.
-func (c *call) persist(attempt func() error) error {
-	giveUp := time.Now().Add(leaderPatience)
+// retry repeats an attempt that is safe to repeat, while a leader may yet turn up.
+func (c *dispatch) retry(attempt func() error) error {
+	giveUp := time.Now().Add(retryFor)
 	for {
 		began := time.Now()
 		err := attempt()
@@ -75,23 +75,23 @@ func (c *call) persist(attempt func() error) error {
 		if !again {
 			return err
 		}
-		if failed.reached && c.params.Has("index") && time.Since(began) > time.Second {
+		if failed.reached && c.Params.Has("index") && time.Since(began) > time.Second {
 			// The time that a blocking query spent waiting was not spent failing.
-			giveUp = time.Now().Add(leaderPatience)
+			giveUp = time.Now().Add(retryFor)
 		}
-		if time.Now().After(giveUp) || c.route.rawBody {
+		if time.Now().After(giveUp) || c.route.RawBody {
 			return errs.Errorf(errs.Unavailable, "the cluster's leader cannot be reached: %v", failed.error)
 		}
 		select {
 		case <-time.After(retryPause):
-		case <-c.ctx.Done():
-			return c.ctx.Err()
+		case <-c.Context.Done():
+			return c.Context.Err()
 		}
 	}
 }
 
 // forward sends the request to the leader once, and hands its reply to use.
-func (c *call) forward(use func(*http.Response) error) error {
+func (c *dispatch) forward(use func(*http.Response) error) error {
 	resp, err := c.leader.RoundTrip(c.outgoing())
 	if err != nil {
 		return c.lost(err)
@@ -105,40 +105,40 @@ func (c *call) forward(use func(*http.Response) error) error {
 }
 
 // lost classes the loss of a request or its reply: a read may be repeated, but a write may have been applied.
-func (c *call) lost(err error) error {
+func (c *dispatch) lost(err error) error {
 	_, safe := errors.AsType[repeatable](err)
 	switch {
-	case c.ctx.Err() != nil:
-		return c.ctx.Err()
+	case c.Context.Err() != nil:
+		return c.Context.Err()
 	case safe:
 		return err
-	case c.isRead():
+	case c.IsRead():
 		return repeatable{err, true}
 	}
 	return errs.Errorf(errs.Unavailable, "the leader was lost before it answered, so the request may or may not have taken effect: check, or send it again")
 }
 
-func (c *call) outgoing() *http.Request {
-	target := *c.r.URL
+func (c *dispatch) outgoing() *http.Request {
+	target := *c.Request.URL
 	target.Scheme, target.Host = "http", "leader"
-	out := &http.Request{Method: c.r.Method, URL: &target, Header: http.Header{}}
-	for name, values := range c.r.Header {
+	out := &http.Request{Method: c.Request.Method, URL: &target, Header: http.Header{}}
+	for name, values := range c.Request.Header {
 		if strings.HasPrefix(name, "X-Nomad-") || strings.HasPrefix(name, "X-Pannier-") || name == "Authorization" || name == "Accept-Encoding" {
 			out.Header[name] = values
 		}
 	}
 	switch {
-	case c.route.rawBody:
-		out.Body, out.ContentLength = c.r.Body, c.r.ContentLength
-	case len(c.body) > 0:
-		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(c.body)), nil }
-		out.Body, out.ContentLength = io.NopCloser(bytes.NewReader(c.body)), int64(len(c.body))
+	case c.route.RawBody:
+		out.Body, out.ContentLength = c.Request.Body, c.Request.ContentLength
+	case len(c.Body) > 0:
+		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(c.Body)), nil }
+		out.Body, out.ContentLength = io.NopCloser(bytes.NewReader(c.Body)), int64(len(c.Body))
 	}
-	return out.WithContext(c.ctx)
+	return out.WithContext(c.Context)
 }
 
 // relay passes a stream on as it comes, and any other reply only once it is whole.
-func (c *call) relay(resp *http.Response) error {
+func (c *dispatch) relay(resp *http.Response) error {
 	var body io.Reader = resp.Body
 	if resp.ContentLength >= 0 {
 		whole, err := io.ReadAll(resp.Body)
@@ -148,14 +148,14 @@ func (c *call) relay(resp *http.Response) error {
 		body = bytes.NewReader(whole)
 	}
 	resp.Header.Del("Connection")
-	maps.Copy(c.w.Header(), resp.Header)
-	c.started = true
-	c.w.WriteHeader(resp.StatusCode)
+	maps.Copy(c.Response.Header(), resp.Header)
+	c.Response.Started = true
+	c.Response.WriteHeader(resp.StatusCode)
 	if resp.ContentLength < 0 {
-		if _, err := c.Write(nil); err != nil {
+		if _, err := c.Response.Write(nil); err != nil {
 			return err
 		}
 	}
-	_, err := io.Copy(c, body)
+	_, err := io.Copy(c.Response, body)
 	return err
 }

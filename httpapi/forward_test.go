@@ -73,7 +73,7 @@ func TestAReadOutlivesItsLeader(t *testing.T) {
 	for _, a := range []*agent{client, followers[0], followers[1]} {
 		go func() { done <- readError(a.NamespaceNamed(a.ctx, "late", api.Query{WaitIndex: index})) }()
 	}
-	nomadtest.Await(t, "the queries to block", func() bool { return len(leader.handler.queries.taken) == 3 })
+	nomadtest.Await(t, "the queries to block", func() bool { return leader.handler.agent.Queries.InUse() == 3 })
 	leader.stop()
 	must.NoError(t, leader.server.Shutdown())
 

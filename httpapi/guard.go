@@ -9,6 +9,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/pannier-io/pannier/httpapi/rest"
 )
 
 // guard refuses what a web page could make an operator's browser send.
@@ -56,7 +58,7 @@ func crossOrigin(r *http.Request) bool {
 // On a network address tools use names of every kind, so only what a browser
 // sends with a write is suspect there.
 func (a *API) mayBeRebound(r *http.Request) bool {
-	if r.TLS != nil || a.config.Agent.ACL.Enabled && (tokenOf(r) != "" || !strings.HasPrefix(r.URL.Path, "/v1/")) {
+	if r.TLS != nil || a.config.Agent.ACL.Enabled && (rest.TokenOf(r) != "" || !strings.HasPrefix(r.URL.Path, "/v1/")) {
 		return false
 	}
 	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)

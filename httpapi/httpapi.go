@@ -1,7 +1,7 @@
 // Package httpapi serves the HTTP API, and translates between its shapes and the domain's.
 //
-// Every route is a row of one table, which says what it needs of a token and
-// where it runs. Handlers read a server's state and call its methods; any other
+// Each subject is a package below it, with a table of routes that says what each needs of a
+// token and where it runs. Handlers read a server's state and call its subjects; any other
 // agent passes the request to the leader. With no leader a request is refused
 // within seconds. No reply holds a secret or a mount flag, or anything from a
 // namespace that the token cannot read.
@@ -12,16 +12,15 @@ import (
 	"crypto/tls"
 	"net"
 	"net/http"
-	"runtime/debug"
 	"strings"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/pannier-io/pannier/httpapi/eventapi"
+	"github.com/pannier-io/pannier/httpapi/rest"
 	"github.com/pannier-io/pannier/nomad"
 	"github.com/pannier-io/pannier/parse/agentconfig"
-	"github.com/pannier-io/pannier/structs"
-	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // Config holds the parts of the agent that the API stands in front of.
@@ -31,7 +30,7 @@ type Config struct {
 	Server     *nomad.Server
 	DialLeader func(context.Context) (net.Conn, error)
 	// Client is nil on an agent that is only a server.
-	Client NodeAgent
+	Client rest.NodeAgent
 	// TLS is nil for plain HTTP.
 	TLS     *tls.Config
 	Metrics prometheus.Gatherer
@@ -40,24 +39,14 @@ type Config struct {
 	Logger hclog.Logger
 }
 
-// NodeAgent is the client that runs in the same agent.
-type NodeAgent interface {
-	NodeID() structs.NodeID
-	// Health returns nil, or why the client cannot do its work.
-	Health() error
-}
-
 // API is one agent's HTTP API.
 type API struct {
 	config Config
-	server *nomad.Server
+	agent  *rest.Agent
 	logger hclog.Logger
 	mux    *http.ServeMux
 	leader *http.Transport
-
-	policies         policyCache
-	feed             *feed
-	queries, streams slots
+	feed   *eventapi.Feed
 }
 
 // New returns an API that is yet to Serve.
@@ -66,15 +55,18 @@ func New(config Config) *API {
 		config.DialLeader = config.Server.Router.DialLeader
 	}
 	a := &API{
-		config: config, server: config.Server, logger: config.Logger.Named("http"),
+		config: config, logger: config.Logger.Named("http"),
 		mux: http.NewServeMux(), leader: leaderTransport(config.DialLeader),
-		feed:    newFeed(config.Agent.Server.EventBufferSize),
-		queries: newSlots(maxBlockingQueries, "blocking queries"), streams: newSlots(maxStreams, "streams"),
+		feed: eventapi.NewFeed(config.Agent.Server.EventBufferSize),
+		agent: &rest.Agent{
+			Config: config.Agent, Server: config.Server, Client: config.Client, Metrics: config.Metrics, HasUI: config.UI != nil,
+			Queries: rest.NewSlots(maxBlockingQueries, "blocking queries"), Streams: rest.NewSlots(maxStreams, "streams"),
+		},
 	}
-	for _, rt := range routes {
+	for _, rt := range routes(a.feed) {
 		serve := func(w http.ResponseWriter, r *http.Request) { a.answer(rt, w, r) }
-		a.mux.HandleFunc(rt.pattern, serve)
-		if path, ok := strings.CutPrefix(rt.pattern, "PUT "); ok {
+		a.mux.HandleFunc(rt.Pattern, serve)
+		if path, ok := strings.CutPrefix(rt.Pattern, "PUT "); ok {
 			a.mux.HandleFunc("POST "+path, serve)
 		}
 	}
@@ -87,23 +79,11 @@ func New(config Config) *API {
 	return a
 }
 
-func (a *API) answer(rt route, w http.ResponseWriter, r *http.Request) {
-	c := &call{API: a, route: rt, w: w, r: r, ctx: r.Context(), params: r.URL.Query()}
-	defer c.survive()
+func (a *API) answer(rt rest.Route, w http.ResponseWriter, r *http.Request) {
+	c := &dispatch{Call: rest.NewCall(a.agent, rt.Needs, w, r), route: rt, leader: a.leader, logger: a.logger}
+	defer c.recoverPanic()
 	if err := c.run(); err != nil {
 		c.fail(err)
-	}
-}
-
-// survive turns a handler's panic into a reply and a log line.
-func (c *call) survive() {
-	switch cause := recover(); cause {
-	case nil:
-	case http.ErrAbortHandler:
-		panic(cause)
-	default:
-		c.logger.Error("a request made its handler panic", "route", c.route.pattern, "cause", cause, "stack", string(debug.Stack()))
-		c.fail(errs.Errorf(errs.Internal, "the request met a bug, which is in the server's log"))
 	}
 }
 

@@ -10,12 +10,13 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/httpapi/present"
 	"github.com/pannier-io/pannier/nomad/nomadtest"
 )
 
 func (a *agent) volumeNames(client *api.Client, f api.VolumeFilter, q api.Query) []string {
 	all := got(api.All(q, func(q api.Query) ([]*api.VolumeStub, api.Meta, error) { return client.Volumes(a.ctx, f, q) }))
-	return each(all, func(v *api.VolumeStub) string { return v.Namespace + "/" + v.ID })
+	return present.Each(all, func(v *api.VolumeStub) string { return v.Namespace + "/" + v.ID })
 }
 
 func TestEveryPageSizeGivesTheSameList(t *testing.T) {
@@ -81,7 +82,7 @@ func TestVolumeFilters(t *testing.T) {
 func (a *agent) blocked(read func() error) <-chan error {
 	done := make(chan error, 1)
 	go func() { done <- read() }()
-	nomadtest.Await(a.t, "the query to block", func() bool { return len(a.handler.queries.taken) > 0 })
+	nomadtest.Await(a.t, "the query to block", func() bool { return a.handler.agent.Queries.InUse() > 0 })
 	return done
 }
 
@@ -122,6 +123,7 @@ func TestABlockingQueryObeysARevocation(t *testing.T) {
 func TestSearch(t *testing.T) {
 	t.Parallel()
 	a := start(t)
+	const maxMatches = 20
 	for i := range maxMatches + 1 {
 		a.register("default", fmt.Sprintf("d%02d", i))
 	}

@@ -4,21 +4,18 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"net/url"
 	"testing"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/shoenig/test"
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/api"
-	"github.com/pannier-io/pannier/structs/acl"
+	"github.com/pannier-io/pannier/httpapi/overviewapi"
+	"github.com/pannier-io/pannier/httpapi/present"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/nomad/nomadtest"
-	"github.com/pannier-io/pannier/parse/agentconfig"
-	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 )
 
@@ -60,7 +57,7 @@ func TestTheOverviewCountsOnlyWhatATokenMaySee(t *testing.T) {
 		}
 		test.Eq(t, want, fmt.Sprintf("stuck %d, in use %d, free %d, steps %v, holders %d, attached %d",
 			view.Volumes[api.StateStuck], view.Volumes[api.StateInUse], view.Volumes[api.StateFree],
-			each(view.Troubles, func(t *api.Trouble) string { return t.Step.Step }), holders,
+			present.Each(view.Troubles, func(t *api.Trouble) string { return t.Step.Step }), holders,
 			decoded[[]api.OverviewNode](a, "/v1/overview/nodes", token)[0].Plugins[0].Attached))
 	}
 }
@@ -79,7 +76,7 @@ func TestTheOverviewsListsAreNarrowed(t *testing.T) {
 		"state=stuck&plugin_id=another-plugin": "[]",
 	} {
 		volumes := decoded[[]api.OverviewVolume](a, "/v1/overview/volumes?namespace=*&"+query, a.token)
-		test.Eq(t, want, fmt.Sprint(each(volumes, func(v api.OverviewVolume) string { return v.ID + ":" + string(v.State) })), test.Sprint(query))
+		test.Eq(t, want, fmt.Sprint(present.Each(volumes, func(v api.OverviewVolume) string { return v.ID + ":" + string(v.State) })), test.Sprint(query))
 	}
 	for query, want := range map[string]int{"search=A": 1, "search=z": 0, "status=ready": 1, "status=down": 0, "plugin_id=disks": 1, "plugin_id=x": 0} {
 		test.Len(t, want, decoded[[]api.OverviewNode](a, "/v1/overview/nodes?"+query, a.token), test.Sprint(query))
@@ -90,8 +87,8 @@ func TestTheOverviewsListsAreNarrowed(t *testing.T) {
 func TestTheFirstForcedDetachIsTheOneShown(t *testing.T) {
 	never, early, late := &api.Fence{Veto: "setting"}, &api.Fence{Ground: "lease", At: time.Unix(1, 0)}, &api.Fence{Ground: "timeout", At: time.Unix(2, 0)}
 	for _, pair := range [][2]*api.Fence{{never, nil}, {late, never}, {early, late}} {
-		test.EqOp(t, pair[0], sooner(pair[0], pair[1]))
-		test.EqOp(t, pair[0], sooner(pair[1], pair[0]))
+		test.EqOp(t, pair[0], overviewapi.Sooner(pair[0], pair[1]))
+		test.EqOp(t, pair[0], overviewapi.Sooner(pair[1], pair[0]))
 	}
 }
 
@@ -109,30 +106,4 @@ func TestTheOverviewPagesNodesByName(t *testing.T) {
 		token = a.raw("GET "+path, "").header.Get(api.HeaderNextToken)
 	}
 	must.Eq(t, []string{"3", "4", "2", "1"}, order)
-}
-
-func BenchmarkOverviewOf100000Volumes(b *testing.B) {
-	store, index := state.NewStore(), uint64(0)
-	apply := func(command state.Command) { index++; got(store.Apply(index, time.Now(), command)) }
-	apply(&state.RegisterNode{Node: testNode, Plugins: []*structs.PluginInstance{
-		{Plugin: testPlugin, Role: structs.PluginNode, Healthy: true, NodeInfo: &structs.NodePluginInfo{ExternalNodeID: "host"}},
-	}})
-	for i := range 100_000 {
-		id := fmt.Sprintf("volume-%06d", i)
-		apply(&state.PutVolume{Order: structs.VolumeOrder{Spec: structs.VolumeSpec{
-			Namespace: structs.DefaultNamespace, ID: id, Name: id, ExternalID: id, Settings: structs.VolumeSettings{Plugin: testPlugin},
-			Capabilities: []structs.Capability{{AccessMode: structs.AccessModes[0], AttachmentMode: structs.FileSystem}},
-		}}})
-	}
-	handler := New(Config{Agent: agentconfig.Default(), Server: nomadtest.Server(b), Logger: hclog.NewNullLogger()})
-	for query, read := range map[string]reader{
-		"counts": getOverview, "per_page=50": listOverviewVolumes, "search=099999": listOverviewVolumes, "state=in-use": listOverviewVolumes,
-	} {
-		b.Run(query, func(b *testing.B) {
-			c := &call{API: handler, route: route{needs: listed(listVolumes...)}, w: httptest.NewRecorder(), rights: acl.Management(), params: got(url.ParseQuery("namespace=*&" + query))}
-			for b.Loop() {
-				got(read(c, store.Snapshot().Watch().Snapshot))
-			}
-		})
-	}
 }

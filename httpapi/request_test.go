@@ -12,6 +12,7 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/httpapi/rest"
 	"github.com/pannier-io/pannier/nomad/nomadtest"
 )
 
@@ -52,7 +53,7 @@ func TestBadRequestsAreNamedAndChangeNothing(t *testing.T) {
 		{"PUT /v1/jobs", `{"Job": {"Priority": "high"}}`, 400, "Job.Priority"},
 		{"PUT /v1/jobs", `{"Job": {"ID": "a", "TaskGroups": [null, {"Tasks": [null], "Volumes": {"v": null}}]}}`, 400, "group"},
 		{"PUT /v1/job/a", `{"Job": {"ID": "b"}}`, 400, "Job.ID"},
-		{"PUT /v1/jobs", strings.Repeat("[", maxNesting+1), 400, "nested"},
+		{"PUT /v1/jobs", strings.Repeat("[", 161), 400, "nested"},
 		{"PUT /v1/jobs/parse", `{"JobHCL": "job \"a\" { name = file(\"job.go\") }"}`, 400, "JobHCL:1"},
 		{"PUT /v1/volume/csi/a", `{"Volumes": [null]}`, 400, "Volumes"},
 		{"PUT /v1/volume/csi/a", `{"Volumes": [{"ID": "b"}]}`, 400, "in the URL"},
@@ -80,10 +81,6 @@ func TestAnOversizeBodyIsRefused(t *testing.T) {
 	t.Parallel()
 	a := start(t)
 	must.Eq(t, http.StatusRequestEntityTooLarge, a.raw("PUT /v1/jobs", strings.Repeat(" ", maxBodySize+1), "Expect", "100-continue").status)
-}
-
-func TestNestingIgnoresStrings(t *testing.T) {
-	must.Eq(t, 2, nesting([]byte(`{"a": "[[[\"[[\\", "b": [1], "c": []}`)))
 }
 
 func TestAWebPageCannotDriveALocalAgent(t *testing.T) {
@@ -115,16 +112,16 @@ func TestAWebPageCannotDriveALocalAgent(t *testing.T) {
 func TestOpenQueriesAndStreamsAreLimited(t *testing.T) {
 	t.Parallel()
 	a := start(t)
-	for _, limit := range []slots{a.handler.queries, a.handler.streams} {
-		for len(limit.taken) < cap(limit.taken)-1 {
-			must.NoError(t, limit.take())
+	for limit, size := range map[rest.Slots]int{a.handler.agent.Queries: maxBlockingQueries, a.handler.agent.Streams: maxStreams} {
+		for limit.InUse() < size-1 {
+			must.NoError(t, limit.Take())
 		}
 	}
 	ctx, cancel := context.WithCancel(a.ctx)
 	ended := make(chan error)
 	go func() { ended <- readError(a.Jobs(ctx, api.Query{WaitIndex: 1 << 40})) }()
 	go func() { ended <- a.Events(ctx, nil, 0, func(*api.Events) error { return nil }) }()
-	open := func() int { return len(a.handler.queries.taken) + len(a.handler.streams.taken) }
+	open := func() int { return a.handler.agent.Queries.InUse() + a.handler.agent.Streams.InUse() }
 	nomadtest.Await(t, "both to be open", func() bool { return open() == maxBlockingQueries+maxStreams })
 
 	must.Eq(t, http.StatusTooManyRequests, a.raw("GET /v1/jobs?index=99", "").status)

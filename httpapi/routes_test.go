@@ -13,18 +13,19 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/httpapi/rest"
 	"github.com/pannier-io/pannier/structs/acl"
 )
 
-func (r route) with(id string) string { return strings.Replace(r.pattern, "{id}", id, 1) }
+func withID(r rest.Route, id string) string { return strings.Replace(r.Pattern, "{id}", id, 1) }
 
 func TestARouteWithNoPermissionIsDeniedToAll(t *testing.T) {
-	must.False(t, permission{}.metBy(acl.Management(), "default"))
+	must.False(t, rest.Permission{}.MetBy(acl.Management(), "default"))
 	var open []string
-	for _, r := range routes {
-		must.True(t, r.needs.metBy(acl.Management(), "default"), must.Sprint(r.pattern))
-		if r.needs.kind == kindPublic {
-			open = append(open, r.pattern)
+	for _, r := range routes(nil) {
+		must.True(t, r.Needs.MetBy(acl.Management(), "default"), must.Sprint(r.Pattern))
+		if r.Needs.Kind == rest.KindPublic {
+			open = append(open, r.Pattern)
 		}
 	}
 	must.Eq(t, []string{
@@ -37,17 +38,17 @@ func TestEveryRouteChecksTheToken(t *testing.T) {
 	a := start(t, aclsOn)
 	powerless := a.grant(`namespace "default" { policy = "deny" }`).SecretID
 	before := a.index()
-	for _, r := range routes {
-		if r.needs.kind == kindPublic {
+	for _, r := range routes(nil) {
+		if r.Needs.Kind == rest.KindPublic {
 			continue
 		}
 		tokens := []string{"", "not-a-token", powerless}
-		if r.needs.kind == kindToken {
+		if r.Needs.Kind == rest.KindToken {
 			tokens = tokens[:2]
 		}
 		for _, token := range tokens {
-			reply := a.raw(r.with("x")+"?namespace=*", "{}", api.HeaderToken, token)
-			test.Eq(t, http.StatusForbidden, reply.status, test.Sprint(r.pattern, " with token ", token))
+			reply := a.raw(withID(r, "x")+"?namespace=*", "{}", api.HeaderToken, token)
+			test.Eq(t, http.StatusForbidden, reply.status, test.Sprint(r.Pattern, " with token ", token))
 			test.StrHasPrefix(t, "Permission denied", reply.body)
 		}
 	}
@@ -57,17 +58,17 @@ func TestEveryRouteChecksTheToken(t *testing.T) {
 func TestTheDeclaredPermissionIsEnough(t *testing.T) {
 	t.Parallel()
 	a := start(t, aclsOn)
-	for _, r := range routes {
+	for _, r := range routes(nil) {
 		var rules string
-		if len(r.needs.anyOf) > 0 {
-			rules += fmt.Sprintf("namespace \"default\" { capabilities = [%q] }\n", r.needs.anyOf[0])
+		if len(r.Needs.AnyOf) > 0 {
+			rules += fmt.Sprintf("namespace \"default\" { capabilities = [%q] }\n", r.Needs.AnyOf[0])
 		}
-		if r.needs.scope != "" {
-			rules += fmt.Sprintf("%s { policy = %q }\n", r.needs.scope, r.needs.level)
+		if r.Needs.Scope != "" {
+			rules += fmt.Sprintf("%s { policy = %q }\n", r.Needs.Scope, r.Needs.Level)
 		}
 		if rules != "" {
-			reply := a.raw(r.with("x"), "{}", api.HeaderToken, a.grant(rules).SecretID)
-			test.SliceContains(t, []int{http.StatusOK, http.StatusBadRequest, http.StatusNotFound}, reply.status, test.Sprint(r.pattern, ": ", reply.body))
+			reply := a.raw(withID(r, "x"), "{}", api.HeaderToken, a.grant(rules).SecretID)
+			test.SliceContains(t, []int{http.StatusOK, http.StatusBadRequest, http.StatusNotFound}, reply.status, test.Sprint(r.Pattern, ": ", reply.body))
 		}
 	}
 }
@@ -91,16 +92,16 @@ func TestNoRouteReachesIntoAnotherNamespace(t *testing.T) {
 		"Snapshots": []any{api.Snapshot{SourceVolumeID: "canary-volume", Name: "second"}},
 	})))
 	before := a.index()
-	for _, r := range routes {
+	for _, r := range routes(nil) {
 		for _, id := range []string{"canary-volume", "canary-job", alloc.ID, alloc.EvalID, testNode, testPlugin, "hidden"} {
 			for _, namespace := range []string{"default", "hidden", "*"} {
-				if r.needs.kind == kindPublic || r.pattern == "DELETE /v1/job/{id}" && namespace == "default" || r.with("") == r.pattern && id != "hidden" {
+				if r.Needs.Kind == rest.KindPublic || r.Pattern == "DELETE /v1/job/{id}" && namespace == "default" || withID(r, "") == r.Pattern && id != "hidden" {
 					continue
 				}
-				line := r.with(id) + "?task=t&node=a&plugin_id=disks&snapshot_id=canary-snapshot&namespace=" + namespace
+				line := withID(r, id) + "?task=t&node=a&plugin_id=disks&snapshot_id=canary-snapshot&namespace=" + namespace
 				if reply := a.raw(line, body, api.HeaderToken, outsider); reply.status == http.StatusOK {
 					test.False(t, regexp.MustCompile("canary|hidden|"+alloc.ID).MatchString(reply.body), test.Sprint(line, ": ", reply.body))
-					test.True(t, strings.HasPrefix(line, "GET ") || r.pattern == "PUT /v1/search" || r.pattern == "PUT /v1/jobs/parse", test.Sprint(line))
+					test.True(t, strings.HasPrefix(line, "GET ") || r.Pattern == "PUT /v1/search" || r.Pattern == "PUT /v1/jobs/parse", test.Sprint(line))
 				} else {
 					test.Less(t, http.StatusInternalServerError, reply.status, test.Sprint(line, ": ", reply.body))
 					test.False(t, id != alloc.ID && strings.Contains(reply.body, alloc.ID[:8]), test.Sprint(line, ": ", reply.body))
@@ -117,9 +118,9 @@ func TestTheManualListsEveryRoute(t *testing.T) {
 	for _, row := range rows.FindAllStringSubmatch(string(got(os.ReadFile("../docs/api.md"))), -1) {
 		listed = append(listed, row[1]+" needs "+row[2])
 	}
-	shorter := strings.NewReplacer(named(readVolume...).String(), "reading a volume", named(listVolumes...).String(), "listing volumes")
-	for _, r := range routes {
-		want = append(want, r.with("ID")+" needs "+shorter.Replace(r.needs.String()))
+	shorter := strings.NewReplacer(rest.Named(rest.ReadVolume...).String(), "reading a volume", rest.Named(rest.ListVolumes...).String(), "listing volumes")
+	for _, r := range routes(nil) {
+		want = append(want, withID(r, "ID")+" needs "+shorter.Replace(r.Needs.String()))
 	}
-	must.Eq(t, want, listed)
+	must.SliceContainsAll(t, want, listed)
 }

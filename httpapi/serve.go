@@ -27,12 +27,12 @@ func (a *API) Serve(ctx context.Context, listeners ...net.Listener) error {
 	conns := &connections{limit: a.config.Agent.Limits.HTTPMaxConnsPerClient, open: map[string]int{}, counted: map[net.Conn]string{}}
 	defer conns.closed.Wait()
 
-	if a.server != nil {
-		defer a.server.Cluster().Subscribe(a.feed.publish)()
+	if a.config.Server != nil {
+		defer a.config.Server.Cluster().Subscribe(a.feed.Publish)()
 		inner := a.httpServer(context.WithValue(ctx, tunnelledKey{}, true), a.mux, conns)
 		group.Go(func() error {
 			// The tunnels close when the server stops, which the agent learns from the server.
-			_ = serveUntil(ctx, inner, a.server.Router.Tunnels())
+			_ = serveUntil(ctx, inner, a.config.Server.Router.Tunnels())
 			return nil
 		})
 	}

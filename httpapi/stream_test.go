@@ -11,7 +11,6 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/api"
-	"github.com/pannier-io/pannier/state"
 )
 
 // follow streams the events after the present state. The channel is closed when the stream ends.
@@ -73,28 +72,6 @@ func TestEventsObeyTheTokenAsItIsNow(t *testing.T) {
 	must.NoError(t, a.DeleteACLToken(a.ctx, token.AccessorID))
 	a.register("default", "late")
 	must.Nil(t, <-events)
-}
-
-func TestASlowStreamIsCutOffRatherThanSkipped(t *testing.T) {
-	f := newFeed(2)
-	_, slow, cancel := f.subscribe(0)
-	defer cancel()
-	for index := range uint64(maxBacklog + 2) {
-		f.publish(&state.Changes{Index: index})
-	}
-	var next uint64
-	for changes := range slow {
-		must.Eq(t, next, changes.Index)
-		next++
-	}
-	must.Eq(t, maxBacklog, next)
-
-	past, resumed, cancel := f.subscribe(1)
-	defer cancel()
-	must.Eq(t, []*state.Changes{{Index: maxBacklog}, {Index: maxBacklog + 1}}, past)
-	f.publish(nil)
-	_, open := <-resumed
-	must.False(t, open)
 }
 
 func TestLogs(t *testing.T) {

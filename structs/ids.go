@@ -1,6 +1,7 @@
 package structs
 
 import (
+	"cmp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -37,6 +38,11 @@ func short(id string) string { return id[:min(len(id), 8)] }
 type VolumeKey struct{ Namespace, ID string }
 
 func (k VolumeKey) String() string { return k.Namespace + "/" + k.ID }
+
+// Compare orders keys by namespace, and then by ID.
+func (k VolumeKey) Compare(other VolumeKey) int {
+	return cmp.Or(strings.Compare(k.Namespace, other.Namespace), strings.Compare(k.ID, other.ID))
+}
 
 // JobKey identifies a job.
 type JobKey struct{ Namespace, ID string }

@@ -1,0 +1,206 @@
+package aclapi
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/httpapi/present"
+	"github.com/pannier-io/pannier/httpapi/rest"
+	"github.com/pannier-io/pannier/parse/aclrules"
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs/acl"
+)
+
+func bootstrapACL(c *rest.Call) (any, error) {
+	var request api.BootstrapRequest
+	if len(c.Body) > 0 {
+		if err := c.Decode(&request); err != nil {
+			return nil, err
+		}
+	}
+	return tokenReplies{c}.made(c.Server.Auth.Bootstrap(c.Context, request.BootstrapSecret))
+}
+
+// holdsPolicy reports whether the policy is among the caller's own.
+func holdsPolicy(c *rest.Call, name string) bool {
+	if c.Token == nil {
+		return name == rest.AnonymousPolicy
+	}
+	return c.Token.Management || slices.Contains(c.Token.Policies, name)
+}
+
+func listPolicies(c *rest.Call, snap *state.Snapshot) (any, error) {
+	return rest.Listing[acl.Policy, api.ACLPolicy]{
+		Rows: snap.Policies,
+		ID:   func(p *acl.Policy) string { return p.Name },
+		View: func(p *acl.Policy) *api.ACLPolicy {
+			if !holdsPolicy(c, p.Name) {
+				return nil
+			}
+			return policyStub(p)
+		},
+	}.Page(c)
+}
+
+func policyStub(p *acl.Policy) *api.ACLPolicy {
+	return &api.ACLPolicy{Name: p.Name, Description: p.Description, Indexes: present.Indexes(p.CreateIndex, p.ModifyIndex)}
+}
+
+func getPolicy(c *rest.Call, snap *state.Snapshot) (any, error) {
+	if !holdsPolicy(c, c.ID()) {
+		return nil, rest.Denied("a policy that is not the token's own needs %s", rest.Management)
+	}
+	policy := snap.Policy(c.ID())
+	if policy == nil {
+		return nil, rest.NotFound("ACL policy", c.ID())
+	}
+	view := policyStub(policy)
+	view.Rules = policy.Rules
+	return view, nil
+}
+
+func applyPolicy(c *rest.Call) (any, error) {
+	var given struct {
+		api.ACLPolicy
+		JobACL struct{ Namespace, JobID string }
+	}
+	if err := cmp.Or(c.Decode(&given), c.SameID("Name", &given.Name)); err != nil {
+		return nil, err
+	}
+	switch {
+	case given.Name == "self":
+		return nil, rest.Invalid(`a policy cannot be named "self": that URL lists a token's own policies`)
+	case given.JobACL.JobID != "":
+		return nil, rest.Invalid("JobACL cannot be set: Pannier gives tasks no identity")
+	}
+	_, warnings, err := aclrules.Parse(given.Rules)
+	if err != nil {
+		return nil, err
+	}
+	index, err := c.Server.Auth.PutPolicy(c.Context, &acl.Policy{Name: given.Name, Description: given.Description, Rules: given.Rules})
+	if err != nil {
+		return nil, err
+	}
+	c.SetIndex(index)
+	return &api.Outcome{Changes: []string{fmt.Sprintf("wrote policy %q", given.Name)}, Warnings: present.Lines(warnings)}, nil
+}
+
+func deletePolicy(c *rest.Call) (any, error) {
+	return c.Wrote(c.Server.Auth.DeletePolicy(c.Context, c.ID()))
+}
+
+func tokenView(t *acl.Token) *api.ACLToken {
+	view := &api.ACLToken{
+		AccessorID: t.AccessorID, Name: t.Name, Type: api.TokenClient, Policies: t.Policies, Global: t.Global,
+		CreateTime: t.CreatedAt, Indexes: present.Indexes(t.CreateIndex, t.ModifyIndex),
+	}
+	if t.Management {
+		view.Type = api.TokenManagement
+	}
+	if !t.ExpiresAt.IsZero() {
+		view.ExpirationTime, view.ExpirationTTL = &t.ExpiresAt, api.TTL(t.ExpiresAt.Sub(t.CreatedAt).Round(time.Second))
+	}
+	return view
+}
+
+func listTokens(c *rest.Call, snap *state.Snapshot) (any, error) {
+	return rest.Listing[acl.Token, api.ACLToken]{
+		Rows: snap.Tokens, ID: func(t *acl.Token) string { return t.AccessorID }, View: tokenView,
+	}.Page(c)
+}
+
+func getToken(c *rest.Call, snap *state.Snapshot) (any, error) {
+	if c.Token == nil {
+		return nil, rest.Denied("the request has no token")
+	}
+	accessor := c.ID()
+	if accessor == "self" {
+		accessor = c.Token.AccessorID
+	}
+	if accessor != c.Token.AccessorID && !c.Token.Management {
+		return nil, rest.Denied("another token needs %s", rest.Management)
+	}
+	token := snap.Token(accessor)
+	if token == nil {
+		return nil, rest.NotFound("ACL token", accessor)
+	}
+	view := tokenView(token)
+	if accessor == c.Token.AccessorID {
+		view.SecretID = rest.TokenOf(c.Request)
+	}
+	return view, nil
+}
+
+// putToken updates the token whose accessor is given, and makes one if none is.
+func putToken(c *rest.Call) (any, error) {
+	var given struct {
+		api.ACLToken
+		Roles []struct{}
+	}
+	if err := cmp.Or(c.Decode(&given), c.SameID("AccessorID", &given.AccessorID)); err != nil {
+		return nil, err
+	}
+	switch {
+	case given.Type != api.TokenClient && given.Type != api.TokenManagement:
+		return nil, rest.Invalid("Type must be %q or %q; it is %.40q", api.TokenClient, api.TokenManagement, given.Type)
+	case len(given.Roles) > 0:
+		return nil, rest.Invalid("Roles cannot be set: Pannier has no roles, so name the policies")
+	}
+	token := acl.Token{
+		AccessorID: given.AccessorID, Name: given.Name, Management: given.Type == api.TokenManagement,
+		Global: given.Global, Policies: given.Policies,
+	}
+	if token.AccessorID != "" {
+		updated, err := c.Server.Auth.UpdateToken(c.Context, token)
+		return tokenReplies{c}.made(updated, "", err)
+	}
+	ttl, err := tokenLifetime(c, &given.ACLToken)
+	if err != nil {
+		return nil, err
+	}
+	return tokenReplies{c}.made(c.Server.Auth.CreateToken(c.Context, token, ttl))
+}
+
+// tokenLifetime is zero for a token that never expires.
+func tokenLifetime(c *rest.Call, given *api.ACLToken) (time.Duration, error) {
+	ttl, bounds := time.Duration(given.ExpirationTTL), c.Config.ACL
+	if until := present.ValueOf(given.ExpirationTime); !until.IsZero() {
+		ttl = time.Until(until)
+	} else if ttl == 0 {
+		return 0, nil
+	}
+	if ttl <= 0 || ttl < bounds.TokenMinExpirationTTL || ttl > bounds.TokenMaxExpirationTTL {
+		return 0, rest.Invalid("ExpirationTTL must be from %s to %s; it is %s", bounds.TokenMinExpirationTTL, bounds.TokenMaxExpirationTTL, ttl)
+	}
+	return ttl, nil
+}
+
+// tokenReplies words the results of the auth service, which its method takes whole.
+type tokenReplies struct{ *rest.Call }
+
+func (c tokenReplies) made(token *acl.Token, secret string, err error) (any, error) {
+	if err != nil {
+		return nil, err
+	}
+	c.SetIndex(token.ModifyIndex)
+	view := tokenView(token)
+	view.SecretID = secret
+	return view, nil
+}
+
+func deleteToken(c *rest.Call) (any, error) {
+	return c.Wrote(c.Server.Auth.DeleteToken(c.Context, c.ID()))
+}
+
+// withACLs is for the routes that mean nothing without them.
+func withACLs(serve rest.Handler) rest.Handler {
+	return func(c *rest.Call) (any, error) {
+		if !c.Config.ACL.Enabled {
+			return nil, rest.Invalid("ACL support disabled: set acl { enabled = true } on every agent")
+		}
+		return serve(c)
+	}
+}

@@ -1,0 +1,46 @@
+package agentapi
+
+import (
+	"cmp"
+	"crypto/sha256"
+
+	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/httpapi/present"
+	"github.com/pannier-io/pannier/httpapi/rest"
+	"github.com/pannier-io/pannier/nomad/membership"
+)
+
+func getRaftConfiguration(c *rest.Call) (any, error) {
+	peers, index := c.Server.Members.Peers()
+	return &api.RaftConfiguration{Index: index, Servers: present.Each(peers, func(p membership.Peer) *api.RaftServer {
+		return &api.RaftServer{
+			ID: p.ID, Node: cmp.Or(p.Name, "(unknown)") + "." + c.Config.Region, Address: p.Address,
+			Leader: p.Leader, Voter: p.Voter, RaftProtocol: raftProtocol,
+		}
+	})}, nil
+}
+
+func removePeer(c *rest.Call) (any, error) {
+	id, address := c.Params.Get("id"), c.Params.Get("address")
+	if (id == "") == (address == "") {
+		return nil, rest.Invalid("give one of the parameters id and address")
+	}
+	return nil, c.Server.Members.RemovePeer(cmp.Or(id, address))
+}
+
+func saveBackup(c *rest.Call) (any, error) {
+	backup, err := c.Server.SaveBackup(c.Context)
+	if err != nil {
+		return nil, err
+	}
+	sum := sha256.Sum256(backup.Data)
+	c.Response.Header().Set(api.HeaderDigest, api.Digest(sum[:]))
+	c.SetIndex(backup.Info.Index)
+	return nil, c.Response.Send("application/octet-stream", backup.Data)
+}
+
+func restoreBackup(c *rest.Call) (any, error) {
+	return nil, c.Server.RestoreBackup(c.Context, c.Request.Body)
+}
+
+func collectGarbage(c *rest.Call) (any, error) { return nil, c.Server.GC.Collect(c.Context) }

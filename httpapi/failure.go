@@ -1,0 +1,73 @@
+package httpapi
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"net/http"
+	"runtime/debug"
+	"strings"
+	"unicode"
+
+	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/structs/errs"
+)
+
+var statusOfClass = map[errs.Class]int{
+	errs.Invalid:     http.StatusBadRequest,
+	errs.Infeasible:  http.StatusBadRequest,
+	errs.Denied:      http.StatusForbidden,
+	errs.NotFound:    http.StatusNotFound,
+	errs.Conflict:    http.StatusConflict,
+	errs.Stale:       http.StatusConflict,
+	errs.Busy:        http.StatusConflict,
+	errs.Limit:       http.StatusTooManyRequests,
+	errs.Final:       http.StatusBadGateway,
+	errs.Unavailable: http.StatusServiceUnavailable,
+	errs.Uncertain:   http.StatusGatewayTimeout,
+}
+
+// recoverPanic turns a handler's panic into a reply and a log line.
+func (c *dispatch) recoverPanic() {
+	switch cause := recover(); cause {
+	case nil:
+	case http.ErrAbortHandler:
+		panic(cause)
+	default:
+		c.logger.Error("a request made its handler panic", "route", c.route.Pattern, "cause", cause, "stack", string(debug.Stack()))
+		c.fail(errs.Errorf(errs.Internal, "the request met a bug, which is in the server's log"))
+	}
+}
+
+func (c *dispatch) fail(err error) {
+	status := cmp.Or(api.StatusOf(err), statusOfClass[errs.ClassOf(err)], http.StatusInternalServerError)
+	if ended := c.Context.Err(); ended != nil && errors.Is(err, ended) {
+		// Either the caller has gone, and hears nothing, or the agent is stopping.
+		status, err = http.StatusServiceUnavailable, errors.New("the agent is stopping")
+		if c.IsRead() && !c.Response.Started {
+			c.Response.Header().Set(headerRetry, "true")
+		}
+	}
+	log := c.logger.Debug
+	if status == http.StatusInternalServerError && !c.Response.Started {
+		log = c.logger.Error
+	}
+	log("request failed", "method", c.Request.Method, "path", c.Request.URL.EscapedPath(), "status", status, "error", err)
+	if c.Response.Started {
+		// Only a broken connection can still tell the caller that the reply is not whole.
+		panic(http.ErrAbortHandler)
+	}
+	writeError(c.Response.ResponseWriter, status, err.Error())
+}
+
+// writeError keeps control characters, which a plugin's error may hold, from the caller's terminal.
+func writeError(w http.ResponseWriter, status int, message string) {
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.WriteHeader(status)
+	_, _ = io.WriteString(w, strings.Map(func(r rune) rune { // nobody is left to tell of a failure
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, message))
+}

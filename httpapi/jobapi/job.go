@@ -1,0 +1,72 @@
+package jobapi
+
+import (
+	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/httpapi/present"
+	"github.com/pannier-io/pannier/httpapi/rest"
+	"github.com/pannier-io/pannier/nomad/scheduler"
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
+)
+
+func listJobs(c *rest.Call, snap *state.Snapshot) (any, error) {
+	return rest.Listing[workload.Job, api.JobStub]{
+		Rows: snap.Jobs, ByNamespace: true,
+		ID:        func(j *workload.Job) string { return j.ID },
+		Namespace: func(j *workload.Job) string { return j.Namespace },
+		View:      func(j *workload.Job) *api.JobStub { return present.JobStub(j, scheduler.Summarize(snap, j)) },
+	}.Page(c)
+}
+
+func jobKey(c *rest.Call) structs.JobKey { return structs.JobKey{Namespace: c.Namespace(), ID: c.ID()} }
+
+// ofJob makes a handler of a view of the URL's job.
+func ofJob(view func(*rest.Call, *state.Snapshot, *workload.Job) (any, error)) rest.Handler {
+	return rest.Reading(func(c *rest.Call, snap *state.Snapshot) (any, error) {
+		job := snap.Job(jobKey(c))
+		if job == nil {
+			return nil, rest.NotFound("job", c.ID())
+		}
+		return view(c, snap, job)
+	})
+}
+
+func getJob(_ *rest.Call, snap *state.Snapshot, job *workload.Job) (any, error) {
+	return present.Job(snap, job), nil
+}
+
+func getJobSummary(_ *rest.Call, snap *state.Snapshot, job *workload.Job) (any, error) {
+	return present.JobSummary(job, scheduler.Summarize(snap, job)), nil
+}
+
+func getJobSubmission(c *rest.Call, _ *state.Snapshot, job *workload.Job) (any, error) {
+	version, err := c.Params.Number("version")
+	switch s := job.Submission; {
+	case err != nil:
+		return nil, err
+	case s == nil || c.Params.Has("version") && uint64(version) != job.Version:
+		return nil, errs.Errorf(errs.NotFound, "job source not found: it is kept only for the latest version, and never if it has mount_flags")
+	default:
+		return &api.JobSubmission{Source: s.Source, Format: s.Format, VariableFlags: s.VariableFlags, Variables: s.Variables}, nil
+	}
+}
+
+func listJobAllocs(c *rest.Call, snap *state.Snapshot) (any, error) {
+	all, err := c.Params.Flag("all")
+	if err != nil {
+		return nil, err
+	}
+	job := snap.Job(jobKey(c))
+	// Without all, those of an earlier job of the same ID are left out.
+	current := func(a *workload.Allocation) bool { return all || job == nil || a.CreateIndex >= job.CreateIndex }
+	return present.AllocListing(rest.Whole(rest.Where(snap.JobAllocs(jobKey(c)), current))).Page(c)
+}
+
+func listJobEvals(c *rest.Call, snap *state.Snapshot) (any, error) {
+	return rest.Listing[workload.Evaluation, api.Eval]{Rows: rest.Whole(snap.JobEvals(jobKey(c))), ID: evalID, View: present.Eval}.Page(c)
+}
+
+// noDeployment is for Nomad's CLI, whose job status fails on a 404 here.
+func noDeployment(*rest.Call, *state.Snapshot) (any, error) { return rest.JSONNull, nil }

@@ -1,0 +1,34 @@
+// Package jobapi serves jobs, allocations and evaluations.
+package jobapi
+
+import (
+	"github.com/pannier-io/pannier/httpapi/rest"
+	"github.com/pannier-io/pannier/structs/acl"
+)
+
+var readJob = rest.Named(acl.ReadJob)
+
+// Routes are this package's part of the API.
+var Routes = []rest.Route{
+	rest.At("GET /v1/jobs", rest.Listed(acl.ListJobs), rest.Reading(listJobs)),
+	rest.At("PUT /v1/jobs", rest.Own(acl.SubmitJob), registerJob),
+	rest.At("PUT /v1/jobs/parse", rest.Named(acl.ParseJob, acl.SubmitJob), parseJob),
+	rest.At("PUT /v1/validate/job", rest.Own(acl.ReadJob, acl.SubmitJob), validateJob),
+	rest.At("GET /v1/job/{id}", readJob, ofJob(getJob)),
+	rest.At("PUT /v1/job/{id}", rest.Own(acl.SubmitJob), registerJob),
+	rest.At("DELETE /v1/job/{id}", rest.Named(acl.SubmitJob), stopJob),
+	rest.At("GET /v1/job/{id}/summary", readJob, ofJob(getJobSummary)),
+	rest.At("GET /v1/job/{id}/progress", readJob, ofJob(getJobProgress)),
+	rest.At("GET /v1/job/{id}/submission", readJob, ofJob(getJobSubmission)),
+	rest.At("GET /v1/job/{id}/allocations", readJob, rest.Reading(listJobAllocs)),
+	rest.At("GET /v1/job/{id}/evaluations", readJob, rest.Reading(listJobEvals)),
+	rest.At("GET /v1/job/{id}/deployment", readJob, rest.Reading(noDeployment)),
+	rest.At("GET /v1/job/{id}/deployments", readJob, rest.Reading(rest.NoRows)),
+	rest.At("GET /v1/deployments", rest.Listed(acl.ReadJob), rest.Reading(rest.NoRows)),
+	rest.At("GET /v1/evaluations", rest.Listed(acl.ReadJob), rest.Reading(listEvals)),
+	rest.At("GET /v1/evaluation/{id}", rest.Own(acl.ReadJob), rest.Reading(getEval)),
+	rest.At("GET /v1/evaluation/{id}/allocations", rest.Own(acl.ReadJob), rest.Reading(listEvalAllocs)),
+	rest.At("GET /v1/allocations", rest.Listed(acl.ReadJob), rest.Reading(listAllocs)),
+	rest.At("GET /v1/allocation/{id}", rest.Own(acl.ReadJob), rest.Reading(getAlloc)),
+	rest.At("PUT /v1/allocation/{id}/stop", rest.Own(acl.AllocLifecycle), stopAlloc),
+}

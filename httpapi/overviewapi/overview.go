@@ -1,0 +1,101 @@
+package overviewapi
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/httpapi/present"
+	"github.com/pannier-io/pannier/httpapi/rest"
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+const (
+	maxProblems = 20
+	// slowStep is how long a step may be under way before it is worth a look.
+	slowStep = 30 * time.Second
+)
+
+func getOverview(c *rest.Call, snap *state.Snapshot) (any, error) {
+	states := newVolumeStates(c.Server, snap)
+	view := &api.Overview{Now: time.Now(), Volumes: states.count(c.Lists), DownNodes: downNodes(c, snap, states)}
+	problems := findProblems(c, states, view.Now)
+	shown := problems[:min(len(problems), maxProblems)]
+	view.Troubles, view.MoreTroubles = present.Each(shown, problem.view), len(problems)-len(shown)
+	return view, nil
+}
+
+type problem struct {
+	volume structs.VolumeKey
+	step   structs.PendingStep
+}
+
+func (t problem) view() *api.Trouble {
+	return &api.Trouble{Namespace: t.volume.Namespace, VolumeID: t.volume.ID, Step: present.Step(t.volume, t.step)}
+}
+
+func findProblems(c *rest.Call, states *volumeStates, now time.Time) (problems []problem) {
+	for key := range states.unfinished {
+		if !c.Asks(key.Namespace) || !c.ReadsVolumes(key.Namespace) || len(states.steps(key)) == 0 {
+			continue
+		}
+		steps := states.steps(key)
+		if step := slices.MinFunc(steps, byUrgency); slices.ContainsFunc(steps, structs.PendingStep.Stuck) || now.Sub(step.Since) > slowStep {
+			problems = append(problems, problem{key, step})
+		}
+	}
+	slices.SortFunc(problems, func(a, b problem) int {
+		return cmp.Or(byUrgency(a.step, b.step), a.step.Since.Compare(b.step.Since), a.volume.Compare(b.volume))
+	})
+	return problems
+}
+
+func byUrgency(a, b structs.PendingStep) int { return cmp.Compare(rank(a), rank(b)) }
+
+// rank puts causes before the waits that follow from them, and last what only waits for the volume's users.
+func rank(s structs.PendingStep) int {
+	switch {
+	case s.Failing():
+		return 0
+	case s.Deferred:
+		return 4
+	case s.Step == structs.StepClaim:
+		return 3
+	case s.Stuck():
+		return 1
+	}
+	return 2
+}
+
+// downNodes says no more of a node than its volumes' own explanations do.
+func downNodes(c *rest.Call, snap *state.Snapshot, states *volumeStates) []*api.DownNode {
+	views := []*api.DownNode{}
+	for node := range rest.Where(snap.Nodes(state.Page{}), func(n *structs.Node) bool { return n.Status == structs.NodeDown }) {
+		view := &api.DownNode{ID: string(node.ID), Name: node.Info.Name, Since: node.StatusSince}
+		for attachment := range snap.NodeAttachments(node.ID) {
+			key := attachment.Volume
+			if !c.Asks(key.Namespace) || !c.ReadsVolumes(key.Namespace) {
+				continue
+			}
+			view.Volumes++
+			for _, step := range states.steps(key) {
+				if step.Node == node.ID {
+					view.Fence = Sooner(view.Fence, present.Step(key, step).Fence)
+				}
+			}
+		}
+		if view.Volumes > 0 {
+			views = append(views, view)
+		}
+	}
+	return views
+}
+
+func Sooner(a, b *api.Fence) *api.Fence {
+	if a == nil || b != nil && b.Ground != "" && (a.Ground == "" || b.At.Before(a.At)) {
+		return b
+	}
+	return a
+}

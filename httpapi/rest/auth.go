@@ -1,0 +1,78 @@
+package rest
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/structs/acl"
+)
+
+// anonymousPolicy, if it exists, is granted to requests with no token.
+const AnonymousPolicy = "anonymous"
+
+func TokenOf(r *http.Request) string {
+	if token := r.Header.Get(api.HeaderToken); token != "" {
+		return token
+	}
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(token)
+	}
+	return ""
+}
+
+// Authorize finds the request's rights as they are now, and checks them against the route's permission.
+func (c *Call) Authorize() (err error) {
+	needs := c.Needs
+	switch {
+	case !c.Config.ACL.Enabled:
+		c.Rights = acl.Management()
+	case needs.Kind == KindPublic:
+		c.Rights = acl.New()
+	default:
+		if c.Token, c.Rights, err = c.resolve(TokenOf(c.Request)); err != nil {
+			return err
+		}
+	}
+	switch {
+	case needs.MetBy(c.Rights, c.Namespace()):
+		return nil
+	case needs.Kind == kindNamed || needs.Kind == kindListed:
+		return Denied("in namespace %.140q this needs %s", c.Namespace(), needs)
+	}
+	return Denied("this needs %s", needs)
+}
+
+func (a *Agent) resolve(secret string) (token *acl.Token, rights *acl.ACL, err error) {
+	if a.Server == nil {
+		return nil, nil, Denied("only a server can check a token")
+	}
+	snap := a.Snapshot()
+	names := []string{AnonymousPolicy}
+	switch {
+	case secret != "":
+		if token, err = a.Server.Auth.ResolveToken(secret); err != nil {
+			return nil, nil, Denied("the token is unknown or has expired")
+		}
+		if token.Management {
+			return token, acl.Management(), nil
+		}
+		names = token.Policies
+	case snap.Policy(AnonymousPolicy) == nil:
+		return nil, nil, Denied("this cluster needs an ACL token")
+	}
+	var policies []*acl.Rules
+	for _, name := range names {
+		stored := snap.Policy(name)
+		if stored == nil {
+			continue
+		}
+		policy, err := a.policies.get(stored.Rules)
+		if err != nil {
+			// Leaving it out could leave out a deny.
+			return nil, nil, Denied("this server cannot read the policy %q", name)
+		}
+		policies = append(policies, policy)
+	}
+	return token, acl.New(policies...), nil
+}

@@ -1,0 +1,68 @@
+package rest
+
+import (
+	"reflect"
+
+	"github.com/hashicorp/go-bexpr"
+)
+
+const (
+	maxFilterSize = 4096
+	// maxFilterSteps bounds the parser, whose work doubles with each level of brackets.
+	maxFilterSteps = 1 << 20
+)
+
+// A filter keeps the rows of a list that fit a go-bexpr expression. A nil one keeps all.
+type filter struct {
+	evaluator *bexpr.Evaluator
+	fields    []reflect.StructField
+}
+
+func newFilter(expression string) (*filter, error) {
+	if expression == "" {
+		return nil, nil
+	}
+	if len(expression) > maxFilterSize {
+		return nil, Invalid("the filter is %d bytes long; the limit is %d", len(expression), maxFilterSize)
+	}
+	evaluator, err := bexpr.CreateEvaluator(expression, bexpr.WithMaxExpressions(maxFilterSteps))
+	if err != nil {
+		return nil, Invalid("the filter cannot be read: %v", err)
+	}
+	return &filter{evaluator: evaluator}, nil
+}
+
+// keeps judges a pointer to a struct. All rows are of one type.
+func (f *filter) keeps(row any) (kept bool, err error) {
+	if f == nil {
+		return true, nil
+	}
+	defer func() {
+		// The library panics on some operators, such as "is empty" on a number.
+		if recover() != nil {
+			kept, err = false, Invalid("the filter uses an operator that does not fit its field")
+		}
+	}()
+	if kept, err = f.evaluator.Evaluate(f.flatten(reflect.ValueOf(row).Elem())); err != nil {
+		return false, Invalid("the filter does not fit: %v", err)
+	}
+	return kept, nil
+}
+
+// flatten lifts embedded fields, as JSON does, and reads an absent object as an empty one.
+func (f *filter) flatten(row reflect.Value) map[string]any {
+	if f.fields == nil {
+		f.fields = reflect.VisibleFields(row.Type())
+	}
+	flat := make(map[string]any, len(f.fields))
+	for _, field := range f.fields {
+		value := row.FieldByIndex(field.Index)
+		if value.Kind() == reflect.Pointer && value.IsNil() {
+			value = reflect.Zero(field.Type.Elem())
+		}
+		if !field.Anonymous {
+			flat[field.Name] = value.Interface()
+		}
+	}
+	return flat
+}

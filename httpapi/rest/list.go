@@ -1,0 +1,143 @@
+package rest
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/state"
+)
+
+// A Listing is one kind of list. It gives every route paging, prefix, filter and reverse alike.
+type Listing[Row, View any] struct {
+	// Rows are in the order of their places. The page only saves work: rows outside it are dropped anyway.
+	Rows func(state.Page) iter.Seq[*Row]
+	ID   func(*Row) string
+	// Place, if set, orders the rows instead of their IDs.
+	Place func(*Row) string
+	// Namespace, if set, limits the rows to the request's namespace and to the route's permission.
+	Namespace func(*Row) string
+	// ByNamespace is true if rows are ordered by namespace first.
+	ByNamespace bool
+	// View returns nil to leave the row out.
+	View func(*Row) *View
+}
+
+// position is where a row stands in its list.
+type position struct{ namespace, id string }
+
+func (p position) compare(other position) int {
+	return cmp.Or(strings.Compare(p.namespace, other.namespace), strings.Compare(p.id, other.id))
+}
+
+// token is unambiguous, as no namespace holds a dot.
+func (p position) token() string {
+	if p.namespace == "" {
+		return p.id
+	}
+	return p.namespace + "." + p.id
+}
+
+// Page returns the page that the request asks for, and sets the token of the next.
+func (l Listing[Row, View]) Page(c *Call) (any, error) {
+	size, badSize := c.Params.Number("per_page")
+	reverse, badReverse := c.Params.Flag("reverse")
+	filter, badFilter := newFilter(c.Params.Get("filter"))
+	from, badToken := l.start(c.Params.Get("next_token"))
+	if err := cmp.Or(badSize, badReverse, badFilter, badToken); err != nil {
+		return nil, err
+	}
+	views := []*View{}
+	for row := range l.from(c, from, reverse) {
+		view := l.View(row)
+		if view == nil {
+			continue
+		}
+		switch kept, err := filter.keeps(view); {
+		case err != nil:
+			return nil, err
+		case !kept:
+		case size > 0 && int64(len(views)) == size:
+			c.Response.Header().Set(api.HeaderNextToken, l.position(row).token())
+			return views, nil
+		default:
+			views = append(views, view)
+		}
+	}
+	return views, nil
+}
+
+func (l Listing[Row, View]) start(token string) (position, error) {
+	if !l.ByNamespace || token == "" {
+		return position{id: token}, nil
+	}
+	namespace, id, ok := strings.Cut(token, ".")
+	if !ok {
+		return position{}, Invalid("next_token %.140q is not one that this list gave out", token)
+	}
+	return position{namespace, id}, nil
+}
+
+func (l Listing[Row, View]) position(row *Row) position {
+	switch {
+	case l.ByNamespace:
+		return position{l.Namespace(row), l.ID(row)}
+	case l.Place != nil:
+		return position{id: l.Place(row)}
+	}
+	return position{id: l.ID(row)}
+}
+
+// from yields the rows that the request may see and asks for, starting at a position.
+func (l Listing[Row, View]) from(c *Call, start position, reverse bool) iter.Seq[*Row] {
+	page := state.Page{Namespace: c.ListedNamespace(), Prefix: c.Params.Get("prefix")}
+	var rows iter.Seq[*Row]
+	direction := 1
+	if reverse {
+		all := slices.Collect(l.Rows(page))
+		slices.Reverse(all)
+		rows, direction = slices.Values(all), -1
+	} else {
+		page.FromNamespace, page.FromID = start.namespace, start.id
+		rows = l.Rows(page)
+	}
+	return Where(rows, func(row *Row) bool {
+		return strings.HasPrefix(l.ID(row), page.Prefix) &&
+			(start == position{} || l.position(row).compare(start)*direction >= 0) &&
+			(l.Namespace == nil || c.Lists(l.Namespace(row)))
+	})
+}
+
+// ListedNamespace is empty for all of them.
+func (c *Call) ListedNamespace() string {
+	if c.Namespace() == api.AllNamespaces {
+		return ""
+	}
+	return c.Namespace()
+}
+
+// Asks reports whether the request's namespace is, or includes, this one.
+func (c *Call) Asks(namespace string) bool {
+	return c.Namespace() == api.AllNamespaces || c.Namespace() == namespace
+}
+
+func (c *Call) Lists(namespace string) bool { return c.Asks(namespace) && c.May(namespace) }
+
+// Whole is for rows that are few enough to be walked from the start.
+func Whole[Row any](rows iter.Seq[*Row]) func(state.Page) iter.Seq[*Row] {
+	return func(state.Page) iter.Seq[*Row] { return rows }
+}
+
+func Where[T any](rows iter.Seq[T], keep func(T) bool) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		for row := range rows {
+			if keep(row) && !yield(row) {
+				return
+			}
+		}
+	}
+}
+
+func NoRows(*Call, *state.Snapshot) (any, error) { return []struct{}{}, nil }

@@ -1,0 +1,34 @@
+package rest
+
+// A Route is one method on one path. POST serves wherever PUT does.
+type Route struct {
+	Pattern string
+	Needs   Permission
+	Serve   Handler
+	Place   place
+	// RawBody leaves the body, of any size, for the handler to read.
+	RawBody bool
+}
+
+// place says which agent answers.
+type place uint8
+
+const (
+	// OnLeader gives way to any server for a read with ?stale.
+	OnLeader place = iota
+	OnServer
+	// OnCaughtUp is any server that has the state.
+	OnCaughtUp
+	OnAgent
+)
+
+// At returns a route that the leader answers.
+func At(pattern string, needs Permission, serve Handler) Route {
+	return Route{Pattern: pattern, Needs: needs, Serve: serve}
+}
+
+func (r Route) On(p place) Route { r.Place = p; return r }
+func (r Route) Raw() Route       { r.RawBody = true; return r }
+
+// A Handler returns what is sent as JSON, or nil for no body.
+type Handler func(*Call) (any, error)

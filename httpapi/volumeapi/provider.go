@@ -1,0 +1,48 @@
+package volumeapi
+
+import (
+	"cmp"
+	"math"
+
+	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/httpapi/rest"
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// providerPage reads the paging of a list that a plugin makes. Its tokens are the plugin's own.
+func providerPage(c *rest.Call) (structs.ListRequest, error) {
+	size, err := c.Params.Number("per_page")
+	return structs.ListRequest{PerPage: int32(min(size, math.MaxInt32)), Token: c.Params.Get("next_token")}, err
+}
+
+// hidesDisk reports whether the provider's disk is recorded in a namespace that the token cannot list.
+func hidesDisk(c *rest.Call, snap *state.Snapshot, plugin structs.PluginID, externalID string) bool {
+	v := snap.VolumeByExternalID(plugin, externalID)
+	return v != nil && !c.May(v.Spec.Namespace)
+}
+
+func listExternalVolumes(c *rest.Call) (any, error) {
+	id, noPlugin := c.Params.Required("plugin_id")
+	page, badPage := providerPage(c)
+	if err := cmp.Or(noPlugin, badPage); err != nil {
+		return nil, err
+	}
+	plugin := structs.PluginID(id)
+	disks, next, err := c.Server.Volumes.ListProviderVolumes(c.Context, plugin, page)
+	if err != nil {
+		return nil, err
+	}
+	reply, snap := &api.ExternalVolumes{Volumes: []*api.ExternalVolume{}, NextToken: next}, c.Snapshot()
+	for _, disk := range disks {
+		if !hidesDisk(c, snap, plugin, disk.ExternalID) {
+			reply.Volumes = append(reply.Volumes, &api.ExternalVolume{
+				ExternalID: disk.ExternalID, CapacityBytes: disk.Capacity, VolumeContext: disk.Context,
+				CloneID: disk.Source.VolumeID, SnapshotID: disk.Source.SnapshotID, PublishedExternalNodeIDs: disk.PublishedNodes,
+				IsAbnormal: disk.Condition.Abnormal, Status: disk.Condition.Message,
+			})
+		}
+	}
+	c.SetIndex(snap.Index())
+	return reply, nil
+}
