@@ -129,8 +129,8 @@ func (b browser) follow(text string) {
 	b.until(fmt.Sprintf(`[...document.links].some((a) => a.innerText.startsWith(%q) && (a.click(), true))`, text))
 }
 
-// shoot saves a picture of the page if PANNIER_TEST_SCREENSHOTS names a folder.
-func (b browser) shoot(name string) {
+// screenshot saves a picture of the page if PANNIER_TEST_SCREENSHOTS names a folder.
+func (b browser) screenshot(name string) {
 	if dir := os.Getenv("PANNIER_TEST_SCREENSHOTS"); dir != "" {
 		png, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
 		must.NoError(b.t, err)

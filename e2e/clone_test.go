@@ -74,8 +74,8 @@ func TestACopyOfAClientIsRefusedUntilItTakesANewIdentity(t *testing.T) {
 	originalIsUndisturbed := func() {
 		t.Helper()
 		now := time.Now()
-		w.Until("the original to write on", func() bool { return w.Provider.Stints("db")[0].Last.After(now) })
-		must.Len(t, 1, w.Provider.Stints("db"))
+		w.Until("the original to write on", func() bool { return w.Provider.WritePeriods("db")[0].Last.After(now) })
+		must.Len(t, 1, w.Provider.WritePeriods("db"))
 		must.Eq(t, writer, w.A.Processes("/bin/worker"))
 		must.SliceEmpty(t, clone.Processes("/bin/worker"))
 		must.Eq(t, calls, transcript(w.Provider.Calls("db")))

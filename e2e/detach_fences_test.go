@@ -28,7 +28,7 @@ func TestADetachFencesByTheDriversNameUnlessTheServersFileSays(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := harness.New(t, harness.Options{
-				Features: provider.Features{Driver: c.driver}, ServerConfig: impatient + `storage { max_wait_for_unmount = "1ms" }`,
+				Features: provider.Features{Driver: c.driver}, ServerConfig: shortHeartbeats + `storage { max_wait_for_unmount = "1ms" }`,
 			})
 			server := w.Servers[0]
 			w.Must(server.Configure(c.waitsWith))

@@ -35,12 +35,12 @@ func TestExclusiveWritersOfOneHostFolderTakeTurns(t *testing.T) {
 		job.Group.Volumes["data"] = &api.VolumeRequest{Name: "data", Type: "host", Source: volume, AccessMode: harness.SingleWriter}
 		w.Run(job)
 	}
-	awaitWriters := func(folder string, count int) (stints []provider.Stint) {
+	awaitWriters := func(folder string, count int) (periods []provider.WritePeriod) {
 		w.Until(fmt.Sprint(count, " writers in ", folder), func() bool {
-			stints = provider.ReadJournal(filepath.Join(dir, folder))
-			return len(stints) >= count
+			periods = provider.ReadJournal(filepath.Join(dir, folder))
+			return len(periods) >= count
 		})
-		return stints
+		return periods
 	}
 
 	run("real")
@@ -53,7 +53,7 @@ func TestExclusiveWritersOfOneHostFolderTakeTurns(t *testing.T) {
 	must.Eq(t, "pending", second.ClientStatus)
 
 	w.StopJob("real")
-	stints := awaitWriters("real", 2)
-	must.Eq(t, second.ID, stints[1].Alloc)
-	must.True(t, stints[0].Last.Before(stints[1].First), must.Sprint("both wrote at once"))
+	periods := awaitWriters("real", 2)
+	must.Eq(t, second.ID, periods[1].Alloc)
+	must.True(t, periods[0].Last.Before(periods[1].First), must.Sprint("both wrote at once"))
 }

@@ -52,5 +52,5 @@ func TestVolumesAreImportedFromAnotherCluster(t *testing.T) {
 
 	next.Run(harness.Writer("db", "db"))
 	old.AwaitWriter("db", "z", time.Time{})
-	must.Eq(t, "a", old.Provider.Stints("db")[0].Node)
+	must.Eq(t, "a", old.Provider.WritePeriods("db")[0].Node)
 }

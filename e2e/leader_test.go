@@ -40,7 +40,7 @@ func TestTheReleaseFinishesWhenTheLeaderStopsAfterEachCheckpoint(t *testing.T) {
 			w := startDB(t, harness.Options{Servers: 3, Proxied: true, ServerConfig: steadyLeader})
 			leader := w.Leader()
 			leader.CutOffWhen(func() bool { return claimState(w, leader) == checkpoint })
-			_, err := leader.API().DrainNode(w.Ctx, w.A.NodeID(), api.DrainRequest{DrainSpec: &api.DrainSpec{Deadline: cluster.Patience * 10}})
+			_, err := leader.API().DrainNode(w.Ctx, w.A.NodeID(), api.DrainRequest{DrainSpec: &api.DrainSpec{Deadline: cluster.Timeout * 10}})
 			must.NoError(t, err)
 			w.Until("the leader to reach the checkpoint", leader.IsCutOff)
 			must.Eq(t, checkpoint, claimState(w, leader))

@@ -16,8 +16,8 @@ import (
 	"github.com/pannier-io/pannier/e2e/provider"
 )
 
-// impatient servers mark a silent node down after three seconds.
-const impatient = "min_heartbeat_ttl = \"1s\"\nheartbeat_grace = \"2s\"\n"
+// With shortHeartbeats, servers mark a silent node down after three seconds.
+const shortHeartbeats = "min_heartbeat_ttl = \"1s\"\nheartbeat_grace = \"2s\"\n"
 
 // cloudDriver is the name of a driver whose detach is known to cut a node off.
 const cloudDriver = "ebs.csi.aws.com"
@@ -31,7 +31,7 @@ func mustHaveBeenForced(t *testing.T, w *harness.World, volume string) {
 
 func TestNodeLostUnderALeaseFailsOver(t *testing.T) {
 	t.Parallel()
-	w := harness.Start(t, harness.Options{Proxied: true, ServerConfig: impatient, Clients: []string{"a", "b", "cut-off", "no-agent"}})
+	w := harness.Start(t, harness.Options{Proxied: true, ServerConfig: shortHeartbeats, Clients: []string{"a", "b", "cut-off", "no-agent"}})
 	// Each volume is named for the node that will be lost under it.
 	lost := []string{"a", "cut-off", "no-agent"}
 	for _, name := range lost {
@@ -64,13 +64,13 @@ func TestNodeLostUnderALeaseFailsOver(t *testing.T) {
 	for _, name := range lost {
 		w.Must(w.Host(name).AwaitStatus(w.Ctx, "ready"))
 		w.Until("the old mount to go", func() bool { return slices.Equal(w.Provider.Disk(name).Staged, []string{"b"}) })
-		must.Len(t, 2, w.Provider.Stints(name))
+		must.Len(t, 2, w.Provider.WritePeriods(name))
 	}
 }
 
 func TestNodeLostWithNoLeaseWaitsForAnOperatorsWord(t *testing.T) {
 	t.Parallel()
-	w := startDB(t, harness.Options{ServerConfig: impatient})
+	w := startDB(t, harness.Options{ServerConfig: shortHeartbeats})
 	_, err := w.API().SetNodeOutOfService(w.Ctx, w.A.NodeID(), true)
 	must.Eq(t, http.StatusConflict, api.StatusOf(err))
 
@@ -85,12 +85,12 @@ func TestNodeLostWithNoLeaseWaitsForAnOperatorsWord(t *testing.T) {
 
 	w.Must(w.A.PowerOn())
 	w.AwaitCalls("db", provider.Unstage, 1)
-	must.Len(t, 2, w.Provider.Stints("db"))
+	must.Len(t, 2, w.Provider.WritePeriods("db"))
 }
 
 func TestNodeRecordGoneStillDetaches(t *testing.T) {
 	t.Parallel()
-	w := startDB(t, harness.Options{ServerConfig: impatient})
+	w := startDB(t, harness.Options{ServerConfig: shortHeartbeats})
 	heal := w.Provider.Inject("db", provider.Detach, fails)
 	w.PowerOff(w.A)
 	w.Must(w.A.AwaitStatus(w.Ctx, "down"))
@@ -105,7 +105,7 @@ func TestNodeRecordGoneStillDetaches(t *testing.T) {
 func TestLostNodeReturnsAndUnstagesBeforeUsingTheVolumeAgain(t *testing.T) {
 	t.Parallel()
 	w := harness.Start(t, harness.Options{
-		Proxied: true, Features: provider.Features{Driver: cloudDriver}, ServerConfig: impatient + `storage { max_wait_for_unmount = "100ms" }`,
+		Proxied: true, Features: provider.Features{Driver: cloudDriver}, ServerConfig: shortHeartbeats + `storage { max_wait_for_unmount = "100ms" }`,
 	})
 	w.Create(harness.Spec("db"))
 	w.Run(harness.Writer("db", "db").On("a"))

@@ -82,7 +82,7 @@ func TestALostOrDamagedClientFileRestartsNoTaskOrPlugin(t *testing.T) {
 
 func TestANodeMarkedDownWithItsStateLostStopsItsWriterAndReleases(t *testing.T) {
 	t.Parallel()
-	w := startDB(t, harness.Options{ServerConfig: impatient})
+	w := startDB(t, harness.Options{ServerConfig: shortHeartbeats})
 	w.Must(w.A.StopAgent(w.Ctx, syscall.SIGKILL))
 	w.Must(os.Remove(stateOfA(w, "client.db")))
 	w.AwaitClaim("db", "a", "unpublishing")
@@ -109,7 +109,7 @@ func TestATaskWhoseStateFolderIsGoneIsReplacedAndNotDoubled(t *testing.T) {
 
 func TestAWipedClientFolderLeavesNoTaskOrMountBehind(t *testing.T) {
 	t.Parallel()
-	w := startDB(t, harness.Options{ServerConfig: impatient})
+	w := startDB(t, harness.Options{ServerConfig: shortHeartbeats})
 	old := w.A.NodeID()
 	w.Must(w.A.StopAgent(w.Ctx, syscall.SIGKILL))
 	wipeStateOfA(w)
@@ -125,7 +125,7 @@ func TestAWipedClientFolderLeavesNoTaskOrMountBehind(t *testing.T) {
 		return err == nil && len(nodes) == 3 && slices.ContainsFunc(nodes, func(n *api.NodeStub) bool { return n.ID == old && n.Status == "down" })
 	})
 	w.CLI("node", "purge", "-yes", old)
-	w.Until("a second writer", func() bool { return len(w.Provider.Stints("db")) == 2 })
+	w.Until("a second writer", func() bool { return len(w.Provider.WritePeriods("db")) == 2 })
 }
 
 func TestResetIdentityEndsWhatStillRunsFromTheFolder(t *testing.T) {
@@ -155,6 +155,6 @@ func TestADrainAfterALossStopsTheWriterBeforeTheDetach(t *testing.T) {
 	w.Must(w.A.StartAgent())
 	w.Drain(w.A)
 	w.AwaitWriter("db", "b", ever)
-	must.True(t, w.Provider.Stints("db")[0].Last.Before(w.Provider.Calls("db", provider.Unmount)[0].Ended))
+	must.True(t, w.Provider.WritePeriods("db")[0].Last.Before(w.Provider.Calls("db", provider.Unmount)[0].Ended))
 	must.SliceEmpty(t, mountsOfA(w))
 }

@@ -26,7 +26,7 @@ func TestAReleaseDoesNotWaitForAHeartbeatToLeaveASilentLeader(t *testing.T) {
 	w := startDB(t, harness.Options{Servers: 3, Proxied: true, ServerConfig: "min_heartbeat_ttl = \"1h\"\nfailover_heartbeat_ttl = \"1h\"\n"})
 	leader := w.Leader()
 	leader.CutOffWhen(func() bool { return claimState(w, leader) == "unpublishing" })
-	_, err := leader.API().DrainNode(w.Ctx, w.A.NodeID(), api.DrainRequest{DrainSpec: &api.DrainSpec{Deadline: cluster.Patience * 10}})
+	_, err := leader.API().DrainNode(w.Ctx, w.A.NodeID(), api.DrainRequest{DrainSpec: &api.DrainSpec{Deadline: cluster.Timeout * 10}})
 	must.NoError(t, err)
 	w.Until("the leader to want the release", leader.IsCutOff)
 	leader.PowerOff()
@@ -39,7 +39,7 @@ func TestAReleaseDoesNotWaitForAHeartbeatToLeaveASilentLeader(t *testing.T) {
 
 func TestNodeLostWithTheOnlyControllerFailsOverAndCleansUpOutOfService(t *testing.T) {
 	t.Parallel()
-	w := harness.Start(t, harness.Options{NoPlugin: true, ServerConfig: impatient})
+	w := harness.Start(t, harness.Options{NoPlugin: true, ServerConfig: shortHeartbeats})
 	w.Run(w.PluginJob("node"))
 	w.Must(w.AwaitPlugin(w.Ctx, harness.PluginID, 0, 2))
 	w.SetEligible(w.B, false)
@@ -56,5 +56,5 @@ func TestNodeLostWithTheOnlyControllerFailsOverAndCleansUpOutOfService(t *testin
 	w.CLI("node", "out-of-service", "-yes", "a")
 	w.Must(w.A.PowerOn())
 	must.Eq(t, "a", w.AwaitCalls("db", provider.Unstage, 1)[0].Node)
-	must.Len(t, 2, w.Provider.Stints("db"))
+	must.Len(t, 2, w.Provider.WritePeriods("db"))
 }

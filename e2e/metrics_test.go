@@ -30,7 +30,7 @@ func captures(pattern, text string) (found []string) {
 
 // scrapeBusyCluster returns a server's and a client's metrics, after the events without which some counters are absent.
 func scrapeBusyCluster(t *testing.T) string {
-	w := harness.Start(t, harness.Options{ServerConfig: impatient})
+	w := harness.Start(t, harness.Options{ServerConfig: shortHeartbeats})
 	w.Create(harness.Spec("db"), harness.Spec("shared", harness.MultiWriter))
 	for id, flag := range map[string]string{"one": "noatime", "other": "nodiratime"} {
 		job := harness.Service(id, "idle").Mount("data", "shared", harness.MultiWriter).On("b")

@@ -89,8 +89,8 @@ func TestSharedStagingIsRemovedOnlyByTheLastUser(t *testing.T) {
 	must.SliceEmpty(t, w.Provider.Calls("shared", provider.Unstage, provider.Detach))
 	alone := time.Now()
 	w.Until("the survivor to write on", func() bool {
-		for _, stint := range w.Provider.Stints("shared") {
-			if stint.Alloc == survivor.ID && stint.Last.After(alone) {
+		for _, period := range w.Provider.WritePeriods("shared") {
+			if period.Alloc == survivor.ID && period.Last.After(alone) {
 				return true
 			}
 		}
@@ -119,7 +119,7 @@ func TestSameVolumeTwiceInOneGroupIsRefused(t *testing.T) {
 func TestNamespaceMixUpKeepsVolumesOfOneIDApart(t *testing.T) {
 	t.Parallel()
 	w := harness.Start(t, harness.Options{Clients: []string{"a"}})
-	writers := map[string]provider.Stint{}
+	writers := map[string]provider.WritePeriod{}
 	for namespace, kind := range map[string]string{"red": "service", "blue": "system"} {
 		must.NoError(t, w.API().ApplyNamespace(w.Ctx, &api.Namespace{Name: namespace}))
 		spec := harness.Spec("db", harness.MultiWriter)
@@ -143,5 +143,5 @@ func TestNamespaceMixUpKeepsVolumesOfOneIDApart(t *testing.T) {
 	w.Until("red's volume to be idle", func() bool { return w.Provider.Disk("red-db").Idle() })
 	must.SliceEmpty(t, w.Provider.Calls("red-db", provider.Expand))
 	must.Eq(t, []string{"a"}, w.Provider.Disk("blue-db").Mounted)
-	must.Len(t, 1, w.Provider.Stints("blue-db"))
+	must.Len(t, 1, w.Provider.WritePeriods("blue-db"))
 }

@@ -50,8 +50,8 @@ func TestAgentRestartAdoptsTasksAndPlugins(t *testing.T) {
 		w.Until("the repeated mount to end", func() bool { return !w.Provider.Calls("db", provider.Mount)[i+1].Ended.IsZero() })
 	}
 	back := time.Now()
-	w.Until("the writer to carry on", func() bool { return w.Provider.Stints("db")[0].Last.After(back) })
-	must.Len(t, 1, w.Provider.Stints("db"))
+	w.Until("the writer to carry on", func() bool { return w.Provider.WritePeriods("db")[0].Last.After(back) })
+	must.Len(t, 1, w.Provider.WritePeriods("db"))
 	must.Eq(t, relay, w.A.Processes(harness.Worker(), "relay"))
 	must.SliceEmpty(t, w.Provider.Calls("db", provider.Unmount))
 
@@ -72,7 +72,7 @@ func TestHostRebootMountsAgainBeforeTheTaskStarts(t *testing.T) {
 	awaitTaskEvent(w, "db", "to be mounted")
 	must.SliceEmpty(t, w.A.Processes("/bin/worker"))
 	heal()
-	must.Eq(t, w.Provider.Stints("db")[0].Alloc, w.AwaitWriter("db", "a", off).Alloc)
+	must.Eq(t, w.Provider.WritePeriods("db")[0].Alloc, w.AwaitWriter("db", "a", off).Alloc)
 }
 
 func TestPluginRestartOrUpgradeLeavesConsumersRunning(t *testing.T) {
@@ -95,7 +95,7 @@ func TestPluginRestartOrUpgradeLeavesConsumersRunning(t *testing.T) {
 	})
 	w.AwaitAllocs("plugin-monolith", "complete", 1)
 	must.Len(t, 1, w.A.Processes("/bin/worker"))
-	must.Len(t, 1, w.Provider.Stints("db"))
+	must.Len(t, 1, w.Provider.WritePeriods("db"))
 
 	// The plugin dies again while an unmount is owed.
 	heal := w.Provider.Inject("db", provider.Unmount, fails)

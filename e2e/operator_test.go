@@ -28,7 +28,7 @@ func says(t *testing.T, w *harness.World, succeeds bool, line string, words ...s
 
 func TestNoDiagnosisNoWayOut(t *testing.T) {
 	t.Parallel()
-	w := harness.Start(t, harness.Options{Clients: []string{"a", "b"}, Features: provider.Features{Driver: cloudDriver}, ServerConfig: impatient})
+	w := harness.Start(t, harness.Options{Clients: []string{"a", "b"}, Features: provider.Features{Driver: cloudDriver}, ServerConfig: shortHeartbeats})
 	w.Create(harness.Spec("db"))
 	w.StartOnA(harness.Writer("db", "db"), "db")
 	node, holder := w.A.NodeID(), w.Allocs("db")[0].ID[:8]

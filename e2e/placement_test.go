@@ -33,9 +33,9 @@ func TestAccessModeIsNotMiscounted(t *testing.T) {
 	}
 	submitting.Wait()
 	for turn := range rivals {
-		w.Until("the next rival to write", func() bool { return len(w.Provider.Stints("one")) > turn })
+		w.Until("the next rival to write", func() bool { return len(w.Provider.WritePeriods("one")) > turn })
 		must.Eq(t, 1, w.Volume("one").CurrentWriters)
-		holder, _, err := w.API().Alloc(w.Ctx, w.Provider.Stints("one")[turn].Alloc, api.Query{})
+		holder, _, err := w.API().Alloc(w.Ctx, w.Provider.WritePeriods("one")[turn].Alloc, api.Query{})
 		must.NoError(t, err)
 		w.StopJob(holder.JobID)
 	}
@@ -43,7 +43,7 @@ func TestAccessModeIsNotMiscounted(t *testing.T) {
 	crowd := harness.Writer("crowd", "many").Mount("data", "many", harness.MultiWriter)
 	crowd.Group.Count = new(3)
 	w.Run(crowd)
-	w.Until("all three to write", func() bool { return len(w.Provider.Stints("many")) == 3 })
+	w.Until("all three to write", func() bool { return len(w.Provider.WritePeriods("many")) == 3 })
 	must.Eq(t, 3, w.Volume("many").CurrentWriters)
 
 	mixed := func(id string) harness.Job {

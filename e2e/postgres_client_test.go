@@ -39,7 +39,7 @@ func (c postgresClient) run(ctx context.Context, program string, args ...string)
 
 // query returns a line for each row, with spaces between the columns.
 func (c postgresClient) query(ctx context.Context, sql string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, cluster.Patience)
+	ctx, cancel := context.WithTimeout(ctx, cluster.Timeout)
 	defer cancel()
 	return c.run(ctx, "psql", "--no-psqlrc", "--no-align", "--tuples-only", "--field-separator", " ", "--command", sql)
 }

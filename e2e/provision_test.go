@@ -63,7 +63,7 @@ func TestAThreeMemberDatabaseIsProvisionedAndRolled(t *testing.T) {
 		w.AwaitAllocs("pg", "running", 3)
 		for i := range 3 {
 			disk := w.Volume(fmt.Sprintf("pg[%d]", i)).Name
-			w.Until("each member to write", func() bool { return len(w.Provider.Stints(disk)) == count })
+			w.Until("each member to write", func() bool { return len(w.Provider.WritePeriods(disk)) == count })
 			disks = append(disks, disk)
 		}
 		return disks
@@ -86,7 +86,7 @@ func TestAThreeMemberDatabaseIsProvisionedAndRolled(t *testing.T) {
 	type outage struct{ from, to time.Time }
 	var outages []outage
 	for _, disk := range disks {
-		old, next := w.Provider.Stints(disk)[0], w.Provider.Stints(disk)[1]
+		old, next := w.Provider.WritePeriods(disk)[0], w.Provider.WritePeriods(disk)[1]
 		must.Eq(t, old.Node, next.Node)
 		for _, other := range outages {
 			must.True(t, old.Last.After(other.to) || other.from.After(next.First), must.Sprint("two members were down at once"))
@@ -103,7 +103,7 @@ func TestProvisioningBindsFromThePoolBeforeItCreates(t *testing.T) {
 	w.Create(spare)
 
 	w.Run(provisioned(harness.Writer("first", "first"), false))
-	w.Until("the pooled volume to be written", func() bool { return len(w.Provider.Stints("spare")) == 1 })
+	w.Until("the pooled volume to be written", func() bool { return len(w.Provider.WritePeriods("spare")) == 1 })
 	must.Eq(t, []string{"spare"}, existingDisks(w))
 	w.StopJob("first")
 	w.AwaitFree("spare")

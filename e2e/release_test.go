@@ -65,7 +65,7 @@ func TestAVolumeFollowsItsWorkload(t *testing.T) {
 		}
 	}
 	must.Eq(t, want, transcript(w.Provider.Calls("db", upAndDown...)))
-	must.Len(t, 2, w.Provider.Stints("db"))
+	must.Len(t, 2, w.Provider.WritePeriods("db"))
 
 	_, err = w.API().DeleteVolume(w.Ctx, "db", nil)
 	must.NoError(t, err)

@@ -51,9 +51,9 @@ func TestARestoreHoldsADeletionForAnOperator(t *testing.T) {
 	w.Until("the confirmed volume to go", func() bool { return !strings.Contains(w.CLI("volume", "status"), "unwanted") })
 	must.SliceContainsAll(t, []string{"bystander", "kept"}, existingDisks(w))
 	must.StrNotContains(t, w.CLI("volume", "status", "-stuck"), "kept")
-	stints := w.Provider.Stints("kept")
+	periods := w.Provider.WritePeriods("kept")
 	w.Run(harness.Writer("kept", "kept"))
-	w.AwaitWriter("kept", "a", stints[len(stints)-1].Last)
+	w.AwaitWriter("kept", "a", periods[len(periods)-1].Last)
 }
 
 func TestAJobGetsItsProvisionedDiskBackOnNewServers(t *testing.T) {
@@ -73,8 +73,8 @@ func TestAJobGetsItsProvisionedDiskBackOnNewServers(t *testing.T) {
 	alloc := w.AwaitAllocs("db", "running", 1)[0]
 	must.Eq(t, []string{disk}, existingDisks(w))
 	w.Until("a second writer in the old journal", func() bool {
-		stints := w.Provider.Stints(disk)
-		return len(stints) == 2 && stints[1].Alloc == alloc.ID
+		periods := w.Provider.WritePeriods(disk)
+		return len(periods) == 2 && periods[1].Alloc == alloc.ID
 	})
 }
 

@@ -111,7 +111,7 @@ job "db" {
 func TestNomadsSDKRunsAWorkload(t *testing.T) {
 	t.Parallel()
 	s := startWithSDK(t)
-	ctx, cancel := context.WithTimeout(t.Context(), cluster.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), cluster.Timeout)
 	defer cancel()
 	events := value(s.EventStream().Stream(ctx, map[nomad.Topic][]string{nomad.TopicAll: {"*"}}, 0, nil))(t)
 

@@ -132,7 +132,7 @@ func TestSecuredClusterThroughItsLife(t *testing.T) {
 		t.Helper()
 		now := time.Now()
 		w.Until("another write", func() bool { return w.AwaitWriter("db", "b", ever).Last.After(now) })
-		must.Len(t, 2, w.Provider.Stints("db"))
+		must.Len(t, 2, w.Provider.WritePeriods("db"))
 		must.Eq(t, running, w.AwaitAllocs("db", "running", 1)[0].ID)
 	}
 

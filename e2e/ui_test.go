@@ -46,7 +46,7 @@ func TestDashboard(t *testing.T) {
 
 func (d dashboard) asksForAToken() {
 	d.sees("main", "A token is needed")
-	d.shoot("token")
+	d.screenshot("token")
 	d.signIn("not-a-token")
 	d.sees("main", "the token is unknown or has expired")
 	d.signIn(d.grant("viewer", policyInManual(d.t)).SecretID)
@@ -60,7 +60,7 @@ func (d dashboard) putsTroubleFirst() {
 		"node-c holds 1 volume", "Forced detach in", "pannier node out-of-service "+d.w.Host("node-c").NodeID(), "Plugin test")
 	d.sees(".tiles", "Stuck\n3", fmt.Sprintf("Free\n%d", spares+1))
 	d.sees("table", "Alive", "Leader")
-	d.shoot("overview")
+	d.screenshot("overview")
 }
 
 func (d dashboard) explainsAStuckVolume() {
@@ -70,7 +70,7 @@ func (d dashboard) explainsAStuckVolume() {
 	d.sees(".pipeline .warn[aria-current]", "Claim")
 	d.sees(".handover", "From node-b", "Failing and retrying", "node-a → node-b", "To node-a")
 	d.sees("aside", "Provider’s ID", "Detaching")
-	d.shoot("volume")
+	d.screenshot("volume")
 
 	// The finished handover's two slow calls are the provider's, and the parts add up to the whole.
 	rows := evaluate[map[string][]float64](d.browser, `Object.fromEntries(
@@ -144,7 +144,7 @@ func (d dashboard) followsTheTheme() {
 	d.prefer("dark")
 	d.until(isDark)
 	d.sees("#theme", "Light")
-	d.shoot("dark")
+	d.screenshot("dark")
 	d.do(chromedp.Click(chromedp.CSS("#theme")))
 	d.until("!(" + isDark + ")")
 	d.prefer("light")
@@ -154,7 +154,7 @@ func (d dashboard) searchesAndPages() {
 	const rows = `document.querySelectorAll('tbody tr').length`
 	d.press("2")
 	d.until(rows + " === 50")
-	d.shoot("volumes")
+	d.screenshot("volumes")
 	d.follow("Next")
 	d.sees("main", "spare-49", "team / invoices", "51–54")
 	d.follow("Previous")
@@ -182,7 +182,7 @@ func (d dashboard) keepsTextAsText() {
 	d.sees("h1", markupName)
 	d.sees(".error", markupError)
 	d.until(noMarkup)
-	d.shoot("markup")
+	d.screenshot("markup")
 	d.visit("/ui/volumes/default/" + url.PathEscape(markupError))
 	d.sees("main", "volume not found", markupError)
 	d.until(noMarkup)
@@ -191,16 +191,16 @@ func (d dashboard) keepsTextAsText() {
 func (d dashboard) showsNodesAndPlugins() {
 	d.press("3")
 	d.sees("tbody", "node-a", "Ready", "0 of 8", "node-c", "Down", "1 of 8")
-	d.shoot("nodes")
+	d.screenshot("nodes")
 	d.follow("node-c")
 	d.sees("main", "ledger", "Forced detach in", "its node is down", "1 of 8")
-	d.shoot("node")
+	d.screenshot("node")
 	d.press("4")
 	d.sees("tbody", "Degraded", "2 of 3 healthy")
-	d.shoot("plugins")
+	d.screenshot("plugins")
 	d.press("j" + kb.Enter)
 	d.sees("main", "Controllers", "node-b", "1 of 8", "snapshot")
-	d.shoot("plugin")
+	d.screenshot("plugin")
 }
 
 func (d dashboard) fitsAPhone() {
@@ -212,7 +212,7 @@ func (d dashboard) fitsAPhone() {
 	} {
 		d.open("/ui/" + path)
 		d.until(`document.querySelector('.card') && !document.body.innerText.includes('Loading')`)
-		d.shoot("phone-" + name)
+		d.screenshot("phone-" + name)
 		tooWide := evaluate[[]string](d.browser,
 			`[...document.querySelectorAll('body *')].filter((e) =>
 				e.getBoundingClientRect().right > (e.closest('.card')?.getBoundingClientRect().right ?? 360) || e.scrollWidth > 360).map((e) => e.outerHTML)`)
@@ -230,7 +230,7 @@ func (d dashboard) updatesLive() {
 	d.sees(".pipeline .ok[aria-current]", "In use")
 	d.sees(".handover", "node-b → node-a")
 	d.until(`document.activeElement.matches('.history[open] summary')`)
-	d.shoot("healed")
+	d.screenshot("healed")
 }
 
 func (d dashboard) obeysTheToken() {
@@ -243,7 +243,7 @@ func (d dashboard) obeysTheToken() {
 
 	d.press("1")
 	d.sees("main", "All clear", "1 volume", "cannot see plugins", "needs node:read")
-	d.shoot("limited")
+	d.screenshot("limited")
 	d.open("/ui/volumes/default/ledger")
 	d.sees("main", "This token is not enough")
 	d.press("2")
@@ -262,5 +262,5 @@ func (d dashboard) saysWhenItIsNotLive() {
 	d.w.PowerOff(d.w.A)
 	d.sees("#notice", "may be out of date", "The agent does not answer")
 	d.sees("tbody", "orders-db")
-	d.shoot("outage")
+	d.screenshot("outage")
 }

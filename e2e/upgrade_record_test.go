@@ -56,7 +56,7 @@ func record(t *testing.T, recording string) {
 			// A node does not wait to store an unmount. The mounts that follow take this one to its disk.
 			proceed = stopBefore(w, lastStep, provider.Detach, "node-detached")
 		}
-		recorded.Tokens[era] = furnish(w, era)
+		recorded.Tokens[era] = populate(w, era)
 		stopClaims(w, era)
 	}
 	awaitStoppedClaims(w, eras...)
@@ -77,8 +77,8 @@ func record(t *testing.T, recording string) {
 	w.Must(os.WriteFile(filepath.Join(recording, factsFile), append(text, '\n'), 0o644))
 }
 
-// furnish makes one of each object that is at rest, and returns the token's secret.
-func furnish(w *harness.World, era string) string {
+// populate makes one of each object that is at rest, and returns the token's secret.
+func populate(w *harness.World, era string) string {
 	c, team := w.API(), era+"team"
 	w.Must(c.ApplyNamespace(w.Ctx, &api.Namespace{Name: team, Description: "A team", Meta: map[string]string{"floor": "2"}}))
 	_, err := c.ApplyACLPolicy(w.Ctx, &api.ACLPolicy{
@@ -156,7 +156,7 @@ func freezeAtLastStep(t *testing.T, w *harness.World, key string, proceed func()
 	proceed()
 	select {
 	case <-frozen:
-	case <-time.After(cluster.Patience):
+	case <-time.After(cluster.Timeout):
 		t.Fatal("the claim did not reach its last step")
 	}
 	return server, func() {

@@ -50,14 +50,14 @@ func (l *logLines) await(t *testing.T, words string) {
 
 func launchLogged(t *testing.T, options ...nomadtest.Option) (*nomad.Server, *logLines) {
 	t.Helper()
-	book, logger := &logLines{}, hclog.NewInterceptLogger(&hclog.LoggerOptions{Output: io.Discard})
-	logger.RegisterSink(book)
+	lines, logger := &logLines{}, hclog.NewInterceptLogger(&hclog.LoggerOptions{Output: io.Discard})
+	logger.RegisterSink(lines)
 	config := nomadtest.Config(options...)
 	config.Logger = logger
 	s, err := nomad.New(config)
 	must.NoError(t, err)
 	t.Cleanup(func() { must.NoError(t, s.Shutdown()) })
-	return s, book
+	return s, lines
 }
 
 // markSomewhere writes through whichever of the servers leads, and returns that one.

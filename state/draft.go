@@ -16,9 +16,9 @@ const maxDrafted = 48
 // memdb copies the path to a row in every index, and does so anew after each
 // read. Written together, rows share those copies, and only a row's last version costs any.
 type draft[T any] struct {
-	table   *table[T]
-	tx      *memdb.Txn
-	recount recount
+	table        *table[T]
+	tx           *memdb.Txn
+	countChanges countChanges
 	// edits only grows, so a query can keep the part that it began with.
 	edits []*edit[T]
 	// recent is the last row that was read from memdb. A command asks for the same one again and again.
@@ -44,8 +44,8 @@ type position struct {
 // drafts is all that a transaction holds back.
 type drafts struct {
 	// tables holds a *draft[T] for each table that has been used.
-	tables  [maxTables]interface{ flush() }
-	recount recount
+	tables       [maxTables]interface{ flush() }
+	countChanges countChanges
 }
 
 func (all *drafts) flush(tx *memdb.Txn) {
@@ -54,7 +54,7 @@ func (all *drafts) flush(tx *memdb.Txn) {
 			d.flush()
 		}
 	}
-	all.recount.write(tx)
+	all.countChanges.write(tx)
 }
 
 // draftIn returns nil outside a transaction.
@@ -63,7 +63,7 @@ func (t *table[T]) draftIn(s *Snapshot) *draft[T] {
 		return nil
 	}
 	if s.drafts.tables[t.id] == nil {
-		s.drafts.tables[t.id] = &draft[T]{table: t, tx: s.tx, recount: s.drafts.recount}
+		s.drafts.tables[t.id] = &draft[T]{table: t, tx: s.tx, countChanges: s.drafts.countChanges}
 	}
 	return s.drafts.tables[t.id].(*draft[T])
 }
@@ -125,8 +125,8 @@ func (t *table[T]) positions(k key, row *T) []position {
 
 func (d *draft[T]) flush() {
 	for _, e := range d.edits {
-		d.table.count(d.recount, e.stored, -1)
-		d.table.count(d.recount, e.row, +1)
+		d.table.count(d.countChanges, e.stored, -1)
+		d.table.count(d.countChanges, e.row, +1)
 		switch e.row {
 		case e.stored:
 		case nil:

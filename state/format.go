@@ -45,7 +45,7 @@ func (e *NewerFormatError) Error() string {
 	return fmt.Sprintf("the data is in format %d, and this version of Pannier reads up to format %d: run a newer version", e.Format, Format)
 }
 
-// NeedFormat returns an ErrConflict unless the cluster has reached the format.
+// NeedFormat returns an errs.Conflict unless the cluster has reached the format.
 func (s *Snapshot) NeedFormat(format int) error { return checkFormat(format, s.Format()) }
 
 func checkFormat(needed, reached int) error {

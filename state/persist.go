@@ -76,11 +76,11 @@ func (s *Store) Restore(r io.Reader) (err error) {
 		return &NewerFormatError{format}
 	}
 	db := newDatabase()
-	in := restorer{Snapshot{db: db, tx: db.Txn(true)}, dec, map[JobVersion]*workload.Job{}, recount{}}
+	in := restorer{Snapshot{db: db, tx: db.Txn(true)}, dec, map[JobVersion]*workload.Job{}, countChanges{}}
 	if err := in.readRows(); err != nil {
 		return fmt.Errorf("the snapshot is damaged: %w", err)
 	}
-	in.recount.write(in.tx)
+	in.countChanges.write(in.tx)
 	in.tx.Commit()
 	close(s.current.Swap(db).abandoned)
 	return nil
@@ -88,9 +88,9 @@ func (s *Store) Restore(r io.Reader) (err error) {
 
 type restorer struct {
 	Snapshot
-	dec      *codec.Decoder
-	versions map[JobVersion]*workload.Job
-	recount  recount
+	dec          *codec.Decoder
+	versions     map[JobVersion]*workload.Job
+	countChanges countChanges
 }
 
 func (in *restorer) readRows() error {
@@ -124,7 +124,7 @@ func (t *table[T]) restore(in *restorer) error {
 		return fmt.Errorf("a row of %s: %w", t.name, err)
 	}
 	t.insert(in.tx, row)
-	t.count(in.recount, row, +1)
+	t.count(in.countChanges, row, +1)
 	return nil
 }
 

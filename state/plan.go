@@ -102,8 +102,8 @@ func (p *Plan) changeAllocs(tx *txn, job *workload.Job) {
 	for _, id := range p.Update {
 		tx.changeAlloc(id, func(a *workload.Allocation) { a.Job, a.JobIndex = job, job.ModifyIndex })
 	}
-	for _, verdict := range p.Health {
-		tx.changeAlloc(verdict.Alloc, func(a *workload.Allocation) { a.Health = verdict.Health })
+	for _, update := range p.Health {
+		tx.changeAlloc(update.Alloc, func(a *workload.Allocation) { a.Health = update.Health })
 	}
 }
 

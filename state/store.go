@@ -37,7 +37,7 @@ type database struct {
 
 func newDatabase() *database {
 	schema := &memdb.DBSchema{Tables: map[string]*memdb.TableSchema{}}
-	for _, t := range append(tables(), tallies) {
+	for _, t := range append(tables(), counters) {
 		table := t.schema()
 		schema.Tables[table.Name] = table
 	}
@@ -91,7 +91,7 @@ func (s *Store) Apply(index uint64, now time.Time, cmd Command) (*Changes, error
 // The caller must apply no more: another server may not have failed, and the states would part.
 func (s *Store) ApplyAll(entries []Entry) (results []Result, err error) {
 	db := s.current.Load()
-	writing := Snapshot{db: db, tx: db.Txn(true), drafts: &drafts{recount: recount{}}}
+	writing := Snapshot{db: db, tx: db.Txn(true), drafts: &drafts{countChanges: countChanges{}}}
 	defer writing.tx.Abort()
 	var entry Entry
 	defer func() {

@@ -63,7 +63,7 @@ type table[T any] struct {
 	multiIndexes map[string]multiIndex[T]
 	// stamp, if set, writes the entry's index and time into a row. old is nil if it is new.
 	stamp func(row, old *T, c *Changes)
-	// groupOf, if set, names the group that a row is tallied in.
+	// groupOf, if set, names the group that a row is counted in.
 	groupOf func(*T) (first, second string)
 	// log, if set, returns the list that the table's changes are added to.
 	log func(*Changes) *[]Change[T]

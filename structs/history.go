@@ -49,7 +49,7 @@ type VolumeEvent struct {
 	Alloc AllocID
 	// Step is set on EventFailed.
 	Step Step
-	// Detail is text for people. On EventForced it is the Ground.
+	// Detail is text for people. On EventForced it is the FenceKind.
 	Detail string
 	// Took is the time spent in the plugin.
 	Took time.Duration
@@ -123,6 +123,6 @@ func (e *VolumeEvent) repeatedBy(next *VolumeEvent, between int) bool {
 		// Some providers put a request ID in each error, which must not push out the rest of the history.
 		return e.Detail == next.Detail || next.Count > distinctFailures
 	}
-	complaint := e.Kind == EventFailed || e.Kind == EventDrift || e.Kind == EventClash || e.Kind == EventContended
-	return e.Detail == next.Detail && (between == 0 || complaint && between < foldWindow)
+	repeats := e.Kind == EventFailed || e.Kind == EventDrift || e.Kind == EventClash || e.Kind == EventContended
+	return e.Detail == next.Detail && (between == 0 || repeats && between < foldWindow)
 }

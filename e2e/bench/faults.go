@@ -24,7 +24,7 @@ const (
 
 // loseNodes silences a hundred nodes with five volumes each, and watches the others' heartbeats.
 func (r *rig) loseNodes() error {
-	const doomed = 5 * lostNodes
+	const extra = 5 * lostNodes
 	kept := len(r.fleet.nodes)
 	setEligible := func(eligible bool) func() error {
 		return func() error {
@@ -36,9 +36,9 @@ func (r *rig) loseNodes() error {
 	}
 	if err := inOrder(
 		func() error { return r.fleet.grow(r.ctx, lostNodes) },
-		func() error { return r.register("doomed", doomed) },
+		func() error { return r.register("extra", extra) },
 		setEligible(false),
-		func() error { return r.start("doomed", "doomed", doomed, structs.SingleNodeWriter) },
+		func() error { return r.start("extra", "extra", extra, structs.SingleNodeWriter) },
 		setEligible(true),
 	); err != nil {
 		return err

@@ -93,7 +93,7 @@ func (f *fleet) count(t tally) {
 // take waits until the tally has reached count, and takes that from it. One caller at a time may wait for a tally.
 func (f *fleet) take(ctx context.Context, t tally, count int) error {
 	changed := make(chan struct{}, 1)
-	for limit := time.After(cluster.Patience); ; {
+	for limit := time.After(cluster.Timeout); ; {
 		f.mu.Lock()
 		seen := f.tallies[t]
 		if f.waiters[t] = changed; seen >= count {

@@ -15,8 +15,8 @@ import (
 	"github.com/pannier-io/pannier/api"
 )
 
-// Patience bounds every wait for something that should happen by itself.
-const Patience = time.Minute
+// Timeout bounds every wait for something that should happen by itself.
+const Timeout = time.Minute
 
 // URL is the address of the host's HTTP API.
 func (h *Host) URL() string {
@@ -65,7 +65,7 @@ func (c *Cluster) Command(ctx context.Context, args ...string) *exec.Cmd {
 
 // Await asks check until it returns nil, and gives up with its last error.
 func Await(ctx context.Context, what string, check func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, Patience)
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	for pause := 2 * time.Millisecond; ; pause = min(pause*3/2, 50*time.Millisecond) {
 		err := check()

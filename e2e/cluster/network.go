@@ -109,14 +109,14 @@ func (n *network) link(near net.Conn, server *Host) {
 	hangUp := func() { _, _ = near.Close(), far.Close() }
 	defer context.AfterFunc(n.ctx, hangUp)()
 	var directions sync.WaitGroup
-	directions.Go(func() { n.pour(far, near, server, caller); hangUp() })
-	directions.Go(func() { n.pour(near, far, caller, server); hangUp() })
+	directions.Go(func() { n.copyUnlessCut(far, near, server, caller); hangUp() })
+	directions.Go(func() { n.copyUnlessCut(near, far, caller, server); hangUp() })
 	directions.Wait()
 }
 
-// pour holds data back while either end is cut off, and drops it if the sender
+// copyUnlessCut holds data back while either end is cut off, and drops it if the sender
 // has lost power meanwhile.
-func (n *network) pour(to, from net.Conn, receiver, sender *Host) {
+func (n *network) copyUnlessCut(to, from net.Conn, receiver, sender *Host) {
 	life := sender.powerCuts.Load()
 	buffer := make([]byte, 32<<10)
 	for {

@@ -33,10 +33,10 @@ func (w *World) Until(what string, condition func() bool) {
 }
 
 // AwaitWriter waits for a writer of the volume that started on the node after the given time.
-func (w *World) AwaitWriter(volume, node string, after time.Time) (found provider.Stint) {
+func (w *World) AwaitWriter(volume, node string, after time.Time) (found provider.WritePeriod) {
 	w.t.Helper()
 	w.Await("a writer of "+volume+" on "+node, func() error {
-		for _, found = range w.Provider.Stints(volume) {
+		for _, found = range w.Provider.WritePeriods(volume) {
 			if found.Node == node && found.First.After(after) {
 				return nil
 			}

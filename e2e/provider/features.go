@@ -36,7 +36,7 @@ func (p *Provider) forward(in *instance, route string, req, reply proto.Message)
 	if err := in.backend.Invoke(p.ctx, route, req, reply); err != nil {
 		return err
 	}
-	p.features.disguise(reply)
+	p.features.applyTo(reply)
 	return p.tidy(in, req, reply)
 }
 
@@ -98,7 +98,7 @@ func (p *Provider) attachUnseen(in *instance, id string, capability *csi.VolumeC
 	return err
 }
 
-func (f Features) disguise(reply proto.Message) {
+func (f Features) applyTo(reply proto.Message) {
 	switch reply := reply.(type) {
 	case *csi.GetPluginInfoResponse:
 		reply.Name = cmp.Or(f.Driver, reply.GetName())

@@ -13,44 +13,44 @@ import (
 
 const journalFile = "journal"
 
-// A Stint is the time from one writer process's first line in a journal to its last.
-type Stint struct {
-	// Alloc is the writer's allocation. A restarted task has a new stint.
+// A WritePeriod is the time from one writer process's first line in a journal to its last.
+type WritePeriod struct {
+	// Alloc is the writer's allocation. A restarted task has a new period.
 	Alloc, Node string
 	First, Last time.Time
 
 	process int64
 }
 
-// Stints reads the journal of a directory volume, oldest writer first.
-func (p *Provider) Stints(volume string) []Stint { return ReadJournal(p.Folder(volume)) }
+// WritePeriods reads the journal of a directory volume, oldest writer first.
+func (p *Provider) WritePeriods(volume string) []WritePeriod { return ReadJournal(p.Folder(volume)) }
 
-// ReadJournal is Stints for any folder.
-func ReadJournal(folder string) []Stint {
+// ReadJournal is WritePeriods for any folder.
+func ReadJournal(folder string) []WritePeriod {
 	text, _ := os.ReadFile(filepath.Join(folder, journalFile)) // absent means no writer yet
-	var stints []Stint
+	var periods []WritePeriod
 	for line := range strings.Lines(string(text)) {
 		var (
-			s     Stint
+			s     WritePeriod
 			nanos int64
 		)
 		if _, err := fmt.Sscan(line, &s.process, &s.Alloc, &s.Node, &nanos); err != nil || !strings.HasSuffix(line, "\n") {
 			continue
 		}
 		s.First, s.Last = time.Unix(0, nanos), time.Unix(0, nanos)
-		if i := slices.IndexFunc(stints, func(known Stint) bool { return known.process == s.process }); i >= 0 {
-			stints[i].Last = s.Last
+		if i := slices.IndexFunc(periods, func(known WritePeriod) bool { return known.process == s.process }); i >= 0 {
+			periods[i].Last = s.Last
 		} else {
-			stints = append(stints, s)
+			periods = append(periods, s)
 		}
 	}
-	return stints
+	return periods
 }
 
 // overlapIn describes the first two writers that ran at the same time, if any did.
-func overlapIn(stints []Stint) string {
-	for i, later := range stints {
-		for _, earlier := range stints[:i] {
+func overlapIn(periods []WritePeriod) string {
+	for i, later := range periods {
+		for _, earlier := range periods[:i] {
 			if earlier.Last.After(later.First) {
 				return fmt.Sprintf("%s still wrote after %s began", earlier.Node, later.Node)
 			}

@@ -103,13 +103,13 @@ func (p *Provider) begin(c *Call) (*trouble, error) {
 		c.Node = req.GetNodeId()
 	}
 
-	rival := slices.IndexFunc(p.calls, func(other *Call) bool {
+	overlapping := slices.IndexFunc(p.calls, func(other *Call) bool {
 		sameLane := other.Method.onNode() == c.Method.onNode() && (c.Method.onController() || other.Via == c.Via)
 		return other.Ended.IsZero() && other.Volume == c.Volume && sameLane
 	})
 	p.calls = append(p.calls, c)
-	if rival >= 0 {
-		p.faultLocked(c, string(p.calls[rival].Method)+" was still in flight")
+	if overlapping >= 0 {
+		p.faultLocked(c, string(p.calls[overlapping].Method)+" was still in flight")
 		return nil, status.Error(codes.Aborted, "an operation is pending for this volume")
 	}
 	return p.troubleLocked(c), nil

@@ -21,15 +21,15 @@ func (p *Provider) judge(c *Call) {
 		if req, ok := c.Request.(interface{ GetSecrets() map[string]string }); ok && d.secret && len(req.GetSecrets()) == 0 {
 			p.faultLocked(c, "it lacks the volume's secrets")
 		}
-		if problem := d.objection(c, p.features, p.fenced[c.Node]); problem != "" {
+		if problem := d.violation(c, p.features, p.fenced[c.Node]); problem != "" {
 			p.faultLocked(c, problem)
 		}
 	}
 }
 
-// objection is the whole order of CSI calls. A fenced node may be detached under
+// violation is the whole order of CSI calls. A fenced node may be detached under
 // its mounts, and may not have heard of that yet.
-func (d *disk) objection(c *Call, f Features, fenced bool) string {
+func (d *disk) violation(c *Call, f Features, fenced bool) string {
 	switch req := c.Request.(type) {
 	case *csi.DeleteVolumeRequest:
 		if disk := d.view(); len(disk.Attached) > 0 || f.NoAttach && !disk.Idle() {

@@ -119,7 +119,7 @@ func relay(ctx context.Context, socket string) error {
 		return err
 	}
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
-	pour := func(to, from net.Conn) {
+	copyThenClose := func(to, from net.Conn) {
 		_, _ = io.Copy(to, from) // either end closing is the normal way out
 		_ = to.Close()
 	}
@@ -135,7 +135,7 @@ func relay(ctx context.Context, socket string) error {
 			_ = near.Close() // to the agent, the plugin is down
 			continue
 		}
-		go pour(near, far)
-		go pour(far, near)
+		go copyThenClose(near, far)
+		go copyThenClose(far, near)
 	}
 }

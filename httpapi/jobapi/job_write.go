@@ -166,11 +166,11 @@ func validateJob(c *rest.Call) (any, error) {
 		return nil, err
 	}
 	_, warnings, err := convert.Job(request.Job)
-	verdict := &api.JobValidation{DriverConfigValidated: true, Warnings: present.Lines(warnings)}
+	validation := &api.JobValidation{DriverConfigValidated: true, Warnings: present.Lines(warnings)}
 	if err != nil {
-		verdict.Error, verdict.ValidationErrors = err.Error(), strings.Split(err.Error(), "\n")
+		validation.Error, validation.ValidationErrors = err.Error(), strings.Split(err.Error(), "\n")
 	}
-	return verdict, nil
+	return validation, nil
 }
 
 func parseJob(c *rest.Call) (any, error) {

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// patience allows for a peer that makes one slow call at a time.
-	patience = 2 * time.Minute
+	// timeout allows for a peer that makes one slow call at a time.
+	timeout = 2 * time.Minute
 	// lookInterval delays no figure: those come from the writers' own journals.
 	lookInterval = 100 * time.Millisecond
 )
@@ -60,14 +60,14 @@ func (r *rig) startWriters(ctx context.Context, volumes []string) error {
 }
 
 func (r *rig) awaitWriter(volume string, h *host, after time.Time) error {
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(lookInterval) {
-		for _, stint := range r.provider.Stints(volume) {
-			if stint.Node == h.name && stint.First.After(after) {
+	for deadline := time.Now().Add(timeout); time.Now().Before(deadline); time.Sleep(lookInterval) {
+		for _, period := range r.provider.WritePeriods(volume) {
+			if period.Node == h.name && period.First.After(after) {
 				return nil
 			}
 		}
 	}
-	return fmt.Errorf("no writer of %s started on %s within %v", volume, h.name, patience)
+	return fmt.Errorf("no writer of %s started on %s within %v", volume, h.name, timeout)
 }
 
 // A move is one writer's: how long it took from the order, and how long nobody wrote.
@@ -84,8 +84,8 @@ func (r *rig) drain(ctx context.Context, from, to *host, volumes []string) (move
 		return nil, err
 	}
 	for _, volume := range volumes {
-		stints := r.provider.Stints(volume)
-		previous, next := stints[len(stints)-2], stints[len(stints)-1]
+		periods := r.provider.WritePeriods(volume)
+		previous, next := periods[len(periods)-2], periods[len(periods)-1]
 		moves = append(moves, move{next.First.Sub(began), next.First.Sub(previous.Last)})
 	}
 	return moves, nil
