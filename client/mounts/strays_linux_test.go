@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
 
+	"github.com/pannier-io/pannier/client/mounts/policy"
 	"github.com/pannier-io/pannier/client/registry"
 	"github.com/pannier-io/pannier/client/store"
 	"github.com/pannier-io/pannier/internal/testenv"
@@ -107,7 +108,7 @@ func newNode(t *testing.T) *node {
 	n := &node{T: t, dir: testenv.ShortDir(t), mode: structs.FileSystem, reports: make(chan structs.ClaimReport, 1000)}
 	must.NoError(t, unix.Mount("node", n.dir, "tmpfs", 0, ""))
 	must.NoError(t, unix.Mount("", n.dir, "", unix.MS_SHARED, ""))
-	n.plugin = &binder{source: n.folder("disks/db"), unmount: unmountPath}
+	n.plugin = &binder{source: n.folder("disks/db"), unmount: kernel{}.Unmount}
 	socket := filepath.Join(n.dir, "csi.sock")
 	listener, err := net.Listen("unix", socket)
 	must.NoError(t, err)
@@ -117,14 +118,14 @@ func newNode(t *testing.T) *node {
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = server.Serve(listener) })
 
-	books, err := store.Open(filepath.Join(n.dir, "client.db"))
+	file, err := store.Open(filepath.Join(n.dir, "client.db"))
 	must.NoError(t, err)
 	plugins := registry.New(registry.Config{Logger: hclog.NewNullLogger(), Changed: func() {}, Healthy: func(structs.PluginID) {}})
 	instance := plugins.Add(registry.Spec{ID: "binder", Type: structs.PluginNode, Socket: socket})
 	instance.Started()
 	must.NoError(t, instance.AwaitHealthy(t.Context()))
 	n.start(Config{
-		Dir: n.folder("csi"), Store: books, Plugins: plugins, Logger: hclog.NewNullLogger(),
+		Dir: n.folder("csi"), Store: file, Plugins: plugins, Logger: hclog.NewNullLogger(),
 		Report: func(report structs.ClaimReport) { n.reports <- report }, Usage: func(structs.VolumeUsage) {},
 	})
 	t.Cleanup(func() {
@@ -132,7 +133,7 @@ func newNode(t *testing.T) *node {
 		plugins.Close()
 		server.Stop()
 		serving.Wait()
-		must.NoError(t, books.Close())
+		must.NoError(t, file.Close())
 	})
 	return n
 }
@@ -164,17 +165,22 @@ func (n *node) startProcess(command *exec.Cmd) *os.Process {
 func (*node) Revoked()         {}
 func (*node) MountDied(string) {}
 
+type user struct {
+	*Hold
+	alloc structs.AllocID
+}
+
 // use returns where the volume is mounted for the allocation.
-func (n *node) use(alloc structs.AllocID) (*Hold, string) {
+func (n *node) use(alloc structs.AllocID) (user, string) {
 	hold := n.Hold(alloc, []*workload.VolumeRequest{{Name: "data", Type: workload.VolumeCSI}}, n)
 	n.Update(&wire.SyncReply{Claims: []*wire.ClaimOrder{{Claim: claimOf(alloc, n.mode)}}})
 	paths, err := hold.Mounted(n.Context(), func(string) {})
 	must.NoError(n, err)
-	return hold, paths["data"]
+	return user{hold, alloc}, paths["data"]
 }
 
 // release returns the node's first word on the unmount: a failure's message, or "".
-func (n *node) release(hold *Hold) string {
+func (n *node) release(hold user) string {
 	claim := claimOf(hold.alloc, n.mode)
 	claim.State = structs.ClaimUnpublishing
 	n.Update(&wire.SyncReply{Claims: []*wire.ClaimOrder{{Claim: claim}}})
@@ -182,11 +188,11 @@ func (n *node) release(hold *Hold) string {
 	return n.awaitReport(hold, func(structs.ClaimReport) bool { return true })
 }
 
-func (n *node) awaitReleased(hold *Hold) {
+func (n *node) awaitReleased(hold user) {
 	n.awaitReport(hold, func(report structs.ClaimReport) bool { return report.Failure == nil })
 }
 
-func (n *node) awaitReport(hold *Hold, wanted func(structs.ClaimReport) bool) string {
+func (n *node) awaitReport(hold user, wanted func(structs.ClaimReport) bool) string {
 	n.Helper()
 	for limit := time.After(30 * time.Second); ; {
 		select {
@@ -205,9 +211,9 @@ func (n *node) awaitReport(hold *Hold, wanted func(structs.ClaimReport) bool) st
 }
 
 func (n *node) mustHaveNoMounts() {
-	table, err := readTable()
+	table, err := kernel{}.Table()
 	must.NoError(n, err)
-	must.SliceEmpty(n, table.below(n.config.Dir))
+	must.SliceEmpty(n, table.Below(n.config.Dir))
 	must.DirNotExists(n, filepath.Join(n.PluginDir("binder"), "staging/default"))
 }
 
@@ -234,25 +240,25 @@ func TestAForeignBindIsKnownAfterARestartWithTheClaimsMountsGone(t *testing.T) {
 	must.NoError(t, bindOnce(target, foreign))
 	n.Close()
 	must.NoError(t, n.config.Store.Sync())
-	table, err := readTable()
+	table, err := kernel{}.Table()
 	must.NoError(t, err)
-	for _, mount := range table.below(n.config.Dir) {
+	for _, mount := range table.Below(n.config.Dir) {
 		must.NoError(t, unix.Unmount(mount.Mountpoint, 0))
 	}
 	n.start(n.config)
-	must.StrContains(t, n.release(n.Hold(hold.alloc, nil, n)), foreign)
+	must.StrContains(t, n.release(user{n.Hold(hold.alloc, nil, n), hold.alloc}), foreign)
 }
 
-func TestARecordWithNoFootprintGetsOneBeforeItsUnmount(t *testing.T) {
+func TestARecordWithNoSignatureGetsOneBeforeItsUnmount(t *testing.T) {
 	n := newNode(t)
 	hold, target := n.use("one")
 	foreign := n.folder("by-hand")
 	must.NoError(t, bindOnce(target, foreign))
 	n.Close()
-	recordTable.Put(n.config.Store, rowKey(claimOf("one", n.mode).Key()), newRecord(claimOf("one", n.mode)))
+	recordTable.Put(n.config.Store, policy.RowKey(claimOf("one", n.mode).Key()), policy.NewRecord(claimOf("one", n.mode)))
 	must.NoError(t, n.config.Store.Sync())
 	n.start(n.config)
-	must.StrContains(t, n.release(n.Hold(hold.alloc, nil, n)), foreign)
+	must.StrContains(t, n.release(user{n.Hold(hold.alloc, nil, n), hold.alloc}), foreign)
 }
 
 func TestAMountInAnotherNamespaceHoldsUpTheRelease(t *testing.T) {
@@ -274,7 +280,7 @@ func TestWhatAPluginLeavesBelowStagingIsUnmounted(t *testing.T) {
 	n := newNode(t)
 	n.plugin.below = "disk"
 	hold, _ := n.use("one")
-	left := filepath.Join(n.stagingOf(newRecord(claimOf("one", n.mode))), "disk")
+	left := filepath.Join(n.PluginDir("binder"), policy.NewRecord(claimOf("one", n.mode)).Staging, "disk")
 	busy, err := os.Open(left)
 	must.NoError(t, err)
 	must.StrContains(t, n.release(hold), left)
@@ -341,19 +347,19 @@ func TestMountsInARenamedFolderAreUndone(t *testing.T) {
 	config, moved := n.config, n.config.Dir+".old"
 	must.NoError(t, os.Rename(config.Dir, moved))
 	must.Eq(t, []structs.AllocID{"one"}, AllocsIn(moved))
-	books, err := store.Open(filepath.Join(n.dir, "new.db"))
+	file, err := store.Open(filepath.Join(n.dir, "new.db"))
 	must.NoError(t, err)
 	recovered := make(chan struct{})
-	config.Store, config.MovedDirs, config.Recovered = books, []string{moved}, func() { close(recovered) }
+	config.Store, config.MovedDirs, config.Recovered = file, []string{moved}, func() { close(recovered) }
 	n.start(config)
 	must.True(t, n.Recovering())
 	n.GiveUpLeftovers()
 	<-recovered
 	n.Close()
-	must.NoError(t, books.Close())
-	table, err := readTable()
+	must.NoError(t, file.Close())
+	table, err := kernel{}.Table()
 	must.NoError(t, err)
-	must.SliceEmpty(t, table.below(moved))
+	must.SliceEmpty(t, table.Below(moved))
 }
 
 func TestABlockVolumeIsKnownByItsDevice(t *testing.T) {
@@ -376,5 +382,13 @@ func TestABlockVolumeIsKnownByItsDevice(t *testing.T) {
 		must.StrContains(t, n.release(hold), foreign)
 		must.NoError(t, unix.Unmount(foreign, 0))
 		n.awaitReleased(hold)
+	}
+}
+
+func claimOf(alloc structs.AllocID, mode structs.AttachmentMode) *structs.Claim {
+	return &structs.Claim{
+		Volume: structs.VolumeKey{Namespace: "default", ID: "db"}, Alloc: alloc, Block: "data", Plugin: "binder", ExternalID: "db",
+		Access: structs.Access{Capability: structs.Capability{AccessMode: structs.MultiNodeMultiWriter, AttachmentMode: mode}},
+		State:  structs.ClaimTaken, Ready: true,
 	}
 }

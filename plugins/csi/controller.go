@@ -2,6 +2,7 @@ package csi
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/pannier-io/pannier/structs/errs"
@@ -101,7 +102,7 @@ func (c *controllerCall) delete(ctx context.Context, r *structs.DeleteRequest) e
 
 // unlessGone forgives plugins that answer a repeated delete with NotFound, where CSI asks for OK.
 func unlessGone(err error) error {
-	if IsNotFound(err) {
+	if errors.Is(err, ErrNotFound) {
 		return nil
 	}
 	return err

@@ -79,6 +79,14 @@ func judge(method string, code codes.Code, sent bool) verdict {
 	return final
 }
 
+// The answers that a caller may take for success. An error that wraps one has its class as well.
+var (
+	// ErrNotFound is a plugin's word that it does not know the volume.
+	ErrNotFound = errors.New("not found")
+	// ErrAlreadyExists is a plugin's word that the work is done already, with other arguments.
+	ErrAlreadyExists = errors.New("already exists")
+)
+
 // callError keeps the plugin's code beside the class.
 type callError struct {
 	classed *errs.Error
@@ -87,6 +95,10 @@ type callError struct {
 
 func (e *callError) Error() string { return e.classed.Message }
 func (e *callError) Unwrap() error { return e.classed }
+
+func (e *callError) Is(target error) bool {
+	return target == ErrNotFound && e.code == codes.NotFound || target == ErrAlreadyExists && e.code == codes.AlreadyExists
+}
 
 func classify(method string, answer *status.Status, sent bool, hidden []string) error {
 	v := judge(method, answer.Code(), sent)
@@ -98,9 +110,3 @@ func hasCode(err error, code codes.Code) bool {
 	call, ok := errors.AsType[*callError](err)
 	return ok && call.code == code
 }
-
-// IsNotFound reports whether the plugin said that it does not know the volume.
-func IsNotFound(err error) bool { return hasCode(err, codes.NotFound) }
-
-// IsAlreadyExists reports whether the plugin said that the work is done already, with other arguments.
-func IsAlreadyExists(err error) bool { return hasCode(err, codes.AlreadyExists) }

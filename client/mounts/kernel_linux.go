@@ -11,18 +11,19 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
+	"github.com/pannier-io/pannier/client/mounts/policy"
 	"github.com/pannier-io/pannier/client/supervisor"
 )
 
-func makePrivate(path string) error {
+func (kernel) MakePrivate(path string) error {
 	if err := unix.Mount("", path, "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return fmt.Errorf("make %s a private mount: %w", path, err)
 	}
 	return nil
 }
 
-// unmountPath passes over a mount that has gone with another.
-func unmountPath(path string) error {
+// Unmount passes over a mount that has gone with another.
+func (kernel) Unmount(path string) error {
 	err := unix.Unmount(path, unix.UMOUNT_NOFOLLOW)
 	if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOENT) {
 		return nil
@@ -30,23 +31,23 @@ func unmountPath(path string) error {
 	return err
 }
 
-// deviceOrigins returns what shows the block device at a path: its file in /dev, and
+// DeviceOrigins returns what shows the block device at a path: its file in /dev, and
 // any file system on it, on its partitions or on a device that is built on it.
-func deviceOrigins(path string) (origins []origin) {
+func (kernel) DeviceOrigins(path string) (origins []policy.Origin) {
 	var device, dev unix.Stat_t
 	if unix.Stat(path, &device) != nil || device.Mode&unix.S_IFMT != unix.S_IFBLK {
 		return nil
 	}
-	whole := origin{Major: int(unix.Major(device.Rdev)), Minor: int(unix.Minor(device.Rdev)), Root: "/"}
+	whole := policy.Origin{Major: int(unix.Major(device.Rdev)), Minor: int(unix.Minor(device.Rdev)), Root: "/"}
 	origins = append(origins, whole)
 	folder := fmt.Sprintf("/sys/dev/block/%d:%d", whole.Major, whole.Minor)
 	if name, err := os.Readlink(folder); err == nil && unix.Stat("/dev", &dev) == nil {
-		origins = append(origins, origin{Major: int(unix.Major(dev.Dev)), Minor: int(unix.Minor(dev.Dev)), Root: "/" + filepath.Base(name)})
+		origins = append(origins, policy.Origin{Major: int(unix.Major(dev.Dev)), Minor: int(unix.Minor(dev.Dev)), Root: "/" + filepath.Base(name)})
 	}
 	for _, pattern := range []string{"/*/partition", "/holders/*/dev", "/*/holders/*/dev"} {
 		files, _ := filepath.Glob(folder + pattern) // the pattern is sound
 		for _, file := range files {
-			part := origin{Root: "/"}
+			part := policy.Origin{Root: "/"}
 			number, _ := os.ReadFile(filepath.Join(filepath.Dir(file), "dev"))
 			if _, err := fmt.Sscanf(string(number), "%d:%d", &part.Major, &part.Minor); err == nil {
 				origins = append(origins, part)
@@ -56,10 +57,10 @@ func deviceOrigins(path string) (origins []origin) {
 	return origins
 }
 
-// otherNamespaces returns, by one of its processes, each other mount namespace's mounts whose lines have one of the texts.
-func otherNamespaces(texts ...string) map[int]mountTable {
+// OtherNamespaces returns, by one of its processes, each other mount namespace's mounts whose lines have one of the texts.
+func (kernel) OtherNamespaces(texts ...string) map[int]policy.MountTable {
 	own, _ := os.Readlink("/proc/self/ns/mnt")
-	seen, tables := map[string]bool{own: true}, map[int]mountTable{}
+	seen, tables := map[string]bool{own: true}, map[int]policy.MountTable{}
 	for _, pid := range supervisor.Processes() {
 		namespace, err := os.Readlink(fmt.Sprintf("/proc/%d/ns/mnt", pid))
 		if err != nil || seen[namespace] {

@@ -39,10 +39,10 @@ func TestLookTellsAVolumeFromABareFolder(t *testing.T) {
 func TestTidyingKeepsAnythingThatIsNotEmpty(t *testing.T) {
 	base := t.TempDir()
 	for _, path := range []string{"per-alloc/a/db/rw/data", "per-alloc/b/db/rw"} {
-		must.NoError(t, makeFolder(filepath.Join(base, path)))
+		must.NoError(t, kernel{}.MakeFolder(filepath.Join(base, path)))
 	}
-	removeEmpty(base, "per-alloc/a/db/rw")
-	removeEmpty(base, "per-alloc/b/db/rw")
+	kernel{}.RemoveEmpty(base, "per-alloc/a/db/rw")
+	kernel{}.RemoveEmpty(base, "per-alloc/b/db/rw")
 	must.DirExists(t, filepath.Join(base, "per-alloc/a/db/rw/data"))
 	must.DirNotExists(t, filepath.Join(base, "per-alloc/b"))
 }

@@ -1,4 +1,4 @@
-package mounts
+package policy
 
 import (
 	"regexp"
@@ -8,18 +8,18 @@ import (
 	"github.com/moby/sys/mountinfo"
 )
 
-// mountTable is the mounts of one namespace, oldest first.
-type mountTable []*mountinfo.Info
+// MountTable is the mounts of one namespace, oldest first.
+type MountTable []*mountinfo.Info
 
-// origin is what a mount shows: a folder or file of one file system.
-type origin struct {
+// Origin is what a mount shows: a folder or file of one file system.
+type Origin struct {
 	Major, Minor int
 	Root         string
 	// Kind, if known, tells the file system from a later one that the kernel gives the same number.
 	Kind string
 }
 
-func originOf(mount *mountinfo.Info) origin {
+func originOf(mount *mountinfo.Info) Origin {
 	root := strings.TrimSuffix(mount.Root, "//deleted")
 	// The shares of one NFS server can have one device, and only the source tells them apart.
 	if _, exported, ok := strings.Cut(mount.Source, ":/"); ok && strings.HasPrefix(mount.FSType, "nfs") {
@@ -30,11 +30,11 @@ func originOf(mount *mountinfo.Info) origin {
 	if kind == "tmpfs" || strings.HasPrefix(kind, "fuse") {
 		kind += " " + mount.Source
 	}
-	return origin{Major: mount.Major, Minor: mount.Minor, Root: root, Kind: kind}
+	return Origin{Major: mount.Major, Minor: mount.Minor, Root: root, Kind: kind}
 }
 
 // shownBy is false for a mount of a folder above, such as the disk that holds a directory volume.
-func (o origin) shownBy(mount *mountinfo.Info) bool {
+func (o Origin) shownBy(mount *mountinfo.Info) bool {
 	if mount.Major != o.Major || mount.Minor != o.Minor {
 		return false
 	}
@@ -47,12 +47,12 @@ func within(dir, path string) bool {
 	return ok && (rest == "" || rest[0] == '/')
 }
 
-// footprint is how the kernel knows a volume. It is recorded, since nothing else
+// Signature is how the kernel knows a volume. It is recorded, since nothing else
 // tells which mounts are of the volume once the claim's own are gone.
-type footprint struct {
+type Signature struct {
 	// Boot names the run of the kernel to which the device numbers belong.
 	Boot    string
-	Origins []origin
+	Origins []Origin
 	// Earlier are the paths that showed the volume before it was first mounted: the
 	// machine's own mount of a share, or the one that a plugin binds from.
 	Earlier []string
@@ -73,16 +73,16 @@ func (p claimPaths) hold(mount *mountinfo.Info) bool {
 	return within(p.staging, mount.Mountpoint) || within(p.target, mount.Mountpoint)
 }
 
-// These match what newRecord makes, in any agent's folder and in any plugin's view of it.
+// These match what NewRecord makes, in any agent's folder and in any plugin's view of it.
 var (
 	anyTarget  = regexp.MustCompile(`/per-alloc/[^/]+/[^/]+/r[ow]-(file-system|block-device)-[a-z-]+(/|$)`)
 	anyStaging = regexp.MustCompile(`/staging/[^/]+/[^/]+/r[ow]-(file-system|block-device)-[a-z-]+(/|$)`)
 )
 
-// trace works out a footprint from the tables before and after the plugin's calls.
+// trace works out a signature from the tables before and after the plugin's calls.
 // device is what else shows a block volume. known is what an earlier mount found, if any.
-func trace(before, after mountTable, paths claimPaths, device []origin, known *footprint) footprint {
-	f := footprint{Origins: slices.Clone(device)}
+func trace(before, after MountTable, paths claimPaths, device []Origin, known *Signature) Signature {
+	f := Signature{Origins: slices.Clone(device)}
 	for _, mount := range after {
 		// What is mounted inside the volume is something else.
 		inside := func(outer *mountinfo.Info) bool {
@@ -114,8 +114,8 @@ func trace(before, after mountTable, paths claimPaths, device []origin, known *f
 	return f
 }
 
-func (f *footprint) shownBy(mount *mountinfo.Info) bool {
-	return slices.ContainsFunc(f.Origins, func(o origin) bool { return o.shownBy(mount) })
+func (f *Signature) shownBy(mount *mountinfo.Info) bool {
+	return slices.ContainsFunc(f.Origins, func(o Origin) bool { return o.shownBy(mount) })
 }
 
 func isClaims(mount *mountinfo.Info) bool {
@@ -125,9 +125,9 @@ func isClaims(mount *mountinfo.Info) bool {
 // strays returns the mounts of the volume that no claim accounts for. It returns none
 // while another claim has the same thing mounted, whether it is this agent's or that of
 // another on the machine: they may be its tasks', and the last to leave answers for them.
-func (f *footprint) strays(table mountTable, paths claimPaths) (strays mountTable) {
+func (f *Signature) strays(table MountTable, paths claimPaths) (strays MountTable) {
 	for _, o := range f.Origins {
-		var found mountTable
+		var found MountTable
 		shared := false
 		for _, mount := range table {
 			switch path := mount.Mountpoint; {
@@ -146,14 +146,14 @@ func (f *footprint) strays(table mountTable, paths claimPaths) (strays mountTabl
 }
 
 // usedBeyond reports whether what is mounted inside the volume may be another claim's, or the machine's own.
-func (f *footprint) usedBeyond(table mountTable, paths claimPaths) bool {
+func (f *Signature) usedBeyond(table MountTable, paths claimPaths) bool {
 	return f.Nested || len(f.Earlier) > 0 || slices.ContainsFunc(table, func(other *mountinfo.Info) bool {
 		return f.shownBy(other) && isClaims(other) && !paths.hold(other)
 	})
 }
 
-// below returns the mounts inside a folder, in an order in which they can be unmounted.
-func (t mountTable) below(dir string) (inside mountTable) {
+// Below returns the mounts inside a folder, in an order in which they can be unmounted.
+func (t MountTable) Below(dir string) (inside MountTable) {
 	for _, mount := range slices.Backward(t) {
 		if mount.Mountpoint != dir && within(dir, mount.Mountpoint) {
 			inside = append(inside, mount)
@@ -163,7 +163,7 @@ func (t mountTable) below(dir string) (inside mountTable) {
 }
 
 // at returns the topmost mount at a path, or nil.
-func (t mountTable) at(path string) *mountinfo.Info {
+func (t MountTable) at(path string) *mountinfo.Info {
 	for _, mount := range slices.Backward(t) {
 		if mount.Mountpoint == path {
 			return mount

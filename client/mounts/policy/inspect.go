@@ -1,11 +1,10 @@
-package mounts
+package policy
 
 import (
 	"cmp"
 	"context"
 	"time"
 
-	"github.com/pannier-io/pannier/client/registry"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
 )
@@ -23,19 +22,19 @@ func (m *Manager) inspect(e *entry) {
 	defer cancel()
 	m.monitor.Lock()
 	r, hold := e.record, m.holds[e.key.Alloc]
-	e.inspectAt, e.endInspection = time.Now().Add(inspectInterval), cancel
+	e.inspectAt, e.endInspection = m.now().Add(inspectInterval), cancel
 	m.monitor.Unlock()
 	if hold == nil {
 		return
 	}
-	if presence, err := m.config.Look(m.targetOf(r)); err == nil && presence != Live {
-		m.mourn(e, hold)
+	if presence, err := m.config.Kernel.Look(m.targetOf(r)); err == nil && presence != Live {
+		m.reportDeadMount(e, hold)
 		return
 	}
-	err := m.call(ctx, r.Mount.Plugin, inspectTimeout, func(ctx context.Context, use *registry.Use) error {
-		usage, err := use.Client.Measure(ctx, m.requestFor(r, use))
+	err := m.config.Plugins.Call(ctx, r.Mount.Plugin, inspectTimeout, func(ctx context.Context, use Plugin) error {
+		usage, err := use.Measure(ctx, m.requestFor(r, use))
 		if usage != nil {
-			usage.Volume, usage.At = e.key.Volume, time.Now()
+			usage.Volume, usage.At = e.key.Volume, m.now()
 			m.config.Usage(*usage)
 		}
 		return err
@@ -45,13 +44,13 @@ func (m *Manager) inspect(e *entry) {
 	}
 }
 
-// mourn reports a mount that has died. It is not made again under running tasks,
+// reportDeadMount reports a mount that has died. It is not made again under running tasks,
 // which would keep the dead one while the claim looked well.
-func (m *Manager) mourn(e *entry, hold *Hold) {
+func (m *Manager) reportDeadMount(e *entry, hold *Hold) {
 	err := errs.Errorf(errs.Final, "the mount of volume %q has died, perhaps with its plugin; it is mounted again when a task restarts, or the allocation is replaced", e.key.Volume.ID)
 	m.monitor.Change(func() {
 		e.verified, e.died = false, true
-		e.failure, e.failed = &structs.Failure{Err: *errs.AsError(err), Since: time.Now(), Attempts: 1}, structs.StepNodePublish
+		e.failure, e.failed = &structs.Failure{Err: *errs.AsError(err), Since: m.now(), Attempts: 1}, structs.StepNodePublish
 		m.config.Report(structs.ClaimReport{Claim: e.key, Step: e.failed, Failure: e.failure})
 	})
 	m.config.Logger.Error("mount has died", "volume", e.key.Volume, "alloc", e.key.Alloc.Short())
@@ -64,7 +63,7 @@ func (m *Manager) Expand(ctx context.Context, call *structs.NodeExpandCall) erro
 	var e *entry
 	var was entry
 	volume := call.Claim.Volume
-	if m.monitor.Await(ctx, func() bool {
+	if m.await(ctx, func() bool {
 		if m.busy[volume] {
 			return false
 		}
@@ -75,18 +74,27 @@ func (m *Manager) Expand(ctx context.Context, call *structs.NodeExpandCall) erro
 	}) != nil {
 		return errs.Errorf(errs.Busy, "an earlier call for volume %s is still running on the node", volume)
 	}
-	defer m.freeLane(volume)
+	defer m.freeVolume(volume)
 	if !was.verified || was.order == nil {
 		return errs.Errorf(errs.Unavailable, "volume %s is not mounted for allocation %s", volume, call.Claim.Alloc.Short())
 	}
-	err := m.call(m.ctx, was.record.Mount.Plugin, cmp.Or(call.Timeout, callTimeout), func(ctx context.Context, use *registry.Use) error {
+	err := m.config.Plugins.Call(m.ctx, was.record.Mount.Plugin, cmp.Or(call.Timeout, callTimeout), func(ctx context.Context, use Plugin) error {
 		request := m.requestFor(was.record, use)
 		request.Options, request.Secrets = was.order.MountOptions, call.Secrets
-		_, err := use.Client.Expand(ctx, request, call.CapacityMin, call.CapacityMax)
+		_, err := use.Expand(ctx, request, call.CapacityMin, call.CapacityMax)
 		return err
 	})
 	if err == nil {
-		m.monitor.Change(func() { e.inspectAt = time.Now() })
+		m.monitor.Change(func() { e.inspectAt = m.now() })
 	}
 	return err
+}
+
+// isLive reports whether the record, which may be nil, was mounted and still is.
+func (m *Manager) isLive(r *Record) bool {
+	if r == nil || !r.Done {
+		return false
+	}
+	presence, _ := m.config.Kernel.Look(m.targetOf(r))
+	return presence == Live
 }

@@ -1,10 +1,9 @@
-package mounts
+package policy
 
 import (
 	"context"
-	"time"
+	"errors"
 
-	"github.com/pannier-io/pannier/client/registry"
 	"github.com/pannier-io/pannier/plugins/csi"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
@@ -16,8 +15,8 @@ func (m *Manager) unmount(e *entry) {
 	e.verified = false
 	m.monitor.Unlock()
 
-	began := time.Now()
-	err := m.call(m.ctx, r.Mount.Plugin, callTimeout, func(ctx context.Context, use *registry.Use) (err error) {
+	began := m.now()
+	err := m.config.Plugins.Call(m.ctx, r.Mount.Plugin, callTimeout, func(ctx context.Context, use Plugin) (err error) {
 		if r, err = m.unpublish(ctx, use, e, r); err != nil || len(m.sharers(r)) > 0 {
 			return err
 		}
@@ -27,79 +26,79 @@ func (m *Manager) unmount(e *entry) {
 		m.monitor.Change(func() { m.failLocked(e, structs.StepNodeUnpublish, err, false) })
 		return
 	}
-	took := time.Since(began)
+	took := m.now().Sub(began)
 	// If a crash loses this write, the calls are repeated, which does no harm.
-	recordTable.Delete(m.config.Store, rowKey(e.key))
+	m.config.File.PutRecord(RowKey(e.key), nil)
 	m.monitor.Change(func() { e.record, e.failure, e.took = nil, nil, took })
 	m.config.Plugins.Unpin(r.Mount.Plugin)
 	m.config.Logger.Info("unmounted", "volume", e.key.Volume, "alloc", e.key.Alloc.Short())
 }
 
-// unpublish returns the record, which may have gained its footprint.
-func (m *Manager) unpublish(ctx context.Context, use *registry.Use, e *entry, r *record) (*record, error) {
-	table, err := readTable()
+// unpublish returns the record, which may have gained its signature.
+func (m *Manager) unpublish(ctx context.Context, use Plugin, e *entry, r *Record) (*Record, error) {
+	table, err := m.config.Kernel.Table()
 	if err != nil {
 		return r, err
 	}
 	// A block device may have been partitioned since it was mounted.
 	isBlock := r.Mount.Access.Capability.AttachmentMode == structs.BlockDevice
-	if was := r; !r.Footprint.current() || isBlock && m.isLive(r) {
+	if was := r; !r.Signature.current(m.config.Kernel) || isBlock && m.isLive(r) {
 		if r = m.traced(e, r, table, table); r != was {
-			if err := m.config.Store.Sync(); err != nil {
+			if err := m.config.File.Sync(); err != nil {
 				return r, err
 			}
 		}
 	}
 	paths := m.pathsOf(r)
-	if err := r.Footprint.sweep(table, paths.target, paths); err != nil {
+	if err := r.Signature.sweep(m.config.Kernel, table, paths.target, paths); err != nil {
 		return r, err
 	}
-	if err := m.undone(use.Client.Unpublish(ctx, m.requestFor(r, use)), r, paths.target); err != nil {
+	if err := m.undone(use.Unpublish(ctx, m.requestFor(r, use)), r, paths.target); err != nil {
 		if ctx.Err() == nil {
-			dropCopies(paths.target, r.Target)
+			dropCopies(m.config.Kernel, paths.target, r.Target)
 		}
 		return r, err
 	}
-	removeEmpty(m.PluginDir(r.Mount.Plugin), r.Target)
+	m.config.Kernel.RemoveEmpty(m.PluginDir(r.Mount.Plugin), r.Target)
 	return r, nil
 }
 
 // unstage returns nil once the kernel has no mount of the volume.
-func (m *Manager) unstage(ctx context.Context, use *registry.Use, r *record) error {
+func (m *Manager) unstage(ctx context.Context, use Plugin, r *Record) error {
 	paths := m.pathsOf(r)
-	table, err := readTable()
+	table, err := m.config.Kernel.Table()
 	if err != nil {
 		return err
 	}
 	// Below a bare staging folder are the plugin's own mounts, which it gets the chance to undo.
 	if table.at(paths.staging) != nil {
-		if err := r.Footprint.sweep(table, paths.staging, paths); err != nil {
+		if err := r.Signature.sweep(m.config.Kernel, table, paths.staging, paths); err != nil {
 			return err
 		}
 	}
-	if err := r.Footprint.refuseUnstage(table, paths); err != nil {
+	if err := r.Signature.refuseUnstage(m.config.Kernel, table, paths); err != nil {
 		return err
 	}
-	if err := m.undone(use.Client.Unstage(ctx, m.requestFor(r, use)), r, paths.staging); err != nil {
+	if err := m.undone(use.Unstage(ctx, m.requestFor(r, use)), r, paths.staging); err != nil {
 		if ctx.Err() == nil && table.at(paths.staging) != nil {
-			dropCopies(paths.staging, r.Staging)
+			dropCopies(m.config.Kernel, paths.staging, r.Staging)
 		}
 		return err
 	}
-	if table, err = r.Footprint.sweepAll(paths); err != nil {
+	if table, err = r.Signature.sweepAll(m.config.Kernel, paths); err != nil {
 		return err
 	}
-	removeEmpty(m.PluginDir(r.Mount.Plugin), r.Staging)
-	return r.Footprint.confirmGone(table, paths)
+	m.config.Kernel.RemoveEmpty(m.PluginDir(r.Mount.Plugin), r.Staging)
+	return r.Signature.confirmGone(m.config.Kernel, table, paths)
 }
 
 // undone checks a plugin's answer to an undoing against the kernel's. A plugin
 // that does not know the volume has nothing to undo if nothing is mounted.
-func (m *Manager) undone(answer error, r *record, path string) error {
-	if answer != nil && !csi.IsNotFound(answer) {
+func (m *Manager) undone(answer error, r *Record, path string) error {
+	if answer != nil && !errors.Is(answer, csi.ErrNotFound) {
 		return answer
 	}
-	presence, err := m.config.Look(path)
+	presence, err := m.config.Kernel.Look(path)
 	switch {
 	case err != nil || presence == Absent:
 		return err
@@ -114,11 +113,11 @@ func (m *Manager) confirm(e *entry) {
 	m.monitor.Lock()
 	m.released.add(e.key)
 	e.confirmed = true
-	booked, took := e.booked, e.took
+	recorded, took := e.recorded, e.took
 	m.monitor.Unlock()
 	// A claim that was mounted here belongs to an allocation that the node knows to have ended.
-	if !booked {
-		if err := m.config.Store.Sync(); err != nil {
+	if !recorded {
+		if err := m.config.File.Sync(); err != nil {
 			m.config.Logger.Error("cannot record a released claim", "volume", e.key.Volume, "error", err)
 		}
 	}

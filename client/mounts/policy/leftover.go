@@ -1,20 +1,8 @@
-package mounts
+package policy
 
 import (
-	"errors"
-	"fmt"
-	"io/fs"
-	"math/rand/v2"
-	"os"
 	"path/filepath"
-	"slices"
-	"strings"
-	"syscall"
-	"time"
 
-	"github.com/moby/sys/mountinfo"
-
-	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
 )
@@ -50,24 +38,24 @@ func (m *Manager) findLeftovers() error {
 
 func (m *Manager) findLeftoversIn(dir string) error {
 	// PLUGIN/staging/NAMESPACE/VOLUME/USAGE and PLUGIN/per-alloc/ALLOC/VOLUME/USAGE
-	paths, err := listAtDepth(dir, 5)
+	paths, err := m.config.Kernel.List(dir, 5)
 	if err != nil {
 		return err
 	}
-	booked := map[string]bool{}
-	for e := range m.allLocked() {
-		booked[m.targetOf(e.record)], booked[m.stagingOf(e.record)] = true, true
+	recorded := map[string]bool{}
+	for _, e := range m.all {
+		recorded[m.targetOf(e.record)], recorded[m.stagingOf(e.record)] = true, true
 	}
 	for _, names := range paths {
 		l := &leftover{plugin: structs.PluginID(names[0]), base: filepath.Join(dir, names[0]), path: filepath.Join(names[1:]...), volume: names[3]}
 		path := l.fullPath()
-		if booked[path] || names[1] != stagingDir && names[1] != targetsDir {
+		if recorded[path] || names[1] != stagingDir && names[1] != TargetsDir {
 			continue
 		}
-		if names[1] == targetsDir {
+		if names[1] == TargetsDir {
 			l.alloc = structs.AllocID(names[2])
 		}
-		presence, err := m.config.Look(path)
+		presence, err := m.config.Kernel.Look(path)
 		if l.mounted = err != nil || presence != Absent; l.mounted {
 			m.config.Logger.Warn("found a mount of which the node has no record", "path", path)
 		} else if dir != m.config.Dir {
@@ -77,39 +65,6 @@ func (m *Manager) findLeftoversIn(dir string) error {
 		m.config.Plugins.Pin(l.plugin)
 	}
 	return nil
-}
-
-// AllocsIn returns the allocations that have a target in a folder like Config.Dir.
-func AllocsIn(dir string) (allocs []structs.AllocID) {
-	paths, _ := listAtDepth(dir, 3) // then it is no such folder
-	for _, names := range paths {
-		if names[1] == targetsDir {
-			allocs = append(allocs, structs.AllocID(names[2]))
-		}
-	}
-	return allocs
-}
-
-// listAtDepth returns the names along each path of that length. It does not touch the last, which may be a mount that hangs.
-func listAtDepth(dir string, depth int) (paths [][]string, err error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	for _, entry := range entries {
-		if depth == 1 {
-			paths = append(paths, []string{entry.Name()})
-		} else if entry.IsDir() {
-			below, err := listAtDepth(filepath.Join(dir, entry.Name()), depth-1)
-			if err != nil {
-				return nil, err
-			}
-			for _, names := range below {
-				paths = append(paths, slices.Insert(names, 0, entry.Name()))
-			}
-		}
-	}
-	return paths, nil
 }
 
 func (m *Manager) anyLeftoverLocked(is func(*leftover) bool) bool {
@@ -147,11 +102,11 @@ func (m *Manager) unusedLocked(l *leftover) bool {
 // removeLeftover undoes the mount, unless a claim takes it over.
 func (m *Manager) removeLeftover(l *leftover) {
 	path := l.fullPath()
-	for booked := false; ; {
-		if m.monitor.Await(m.ctx, func() bool {
-			booked = m.leftovers[path] == nil
-			return booked || m.unusedLocked(l)
-		}) != nil || booked {
+	for taken := false; ; {
+		if m.await(m.ctx, func() bool {
+			taken = m.leftovers[path] == nil
+			return taken || m.unusedLocked(l)
+		}) != nil || taken {
 			return
 		}
 		err := m.undoDirectly(l)
@@ -160,7 +115,7 @@ func (m *Manager) removeLeftover(l *leftover) {
 			return
 		}
 		m.config.Logger.Warn("cannot undo a mount of which the node has no record", "path", path, "error", err)
-		failure := structs.Failed(l.failure, err, time.Now(), rand.Float64())
+		failure := structs.Failed(l.failure, err, m.now(), m.config.Runtime.Jitter())
 		m.monitor.Change(func() {
 			l.failure = failure
 			for _, other := range m.leftovers {
@@ -168,18 +123,18 @@ func (m *Manager) removeLeftover(l *leftover) {
 			}
 			m.reportLeftoverLocked(l)
 		})
-		watch.Until(m.ctx, nil, failure.NextTry)
+		m.config.Runtime.Wait(m.ctx, nil, failure.NextTry)
 	}
 }
 
 func (m *Manager) undoDirectly(l *leftover) error {
 	path := l.fullPath()
-	if err := m.config.Detach(path); err != nil {
+	if err := m.config.Kernel.Detach(path); err != nil {
 		return errs.Errorf(errs.Final, "%v", err)
 	}
 	// This also takes away a device node or a link.
-	removeEmpty(l.base, l.path)
-	switch presence, err := m.config.Look(path); {
+	m.config.Kernel.RemoveEmpty(l.base, l.path)
+	switch presence, err := m.config.Kernel.Look(path); {
 	case err != nil:
 		return err
 	case presence != Absent:
@@ -192,7 +147,7 @@ func (m *Manager) undoDirectly(l *leftover) error {
 
 // reportLeftoverLocked shows the failure on the claims that the leftover holds up.
 func (m *Manager) reportLeftoverLocked(l *leftover) {
-	for e := range m.allLocked() {
+	for _, e := range m.all {
 		if l.isOf(e) && e.in(structs.ClaimUnpublishing) && !e.confirmed && m.holds[e.key.Alloc] == nil {
 			m.config.Report(structs.ClaimReport{Claim: e.key, Step: structs.StepNodeUnpublish, Failure: l.failure})
 		}
@@ -200,23 +155,3 @@ func (m *Manager) reportLeftoverLocked(l *leftover) {
 }
 
 func (l *leftover) isOf(e *entry) bool { return l.plugin == e.plugin() && l.volume == e.key.Volume.ID }
-
-// detach is never lazy: a mount that is in use has to stay in sight.
-func detach(path string) error {
-	found, err := mountinfo.GetMounts(mountinfo.PrefixFilter(path))
-	if err != nil {
-		return fmt.Errorf("read the mount table: %w", err)
-	}
-	slices.SortFunc(found, func(a, b *mountinfo.Info) int { return strings.Compare(b.Mountpoint, a.Mountpoint) })
-	// One that is covered by another, or has gone with its peer, cannot be unmounted. So the table decides.
-	var refusal error
-	for _, mount := range found {
-		if err := syscall.Unmount(mount.Mountpoint, 0); err != nil && refusal == nil {
-			refusal = &os.PathError{Op: "unmount", Path: mount.Mountpoint, Err: err}
-		}
-	}
-	if left, err := mountinfo.GetMounts(mountinfo.PrefixFilter(path)); err != nil || len(left) > 0 {
-		return errors.Join(fmt.Errorf("%s is still mounted", path), refusal, err)
-	}
-	return nil
-}

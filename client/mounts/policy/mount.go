@@ -1,17 +1,12 @@
-package mounts
+package policy
 
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"os"
+	"errors"
 	"path/filepath"
-	"strconv"
-	"syscall"
 	"time"
 
-	"github.com/pannier-io/pannier/client/internal/owner"
-	"github.com/pannier-io/pannier/client/registry"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/plugins/csi"
 	"github.com/pannier-io/pannier/structs"
@@ -27,10 +22,10 @@ type mounting struct {
 	*Manager
 	entry  *entry
 	order  *wire.ClaimOrder
-	record *record
+	record *Record
 	block  *workload.VolumeRequest
-	// standing is true if the attempt only repeats a mount that is still there.
-	standing bool
+	// stillMounted is true if the attempt only repeats a mount that is still there.
+	stillMounted bool
 }
 
 func (m *Manager) mount(e *entry) {
@@ -43,19 +38,19 @@ func (m *Manager) mount(e *entry) {
 	attempt.block = m.holds[e.key.Alloc].block(e.order.Claim.Block)
 	m.monitor.Unlock()
 
-	attempt.standing = m.isLive(attempt.record)
+	attempt.stillMounted = m.isLive(attempt.record)
 	var took time.Duration
-	err := m.call(m.ctx, attempt.order.Claim.Plugin, callTimeout, func(ctx context.Context, use *registry.Use) error {
-		if err := attempt.book(); err != nil {
+	err := m.config.Plugins.Call(m.ctx, attempt.order.Claim.Plugin, callTimeout, func(ctx context.Context, use Plugin) error {
+		if err := attempt.save(); err != nil {
 			return err
 		}
-		before, err := readTable()
+		before, err := m.config.Kernel.Table()
 		if err != nil {
 			return err
 		}
-		began := time.Now()
+		began := m.now()
 		err = attempt.stageAndPublish(ctx, use)
-		took = time.Since(began)
+		took = m.now().Sub(began)
 		// A call that has failed may have mounted something too.
 		return cmp.Or(err, attempt.remember(before))
 	})
@@ -65,58 +60,45 @@ func (m *Manager) mount(e *entry) {
 	m.monitor.Change(func() { attempt.concludeLocked(err, took) })
 }
 
-// call runs node calls on the plugin's present instance.
-func (m *Manager) call(ctx context.Context, plugin structs.PluginID, timeout time.Duration, calls func(context.Context, *registry.Use) error) error {
-	use, err := m.config.Plugins.Use(plugin, structs.PluginNode)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	err = calls(ctx, use)
-	use.Done(err)
-	return err
-}
-
-// book puts the mount on disk before anything can come of it.
-func (a *mounting) book() error {
+// save puts the mount on disk before anything can come of it.
+func (a *mounting) save() error {
 	if a.record == nil {
-		a.record = newRecord(a.order.Claim)
+		a.record = NewRecord(a.order.Claim)
 		a.config.Plugins.Pin(a.record.Mount.Plugin)
-		a.monitor.Change(func() { a.entry.record, a.entry.booked = a.record, true })
-		recordTable.Put(a.config.Store, rowKey(a.entry.key), a.record)
+		a.monitor.Change(func() { a.entry.record, a.entry.recorded = a.record, true })
+		a.config.File.PutRecord(RowKey(a.entry.key), a.record)
 	}
 	a.rememberUse(a.order.Claim, a.block)
-	return a.config.Store.Sync()
+	return a.config.File.Sync()
 }
 
-// remember adds the volume's footprint to the record.
-func (a *mounting) remember(before mountTable) error {
-	after, err := readTable()
+// remember adds the volume's signature to the record.
+func (a *mounting) remember(before MountTable) error {
+	after, err := a.config.Kernel.Table()
 	if err == nil {
 		a.record = a.traced(a.entry, a.record, before, after)
 	}
 	return err
 }
 
-func (a *mounting) stageAndPublish(ctx context.Context, use *registry.Use) error {
+func (a *mounting) stageAndPublish(ctx context.Context, use Plugin) error {
 	request := a.requestFor(a.record, use)
 	request.Options, request.Secrets = a.order.MountOptions, a.order.Secrets
 	request.Context, request.PublishContext = a.order.Context, a.order.PublishContext
 
 	// What stands was made with the options of its day, which the plugin may hold against today's.
 	if sharer, verified := a.liveSharer(); request.Staging != "" && !verified {
-		if err := makeFolder(a.stagingOf(a.record)); err != nil {
+		if err := a.config.Kernel.MakeFolder(a.stagingOf(a.record)); err != nil {
 			return err
 		}
-		if err := use.Client.Stage(ctx, request); err != nil && (!csi.IsAlreadyExists(err) || !a.standing && !sharer) {
+		if err := use.Stage(ctx, request); err != nil && (!errors.Is(err, csi.ErrAlreadyExists) || !a.stillMounted && !sharer) {
 			return err
 		}
 	}
-	if err := makeFolder(filepath.Dir(a.targetOf(a.record))); err != nil {
+	if err := a.config.Kernel.MakeFolder(filepath.Dir(a.targetOf(a.record))); err != nil {
 		return err
 	}
-	if err := use.Client.Publish(ctx, request); err != nil && (!csi.IsAlreadyExists(err) || !a.standing) {
+	if err := use.Publish(ctx, request); err != nil && (!errors.Is(err, csi.ErrAlreadyExists) || !a.stillMounted) {
 		return err
 	}
 	return nil
@@ -137,11 +119,11 @@ func (a *mounting) liveSharer() (found, verified bool) {
 }
 
 // sharers returns copies of the other entries whose mounts use the record's staging.
-func (m *Manager) sharers(r *record) []entry {
+func (m *Manager) sharers(r *Record) []entry {
 	m.monitor.Lock()
 	defer m.monitor.Unlock()
 	var sharers []entry
-	for e := range m.allLocked() {
+	for _, e := range m.all {
 		if e.record != nil && e.key != r.Mount.Claim && e.record.Mount.Plugin == r.Mount.Plugin && e.record.Staging == r.Staging {
 			sharers = append(sharers, *e)
 		}
@@ -152,54 +134,34 @@ func (m *Manager) sharers(r *record) []entry {
 // finish makes sure that a task would find the volume, and not the bare folder.
 func (a *mounting) finish() error {
 	target := a.targetOf(a.record)
-	switch presence, err := a.config.Look(target); {
+	switch presence, err := a.config.Kernel.Look(target); {
 	case err != nil:
 		return err
 	case presence != Live:
 		return errs.Errorf(errs.Final, "plugin %q says that it has mounted the volume, but no working mount is at %s; a plugin in a container needs bidirectional mount propagation", a.record.Mount.Plugin, target)
 	}
 	access := a.record.Mount.Access
-	if a.standing || a.block == nil || access.ReadOnly || access.Capability.AttachmentMode == structs.BlockDevice {
+	if a.stillMounted || a.block == nil || access.ReadOnly || access.Capability.AttachmentMode == structs.BlockDevice {
 		return nil
 	}
-	if err := setRoot(target, a.block); err != nil {
+	if err := a.config.Kernel.SetRoot(target, a.block); err != nil {
 		return errs.Errorf(errs.Final, "set the owner, group and mode of the volume's root: %v", err)
 	}
 	return nil
-}
-
-func setRoot(root string, block *workload.VolumeRequest) error {
-	if block.Owner != "" || block.Group != "" {
-		uid, gid, err := owner.Lookup(block.Owner, block.Group)
-		if err != nil {
-			return err
-		}
-		if err := os.Chown(root, uid, gid); err != nil {
-			return err
-		}
-	}
-	if block.Mode == "" {
-		return nil
-	}
-	mode, err := strconv.ParseUint(block.Mode, 8, 12)
-	if err != nil {
-		return fmt.Errorf("mode %q is not octal", block.Mode)
-	}
-	return syscall.Chmod(root, uint32(mode))
 }
 
 func (a *mounting) concludeLocked(err error, took time.Duration) {
 	e := a.entry
 	if err != nil {
 		// A running task has lost nothing by a repeat that could not be sent.
-		quiet := a.standing && errs.ClassOf(err) == errs.Unavailable
+		quiet := a.stillMounted && errs.ClassOf(err) == errs.Unavailable
 		a.failLocked(e, structs.StepNodePublish, err, quiet)
 		return
 	}
 	done := *a.record
 	done.Done = true
-	recordTable.Put(a.config.Store, rowKey(e.key), &done)
-	e.record, e.verified, e.failure, e.inspectAt = &done, true, nil, time.Now().Add(firstInspection)
+	a.config.File.PutRecord(RowKey(e.key), &done)
+	e.record, e.verified, e.failure, e.inspectAt = &done, true, nil, a.now().Add(firstInspection)
 	a.config.Logger.Info("mounted", "volume", e.key.Volume, "alloc", e.key.Alloc.Short())
 	a.config.Report(structs.ClaimReport{Claim: e.key, Step: structs.StepNodePublish, Took: took})
 }

@@ -1,10 +1,9 @@
-package mounts
+package policy
 
 import (
 	"slices"
 	"time"
 
-	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/structs"
 )
 
@@ -31,13 +30,13 @@ func (m *Manager) nextLocked(e *entry) (action, time.Time) {
 		return idle, time.Time{} // it may share the staging
 	case !held && e.record != nil:
 		return unmount, e.retryAt(structs.StepNodeUnpublish)
-	case !held && e.in(structs.ClaimUnpublishing) && !e.confirmed && !m.bookedElsewhereLocked(e) && !m.inDoubtLocked(e):
+	case !held && e.in(structs.ClaimUnpublishing) && !e.confirmed && !m.recordedElsewhereLocked(e) && !m.unrecordedUseLocked(e):
 		return confirm, time.Time{}
 	case !held, e.died:
 		return idle, time.Time{}
 	case e.verified:
 		return inspect, e.inspectAt
-	case m.endingLocked(e), !e.order.Claim.Ready, m.staleLocked(e) != nil, m.inDoubtLocked(e):
+	case m.endingLocked(e), !e.order.Claim.Ready, m.staleLocked(e) != nil, m.unrecordedUseLocked(e):
 		return idle, time.Time{}
 	}
 	return mount, e.retryAt(structs.StepNodePublish)
@@ -54,7 +53,7 @@ func (m *Manager) staleLocked(e *entry) *entry {
 	if e.record != nil {
 		return nil
 	}
-	for other := range m.allLocked() {
+	for _, other := range m.all {
 		if other.order == nil && other.record != nil && other.record.isOf(e.order.Claim) {
 			return other
 		}
@@ -62,9 +61,9 @@ func (m *Manager) staleLocked(e *entry) *entry {
 	return nil
 }
 
-// bookedElsewhereLocked reports whether the allocation has the claim's disk mounted
+// recordedElsewhereLocked reports whether the allocation has the claim's disk mounted
 // under another name, as it may after the restore of a backup.
-func (m *Manager) bookedElsewhereLocked(e *entry) bool {
+func (m *Manager) recordedElsewhereLocked(e *entry) bool {
 	return slices.ContainsFunc(m.entries[e.key.Alloc], func(other *entry) bool {
 		return other.record != nil && other.record.isOf(e.order.Claim)
 	})
@@ -90,11 +89,11 @@ func (m *Manager) work(e *entry) {
 			m.confirm(e)
 			continue
 		}
-		m.freeLane(e.key.Volume)
+		m.freeVolume(e.key.Volume)
 	}
 }
 
-// awaitAction returns an action that is due, with the volume's lane taken if it
+// awaitAction returns an action that is due, with the volume marked busy if it
 // calls the plugin. If none is, it waits for a change and returns idle.
 func (m *Manager) awaitAction(e *entry) action {
 	m.monitor.Lock()
@@ -105,19 +104,19 @@ func (m *Manager) awaitAction(e *entry) action {
 	case next == confirm:
 	case next == idle, m.busy[e.key.Volume]:
 		next, at = idle, time.Time{}
-	case !e.hurried && time.Now().Before(at):
+	case !e.skipBackoff && m.now().Before(at):
 		next = idle
 	default:
-		m.busy[e.key.Volume], e.hurried = true, false
+		m.busy[e.key.Volume], e.skipBackoff = true, false
 	}
 	changed := m.monitor.ChangedLocked()
 	m.monitor.Unlock()
 	if next == idle {
-		watch.Until(m.ctx, changed, at)
+		m.config.Runtime.Wait(m.ctx, changed, at)
 	}
 	return next
 }
 
-func (m *Manager) freeLane(volume structs.VolumeKey) {
+func (m *Manager) freeVolume(volume structs.VolumeKey) {
 	m.monitor.Change(func() { delete(m.busy, volume) })
 }

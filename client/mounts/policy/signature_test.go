@@ -1,4 +1,4 @@
-package mounts
+package policy
 
 import (
 	"fmt"
@@ -8,12 +8,11 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"github.com/shoenig/test/must"
 
-	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/structs"
 )
 
 // tableOf reads lines of "DEVICE ROOT PATH", or with "TYPE SOURCE" after them.
-func tableOf(t *testing.T, lines ...string) mountTable {
+func tableOf(t *testing.T, lines ...string) MountTable {
 	var text string
 	for i, line := range lines {
 		f := strings.Fields(line + " ext4 /dev/disk")
@@ -25,8 +24,10 @@ func tableOf(t *testing.T, lines ...string) mountTable {
 }
 
 func TestStraysAreOfTheVolumeAndOfNoClaim(t *testing.T) {
+	db := structs.VolumeKey{Namespace: "default", ID: "db"}
+	access := structs.Access{Capability: structs.Capability{AccessMode: structs.MultiNodeMultiWriter, AttachmentMode: structs.FileSystem}}
 	claim := func(alloc structs.AllocID) claimPaths {
-		return (&Manager{config: Config{Dir: "/agent"}}).pathsOf(newRecord(claimOf(alloc, structs.FileSystem)))
+		return (&Manager{config: Config{Dir: "/agent"}}).pathsOf(NewRecord(&structs.Claim{Volume: db, Alloc: alloc, Plugin: "binder", Access: access}))
 	}
 	mine, other := claim("one"), claim("two")
 	const share = " nfs4 filer:/export"
@@ -46,7 +47,7 @@ func TestStraysAreOfTheVolumeAndOfNoClaim(t *testing.T) {
 		"the machine's own mount": {
 			before: []string{"0:50 / /mnt/own" + share}, mounted: []string{"0:50 / " + mine.target + share}, later: []string{"0:50 / /mnt/own" + share},
 		},
-		"a bind from before the footprint": {
+		"a bind from before the signature": {
 			before: []string{"8:1 / /mnt/own", "8:1 / " + mine.staging, "8:1 / /mnt/x"}, later: []string{"8:1 / /mnt/own", "8:1 / /mnt/x"}, want: "/mnt/x",
 		},
 		"what the plugin mounted elsewhere": {mounted: []string{"8:1 / /plugin", "8:1 / " + mine.target}, later: []string{"8:1 / /plugin"}, want: "/plugin"},
@@ -62,20 +63,16 @@ func TestStraysAreOfTheVolumeAndOfNoClaim(t *testing.T) {
 	}
 }
 
-func TestAFootprintOfAnEarlierBootHoldsNothingUp(t *testing.T) {
-	f, table := &footprint{Boot: drivers.BootID(), Origins: []origin{{Major: 8, Minor: 1, Root: "/"}}}, tableOf(t, "8:1 / /mnt")
-	must.Error(t, f.refuseUnstage(table, claimPaths{}))
-	f.Boot = "earlier"
-	must.NoError(t, f.refuseUnstage(table, claimPaths{}))
-	must.NoError(t, f.confirmGone(table, claimPaths{}))
-}
+type bootedNow struct{ Kernel }
 
-func claimOf(alloc structs.AllocID, mode structs.AttachmentMode) *structs.Claim {
-	return &structs.Claim{
-		Volume: structs.VolumeKey{Namespace: "default", ID: "db"}, Alloc: alloc, Block: "data", Plugin: "binder", ExternalID: "db",
-		Access: structs.Access{Capability: structs.Capability{AccessMode: structs.MultiNodeMultiWriter, AttachmentMode: mode}},
-		State:  structs.ClaimTaken, Ready: true,
-	}
+func (bootedNow) Boot() string { return "now" }
+
+func TestASignatureOfAnEarlierBootHoldsNothingUp(t *testing.T) {
+	f, table := &Signature{Boot: "now", Origins: []Origin{{Major: 8, Minor: 1, Root: "/"}}}, tableOf(t, "8:1 / /mnt")
+	must.Error(t, f.refuseUnstage(bootedNow{}, table, claimPaths{}))
+	f.Boot = "earlier"
+	must.NoError(t, f.refuseUnstage(bootedNow{}, table, claimPaths{}))
+	must.NoError(t, f.confirmGone(bootedNow{}, table, claimPaths{}))
 }
 
 func TestAReusedDeviceNumberIsNotTheVolume(t *testing.T) {

@@ -1,4 +1,4 @@
-package mounts
+package policy
 
 import "github.com/pannier-io/pannier/structs"
 
@@ -31,9 +31,9 @@ func (m *Manager) hasLeftoverLocked(e *entry) bool {
 	return m.anyLeftoverLocked(func(l *leftover) bool { return l.isOf(e) })
 }
 
-// inDoubtLocked reports whether something of which there is no record may be using the claim's disk.
+// unrecordedUseLocked reports whether something of which there is no record may be using the claim's disk.
 // That bars a new mount, and word of an unmount.
-func (m *Manager) inDoubtLocked(e *entry) bool {
+func (m *Manager) unrecordedUseLocked(e *entry) bool {
 	if e.record != nil && e.record.Done {
 		return false
 	}
@@ -42,15 +42,15 @@ func (m *Manager) inDoubtLocked(e *entry) bool {
 		m.anyLeftoverLocked(func(l *leftover) bool { return l.plugin == e.plugin() && l.alloc != "" && l.failure == nil })
 }
 
-// rebookLocked makes a record for each claim that may have been mounted without one, once all claims are known.
+// recoverLocked makes a record for each claim that may have been mounted without one, once all claims are known.
 // It returns the holds of the allocations that have a mount and no claim to it.
-func (m *Manager) rebookLocked() (revoked []*Hold) {
-	var unpublished []*record
-	for e := range m.allLocked() {
+func (m *Manager) recoverLocked() (revoked []*Hold) {
+	var unpublished []*Record
+	for _, e := range m.all {
 		if e.record != nil || e.order == nil || !e.order.Claim.MayBeMounted() {
 			continue
 		}
-		r := newRecord(e.order.Claim)
+		r := NewRecord(e.order.Claim)
 		published, staged := m.leftovers[m.targetOf(r)] != nil, m.leftovers[m.stagingOf(r)] != nil
 		switch {
 		case published && !m.listed:
@@ -59,7 +59,7 @@ func (m *Manager) rebookLocked() (revoked []*Hold) {
 			// The claim has been waiting for that mount to go, and a record would keep its staging in place.
 		case m.lost, staged && e.in(structs.ClaimUnpublishing):
 			// A plugin may keep more of a volume than the kernel shows.
-			m.bookLocked(e, r)
+			m.recordLocked(e, r)
 			if e.in(structs.ClaimUnpublishing) && !m.listed {
 				unpublished = append(unpublished, r)
 			}
@@ -71,29 +71,29 @@ func (m *Manager) rebookLocked() (revoked []*Hold) {
 			m.dropLocked(m.stagingOf(r))
 		}
 	}
-	for _, l := range m.leftovers {
+	for _, l := range inKeyOrder(m.leftovers) {
 		if hold := m.holds[l.alloc]; hold != nil && l.mounted {
 			revoked = append(revoked, hold)
 		}
 	}
 	if m.lost {
-		lostTable.Delete(m.config.Store, lostKey)
+		m.config.File.ClearLost()
 	}
 	m.lost, m.listed = false, true
 	return revoked
 }
 
-// takeOverLocked books a record in place of the leftovers at its paths.
-func (m *Manager) takeOverLocked(e *entry, r *record) {
+// takeOverLocked puts a record in place of the leftovers at its paths.
+func (m *Manager) takeOverLocked(e *entry, r *Record) {
 	target := m.leftovers[m.targetOf(r)]
 	r.Done = target != nil && target.mounted
-	m.bookLocked(e, r)
+	m.recordLocked(e, r)
 	m.dropLocked(m.targetOf(r))
 	m.dropLocked(m.stagingOf(r))
 }
 
-func (m *Manager) bookLocked(e *entry, r *record) {
-	e.record, e.booked = r, true
-	recordTable.Put(m.config.Store, rowKey(e.key), r)
+func (m *Manager) recordLocked(e *entry, r *Record) {
+	e.record, e.recorded = r, true
+	m.config.File.PutRecord(RowKey(e.key), r)
 	m.config.Plugins.Pin(r.Mount.Plugin)
 }

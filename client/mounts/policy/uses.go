@@ -1,27 +1,22 @@
-package mounts
+package policy
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
-	"github.com/pannier-io/pannier/client/store"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
-const (
-	useTable store.Table[structs.DiskUse] = "disk-uses"
-	// maxUses is how many source names the node remembers the last disk of.
-	maxUses = 1024
-)
+// maxUses is how many source names the node remembers the last disk of.
+const maxUses = 1024
 
 // Uses returns the last disk that each source name has meant on the node. A restored backup may not know.
 func (m *Manager) Uses() (uses []structs.DiskUse) {
 	m.monitor.Lock()
 	defer m.monitor.Unlock()
-	for _, key := range slices.Sorted(maps.Keys(m.uses)) {
-		uses = append(uses, *m.uses[key])
+	for _, use := range inKeyOrder(m.uses) {
+		uses = append(uses, *use)
 	}
 	return uses
 }
@@ -36,19 +31,19 @@ func (m *Manager) rememberUse(claim *structs.Claim, block *workload.VolumeReques
 	use := claim.Use()
 	key := use.Source.String()
 	m.uses[key] = &use
-	useTable.Put(m.config.Store, key, &use)
+	m.config.File.PutUse(key, &use)
 	if len(m.uses) > maxUses {
-		oldest := slices.MinFunc(slices.Collect(maps.Values(m.uses)), func(a, b *structs.DiskUse) int { return cmp.Compare(a.Index, b.Index) })
+		oldest := slices.MinFunc(inKeyOrder(m.uses), func(a, b *structs.DiskUse) int { return cmp.Compare(a.Index, b.Index) })
 		delete(m.uses, oldest.Source.String())
-		useTable.Delete(m.config.Store, oldest.Source.String())
+		m.config.File.PutUse(oldest.Source.String(), nil)
 	}
 }
 
 // Users returns the allocations for which the kernel has a volume mounted.
 func (m *Manager) Users() (allocs []structs.AllocID) {
-	var records []*record
+	var records []*Record
 	m.monitor.Lock()
-	for e := range m.allLocked() {
+	for _, e := range m.all {
 		records = append(records, e.record)
 	}
 	m.monitor.Unlock()

@@ -1,7 +1,6 @@
-package mounts
+package policy
 
 import (
-	"math/rand/v2"
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
@@ -15,12 +14,12 @@ func (m *Manager) failLocked(e *entry, step structs.Step, err error, quiet bool)
 	if m.ctx.Err() != nil {
 		return
 	}
-	last, now := e.failureOf(step), time.Now()
-	e.failure, e.failed = structs.Failed(last, err, now, rand.Float64()), step
-	if quiet || last != nil && e.failure.NextTry.Sub(e.toldAt) < failureQuiet {
+	last, now := e.failureOf(step), m.now()
+	e.failure, e.failed = structs.Failed(last, err, now, m.config.Runtime.Jitter()), step
+	if quiet || last != nil && e.failure.NextTry.Sub(e.reportedAt) < failureQuiet {
 		return
 	}
-	e.toldAt = now
+	e.reportedAt = now
 	m.config.Logger.Warn("step failed", "volume", e.key.Volume, "alloc", e.key.Alloc.Short(), "step", step, "attempts", e.failure.Attempts, "error", err)
 	if e.order != nil {
 		m.config.Report(structs.ClaimReport{Claim: e.key, Step: step, Failure: e.failure})

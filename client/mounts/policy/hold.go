@@ -1,4 +1,4 @@
-package mounts
+package policy
 
 import (
 	"context"
@@ -103,7 +103,7 @@ func (h *Hold) Mounted(ctx context.Context, waiting func(string)) (Paths, error)
 func (h *Hold) allLive(paths Paths) bool {
 	m, all := h.manager, true
 	for block, path := range paths {
-		if presence, _ := m.config.Look(path); presence == Live {
+		if presence, _ := m.config.Kernel.Look(path); presence == Live {
 			continue
 		}
 		all = false
@@ -133,7 +133,7 @@ func (m *Manager) obstacleLocked(e *entry) (string, error) {
 	case e.died:
 		e.died = false
 		m.monitor.WakeLocked()
-	case m.staleLocked(e) != nil, m.inDoubtLocked(e):
+	case m.staleLocked(e) != nil, m.unrecordedUseLocked(e):
 		return "to be rid of an earlier mount on this node", nil
 	case failure != nil:
 		return "to be mounted: " + failure.Err.Message, nil
@@ -145,7 +145,7 @@ func (h *Hold) await(ctx context.Context, waiting func(string), obstacle func(*e
 	monitor, told := &h.manager.monitor, ""
 	for ctx.Err() == nil {
 		monitor.Lock()
-		paths, wait, err := h.surveyLocked(obstacle)
+		paths, wait, err := h.pathsLocked(obstacle)
 		changed := monitor.ChangedLocked()
 		monitor.Unlock()
 		if wait == "" {
@@ -155,12 +155,12 @@ func (h *Hold) await(ctx context.Context, waiting func(string), obstacle func(*e
 			waiting(wait)
 			told = wait
 		}
-		watch.Until(ctx, changed, watch.Never)
+		h.manager.config.Runtime.Wait(ctx, changed, watch.Never)
 	}
 	return nil, ctx.Err()
 }
 
-func (h *Hold) surveyLocked(obstacle func(*entry) (string, error)) (paths Paths, wait string, err error) {
+func (h *Hold) pathsLocked(obstacle func(*entry) (string, error)) (paths Paths, wait string, err error) {
 	paths = Paths{}
 	for _, block := range h.blocks {
 		e := h.entryLocked(block.Name)
@@ -175,7 +175,7 @@ func (h *Hold) surveyLocked(obstacle func(*entry) (string, error)) (paths Paths,
 		}
 		r := e.record
 		if r == nil {
-			r = newRecord(e.order.Claim)
+			r = NewRecord(e.order.Claim)
 		}
 		paths[block.Name] = h.manager.targetOf(r)
 	}

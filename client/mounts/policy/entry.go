@@ -1,4 +1,4 @@
-package mounts
+package policy
 
 import (
 	"context"
@@ -16,9 +16,9 @@ type entry struct {
 	// order is nil if the servers do not list the claim, or have not been heard yet.
 	order *wire.ClaimOrder
 	// record is nil if nothing can be mounted for the claim. It is replaced, never changed.
-	record *record
-	// booked is true if there has been a record.
-	booked bool
+	record *Record
+	// recorded is true if there has been a record.
+	recorded bool
 	// copied is true once the record has its copy. Only the worker uses it.
 	copied bool
 
@@ -29,13 +29,13 @@ type entry struct {
 	// confirmed is true if the present order has had its report of the unmount.
 	confirmed bool
 
-	// failure belongs to the step failed. toldAt is when the servers last heard of one.
-	failure *structs.Failure
-	failed  structs.Step
-	toldAt  time.Time
-	// hurried drops the wait before the next action.
-	hurried   bool
-	inspectAt time.Time
+	// failure belongs to the step failed. reportedAt is when the servers last heard of one.
+	failure    *structs.Failure
+	failed     structs.Step
+	reportedAt time.Time
+	// skipBackoff drops the wait before the next action.
+	skipBackoff bool
+	inspectAt   time.Time
 	// endInspection is set while the mount is being inspected.
 	endInspection context.CancelFunc
 	took          time.Duration
@@ -44,7 +44,7 @@ type entry struct {
 // receive takes the servers' latest word, which is nil if they have none.
 func (e *entry) receive(order *wire.ClaimOrder) {
 	if e.order != nil && order != nil && !sameRequest(e.order, order) {
-		e.hurried = true
+		e.skipBackoff = true
 	}
 	e.order, e.confirmed = order, false
 }
