@@ -3,6 +3,7 @@ package state
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -68,6 +69,15 @@ var kinds = map[byte]kind{
 	85: kindOf[FinishDrain](1),
 	86: kindOf[SetEligibility](1),
 	87: kindOf[Collect](1),
+}
+
+// CommandNames returns the names of the commands' types, in order.
+func CommandNames() (names []string) {
+	for _, k := range kinds {
+		names = append(names, k.typ.Name())
+	}
+	slices.Sort(names)
+	return names
 }
 
 type kind struct {

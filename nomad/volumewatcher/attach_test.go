@@ -18,7 +18,7 @@ func TestNothingWantedMakesNoCall(t *testing.T) {
 	w.pass(time.Hour)
 	w.wantCalls()
 	must.Eq(t, entries, len(w.log))
-	must.SliceEmpty(t, w.routines, must.Sprint("an idle volume has no worker"))
+	must.SliceEmpty(t, w.workers(), must.Sprint("an idle volume has no worker"))
 	w.wantSummary("Free")
 }
 
@@ -26,7 +26,7 @@ func TestOneAttachThenDetachAfterUnmount(t *testing.T) {
 	w := withVolume(t)
 	w.run(writer("a"))
 	w.wantCalls("attach db a")
-	must.SliceEmpty(t, w.routines)
+	must.SliceEmpty(t, w.workers())
 	w.stopJob("app")
 	w.wantCalls("detach db a")
 
@@ -197,7 +197,7 @@ func TestRetryStormIsBounded(t *testing.T) {
 	w.provider.calls = nil
 	w.pass(time.Hour)
 	w.wantCalls()
-	must.SliceEmpty(t, w.routines)
+	must.SliceEmpty(t, w.workers())
 }
 
 func TestShortOutageOfDetachCostsLittleMore(t *testing.T) {

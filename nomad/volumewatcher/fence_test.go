@@ -47,7 +47,7 @@ func TestUnmountStuckOnAHealthyNodeIsNeverDetached(t *testing.T) {
 	must.Eq(t, errs.Stale, errs.ClassOf(w.commit(skip)))
 
 	w.node("a").unmountFails = false
-	w.pass(2 * time.Second)
+	w.pass(structs.MaxBackoff)
 	w.wantCalls("detach db a", "attach db b")
 }
 

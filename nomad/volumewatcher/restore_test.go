@@ -33,8 +33,7 @@ func (w *world) restore(backup []byte) {
 
 // join adds a node that no backup so far knows.
 func (w *world) join(name string) *node {
-	n := &node{w: w, name: name, id: structs.NodeID(name), info: name}
-	w.nodes = append(w.nodes, n)
+	n := w.addNode(name)
 	n.powerOn()
 	w.pass(moment)
 	return n
@@ -121,7 +120,7 @@ func TestVolumeIsFoundOnANodeThatHasForgottenIt(t *testing.T) {
 	w, backup := movedSinceBackup(t)
 	b := w.node("b")
 	b.powerOff()
-	b.uses = nil
+	b.loseFile(false)
 	w.restoreBackup(backup)
 	b.powerOn()
 	w.pass(5 * time.Second)
@@ -161,7 +160,7 @@ func TestIdleVolumeIsNotLeftAttachedAfterARestore(t *testing.T) {
 		w.run(writer("b"))
 		b := w.node("b")
 		if b.powerOff(); forgets {
-			b.uses = nil
+			b.loseFile(false)
 		}
 		w.restoreBackup(backup)
 		b.powerOn()
@@ -191,7 +190,7 @@ func TestRestoreDeletesNothingUnasked(t *testing.T) {
 		backup := w.persist(w.store)
 		w.do(&state.KeepVolume{Volume: db})
 		w.stopJob("app")
-		w.restoreBackup(backup)
+		w.restore(backup)
 		w.mend(structs.StepDeleteSnapshot)
 		w.pass(time.Hour)
 		w.wantSummary("an operator")
@@ -250,7 +249,7 @@ func (w *world) provision(node string) (disk string) {
 // forgetUses is for a test of what holds with no node's word.
 func (w *world) forgetUses() {
 	for _, n := range w.nodes {
-		n.uses = nil
+		n.loseFile(false)
 	}
 }
 

@@ -2,4 +2,4 @@
 
 package volumewatcher
 
-const defaultHistories = 2000
+const defaultHistories = fullRun

@@ -19,18 +19,27 @@ import (
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
+// fullRun is how many histories it takes to reach every milestone.
+const fullRun = 2000
+
 // TestSimulation plays random histories of requests and faults, one for each seed.
 func TestSimulation(t *testing.T) {
 	first, count := uint64(1), setting(t, "PANNIER_SIM_HISTORIES", defaultHistories)
 	if seed := setting(t, "PANNIER_SIM_SEED", 0); seed > 0 {
 		first, count = seed, 1
 	}
+	reached := &tally{histories: map[milestone]int{}}
+	t.Cleanup(func() {
+		if count >= fullRun && !t.Failed() {
+			reached.check(t)
+		}
+	})
 	const shards = 4
 	for shard := range min(shards, count) {
 		t.Run(fmt.Sprint("shard ", shard), func(t *testing.T) {
 			t.Parallel()
 			for seed := first + shard; seed < first+count; seed += shards {
-				playHistory(t, seed)
+				reached.add(playHistory(t, seed))
 			}
 		})
 	}
@@ -55,11 +64,11 @@ func playHistory(t *testing.T, seed uint64) *world {
 	w := newWorld(t, seed, func(w *world) {
 		c := &w.provider.controller
 		c.Attach, c.ExpandOffline, c.Topology, w.provider.growsOnNode = w.chance(0.85), w.chance(0.3), w.chance(0.3), w.chance(0.5)
-		c.ListVolumes, c.ListPublishedNodes = true, c.Attach && w.chance(0.3)
+		c.ListVolumes, c.ListPublishedNodes = true, c.Attach && w.chance(0.4)
 		w.settings.Defaults.DriftInterval = 7 * time.Second
 		p := w.provider
 		p.detachIsNoFence, p.refusesEveryNode, p.keepsNames = w.chance(0.4), w.chance(0.5), w.chance(0.5)
-		p.shares, w.startsOld = w.chance(0.5), w.chance(0.2)
+		p.shares, p.skipsStaging, w.startsOld, w.random = w.chance(0.5), w.chance(0.25), w.chance(0.2), true
 	})
 	defer w.stop()
 	w.chaos = pick(w, 0.05, 0.15, 0.3)
@@ -75,8 +84,10 @@ func playHistory(t *testing.T, seed uint64) *world {
 		case w.chance(0.17):
 			pick(w, accidents...)()
 			w.upgrade()
-		case w.chance(0.4):
+		case w.chance(0.42):
 			w.randomFault()
+		case w.chance(0.05):
+			w.randomForce()
 		default:
 			_ = w.commit(w.randomRequest()) // users ask for impossible things too
 		}
@@ -117,7 +128,7 @@ func (w *world) randomJob(id string) *workload.Job {
 func (w *world) randomRequest() state.Command {
 	id, job, n := pick(w, "v1", "v2"), pick(w, "j1", "j1", "j2"), pick(w, w.nodes...)
 	key := volumeKey(id)
-	switch w.rng.IntN(20) {
+	switch w.rng.IntN(21) {
 	case 0, 1:
 		return createOrder(id)
 	case 2:
@@ -147,6 +158,11 @@ func (w *world) randomRequest() state.Command {
 		return w.stopOrder(job, w.chance(0.5))
 	case 12:
 		return &state.SetDrain{Node: n.id, Drain: pick(w, nil, &structs.Drain{}), MarkEligible: true}
+	case 13:
+		if len(n.allocs) > 0 {
+			return &state.StopAlloc{Alloc: pick(w, n.allocs...).id, Eval: w.eval(jobKey(job))}
+		}
+		return &state.SetEligibility{Node: n.id, Eligible: w.chance(0.5)}
 	}
 	return w.runOrder(w.randomJob(job))
 }
@@ -154,7 +170,7 @@ func (w *world) randomRequest() state.Command {
 func (w *world) randomFault() {
 	n := pick(w, w.nodes...)
 	lasts := w.within(pick(w, 3*time.Second, 15*time.Second, 2*maxWait))
-	switch w.rng.IntN(8) {
+	switch w.rng.IntN(12) {
 	case 0, 1:
 		// A new request first, so that the leader is likely to fall in the middle of something.
 		_ = w.commit(w.runOrder(w.randomJob("j1")))
@@ -182,6 +198,14 @@ func (w *world) randomFault() {
 		for _, a := range n.allocs {
 			n.end(a, workload.AllocFailed, 0)
 		}
+	case 8:
+		w.isolateLeader(n, lasts)
+	case 9:
+		n.crashAgent(lasts / 4)
+	case 10:
+		w.randomDrift(lasts)
+	case 11:
+		w.bindElsewhere(n, lasts)
 	}
 }
 
@@ -194,7 +218,7 @@ func (w *world) cutOff(n *node, lasts time.Duration) {
 // declareOff is an operator who tells the truth.
 func (w *world) declareOff(n *node) {
 	atWork := func(other *node) bool {
-		return other.on && (other.id == n.id && !other.refused || slices.Contains(other.formerIDs, n.id) && len(other.allocs) > 0)
+		return other.on && (other.id == n.id && !other.refused || slices.Contains(other.formerIDs, n.id) && len(other.allocs)+len(other.kernel.mounts) > 0)
 	}
 	if !slices.ContainsFunc(w.nodes, atWork) {
 		_ = w.commit(pick[state.Command](w, &state.SetOutOfService{Node: n.id}, &state.PurgeNode{Node: n.id}))
@@ -211,12 +235,18 @@ func (w *world) heal() {
 		if n.powerOn(); n.pluginDown {
 			n.startPlugin()
 		}
+		n.startAgent()
+		n.kernel.mounts = slices.DeleteFunc(n.kernel.mounts, func(m *mount) bool { return m.kind == foreignMount })
+	}
+	for _, d := range w.provider.disks {
+		delete(d.attached, stranger)
 	}
 	w.pass(2 * time.Second)
 	w.repairIdentities()
 	for _, n := range w.nodes {
 		_ = w.commit(&state.SetOutOfService{Node: n.id, Undo: true})
 		_ = w.commit(&state.SetDrain{Node: n.id, MarkEligible: true})
+		_ = w.commit(&state.SetEligibility{Node: n.id, Eligible: true})
 	}
 	for v := range w.store.Snapshot().Volumes(state.Page{}) {
 		if v.WantedSize() > maxSize {
@@ -248,7 +278,7 @@ func (w *world) stuck() string {
 			return fmt.Sprintf("allocation %s is %s", alloc.ID.Short(), alloc.Status)
 		}
 	}
-	return ""
+	return w.unmendedDrift(snap)
 }
 
 // checkSettled is "nothing stuck": with no further event, all that can finish does.
@@ -272,15 +302,17 @@ func (w *world) checkCleanedUp() {
 	if counts := snap.Counts(); len(counts.Claims)+len(counts.Attachments) > 0 {
 		w.fail("left with no job: %+v", counts)
 	}
-	for _, n := range w.nodes {
-		if slices.ContainsFunc(n.allocs, func(a *nodeAlloc) bool { return a.running || len(a.mounts) > 0 }) {
-			w.fail("node %s still has a task or a mount", n.id)
-		}
+	// A node owes no word on a mount whose claim was forced, and may be backing off.
+	busy := func(n *node) bool {
+		return len(n.kernel.mounts)+len(n.agent.mounts.List()) > 0 || slices.ContainsFunc(n.allocs, func(a *nodeAlloc) bool { return a.running })
+	}
+	if !w.passUntil(2*time.Minute, func() bool { return !slices.ContainsFunc(w.nodes, busy) }) {
+		w.fail("node %s still has a task, a mount or a record", w.nodes[slices.IndexFunc(w.nodes, busy)].name)
 	}
 	if snap.Epoch() > 0 {
 		return // the provider has what was made after the backup
 	}
-	listed := 0
+	listed := len(slices.DeleteFunc(p.sortedDisks(), func(d *disk) bool { return !d.givenUp }))
 	for v := range snap.Volumes(state.Page{}) {
 		if v.Creation != nil && v.Owner == "" {
 			continue // its zone is full

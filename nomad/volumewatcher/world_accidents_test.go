@@ -57,24 +57,18 @@ func (w *world) noteRequest(cmd state.Command) {
 	}
 }
 
-func (n *node) remember(claim *structs.Claim) {
-	if use := claim.Use(); !strings.HasPrefix(use.Source.ID, "scratch") {
-		n.uses = append(slices.DeleteFunc(n.uses, func(old structs.DiskUse) bool { return old.Source == use.Source }), use)
-	}
-}
-
 // checkNotEmpty is "never silently empty". It runs as a task starts.
 func (w *world) checkNotEmpty(n *node, a *nodeAlloc) {
 	for _, mount := range a.mounts {
-		source, d := mount.Use().Source, w.provider.disks[mount.ExternalID]
-		if !strings.HasPrefix(source.ID, "j") {
+		source, d := mount.claims[0].Use().Source, w.provider.disks[mount.disk]
+		if !strings.HasPrefix(source.ID, "j") || d == nil {
 			continue
 		}
 		isNamed := d.name == structs.ProviderName("cluster", source, 0)
 		// That a disk goes only when it is asked to is checked at its deletion.
 		if was, had := w.data[source]; had && was.disk != d && !w.consented && slices.Contains(slices.Collect(maps.Values(w.provider.disks)), was.disk) {
 			// Where the name cannot lead to the disk, only the node that used it knows of it.
-			known := was.user.id == was.id && was.user.epoch == w.store.Snapshot().Epoch()
+			known := was.user.id == was.id && !was.user.forgot && was.user.epoch == w.store.Snapshot().Epoch()
 			if known || was.named && isNamed {
 				w.fail("%s had its data on %s, and starts on %s", source, was.disk.name, d.name)
 			}
@@ -108,39 +102,57 @@ func (w *world) randomAccident() {
 		n.wipe()
 		w.after(w.within(maxWait), n.powerOn)
 	case 3:
-		// It has lost its state file, and finds its tasks and mounts again.
-		n.restartAgent()
+		n.loseFile(w.chance(0.5))
 	}
 }
 
 // clone starts a copy of the machine's disk, at another address.
 func (w *world) clone(n *node) *node {
 	w.newIDs++
-	c := &node{w: w, name: fmt.Sprint(n.info, "-clone", w.newIDs), info: n.info, id: n.id, controller: n.controller, uses: slices.Clone(n.uses)}
+	c := w.addNode(fmt.Sprint(n.info, "-clone", w.newIDs))
+	c.info, c.id, c.controller, c.forgot = n.info, n.id, n.controller, n.forgot
+	c.file.synced, c.file.copies, c.kernel.folders, c.ended = n.file.read(), maps.Clone(n.file.copies), maps.Clone(n.kernel.folders), maps.Clone(n.ended)
 	for _, a := range n.allocs {
-		c.allocs = append(c.allocs, &nodeAlloc{id: a.id, leased: a.leased, stopping: a.ended != "", ended: a.ended})
+		c.allocs = append(c.allocs, &nodeAlloc{n: c, id: a.id, leased: a.leased, blocks: a.blocks, stopping: a.ended != "", ended: a.ended, orphan: a.orphan})
 	}
 	w.note("node %s is cloned", n.name)
-	w.nodes = append(w.nodes, c)
 	c.powerOn()
 	return c
 }
 
-// wipe empties the client's folder. The agent takes a new ID, and stops whatever it finds running once it has heard from a server.
+// wipe empties the client's folder. The agent takes a new ID, and stops and undoes whatever it finds.
 func (n *node) wipe() {
 	n.w.newIDs++
+	n.killAgent()
 	n.formerIDs = append(n.formerIDs, n.id)
-	n.id, n.uses = structs.NodeID(fmt.Sprint(n.info, n.w.newIDs)), nil
+	n.id, n.wiped = structs.NodeID(fmt.Sprint(n.info, n.w.newIDs)), true
 	n.w.note("machine %s is wiped, and is now node %s", n.name, n.id)
-	n.restartAgent()
-	n.acked = time.Time{}
-	n.expireLeases()
-}
-
-func (n *node) restartAgent() {
-	n.starts, n.refused, n.work = n.starts+1, false, nil
+	n.emptyFile()
 	n.killPlugin()
 	n.startPlugin()
+	n.startAgent()
+}
+
+// loseFile restarts the agent without its records, and perhaps without their copies. It keeps its ID, and finds its tasks and mounts again.
+func (n *node) loseFile(keepsCopies bool) {
+	n.w.note("node %s loses its file", n.name)
+	if len(n.kernel.mounts) > 0 {
+		n.w.reach(fileLost)
+	}
+	n.killAgent()
+	copies := n.file.copies
+	if n.emptyFile(); keepsCopies {
+		n.file.copies = copies
+	}
+	n.file.synced.Lost = true
+	n.startAgent()
+}
+
+func (n *node) emptyFile() {
+	n.file, n.forgot = newNodeFile(), true
+	for _, a := range n.allocs {
+		a.orphan = true
+	}
 }
 
 // restoreBackup does as a server does: a new epoch, then new loops. Nodes start from a full sync.
@@ -151,6 +163,7 @@ func (w *world) restoreBackup(backup []byte) {
 
 func (w *world) install(backup []byte) {
 	w.note("a backup is restored")
+	w.reach(backupRestored)
 	present := w.store.Snapshot()
 	if w.toNewServers {
 		present = state.NewStore().Snapshot()
@@ -159,8 +172,9 @@ func (w *world) install(backup []byte) {
 	must.NoError(w.t, w.store.Restore(bytes.NewReader(backup)))
 	for _, cmd := range []state.Command{&state.RaiseFormat{Format: state.Format, ClusterID: "cluster"}, state.NewEpoch(w.store.Snapshot(), present)} {
 		w.log = append(w.log, nil)
-		_, err := w.store.Apply(uint64(len(w.log)), w.now, cmd)
+		changes, err := w.store.Apply(uint64(len(w.log)), w.now, cmd)
 		must.NoError(w.t, err)
+		w.reachBy(cmd, changes)
 	}
 }
 

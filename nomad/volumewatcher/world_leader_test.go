@@ -64,6 +64,24 @@ func (w *world) depose(election time.Duration) {
 	w.after(election, w.elect)
 }
 
+// confirmed is the leader's check before it acknowledges a heartbeat.
+func (l *leader) confirmed() bool {
+	if l.w.leader != l {
+		l.w.reach(staleLeaderAsked)
+	}
+	return l.w.leader == l
+}
+
+// isolateLeader cuts the leader and a node off from the rest, who elect another. Neither of the two knows.
+func (w *world) isolateLeader(n *node, lasts time.Duration) {
+	if l := w.leader; l != nil {
+		w.depose(w.within(time.Second))
+		w.cutOff(n, lasts)
+		n.staleLeader = l
+		w.after(lasts, func() { n.staleLeader = nil })
+	}
+}
+
 // restoreFromSnapshot replaces the state, between two terms, as on a server that was sent a Raft snapshot.
 func (w *world) restoreFromSnapshot() {
 	restored := state.NewStore()
@@ -112,8 +130,10 @@ func (w *world) append(entry []byte) (*state.Changes, error) {
 	}
 	w.note("%d %T %s", len(w.log), cmd, describe(changes))
 	w.touched = true
-	w.checkChanges(changes)
+	w.checkChanges(cmd, changes)
+	w.cleanUpAfter(cmd, changes)
 	w.noteRequest(cmd)
+	w.reachBy(cmd, changes)
 	w.leader.watcher.Notify(changes)
 	w.replan()
 	for _, n := range w.nodes {
@@ -198,6 +218,9 @@ func (l *leader) Commit(ctx context.Context, cmd state.Command) (*state.Changes,
 	if w.refuse != nil && w.refuse(cmd) {
 		return nil, errs.Errorf(errs.Unavailable, "no quorum")
 	}
+	if stall := w.contend(cmd); stall > 0 {
+		l.sleep(ctx, w.now.Add(stall), nil)
+	}
 	p := &proposal{entry: w.encode(cmd)}
 	l.proposed = append(l.proposed, p)
 	answered := false
@@ -225,7 +248,7 @@ func (l *leader) CallController(ctx context.Context, id structs.NodeID, call *st
 }
 
 func (l *leader) ExpandOnNode(ctx context.Context, id structs.NodeID, call *structs.NodeExpandCall) error {
-	_, err := l.callNode(ctx, id, call.Timeout, func(n *node, reply func(*structs.ControllerResult, error)) { reply(nil, n.expand(call)) })
+	_, err := l.callNode(ctx, id, call.Timeout, func(n *node, reply func(*structs.ControllerResult, error)) { n.expand(call, reply) })
 	return err
 }
 

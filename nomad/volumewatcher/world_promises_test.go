@@ -3,6 +3,7 @@ package volumewatcher
 import (
 	"slices"
 
+	"github.com/pannier-io/pannier/client/mounts/policy"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 )
@@ -32,18 +33,21 @@ func (w *world) checkOneWriter(snap *state.Snapshot) {
 	var inUse []*structs.Claim
 	for _, n := range w.nodes {
 		for _, a := range n.allocs {
-			for _, mount := range a.mounts {
-				// A task with no lease may run on after a forced detach, but no longer reaches the disk.
-				if !a.running || mount.Access.ReadOnly || w.deviceGone[mount.Key()] {
-					continue
+			for _, m := range a.mounts {
+				if claim := m.claims[0]; w.writes(a, m) {
+					if other := clash(inUse, claim); other != nil {
+						w.fail("two writers on %s: %s on %s and %s on %s", claim.Volume, claim.Alloc.Short(), claim.Node, other.Alloc.Short(), other.Node)
+					}
+					inUse = append(inUse, claim)
 				}
-				if other := clash(inUse, mount); other != nil {
-					w.fail("two writers on %s: %s on %s and %s on %s", mount.Volume, mount.Alloc.Short(), mount.Node, other.Alloc.Short(), other.Node)
-				}
-				inUse = append(inUse, mount)
 			}
 		}
 	}
+}
+
+// writes reports whether a running task reaches the disk by the mount. One with no lease may run on after a detach that is a fence.
+func (w *world) writes(a *nodeAlloc, m *mount) bool {
+	return !m.claims[0].Access.ReadOnly && (!m.deviceGone || a.leased || w.provider.detachIsNoFence)
 }
 
 // clash spells out the access modes anew, so that it does not share a mistake with the admission rule.
@@ -64,6 +68,9 @@ func (w *world) checkNothingLeaked(snap *state.Snapshot) {
 	}
 	volumes := slices.Collect(snap.Volumes(state.Page{}))
 	for _, d := range w.provider.disks {
+		if d.givenUp {
+			continue
+		}
 		i := slices.IndexFunc(volumes, func(v *structs.Volume) bool {
 			return v.ExternalID == d.id || v.Creation != nil && v.Spec.Name == d.name && v.MayExist()
 		})
@@ -71,7 +78,7 @@ func (w *world) checkNothingLeaked(snap *state.Snapshot) {
 			w.fail("the state knows nothing of %s (%s)", d.id, d.name)
 		}
 		for node := range d.attached {
-			if !slices.ContainsFunc(slices.Collect(snap.Attachments(volumes[i].Key())), func(a *structs.Attachment) bool { return a.ExternalNodeID == node }) {
+			if node != stranger && w.attachmentTo(volumes[i].Key(), node) == nil {
 				w.fail("the state does not know that %s is attached to %s", d.name, node)
 			}
 		}
@@ -83,11 +90,21 @@ func (w *world) checkNothingLeaked(snap *state.Snapshot) {
 	}
 	for _, v := range volumes {
 		for a := range snap.Attachments(v.Key()) {
-			if a.State == structs.Attached && a.Published && !w.provider.disks[a.ExternalID].attached[a.ExternalNodeID] {
+			if d := w.provider.disks[a.ExternalID]; a.State == structs.Attached && a.Published && !d.attached[a.ExternalNodeID] && !d.drifted[a.ExternalNodeID] {
 				w.fail("%s counts as attached to %s, but is not", v.Key(), a.Node)
 			}
 		}
 	}
+}
+
+// attachmentTo returns the volume's oldest attachment to the machine, or nil.
+func (w *world) attachmentTo(key structs.VolumeKey, machine string) (oldest *structs.Attachment) {
+	for a := range w.store.Snapshot().Attachments(key) {
+		if a.ExternalNodeID == machine && (oldest == nil || a.CreateIndex < oldest.CreateIndex) {
+			oldest = a
+		}
+	}
+	return oldest
 }
 
 func (w *world) checkNoMystery(snap *state.Snapshot) {
@@ -111,8 +128,17 @@ func (w *world) conditions() Conditions {
 }
 
 // checkChanges judges one entry: claims move one checkpoint at a time, and the node step is skipped only on good ground.
-func (w *world) checkChanges(c *state.Changes) {
+func (w *world) checkChanges(cmd state.Command, c *state.Changes) {
 	w.checkPool(c)
+	switch cmd.(type) {
+	case *state.DeregisterVolume, *state.DetachVolume:
+		for _, change := range c.Claims {
+			if change.After == nil {
+				w.checkAbandoned(change.Before)
+			}
+		}
+		return
+	}
 	for _, change := range c.Claims {
 		before, after := change.Before, change.After
 		switch {
@@ -144,7 +170,7 @@ func (w *world) checkPool(c *state.Changes) {
 }
 
 func (w *world) checkNodeStep(claim *structs.Claim) {
-	if n := w.agentOf(claim.Node); claim.Forced != "" && claim.Forced != structs.FencePurged && n != nil && w.now.Sub(n.acked) <= downAfter {
+	if n := w.agentOf(claim.Node); claim.Forced != "" && claim.Forced != structs.FencePurged && n != nil && w.now.Sub(n.heard) <= downAfter {
 		w.fail("the claim of %s was forced while its node was heartbeating", claim.Describe())
 	}
 	if claim.Forced == structs.FenceTimeout && w.now.Sub(claim.ReleaseWanted) < maxWait {
@@ -154,9 +180,9 @@ func (w *world) checkNodeStep(claim *structs.Claim) {
 		switch a := n.alloc(claim.Alloc); {
 		case !claim.Granted && (n.epoch != w.store.Snapshot().Epoch() || n.id != claim.Node) && w.outOfBand:
 			// It was mounted after the backup. The volume waits for the node all the same.
-		case claim.Forced == "" && a.mounted(claim.Key()) && !w.forced[claim.Key()]:
+		case claim.Forced == "" && n.kernel.targetOf(claim.Key()) != nil && !w.forced[claim.Key()]:
 			w.fail("the claim of %s is node-detached, but mounted on %s", claim.Describe(), n.name)
-		case claim.Forced != "" && claim.Forced != structs.FenceTimeout && a.running && !w.forced[claim.Key()]:
+		case claim.Forced != "" && claim.Forced != structs.FenceTimeout && a != nil && a.running && !w.forced[claim.Key()]:
 			w.fail("the claim of %s was forced (%s) while its task ran", claim.Describe(), claim.Forced)
 		}
 	}
@@ -167,15 +193,76 @@ func (w *world) checkNodeStep(claim *structs.Claim) {
 func (w *world) checkDetach(n *node, disk string) {
 	snap := w.store.Snapshot()
 	timedOut := n.epoch != snap.Epoch() && w.now.Sub(snap.RestoredAt()) >= maxWait
+	for _, m := range n.kernel.mounts {
+		if m.disk != disk {
+			continue
+		}
+		// Only a record leads the node to a mount at another path.
+		if !w.wasForced(m) && !timedOut && (m.kind != foreignMount || !n.forgot) {
+			w.fail("%s was detached from %s while mounted at %s", disk, n.name, m.path)
+		}
+		for _, claim := range m.claims {
+			w.forced[claim.Key()] = true
+		}
+		m.deviceGone = true
+	}
+}
+
+func (w *world) wasForced(m *mount) bool {
+	return slices.ContainsFunc(m.claims, func(c *structs.Claim) bool { return w.forced[c.Key()] })
+}
+
+// checkSecondAttach runs as an attach for one node finds the disk on another machine. Only ignorance excuses that.
+func (w *world) checkSecondAttach(call *structs.ControllerCall, other string) {
+	known := w.attachmentTo(call.Volume, other)
+	if known != nil && known.CreateIndex < call.Intent.Index || !w.outOfBand && other != stranger {
+		w.fail("%s was to be attached to %s while still attached to %s", call.Volume, call.Attach.ExternalNodeID, other)
+	}
+}
+
+// checkAbandoned runs as an operator removes a claim by force.
+func (w *world) checkAbandoned(claim *structs.Claim) {
+	for _, n := range w.nodes {
+		if a := n.alloc(claim.Alloc); a != nil && a.running && claim.MayBeMounted() && !w.forced[claim.Key()] {
+			w.fail("the claim of %s was abandoned while its task ran", claim.Describe())
+		}
+	}
+	w.forced[claim.Key()] = true
+}
+
+// checkMountCall runs as an agent asks its plugin to stage or publish. It returns the claim.
+func (w *world) checkMountCall(a *agent, key structs.ClaimKey) *structs.Claim {
+	if a.granted[key] == nil {
+		w.fail("%s is being mounted on %s for %s, whose claim was never ready", key.Volume, a.n.name, key.Alloc.Short())
+	}
+	if a.n.file.synced.Records[policy.RowKey(key)] == nil {
+		w.fail("%s is being mounted on %s for %s with no record on disk", key.Volume, a.n.name, key.Alloc.Short())
+	}
+	return a.granted[key]
+}
+
+// checkStart runs as a task starts on what is at the path, which it returns.
+func (w *world) checkStart(n *node, a *nodeAlloc, path string) *mount {
+	m := n.kernel.at(path)
+	switch {
+	case m == nil:
+		w.fail("task %s starts on the bare folder %s", a.id.Short(), path)
+	case m.deviceGone && !w.wasForced(m):
+		w.fail("task %s starts on a mount of %s from before the disk was taken from %s", a.id.Short(), m.disk, n.name)
+	}
+	return m
+}
+
+// checkUnmount runs as a mount goes.
+func (w *world) checkUnmount(n *node, m *mount) {
 	for _, a := range n.allocs {
-		for _, mount := range a.mounts {
-			if mount.ExternalID != disk {
-				continue
-			}
-			if !w.forced[mount.Key()] && !timedOut {
-				w.fail("%s was detached from %s while mounted there", mount.Volume, n.name)
-			}
-			w.forced[mount.Key()], w.deviceGone[mount.Key()] = true, !a.leased && !w.provider.detachIsNoFence
+		if slices.Contains(a.mounts, m) {
+			w.fail("%s was unmounted on %s under the task %s", m.disk, n.name, a.id.Short())
+		}
+	}
+	for _, other := range n.kernel.mounts {
+		if other.staging == m.path {
+			w.fail("%s was unstaged on %s while published at %s", m.disk, n.name, other.path)
 		}
 	}
 }
@@ -187,8 +274,9 @@ func (w *world) checkDelete(id string) {
 		return
 	}
 	v := snap.VolumeByExternalID(plugin, id)
+	onNode := slices.ContainsFunc(w.nodes, func(n *node) bool { return d.attached[n.name] })
 	// After a restore it may be attached to a machine that the cluster has no record of.
-	if len(d.attached) > 0 && snap.Epoch() == 0 || v == nil || v.Deletion == nil || snap.CheckUnused(v.Key()) != nil {
+	if onNode && snap.Epoch() == 0 || v == nil || v.Deletion == nil || snap.CheckUnused(v.Key()) != nil {
 		w.fail("%s was deleted while in use, or unasked", d.name)
 	}
 	if v.Deletion.Progress.Since.Before(snap.RestoredAt()) && !w.asked[v.Key()] {
@@ -196,9 +284,7 @@ func (w *world) checkDelete(id string) {
 	}
 	for _, n := range w.nodes {
 		for _, a := range n.allocs {
-			if a.running && slices.ContainsFunc(a.mounts, func(c *structs.Claim) bool {
-				return c.ExternalID == id && c.Access.ExclusiveWriter() && !w.deviceGone[c.Key()]
-			}) {
+			if slices.ContainsFunc(a.mounts, func(m *mount) bool { return m.disk == id && m.claims[0].Access.ExclusiveWriter() && w.writes(a, m) }) {
 				w.fail("%s was deleted under a writer on %s", d.name, n.name)
 			}
 		}

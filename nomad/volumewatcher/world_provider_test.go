@@ -23,6 +23,8 @@ type provider struct {
 	// refusesEveryNode is true if a detach has to name its node, and keepsNames if a deleted disk's name is never used again.
 	refusesEveryNode, keepsNames bool
 	deletedNames                 []string
+	// skipsStaging is true for a node plugin that only publishes.
+	skipsStaging bool
 	// distort, if set, rewrites each answer.
 	distort func(*structs.ControllerResult)
 
@@ -30,6 +32,8 @@ type provider struct {
 	snapshots map[string]string // name to ID
 	made      int
 	working   []*operation
+	// deafUntil holds the index up to which a volume's calls were abandoned. They are never carried out.
+	deafUntil map[structs.VolumeKey]uint64
 	// troubles says how the calls of a step go wrong, until it is changed.
 	troubles map[structs.Step]trouble
 	// calls lists each call that reached a plugin, such as "attach db a".
@@ -42,6 +46,10 @@ type disk struct {
 	mutable      map[string]string
 	attached     map[string]bool
 	zone         structs.Topology
+	// drifted holds the machines that it was taken from behind Pannier's back, since it was last attached to them.
+	drifted map[string]bool
+	// givenUp is true once its volume was deregistered.
+	givenUp bool
 }
 
 type trouble struct {
@@ -55,11 +63,13 @@ type trouble struct {
 type operation struct {
 	node   *node
 	volume structs.VolumeKey
-	finish func()
+	// drop ends it with no effect.
+	finish, drop func()
 }
 
 var (
 	errTimeout  = errs.Errorf(errs.Uncertain, "deadline exceeded")
+	errAborted  = errs.Errorf(errs.Uncertain, "aborted: an operation is pending")
 	errInternal = errs.Errorf(errs.Final, "internal error")
 )
 
@@ -70,7 +80,7 @@ const (
 
 func newProvider(w *world) *provider {
 	return &provider{
-		w: w, disks: map[string]*disk{}, snapshots: map[string]string{}, troubles: map[structs.Step]trouble{},
+		w: w, disks: map[string]*disk{}, snapshots: map[string]string{}, troubles: map[structs.Step]trouble{}, deafUntil: map[structs.VolumeKey]uint64{},
 		controller: structs.ControllerInfo{CreateDelete: true, Attach: true, Snapshot: true, Clone: true, Modify: true, Expand: true},
 	}
 }
@@ -127,6 +137,10 @@ func (p *provider) handle(n *node, call *structs.ControllerCall, reply func(*str
 		reply(p.list(), nil)
 		return
 	}
+	if call.Intent.Index <= p.deafUntil[call.Volume] {
+		reply(nil, errTimeout)
+		return
+	}
 	step, text := classify(call)
 	for _, other := range p.working {
 		if other.volume != call.Volume {
@@ -135,7 +149,7 @@ func (p *provider) handle(n *node, call *structs.ControllerCall, reply func(*str
 		if other.node != n {
 			w.fail("%s reached the controller on %s while the one on %s was at work on the volume", text, n.id, other.node.id)
 		}
-		reply(nil, errs.Errorf(errs.Uncertain, "aborted: an operation is pending"))
+		reply(nil, errAborted)
 		return
 	}
 	if call.Secrets["key"] != "secret" {
@@ -156,6 +170,11 @@ func (p *provider) handle(n *node, call *structs.ControllerCall, reply func(*str
 				reply(result, err)
 			}
 		}
+	}
+	op.drop = func() {
+		t.err, t.anyway = errTimeout, false
+		op.finish()
+		reply(nil, errTimeout)
 	}
 	p.working = append(p.working, op)
 	w.after(t.takes, op.finish)
@@ -194,7 +213,7 @@ func (p *provider) perform(call *structs.ControllerCall) (*structs.ControllerRes
 	case call.Delete != nil:
 		err = p.delete(call.Delete.ExternalID)
 	case call.Attach != nil:
-		err = p.attach(call.Attach)
+		err = p.attach(call)
 	case call.Detach != nil:
 		err = p.detach(call.Detach)
 	case call.Expand != nil && p.disks[call.Expand.ExternalID] == nil, call.Modify != nil && p.disks[call.Modify.ExternalID] == nil:
@@ -228,7 +247,7 @@ func (p *provider) create(r *structs.CreateRequest) (*structs.ProviderVolume, er
 	}
 	if d == nil {
 		p.made++
-		d = &disk{id: fmt.Sprint("disk-", p.made), name: r.Name, size: r.CapacityMin, usable: r.CapacityMin, attached: map[string]bool{}, mutable: map[string]string{}}
+		d = &disk{id: fmt.Sprint("disk-", p.made), name: r.Name, size: r.CapacityMin, usable: r.CapacityMin, attached: map[string]bool{}, drifted: map[string]bool{}, mutable: map[string]string{}}
 		maps.Copy(d.mutable, r.MutableParameters)
 		if len(r.Topology.Required) > 0 {
 			d.zone = r.Topology.Required[0]
@@ -250,6 +269,9 @@ func (p *provider) create(r *structs.CreateRequest) (*structs.ProviderVolume, er
 
 func (p *provider) delete(id string) error {
 	p.w.checkDelete(id)
+	if d := p.disks[id]; d != nil && d.attached[stranger] {
+		return &errs.Error{Class: errs.Final, Reason: errs.ReasonInUse, Message: "in use"}
+	}
 	if d := p.disks[id]; d != nil && strings.HasPrefix(d.name, "pannier-") {
 		p.deletedNames = append(p.deletedNames, d.name)
 	}
@@ -269,6 +291,12 @@ func (p *provider) detach(r *structs.DetachRequest) error {
 	if r.ExternalNodeID == "" && (!r.EveryNode || p.refusesEveryNode) {
 		return errs.Errorf(errs.Infeasible, "a node ID is required")
 	}
+	if d := p.disks[r.ExternalID]; d != nil && (r.EveryNode || r.ExternalNodeID == stranger) {
+		if p.w.store.Snapshot().Epoch() == 0 {
+			p.w.fail("%s was taken from a stranger, with no restore to account for it", d.name)
+		}
+		delete(d.attached, stranger)
+	}
 	for _, n := range p.w.nodes {
 		if d := p.disks[r.ExternalID]; d != nil && (r.EveryNode || r.ExternalNodeID == n.name) {
 			p.w.checkDetach(n, r.ExternalID)
@@ -278,7 +306,8 @@ func (p *provider) detach(r *structs.DetachRequest) error {
 	return nil
 }
 
-func (p *provider) attach(r *structs.AttachRequest) error {
+func (p *provider) attach(call *structs.ControllerCall) error {
+	r := call.Attach
 	d := p.disks[r.ExternalID]
 	if d == nil {
 		return p.missing()
@@ -287,15 +316,13 @@ func (p *provider) attach(r *structs.AttachRequest) error {
 		if other == r.ExternalNodeID || !r.Access.Capability.AccessMode.SingleNode() {
 			continue
 		}
-		if p.shares && p.w.outOfBand {
+		if p.w.checkSecondAttach(call, other); p.shares {
 			continue
-		}
-		if !p.w.outOfBand {
-			p.w.fail("%s was to be attached to %s while still attached to %s", d.name, r.ExternalNodeID, other)
 		}
 		return &errs.Error{Class: errs.Final, Reason: errs.ReasonAttachedElsewhere, Message: "attached to " + other}
 	}
 	d.attached[r.ExternalNodeID] = true
+	delete(d.drifted, r.ExternalNodeID)
 	return nil
 }
 

@@ -30,8 +30,8 @@ const (
 var startOfTime = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // world is a cluster on one goroutine and a fake clock. The state, the watcher
-// with its workers, the scheduler's planner and the nodes' call gates are the
-// real ones. Raft, the network, the nodes and the provider are models.
+// with its workers, the scheduler's planner, and the nodes' mount policy and call gates are the
+// real ones. Raft, the network, the tasks, the kernels and the plugins are models.
 //
 // All that happens is an event in one queue, and all chance comes from one
 // seed. The design's promises are checked after every event.
@@ -66,8 +66,12 @@ type world struct {
 	// outOfBand is true once a test has changed the provider behind the cluster's back.
 	outOfBand bool
 	touched   bool // something that the promises depend on has changed
-	// forced holds the claims whose node step was skipped, and deviceGone the mounts whose device was then taken away.
-	forced, deviceGone map[structs.ClaimKey]bool
+	// forced holds the claims that were released, or abandoned, without their node's word.
+	forced map[structs.ClaimKey]bool
+	// random is true in a history that a seed draws, where requests race the workers' steps.
+	random     bool
+	reached    map[milestone]bool
+	driftFound map[structs.VolumeKey]bool
 	accidents
 	trace []string
 }
@@ -77,9 +81,10 @@ func newWorld(t testing.TB, seed uint64, options ...func(*world)) *world {
 	w := &world{t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 0)), now: startOfTime, store: state.NewStore(), accidents: newAccidents()}
 	w.settings = structs.DefaultStorageSettings()
 	w.settings.Defaults.CallTimeout, w.settings.Defaults.MaxWaitForUnmount = callTimeout, maxWait
-	w.provider, w.forced, w.deviceGone = newProvider(w), map[structs.ClaimKey]bool{}, map[structs.ClaimKey]bool{}
+	w.provider, w.forced = newProvider(w), map[structs.ClaimKey]bool{}
+	w.reached, w.driftFound = map[milestone]bool{}, map[structs.VolumeKey]bool{}
 	for _, name := range []string{"a", "b", "c"} {
-		w.nodes = append(w.nodes, &node{w: w, name: name, id: structs.NodeID(name), info: name, controller: name != "a"})
+		w.addNode(name).controller = name != "a"
 	}
 	for _, option := range options {
 		option(w)
@@ -171,21 +176,28 @@ func (w *world) passUntil(limit time.Duration, done func() bool) bool {
 	return true
 }
 
-// routine is one of the watcher's goroutines. Only one runs at a time, and only when the world resumes it.
+// routine is a goroutine of the watcher, or of a node's mount policy. Only one runs at a time, and only when the world resumes it.
 type routine struct {
 	resume func() (struct{}, bool)
 	yield  func(struct{}) bool
 	ready  func() bool
 	ended  bool
+	onNode bool
 }
 
-func (w *world) spawn(f func()) {
+func (w *world) spawn(f func()) *routine {
 	r := &routine{ready: func() bool { return true }}
 	r.resume, _ = iter.Pull(func(yield func(struct{}) bool) {
 		r.yield = yield
 		f()
 	})
 	w.routines = append(w.routines, r)
+	return r
+}
+
+// workers returns the watcher's routines.
+func (w *world) workers() []*routine {
+	return slices.DeleteFunc(slices.Clone(w.routines), func(r *routine) bool { return r.onNode })
 }
 
 // block suspends the running routine until the condition holds.
@@ -213,8 +225,11 @@ func (w *world) stop() {
 	for _, l := range w.leaders {
 		l.cancel()
 	}
+	for _, n := range w.nodes {
+		n.killAgent()
+	}
 	w.resumeRoutines()
 	if len(w.routines) > 0 && !w.t.Failed() {
-		w.t.Errorf("%d workers outlived their term", len(w.routines))
+		w.t.Errorf("%d routines outlived their term or their agent", len(w.routines))
 	}
 }

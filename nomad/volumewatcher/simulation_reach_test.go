@@ -1,0 +1,95 @@
+package volumewatcher
+
+import (
+	"reflect"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/shoenig/test"
+
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// A milestone is something that the default histories have to get to between them. If none does, its promises go unchecked.
+type milestone string
+
+const (
+	backupRestored      milestone = "a restored backup"
+	forcedDeregister    milestone = "a forced deregistration that abandons an attachment"
+	abandonedAttachment milestone = "an abandoned attachment"
+	driftMended         milestone = "a missing attachment that the drift check found and had made again"
+	strangerReported    milestone = "a stranger's attachment that the drift check reported"
+	deleteOvertaken     milestone = "a volume that came into use between the decision to delete it and the intent"
+	attachOvertaken     milestone = "an obstruction that appeared between the decision to attach and the intent"
+	staleLeaderAsked    milestone = "a heartbeat at a deposed leader"
+	agentDiesMidway     milestone = "an agent's death between two steps of a mount or an unmount"
+	fileLost            milestone = "a node's file lost while it has mounts"
+	leftoverUndone      milestone = "a mount undone without a record"
+)
+
+// notSimulated are the commands that no history needs to apply.
+var notSimulated = []string{
+	"PutNamespace", "DeleteNamespace", "PutPolicy", "DeletePolicy", "PutToken", "DeleteTokens", // they touch no volume
+	"FinishDrain",  // it only notes that a drain's allocations have left
+	"StopAwaiting", // only old logs hold it
+}
+
+func commandMilestone(name string) milestone          { return milestone("the command " + name) }
+func fenceMilestone(kind structs.FenceKind) milestone { return milestone("the fence " + kind) }
+
+func allMilestones() []milestone {
+	all := []milestone{
+		backupRestored, forcedDeregister, abandonedAttachment, driftMended, strangerReported, deleteOvertaken, attachOvertaken,
+		staleLeaderAsked, agentDiesMidway, fileLost, leftoverUndone,
+		fenceMilestone(structs.FenceLease), fenceMilestone(structs.FenceTimeout), fenceMilestone(structs.FenceOutOfService), fenceMilestone(structs.FencePurged),
+	}
+	for _, name := range state.CommandNames() {
+		if !slices.Contains(notSimulated, name) {
+			all = append(all, commandMilestone(name))
+		}
+	}
+	return all
+}
+
+func (w *world) reach(m milestone) { w.reached[m] = true }
+
+// reachBy notes what an entry that was applied has got to.
+func (w *world) reachBy(cmd state.Command, c *state.Changes) {
+	w.reach(commandMilestone(reflect.TypeOf(cmd).Elem().Name()))
+	if seen, ok := cmd.(*state.Observe); ok && slices.Contains(seen.Observation.UnknownNodes, stranger) {
+		w.reach(strangerReported)
+	}
+	for _, e := range c.Events {
+		switch {
+		case e.Event.Kind == structs.EventForced:
+			w.reach(fenceMilestone(structs.FenceKind(e.Event.Detail)))
+		case e.Event.Kind == structs.EventDrift && e.Event.Node != "":
+			w.driftFound[e.Volume] = true
+		case e.Event.Kind == structs.EventAttached && w.driftFound[e.Volume]:
+			w.reach(driftMended)
+		}
+	}
+}
+
+// tally counts the histories that reached each milestone. It is safe for concurrent use.
+type tally struct {
+	sync.Mutex
+	histories map[milestone]int
+}
+
+func (c *tally) add(w *world) {
+	c.Lock()
+	defer c.Unlock()
+	for m := range w.reached {
+		c.histories[m]++
+	}
+}
+
+func (c *tally) check(t *testing.T) {
+	for _, m := range allMilestones() {
+		t.Logf("%5d histories reached %s", c.histories[m], m)
+		test.Positive(t, c.histories[m], test.Sprintf("no history reached %s", m))
+	}
+}

@@ -1,0 +1,179 @@
+package volumewatcher
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/pannier-io/pannier/client/mounts/policy"
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
+)
+
+// slowestStop is how long after its lease's deadline a task may still write: the kill timeout, then a sync.
+const slowestStop = killTimeout + 1500*time.Millisecond
+
+// nodeAlloc is an allocation with one task, which outlives the agent. It stands in for the client's runner.
+type nodeAlloc struct {
+	n      *node
+	id     structs.AllocID
+	leased bool
+	blocks []*workload.VolumeRequest
+
+	running, stopping bool
+	// mounts are those that the running task was started on.
+	mounts []*mount
+	// ended is the final status. Nothing of the allocation is started after it.
+	ended workload.ClientStatus
+	// orphan is true from the loss of the node's file until a server lists the allocation.
+	orphan bool
+
+	// The rest is the agent's. release ends its hold, and stopStarting the wait for its mounts; either may be nil.
+	hold                  *policy.Hold
+	release, stopStarting func()
+}
+
+// Revoked implements policy.Holder.
+func (a *nodeAlloc) Revoked() { a.n.end(a, workload.AllocComplete, a.n.w.within(killTimeout/10)) }
+
+// MountDied implements policy.Holder. No mount of the model's kernel dies by itself.
+func (a *nodeAlloc) MountDied(message string) {
+	a.n.w.fail("%s on %s: %s", a.id.Short(), a.n.name, message)
+}
+
+// alloc may return nil.
+func (n *node) alloc(id structs.AllocID) *nodeAlloc {
+	if i := slices.IndexFunc(n.allocs, func(a *nodeAlloc) bool { return a.id == id }); i >= 0 {
+		return n.allocs[i]
+	}
+	return nil
+}
+
+// takeHold is for an agent that has just learnt of the allocation, or found it.
+func (a *nodeAlloc) takeHold() {
+	switch mounts := a.n.agent.mounts; {
+	case a.ended != "":
+	case a.orphan:
+		a.release = mounts.HoldOrphan(a.id)
+	default:
+		a.hold = mounts.Hold(a.id, a.blocks, a)
+		a.release = a.hold.Release
+	}
+}
+
+// takeAllocs brings the allocations into line with the node's work.
+func (n *node) takeAllocs() {
+	work := n.agent.work
+	for row := range work.NodeAllocs(n.id) {
+		switch a, group := n.alloc(row.ID), row.Group(); {
+		case a == nil:
+			a = &nodeAlloc{n: n, id: row.ID, leased: group.StopOnClientAfter > 0, blocks: group.Volumes, stopping: n.ended[row.ID] != "", ended: n.ended[row.ID]}
+			n.allocs = append(n.allocs, a)
+			a.takeHold()
+		case a.orphan && !a.stopping:
+			release := a.release
+			a.orphan = false
+			a.takeHold()
+			release()
+		}
+	}
+	n.allocs = slices.DeleteFunc(n.allocs, func(a *nodeAlloc) bool {
+		row := work.Alloc(a.id)
+		gone := row == nil || row.Node != n.id // it may have run here under an earlier identity
+		if gone || !row.Live() {
+			n.end(a, workload.AllocComplete, n.w.within(killTimeout/10))
+		}
+		return a.ended != "" && (gone || row.Status.Terminal())
+	})
+}
+
+// act starts the tasks that should run, and reports.
+func (n *node) act() {
+	if n.agent == nil || n.agent.work == nil {
+		return
+	}
+	for _, a := range n.allocs {
+		if a.hold != nil && !a.stopping && !a.running && a.stopStarting == nil {
+			n.start(a)
+		}
+	}
+	n.send()
+}
+
+// start runs the task once the policy says that its volumes are there.
+func (n *node) start(a *nodeAlloc) {
+	w, agent, hold := n.w, n.agent, a.hold
+	ctx, cancel := context.WithCancel(agent.ctx)
+	a.stopStarting = cancel
+	agent.Go(func() {
+		defer cancel()
+		paths, err := hold.Mounted(ctx, func(string) {})
+		if ctx.Err() != nil {
+			return
+		}
+		if a.stopStarting = nil; err != nil {
+			a.Revoked()
+			return
+		}
+		if a.leased && w.now.Sub(n.acked) >= lease {
+			return
+		}
+		w.note("task %s starts on %s", a.id.Short(), n.id)
+		for _, block := range a.blocks {
+			a.mounts = append(a.mounts, w.checkStart(n, a, paths[block.Name]))
+		}
+		a.running, w.touched = true, true
+		w.checkNotEmpty(n, a)
+		n.send()
+	})
+}
+
+// expireLeases is the supervisors' part. Each task writes for as long as it possibly may.
+func (n *node) expireLeases() {
+	for _, a := range n.allocs {
+		if a.leased {
+			n.end(a, workload.AllocLost, slowestStop)
+		}
+	}
+}
+
+func (n *node) end(a *nodeAlloc, status workload.ClientStatus, takes time.Duration) {
+	if a.stopping {
+		return
+	}
+	if a.stopping = true; a.stopStarting != nil {
+		a.stopStarting()
+	}
+	finish := func() {
+		a.running, a.mounts, a.ended, n.ended[a.id] = false, nil, status, status
+		if a.release != nil {
+			a.release()
+		}
+		n.w.after(0, n.send)
+	}
+	if !a.running {
+		finish()
+		return
+	}
+	n.w.after(takes, func() {
+		n.w.note("task %s on %s has exited", a.id.Short(), n.id)
+		finish()
+	})
+}
+
+// allocUpdates returns what the node's work does not yet show.
+func (n *node) allocUpdates() (updates []workload.AllocUpdate) {
+	for _, a := range n.allocs {
+		status := a.ended
+		if a.running {
+			status = workload.AllocRunning
+		}
+		if status == "" {
+			continue
+		}
+		if row := n.agent.work.Alloc(a.id); row != nil && row.Node == n.id && row.Status != status && !row.Status.Terminal() {
+			updates = append(updates, workload.AllocUpdate{ID: a.id, Status: status})
+		}
+	}
+	return updates
+}
