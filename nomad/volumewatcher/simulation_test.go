@@ -66,6 +66,7 @@ func playHistory(t *testing.T, seed uint64) *world {
 		c.Attach, c.ExpandOffline, c.Topology, w.provider.growsOnNode = w.chance(0.85), w.chance(0.3), w.chance(0.3), w.chance(0.5)
 		c.ListVolumes, c.ListPublishedNodes = true, c.Attach && w.chance(0.4)
 		w.settings.Defaults.DriftInterval = 7 * time.Second
+		w.voters = pick(w, 3, 4, 5)
 		p := w.provider
 		p.detachIsNoFence, p.refusesEveryNode, p.keepsNames = w.chance(0.4), w.chance(0.5), w.chance(0.5)
 		p.shares, p.skipsStaging, w.startsOld, w.random = w.chance(0.5), w.chance(0.25), w.chance(0.2), true

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/pannier-io/pannier/nomad/quorum"
 	"github.com/pannier-io/pannier/nomad/scheduler"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
@@ -21,6 +22,9 @@ type leader struct {
 	w       *world
 	watcher *Watcher
 	cancel  context.CancelFunc
+	term    uint64
+	// hearsMajority is true for a deposed leader whose questions still reach the voters that have moved on.
+	hearsMajority bool
 	// frozen is the last state that a deposed leader saw. It works on for a while, not knowing.
 	frozen   *state.Snapshot
 	proposed []*proposal
@@ -37,7 +41,7 @@ type proposal struct {
 
 func (w *world) elect() {
 	ctx, cancel := context.WithCancel(context.Background())
-	l := &leader{w: w, cancel: cancel, heard: map[structs.NodeID]time.Time{}, since: w.now}
+	l := &leader{w: w, cancel: cancel, term: uint64(len(w.leaders)), heard: map[structs.NodeID]time.Time{}, since: w.now}
 	l.watcher = New(l, w.settings, hclog.NewNullLogger(), nil)
 	l.watcher.runtime = l
 	w.leader, w.leaders = l, append(w.leaders, l)
@@ -64,12 +68,19 @@ func (w *world) depose(election time.Duration) {
 	w.after(election, w.elect)
 }
 
-// confirmed is the leader's check before it acknowledges a heartbeat.
+// confirmed is the leader's check before it acknowledges a heartbeat. Once it is deposed a majority has a later term,
+// and may be out of its reach. The rest still follow it.
 func (l *leader) confirmed() bool {
-	if l.w.leader != l {
-		l.w.reach(staleLeaderAsked)
+	w := l.w
+	if w.leader == l {
+		return quorum.Confirms(l.term, w.voters, slices.Repeat([]uint64{l.term}, w.voters/2+1))
 	}
-	return l.w.leader == l
+	w.reach(staleLeaderAsked)
+	answers := slices.Repeat([]uint64{l.term}, w.voters-(w.voters/2+1))
+	if l.hearsMajority {
+		answers = append(answers, slices.Repeat([]uint64{l.term + 1}, w.voters/2+1)...)
+	}
+	return quorum.Confirms(l.term, w.voters, answers)
 }
 
 // isolateLeader cuts the leader and a node off from the rest, who elect another. Neither of the two knows.
@@ -77,7 +88,7 @@ func (w *world) isolateLeader(n *node, lasts time.Duration) {
 	if l := w.leader; l != nil {
 		w.depose(w.within(time.Second))
 		w.cutOff(n, lasts)
-		n.staleLeader = l
+		n.staleLeader, l.hearsMajority = l, w.chance(0.5)
 		w.after(lasts, func() { n.staleLeader = nil })
 	}
 }

@@ -56,6 +56,7 @@ type world struct {
 	restored  bool
 	leader    *leader // nil during an election
 	leaders   []*leader
+	voters    int
 	// refuse, if set, makes a leader fail to commit the commands that it picks.
 	refuse   func(state.Command) bool
 	provider *provider
@@ -78,7 +79,7 @@ type world struct {
 
 // newWorld starts nodes a, b and c. All run the node plugin; c, then b, run controllers.
 func newWorld(t testing.TB, seed uint64, options ...func(*world)) *world {
-	w := &world{t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 0)), now: startOfTime, store: state.NewStore(), accidents: newAccidents()}
+	w := &world{t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 0)), now: startOfTime, store: state.NewStore(), voters: 3, accidents: newAccidents()}
 	w.settings = structs.DefaultStorageSettings()
 	w.settings.Defaults.CallTimeout, w.settings.Defaults.MaxWaitForUnmount = callTimeout, maxWait
 	w.provider, w.forced = newProvider(w), map[structs.ClaimKey]bool{}
