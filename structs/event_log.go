@@ -6,12 +6,16 @@ import (
 	"time"
 )
 
-// EventLog is a volume's events, packed to about a fifth of their size: every idle volume keeps one.
+// EventLog is a volume's events, packed. Every idle volume keeps one, and as a plain
+// list they would more than double its memory: see docs/performance.md.
 //
 // The bytes are stored. Each event is its kind, node, allocation, step and detail
 // as texts, then as varints its count, its Took, and the nanoseconds since the event
 // before it, or since 1970. A text starts with a varint: zero if it is empty,
 // n if n bytes follow, and -n if it repeats the nth text that was spelled out.
+//
+// This layout is that of formats 1 and 2, and the snapshot that holds a log names its format.
+// Another layout needs a new format, and can start with a zero byte, as no event's kind is empty.
 type EventLog []byte
 
 // spareEvents is how many old events a log may hold unseen, so that few additions have to repack it.

@@ -3,6 +3,7 @@ package structs
 import (
 	"fmt"
 	"math/rand/v2"
+	"reflect"
 	"testing"
 	"time"
 
@@ -17,6 +18,21 @@ func TestStoredEventLogStaysReadable(t *testing.T) {
 	stored := EventLog("\x0ataken\x02n\x02a\x00\x00\x02\x00\x0a" + "\x0cfailed\x03\x00\x02s\x04é\x04\x80\x01\x03")
 	must.Eq(t, events, stored.All())
 	must.Eq(t, stored, packEvents(events))
+}
+
+// The packing names each field, so a new one would be dropped without a word.
+func TestEveryFieldOfAnEventIsPacked(t *testing.T) {
+	event := VolumeEvent{At: noon}
+	for field, value := range reflect.ValueOf(&event).Elem().Fields() {
+		switch {
+		case value.Kind() == reflect.String:
+			value.SetString(field.Name)
+		case value.CanInt():
+			value.SetInt(int64(field.Index[0]) + 1)
+		}
+		must.False(t, value.IsZero(), must.Sprintf("give %s a value here", field.Name))
+	}
+	must.Eq(t, []VolumeEvent{event}, packEvents([]VolumeEvent{event}).All())
 }
 
 func TestHistoryKeepsItsLastEventsWhole(t *testing.T) {

@@ -57,7 +57,7 @@ type VolumeEvent struct {
 
 const (
 	maxEvents = 50
-	// foldWindow is how far back the twin of a new complaint is looked for.
+	// foldWindow is how far back an earlier instance of a new failure is looked for.
 	foldWindow = 4
 	// distinctFailures is how many tries of one step can have an event each.
 	distinctFailures = 5
@@ -92,7 +92,7 @@ type Search struct {
 func (h *History) Claimed() bool { return h.UnusedSince.IsZero() }
 
 // With returns the history with the event in it, and false if that was folded
-// into a twin. The Count of a failure says which try of its step it is.
+// into an earlier one. The Count of a failure says which try of its step it is.
 func (h *History) With(event VolumeEvent) (*History, bool) {
 	next := *h
 	held, end := h.Events.unpack(make([]VolumeEvent, 0, maxEvents+spareEvents+1), make([]string, 0, usualTexts))
@@ -114,7 +114,7 @@ func (h *History) With(event VolumeEvent) (*History, bool) {
 	return &next, true
 }
 
-// repeatedBy folds complaints across the events between, but keeps the order of everything else.
+// repeatedBy folds failures and warnings across the events between, but keeps the order of everything else.
 func (e *VolumeEvent) repeatedBy(next *VolumeEvent, between int) bool {
 	if e.Kind != next.Kind || e.Step != next.Step || e.Node != next.Node || e.Alloc != next.Alloc {
 		return false
