@@ -131,7 +131,7 @@ var (
 		structs.VetoSetting:      "never by itself: force_detach_on_timeout is false",
 		structs.VetoCannotDetach: "never by itself: this plugin cannot cut a node off from a volume",
 	}
-	grounds = map[structs.FenceKind]string{
+	fenceReasons = map[structs.FenceKind]string{
 		structs.FenceOutOfService: "the node was declared out of service",
 		structs.FencePurged:       "the node was purged",
 		structs.FenceLease:        "by then stop_on_client_after has stopped its tasks",
@@ -140,13 +140,13 @@ var (
 )
 
 func describeFence(f *api.Fence, now time.Time) string {
-	switch ground := cmp.Or(grounds[structs.FenceKind(f.Ground)], f.Ground); {
-	case ground == "":
+	switch reason := cmp.Or(fenceReasons[structs.FenceKind(f.Ground)], f.Ground); {
+	case reason == "":
 		return cmp.Or(vetoes[structs.Veto(f.Veto)], f.Veto)
 	case f.At.After(now):
-		return fmt.Sprintf("in %s, at %s: %s", formatSpan(f.At.Sub(now)), clock(f.At, now), ground)
+		return fmt.Sprintf("in %s, at %s: %s", formatSpan(f.At.Sub(now)), clock(f.At, now), reason)
 	default:
-		return "now: " + ground
+		return "now: " + reason
 	}
 }
 

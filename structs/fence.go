@@ -41,7 +41,7 @@ const (
 )
 
 // Fence says from when, and why, a node counts as no longer using a volume. It
-// has either a ground or a veto.
+// has either a Kind or a Veto.
 type Fence struct {
 	Kind FenceKind
 	At   time.Time

@@ -13,16 +13,18 @@ import (
 // maxReasons bounds what an evaluation says of one group.
 const maxReasons = 256
 
-// A tally holds why one slot found no node.
-type tally struct {
+// rejections holds why one slot found no node.
+type rejections struct {
 	evaluated           int
 	filtered, exhausted map[string]int
 	// obstacles rule out every node.
 	obstacles []string
 }
 
-func (t *tally) filter(reason string) { t.filtered = counted(t.filtered, reason, t.filtered[reason]+1) }
-func (t *tally) exhaust(reason string) {
+func (t *rejections) filter(reason string) {
+	t.filtered = counted(t.filtered, reason, t.filtered[reason]+1)
+}
+func (t *rejections) exhaust(reason string) {
 	t.exhausted = counted(t.exhausted, reason, t.exhausted[reason]+1)
 }
 
@@ -36,7 +38,7 @@ func counted(counts map[string]int, reason string, n int) map[string]int {
 	return counts
 }
 
-func (g *groupPlanner) leaveUnplaced(t *tally) {
+func (g *groupPlanner) leaveUnplaced(t *rejections) {
 	u := g.unplaced[g.group.Name]
 	if u == nil {
 		u = &workload.Unplaced{}
@@ -77,7 +79,7 @@ func (p *planner) recordEvals() {
 	}
 	slices.SortFunc(pending, func(a, b *workload.Evaluation) int { return cmp.Compare(b.CreateIndex, a.CreateIndex) })
 	if len(p.plan.Place) > 0 {
-		p.creditPlacements(append(slices.Clone(pending), blocked)[0])
+		p.linkPlacements(append(slices.Clone(pending), blocked)[0])
 	}
 	if p.unfinished {
 		return
@@ -90,8 +92,8 @@ func (p *planner) recordEvals() {
 	}
 }
 
-// creditPlacements names the evaluation that the placements came of. If nobody asked for them, it makes one.
-func (p *planner) creditPlacements(eval *workload.Evaluation) {
+// linkPlacements names the evaluation that the placements came of. If nobody asked for them, it makes one.
+func (p *planner) linkPlacements(eval *workload.Evaluation) {
 	if eval == nil {
 		eval = p.job.NewEval(structs.EvalID(p.newID()), p.trigger(p.snap.Alloc(p.plan.Place[0].Previous)))
 		eval.Status = workload.EvalComplete

@@ -63,7 +63,7 @@ func remembered(snap *state.Snapshot, alloc *workload.Allocation) bool {
 	if job == nil || alloc.Next != "" || job.Type == workload.JobSystem && snap.Node(alloc.Node) == nil {
 		return false
 	}
-	v := refillAfter(job, alloc)
+	v := replacementOf(job, alloc)
 	return v.closed || !v.due.IsZero()
 }
 

@@ -39,7 +39,7 @@ type opening struct {
 
 // openingAfter returns the opening that a live allocation leaves.
 func (g *groupPlanner) openingAfter(alloc *workload.Allocation) opening {
-	return opening{slot: slotOf(alloc), previous: alloc, reschedules: refill{}.reschedules(g.job, alloc, g.now)}
+	return opening{slot: slotOf(alloc), previous: alloc, reschedules: replacement{}.reschedules(g.job, alloc, g.now)}
 }
 
 // A member is a live allocation, with its health as of this pass.
@@ -85,7 +85,7 @@ func (g *groupPlanner) review(at slot) {
 }
 
 func (g *groupPlanner) reviewEmptySlot(at slot, last *workload.Allocation) {
-	v := refillAfter(g.job, last)
+	v := replacementOf(g.job, last)
 	failed := v.closed || !v.due.IsZero()
 	g.halted = g.halted || failed
 	// A node that has no room for a system job must not hold up the others.
@@ -122,9 +122,9 @@ func (g *groupPlanner) fitsInPlace(alloc *workload.Allocation, node *structs.Nod
 	if g.job.NeedsRestart(alloc.Job, g.group.Name) || g.rules.excludes(node) != "" {
 		return false
 	}
-	g.census.add(alloc.GroupName, alloc.Node, -1)
-	defer g.census.add(alloc.GroupName, alloc.Node, 1)
-	return g.crowding(g.rules)(node) == ""
+	g.counts.add(alloc.GroupName, alloc.Node, -1)
+	defer g.counts.add(alloc.GroupName, alloc.Node, 1)
+	return g.distinctCheck(g.rules)(node) == ""
 }
 
 // evict stops an allocation whether or not a replacement can be placed.
@@ -172,9 +172,9 @@ func (g *groupPlanner) roll() {
 // replace stops a slot's live allocation, but only if its replacement has somewhere to go.
 func (g *groupPlanner) replace(o opening, reason string) bool {
 	alloc := o.previous
-	g.census.add(alloc.GroupName, alloc.Node, -1)
+	g.counts.add(alloc.GroupName, alloc.Node, -1)
 	placed := g.place(o)
-	g.census.add(alloc.GroupName, alloc.Node, 1)
+	g.counts.add(alloc.GroupName, alloc.Node, 1)
 	if placed {
 		g.stop(alloc, reason)
 	}

@@ -22,9 +22,9 @@ type search struct {
 	id      structs.AllocID
 	volumes []volumeUse
 	// creating are those that the slot waits for.
-	creating   []volumeUse
-	crowded    func(*structs.Node) string
-	rejections tally
+	creating       []volumeUse
+	breaksDistinct func(*structs.Node) string
+	rejections     rejections
 }
 
 // A candidate is a node that fits.
@@ -58,10 +58,10 @@ func (g *groupPlanner) place(o opening) bool {
 	// Slots with no past and no volumes of their own are all alike.
 	alike := o.previous == nil && o.node == "" && !slices.ContainsFunc(g.group.Volumes, func(r *workload.VolumeRequest) bool { return r.PerAlloc })
 	if alike && g.noNodeFits {
-		g.leaveUnplaced(&tally{})
+		g.leaveUnplaced(&rejections{})
 		return false
 	}
-	s := &search{groupPlanner: g, opening: o, id: structs.AllocID(g.newID()), crowded: g.crowding(g.rules)}
+	s := &search{groupPlanner: g, opening: o, id: structs.AllocID(g.newID()), breaksDistinct: g.distinctCheck(g.rules)}
 	s.resolveVolumes()
 	if len(s.rejections.obstacles) == 0 && !s.supplyVolume() {
 		if best := s.rank(sampleSize); len(best) > 0 {
@@ -167,7 +167,7 @@ func (s *search) try(node *structs.Node) *candidate {
 		s.rejections.exhaust(lacks)
 		return nil
 	}
-	c.affinity, c.peers = s.rules.affinity(node), s.census[s.rules.group.Name][node.ID]
+	c.affinity, c.peers = s.rules.affinity(node), s.counts[s.rules.group.Name][node.ID]
 	c.attached = s.stillAttached(node.ID)
 	if s.previous != nil && s.previous.Status == workload.AllocFailed && s.previous.Node == node.ID {
 		c.failedBefore = 1
@@ -183,7 +183,7 @@ func (s *search) unsuited(node *structs.Node) string {
 	if reason := s.rules.missingFeature(node, s.index); reason != "" {
 		return reason
 	}
-	if reason := s.crowded(node); reason != "" {
+	if reason := s.breaksDistinct(node); reason != "" {
 		return reason
 	}
 	for _, plugin := range s.rules.group.Plugins() {
@@ -208,7 +208,7 @@ func (s *search) settleOn(c *candidate) {
 	}
 	l := s.load(c.node)
 	l.add(alloc)
-	s.census.add(alloc.GroupName, alloc.Node, 1)
+	s.counts.add(alloc.GroupName, alloc.Node, 1)
 	s.claimVolumes(alloc, l)
 	s.plan.Place = append(s.plan.Place, alloc)
 }

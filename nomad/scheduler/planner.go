@@ -30,7 +30,7 @@ type planner struct {
 	// job is nil if it has been purged.
 	job       *workload.Job
 	jobAllocs *jobAllocs
-	census    census
+	counts    allocCounts
 	// stopping marks the allocations that the plan stops.
 	stopping  map[structs.AllocID]bool
 	unplaced  map[string]*workload.Unplaced
@@ -46,7 +46,7 @@ type planner struct {
 func (r *round) planJob(key structs.JobKey) outcome {
 	p := &planner{
 		round: r, outcome: outcome{plan: &state.Plan{Job: key}},
-		key: key, job: r.snap.Job(key), jobAllocs: newJobAllocs(r.snap, key), census: census{},
+		key: key, job: r.snap.Job(key), jobAllocs: newJobAllocs(r.snap, key), counts: allocCounts{},
 		stopping: map[structs.AllocID]bool{}, unplaced: map[string]*workload.Unplaced{},
 		reserved: map[structs.NodeID][]reservation{},
 	}
@@ -73,7 +73,7 @@ func (p *planner) stopUnwanted() {
 		if !alloc.Live() {
 			continue
 		}
-		p.census.add(alloc.GroupName, alloc.Node, 1)
+		p.counts.add(alloc.GroupName, alloc.Node, 1)
 		switch {
 		case p.job == nil || p.job.Stop:
 			p.stop(alloc, reasonJobStopped)
@@ -86,7 +86,7 @@ func (p *planner) stopUnwanted() {
 func (p *planner) stop(alloc *workload.Allocation, reason string) {
 	p.plan.Stop = append(p.plan.Stop, state.Stop{Alloc: alloc.ID, Reason: reason, Migrating: reason == reasonDrained || reason == reasonAsked})
 	p.stopping[alloc.ID] = true
-	p.census.add(alloc.GroupName, alloc.Node, -1)
+	p.counts.add(alloc.GroupName, alloc.Node, -1)
 }
 
 // due reports whether the time has come, and if not asks to be woken then.

@@ -77,7 +77,7 @@ func (s *search) supplyVolume() bool {
 		s.continueLater()
 	case !s.checkCreation(*use):
 	case use.failing != nil:
-		s.mend(use)
+		s.recreate(use)
 	default:
 		s.create(use)
 	}
@@ -207,9 +207,9 @@ func (s *search) places(use volumeUse, own *candidate) []structs.Topology {
 	if places == nil {
 		return nil
 	}
-	s.census.add(s.group.Name, own.node.ID, -1)
-	defer s.census.add(s.group.Name, own.node.ID, 1)
-	s.crowded = s.crowding(s.rules)
+	s.counts.add(s.group.Name, own.node.ID, -1)
+	defer s.counts.add(s.group.Name, own.node.ID, 1)
+	s.breaksDistinct = s.distinctCheck(s.rules)
 	for _, c := range s.rankQuietly(math.MaxInt) {
 		places = addPlace(places, s.placeOf(use, c.node.ID))
 	}
@@ -242,8 +242,8 @@ func canReorder(v *structs.Volume) bool {
 	return c.Provisioned && v.Owner == "" && c.Progress.Failure != nil && !c.Progress.Unsettled()
 }
 
-// mend orders a failing volume afresh if the job or the class has been corrected, or there is a new place to try.
-func (s *search) mend(use *volumeUse) {
+// recreate orders a failing volume afresh if the job or the class has been corrected, or there is a new place to try.
+func (s *search) recreate(use *volumeUse) {
 	v := use.failing
 	s.obstacle("%s", beingCreated(use.key.ID, v))
 	s.await(topic{any: anyNode})

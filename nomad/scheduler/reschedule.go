@@ -20,8 +20,8 @@ var systemPolicy = workload.ReschedulePolicy{
 	Unlimited: true, Delay: 5 * time.Second, MaxDelay: 5 * time.Minute, DelayFunction: workload.DelayExponential,
 }
 
-// A refill says whether and when an empty slot is filled.
-type refill struct {
+// A replacement says whether and when an empty slot is filled.
+type replacement struct {
 	// closed is true if it never is: the work is done, or the attempts are used up.
 	closed bool
 	// due is zero unless the last allocation failed. The slot is then filled at that time, after delay.
@@ -29,22 +29,22 @@ type refill struct {
 	delay time.Duration
 }
 
-// refillAfter judges a slot by its last allocation, which is nil or no longer live.
-func refillAfter(job *workload.Job, last *workload.Allocation) refill {
+// replacementOf judges a slot by its last allocation, which is nil or no longer live.
+func replacementOf(job *workload.Job, last *workload.Allocation) replacement {
 	switch {
 	case last == nil, last.Stopped, last.Status == workload.AllocLost, !current(job, last):
-		return refill{}
+		return replacement{}
 	case last.Status == workload.AllocComplete && job.Type == workload.JobBatch:
-		return refill{closed: true}
+		return replacement{closed: true}
 	case last.MoveWanted:
-		return refill{}
+		return replacement{}
 	}
 	policy := reschedulePolicy(last)
 	if !policy.Unlimited && len(recentReschedules(policy, last)) >= policy.Attempts {
-		return refill{closed: true}
+		return replacement{closed: true}
 	}
 	delay := nextDelay(policy, last)
-	return refill{due: last.EndedAt.Add(delay), delay: delay}
+	return replacement{due: last.EndedAt.Add(delay), delay: delay}
 }
 
 func reschedulePolicy(alloc *workload.Allocation) workload.ReschedulePolicy {
@@ -87,7 +87,7 @@ func nextDelay(policy workload.ReschedulePolicy, failed *workload.Allocation) ti
 }
 
 // reschedules returns the records that the successor of last, which may be nil, starts with.
-func (v refill) reschedules(job *workload.Job, last *workload.Allocation, now time.Time) []workload.Reschedule {
+func (v replacement) reschedules(job *workload.Job, last *workload.Allocation, now time.Time) []workload.Reschedule {
 	switch {
 	case last == nil || !current(job, last):
 		return nil

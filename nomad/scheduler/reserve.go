@@ -85,13 +85,13 @@ func (s *search) reserveForCreation() {
 func (s *search) rankQuietly(limit int) []*candidate {
 	told := s.rejections
 	defer func() { s.rejections = told }()
-	s.rejections = tally{}
+	s.rejections = rejections{}
 	return s.rank(limit)
 }
 
 func (s *search) reserve(c *candidate) {
 	alloc := &workload.Allocation{ID: s.id, Job: s.job, GroupName: s.group.Name, Index: s.index, Ports: c.ports}
-	s.census.add(alloc.GroupName, c.node.ID, 1)
+	s.counts.add(alloc.GroupName, c.node.ID, 1)
 	// A replacement needs no share but its predecessor's.
 	if s.load(c.node).inherited(s.previous) == "" {
 		s.reserved[c.node.ID] = append(s.reserved[c.node.ID], reservation{alloc, s.volumes})

@@ -159,10 +159,10 @@ func (r *rules) affinity(node *structs.Node) (score int) {
 	return score
 }
 
-// A census counts a job's live allocations as a plan takes shape: by group, and under "" all together.
-type census map[string]map[structs.NodeID]int
+// allocCounts counts a job's live allocations as a plan takes shape: by group, and under "" all together.
+type allocCounts map[string]map[structs.NodeID]int
 
-func (c census) add(group string, node structs.NodeID, n int) {
+func (c allocCounts) add(group string, node structs.NodeID, n int) {
 	for _, scope := range []string{"", group} {
 		if c[scope] == nil {
 			c[scope] = map[structs.NodeID]int{}
@@ -171,16 +171,16 @@ func (c census) add(group string, node structs.NodeID, n int) {
 	}
 }
 
-// crowding returns a test that names the distinct constraint which one more
-// allocation on a node would break, or returns "". It holds until the census changes.
-func (p *planner) crowding(r *rules) func(*structs.Node) string {
+// distinctCheck returns a test that names the distinct constraint which one more
+// allocation on a node would break, or returns "". It holds until the counts change.
+func (p *planner) distinctCheck(r *rules) func(*structs.Node) string {
 	byValue := make([]map[string]int, len(r.spreads))
 	for i, s := range r.spreads {
 		if s.constraint.Operator != workload.DistinctProperty {
 			continue
 		}
 		byValue[i] = map[string]int{}
-		for id, count := range p.census[s.group] {
+		for id, count := range p.counts[s.group] {
 			if node := p.snap.Node(id); node != nil {
 				value, _ := workload.ResolveOn(node, s.constraint.Attribute)
 				byValue[i][value] += count
@@ -189,7 +189,7 @@ func (p *planner) crowding(r *rules) func(*structs.Node) string {
 	}
 	return func(node *structs.Node) string {
 		for i, s := range r.spreads {
-			count, set := p.census[s.group][node.ID], true
+			count, set := p.counts[s.group][node.ID], true
 			if byValue[i] != nil {
 				var value string
 				value, set = workload.ResolveOn(node, s.constraint.Attribute)

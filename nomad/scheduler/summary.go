@@ -139,7 +139,7 @@ func (s *summarizer) countSlots(group *workload.Group) {
 }
 
 func (s *summarizer) countEmptySlot(counts *GroupSummary, last *workload.Allocation) {
-	switch v := refillAfter(s.job, last); {
+	switch v := replacementOf(s.job, last); {
 	case v.closed && last.Status == workload.AllocComplete && s.job.Type == workload.JobBatch:
 		counts.Updated++
 		return

@@ -11,7 +11,7 @@ import (
 // reviewNodes reviews a system job's slots, one for each node that the job wants.
 func (g *groupPlanner) reviewNodes() {
 	g.await(topic{any: anyNode})
-	var rejections tally
+	var rejected rejections
 	anySlot := false
 	for _, node := range g.nodes() {
 		at := slot{group: g.group.Name, node: node.ID}
@@ -23,13 +23,13 @@ func (g *groupPlanner) reviewNodes() {
 		case last != nil && last.Live():
 			g.stop(last, reasonNotNeeded)
 		case rejection != "":
-			rejections.evaluated++
-			rejections.filter(rejection)
+			rejected.evaluated++
+			rejected.filter(rejection)
 		}
 	}
 	// A system job is meant to skip some nodes. That is worth a word only if it skips them all.
-	if !anySlot && rejections.evaluated > 0 {
-		g.leaveUnplaced(&rejections)
+	if !anySlot && rejected.evaluated > 0 {
+		g.leaveUnplaced(&rejected)
 	}
 }
 

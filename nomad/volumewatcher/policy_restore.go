@@ -44,7 +44,7 @@ func (v *view) awaitReport(s step, node *structs.Node) step {
 
 // nodesToSearch returns the nodes that the volume is to be detached from before the step is tried.
 // A detach from each node before each attach would take too long, so an attach has to be refused first.
-// A disk that was registered after the restore is left alone: whatever has it attached may be a stranger.
+// A disk that was registered after the restore is left alone: whatever has it attached may be outside this cluster.
 func (v *view) nodesToSearch(s step) []structs.NodeID {
 	inBackup := v.snap.InBackup(v.volume)
 	if !inBackup && !v.volume.Created || !v.snap.Unlocated(v.volume) {
@@ -62,16 +62,16 @@ func (v *view) nodesToSearch(s step) []structs.NodeID {
 	switch {
 	case !refused:
 		return nil
-	case f.Err.Reason == errs.ReasonAttachedElsewhere && !slices.Contains(search.Nodes, structs.EveryNode) && v.strangersFenced():
+	case f.Err.Reason == errs.ReasonAttachedElsewhere && !slices.Contains(search.Nodes, structs.EveryNode) && v.newerNodesFenced():
 		return []structs.NodeID{structs.EveryNode}
 	}
 	return search.Refused
 }
 
-// strangersFenced reports whether the volume may be taken from the nodes that joined after the backup, and have not been heard since the restore.
-func (v *view) strangersFenced() bool {
-	stranger := structs.Node{Status: structs.NodeDown, StatusSince: v.snap.RestoredAt()}
-	return !v.rules.DetachIsNoFence && stranger.Fence(v.volume, v.rules).Due(v.now) && v.snap.MayDetachEverywhere(v.key)
+// newerNodesFenced reports whether the volume may be taken from the nodes that joined after the backup, and have not been heard since the restore.
+func (v *view) newerNodesFenced() bool {
+	unheard := structs.Node{Status: structs.NodeDown, StatusSince: v.snap.RestoredAt()}
+	return !v.rules.DetachIsNoFence && unheard.Fence(v.volume, v.rules).Due(v.now) && v.snap.MayDetachEverywhere(v.key)
 }
 
 // confirmation is the step of a volume that has a hold.
