@@ -10,8 +10,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
-
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/httpapi/agentapi"
 	"github.com/pannier-io/pannier/httpapi/rest"
@@ -23,7 +21,6 @@ type dispatch struct {
 	*rest.Call
 	route  rest.Route
 	leader *http.Transport
-	logger hclog.Logger
 }
 
 // run finds where the request belongs, and has it answered there.
@@ -67,6 +64,11 @@ func (c *dispatch) atLeader() error {
 
 // serveAsLeader stops waiting when the term ends: a leader that was cut off would never see what it waits for.
 func (c *dispatch) serveAsLeader() error {
+	if c.route.Websocket {
+		if err := c.ReadHandshake(); err != nil {
+			return err
+		}
+	}
 	if err := c.Authorize(); err != nil {
 		return err
 	}
@@ -91,7 +93,7 @@ func (c *dispatch) answersHere() (bool, error) {
 	switch place := c.route.Place; {
 	case err != nil:
 		return false, err
-	case place == rest.OnLeader && (!stale || !c.IsRead()), place != rest.OnAgent && c.Server == nil:
+	case place == rest.OnLeaderOnly, place == rest.OnLeader && (!stale || !c.IsRead()), place != rest.OnAgent && c.Server == nil:
 		return false, nil
 	case c.Server != nil && !c.Server.CaughtUp() && c.needsState():
 		return c.withoutState()

@@ -6,10 +6,9 @@ import (
 	"io"
 	"net/http"
 	"runtime/debug"
-	"strings"
-	"unicode"
 
 	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/httpapi/rest"
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
@@ -34,7 +33,7 @@ func (c *dispatch) recoverPanic() {
 	case http.ErrAbortHandler:
 		panic(cause)
 	default:
-		c.logger.Error("a request made its handler panic", "route", c.route.Pattern, "cause", cause, "stack", string(debug.Stack()))
+		c.Logger.Error("a request made its handler panic", "route", c.route.Pattern, "cause", cause, "stack", string(debug.Stack()))
 		c.fail(errs.Errorf(errs.Internal, "the request met a bug, which is in the server's log"))
 	}
 }
@@ -48,26 +47,25 @@ func (c *dispatch) fail(err error) {
 			c.Response.Header().Set(headerRetry, "true")
 		}
 	}
-	log := c.logger.Debug
+	log := c.Logger.Debug
 	if status == http.StatusInternalServerError && !c.Response.Started {
-		log = c.logger.Error
+		log = c.Logger.Error
 	}
 	log("request failed", "method", c.Request.Method, "path", c.Request.URL.EscapedPath(), "status", status, "error", err)
-	if c.Response.Started {
+	switch {
+	case errors.Is(err, rest.ErrAnswered):
+	case c.Response.Socket != nil:
+		c.Response.Socket.Close(err)
+	case c.Response.Started:
 		// Only a broken connection can still tell the caller that the reply is not whole.
 		panic(http.ErrAbortHandler)
+	default:
+		writeError(c.Response.ResponseWriter, status, err.Error())
 	}
-	writeError(c.Response.ResponseWriter, status, err.Error())
 }
 
-// writeError keeps control characters, which a plugin's error may hold, from the caller's terminal.
 func writeError(w http.ResponseWriter, status int, message string) {
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	w.WriteHeader(status)
-	_, _ = io.WriteString(w, strings.Map(func(r rune) rune { // nobody is left to tell of a failure
-		if unicode.IsControl(r) && r != '\n' && r != '\t' {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, message))
+	_, _ = io.WriteString(w, rest.Printable(message)) // nobody is left to tell of a failure
 }

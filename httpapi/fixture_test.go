@@ -187,7 +187,7 @@ func linkTo(t *testing.T, mux *rpc.Mux, servers ...*nomad.Server) *rpc.Link {
 	return link
 }
 
-// joinNode registers a node that answers for a controller and for logs, and runs nothing.
+// joinNode registers a node that answers for a controller, logs, files and commands, and runs nothing.
 func joinNode(t *testing.T, server *nomad.Server) {
 	mux := &rpc.Mux{}
 	wire.Controller.Handle(mux, (&fakeController{}).answer)
@@ -199,6 +199,8 @@ func joinNode(t *testing.T, server *nomad.Server) {
 		<-ctx.Done()
 		return nil
 	})
+	serveFiles(mux)
+	wire.Exec.Handle(mux, fakeExec)
 	instance := structs.PluginInstance{Plugin: testPlugin, Run: "1", Healthy: true, Provider: "example.com"}
 	controller, node := instance, instance
 	controller.Role, controller.Controller = structs.PluginController, &structs.ControllerInfo{

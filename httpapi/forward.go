@@ -128,6 +128,10 @@ func (c *dispatch) outgoing() *http.Request {
 		}
 	}
 	switch {
+	case c.route.Websocket:
+		for _, name := range upgradeHeaders {
+			out.Header[name] = c.Request.Header[name]
+		}
 	case c.route.RawBody:
 		out.Body, out.ContentLength = c.Request.Body, c.Request.ContentLength
 	case len(c.Body) > 0:
@@ -139,6 +143,9 @@ func (c *dispatch) outgoing() *http.Request {
 
 // relay passes a stream on as it comes, and any other reply only once it is whole.
 func (c *dispatch) relay(resp *http.Response) error {
+	if socket, ok := resp.Body.(io.ReadWriteCloser); ok && resp.StatusCode == http.StatusSwitchingProtocols {
+		return c.relaySocket(resp, socket)
+	}
 	var body io.Reader = resp.Body
 	if resp.ContentLength >= 0 {
 		whole, err := io.ReadAll(resp.Body)

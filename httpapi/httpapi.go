@@ -43,7 +43,6 @@ type Config struct {
 type API struct {
 	config Config
 	agent  *rest.Agent
-	logger hclog.Logger
 	mux    *http.ServeMux
 	leader *http.Transport
 	feed   *eventapi.Feed
@@ -55,11 +54,11 @@ func New(config Config) *API {
 		config.DialLeader = config.Server.Router.DialLeader
 	}
 	a := &API{
-		config: config, logger: config.Logger.Named("http"),
-		mux: http.NewServeMux(), leader: leaderTransport(config.DialLeader),
+		config: config, mux: http.NewServeMux(), leader: leaderTransport(config.DialLeader),
 		feed: eventapi.NewFeed(config.Agent.Server.EventBufferSize),
 		agent: &rest.Agent{
 			Config: config.Agent, Server: config.Server, Client: config.Client, Metrics: config.Metrics, HasUI: config.UI != nil,
+			Logger:  config.Logger.Named("http"),
 			Queries: rest.NewSlots(maxBlockingQueries, "blocking queries"), Streams: rest.NewSlots(maxStreams, "streams"),
 		},
 	}
@@ -80,7 +79,7 @@ func New(config Config) *API {
 }
 
 func (a *API) answer(rt rest.Route, w http.ResponseWriter, r *http.Request) {
-	c := &dispatch{Call: rest.NewCall(a.agent, rt.Needs, w, r), route: rt, leader: a.leader, logger: a.logger}
+	c := &dispatch{Call: rest.NewCall(a.agent, rt.Needs, w, r), route: rt, leader: a.leader}
 	defer c.recoverPanic()
 	if err := c.run(); err != nil {
 		c.fail(err)

@@ -24,7 +24,7 @@ const (
 func (a *API) Serve(ctx context.Context, listeners ...net.Listener) error {
 	defer a.leader.CloseIdleConnections()
 	group, ctx := errgroup.WithContext(ctx)
-	conns := &connections{limit: a.config.Agent.Limits.HTTPMaxConnsPerClient, open: map[string]int{}, counted: map[net.Conn]string{}}
+	conns := &connections{limit: a.config.Agent.Limits.HTTPMaxConnsPerClient, open: map[string]int{}, counted: map[net.Conn]string{}, hijacked: map[net.Conn]bool{}}
 	defer conns.closed.Wait()
 
 	if a.config.Server != nil {
@@ -50,11 +50,15 @@ func (a *API) Serve(ctx context.Context, listeners ...net.Listener) error {
 
 func (a *API) httpServer(ctx context.Context, handler http.Handler, conns *connections) *http.Server {
 	return &http.Server{
-		Handler:        handler,
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			defer conns.requestEnded(r)
+			handler.ServeHTTP(w, r)
+		}),
 		MaxHeaderBytes: maxHeaderSize,
 		BaseContext:    func(net.Listener) context.Context { return ctx },
+		ConnContext:    withConn,
 		ConnState:      conns.track,
-		ErrorLog:       a.logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
+		ErrorLog:       a.agent.Logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
 	}
 }
 
@@ -82,7 +86,12 @@ type (
 	tunnelledKey struct{}
 	// excessKey marks the context of a connection beyond its client's limit.
 	excessKey struct{}
+	connKey   struct{}
 )
+
+func withConn(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, connKey{}, conn)
+}
 
 // connections counts those that are open, by the client's IP address.
 type connections struct {
@@ -93,9 +102,12 @@ type connections struct {
 	open map[string]int
 	// counted holds the connections that are in open.
 	counted map[net.Conn]string
+	// hijacked holds the websockets. The HTTP server forgets them, and each lasts as long as its handler.
+	hijacked map[net.Conn]bool
 }
 
 func (c *connections) mark(ctx context.Context, conn net.Conn) context.Context {
+	ctx = withConn(ctx, conn)
 	host := hostOf(conn.RemoteAddr().String())
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -108,18 +120,34 @@ func (c *connections) mark(ctx context.Context, conn net.Conn) context.Context {
 }
 
 func (c *connections) track(conn net.Conn, state http.ConnState) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	switch state {
 	case http.StateNew:
 		c.closed.Add(1)
-	case http.StateClosed, http.StateHijacked:
-		defer c.closed.Done()
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if host, ok := c.counted[conn]; ok {
-			delete(c.counted, conn)
-			if c.open[host]--; c.open[host] == 0 {
-				delete(c.open, host)
-			}
+	case http.StateHijacked:
+		c.hijacked[conn] = true
+	case http.StateClosed:
+		c.forget(conn)
+	}
+}
+
+func (c *connections) requestEnded(r *http.Request) {
+	conn, _ := r.Context().Value(connKey{}).(net.Conn)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.hijacked[conn] {
+		delete(c.hijacked, conn)
+		c.forget(conn)
+	}
+}
+
+func (c *connections) forget(conn net.Conn) {
+	defer c.closed.Done()
+	if host, ok := c.counted[conn]; ok {
+		delete(c.counted, conn)
+		if c.open[host]--; c.open[host] == 0 {
+			delete(c.open, host)
 		}
 	}
 }

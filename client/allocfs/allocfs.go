@@ -22,12 +22,8 @@ import (
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
-const (
-	// maxEntries bounds the memory that listing one folder takes.
-	maxEntries = 100_000
-	// sniffSize is all that http.DetectContentType looks at.
-	sniffSize = 512
-)
+// sniffSize is all that http.DetectContentType looks at.
+const sniffSize = 512
 
 // FS is one allocation's folder.
 type FS struct{ root *os.File }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
@@ -49,9 +50,9 @@ func (e *entry) names() ([]string, error) {
 		return nil, err
 	}
 	defer folder.Close()
-	switch names, err := folder.Readdirnames(maxEntries + 1); {
-	case len(names) > maxEntries:
-		return nil, errs.Errorf(errs.Invalid, "it has more than %d entries", maxEntries)
+	switch names, err := folder.Readdirnames(wire.MaxFolderEntries + 1); {
+	case len(names) > wire.MaxFolderEntries:
+		return nil, errs.Errorf(errs.Invalid, "it has more than %d entries", wire.MaxFolderEntries)
 	case errors.Is(err, io.EOF):
 		return nil, nil
 	default:

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/pannier-io/pannier/api"
@@ -25,6 +26,7 @@ type Agent struct {
 
 	Metrics prometheus.Gatherer
 	HasUI   bool
+	Logger  hclog.Logger
 
 	Queries, Streams Slots
 	policies         policyCache

@@ -1,6 +1,9 @@
 package rest
 
 import (
+	"strings"
+	"unicode"
+
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
@@ -11,4 +14,14 @@ func Invalid(format string, args ...any) error {
 // NotFound starts as Nomad's messages do, because tools look for those words.
 func NotFound[ID ~string](kind string, id ID) error {
 	return errs.Errorf(errs.NotFound, "%s not found: %.140q", kind, id)
+}
+
+// Printable keeps control characters, which a plugin's error may hold, from the caller's terminal.
+func Printable(message string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, message)
 }

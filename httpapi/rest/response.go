@@ -14,6 +14,8 @@ type response struct {
 	http.ResponseWriter
 	// Started is true once the status has been sent.
 	Started bool
+	// Socket is set once the reply has become a websocket.
+	Socket *Socket
 
 	pretty, takesGzip bool
 }

@@ -8,6 +8,8 @@ type Route struct {
 	Place   place
 	// RawBody leaves the body, of any size, for the handler to read.
 	RawBody bool
+	// Websocket lets the handler call Call.Upgrade.
+	Websocket bool
 }
 
 // place says which agent answers.
@@ -16,6 +18,7 @@ type place uint8
 const (
 	// OnLeader gives way to any server for a read with ?stale.
 	OnLeader place = iota
+	OnLeaderOnly
 	OnServer
 	// OnCaughtUp is any server that has the state.
 	OnCaughtUp
@@ -25,6 +28,11 @@ const (
 // At returns a route that the leader answers.
 func At(pattern string, needs Permission, serve Handler) Route {
 	return Route{Pattern: pattern, Needs: needs, Serve: serve}
+}
+
+// Websocket returns a route whose websocket ends at the leader. Other agents pass its bytes on.
+func Websocket(pattern string, needs Permission, serve Handler) Route {
+	return Route{Pattern: pattern, Needs: needs, Serve: serve, Place: OnLeaderOnly, Websocket: true}
 }
 
 func (r Route) On(p place) Route { r.Place = p; return r }

@@ -1,4 +1,4 @@
-// Package taskapi serves what only an allocation's node has, such as its logs.
+// Package taskapi serves what only an allocation's node has: its logs, its files, and commands in its tasks.
 package taskapi
 
 import (
@@ -6,7 +6,13 @@ import (
 	"github.com/pannier-io/pannier/structs/acl"
 )
 
-// Routes are this package's part of the API.
+// Routes are this package's part of the API. Only the leader knows the way to every node.
 var Routes = []rest.Route{
-	rest.At("GET /v1/client/fs/logs/{id}", rest.Own(acl.ReadLogs, acl.ReadFS), streamLogs),
+	rest.At("GET /v1/client/fs/logs/{id}", rest.Own(acl.ReadLogs, acl.ReadFS), streamLogs).On(rest.OnLeaderOnly),
+	rest.At("GET /v1/client/fs/ls/{id}", rest.Own(acl.ReadFS), listFiles).On(rest.OnLeaderOnly),
+	rest.At("GET /v1/client/fs/stat/{id}", rest.Own(acl.ReadFS), statFile).On(rest.OnLeaderOnly),
+	rest.At("GET /v1/client/fs/cat/{id}", rest.Own(acl.ReadFS), catFile).On(rest.OnLeaderOnly),
+	rest.At("GET /v1/client/fs/readat/{id}", rest.Own(acl.ReadFS), readFileAt).On(rest.OnLeaderOnly),
+	rest.At("GET /v1/client/fs/stream/{id}", rest.Own(acl.ReadFS), streamFile).On(rest.OnLeaderOnly),
+	rest.Websocket("GET /v1/client/allocation/{id}/exec", rest.Own(acl.AllocExec), execCommand),
 }

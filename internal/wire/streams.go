@@ -27,6 +27,9 @@ type LogFrame struct {
 	FileEvent string `codec:",omitempty"`
 }
 
+// MaxFolderEntries bounds the memory that listing one folder takes.
+const MaxFolderEntries = 100_000
+
 // FileRequest names something in an allocation's folder.
 type FileRequest struct {
 	Alloc structs.AllocID

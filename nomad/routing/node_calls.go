@@ -22,15 +22,6 @@ func (rt *Router) ExpandOnNode(ctx context.Context, node structs.NodeID, call *s
 	return err
 }
 
-// Logs streams a task's output from its node.
-func (rt *Router) Logs(ctx context.Context, request *wire.LogsRequest, emit func(*wire.LogFrame) error) error {
-	alloc := rt.server.Snapshot().Alloc(request.Alloc)
-	if alloc == nil {
-		return errs.Errorf(errs.NotFound, "alloc not found")
-	}
-	return rt.OnNode(ctx, alloc.Node, func(ctx context.Context, node rpc.Target) error { return wire.Logs.Call(ctx, node, request, emit) })
-}
-
 func callNode[Request, Reply any](ctx context.Context, rt *Router, id structs.NodeID, m rpc.Method[Request, Reply], request *Request) (reply *Reply, err error) {
 	err = rt.OnNode(ctx, id, func(ctx context.Context, node rpc.Target) (err error) {
 		reply, err = m.Call(ctx, node, request)
