@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/client/internal/watch"
+	"github.com/pannier-io/pannier/client/lease"
 	"github.com/pannier-io/pannier/client/runner"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/structs"
@@ -17,6 +18,7 @@ import (
 type allocations struct {
 	ctx       context.Context
 	host      *runner.Host
+	leases    *lease.Keeper
 	maxAllocs int
 	runs      sync.WaitGroup
 	garbage   watch.Notifier
@@ -35,8 +37,8 @@ type allocation struct {
 	returned bool
 }
 
-func newAllocations(ctx context.Context, host *runner.Host, maxAllocs int) *allocations {
-	return &allocations{ctx: ctx, host: host, maxAllocs: maxAllocs, garbage: watch.NewNotifier(), all: map[structs.AllocID]*allocation{}}
+func newAllocations(ctx context.Context, host *runner.Host, leases *lease.Keeper, maxAllocs int) *allocations {
+	return &allocations{ctx: ctx, host: host, leases: leases, maxAllocs: maxAllocs, garbage: watch.NewNotifier(), all: map[structs.AllocID]*allocation{}}
 }
 
 func (s *allocations) start(runners []*runner.Runner) {
@@ -68,7 +70,7 @@ func (s *allocations) runLocked(runners []*runner.Runner) {
 }
 
 // apply returns false if a leased allocation needs to be listed again.
-func (s *allocations) apply(reply *wire.SyncReply) (vouched bool) {
+func (s *allocations) apply(reply *wire.SyncReply) (confirmed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, id := range reply.RemovedAllocs {
@@ -76,7 +78,7 @@ func (s *allocations) apply(reply *wire.SyncReply) (vouched bool) {
 	}
 	listed := make(map[structs.AllocID]bool, len(reply.Allocs))
 	var added []*runner.Runner
-	vouched = true
+	confirmed = true
 	for _, alloc := range reply.Allocs {
 		listed[alloc.ID] = true
 		known := s.all[alloc.ID]
@@ -96,10 +98,10 @@ func (s *allocations) apply(reply *wire.SyncReply) (vouched bool) {
 			known = &allocation{Runner: runner.New(s.host, alloc)}
 			s.all[alloc.ID], added = known, append(added, known.Runner)
 		}
-		vouched = known.StartLease() && vouched
+		confirmed = s.leases.Confirm(alloc.ID) && confirmed
 	}
 	if reply.Full {
-		for _, r := range s.host.Orphans.RebuildPlugins() {
+		for _, r := range s.host.Orphans.RebuildFromCopies() {
 			s.all[r.Alloc().ID], added = &allocation{Runner: r}, append(added, r)
 		}
 		for id := range s.all {
@@ -110,7 +112,7 @@ func (s *allocations) apply(reply *wire.SyncReply) (vouched bool) {
 		s.host.Orphans.GiveUp()
 	}
 	s.runLocked(added)
-	return vouched
+	return confirmed
 }
 
 // jobOf returns the version that the allocation runs, or else the one that it ran, or nil.
@@ -138,18 +140,6 @@ func (s *allocations) find(id structs.AllocID) *allocation {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.all[id]
-}
-
-// shortestLease is zero if no allocation has one.
-func (s *allocations) shortestLease() (shortest time.Duration) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, known := range s.all {
-		if lease := known.Lease(); lease > 0 && (shortest == 0 || lease < shortest) {
-			shortest = lease
-		}
-	}
-	return shortest
 }
 
 func (s *allocations) abandonAll(ctx context.Context) error {

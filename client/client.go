@@ -42,6 +42,7 @@ type Client struct {
 	link     *rpc.Link
 	node     *description
 	contact  lease.Contact
+	leases   *lease.Keeper
 	plugins  *registry.Registry
 	mounts   *mounts.Manager
 	allocs   *allocations
@@ -108,7 +109,7 @@ func (c *Client) start(config Config) (err error) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	c.cancel, c.shutdown = cancel, sync.OnceValue(c.close)
-	c.allocs = newAllocations(ctx, host, cmp.Or(config.GCMaxAllocs, defaultGCMaxAllocs))
+	c.allocs = newAllocations(ctx, host, c.leases, cmp.Or(config.GCMaxAllocs, defaultGCMaxAllocs))
 	c.link = rpc.NewLink(rpc.LinkConfig{Servers: config.Servers, Mux: c.handlers(ctx, run), PingTimeout: pingTimeout, TLS: config.TLS, Logger: c.logger})
 
 	for _, plugin := range config.Plugins {
@@ -141,9 +142,10 @@ func (c *Client) restore(config Config, run string) (restored []*runner.Runner, 
 	if err != nil {
 		return nil, nil, err
 	}
+	c.leases = lease.NewKeeper(&c.contact)
 	host = &runner.Host{
-		AllocDir: config.AllocDir, TaskStateDir: filepath.Join(config.StateDir, tasksDir), SocketDir: filepath.Join(config.StateDir, "csi", "plugins"),
-		Store: c.folder.store, Drivers: config.Drivers, Mounts: c.mounts, Plugins: c.plugins, Contact: &c.contact, Logger: c.logger,
+		AllocDir: config.AllocDir, TaskStateDir: filepath.Join(config.StateDir, tasksDir),
+		Store: c.folder.store, Drivers: config.Drivers, Hooks: c.hooks(config), Logger: c.logger,
 		Node: c.node.get, Region: config.Region, MaxKillTimeout: config.MaxKillTimeout, Report: c.outbox.addAlloc,
 	}
 	if restored, err = runner.Restore(host); err != nil {

@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/client/hook"
 	"github.com/pannier-io/pannier/client/mounts"
 	"github.com/pannier-io/pannier/internal/tlsutil"
 	"github.com/pannier-io/pannier/structs"
@@ -53,6 +54,8 @@ type Config struct {
 	// look and detach stand in for the kernel's mount table in tests.
 	look   func(path string) (mounts.Presence, error)
 	detach func(path string) error
+	// testHooks come after the node's own.
+	testHooks []hook.Hook
 }
 
 // SocketPlugin is a plugin that is reached at a socket, and sees the host's paths.

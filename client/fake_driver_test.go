@@ -183,7 +183,10 @@ func (r *fakeRun) Kill(context.Context) error {
 	return nil
 }
 
-func (r *fakeRun) Signal(context.Context, string) error { return nil }
+func (r *fakeRun) Signal(_ context.Context, signal string) error {
+	r.world.Change(func() { r.world.journal = append(r.world.journal, signal+" "+r.name) })
+	return nil
+}
 
 // Exec echoes the command, and exits with the number of its words.
 func (r *fakeRun) Exec(_ context.Context, spec drivers.ExecSpec) (int, error) {

@@ -31,7 +31,7 @@ func (c *Client) heartbeatInterval() time.Duration {
 		ttl = firstTTL
 	}
 	interval := ttl / 2
-	if lease := c.allocs.shortestLease(); lease > 0 {
+	if lease := c.leases.Shortest(); lease > 0 {
 		interval = min(interval, lease/4)
 	}
 	return max(interval, minHeartbeat)

@@ -60,11 +60,15 @@ type world struct {
 // start returns a world whose client is running, with a healthy plugin on a socket.
 func start(t *testing.T) *world {
 	w := newWorld(t)
-	w.config.Plugins = []SocketPlugin{{ID: pluginID, Type: structs.PluginMonolith, Socket: filepath.Join(testenv.ShortDir(t), "csi.sock")}}
+	w.startWithSocketPlugin()
+	return w
+}
+
+func (w *world) startWithSocketPlugin() {
+	w.config.Plugins = []SocketPlugin{{ID: pluginID, Type: structs.PluginMonolith, Socket: filepath.Join(testenv.ShortDir(w.t), "csi.sock")}}
 	w.startSocket()
 	w.startAgent()
 	w.until("a healthy plugin", func() bool { return w.server.instance(structs.PluginNode).Healthy && w.server.session != nil })
-	return w
 }
 
 func newWorld(t *testing.T) *world {

@@ -1,60 +1,144 @@
-// Package lease records how long the node has been without a leader.
-//
-// Every lease on the node runs from the same moment: when the last heartbeat that
-// a leader acknowledged was sent. The servers count from later, when they heard
-// it, so a lease always ends here before they think that it has.
 package lease
 
 import (
-	"math"
+	"context"
+	"errors"
+	"sync"
 	"time"
 
 	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/client/hook"
 	"github.com/pannier-io/pannier/client/internal/watch"
 )
 
-// Contact is the node's record of acknowledged heartbeats. The zero value has had none.
-type Contact struct {
-	monitor watch.Monitor
-	last    drivers.BootTime
-	// longest is the longest silence that has ended since the mark.
-	longest time.Duration
+// A supervisor whose deadline is not known is asked every probeInterval, and has
+// its kill timeout to answer or, if that is more, longestSilence.
+const (
+	probeInterval  = 250 * time.Millisecond
+	longestSilence = 3 * time.Second
+)
+
+// lease is one allocation's.
+type lease struct {
+	alloc   hook.Alloc
+	contact *Contact
+	length  time.Duration
+	// confirmed is closed once there is a deadline.
+	confirmed chan struct{}
+
+	mu sync.Mutex
+	// deadline is zero until a server has listed the allocation. Once it has passed it never moves.
+	deadline drivers.BootTime
 }
 
-// Acknowledged records the answer to a heartbeat that was sent at the time given.
-func (c *Contact) Acknowledged(sent drivers.BootTime) {
-	c.monitor.Change(func() {
-		c.longest = c.silenceLocked()
-		c.last = max(c.last, sent)
-	})
-}
-
-// Last returns the moment from which leases run, or zero, and a channel that is closed when it moves.
-func (c *Contact) Last() (drivers.BootTime, <-chan struct{}) {
-	c.monitor.Lock()
-	defer c.monitor.Unlock()
-	return c.last, c.monitor.ChangedLocked()
-}
-
-// Mark starts a new measurement for Vouches. Call it before asking a server for the node's work.
-func (c *Contact) Mark() {
-	c.monitor.Lock()
-	defer c.monitor.Unlock()
-	c.longest = 0
-}
-
-// Covers reports whether a lease of this length has been live, with time to spare,
-// ever since the mark. If not, the servers may have given the node's volumes to
-// others since they answered, and a later heartbeat would not show it.
-func (c *Contact) Covers(length time.Duration) bool {
-	c.monitor.Lock()
-	defer c.monitor.Unlock()
-	return c.silenceLocked() < length/2
-}
-
-func (c *Contact) silenceLocked() time.Duration {
-	if c.last == 0 {
-		return math.MaxInt64
+func (l *lease) confirm() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.deadline != 0 {
+		return true
 	}
-	return max(c.longest, time.Duration(drivers.Now()-c.last))
+	last, _ := l.contact.Last()
+	if !l.contact.Covers(l.length) {
+		return false
+	}
+	l.deadline = last.Add(l.length)
+	close(l.confirmed)
+	return true
+}
+
+func (l *lease) end() drivers.BootTime {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.deadline
+}
+
+// keep moves the deadline with each acknowledged heartbeat. Supervisors stop their
+// own tasks in time; this deadline is for the tasks that do not run yet, which must
+// not start on the strength of a heartbeat that comes after a gap.
+func (l *lease) keep(ctx context.Context) {
+	for watch.Until(ctx, l.confirmed, watch.Never); ctx.Err() == nil; {
+		last, renewed := l.contact.Last()
+		if !l.extend(last) {
+			return
+		}
+		watch.Until(ctx, renewed, time.Now().Add(time.Duration(l.end()-drivers.Now())))
+	}
+}
+
+// extend moves the deadline or, if that has passed, expires the allocation.
+func (l *lease) extend(last drivers.BootTime) (live bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.deadline != 0 && drivers.Now() >= l.deadline {
+		l.alloc.Expire()
+	}
+	if live = !l.alloc.Expired(); live && l.deadline != 0 {
+		l.deadline = max(l.deadline, last.Add(l.length))
+	}
+	return live
+}
+
+func (l *lease) taskSteps(task hook.Task) hook.TaskSteps {
+	return hook.TaskSteps{
+		Prepare: func(_ context.Context, plan *hook.Plan) error { plan.Deadline = l.end; return nil },
+		Steps: hook.Steps{
+			BeforeStart: func(ctx context.Context) error { return l.awaitConfirmation(ctx, task) },
+			Loop:        func(running context.Context) { l.hold(running, task) },
+		},
+	}
+}
+
+func (l *lease) awaitConfirmation(ctx context.Context, task hook.Task) error {
+	if l.end() == 0 {
+		task.Event(hook.EventWaiting, "Waiting for a server to confirm the allocation's lease")
+		watch.Until(ctx, l.confirmed, watch.Never)
+	}
+	return ctx.Err()
+}
+
+// hold passes each acknowledged heartbeat on to a run's supervisor, and kills the run
+// if it outstays the last deadline that the supervisor has accepted. Each run has
+// its own loop, so that a frozen supervisor costs no other its lease.
+func (l *lease) hold(running context.Context, task hook.Task) {
+	// Zero until this agent has renewed the lease. An earlier agent's deadline may
+	// be at any moment, so until then the supervisor has to keep answering.
+	var accepted drivers.BootTime
+	for running.Err() == nil {
+		last, renewed := l.contact.Last()
+		var offer drivers.BootTime
+		if l.extend(last) && last != 0 {
+			offer = last.Add(l.length)
+		}
+		due := drivers.Now().Add(max(task.KillTimeout(), longestSilence))
+		if accepted != 0 {
+			due = accepted.Add(task.KillTimeout())
+		}
+		err := renew(running, task, offer, due)
+		if err == nil && offer > accepted {
+			accepted, due = offer, offer.Add(task.KillTimeout())
+		}
+		overdue := drivers.Now() >= due && (accepted != 0 || err != nil)
+		switch {
+		case running.Err() != nil:
+			return
+		case overdue:
+			l.alloc.Expire()
+			task.Kill(running)
+		case errors.Is(err, drivers.ErrLeaseExpired):
+			l.alloc.Expire()
+		case err != nil:
+			task.Logger().Warn("cannot renew the task's lease", "error", err)
+		}
+		pause := time.Duration(due - drivers.Now())
+		if accepted == 0 {
+			pause = probeInterval
+		}
+		watch.Until(running, renewed, time.Now().Add(pause))
+	}
+}
+
+func renew(ctx context.Context, task hook.Task, deadline, giveUp drivers.BootTime) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(giveUp-drivers.Now()))
+	defer cancel()
+	return task.RenewLease(ctx, deadline)
 }

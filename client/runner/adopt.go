@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/client/hook"
 	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/structs/workload"
 )
@@ -23,7 +24,7 @@ func (t *task) adopt(ctx context.Context) {
 			return
 		}
 		t.logger.Error("cannot tell whether the task still runs", "error", err)
-		t.note(eventWaiting, "Cannot tell whether the task still runs: "+err.Error())
+		t.note(hook.EventWaiting, "Cannot tell whether the task still runs: "+err.Error())
 		watch.Sleep(ctx, 10*driverRetry)
 	}
 }

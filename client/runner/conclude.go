@@ -28,9 +28,6 @@ func (o outcome) expired() bool {
 func (t *task) concludeLocked(end outcome) (delay time.Duration, dead bool) {
 	r := t.runner
 	t.run = nil
-	if end.expired() {
-		r.expireLocked()
-	}
 	if end.exit != nil {
 		t.state.add(exitEvent(*end.exit))
 	}
@@ -70,6 +67,7 @@ func (t *task) restartLocked(end outcome) time.Duration {
 	switch class := errs.ClassOf(end.err); {
 	case class == errs.Invalid || class == errs.Denied:
 		refusal = errors.New("the same error would recur")
+	case errors.Is(end.err, errRestart):
 	case end.adopted && end.exit.Lost:
 		// The machine restarted, which is no fault of the task's.
 	default:

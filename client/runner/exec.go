@@ -14,12 +14,10 @@ func (r *Runner) Exec(ctx context.Context, task string, spec drivers.ExecSpec) (
 	if err != nil {
 		return 0, err
 	}
-	r.monitor.Lock()
-	run := t.run
-	r.monitor.Unlock()
-	if err = drivers.ErrNotRunning; run != nil {
+	err = t.withRun(func(run drivers.Task) (err error) {
 		exitCode, err = run.Exec(ctx, spec)
-	}
+		return err
+	})
 	if err != nil {
 		return 0, fmt.Errorf("task %q: %w", task, err)
 	}

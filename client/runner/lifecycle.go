@@ -7,14 +7,16 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/client/allocdir"
+	"github.com/pannier-io/pannier/client/hook"
+	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // Run takes the allocation to its end, unless the context ends first. No task
 // starts before the predecessors have ended.
 func (r *Runner) Run(ctx context.Context, predecessors []*Runner) {
-	if r.hold == nil {
-		// The last agent may have been killed before it had tidied up.
+	if !r.EndedAt().IsZero() {
+		// The last agent may have been killed before it had cleaned up.
 		for _, t := range r.tasks {
 			if err := t.destroyLeftovers(ctx); err != nil && ctx.Err() == nil {
 				t.logger.Warn("cannot clean up after the task", "error", err)
@@ -23,7 +25,7 @@ func (r *Runner) Run(ctx context.Context, predecessors []*Runner) {
 		return
 	}
 	r.predecessors = predecessors
-	r.copyForPlugins()
+	r.writeCopies()
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 
@@ -34,31 +36,36 @@ func (r *Runner) Run(ctx context.Context, predecessors []*Runner) {
 	}
 	r.monitor.Change(r.skipPrestartLocked)
 	helpers.Go(func() { r.awaitOrphans(ctx) })
-	leased, endLease := context.WithCancel(ctx)
-	defer endLease()
-	if r.leaseLength > 0 {
-		helpers.Go(func() { r.keepLease(leased) })
+	if r.restored {
+		r.steps.resume()
 	}
+	endLoops := r.steps.startLoops(ctx)
 	for _, t := range r.tasks {
-		helpers.Go(func() { t.live(ctx) })
+		helpers.Go(func() { t.manage(ctx) })
 		helpers.Go(func() { t.noteEnd(ctx) })
 	}
 
-	if r.bringUp(ctx) == nil && r.bringDown(ctx) == nil && r.runPoststop(ctx) == nil {
-		endLease()
+	done := r.startTasks(ctx) == nil && r.stopTasks(ctx) == nil && r.runPoststop(ctx) == nil &&
+		r.monitor.Await(ctx, func() bool { return !r.anyLocked(func(t *task) bool { return !t.closed }) }) == nil
+	if endLoops(); !done {
+		return
+	}
+	// Recorded only after its undo, the end is reached again if that is cut short.
+	if r.steps.undo(ctx, r.sudden); ctx.Err() == nil {
 		r.finish()
 	}
 }
 
 // Tasks are picked by these.
-func prestart(t *task) bool  { return t.hook == workload.HookPrestart }
-func mainTask(t *task) bool  { return t.hook == "" }
-func poststart(t *task) bool { return t.hook == workload.HookPoststart }
-func poststop(t *task) bool  { return t.hook == workload.HookPoststop }
-func leader(t *task) bool    { return t.leader }
-func worker(t *task) bool    { return !t.sidecar && !poststop(t) }
-func retiring(t *task) bool  { return t.needed && !t.deadLocked() }
-func sidecar(t *task) bool   { return t.sidecar && !poststop(t) }
+func prestart(t *task) bool       { return t.lifecycle == workload.HookPrestart }
+func mainTask(t *task) bool       { return t.lifecycle == "" }
+func poststart(t *task) bool      { return t.lifecycle == workload.HookPoststart }
+func poststop(t *task) bool       { return t.lifecycle == workload.HookPoststop }
+func beforePoststop(t *task) bool { return !poststop(t) }
+func leader(t *task) bool         { return t.leader }
+func worker(t *task) bool         { return !t.sidecar && !poststop(t) }
+func retiring(t *task) bool       { return t.needed && !t.deadLocked() }
+func sidecar(t *task) bool        { return t.sidecar && !poststop(t) }
 
 // awaitOrphans lets tasks start once the node's orphans are adopted or gone. One may hold a port or a host volume.
 func (r *Runner) awaitOrphans(ctx context.Context) {
@@ -68,28 +75,29 @@ func (r *Runner) awaitOrphans(ctx context.Context) {
 	default:
 		r.monitor.Change(func() {
 			r.eachLocked(func(t *task) bool { return t.run == nil && !t.deadLocked() && !poststop(t) }, func(t *task) {
-				t.noteLocked(eventWaiting, "Waiting for tasks of which the node has lost its record to be adopted or stopped")
+				t.noteLocked(hook.EventWaiting, "Waiting for tasks of which the node has lost its record to be adopted or stopped")
 			})
 		})
 	}
 	select {
 	case <-gone:
-		r.monitor.Change(func() { r.cleared = true })
+		r.monitor.Change(func() { r.orphansGone = true })
 	case <-r.ended:
 	case <-ctx.Done():
 	}
 }
 
-// bringUp starts the tasks in their order, and returns nil when they have to stop.
-func (r *Runner) bringUp(ctx context.Context) error {
+// startTasks starts the tasks in their order, and returns nil when they have to stop.
+func (r *Runner) startTasks(ctx context.Context) error {
 	over := func() bool {
-		// A plugin that is still needed lives on, and restarts, while its allocation retires.
+		// A task that is still needed lives on, and restarts, while its allocation retires.
 		return r.state.Ending != "" && (r.state.Ending == endExpired || !r.anyLocked(retiring)) ||
 			r.anyLocked((*task).failedLocked) || r.allLocked(worker, (*task).deadLocked) ||
 			r.anyLocked(func(t *task) bool { return t.leader && t.deadLocked() })
 	}
-	defer r.retirePlugins(ctx)()
-	if err := r.monitor.Await(ctx, func() bool { return r.cleared || over() }); err != nil {
+	defer r.retireTasks(ctx)()
+	r.runStartSteps(ctx, r.setUp, over, beforePoststop)
+	if err := r.monitor.Await(ctx, func() bool { return r.orphansGone || over() }); err != nil {
 		return err
 	}
 	for _, stage := range []func(*task) bool{prestart, mainTask, poststart} {
@@ -101,11 +109,16 @@ func (r *Runner) bringUp(ctx context.Context) error {
 			return err
 		}
 	}
+	started := func(t *task) bool { return t.started || t.deadLocked() }
+	if err := r.monitor.Await(ctx, func() bool { return over() || r.allLocked(beforePoststop, started) }); err != nil {
+		return err
+	}
+	r.runStartSteps(ctx, r.steps.afterStart, over, beforePoststop)
 	return r.monitor.Await(ctx, over)
 }
 
-// bringDown stops every task but the poststop ones.
-func (r *Runner) bringDown(ctx context.Context) error {
+// stopTasks stops every task but the poststop ones.
+func (r *Runner) stopTasks(ctx context.Context) error {
 	var delay time.Duration
 	r.monitor.Change(func() {
 		if r.anyLocked((*task).runningLocked) {
@@ -113,7 +126,8 @@ func (r *Runner) bringDown(ctx context.Context) error {
 		}
 		r.eachLocked(func(t *task) bool { return t.run == nil && !poststop(t) }, (*task).stopLocked)
 	})
-	r.linger(ctx, delay)
+	r.steps.beforeStop(ctx, r.sudden)
+	r.awaitDelay(ctx, delay)
 	for _, stage := range []func(*task) bool{leader, worker, sidecar} {
 		if err := r.step(ctx, func() { r.eachLocked(stage, (*task).stopLocked) }, func() bool {
 			return r.state.Ending.sudden() || r.allLocked(stage, (*task).deadLocked)
@@ -121,7 +135,7 @@ func (r *Runner) bringDown(ctx context.Context) error {
 			return err
 		}
 	}
-	return r.monitor.Await(ctx, func() bool { return r.allLocked(func(t *task) bool { return !poststop(t) }, (*task).deadLocked) })
+	return r.monitor.Await(ctx, func() bool { return r.allLocked(beforePoststop, (*task).deadLocked) })
 }
 
 // step makes a change and waits for its effect, unless the agent is stopping.
@@ -132,39 +146,45 @@ func (r *Runner) step(ctx context.Context, change func(), effect func() bool) er
 	return r.monitor.Await(ctx, effect)
 }
 
-// linger waits out a shutdown delay, which a sudden end cuts short.
-func (r *Runner) linger(ctx context.Context, delay time.Duration) {
+// awaitDelay waits out a shutdown delay, which a sudden end cuts short.
+func (r *Runner) awaitDelay(ctx context.Context, delay time.Duration) {
 	if delay > 0 {
-		ctx, cancel := context.WithTimeout(ctx, delay)
-		defer cancel()
-		_ = r.monitor.Await(ctx, func() bool { return r.state.Ending.sudden() })
+		watch.Until(ctx, r.sudden.Done(), time.Now().Add(delay))
 	}
 }
 
 // runPoststop runs the poststop tasks if there is anything to clean up after,
-// and the allocation still has the right to its volumes.
+// and the allocation still has the right to what it holds.
 func (r *Runner) runPoststop(ctx context.Context) error {
 	barred := func() bool {
-		return r.state.Ending == endExpired || r.state.Ending == endAbandoned && (!r.hold.Empty() || r.leaseLength > 0) ||
+		return r.state.Ending == endExpired || r.state.Ending == endAbandoned && r.revocable() ||
 			!r.anyLocked(func(t *task) bool { return !t.state.StartedAt.IsZero() })
 	}
 	done := func() bool { return r.allLocked(poststop, (*task).deadLocked) }
-	if err := r.monitor.Await(ctx, func() bool { return r.cleared || barred() || done() }); err != nil {
+	if err := r.monitor.Await(ctx, func() bool { return r.orphansGone || barred() || done() }); err != nil {
 		return err
 	}
+	over := func() bool { return barred() || done() }
+	var setUp bool
+	select {
+	case <-r.isSetUp:
+		setUp = true
+	default: // the agent found the allocation ending
+		setUp = r.runStartSteps(ctx, r.setUp, over, poststop)
+	}
 	if err := r.step(ctx, func() {
-		if !barred() {
+		if setUp && !barred() {
 			r.eachLocked(poststop, (*task).allowLocked)
 		}
-	}, func() bool { return barred() || done() }); err != nil {
+	}, func() bool { return !setUp || over() }); err != nil {
 		return err
 	}
 	return r.step(ctx, func() { r.eachLocked(poststop, (*task).stopLocked) }, done)
 }
 
-// finish lets the volumes go, and tells the servers once the end is on disk.
+// finish closes the hooks, and tells the servers once the end is on disk.
 func (r *Runner) finish() {
-	r.hold.Release()
+	r.steps.close()
 	r.monitor.Lock()
 	final := r.state
 	final.Final, final.Description = r.outcomeLocked()
@@ -174,8 +194,7 @@ func (r *Runner) finish() {
 	if err := r.host.Store.Sync(); err != nil {
 		r.logger.Error("cannot record the end of the allocation", "error", err)
 	}
-	// Word of an unmount is what the servers wait for, and takes this along.
-	urgent := !r.hold.Unmounting()
+	urgent := !r.reportFollows()
 	r.monitor.Change(func() {
 		r.state = final
 		r.publishLocked(urgent)

@@ -7,11 +7,9 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 
-	"github.com/pannier-io/pannier/client/allocdir"
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/structs"
@@ -31,16 +29,16 @@ type Orphans struct {
 	killed, gone chan struct{}
 
 	monitor watch.Monitor
-	// holds has the release of each orphan that has no runner.
-	holds   map[structs.AllocID]func()
+	// waiting has each orphan that has no runner.
+	waiting map[structs.AllocID]*orphan
 	givenUp bool
 }
 
-// FindOrphans looks for what runs beside the restored allocations, and holds its mounts.
+// FindOrphans looks for what runs beside the restored allocations, and tells the hooks.
 func FindOrphans(host *Host, restored []*Runner) (*Orphans, error) {
 	o := &Orphans{
 		host: host, folders: drivers.Folders{State: host.TaskStateDir, Allocs: host.AllocDir},
-		strays: map[drivers.Stray]drivers.StrayFinder{}, holds: map[structs.AllocID]func(){},
+		strays: map[drivers.Stray]drivers.StrayFinder{}, waiting: map[structs.AllocID]*orphan{},
 		killed: make(chan struct{}), gone: make(chan struct{}),
 	}
 	ids, err := subfolders(host.TaskStateDir)
@@ -62,14 +60,14 @@ func FindOrphans(host *Host, restored []*Runner) (*Orphans, error) {
 	}
 	for _, name := range ids {
 		id := structs.AllocID(name)
-		if o.holds[id] == nil && !slices.ContainsFunc(restored, func(r *Runner) bool { return r.id == id }) {
-			o.holds[id] = host.Mounts.HoldOrphan(id)
+		if o.waiting[id] == nil && !slices.ContainsFunc(restored, func(r *Runner) bool { return r.id == id }) {
+			o.waiting[id] = newOrphan(host, id)
 		}
 	}
-	if len(o.holds) > 0 {
-		host.Logger.Warn("found allocations of which the node has no record; it adopts those that the servers list, and stops the others", "count", len(o.holds))
+	if len(o.waiting) > 0 {
+		host.Logger.Warn("found allocations of which the node has no record; it adopts those that the servers list, and stops the others", "count", len(o.waiting))
 	}
-	if o.none = len(o.holds)+len(o.strays) == 0; o.none {
+	if o.none = len(o.waiting)+len(o.strays) == 0; o.none {
 		close(o.gone)
 	}
 	return o, nil
@@ -88,15 +86,15 @@ func subfolders(dir string) (names []string, err error) {
 	return names, err
 }
 
-// claim returns the release of the allocation's hold, or nil if it is no orphan that may be adopted.
-func (o *Orphans) claim(id structs.AllocID) (release func()) {
+// claim returns nil if the allocation is no orphan that may be adopted.
+func (o *Orphans) claim(id structs.AllocID) (found *orphan) {
 	o.monitor.Lock()
 	defer o.monitor.Unlock()
 	if !o.givenUp {
-		release = o.holds[id]
-		delete(o.holds, id)
+		found = o.waiting[id]
+		delete(o.waiting, id)
 	}
-	return release
+	return found
 }
 
 // GiveUp has the orphans stopped that have no runner by now.
@@ -126,32 +124,31 @@ func (o *Orphans) Run(ctx context.Context) {
 		return
 	}
 	close(o.killed)
-	var holds map[structs.AllocID]func()
-	if o.monitor.Await(ctx, func() bool { holds = maps.Clone(o.holds); return o.givenUp || len(holds) == 0 }) != nil {
+	var left map[structs.AllocID]*orphan
+	if o.monitor.Await(ctx, func() bool { left = maps.Clone(o.waiting); return o.givenUp || len(left) == 0 }) != nil {
 		return
 	}
-	// A task may need its volume's plugin in order to stop cleanly.
-	for _, plugins := range []bool{false, true} {
+	for _, last := range []bool{false, true} {
 		var stops sync.WaitGroup
-		for id := range holds {
-			stops.Go(func() { o.insist(ctx, id, func() error { return o.stop(ctx, id, plugins) }) })
+		for id, orphan := range left {
+			stops.Go(func() { o.retry(ctx, id, func() error { return orphan.stop(ctx, last) }) })
 		}
 		stops.Wait()
 	}
 	if ctx.Err() != nil {
 		return
 	}
-	for id, release := range holds {
-		if err := o.removeFolders(id); err != nil {
+	for id, orphan := range left {
+		if err := orphan.removeFolders(); err != nil {
 			o.host.Logger.Warn("cannot remove an old allocation", "alloc", id.Short(), "error", err)
 		}
-		release()
+		orphan.close()
 	}
 	close(o.gone)
 }
 
-// insist never gives up: until the step succeeds, a process may be writing to a volume.
-func (o *Orphans) insist(ctx context.Context, id structs.AllocID, step func() error) {
+// retry never gives up: until the step succeeds, a process may be writing to a volume.
+func (o *Orphans) retry(ctx context.Context, id structs.AllocID, step func() error) {
 	for ctx.Err() == nil {
 		err := step()
 		if err == nil || ctx.Err() != nil {
@@ -168,61 +165,6 @@ func (o *Orphans) killStrays(ctx context.Context) {
 	for stray, finder := range o.strays {
 		id := structs.AllocID(stray.AllocID)
 		o.host.Logger.Warn("killing a task whose state folder is gone", "alloc", id.Short(), "task", stray.Task)
-		kills.Go(func() { o.insist(ctx, id, func() error { return finder.KillStray(ctx, o.folders, stray) }) })
+		kills.Go(func() { o.retry(ctx, id, func() error { return finder.KillStray(ctx, o.folders, stray) }) })
 	}
-}
-
-// stop ends either the allocation's plugins or its other tasks, each with its own kill signal and timeout.
-func (o *Orphans) stop(ctx context.Context, id structs.AllocID, plugins bool) error {
-	dir := filepath.Join(o.host.TaskStateDir, string(id))
-	tasks, err := subfolders(dir)
-	if err != nil {
-		return err
-	}
-	var runs []drivers.Task
-	for _, name := range tasks {
-		if _, err := os.Stat(o.host.socketDir(id, name)); err == nil && !plugins {
-			continue
-		}
-		// Nothing says which driver it had. Each sees to what is its own.
-		for _, driver := range o.host.Drivers {
-			switch run, err := driver.Adopt(ctx, filepath.Join(dir, name)); {
-			case err == nil:
-				runs = append(runs, run)
-			case !errors.Is(err, drivers.ErrNoTask):
-				return err
-			}
-		}
-	}
-	for _, step := range []func(drivers.Task) error{
-		func(run drivers.Task) error { return run.Stop(ctx) },
-		func(run drivers.Task) error { _, err := run.Wait(ctx); return err },
-		func(run drivers.Task) error { return run.Destroy(ctx) },
-	} {
-		for _, run := range runs {
-			if err := step(run); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// removeFolders takes the state folder last, since that is how the next agent would find the others.
-func (o *Orphans) removeFolders(id structs.AllocID) error {
-	dir := filepath.Join(o.host.TaskStateDir, string(id))
-	tasks, err := subfolders(dir)
-	if err != nil {
-		return err
-	}
-	var paths []string
-	for _, name := range tasks {
-		paths = append(paths, o.host.socketDir(id, name))
-	}
-	for _, path := range append(paths, filepath.Join(o.host.AllocDir, string(id)), dir) {
-		if err := allocdir.Remove(path); err != nil {
-			return err
-		}
-	}
-	return nil
 }

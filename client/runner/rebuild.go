@@ -79,9 +79,8 @@ func lastKnownState(alloc *workload.Allocation, ends map[string]taskEnd) allocSt
 
 // rebuild returns the runner of an orphan that the servers have listed.
 func rebuild(host *Host, alloc *workload.Allocation) *Runner {
-	r := build(host, alloc, lastKnownState(alloc, readEnds(host, alloc)))
+	r := build(host, alloc, lastKnownState(alloc, readEnds(host, alloc)), true)
 	r.monitor.Change(func() {
-		r.restored = true
 		r.saveAllocLocked()
 		r.saveLocked()
 	})

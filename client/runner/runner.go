@@ -1,11 +1,10 @@
 // Package runner runs one allocation on the node: its tasks in their order, with
-// their restarts, under its lease.
+// their restarts, and the steps of its hooks, which package hook describes.
 //
-// No task is launched before the allocation is on disk, its volumes are mounted
-// and its lease, if it has one, is live. The volumes are let go only when every
-// task is known to have exited. An allocation that has ended, or whose lease has,
-// never starts again. A runner whose context ends leaves its tasks running, for
-// the next agent to adopt.
+// No task is launched before the allocation is on disk and every hook is ready. The
+// allocation's hooks are closed only when every task is known to have exited. An
+// allocation that has ended, or whose lease has, never starts again. A runner whose
+// context ends leaves its tasks running, for the next agent to adopt.
 package runner
 
 import (
@@ -18,10 +17,8 @@ import (
 
 	"github.com/pannier-io/pannier/client/allocdir"
 	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/client/hook"
 	"github.com/pannier-io/pannier/client/internal/watch"
-	"github.com/pannier-io/pannier/client/lease"
-	"github.com/pannier-io/pannier/client/mounts"
-	"github.com/pannier-io/pannier/client/registry"
 	"github.com/pannier-io/pannier/client/store"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/workload"
@@ -29,15 +26,14 @@ import (
 
 // Host is what all of a node's runners share.
 type Host struct {
-	// AllocDir holds the allocations' folders, TaskStateDir the drivers', and SocketDir those of plugins' sockets.
-	AllocDir, TaskStateDir, SocketDir string
+	// AllocDir holds the allocations' folders, and TaskStateDir the drivers'.
+	AllocDir, TaskStateDir string
 
 	Store   *store.Store
 	Drivers map[string]drivers.Driver
-	Mounts  *mounts.Manager
-	Plugins *registry.Registry
-	Contact *lease.Contact
-	Logger  hclog.Logger
+	// Hooks are in the order of their start steps.
+	Hooks  []hook.Hook
+	Logger hclog.Logger
 
 	// Node returns the node as it is now.
 	Node   func() *structs.Node
@@ -57,33 +53,34 @@ type Runner struct {
 	dir    allocdir.Dir
 	logger hclog.Logger
 	tasks  []*task
-	// hold is nil if the allocation had ended before the agent started.
-	hold        *mounts.Hold
-	leaseLength time.Duration
+	// hooks never change, and there are none if the allocation had ended before the
+	// agent started. steps has the part of them that tasks and allocations share.
+	hooks []hook.AllocSteps
+	steps sequence
 	// restored is true if an earlier agent may have launched tasks.
 	restored bool
 	// predecessors must end before any task starts.
 	predecessors []*Runner
-	// renewal asks for the lease's deadline to be passed to the running tasks.
-	renewal watch.Notifier
-	ended   chan struct{}
+	// isSetUp is closed once the allocation's BeforeStart steps are done.
+	isSetUp, ended chan struct{}
+	// sudden ends once the tasks have to stop together and with no delay.
+	sudden context.Context
+	hurry  context.CancelFunc
 
 	monitor watch.Monitor
 	alloc   *workload.Allocation
 	state   allocState
-	// cleared is true once the node has no orphan left that a new task could clash with.
-	cleared bool
-	// deadline is the lease's. It is zero until a server has vouched for the allocation.
-	deadline drivers.BootTime
+	// orphansGone is true once the node has no orphan left that a new task could clash with.
+	orphansGone bool
 }
 
 // New returns the runner of an allocation of which the node has no record. Its job must have its group.
 func New(host *Host, alloc *workload.Allocation) *Runner {
-	if release := host.Orphans.claim(alloc.ID); release != nil {
-		defer release() // by then the runner has a hold of its own
+	if found := host.Orphans.claim(alloc.ID); found != nil {
+		defer found.close() // by then the hooks have the allocation itself
 		return rebuild(host, alloc)
 	}
-	r := build(host, alloc, allocState{})
+	r := build(host, alloc, allocState{}, false)
 	r.monitor.Change(func() {
 		r.saveAllocLocked()
 		for _, t := range r.tasks {
@@ -98,12 +95,15 @@ func New(host *Host, alloc *workload.Allocation) *Runner {
 	return r
 }
 
-func build(host *Host, alloc *workload.Allocation, state allocState) *Runner {
+func build(host *Host, alloc *workload.Allocation, state allocState, restored bool) *Runner {
 	group := alloc.Group()
 	r := &Runner{
 		host: host, id: alloc.ID, dir: allocdir.Dir(filepath.Join(host.AllocDir, string(alloc.ID))),
-		logger: host.Logger.With("alloc", alloc.ID.Short()), leaseLength: group.StopOnClientAfter,
-		renewal: watch.NewNotifier(), ended: make(chan struct{}), alloc: alloc, state: state,
+		logger: host.Logger.With("alloc", alloc.ID.Short()), restored: restored,
+		isSetUp: make(chan struct{}), ended: make(chan struct{}), alloc: alloc, state: state,
+	}
+	if r.sudden, r.hurry = context.WithCancel(context.Background()); state.Ending.sudden() {
+		r.hurry()
 	}
 	if r.state.Tasks == nil {
 		r.state.Tasks = map[string]*taskState{}
@@ -114,7 +114,7 @@ func build(host *Host, alloc *workload.Allocation, state allocState) *Runner {
 	if state.Final != "" {
 		close(r.ended)
 	} else {
-		r.hold = host.Mounts.Hold(alloc.ID, group.Volumes, r)
+		r.makeHooks()
 	}
 	return r
 }
@@ -156,33 +156,28 @@ func (r *Runner) Repeat() {
 // Abandon stops the allocation at once, as the servers no longer count on it.
 func (r *Runner) Abandon() { r.monitor.Change(func() { r.endLocked(endAbandoned) }) }
 
-// Revoked stops the allocation, as one of its claims is ending.
-func (r *Runner) Revoked() {
-	r.monitor.Change(func() {
-		if r.state.Ending == "" {
-			r.endLocked(endAbandoned)
-		}
-	})
-}
-
-// MountDied shows the loss of a volume in the events of the running tasks.
-func (r *Runner) MountDied(message string) {
-	r.monitor.Change(func() {
-		for _, t := range r.tasks {
-			if t.state.Phase == workload.TaskRunning {
-				t.state.add(workload.TaskEvent{Type: eventVolume, Message: message})
-			}
-		}
-		r.publishLocked(true)
-	})
-}
-
 // endLocked records a reason to stop, unless there is a graver one.
 func (r *Runner) endLocked(why ending) {
 	if r.state.Final == "" && why.graverThan(r.state.Ending) {
 		r.state.Ending = why
 		r.saveLocked()
+		if why.sudden() {
+			r.hurry()
+		}
 	}
+}
+
+func (r *Runner) expireLocked() {
+	if r.state.Ending != endExpired {
+		r.logger.Warn("lease has expired; the allocation stops for good", "stop_on_client_after", r.alloc.Group().StopOnClientAfter)
+	}
+	r.endLocked(endExpired)
+}
+
+func (r *Runner) ending() ending {
+	r.monitor.Lock()
+	defer r.monitor.Unlock()
+	return r.state.Ending
 }
 
 // Ended is closed once no task runs, or ever will again.

@@ -1,79 +1,50 @@
 package runner
 
 import (
+	"context"
 	"os"
 	"slices"
 	"strings"
 
-	"github.com/pannier-io/pannier/client/allocdir"
 	"github.com/pannier-io/pannier/client/drivers"
-	"github.com/pannier-io/pannier/client/mounts"
+	"github.com/pannier-io/pannier/client/hook"
 	"github.com/pannier-io/pannier/client/taskenv"
 	"github.com/pannier-io/pannier/structs/errs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
-// spec makes the task's folders and files, and returns what its driver needs.
-func (t *task) spec(paths mounts.Paths) (*drivers.TaskSpec, error) {
-	r := t.runner
+// plan makes the task's folders, and has the hooks work out what its driver needs.
+func (t *task) plan(ctx context.Context) (*hook.Plan, error) {
 	alloc, config := t.config()
 	if t.driver == nil {
-		return nil, invalid("driver %q is not enabled on this node", config.Driver)
+		return nil, errs.Errorf(errs.Invalid, "driver %q is not enabled on this node", config.Driver)
 	}
-	if err := r.dir.Create(t.name, !t.isolated() && config.User != ""); err != nil {
+	if err := t.runner.dir.Create(t.name, !t.capabilities().Isolated && config.User != ""); err != nil {
 		return nil, err
 	}
-	spec := t.plainSpec(alloc, config)
-	facts := t.facts(alloc, config)
-	if config.Plugin != nil {
-		if err := t.equipPlugin(config.Plugin, spec, &facts); err != nil {
-			return nil, err
+	plan := &hook.Plan{Facts: t.facts(alloc, config), Spec: t.plainSpec(alloc, config)}
+	if err := t.steps.forward(ctx, &t.steps.owedAfterStop, func(i int) error {
+		if prepare := t.hooks[i].Prepare; prepare != nil {
+			return prepare(ctx, plan)
 		}
+		return nil
+	}); err != nil {
+		return nil, err
 	}
-	files, env, err := t.renderTemplates(facts)
+	resolved, env, err := plan.Resolve()
 	if err != nil {
 		return nil, err
 	}
-	filled, err := fillIn(config, env, files)
-	if err != nil {
-		return nil, invalid("%v", err)
-	}
-	spec.Env, spec.User, spec.Config = env.Vars, env.Replace(config.User), filled.Config
-	for _, mount := range filled.Mounts {
-		resolved, err := resolveMount(mount, facts, paths)
-		if err != nil {
-			return nil, err
-		}
-		spec.Mounts = append(spec.Mounts, resolved)
-	}
-	for i, file := range files {
-		if err := r.dir.Write(t.name, file); err != nil {
-			return nil, errs.Errorf(errs.Internal, "template %q: %v", config.Templates[i].Destination, err)
-		}
-		if !config.Templates[i].Env {
-			spec.Files = append(spec.Files, file.Path)
-		}
-	}
-	return spec, nil
+	plan.Spec.Env, plan.Spec.User, plan.Spec.Config, plan.Spec.Leased = env.Vars, env.Replace(config.User), resolved.Config, plan.Deadline != nil
+	return plan, nil
 }
 
-// fillIn returns the task with its paths as they are on this node, if they are sound.
-func fillIn(config *workload.Task, env taskenv.Env, files []allocdir.File) (_ *workload.Task, err error) {
-	filled := *config
-	if filled.Config, err = env.ReplaceJSON(config.Config); err != nil {
-		return nil, err
+func (t *task) capabilities() drivers.Capabilities {
+	if t.driver == nil {
+		return drivers.Capabilities{}
 	}
-	filled.Mounts, filled.Templates = slices.Clone(config.Mounts), slices.Clone(config.Templates)
-	for i, mount := range config.Mounts {
-		filled.Mounts[i].Destination, filled.Mounts[i].SubPath = env.Replace(mount.Destination), env.Replace(mount.SubPath)
-	}
-	for i, file := range files {
-		filled.Templates[i].Destination = file.Path
-	}
-	return &filled, filled.CheckPaths()
+	return t.driver.Capabilities()
 }
-
-func (t *task) isolated() bool { return t.driver != nil && t.driver.Capabilities().Isolated }
 
 // plainSpec holds the settings that need no interpolation.
 func (t *task) plainSpec(alloc *workload.Allocation, config *workload.Task) *drivers.TaskSpec {
@@ -85,7 +56,7 @@ func (t *task) plainSpec(alloc *workload.Allocation, config *workload.Task) *dri
 			"namespace": alloc.Namespace, "node_id": string(alloc.Node), "node_name": alloc.NodeName,
 		},
 		Limits:     drivers.Limits{CPU: int(resources.CPU), MemoryMB: int(resources.MemoryMB), MemoryMaxMB: int(resources.MemoryMaxMB)},
-		KillSignal: config.KillSignal, KillTimeout: t.killTimeout(), Leased: t.runner.leaseLength > 0,
+		KillSignal: config.KillSignal, KillTimeout: t.killTimeout(),
 		Progress: func(message string) { t.note(eventDriver, message) },
 	}
 	if !config.Logs.Disabled {
@@ -103,35 +74,13 @@ func (t *task) facts(alloc *workload.Allocation, config *workload.Task) taskenv.
 		Node: host.Node(), Region: host.Region, Alloc: alloc, Task: config,
 		AllocDir: dirs.Alloc, TaskDir: dirs.Local, SecretsDir: dirs.Secrets,
 	}
-	if !t.driver.Capabilities().Image {
+	if !t.capabilities().Image {
 		facts.Inherited = os.Environ()
 	}
-	if t.isolated() {
+	if t.capabilities().Isolated {
 		facts.AllocDir, facts.TaskDir, facts.SecretsDir = drivers.AllocPath, drivers.LocalPath, drivers.SecretsPath
 		// The agent's folder for temporary files is not there to be used.
 		facts.Inherited = slices.DeleteFunc(facts.Inherited, func(pair string) bool { return strings.HasPrefix(pair, "TMPDIR=") })
 	}
 	return facts
-}
-
-// resolveMount finds the host's side of a volume mount.
-func resolveMount(mount workload.VolumeMount, facts taskenv.Facts, paths mounts.Paths) (drivers.Mount, error) {
-	block := facts.Alloc.Group().Volume(mount.Volume)
-	if block == nil {
-		return drivers.Mount{}, invalid("the group has no volume %q", mount.Volume)
-	}
-	resolved := drivers.Mount{
-		Source: paths[block.Name], SubPath: mount.SubPath, Target: mount.Destination,
-		ReadOnly:    mount.ReadOnly || block.Access().ReadOnly,
-		Propagation: drivers.Propagation(mount.Propagation), SELinuxLabel: mount.SELinuxLabel,
-	}
-	if block.Type == workload.VolumeHost {
-		name := block.SourceFor(facts.Alloc.Index, facts.Alloc.ID)
-		offered, ok := facts.Node.Info.HostVolumes[name]
-		if !ok {
-			return drivers.Mount{}, invalid("this node has no host volume %q", name)
-		}
-		resolved.Source, resolved.ReadOnly = offered.Path, resolved.ReadOnly || offered.ReadOnly
-	}
-	return resolved, nil
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pannier-io/pannier/client/hook"
 	"github.com/pannier-io/pannier/client/store"
 	"github.com/pannier-io/pannier/structs/workload"
 )
@@ -20,19 +21,18 @@ const (
 
 // The types of event, in Nomad's spelling where it has one.
 const (
-	eventReceived      workload.TaskEventType = "Received"
-	eventWaiting       workload.TaskEventType = "Waiting"
-	eventVolume        workload.TaskEventType = "Volume"
-	eventDriver        workload.TaskEventType = "Driver"
-	eventDriverFailure workload.TaskEventType = "Driver Failure"
-	eventStarted       workload.TaskEventType = "Started"
-	eventTerminated    workload.TaskEventType = "Terminated"
-	eventRestarting    workload.TaskEventType = "Restarting"
-	eventNotRestarting workload.TaskEventType = "Not Restarting"
-	eventKilling       workload.TaskEventType = "Killing"
-	eventKilled        workload.TaskEventType = "Killed"
-	eventHealthy       workload.TaskEventType = "Plugin became healthy"
-	eventUnhealthy     workload.TaskEventType = "Plugin became unhealthy"
+	eventReceived        workload.TaskEventType = "Received"
+	eventDriver          workload.TaskEventType = "Driver"
+	eventDriverFailure   workload.TaskEventType = "Driver Failure"
+	eventStarted         workload.TaskEventType = "Started"
+	eventTerminated      workload.TaskEventType = "Terminated"
+	eventRestarting      workload.TaskEventType = "Restarting"
+	eventNotRestarting   workload.TaskEventType = "Not Restarting"
+	eventKilling         workload.TaskEventType = "Killing"
+	eventKilled          workload.TaskEventType = "Killed"
+	eventRestartSignaled workload.TaskEventType = "Restart Signaled"
+	eventSetupFailure    workload.TaskEventType = "Setup Failure"
+	eventHookFailed      workload.TaskEventType = "Task hook failed"
 )
 
 // ending is a reason from outside its tasks for an allocation to stop. The values are stored.
@@ -70,15 +70,15 @@ type allocState struct {
 type taskState struct {
 	workload.TaskState
 	Window restartWindow
-	// Answered is true if the present run of a plugin has been healthy.
-	Answered bool
+	// Healthy is true if a hook has found the present run so.
+	Healthy bool `codec:"Answered"`
 }
 
 // add never writes to the old list, which a report may share.
 func (s *taskState) add(event workload.TaskEvent) {
 	event.At = time.Now()
 	kept := s.Events
-	if last := len(kept) - 1; last >= 0 && kept[last].Type == event.Type && (event.Type == eventWaiting || event.Type == eventDriver) {
+	if last := len(kept) - 1; last >= 0 && kept[last].Type == event.Type && (event.Type == hook.EventWaiting || event.Type == eventDriver) {
 		kept = kept[:last] // a run of progress notes must not push out the history
 	}
 	s.Events = slices.Concat(kept[max(0, len(kept)-maxEvents+1):], []workload.TaskEvent{event})
@@ -123,9 +123,7 @@ func Restore(host *Host) ([]*Runner, error) {
 		return cmp.Compare(a.Alloc.CreateIndex, b.Alloc.CreateIndex)
 	}) {
 		saved.Alloc.Job = saved.Job
-		r := build(host, saved.Alloc, *cmp.Or(states[string(saved.Alloc.ID)], &allocState{}))
-		r.restored = true
-		runners = append(runners, r)
+		runners = append(runners, build(host, saved.Alloc, *cmp.Or(states[string(saved.Alloc.ID)], &allocState{}), true))
 	}
 	return runners, nil
 }
@@ -157,7 +155,7 @@ func (r *Runner) updateLocked() workload.AllocUpdate {
 	for _, t := range r.tasks {
 		update.Tasks[t.name] = t.state.TaskState
 		running = running || t.state.Phase == workload.TaskRunning
-		if t.hook == "" {
+		if mainTask(t) {
 			started = started && !t.state.StartedAt.IsZero()
 			waiting = waiting || t.state.Phase == workload.TaskPending
 		}
@@ -183,7 +181,7 @@ func shows(alloc *workload.Allocation, update workload.AllocUpdate) bool {
 func (r *Runner) outcomeLocked() (workload.ClientStatus, string) {
 	switch {
 	case r.state.Ending == endExpired:
-		return workload.AllocLost, fmt.Sprintf("The node was without a leader for %s (stop_on_client_after), so it stopped the tasks", r.leaseLength)
+		return workload.AllocLost, fmt.Sprintf("The node was without a leader for %s (stop_on_client_after), so it stopped the tasks", r.alloc.Group().StopOnClientAfter)
 	case r.state.Ending == endAbandoned:
 		return workload.AllocLost, "The servers gave up the allocation or its volumes, so the node stopped the tasks"
 	case r.anyLocked((*task).failedLocked):

@@ -1,18 +1,15 @@
 package runner
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/client/hook"
 	"github.com/pannier-io/pannier/client/internal/watch"
-	"github.com/pannier-io/pannier/client/registry"
 	"github.com/pannier-io/pannier/structs/errs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
@@ -20,9 +17,9 @@ import (
 const (
 	// driverRetry is the wait before a driver is asked again for something that has to succeed.
 	driverRetry = time.Second
-	// tidyDelay keeps the clean-up after a stopped task out of the way of its volumes' handover.
-	tidyDelay   = 250 * time.Millisecond
-	tidyTimeout = 10 * time.Second
+	// cleanupDelay keeps the clean-up after a stopped task out of the way of its volumes' handover.
+	cleanupDelay   = 250 * time.Millisecond
+	cleanupTimeout = 10 * time.Second
 )
 
 // task is one task of the allocation, across its runs.
@@ -31,12 +28,13 @@ type task struct {
 	logger hclog.Logger
 	// These cannot change without a new allocation.
 	name            string
-	hook            workload.Hook
+	lifecycle       workload.Hook
 	sidecar, leader bool
 	// driver is nil if the node does not offer it.
 	driver drivers.Driver
-	// plugin is nil unless the task is one.
-	plugin *registry.Instance
+	// hooks never change. steps has the part of them that tasks and allocations share.
+	hooks []hook.TaskSteps
+	steps sequence
 
 	// stopping ends when the task has to stop. The agent's own stopping does not end it.
 	stopping context.Context
@@ -47,10 +45,15 @@ type task struct {
 	state *taskState
 	// allowed is true once the tasks that go before it are up.
 	allowed bool
-	// needed is true for a plugin until the node can do without it.
+	// needed is true until the hooks that retire the task can do without it.
 	needed bool
 	// run is nil unless a process may be running.
 	run drivers.Task
+	// endRun is nil unless a run is being supervised that no hook has asked to end. endCause is why one has.
+	endRun   context.CancelFunc
+	endCause error
+	// started is true once a run has been through its AfterStart steps, and closed once the task is dead and its hooks are closed.
+	started, closed bool
 }
 
 func newTask(r *Runner, config *workload.Task) *task {
@@ -59,14 +62,12 @@ func newTask(r *Runner, config *workload.Task) *task {
 	}
 	t := &task{
 		runner: r, logger: r.logger.With("task", config.Name), driver: r.host.Drivers[config.Driver],
-		name: config.Name, hook: config.Hook, sidecar: config.Sidecar, leader: config.Leader,
+		name: config.Name, lifecycle: config.Hook, sidecar: config.Sidecar, leader: config.Leader,
 		dead: make(chan struct{}), state: r.state.Tasks[config.Name],
 	}
 	t.stopping, t.stop = context.WithCancel(context.Background())
 	if t.deadLocked() {
 		close(t.dead)
-	} else if config.Plugin != nil {
-		t.addPlugin(config.Plugin)
 	}
 	return t
 }
@@ -98,10 +99,15 @@ func (t *task) configLocked() *workload.Task {
 	return &workload.Task{Name: t.name}
 }
 
-func (t *task) ending() ending {
+// withRun returns drivers.ErrNotRunning if there is no run to use.
+func (t *task) withRun(use func(drivers.Task) error) error {
 	t.runner.monitor.Lock()
-	defer t.runner.monitor.Unlock()
-	return t.runner.state.Ending
+	run := t.run
+	t.runner.monitor.Unlock()
+	if run == nil {
+		return drivers.ErrNotRunning
+	}
+	return use(run)
 }
 
 func (t *task) stateDir() string {
@@ -117,22 +123,30 @@ func (t *task) noteLocked(kind workload.TaskEventType, message string) {
 	t.runner.publishLocked(false)
 }
 
-// live runs the task, and restarts it, until it is dead or the agent stops.
-func (t *task) live(ctx context.Context) {
+// manage runs the task, and restarts it, until it is dead or the agent stops.
+func (t *task) manage(ctx context.Context) {
 	r := t.runner
 	r.monitor.Lock()
 	run, dead := t.run, t.deadLocked()
 	r.monitor.Unlock()
+	if r.restored && !dead {
+		if t.steps.resume(); run == nil {
+			t.steps.undo(ctx, r.sudden)
+		}
+	}
 	for !dead && ctx.Err() == nil {
 		end := outcome{adopted: run != nil}
 		if run == nil {
-			t.pluginExited("it has not started")
 			run, end.err = t.launch(ctx)
 		}
 		if run != nil {
-			end.exit, end.err = t.attend(ctx, run)
+			end.exit, end.err = t.supervise(ctx, run)
 		}
-		if ctx.Err() != nil {
+		if end.expired() {
+			r.monitor.Change(r.expireLocked)
+		}
+		// Recorded only after its undo, a run's end is found again if that is cut short.
+		if t.steps.undo(ctx, r.sudden); ctx.Err() != nil {
 			return
 		}
 		var delay time.Duration
@@ -144,9 +158,10 @@ func (t *task) live(ctx context.Context) {
 		}
 	}
 	if dead {
-		t.removePlugin()
-		if run != nil && t.ending() != "" {
-			watch.Sleep(ctx, tidyDelay)
+		t.steps.close()
+		r.monitor.Change(func() { t.closed = true })
+		if run != nil && r.ending() != "" {
+			watch.Sleep(ctx, cleanupDelay)
 		}
 		t.dispose(ctx, run)
 	}
@@ -175,7 +190,7 @@ func (t *task) isDead() bool {
 
 // destroy goes on while the agent stops, which may be for good. It logs its error.
 func (t *task) destroy(ctx context.Context, run drivers.Task) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
 	err := run.Destroy(ctx)
 	if err != nil {
@@ -184,90 +199,10 @@ func (t *task) destroy(ctx context.Context, run drivers.Task) error {
 	return err
 }
 
-// attend stays with a run until its processes are gone. The error, if any, is why it was killed.
-func (t *task) attend(ctx context.Context, run drivers.Task) (*drivers.Exit, error) {
-	r := t.runner
-	r.monitor.Change(func() {
-		t.run = run
-		if !t.runningLocked() {
-			t.state.Phase, t.state.StartedAt, t.state.Answered = workload.TaskRunning, cmp.Or(run.StartedAt(), time.Now()), false
-			t.state.add(workload.TaskEvent{Type: eventStarted, Message: "Task started by client"})
-			r.publishLocked(true)
-		}
-	})
-
-	running, exited := context.WithCancel(ctx)
-	var helpers sync.WaitGroup
-	var err error
-	helpers.Go(func() { err = t.killWhenDue(running, run) })
-	if r.leaseLength > 0 {
-		helpers.Go(func() { t.holdLease(running, run) })
-	}
-	exit, _ := run.Wait(ctx) // its only error is the context's, which the caller checks
-	exited()
-	helpers.Wait()
-	if ctx.Err() == nil {
-		t.pluginExited("its task has exited")
-	}
-	return &exit, err
-}
-
-// killWhenDue stops the run when the task has to stop, or is a plugin that does not answer.
-func (t *task) killWhenDue(running context.Context, run drivers.Task) error {
-	wanted, cancel := t.untilStopped(running)
-	defer cancel()
-	unhealthy := t.awaitPlugin(wanted)
-	if unhealthy == nil {
-		<-wanted.Done()
-		_, config := t.config()
-		t.runner.linger(running, config.ShutdownDelay)
-	}
-	if running.Err() == nil {
-		t.askToStop(running, run)
-		t.keepKilling(running, run)
-	}
-	return unhealthy
-}
-
-// askToStop returns when the run has ended, or its supervisor should long have killed it.
-func (t *task) askToStop(running context.Context, run drivers.Task) {
-	ctx, cancel := context.WithTimeout(running, t.killTimeout()+driverRetry)
-	defer cancel()
-	for told := false; ctx.Err() == nil; told = true {
-		err := run.Stop(ctx)
-		if !told {
-			t.note(eventKilling, fmt.Sprintf("Sent the kill signal; waiting %s before killing by force", t.killTimeout()))
-		}
-		if err == nil || running.Err() != nil {
-			break
-		}
-		t.logger.Warn("cannot stop the task", "error", err)
-		watch.Sleep(ctx, driverRetry)
-	}
-	<-ctx.Done()
-}
-
-// keepKilling goes on until the run has ended, as a supervisor may freeze after it has answered.
-func (t *task) keepKilling(running context.Context, run drivers.Task) {
-	for running.Err() == nil {
-		if err := run.Kill(running); err != nil && running.Err() == nil {
-			t.logger.Warn("cannot kill the task", "error", err)
-		}
-		watch.Sleep(running, driverRetry)
-	}
-}
-
 func (t *task) killTimeout() time.Duration {
 	_, config := t.config()
 	if limit := t.runner.host.MaxKillTimeout; limit > 0 {
 		return min(config.KillTimeout, limit)
 	}
 	return config.KillTimeout
-}
-
-// untilStopped returns a context that also ends when the task has to stop.
-func (t *task) untilStopped(parent context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(parent)
-	unhook := context.AfterFunc(t.stopping, cancel)
-	return ctx, func() { unhook(); cancel() }
 }

@@ -10,13 +10,14 @@ import (
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
-// copyFile, in the state folder of a plugin's task, holds the allocation's savedAlloc. With it, a plugin that
-// the servers have given up can still undo its mounts after the node's file is lost. No other may come to do so.
+// copyFile, in the state folder of a task that retires, holds the allocation's savedAlloc. With it, such a task
+// can still do its last work after the servers have given it up and the node's file is lost, as when a plugin
+// undoes its mounts. No other may come to do so.
 const copyFile = "allocation"
 
-func (r *Runner) copyForPlugins() {
+func (r *Runner) writeCopies() {
 	for _, t := range r.tasks {
-		if t.plugin == nil {
+		if !t.retires() {
 			continue
 		}
 		r.monitor.Lock()
@@ -27,7 +28,7 @@ func (r *Runner) copyForPlugins() {
 			err = os.WriteFile(filepath.Join(t.stateDir(), copyFile), encoded, 0o600)
 		}
 		if err != nil {
-			t.logger.Warn("cannot keep a copy of the plugin's allocation", "error", err)
+			t.logger.Warn("cannot keep a copy of the task's allocation", "error", err)
 		}
 	}
 }
@@ -46,12 +47,12 @@ func readCopy(host *Host, id structs.AllocID) *workload.Allocation {
 	return nil
 }
 
-// RebuildPlugins returns runners for the plugins among the orphans that have none. Call it before GiveUp, and abandon them.
-func (o *Orphans) RebuildPlugins() (runners []*Runner) {
+// RebuildFromCopies returns runners for the orphans that have a copy and no runner. Call it before GiveUp, and abandon them.
+func (o *Orphans) RebuildFromCopies() (runners []*Runner) {
 	var ids []structs.AllocID
 	o.monitor.Lock()
 	if !o.givenUp {
-		ids = slices.Sorted(maps.Keys(o.holds))
+		ids = slices.Sorted(maps.Keys(o.waiting))
 	}
 	o.monitor.Unlock()
 	for _, id := range ids {

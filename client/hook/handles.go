@@ -1,0 +1,61 @@
+package hook
+
+import (
+	"context"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/pannier-io/pannier/client/allocdir"
+	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/structs/workload"
+)
+
+// Alloc is an allocation as its hooks see it. It is safe for concurrent use, and never blocks.
+type Alloc interface {
+	// Current returns it as the servers last sent it.
+	Current() *workload.Allocation
+	Dir() allocdir.Dir
+	Logger() hclog.Logger
+	// Restored reports whether an earlier agent may have launched its tasks.
+	Restored() bool
+
+	// Alert adds an event to each running task, and tells the servers at once.
+	Alert(kind workload.TaskEventType, message string)
+	// Revoke stops it at once, unless it is stopping already.
+	Revoke()
+	// Expire stops it at once and for good, as its lease has run out.
+	Expire()
+	Expired() bool
+}
+
+// Task is a task as its hooks see it, across its runs. It is safe for concurrent use.
+type Task interface {
+	// Config returns it as the job now has it.
+	Config() *workload.Task
+	Capabilities() drivers.Capabilities
+	KillTimeout() time.Duration
+	Logger() hclog.Logger
+	// Dead reports whether it will never run again.
+	Dead() bool
+	Event(kind workload.TaskEventType, message string)
+
+	// Healthy reports whether the present run has been marked, by this agent or an earlier one.
+	Healthy() bool
+	MarkHealthy()
+
+	// Fail stops the present run, if any, with an event. The restart policy says what follows.
+	Fail(kind workload.TaskEventType, cause error)
+	// Restart stops the present run, if any, and starts another, at no cost in restart attempts.
+	Restart(reason string)
+
+	// These go to the present run. With none, the error is drivers.ErrNotRunning.
+	Signal(ctx context.Context, signal string) error
+	Exec(ctx context.Context, spec drivers.ExecSpec) (exitCode int, err error)
+	RenewLease(ctx context.Context, deadline drivers.BootTime) error
+	// Kill goes on killing the present run by force until the context ends.
+	Kill(ctx context.Context)
+}
+
+// EventWaiting says what holds a task up. Each replaces one that came just before it.
+const EventWaiting workload.TaskEventType = "Waiting"
