@@ -50,6 +50,7 @@ func TestFiles(t *testing.T) {
 	must.Eq(t, http.StatusBadGateway, get("stat", "path=empty").status)
 	must.Eq(t, "f 0+0 end=false follow=false", get("cat", "path=f").body)
 	must.Eq(t, "f 2+3 end=false follow=false", get("readat", "path=f&offset=2&limit=3").body)
+	must.Eq(t, "f 2+0 end=false follow=false", get("readat", "path=f&offset=2&limit=-1").body)
 	must.Eq(t, http.StatusBadRequest, get("readat", "path=f&offset=-1").status)
 	must.Eq(t, http.StatusBadRequest, get("cat", "").status)
 	for query, want := range map[string]string{"origin=end&offset=4": "f 4+0 end=true follow=true", "follow=false": "f 0+0 end=false follow=false"} {

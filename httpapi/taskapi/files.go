@@ -53,6 +53,9 @@ func catFile(c *rest.Call) (any, error) { return nil, readFile(c, wire.ReadFileR
 func readFileAt(c *rest.Call) (any, error) {
 	offset, badOffset := c.Params.Number("offset")
 	limit, badLimit := c.Params.Number("limit")
+	if c.Params.Get("limit") == "-1" { // how Nomad's CLI asks for the rest
+		limit, badLimit = 0, nil
+	}
 	if err := cmp.Or(badOffset, badLimit); err != nil {
 		return nil, err
 	}
