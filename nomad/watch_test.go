@@ -29,11 +29,12 @@ type watcher struct {
 	alloc *workload.Allocation
 	// reads counts the times that any server has read a note.
 	reads atomic.Int64
-	last  *wire.Version
+	mine  *wire.Watcher[string]
 }
 
 func newWatcher(t *testing.T, through *nomad.Server, servers ...*nomad.Server) *watcher {
 	w := &watcher{t: t, bareNode: dialAs(t, through, wire.Identity{Node: "n", Secret: "s"}, nil)}
+	w.mine = notes.Watch(w.link, w.Identity, wire.WatchKey{Name: "mine"})
 	for _, s := range servers {
 		watches.Serve(s.Watches, notes, watches.Source[string]{
 			Read: func(snap *state.Snapshot, key wire.WatchKey) (*string, uint64) {
@@ -56,8 +57,8 @@ func note(name, text string) state.Command {
 }
 
 func (w *watcher) next(ctx context.Context) (text string, err error) {
-	var value *string
-	if value, w.last, err = notes.Next(ctx, w.link, w.Identity, wire.WatchKey{Name: "mine"}, w.last); value == nil {
+	value, err := w.mine.Next(ctx)
+	if value == nil {
 		return "none", err
 	}
 	return *value, err
@@ -115,6 +116,19 @@ func TestAWatchThroughAFollowerWakesForItsKeyAndOutlastsTheLeader(t *testing.T) 
 	w.mustHear("none", func() { must.NoError(t, errorOf(leader.Namespaces.Delete(t.Context(), "mine"))) })
 }
 
+func TestAWatchOutlastsItsConnection(t *testing.T) {
+	t.Parallel()
+	s := nomadtest.Server(t)
+	w := newWatcher(t, s, s)
+	w.mustHear("none", func() {})
+	w.mustHear("missed", func() {
+		session, err := w.link.Session(t.Context())
+		must.NoError(t, err)
+		session.Close()
+		commitAll(t, s, note("mine", "missed"))
+	})
+}
+
 func TestAWatchHearsOfARestore(t *testing.T) {
 	t.Parallel()
 	s := nomadtest.Server(t)
@@ -128,9 +142,9 @@ func TestAWatchHearsOfARestore(t *testing.T) {
 	w.mustHear("old", restore)
 
 	// The same index may stand for another value in another backup.
-	before := *w.last
+	before := *w.mine.Last
 	w.mustHear("old", restore)
-	must.Eq(t, before.Index, w.last.Index)
+	must.Eq(t, before.Index, w.mine.Last.Index)
 }
 
 func TestANodeWatchesOnlyWhatItsAllocationsNeed(t *testing.T) {
@@ -139,8 +153,7 @@ func TestANodeWatchesOnlyWhatItsAllocationsNeed(t *testing.T) {
 	w := newWatcher(t, s, s)
 	commitAll(t, s, note("mine", "a"), note("theirs", "b"))
 	refusal := func(kind wire.WatchKind[string], as wire.Identity, name string) error {
-		_, _, err := kind.Next(t.Context(), w.link, as, wire.WatchKey{Name: name}, nil)
-		return err
+		return errorOf(kind.Watch(w.link, as, wire.WatchKey{Name: name}).Next(t.Context()))
 	}
 	mustFailWith(t, errs.Denied, refusal(notes, w.Identity, "theirs"))
 	mustFailWith(t, errs.Denied, refusal(notes, w.Identity, "missing"))
@@ -166,11 +179,11 @@ func TestWatchesLeaveRoomForHeartbeats(t *testing.T) {
 	t.Cleanup(waiting.Wait)
 	const most = 2048
 	for range most {
-		waiting.Go(func() { _, _, _ = notes.Next(t.Context(), w.link, w.Identity, wire.WatchKey{Name: "mine"}, w.last) })
+		another := *w.mine
+		waiting.Go(func() { _, _ = another.Next(t.Context()) })
 	}
 	w.awaitRead(most)
-	_, _, err := notes.Next(t.Context(), w.link, w.Identity, wire.WatchKey{Name: "mine"}, nil)
-	mustFailWith(t, errs.Limit, err)
+	mustFailWith(t, errs.Limit, errorOf(w.mine.Next(t.Context())))
 	must.NoError(t, errorOf(w.beat(t.Context())))
 }
 

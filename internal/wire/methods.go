@@ -14,7 +14,7 @@ const (
 	Sync      rpc.Method[SyncRequest, SyncReply]           = "Node.Sync"
 	Report    rpc.Method[ReportRequest, Empty]             = "Node.Report"
 	Usage     rpc.Method[UsageRequest, Empty]              = "Node.Usage"
-	// Watch is called through a WatchKind.
+	// Watch is called through a Watcher.
 	Watch rpc.Method[WatchRequest, WatchReply] = "Node.Watch"
 )
 

@@ -2,13 +2,15 @@ package wire
 
 import (
 	"context"
+	"math/rand/v2"
 	"time"
 
 	"github.com/pannier-io/pannier/internal/rpc"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
-// rewatchPause keeps a watch that is cut short again and again from spinning.
-const rewatchPause = 50 * time.Millisecond
+// These keep a watch that is cut short again and again from spinning.
+const minRewatchPause, maxRewatchPause = 50 * time.Millisecond, time.Second
 
 // WatchKind names a kind of value that a node may watch by key. Package nomad/watches serves it.
 type WatchKind[Value any] string
@@ -40,26 +42,50 @@ type WatchReply struct {
 	Value []byte
 }
 
-// Next returns the key's value once its version is not the last, which is nil at first. The value is nil if there is
-// none. The wait outlasts a change of leader. errs.Denied means that none of the node's allocations needs the key.
-func (k WatchKind[Value]) Next(ctx context.Context, to rpc.Target, node Identity, key WatchKey, last *Version) (*Value, *Version, error) {
-	for {
-		reply, err := Watch.Call(ctx, to, &WatchRequest{Identity: node, Kind: string(k), Key: key, Last: last})
-		switch {
+// Watcher is a node's view of one key. It is not for concurrent use.
+type Watcher[Value any] struct {
+	kind    WatchKind[Value]
+	servers rpc.Target
+	node    Identity
+	key     WatchKey
+	// Last is the version that Next last returned, or nil.
+	Last *Version
+}
+
+// Watch returns a watcher that has seen no value yet.
+func (k WatchKind[Value]) Watch(servers rpc.Target, node Identity, key WatchKey) *Watcher[Value] {
+	return &Watcher[Value]{kind: k, servers: servers, node: node, key: key}
+}
+
+// Next returns the key's value, or nil if it has none: at once the first time, and then when it has changed. The wait outlasts
+// a change of leader and the loss of the servers. errs.Denied means that none of the node's allocations needs the key.
+func (w *Watcher[Value]) Next(ctx context.Context) (*Value, error) {
+	for pause := minRewatchPause; ctx.Err() == nil; {
+		reply, err := Watch.Call(ctx, w.servers, &WatchRequest{Identity: w.node, Kind: string(w.kind), Key: w.key, Last: w.Last})
+		switch class := errs.ClassOf(err); {
+		case class == errs.Unavailable, class == errs.Uncertain, class == errs.NotFound: // the last until the node has registered
+			pause = min(2*pause, maxRewatchPause)
 		case err != nil:
-			return nil, last, err
-		case reply.Version != nil && len(reply.Value) == 0:
-			return nil, reply.Version, nil
+			return nil, err
 		case reply.Version != nil:
-			value, err := rpc.Decode[Value](reply.Value)
-			if err != nil {
-				return nil, last, err
-			}
-			return value, reply.Version, nil
+			return w.accept(reply)
+		default:
+			pause = minRewatchPause
 		}
 		select {
-		case <-time.After(rewatchPause):
+		case <-time.After(pause - rand.N(pause/4)):
 		case <-ctx.Done():
 		}
 	}
+	return nil, context.Cause(ctx)
+}
+
+func (w *Watcher[Value]) accept(reply *WatchReply) (value *Value, err error) {
+	if len(reply.Value) > 0 {
+		if value, err = rpc.Decode[Value](reply.Value); err != nil {
+			return nil, err
+		}
+	}
+	w.Last = reply.Version
+	return value, nil
 }
