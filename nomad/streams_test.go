@@ -18,29 +18,16 @@ import (
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
-func TestHeartbeatsPassASaturatingStreamBetweenServers(t *testing.T) {
-	t.Parallel()
-	// It ends with the servers: yamux lets nothing else interrupt the read of a frame that has half arrived.
-	var streaming sync.WaitGroup
-	t.Cleanup(streaming.Wait)
-	proxies, bound := map[string]*rpctest.Proxy{}, map[string]string{}
-	servers := nomadtest.Cluster(t, 3, nomadtest.Steady, func(c *nomad.Config) {
-		free, err := net.Listen("tcp", c.BindAddr)
-		must.NoError(t, err)
-		must.NoError(t, free.Close())
-		proxy := rpctest.NewProxy(t, free.Addr().String)
-		c.BindAddr, c.AdvertiseAddr = free.Addr().String(), proxy.Addr
-		proxies[proxy.Addr], bound[proxy.Addr] = proxy, c.BindAddr
-	})
-	leader, mux := nomadtest.Leader(t, servers...), hangingController(nil)
+// mustHeartbeatBesideAStream has a node at the address send the leader a stream without end, until the proxy stalls.
+func mustHeartbeatBesideAStream(t *testing.T, streaming *sync.WaitGroup, leader *nomad.Server, address string, proxy *rpctest.Proxy) {
+	mux := hangingController(nil)
 	wire.Logs.Handle(mux, func(_ context.Context, _ *wire.LogsRequest, emit func(*wire.LogFrame) error) (err error) {
 		for err == nil {
 			err = emit(&wire.LogFrame{Data: make([]byte, 64<<10)})
 		}
 		return err
 	})
-	// The node goes round the follower's proxy, so only the hop between the servers stalls.
-	n := &bareNode{wire.Identity{Node: "n", Secret: "s"}, rpc.NewLink(rpc.LinkConfig{Servers: []string{bound[without(servers, leader)[0].Addr()]}, Mux: mux})}
+	n := &bareNode{wire.Identity{Node: "n", Secret: "s"}, rpc.NewLink(rpc.LinkConfig{Servers: []string{address}, Mux: mux})}
 	t.Cleanup(n.link.Close)
 	must.NoError(t, n.register(t.Context()))
 
@@ -49,11 +36,42 @@ func TestHeartbeatsPassASaturatingStreamBetweenServers(t *testing.T) {
 			return wire.Logs.Call(ctx, node, &wire.LogsRequest{}, func(*wire.LogFrame) error { return nil })
 		})
 	})
-	<-proxies[leader.Addr()].Stalled
+	<-proxy.Stalled
+	// Only a call that waits behind the stream takes this long.
 	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Second)
 	defer cancel()
 	must.NoError(t, errorOf(n.beat(ctx)))
 	must.NoError(t, errorOf(leader.Router.CallController(ctx, "n", &structs.ControllerCall{Plugin: "quick"})))
+}
+
+// awaitedLast ends after the servers: yamux lets nothing else interrupt the read of a frame that has half arrived.
+func awaitedLast(t *testing.T) *sync.WaitGroup {
+	var group sync.WaitGroup
+	t.Cleanup(group.Wait)
+	return &group
+}
+
+func TestHeartbeatsPassASaturatingStreamFromTheirNode(t *testing.T) {
+	t.Parallel()
+	streaming, s := awaitedLast(t), nomadtest.Server(t)
+	proxy := rpctest.NewProxy(t, s.Addr)
+	mustHeartbeatBesideAStream(t, streaming, s, proxy.Addr, proxy)
+}
+
+func TestHeartbeatsPassASaturatingStreamBetweenServers(t *testing.T) {
+	t.Parallel()
+	streaming, proxies, bound := awaitedLast(t), map[string]*rpctest.Proxy{}, map[string]string{}
+	servers := nomadtest.Cluster(t, 3, nomadtest.Steady, func(c *nomad.Config) {
+		free, err := net.Listen("tcp", c.BindAddr)
+		must.NoError(t, err)
+		must.NoError(t, free.Close())
+		proxy := rpctest.NewProxy(t, free.Addr().String)
+		c.BindAddr, c.AdvertiseAddr = free.Addr().String(), proxy.Addr
+		proxies[proxy.Addr], bound[proxy.Addr] = proxy, c.BindAddr
+	})
+	leader := nomadtest.Leader(t, servers...)
+	// The node goes round the follower's proxy, so only the hop between the servers stalls.
+	mustHeartbeatBesideAStream(t, streaming, leader, bound[without(servers, leader)[0].Addr()], proxies[leader.Addr()])
 }
 
 func TestAFollowerRelaysAStreamThatItDoesNotKnow(t *testing.T) {
