@@ -64,6 +64,10 @@ func (c *dispatch) atLeader() error {
 
 // serveAsLeader stops waiting when the term ends: a leader that was cut off would never see what it waits for.
 func (c *dispatch) serveAsLeader() error {
+	// A deposed leader would answer from an old state. So would a write that it refuses, or finds to change nothing.
+	if err := c.Server.VerifyLeader(c.Context); err != nil {
+		return repeatable{error: err}
+	}
 	if c.route.Websocket {
 		if err := c.ReadHandshake(); err != nil {
 			return err

@@ -58,6 +58,15 @@ func (s *Server) Leading() bool {
 	return t != nil && t.Current()
 }
 
+// VerifyLeader returns nil only if this server's state holds every write that any leader had acknowledged when it was called.
+func (s *Server) VerifyLeader(ctx context.Context) error {
+	t := s.term.Load()
+	if t == nil {
+		return leader.ErrNotLeader
+	}
+	return t.requestVerifier.Verify(ctx)
+}
+
 // LeaderAddr returns the leader's RPC address, or "" if none is known.
 func (s *Server) LeaderAddr() string { return s.leader.Load().Address }
 

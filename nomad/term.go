@@ -21,7 +21,8 @@ type term struct {
 	elected time.Time
 
 	proposer *proposer
-	verifier *quorum.Verifier
+	// verifier is for the subjects, and requestVerifier for the HTTP API.
+	verifier, requestVerifier *quorum.Verifier
 
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -77,7 +78,8 @@ func (s *Server) startTerm() *term {
 		return nil
 	}
 	t.proposer = &proposer{apply: s.raft.Apply, leading: t.Current}
-	t.verifier = quorum.Start(t, number, s.Members, 2*s.config.ElectionTimeout)
+	t.verifier = quorum.Start(t, number, s.Members, 2*s.config.ElectionTimeout, quorum.Paced)
+	t.requestVerifier = quorum.Start(t, number, s.Members, 2*s.config.ElectionTimeout, quorum.Unpaced)
 	// A new cluster must take no request in an old format.
 	t.raiseFormat()
 	t.Go(t.awaitUpgrade)

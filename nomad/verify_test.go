@@ -31,6 +31,7 @@ func mustConfirmNothing(t *testing.T, leader *nomad.Server, n *bareNode) {
 	mustFailWith(t, errs.Unavailable, err)
 	_, err = leader.SaveBackup(t.Context())
 	mustFailWith(t, errs.Unavailable, err)
+	mustFailWith(t, errs.Unavailable, leader.VerifyLeader(t.Context()))
 	must.True(t, leader.Leading())
 }
 

@@ -12,10 +12,16 @@ import (
 	"github.com/pannier-io/pannier/nomad/leader"
 )
 
-// A large cluster's heartbeats would each cost a round. Past a burst, they wait a moment and share one.
+// Pace is how many rounds a verifier starts in a second at most, after a burst.
+type Pace rate.Limit
+
 const (
-	roundsPerSecond = 50
-	roundsInBurst   = 20
+	// Paced is for nodes. A large cluster's heartbeats would each cost a round, so they wait a moment and share one.
+	Paced Pace = 50
+	// Unpaced is for callers that wait for one answer before they ask for the next.
+	Unpaced = Pace(rate.Inf)
+
+	roundsInBurst = 20
 )
 
 // Voters are the servers that have a vote.
@@ -43,9 +49,9 @@ type round struct {
 }
 
 // Start returns the verifier of the term with that number. A round gives up after the timeout.
-func Start(term leader.Term, number uint64, voters Voters, timeout time.Duration) *Verifier {
+func Start(term leader.Term, number uint64, voters Voters, timeout time.Duration, pace Pace) *Verifier {
 	v := &Verifier{term: term, number: number, voters: voters, timeout: timeout, wanted: make(chan struct{}, 1)}
-	term.Go(v.run)
+	term.Go(func() { v.run(rate.NewLimiter(rate.Limit(pace), roundsInBurst)) })
 	return v
 }
 
@@ -69,8 +75,8 @@ func (v *Verifier) Verify(ctx context.Context) error {
 	return leader.ErrNotLeader
 }
 
-func (v *Verifier) run() {
-	for pace := rate.NewLimiter(roundsPerSecond, roundsInBurst); pace.Wait(v.term.Context()) == nil; {
+func (v *Verifier) run(pace *rate.Limiter) {
+	for pace.Wait(v.term.Context()) == nil {
 		select {
 		case <-v.wanted:
 		case <-v.term.Context().Done():
