@@ -29,7 +29,7 @@ type Reset struct {
 }
 
 // ResetIdentity makes the next client on a state folder a new node, with none of the old one's allocations, mounts or claims.
-// It returns an ErrBusy if an agent uses the folder, and an ErrNotFound if it is no client's.
+// It returns an errs.Busy if an agent uses the folder, and an errs.NotFound if it is no client's.
 func ResetIdentity(stateDir string) (Reset, error) {
 	entries, err := os.ReadDir(stateDir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

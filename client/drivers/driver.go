@@ -33,7 +33,7 @@ type Driver interface {
 	// in the state folder. A task that is never launched must be destroyed, or goes
 	// with the agent.
 	//
-	// An error of class structs.ErrInvalid or structs.ErrDenied will recur, so a
+	// An error of class errs.Invalid or errs.Denied will recur, so a
 	// restart is of no use. It returns ErrLeaseExpired if an earlier run's lease did.
 	Prepare(ctx context.Context, spec *TaskSpec) (Task, error)
 
@@ -85,7 +85,7 @@ type Task interface {
 	// Destroy kills what still runs and frees what the run held. It keeps the logs,
 	// and the record of an expired lease. It can be repeated. It takes some
 	// milliseconds; volumes need not wait for it, but the next Prepare must. An error
-	// of class structs.ErrBusy is a mount of the run's that is in use on the host.
+	// of class errs.Busy is a mount of the run's that is in use on the host.
 	Destroy(ctx context.Context) error
 }
 

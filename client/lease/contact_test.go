@@ -9,7 +9,7 @@ import (
 	"github.com/pannier-io/pannier/client/drivers"
 )
 
-func TestAnAnswerThatMayPredateAGapVouchesForNothing(t *testing.T) {
+func TestAnAnswerThatMayPredateAGapConfirmsNoLease(t *testing.T) {
 	// The boot clock is all that there is to go back on.
 	length := time.Duration(drivers.Now())
 	var c Contact

@@ -109,7 +109,7 @@ type Use struct {
 	role     structs.PluginType
 }
 
-// Use returns the healthy instance that takes the role's calls, or an ErrUnavailable that says why there is none.
+// Use returns the healthy instance that takes the role's calls, or an errs.Unavailable that says why there is none.
 func (r *Registry) Use(plugin structs.PluginID, role structs.PluginType) (*Use, error) {
 	r.monitor.Lock()
 	defer r.monitor.Unlock()

@@ -29,7 +29,7 @@ func lock(file *os.File) error {
 	return errLocked(file.Name())
 }
 
-// LockFolder keeps other agents out of a folder even if the file in it is removed or replaced. It returns an ErrBusy if one is there.
+// LockFolder keeps other agents out of a folder even if the file in it is removed or replaced. It returns an errs.Busy if one is there.
 func LockFolder(dir string) (io.Closer, error) {
 	folder, err := os.Open(dir)
 	if err != nil {

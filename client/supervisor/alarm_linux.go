@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// alarms are the kernel's timers for a lease. They ring whatever has become of the supervisor.
+// alarms are the kernel's timers for a lease. They fire whatever has become of the supervisor.
 //
 // Two of them undo a SIGSTOP, at the deadline and at the end of the kill timeout, so
 // that the task is still stopped in order. They cannot send SIGKILL instead: the init
@@ -31,7 +31,7 @@ func newAlarms(setup Setup) (a alarms, err error) {
 func (a alarms) set(deadline time.Duration) error {
 	err := errors.Join(a.stop.set(deadline), a.kill.set(deadline+a.killTimeout))
 	if a.guarded {
-		overdue := once(deadline + a.killTimeout + Patience)
+		overdue := once(deadline + a.killTimeout + KillGrace)
 		err = errors.Join(err, os.NewSyscallError("timerfd_settime", unix.TimerfdSettime(guardTimerFD, unix.TFD_TIMER_ABSTIME, overdue, nil)))
 	}
 	return err

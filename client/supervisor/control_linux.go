@@ -101,7 +101,7 @@ func (s *supervisor) handle(conn *connection) {
 	case request.Op == OpExec:
 		s.exec(conn, request.Command)
 	default:
-		conn.send(replyFor(s.obey(request)))
+		conn.send(replyFor(s.perform(request)))
 	}
 }
 
@@ -118,7 +118,7 @@ func (s *supervisor) keepWaiting(conn *os.File) {
 	s.mu.Unlock()
 }
 
-func (s *supervisor) obey(request Request) error {
+func (s *supervisor) perform(request Request) error {
 	switch request.Op {
 	case OpStop:
 		go s.stop(BootClock())

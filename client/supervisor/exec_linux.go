@@ -71,7 +71,7 @@ func (g *execGate) drain() {
 	go func() { g.running.Wait(); close(done) }()
 	select {
 	case <-done:
-	case <-time.After(Patience):
+	case <-time.After(KillGrace):
 	}
 }
 

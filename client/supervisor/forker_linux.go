@@ -64,14 +64,14 @@ func (f *forker) confineThread() error {
 		}
 	}
 	if f.unprivileged {
-		return renouncePrivileges()
+		return dropPrivileges()
 	}
 	return nil
 }
 
-// renouncePrivileges leaves a program that this thread runs with no capability
+// dropPrivileges leaves a program that this thread runs with no capability
 // and no way to get one, even if its user ID is 0.
-func renouncePrivileges() error {
+func dropPrivileges() error {
 	for capability := uintptr(0); ; capability++ {
 		err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0)
 		if errors.Is(err, unix.EINVAL) {

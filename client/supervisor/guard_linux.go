@@ -12,9 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Patience is how long a supervisor that should have killed its task gets before
+// KillGrace is how long a supervisor that should have killed its task gets before
 // it is killed itself. It is half of the margin that the servers add to a lease.
-const Patience = time.Second
+const KillGrace = time.Second
 
 // Guard is the whole life of a guard, whose goroutines end with the process. It
 // runs a supervisor, and sees to it that the task outlives neither that nor its
@@ -22,8 +22,8 @@ const Patience = time.Second
 //
 // Descendants are the guard's own to kill. killRest, if set, is for the rest of a
 // task whose supervisor has died, and is called until it reports that all is gone.
-func Guard(killRest func(GuardOrders) (gone bool)) {
-	settleIn()
+func Guard(killRest func(GuardConfig) (gone bool)) {
+	resetProcess()
 	g := guard{timer: -1, pidfd: -1}
 	if err := g.start(); err != nil {
 		exit(fmt.Errorf("start the supervisor: %w", err))
@@ -36,17 +36,17 @@ func Guard(killRest func(GuardOrders) (gone bool)) {
 	reaper(ignoreExits).killDescendants(killChildren)
 	// A supervisor that has seen to its task exits with 0 or 1.
 	if died := status.Signaled() || status.ExitStatus() > 1; died && g.Leased {
-		for killRest != nil && !killRest(g.GuardOrders) {
-			g.standIn()
-			time.Sleep(Patience / 4)
+		for killRest != nil && !killRest(g.GuardConfig) {
+			g.syncAndRecord()
+			time.Sleep(KillGrace / 4)
 		}
-		g.standIn()
+		g.syncAndRecord()
 	}
 	exit(err)
 }
 
 type guard struct {
-	GuardOrders
+	GuardConfig
 	// timer is shared with the supervisor, which keeps it set to when it will be overdue.
 	timer      int
 	overdue    atomic.Bool
@@ -54,7 +54,7 @@ type guard struct {
 }
 
 func (g *guard) start() (err error) {
-	if err := errors.Join(json.Unmarshal([]byte(os.Getenv(GuardVariable)), &g.GuardOrders), adoptOrphans()); err != nil {
+	if err := errors.Join(json.Unmarshal([]byte(os.Getenv(GuardVariable)), &g.GuardConfig), adoptOrphans()); err != nil {
 		return err
 	}
 	attr := &syscall.ProcAttr{
@@ -85,9 +85,9 @@ func (g *guard) enforceLease() {
 	Unfreeze(g.pid)
 }
 
-// standIn does what a supervisor that was killed could not. Without the flush, the
+// syncAndRecord does what a supervisor that was killed could not. Without the flush, the
 // kernel would write to the volumes after they have moved.
-func (g *guard) standIn() {
+func (g *guard) syncAndRecord() {
 	for _, volume := range g.Volumes {
 		SyncVolume(volume)
 	}

@@ -22,8 +22,8 @@ func StartedAs(role Role) bool {
 	return len(os.Args) == 3 && os.Args[0] == Program && os.Args[1] == string(role)
 }
 
-// settleIn sheds what the process inherited from the agent's surroundings.
-func settleIn() {
+// resetProcess sheds what the process inherited from the agent's surroundings.
+func resetProcess() {
 	_ = os.WriteFile("/proc/self/comm", []byte(Program), 0) // only for ps and top
 	unix.Umask(0o022)
 	// The task gets neither the supervisor's files nor any that the agent inherited.

@@ -23,11 +23,11 @@ const (
 	RoleGuard Role = "guard"
 )
 
-// GuardVariable is the environment variable that holds a guard's GuardOrders.
+// GuardVariable is the environment variable that holds a guard's GuardConfig.
 const GuardVariable = "PANNIER_GUARD"
 
-// GuardOrders describe the supervisor that a guard is to run.
-type GuardOrders struct {
+// GuardConfig describes the supervisor that a guard is to run.
+type GuardConfig struct {
 	Role Role
 	// Namespaces are the supervisor's clone flags.
 	Namespaces uintptr
@@ -48,7 +48,7 @@ const (
 	listenerFD
 	// lockFD holds a flock, so that a dead supervisor can be told from a slow one.
 	lockFD
-	// guardTimerFD comes with Setup.Leased. The guard kills the supervisor when it rings.
+	// guardTimerFD comes with Setup.Leased. The guard kills the supervisor when it fires.
 	guardTimerFD
 )
 

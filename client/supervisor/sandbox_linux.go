@@ -63,7 +63,7 @@ func (s *Sandbox) enter() error {
 			return fmt.Errorf("make room for %s: %w", volume.Target, err)
 		}
 	}
-	return furnish()
+	return addStandardPaths()
 }
 
 // gather makes the trees while the host is still in sight.
@@ -125,8 +125,8 @@ func mask(path string) error {
 	return attachAndClose(tree, path)
 }
 
-// furnish adds what programs take for granted.
-func furnish() (err error) {
+// addStandardPaths adds what programs take for granted.
+func addStandardPaths() (err error) {
 	defer unix.Umask(unix.Umask(0))
 	for _, dir := range []string{"/tmp", "/dev/shm"} {
 		if problem := os.Mkdir(dir, os.ModeSticky|0o777); !errors.Is(problem, os.ErrExist) {
@@ -146,7 +146,7 @@ func (s *Sandbox) attachVolumes(trees []int, user *syscall.Credential) error {
 	if len(trees) != len(s.Volumes) {
 		return fmt.Errorf("got %d of the task's %d volumes", len(trees), len(s.Volumes))
 	}
-	shown := sights{}
+	shown := expectedFiles{}
 	for _, file := range s.Files {
 		shown.add(file)
 	}
@@ -173,17 +173,17 @@ func (s *Sandbox) attachVolumes(trees []int, user *syscall.Credential) error {
 	return nil
 }
 
-// sights are what the task is to find at some paths.
-type sights map[string]os.FileInfo
+// expectedFiles are what the task is to find at some paths.
+type expectedFiles map[string]os.FileInfo
 
-func (s sights) add(path string) {
+func (s expectedFiles) add(path string) {
 	if info, err := os.Stat(path); err == nil {
 		s[path] = info
 	}
 }
 
 // lost returns a path that now leads elsewhere, or "".
-func (s sights) lost() string {
+func (s expectedFiles) lost() string {
 	for path, was := range s {
 		if now, err := os.Stat(path); err != nil || !os.SameFile(was, now) {
 			return path

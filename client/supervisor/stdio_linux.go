@@ -128,7 +128,7 @@ func (s *stdio) start(exec Exec) {
 // behind may hold its files open, and is not waited for long.
 func (s *stdio) drain() {
 	for _, file := range s.ours {
-		_ = file.SetReadDeadline(time.Now().Add(Patience / 2)) // the input may be closed
+		_ = file.SetReadDeadline(time.Now().Add(KillGrace / 2)) // the input may be closed
 	}
 	s.copying.Wait()
 }

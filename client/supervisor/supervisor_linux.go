@@ -37,7 +37,7 @@ type Workload interface {
 // Main is the whole life of a supervisor, whose goroutines end with the process.
 // It never returns.
 func Main(prepare func(workload json.RawMessage) (Workload, error)) {
-	settleIn()
+	resetProcess()
 	s := &supervisor{agent: newConnection(parentFD), stdout: io.Discard, stderr: io.Discard, waiters: map[*os.File]bool{}}
 	if err := s.agent.answer(s.setUp(prepare)); err != nil {
 		exit(err)

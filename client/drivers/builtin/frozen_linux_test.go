@@ -166,7 +166,7 @@ func TestRenewedLeaseOutlastsTheGuardsFirstDeadline(t *testing.T) {
 		f.spec.KillTimeout = 0
 		deadline := f.launchLeased(forever)
 		must.NoError(f, f.adopt().RenewLease(f.Context(), deadline.Add(time.Hour)))
-		f.await(func() bool { return drivers.Now() > deadline.Add(supervisor.Patience*3/2) })
+		f.await(func() bool { return drivers.Now() > deadline.Add(supervisor.KillGrace*3/2) })
 		must.SliceNotEmpty(f, f.taskProcesses())
 	})
 }

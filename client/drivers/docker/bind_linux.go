@@ -34,8 +34,8 @@ type bind struct {
 	Declared []string
 }
 
-// spills returns the volumes that will show on the host as well.
-func (p *plan) spills() []supervised.Spill {
+// nestedMounts returns the volumes that will show on the host as well.
+func (p *plan) nestedMounts() []supervised.NestedMount {
 	var shared []drivers.Mount
 	var targets []string
 	for _, b := range p.Binds {
@@ -49,7 +49,7 @@ func (p *plan) spills() []supervised.Spill {
 			targets = append(targets, filepath.Join(b.Target, folder))
 		}
 	}
-	return supervised.Spills(shared, targets)
+	return supervised.NestedMounts(shared, targets)
 }
 
 // applyBinds completes w.Host.

@@ -162,7 +162,7 @@ func (w *supervisedContainer) findProcess(id string) (answered bool) {
 	if inContainer(state.Pid, id) {
 		w.pidfd.Store(int64(pidfd))
 		if w.Leased {
-			w.killSwitch.Store(tieShim(state.Pid, id))
+			w.killSwitch.Store(killSwitchOfShim(state.Pid, id))
 		}
 	}
 	return true

@@ -80,7 +80,7 @@ func (d *driver) Prepare(ctx context.Context, spec *drivers.TaskSpec) (drivers.T
 		return nil, err
 	}
 	t := d.newTask(run, spec.StateDir)
-	t.Spills = plan.spills()
+	t.Nested = plan.nestedMounts()
 	if err := os.WriteFile(t.record(), []byte(plan.Name), 0o600); err != nil {
 		return nil, t.Abandon(ctx, err)
 	}
@@ -122,7 +122,7 @@ func (t *task) Wait(ctx context.Context) (drivers.Exit, error) {
 		}
 	}
 	if err == nil {
-		_ = t.DropSpills() // Destroy tries again, and says why not
+		_ = t.UnmountNested() // Destroy tries again, and says why not
 	}
 	return exit, err
 }

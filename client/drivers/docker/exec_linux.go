@@ -41,7 +41,7 @@ func (w *supervisedContainer) Exec(ctx context.Context, exec supervisor.Exec) (i
 	}
 	// Docker has no call that ends a command.
 	kill := func() { supervisor.KillSession(started.PID, func(pid int) bool { return inContainer(pid, container) }) }
-	defer context.AfterFunc(ctx, func() { kill(); time.AfterFunc(supervisor.Patience, stream.Close) })()
+	defer context.AfterFunc(ctx, func() { kill(); time.AfterFunc(supervisor.KillGrace, stream.Close) })()
 
 	w.feedExec(ctx, id, exec, stream)
 	if err := demultiplex(exec.TTY, exec.Stdout, exec.Stderr, stream.Reader); err != nil {

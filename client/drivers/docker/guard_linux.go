@@ -27,17 +27,17 @@ func startedContainer(stateDir string) string {
 
 // killContainer is the guard's answer to the death of its supervisor. Only the daemon
 // can rule out a start that is under way, or end processes that are out of reach.
-func killContainer(orders supervisor.GuardOrders) (gone bool) {
-	id := startedContainer(orders.StateDir)
+func killContainer(config supervisor.GuardConfig) (gone bool) {
+	id := startedContainer(config.StateDir)
 	if id == "" {
 		return true
 	}
 	killProcesses(id)
 	// A daemon that hangs must not hold up the flush. A removal goes on without its caller.
-	ctx, cancel := context.WithTimeout(context.Background(), supervisor.Patience/2)
+	ctx, cancel := context.WithTimeout(context.Background(), supervisor.KillGrace/2)
 	defer cancel()
 	var d daemon
-	return json.Unmarshal(orders.Driver, &d) == nil && d.remove(ctx, id) == nil
+	return json.Unmarshal(config.Driver, &d) == nil && d.remove(ctx, id) == nil
 }
 
 // killProcesses needs no daemon.
@@ -55,10 +55,10 @@ func inContainer(pid int, id string) bool {
 	return strings.Contains(supervisor.ReadProc(pid, "cgroup"), id)
 }
 
-// tieShim covers the case that the guard is killed along with the supervisor. The
+// killSwitchOfShim covers the case that the guard is killed along with the supervisor. The
 // kernel will not kill a container's init for us, but it will kill its parent, and
 // containerd kills a container whose shim has died. It returns nil if there is no such shim.
-func tieShim(pid int, id string) *supervisor.KillSwitch {
+func killSwitchOfShim(pid int, id string) *supervisor.KillSwitch {
 	_, rest, _ := strings.Cut(supervisor.ReadProc(pid, "status"), "\nPPid:\t")
 	number, _, _ := strings.Cut(rest, "\n")
 	shim, _ := strconv.Atoi(number) // there is no process 0

@@ -92,7 +92,7 @@ func (d *driver) Prepare(ctx context.Context, spec *drivers.TaskSpec) (drivers.T
 	for _, mount := range t.mounts {
 		targets = append(targets, mount.Target)
 	}
-	t.Spills = supervised.Spills(t.mounts, targets)
+	t.Nested = supervised.NestedMounts(t.mounts, targets)
 	return t, nil
 }
 
@@ -163,7 +163,7 @@ func (t *task) Wait(ctx context.Context) (drivers.Exit, error) {
 		exit.OOMKilled = t.group.ranOutOfMemory()
 	}
 	if err == nil {
-		_ = t.DropSpills() // Destroy tries again, and says why not
+		_ = t.UnmountNested() // Destroy tries again, and says why not
 	}
 	return exit, err
 }

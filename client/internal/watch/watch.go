@@ -75,24 +75,24 @@ func Sleep(ctx context.Context, d time.Duration) {
 	}
 }
 
-// Notifier wakes one loop. Rings that come while the loop is busy count as one.
+// Notifier wakes one loop. Notifications that come while the loop is busy count as one.
 type Notifier chan struct{}
 
-// NewNotifier returns a bell that has not rung.
+// NewNotifier returns one with nothing pending.
 func NewNotifier() Notifier { return make(Notifier, 1) }
 
 // Notify never blocks.
-func (b Notifier) Notify() {
+func (n Notifier) Notify() {
 	select {
-	case b <- struct{}{}:
+	case n <- struct{}{}:
 	default:
 	}
 }
 
-// Clear forgets a ring that the loop has not heard.
-func (b Notifier) Clear() {
+// Clear drops a pending notification.
+func (n Notifier) Clear() {
 	select {
-	case <-b:
+	case <-n:
 	default:
 	}
 }

@@ -14,11 +14,11 @@ import (
 )
 
 // slow is how long an answer may take before the supervisor is taken to be stopped.
-const slow = supervisor.Patience / 4
+const slow = supervisor.KillGrace / 4
 
 // Kill implements drivers.Task.
 func (r *Run) Kill(ctx context.Context) error {
-	asking, cancel := context.WithTimeout(ctx, supervisor.Patience)
+	asking, cancel := context.WithTimeout(ctx, supervisor.KillGrace)
 	defer cancel()
 	if err := r.tell(asking, supervisor.Request{Op: supervisor.OpKill}); err == nil || ctx.Err() != nil {
 		return err

@@ -36,7 +36,7 @@ const abandonTimeout = 30 * time.Second
 type Run struct {
 	dir       string
 	startedAt time.Time
-	orders    *net.UnixConn // nil if adopted
+	setupConn *net.UnixConn // nil if adopted
 	child     *os.Process   // nil if adopted
 	reapOnce  sync.Once
 	exit      atomic.Pointer[drivers.Exit]
@@ -47,8 +47,8 @@ type Run struct {
 	Remove func(context.Context) error
 	// KillTask, if set, kills the task's processes without the supervisor's help.
 	KillTask func(context.Context) error
-	// Spills are set before Launch. The driver calls DropSpills when the task is gone.
-	Spills []Spill
+	// Nested is set before Launch. The driver calls UnmountNested when the task is gone.
+	Nested []NestedMount
 }
 
 // At returns whatever run a state folder holds, if only to destroy it.
@@ -91,14 +91,14 @@ func (r *Run) leaseExpired() bool {
 // Launch starts the task, and closes the volumes.
 func (r *Run) Launch(ctx context.Context, deadline drivers.BootTime, volumes []*os.File) error {
 	defer CloseAll(volumes)
-	if r.orders == nil || !r.startedAt.IsZero() {
+	if r.setupConn == nil || !r.startedAt.IsZero() {
 		return errs.Errorf(errs.Conflict, "the task was launched already")
 	}
 	defer r.hangUp()
-	if len(r.Spills) > 0 {
-		spilling.Lock()
-		defer spilling.Unlock()
-		if err := r.recordSpills(); err != nil {
+	if len(r.Nested) > 0 {
+		nestedMu.Lock()
+		defer nestedMu.Unlock()
+		if err := r.recordNested(); err != nil {
 			return r.Abandon(ctx, err)
 		}
 	}
@@ -228,7 +228,7 @@ func (r *Run) Destroy(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := r.DropSpills(); err != nil {
+	if err := r.UnmountNested(); err != nil {
 		return err
 	}
 	for _, name := range []string{launchedFile, supervisor.ExitFile, socketFile, crashFile, lockFile} {

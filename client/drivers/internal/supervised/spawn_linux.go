@@ -113,22 +113,22 @@ func (r *Run) startSupervisor(spec *drivers.TaskSpec, options Options) error {
 func firstProcess(spec *drivers.TaskSpec, options Options) (supervisor.Role, *os.ProcAttr, error) {
 	// A session of its own keeps the terminal's Ctrl-C from it.
 	attr := &os.ProcAttr{Dir: "/", Env: []string{"GOMAXPROCS=2", "GOGC=25"}, Sys: &syscall.SysProcAttr{Setsid: true}}
-	orders := supervisor.GuardOrders{Role: options.Role, StateDir: spec.StateDir, Leased: spec.Leased}
+	guard := supervisor.GuardConfig{Role: options.Role, StateDir: spec.StateDir, Leased: spec.Leased}
 	if options.Sandboxed {
-		orders.Namespaces = unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC
+		guard.Namespaces = unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC
 	}
 	if options.Guard == "" {
-		attr.Sys.Cloneflags = orders.Namespaces
+		attr.Sys.Cloneflags = guard.Namespaces
 		return options.Role, attr, nil
 	}
 	for _, mount := range spec.Mounts {
-		orders.Volumes = append(orders.Volumes, mount.Source)
+		guard.Volumes = append(guard.Volumes, mount.Source)
 	}
 	var err error
-	if orders.Driver, err = json.Marshal(options.ForGuard); err != nil {
+	if guard.Driver, err = json.Marshal(options.ForGuard); err != nil {
 		return "", nil, err
 	}
-	encoded, err := json.Marshal(orders)
+	encoded, err := json.Marshal(guard)
 	attr.Env = append(attr.Env, supervisor.GuardVariable+"="+string(encoded))
 	return options.Guard, attr, err
 }
@@ -144,19 +144,19 @@ func (r *Run) openCrashLog() (*os.File, error) {
 	return os.OpenFile(r.path(crashFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 }
 
-// connect sets r.orders and returns the supervisor's end.
+// connect sets r.setupConn and returns the supervisor's end.
 func (r *Run) connect() (*os.File, error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, os.NewSyscallError("socketpair", err)
 	}
-	ours, theirs := os.NewFile(uintptr(pair[0]), "orders"), os.NewFile(uintptr(pair[1]), "orders")
+	ours, theirs := os.NewFile(uintptr(pair[0]), "setup"), os.NewFile(uintptr(pair[1]), "setup")
 	defer ours.Close()
 	conn, err := net.FileConn(ours)
 	if err != nil {
 		return nil, errors.Join(err, theirs.Close())
 	}
-	r.orders = conn.(*net.UnixConn)
+	r.setupConn = conn.(*net.UnixConn)
 	return theirs, nil
 }
 
@@ -204,7 +204,7 @@ func (r *Run) lock() (*os.File, error) {
 // order sends a Setup or a Launch.
 func (r *Run) order(ctx context.Context, message any, files []*os.File) error {
 	defer r.wakeIfSlow()()
-	reply, err := exchange(ctx, r.orders, message, files)
+	reply, err := exchange(ctx, r.setupConn, message, files)
 	if err != nil {
 		crash, _ := os.ReadFile(r.path(crashFile))
 		return fmt.Errorf("the task's supervisor did not answer: %w %.500s", err, crash)
@@ -213,8 +213,8 @@ func (r *Run) order(ctx context.Context, message any, files []*os.File) error {
 }
 
 func (r *Run) hangUp() {
-	if r.orders != nil {
-		_ = r.orders.Close() // perhaps not for the first time
+	if r.setupConn != nil {
+		_ = r.setupConn.Close() // perhaps not for the first time
 	}
 }
 

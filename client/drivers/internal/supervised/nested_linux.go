@@ -18,56 +18,56 @@ import (
 	"github.com/pannier-io/pannier/client/drivers"
 )
 
-// spillFile holds the spills of the run, from before they can exist until they are unmounted.
-const spillFile = "spills.json"
+// nestedFile holds the nested mounts of the run, from before they can exist until they are unmounted. Its name is stored.
+const nestedFile = "spills.json"
 
-// Spill is a volume that a task mounts inside a mount with bidirectional propagation.
+// NestedMount is a volume that a task mounts inside a mount with bidirectional propagation.
 // The kernel shows it on the host too, and leaves it there when the task ends.
-type Spill struct {
+type NestedMount struct {
 	// Source is the outer mount's, and Path leads from there to the volume.
 	Source, Path string
 }
 
-// Spills returns those of the volumes that are mounted at the targets.
-func Spills(mounts []drivers.Mount, targets []string) (spills []Spill) {
+// NestedMounts returns those of the volumes that are mounted at the targets.
+func NestedMounts(mounts []drivers.Mount, targets []string) (found []NestedMount) {
 	for _, outer := range mounts {
 		for _, target := range targets {
 			relative, inside := Beneath(filepath.Join("/", outer.Target), filepath.Join("/", target))
 			if inside && relative != "." && outer.Propagation == drivers.PropagationBidirectional {
-				spills = append(spills, Spill{outer.Source, filepath.Join(outer.SubPath, relative)})
+				found = append(found, NestedMount{outer.Source, filepath.Join(outer.SubPath, relative)})
 			}
 		}
 	}
-	return spills
+	return found
 }
 
-type spillRecord struct {
+type nestedRecord struct {
 	Boot   string
-	Points []spillPoint
+	Points []nestedPoint
 }
 
-type spillPoint struct {
+type nestedPoint struct {
 	Path string
 	// Existed is false if the launch makes the mount point.
 	Existed bool
 }
 
-// spilling is held from the check of a launch's mount points until they are mounted.
-var spilling sync.Mutex
+// nestedMu is held from the check of a launch's mount points until they are mounted.
+var nestedMu sync.Mutex
 
-// recordSpills refuses a spill onto another mount: it would propagate over that
+// recordNested refuses a mount onto another: it would propagate over that
 // mount's source, and its removal would take the other from whoever uses it.
-func (r *Run) recordSpills() error {
-	record := spillRecord{Boot: drivers.BootID()}
-	for _, spill := range r.Spills {
-		source, err := filepath.EvalSymlinks(spill.Source)
+func (r *Run) recordNested() error {
+	record := nestedRecord{Boot: drivers.BootID()}
+	for _, nested := range r.Nested {
+		source, err := filepath.EvalSymlinks(nested.Source)
 		if errors.Is(err, fs.ErrNotExist) {
-			source, err = spill.Source, nil
+			source, err = nested.Source, nil
 		}
 		if err != nil {
 			return err
 		}
-		path, err := securejoin.SecureJoin(source, spill.Path)
+		path, err := securejoin.SecureJoin(source, nested.Path)
 		if err != nil {
 			return err
 		}
@@ -78,26 +78,26 @@ func (r *Run) recordSpills() error {
 			return errs.Errorf(errs.Conflict, "a volume inside a bidirectional mount would cover the host's mount at %s", taken[0].Mountpoint)
 		}
 		_, err = os.Lstat(path)
-		record.Points = append(record.Points, spillPoint{path, err == nil})
+		record.Points = append(record.Points, nestedPoint{path, err == nil})
 	}
 	encoded, err := json.Marshal(record)
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(r.path(spillFile), encoded, 0o600)
+	return os.WriteFile(r.path(nestedFile), encoded, 0o600)
 }
 
-// DropSpills unmounts the run's spills, once its processes are gone. It is never lazy:
-// it returns an ErrBusy for one that is in use on the host.
-func (r *Run) DropSpills() error {
-	encoded, err := os.ReadFile(r.path(spillFile))
+// UnmountNested unmounts the run's nested mounts, once its processes are gone. It is never lazy:
+// it returns an errs.Busy for one that is in use on the host.
+func (r *Run) UnmountNested() error {
+	encoded, err := os.ReadFile(r.path(nestedFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
 	}
 	// A record is torn only if nothing was launched, or by a power cut.
-	var record spillRecord
+	var record nestedRecord
 	if json.Unmarshal(encoded, &record) == nil && record.Boot == drivers.BootID() {
 		for _, point := range record.Points {
 			if err := point.drop(); err != nil {
@@ -105,10 +105,10 @@ func (r *Run) DropSpills() error {
 			}
 		}
 	}
-	return os.RemoveAll(r.path(spillFile))
+	return os.RemoveAll(r.path(nestedFile))
 }
 
-func (p spillPoint) drop() error {
+func (p nestedPoint) drop() error {
 	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(p.Path))
 	if err != nil {
 		return err

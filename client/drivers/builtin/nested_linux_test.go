@@ -13,7 +13,7 @@ import (
 )
 
 // nestVolume mounts a volume inside a bidirectional one, and returns where that shows on the host.
-func (f *fixture) nestVolume() (spill string) {
+func (f *fixture) nestVolume() (nested string) {
 	outer, inner := f.mountTmpfs("outer"), f.mountTmpfs("inner")
 	f.write(filepath.Join(inner, "file"), "")
 	f.spec.Mounts = []drivers.Mount{
@@ -31,38 +31,38 @@ func (f *fixture) isMounted(path string) bool {
 
 func TestNestedVolumeIsNotLeftOnTheHost(t *testing.T) {
 	eachIsolatingDriver(t, func(f *fixture) {
-		spill := f.nestVolume()
+		nested := f.nestVolume()
 		f.run("cat /outer/in/side/file")
-		must.False(f, f.isMounted(spill))
+		must.False(f, f.isMounted(nested))
 
 		f.start(forever)
-		must.True(f, f.isMounted(spill))
+		must.True(f, f.isMounted(nested))
 		f.killSupervisors(supervisorRoles...)
 		f.wait(f.adopt())
-		must.False(f, f.isMounted(spill))
+		must.False(f, f.isMounted(nested))
 		must.FileExists(f, filepath.Join(f.dir, "inner/file"))
 	})
 }
 
 func TestNestedVolumeInUseOnTheHostIsUnmountedLater(t *testing.T) {
 	eachIsolatingDriver(t, func(f *fixture) {
-		spill := f.nestVolume()
+		nested := f.nestVolume()
 		task := f.start(forever)
-		busy, err := os.Open(spill)
+		busy, err := os.Open(nested)
 		must.NoError(f, err)
 		err = task.Destroy(f.Context())
 		must.NoError(f, busy.Close())
 		must.Eq(f, errs.Busy, errs.ClassOf(err))
 		f.await(func() bool { return task.Destroy(f.Context()) == nil })
-		must.False(f, f.isMounted(spill))
+		must.False(f, f.isMounted(nested))
 	})
 }
 
 func TestNestedVolumeCoversNoMountOfTheHost(t *testing.T) {
 	eachIsolatingDriver(t, func(f *fixture) {
-		spill := f.nestVolume()
+		nested := f.nestVolume()
 		f.mountTmpfs("outer/part/in/side")
-		must.ErrorContains(f, f.prepare("true").Launch(f.Context(), 0), "would cover the host's mount at "+spill)
-		must.True(f, f.isMounted(spill))
+		must.ErrorContains(f, f.prepare("true").Launch(f.Context(), 0), "would cover the host's mount at "+nested)
+		must.True(f, f.isMounted(nested))
 	})
 }
