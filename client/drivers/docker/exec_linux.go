@@ -44,7 +44,10 @@ func (w *supervisedContainer) Exec(ctx context.Context, exec supervisor.Exec) (i
 	defer context.AfterFunc(ctx, func() { kill(); time.AfterFunc(supervisor.KillGrace, stream.Close) })()
 
 	w.feedExec(ctx, id, exec, stream)
-	if err := demultiplex(exec.TTY, exec.Stdout, exec.Stderr, stream.Reader); err != nil {
+	reading, stopReading := context.WithCancel(context.Background()) // a killed command's output still counts
+	defer stopReading()
+	output := newReadAhead(reading, stream.Reader, func() bool { return inContainer(started.PID, container) })
+	if err := demultiplex(exec.TTY, exec.Stdout, exec.Stderr, output); err != nil {
 		kill()
 		return 0, fmt.Errorf("copy the command's output: %w", err)
 	}
