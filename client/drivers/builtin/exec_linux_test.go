@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/client/logs"
 	"github.com/pannier-io/pannier/client/supervisor"
 	"github.com/pannier-io/pannier/structs/errs"
@@ -239,6 +240,18 @@ func TestExecAndWhatItLeftEndWithTheTask(t *testing.T) {
 	})
 }
 
+// With no PID namespace, the kernel does not end the rest with the main process.
+func TestExecEndsWithAContainerThatSharesTheHostsProcesses(t *testing.T) {
+	eachOf(t, func(f *fixture) {
+		f.agent.Docker.AllowPrivileged, f.config["pid_mode"] = true, "host"
+		task := f.start(`trap 'exit 0' TERM; ` + forever)
+		f.leaveAndStay(task, "setsid sleep 61")
+		must.NoError(f, task.Stop(f.Context()))
+		f.wait(task)
+		must.SliceEmpty(f, f.taskProcesses())
+	}, "docker")
+}
+
 func TestExecDiesWithSupervisorAndGuard(t *testing.T) {
 	eachDriver(t, func(f *fixture) {
 		f.launchLeased(forever)
@@ -268,6 +281,32 @@ func TestExecEndsWithTheLease(t *testing.T) {
 		must.ErrorIs(f, err, drivers.ErrNotRunning)
 		must.SliceNotEmpty(f, f.taskProcesses())
 	})
+}
+
+func TestExecAndWhatItLeftEndWithTheLeaseOfAFrozenSupervisor(t *testing.T) {
+	eachDriver(t, func(f *fixture) {
+		f.spec.KillTimeout = 50 * time.Millisecond
+		f.launchLeased(deaf)
+		task := f.adopt()
+		stop := f.keepRenewing(task)
+		f.leaveAndStay(task, "setsid sleep 61")
+		stop()
+		f.freezeSupervisor("cgroup2")
+		f.awaitNoProcess()
+		must.True(f, f.wait(f.adopt()).LeaseExpired)
+	})
+}
+
+// keepRenewing holds a short lease until the function that it returns is called.
+func (f *fixture) keepRenewing(task drivers.Task) (stop func()) {
+	ctx, cancel := context.WithCancel(f.Context())
+	var renewer sync.WaitGroup
+	renewer.Go(func() {
+		for task.RenewLease(ctx, drivers.Now().Add(3*time.Second)) == nil && ctx.Err() == nil {
+			watch.Sleep(ctx, 100*time.Millisecond)
+		}
+	})
+	return func() { cancel(); renewer.Wait() }
 }
 
 func TestExecRefusesWhatItCannotRun(t *testing.T) {
