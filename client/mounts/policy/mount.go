@@ -76,7 +76,7 @@ func (a *mounting) save() error {
 func (a *mounting) remember(before MountTable) error {
 	after, err := a.config.Kernel.Table()
 	if err == nil {
-		a.record = a.traced(a.entry, a.record, before, after)
+		a.record = a.updateSignature(a.entry, a.record, before, after)
 	}
 	return err
 }

@@ -79,10 +79,10 @@ var (
 	anyStaging = regexp.MustCompile(`/staging/[^/]+/[^/]+/r[ow]-(file-system|block-device)-[a-z-]+(/|$)`)
 )
 
-// trace works out a signature from the tables before and after the plugin's calls.
+// newSignature works out a signature from the tables before and after the plugin's calls.
 // device is what else shows a block volume. known is what an earlier mount found, if any.
-func trace(before, after MountTable, paths claimPaths, device []Origin, known *Signature) Signature {
-	f := Signature{Origins: slices.Clone(device)}
+func newSignature(before, after MountTable, paths claimPaths, device []Origin, known *Signature) Signature {
+	s := Signature{Origins: slices.Clone(device)}
 	for _, mount := range after {
 		// What is mounted inside the volume is something else.
 		inside := func(outer *mountinfo.Info) bool {
@@ -91,47 +91,47 @@ func trace(before, after MountTable, paths claimPaths, device []Origin, known *S
 		switch {
 		case !paths.hold(mount):
 		case slices.ContainsFunc(after, inside):
-			f.Nested = true
-		case !slices.Contains(f.Origins, originOf(mount)):
-			f.Origins = append(f.Origins, originOf(mount))
+			s.Nested = true
+		case !slices.Contains(s.Origins, originOf(mount)):
+			s.Origins = append(s.Origins, originOf(mount))
 		}
 	}
 	if known != nil {
-		f.Earlier, f.Plugins = known.Earlier, slices.Clone(known.Plugins)
+		s.Earlier, s.Plugins = known.Earlier, slices.Clone(known.Plugins)
 	}
 	existed, unclaimed := map[string]bool{}, known == nil
 	for _, mount := range before {
 		existed[mount.Mountpoint] = true
-		if unclaimed = unclaimed && !paths.hold(mount); unclaimed && f.shownBy(mount) && !isClaims(mount) {
-			f.Earlier = append(f.Earlier, mount.Mountpoint)
+		if unclaimed = unclaimed && !paths.hold(mount); unclaimed && s.shownBy(mount) && !isClaims(mount) {
+			s.Earlier = append(s.Earlier, mount.Mountpoint)
 		}
 	}
 	for _, mount := range after {
-		if !existed[mount.Mountpoint] && f.shownBy(mount) && !isClaims(mount) {
-			f.Plugins = append(f.Plugins, mount.Mountpoint)
+		if !existed[mount.Mountpoint] && s.shownBy(mount) && !isClaims(mount) {
+			s.Plugins = append(s.Plugins, mount.Mountpoint)
 		}
 	}
-	return f
+	return s
 }
 
-func (f *Signature) shownBy(mount *mountinfo.Info) bool {
-	return slices.ContainsFunc(f.Origins, func(o Origin) bool { return o.shownBy(mount) })
+func (s *Signature) shownBy(mount *mountinfo.Info) bool {
+	return slices.ContainsFunc(s.Origins, func(o Origin) bool { return o.shownBy(mount) })
 }
 
 func isClaims(mount *mountinfo.Info) bool {
 	return anyTarget.MatchString(mount.Mountpoint) || anyStaging.MatchString(mount.Mountpoint)
 }
 
-// strays returns the mounts of the volume that no claim accounts for. It returns none
+// foreignMounts returns the mounts of the volume that no claim accounts for. It returns none
 // while another claim has the same thing mounted, whether it is this agent's or that of
 // another on the machine: they may be its tasks', and the last to leave answers for them.
-func (f *Signature) strays(table MountTable, paths claimPaths) (strays MountTable) {
-	for _, o := range f.Origins {
+func (s *Signature) foreignMounts(table MountTable, paths claimPaths) (foreign MountTable) {
+	for _, o := range s.Origins {
 		var found MountTable
 		shared := false
 		for _, mount := range table {
 			switch path := mount.Mountpoint; {
-			case !o.shownBy(mount), slices.Contains(f.Earlier, path), anyStaging.MatchString(path):
+			case !o.shownBy(mount), slices.Contains(s.Earlier, path), anyStaging.MatchString(path):
 			case anyTarget.MatchString(path) && !strings.Contains(path+"/", "/"+paths.own+"/"):
 				shared = true
 			default:
@@ -139,16 +139,16 @@ func (f *Signature) strays(table MountTable, paths claimPaths) (strays MountTabl
 			}
 		}
 		if !shared {
-			strays = append(strays, found...)
+			foreign = append(foreign, found...)
 		}
 	}
-	return strays
+	return foreign
 }
 
 // usedBeyond reports whether what is mounted inside the volume may be another claim's, or the machine's own.
-func (f *Signature) usedBeyond(table MountTable, paths claimPaths) bool {
-	return f.Nested || len(f.Earlier) > 0 || slices.ContainsFunc(table, func(other *mountinfo.Info) bool {
-		return f.shownBy(other) && isClaims(other) && !paths.hold(other)
+func (s *Signature) usedBeyond(table MountTable, paths claimPaths) bool {
+	return s.Nested || len(s.Earlier) > 0 || slices.ContainsFunc(table, func(other *mountinfo.Info) bool {
+		return s.shownBy(other) && isClaims(other) && !paths.hold(other)
 	})
 }
 

@@ -23,7 +23,7 @@ func tableOf(t *testing.T, lines ...string) MountTable {
 	return table
 }
 
-func TestStraysAreOfTheVolumeAndOfNoClaim(t *testing.T) {
+func TestForeignMountsAreOfTheVolumeAndOfNoClaim(t *testing.T) {
 	db := structs.VolumeKey{Namespace: "default", ID: "db"}
 	access := structs.Access{Capability: structs.Capability{AccessMode: structs.MultiNodeMultiWriter, AttachmentMode: structs.FileSystem}}
 	claim := func(alloc structs.AllocID) claimPaths {
@@ -54,10 +54,10 @@ func TestStraysAreOfTheVolumeAndOfNoClaim(t *testing.T) {
 		"another agent's claim":             {mounted: []string{"8:1 / " + mine.target}, later: []string{"8:1 / /b" + other.target, "8:1 / /its/task"}},
 		"something mounted inside":          {mounted: []string{"8:1 / " + mine.staging, "8:2 / " + mine.staging + "/in"}, later: []string{"8:2 / /mnt/in"}},
 	} {
-		f := trace(tableOf(t, c.before...), tableOf(t, append(c.before, c.mounted...)...), mine, nil, nil)
+		s := newSignature(tableOf(t, c.before...), tableOf(t, append(c.before, c.mounted...)...), mine, nil, nil)
 		var found []string
-		for _, stray := range f.strays(tableOf(t, c.later...), mine) {
-			found = append(found, stray.Mountpoint)
+		for _, mount := range s.foreignMounts(tableOf(t, c.later...), mine) {
+			found = append(found, mount.Mountpoint)
 		}
 		must.Eq(t, c.want, strings.Join(found, " "), must.Sprint(name))
 	}
@@ -68,11 +68,11 @@ type bootedNow struct{ Kernel }
 func (bootedNow) Boot() string { return "now" }
 
 func TestASignatureOfAnEarlierBootHoldsNothingUp(t *testing.T) {
-	f, table := &Signature{Boot: "now", Origins: []Origin{{Major: 8, Minor: 1, Root: "/"}}}, tableOf(t, "8:1 / /mnt")
-	must.Error(t, f.refuseUnstage(bootedNow{}, table, claimPaths{}))
-	f.Boot = "earlier"
-	must.NoError(t, f.refuseUnstage(bootedNow{}, table, claimPaths{}))
-	must.NoError(t, f.confirmGone(bootedNow{}, table, claimPaths{}))
+	s, table := &Signature{Boot: "now", Origins: []Origin{{Major: 8, Minor: 1, Root: "/"}}}, tableOf(t, "8:1 / /mnt")
+	must.Error(t, s.refuseUnstage(bootedNow{}, table, claimPaths{}))
+	s.Boot = "earlier"
+	must.NoError(t, s.refuseUnstage(bootedNow{}, table, claimPaths{}))
+	must.NoError(t, s.confirmGone(bootedNow{}, table, claimPaths{}))
 }
 
 func TestAReusedDeviceNumberIsNotTheVolume(t *testing.T) {

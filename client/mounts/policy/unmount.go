@@ -43,19 +43,19 @@ func (m *Manager) unpublish(ctx context.Context, use Plugin, e *entry, r *Record
 	// A block device may have been partitioned since it was mounted.
 	isBlock := r.Mount.Access.Capability.AttachmentMode == structs.BlockDevice
 	if was := r; !r.Signature.current(m.config.Kernel) || isBlock && m.isLive(r) {
-		if r = m.traced(e, r, table, table); r != was {
+		if r = m.updateSignature(e, r, table, table); r != was {
 			if err := m.config.File.Sync(); err != nil {
 				return r, err
 			}
 		}
 	}
 	paths := m.pathsOf(r)
-	if err := r.Signature.sweep(m.config.Kernel, table, paths.target, paths); err != nil {
+	if err := r.Signature.unmountInside(m.config.Kernel, table, paths.target, paths); err != nil {
 		return r, err
 	}
 	if err := m.undone(use.Unpublish(ctx, m.requestFor(r, use)), r, paths.target); err != nil {
 		if ctx.Err() == nil {
-			dropCopies(m.config.Kernel, paths.target, r.Target)
+			dropMountCopies(m.config.Kernel, paths.target, r.Target)
 		}
 		return r, err
 	}
@@ -72,7 +72,7 @@ func (m *Manager) unstage(ctx context.Context, use Plugin, r *Record) error {
 	}
 	// Below a bare staging folder are the plugin's own mounts, which it gets the chance to undo.
 	if table.at(paths.staging) != nil {
-		if err := r.Signature.sweep(m.config.Kernel, table, paths.staging, paths); err != nil {
+		if err := r.Signature.unmountInside(m.config.Kernel, table, paths.staging, paths); err != nil {
 			return err
 		}
 	}
@@ -81,11 +81,11 @@ func (m *Manager) unstage(ctx context.Context, use Plugin, r *Record) error {
 	}
 	if err := m.undone(use.Unstage(ctx, m.requestFor(r, use)), r, paths.staging); err != nil {
 		if ctx.Err() == nil && table.at(paths.staging) != nil {
-			dropCopies(m.config.Kernel, paths.staging, r.Staging)
+			dropMountCopies(m.config.Kernel, paths.staging, r.Staging)
 		}
 		return err
 	}
-	if table, err = r.Signature.sweepAll(m.config.Kernel, paths); err != nil {
+	if table, err = r.Signature.unmountRemaining(m.config.Kernel, paths); err != nil {
 		return err
 	}
 	m.config.Kernel.RemoveEmpty(m.PluginDir(r.Mount.Plugin), r.Staging)

@@ -19,7 +19,7 @@ func (m *Manager) pathsOf(r *Record) claimPaths {
 }
 
 // current reports whether there is a signature, and of this boot.
-func (f *Signature) current(k Kernel) bool { return f != nil && f.Boot == k.Boot() }
+func (s *Signature) current(k Kernel) bool { return s != nil && s.Boot == k.Boot() }
 
 // signatureOf returns the signature of what is mounted for the record now or, failing that, the last one known. It may be nil.
 func (m *Manager) signatureOf(r *Record, before, after MountTable) *Signature {
@@ -39,34 +39,34 @@ func (m *Manager) signatureOf(r *Record, before, after MountTable) *Signature {
 	if known != nil && device == nil && after.at(m.targetOf(r)) == nil {
 		return known
 	}
-	f := trace(before, after, m.pathsOf(r), device, known)
-	if f.Boot = m.config.Kernel.Boot(); len(f.Origins) == 0 {
+	s := newSignature(before, after, m.pathsOf(r), device, known)
+	if s.Boot = m.config.Kernel.Boot(); len(s.Origins) == 0 {
 		return nil
 	}
-	return &f
+	return &s
 }
 
-// traced returns the entry's record with its signature brought up to date.
-func (m *Manager) traced(e *entry, r *Record, before, after MountTable) *Record {
-	f := m.signatureOf(r, before, after)
-	if f == nil || reflect.DeepEqual(f, r.Signature) {
+// updateSignature returns the entry's record, which is a new one if its signature has changed.
+func (m *Manager) updateSignature(e *entry, r *Record, before, after MountTable) *Record {
+	s := m.signatureOf(r, before, after)
+	if s == nil || reflect.DeepEqual(s, r.Signature) {
 		return r
 	}
 	next := *r
-	next.Signature = f
+	next.Signature = s
 	m.config.File.PutRecord(RowKey(e.key), &next)
 	m.monitor.Change(func() { e.record = &next })
 	return &next
 }
 
-// sweep unmounts what a task or the plugin has left inside one of a claim's folders. It is never lazy.
-func (f *Signature) sweep(k Kernel, table MountTable, dir string, paths claimPaths) error {
+// unmountInside unmounts what a task or the plugin has left inside one of a claim's folders. It is never lazy.
+func (s *Signature) unmountInside(k Kernel, table MountTable, dir string, paths claimPaths) error {
 	inside := table.Below(dir)
 	if len(inside) == 0 {
 		return nil
 	}
 	// An unmount reaches every copy of the folder, which only the volume's last user may want.
-	if table.at(dir) != nil && (!f.current(k) || f.usedBeyond(table, paths)) {
+	if table.at(dir) != nil && (!s.current(k) || s.usedBeyond(table, paths)) {
 		if err := k.MakePrivate(dir); err != nil {
 			return err
 		}
@@ -82,21 +82,21 @@ func (f *Signature) sweep(k Kernel, table MountTable, dir string, paths claimPat
 	return nil
 }
 
-// dropCopies follows a plugin's failure to unmount a swept folder. In its own namespace the folder may still have
+// dropMountCopies follows a plugin's failure to unmount an emptied folder. In its own namespace the folder may still have
 // a mount inside, which goes only with the folder itself. The plugin is then asked again.
-func dropCopies(k Kernel, dir, end string) {
+func dropMountCopies(k Kernel, dir, end string) {
 	if len(k.OtherNamespaces("/"+end+"/")) > 0 && k.Unmount(dir) == nil {
 		_ = k.Remove(dir) // the plugin's next answer says whether this helped
 	}
 }
 
-// sweepAll clears up after the plugin's last call, and returns the table that results.
-func (f *Signature) sweepAll(k Kernel, paths claimPaths) (MountTable, error) {
+// unmountRemaining clears up after the plugin's last call, and returns the table that results.
+func (s *Signature) unmountRemaining(k Kernel, paths claimPaths) (MountTable, error) {
 	table, err := k.Table()
 	if err != nil || !slices.ContainsFunc(table, paths.hold) {
 		return table, err
 	}
-	if err := cmp.Or(f.sweep(k, table, paths.target, paths), f.sweep(k, table, paths.staging, paths)); err != nil {
+	if err := cmp.Or(s.unmountInside(k, table, paths.target, paths), s.unmountInside(k, table, paths.staging, paths)); err != nil {
 		return nil, err
 	}
 	if table, err = k.Table(); err != nil {
@@ -109,13 +109,13 @@ func (f *Signature) sweepAll(k Kernel, paths claimPaths) (MountTable, error) {
 }
 
 // refuseUnstage keeps the plugin from taking the device away under someone else's mount.
-func (f *Signature) refuseUnstage(k Kernel, table MountTable, paths claimPaths) error {
-	if !f.current(k) {
+func (s *Signature) refuseUnstage(k Kernel, table MountTable, paths claimPaths) error {
+	if !s.current(k) {
 		return nil
 	}
-	for _, stray := range f.strays(table, paths) {
-		if !slices.Contains(f.Plugins, stray.Mountpoint) {
-			return stillMounted(stray.Mountpoint)
+	for _, mount := range s.foreignMounts(table, paths) {
+		if !slices.Contains(s.Plugins, mount.Mountpoint) {
+			return stillMounted(mount.Mountpoint)
 		}
 	}
 	return nil
@@ -123,15 +123,15 @@ func (f *Signature) refuseUnstage(k Kernel, table MountTable, paths claimPaths) 
 
 // confirmGone is the last word on an unmount, and looks in every mount namespace. The
 // claim's folders must have been removed, which takes the copies of their mounts along.
-func (f *Signature) confirmGone(k Kernel, table MountTable, paths claimPaths) error {
-	if !f.current(k) {
+func (s *Signature) confirmGone(k Kernel, table MountTable, paths claimPaths) error {
+	if !s.current(k) {
 		return nil
 	}
 	everywhere, seenBy := slices.Clone(table), map[*mountinfo.Info]int{}
 	// A copy of the machine's own mount may be at any path in a container.
-	if len(f.Earlier) == 0 {
+	if len(s.Earlier) == 0 {
 		var devices []string
-		for _, o := range f.Origins {
+		for _, o := range s.Origins {
 			devices = append(devices, fmt.Sprintf(" %d:%d ", o.Major, o.Minor))
 		}
 		for pid, theirs := range k.OtherNamespaces(devices...) {
@@ -140,14 +140,14 @@ func (f *Signature) confirmGone(k Kernel, table MountTable, paths claimPaths) er
 			}
 		}
 	}
-	strays := f.strays(everywhere, paths)
-	if len(strays) == 0 {
+	foreign := s.foreignMounts(everywhere, paths)
+	if len(foreign) == 0 {
 		return nil
 	}
-	if pid, elsewhere := seenBy[strays[0]]; elsewhere {
-		return stillMounted(fmt.Sprintf("%s, as process %d sees it", strays[0].Mountpoint, pid))
+	if pid, elsewhere := seenBy[foreign[0]]; elsewhere {
+		return stillMounted(fmt.Sprintf("%s, as process %d sees it", foreign[0].Mountpoint, pid))
 	}
-	return stillMounted(strays[0].Mountpoint)
+	return stillMounted(foreign[0].Mountpoint)
 }
 
 func stillMounted(where string) error {
