@@ -113,13 +113,13 @@ func TestUncertainAttachIsDetachedBeforeTheVolumeMoves(t *testing.T) {
 	for name, err := range map[string]error{"timed out": errTimeout, "failed": errInternal} {
 		t.Run(name, func(t *testing.T) {
 			w := withVolume(t)
-			w.breakStep(structs.StepControllerPublish, trouble{err: err, anyway: true})
+			w.breakStep(structs.StepControllerPublish, callFault{err: err, anyway: true})
 			w.run(writer("a"))
 			must.True(t, w.provider.named("db").attached["a"])
 			must.Eq(t, structs.Attaching, w.explain().Attachments[0].State)
 			w.wantRunning("app")
 
-			w.mend(structs.StepControllerPublish)
+			w.repairStep(structs.StepControllerPublish)
 			w.node("a").cutOff = true // a volume that was never mounted needs no word from its node
 			w.run(writer("b"))
 			w.wantRepeats("attach db a", "detach db a", "attach db b")
@@ -131,12 +131,12 @@ func TestUncertainAttachIsDetachedBeforeTheVolumeMoves(t *testing.T) {
 
 func TestAttachThatLandsAfterItsDetachIsDetachedAgain(t *testing.T) {
 	w := withVolume(t)
-	w.breakStep(structs.StepControllerPublish, trouble{err: errTimeout})
+	w.breakStep(structs.StepControllerPublish, callFault{err: errTimeout})
 	w.run(writer("a"))
 	w.stopJob("app")
 	w.wantRepeats("attach db a", "detach db a")
 
-	w.mend(structs.StepControllerPublish)
+	w.repairStep(structs.StepControllerPublish)
 	w.outOfBand, w.provider.named("db").attached["a"] = true, true
 	w.run(writer("b"))
 	w.wantCalls("attach db b", "detach db a", "attach db b")
@@ -157,7 +157,7 @@ func TestNoCallWithoutItsIntent(t *testing.T) {
 
 func TestNoDetachWithoutItsCheckpoint(t *testing.T) {
 	w := withVolume(t)
-	w.breakStep(structs.StepControllerPublish, trouble{err: errTimeout, anyway: true})
+	w.breakStep(structs.StepControllerPublish, callFault{err: errTimeout, anyway: true})
 	w.run(writer("a"))
 	w.node("a").cutOff = true
 	w.refuse = func(cmd state.Command) bool { _, ok := cmd.(*state.SkipUnmount); return ok }
@@ -174,7 +174,7 @@ func TestNoDetachWithoutItsCheckpoint(t *testing.T) {
 
 func TestRetryStormIsBounded(t *testing.T) {
 	w := withWriter(t)
-	w.breakStep(structs.StepControllerUnpublish, trouble{err: errInternal})
+	w.breakStep(structs.StepControllerUnpublish, callFault{err: errInternal})
 	w.run(writer("b"))
 	must.Eq(t, structs.ClaimNodeDetached, w.explain().Claims[0].State)
 	w.wantSummary("controller-unpublish", "node a", "internal error")
@@ -202,10 +202,10 @@ func TestRetryStormIsBounded(t *testing.T) {
 
 func TestShortOutageOfDetachCostsLittleMore(t *testing.T) {
 	w := withWriter(t)
-	w.breakStep(structs.StepControllerUnpublish, trouble{err: errInternal})
+	w.breakStep(structs.StepControllerUnpublish, callFault{err: errInternal})
 	w.run(writer("b"))
 	w.pass(10 * time.Second)
-	w.mend(structs.StepControllerUnpublish)
+	w.repairStep(structs.StepControllerUnpublish)
 	w.pass(2500 * time.Millisecond)
 	w.wantRepeats("detach db a", "attach db b")
 	w.wantRunning("app", "b")
@@ -213,7 +213,7 @@ func TestShortOutageOfDetachCostsLittleMore(t *testing.T) {
 
 func TestBrokenDetachEndsWithAFreshAttachForANewUserThere(t *testing.T) {
 	w := withWriter(t)
-	w.breakStep(structs.StepControllerUnpublish, trouble{err: errTimeout, anyway: true})
+	w.breakStep(structs.StepControllerUnpublish, callFault{err: errTimeout, anyway: true})
 	w.stopJob("app")
 	w.pass(10 * time.Minute)
 	w.run(writer("a"))
@@ -224,14 +224,14 @@ func TestBrokenDetachEndsWithAFreshAttachForANewUserThere(t *testing.T) {
 
 func TestPluginTurningHealthyRetriesAtOnce(t *testing.T) {
 	w := withWriter(t, func(w *world) { w.node("b").controller = false })
-	w.breakStep(structs.StepControllerUnpublish, trouble{err: errInternal})
+	w.breakStep(structs.StepControllerUnpublish, callFault{err: errInternal})
 	w.run(writer("b"))
 	w.pass(time.Hour)
 	w.provider.calls = nil
 	w.passUntil(time.Hour, func() bool { return len(w.provider.calls) > 0 })
 	w.pass(time.Second)
 
-	w.mend(structs.StepControllerUnpublish)
+	w.repairStep(structs.StepControllerUnpublish)
 	w.node("c").killPlugin()
 	w.pass(2 * time.Second)
 	w.wantSummary("a healthy controller")
@@ -258,9 +258,9 @@ func TestOpenIntentWaitsForASilentController(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := withVolume(t)
-			w.breakStep(structs.StepControllerPublish, trouble{takes: 8 * time.Second})
+			w.breakStep(structs.StepControllerPublish, callFault{takes: 8 * time.Second})
 			w.run(writer("a"))
-			w.mend(structs.StepControllerPublish)
+			w.repairStep(structs.StepControllerPublish)
 			c.silence(w.node("c"))
 			w.newLeader()
 			w.pass(c.wait)
@@ -288,13 +288,13 @@ func TestLeaderChangeAfterEachEntryOfAHandover(t *testing.T) {
 
 func TestOldLeadersLateCallAndResultAreRefused(t *testing.T) {
 	w := withVolume(t)
-	w.breakStep(structs.StepControllerPublish, trouble{err: errTimeout})
+	w.breakStep(structs.StepControllerPublish, callFault{err: errTimeout})
 	w.run(writer("a"))
 	snap := w.store.Snapshot()
 	old := snap.Intent(volumeKey("db"))
 	late := request(snap, &state.BeginCall{Call: state.Call{Volume: old.Volume, Step: old.Step, Node: old.Node}}, old.Index, snap.Instance(plugin, structs.PluginController, "c"))
 
-	w.mend(structs.StepControllerPublish)
+	w.repairStep(structs.StepControllerPublish)
 	w.run(writer("b"))
 	w.provider.calls = nil
 	var answer error
@@ -307,12 +307,12 @@ func TestOldLeadersLateCallAndResultAreRefused(t *testing.T) {
 
 func TestOrphanedClaimIsReleasedFromItsOwnRow(t *testing.T) {
 	w := withWriter(t)
-	w.breakStep(structs.StepControllerUnpublish, trouble{err: errInternal})
+	w.breakStep(structs.StepControllerUnpublish, callFault{err: errInternal})
 	w.do(w.stopOrder("app", true))
 	w.do(w.collectOrder())
 	must.SliceEmpty(t, slices.Collect(w.store.Snapshot().Allocs(state.Page{})))
 
-	w.mend(structs.StepControllerUnpublish)
+	w.repairStep(structs.StepControllerUnpublish)
 	w.run(service("next", "b", uses("db", structs.SingleNodeWriter)))
 	w.pass(time.Second)
 	w.wantRunning("next", "b")
@@ -325,14 +325,14 @@ func TestBackendDriftRestoresAWantedAttachmentAndLeavesAnUnknownOne(t *testing.T
 	w.run(service("app", "a", uses("db", structs.MultiNodeMultiWriter)))
 	w.wantCalls("attach db a")
 
-	w.outOfBand, w.provider.named("db").attached = true, map[string]bool{"stranger": true}
+	w.outOfBand, w.provider.named("db").attached = true, map[string]bool{unknownMachine: true}
 	w.pass(10 * time.Minute)
 	w.wantCalls("attach db a")
-	must.Eq(t, []string{"stranger"}, w.volume().Observed.UnknownNodes)
+	must.Eq(t, []string{unknownMachine}, w.volume().Observed.UnknownNodes)
 	must.Len(t, 2, w.eventsOf(structs.EventDrift))
 	w.wantRunning("app", "a")
 
-	delete(w.provider.named("db").attached, "stranger")
+	delete(w.provider.named("db").attached, unknownMachine)
 	w.pass(2 * time.Minute)
 	must.SliceEmpty(t, w.volume().Observed.UnknownNodes)
 }

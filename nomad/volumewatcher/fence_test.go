@@ -63,10 +63,10 @@ func TestNodeLostIsDetachedOnlyAfterTheWait(t *testing.T) {
 	w.pass(due.Sub(w.now) - time.Millisecond)
 	w.wantCalls()
 
-	w.breakStep(structs.StepControllerUnpublish, trouble{err: errInternal})
+	w.breakStep(structs.StepControllerUnpublish, callFault{err: errInternal})
 	w.pass(moment)
 	w.newLeader()
-	w.mend(structs.StepControllerUnpublish)
+	w.repairStep(structs.StepControllerUnpublish)
 	w.pass(2 * time.Second)
 	w.wantRepeats("detach db a", "attach db b")
 	w.wantForced(structs.FenceTimeout)
@@ -135,13 +135,13 @@ func TestLostNodeReturnsInTimeAndUnmountsItself(t *testing.T) {
 
 func TestForcedClaimIsReallyDetachedEvenForAUserOnTheSameNode(t *testing.T) {
 	w := withWriter(t)
-	w.breakStep(structs.StepControllerUnpublish, trouble{err: errInternal})
+	w.breakStep(structs.StepControllerUnpublish, callFault{err: errInternal})
 	w.lose("a")
 	w.pass(maxWait + moment)
 	w.node("a").powerOn()
 	w.pass(2 * time.Second)
 	w.wantRunning("app")
-	w.mend(structs.StepControllerUnpublish)
+	w.repairStep(structs.StepControllerUnpublish)
 	w.pass(2 * time.Second)
 	w.wantRepeats("detach db a", "attach db a")
 	w.wantRunning("app", "a")

@@ -59,13 +59,13 @@ func TestNewRecordOfAMachineWaitsForTheOldOnesDetach(t *testing.T) {
 	w.run(service("app", "a", uses("db", structs.MultiNodeMultiWriter)))
 	w.lose("a")
 	w.provider.calls = nil
-	w.breakStep(structs.StepControllerUnpublish, trouble{err: errTimeout})
+	w.breakStep(structs.StepControllerUnpublish, callFault{err: errTimeout})
 	w.do(&state.PurgeNode{Node: "a"})
 	w.node("a").wipe()
 	w.node("a").powerOn()
 	w.pass(5 * time.Second)
 	w.wantRepeats("detach db a")
-	w.mend(structs.StepControllerUnpublish)
+	w.repairStep(structs.StepControllerUnpublish)
 	w.pass(5 * time.Second)
 	w.wantRepeats("detach db a", "attach db a")
 }

@@ -15,7 +15,7 @@ import (
 func TestLeakAtCreation(t *testing.T) {
 	interrupted := func(t *testing.T) *world {
 		w := newWorld(t, 1)
-		w.breakStep(structs.StepCreate, trouble{err: errTimeout, anyway: true})
+		w.breakStep(structs.StepCreate, callFault{err: errTimeout, anyway: true})
 		w.do(createOrder("db"))
 		w.newLeader()
 		must.Eq(t, structs.VolumeCreating, w.volume().Phase())
@@ -27,14 +27,14 @@ func TestLeakAtCreation(t *testing.T) {
 		edited.Order.Spec.Name = "other"
 		must.Eq(t, errs.Conflict, errs.ClassOf(w.commit(edited)))
 		must.Eq(t, errs.Conflict, errs.ClassOf(w.commit(&state.DeregisterVolume{Volume: volumeKey("db")})))
-		w.mend(structs.StepCreate)
+		w.repairStep(structs.StepCreate)
 		w.pass(2 * time.Second)
 		must.MapLen(t, 1, w.provider.disks)
 		must.Eq(t, w.provider.named("db").id, w.volume().ExternalID)
 	})
 	t.Run("is cleaned up by a delete", func(t *testing.T) {
 		w := interrupted(t)
-		w.mend(structs.StepCreate)
+		w.repairStep(structs.StepCreate)
 		w.do(&state.DeleteVolume{Volume: volumeKey("db")})
 		w.wantRepeats("create db", "delete db")
 		must.MapEmpty(t, w.provider.disks)
@@ -42,7 +42,7 @@ func TestLeakAtCreation(t *testing.T) {
 	})
 	t.Run("outlasts a plain error after the doubt", func(t *testing.T) {
 		w := interrupted(t)
-		w.breakStep(structs.StepCreate, trouble{err: errInternal})
+		w.breakStep(structs.StepCreate, callFault{err: errInternal})
 		w.pass(time.Minute)
 		w.wantSummary("create", "internal error")
 	})
@@ -50,7 +50,7 @@ func TestLeakAtCreation(t *testing.T) {
 
 func TestRefusedCreateLeavesNoRecord(t *testing.T) {
 	w := newWorld(t, 1)
-	w.breakStep(structs.StepCreate, trouble{err: errInternal})
+	w.breakStep(structs.StepCreate, callFault{err: errInternal})
 	w.do(createOrder("db"))
 	w.wantCalls("create db")
 	must.Nil(t, w.volume())
@@ -81,9 +81,9 @@ func TestUnsafeRemovalIsRefusedAndAMarkFollowsTheLastDetach(t *testing.T) {
 
 	w.settings.DeferredDelete = false
 	w.newLeader()
-	w.breakStep(structs.StepDelete, trouble{err: errInternal})
+	w.breakStep(structs.StepDelete, callFault{err: errInternal})
 	w.stopJob("app")
-	w.mend(structs.StepDelete)
+	w.repairStep(structs.StepDelete)
 	w.newLeader()
 	w.pass(2 * time.Second)
 	w.wantRepeats("detach db a", "delete db")
@@ -106,19 +106,19 @@ func TestMarkStopsWaitersAndCanBeTakenBack(t *testing.T) {
 
 func TestRefusedDeleteLeavesNoMarkButAnUncertainOneDoes(t *testing.T) {
 	w := withVolume(t)
-	w.breakStep(structs.StepDelete, trouble{err: errInternal})
+	w.breakStep(structs.StepDelete, callFault{err: errInternal})
 	w.do(&state.DeleteVolume{Volume: volumeKey("db")})
 	w.wantCalls("delete db")
 	must.Eq(t, structs.VolumeReady, w.volume().Phase())
 
-	w.breakStep(structs.StepDelete, trouble{err: errTimeout})
+	w.breakStep(structs.StepDelete, callFault{err: errTimeout})
 	w.do(&state.DeleteVolume{Volume: volumeKey("db")})
 	must.Eq(t, errs.Conflict, errs.ClassOf(w.commit(&state.KeepVolume{Volume: volumeKey("db")})))
 	w.run(writer("a"))
 	w.wantRepeats("delete db")
 }
 
-func TestInfeasibleModifyTakesTheSlowLane(t *testing.T) {
+func TestInfeasibleModifyIsRetriedSlowly(t *testing.T) {
 	w := withWriter(t)
 	w.do(modifyOrder("db", "impossible"))
 	w.do(modifyOrder("db", "impossible"))
@@ -153,12 +153,12 @@ func TestModifyToTheCurrentValuesMakesNoCall(t *testing.T) {
 func TestUncertainModifyIsSettledBeforeTheNextTarget(t *testing.T) {
 	for last, next := range map[string]*state.ModifyVolume{"500": modifyOrder("db", "500"), "100": {Volume: volumeKey("db")}} {
 		w := withVolume(t)
-		w.breakStep(structs.StepModify, trouble{err: errTimeout, anyway: true})
+		w.breakStep(structs.StepModify, callFault{err: errTimeout, anyway: true})
 		w.do(modifyOrder("db", "300"))
 		must.Eq(t, structs.ModifyInProgress, w.volume().Modification.Status())
 		w.do(next)
 		w.wantRepeats("modify db 300")
-		w.mend(structs.StepModify)
+		w.repairStep(structs.StepModify)
 		w.pass(2 * time.Second)
 		w.wantCalls("modify db 300", "modify db "+last)
 		must.Eq(t, last, w.volume().Mutable["iops"])
@@ -168,15 +168,15 @@ func TestUncertainModifyIsSettledBeforeTheNextTarget(t *testing.T) {
 func TestWithdrawnModifyIsUndoneThoughItsRepeatFailed(t *testing.T) {
 	for _, withdrawFirst := range []bool{true, false} {
 		w := withVolume(t)
-		w.breakStep(structs.StepModify, trouble{err: errTimeout, anyway: true})
+		w.breakStep(structs.StepModify, callFault{err: errTimeout, anyway: true})
 		w.do(modifyOrder("db", "300"))
 		if withdrawFirst {
 			w.do(&state.ModifyVolume{Volume: volumeKey("db")})
 		}
-		w.breakStep(structs.StepModify, trouble{err: errInternal})
+		w.breakStep(structs.StepModify, callFault{err: errInternal})
 		w.pass(2 * time.Second)
 		w.do(&state.ModifyVolume{Volume: volumeKey("db")})
-		w.mend(structs.StepModify)
+		w.repairStep(structs.StepModify)
 		w.pass(2 * time.Second)
 		w.wantRepeats("modify db 300", "modify db 100")
 		must.Eq(t, "100", w.provider.named("db").mutable["iops"])
@@ -224,10 +224,10 @@ func TestExpansionGoesWrong(t *testing.T) {
 		w := withVolume(t, func(w *world) { w.provider.growsOnNode = true })
 		w.do(expandOrder(2 * gigabyte))
 		w.wantSummary("node-expand", "a writer to mount")
-		w.breakStep(structs.StepNodeExpand, trouble{err: errInternal})
+		w.breakStep(structs.StepNodeExpand, callFault{err: errInternal})
 		w.run(writer("a"))
 		w.wantSummary("node-expand", "internal error")
-		w.mend(structs.StepNodeExpand)
+		w.repairStep(structs.StepNodeExpand)
 		w.pass(2 * time.Second)
 		w.wantCalls("expand db 2147483648", "attach db a", "node-expand db a")
 		must.False(t, w.volume().Unfinished())
@@ -241,11 +241,11 @@ func TestExpansionGoesWrong(t *testing.T) {
 	})
 	t.Run("one that is refused as in use gets the gap between two attachments", func(t *testing.T) {
 		w := withWriter(t)
-		w.breakStep(structs.StepExpand, trouble{err: &errs.Error{Class: errs.Final, Reason: errs.ReasonInUse, Message: "in use"}})
+		w.breakStep(structs.StepExpand, callFault{err: &errs.Error{Class: errs.Final, Reason: errs.ReasonInUse, Message: "in use"}})
 		w.do(expandOrder(2 * gigabyte))
 		w.pass(time.Hour)
 		w.wantRepeats("expand db 2147483648")
-		w.mend(structs.StepExpand)
+		w.repairStep(structs.StepExpand)
 		w.run(writer("b"))
 		w.wantCalls("detach db a", "expand db 2147483648", "attach db b")
 	})
@@ -265,9 +265,9 @@ func TestExpansionGoesWrong(t *testing.T) {
 	})
 	t.Run("a node step that must not be retried waits for the next mount", func(t *testing.T) {
 		w := withWriter(t, func(w *world) { w.provider.growsOnNode = true })
-		w.breakStep(structs.StepNodeExpand, trouble{err: &errs.Error{Class: errs.Infeasible, Reason: errs.ReasonNoRetry, Message: "mounted"}})
+		w.breakStep(structs.StepNodeExpand, callFault{err: &errs.Error{Class: errs.Infeasible, Reason: errs.ReasonNoRetry, Message: "mounted"}})
 		w.do(expandOrder(2 * gigabyte))
-		w.mend(structs.StepNodeExpand)
+		w.repairStep(structs.StepNodeExpand)
 		w.pass(time.Hour)
 		w.wantCalls("expand db 2147483648")
 		w.wantSummary("the next mount", "mounted")
@@ -284,10 +284,10 @@ func TestExpansionGoesWrong(t *testing.T) {
 
 func TestSnapshotIsRepeatedUntilReadyAndOutlivesItsVolume(t *testing.T) {
 	w := withVolume(t)
-	w.breakStep(structs.StepSnapshot, trouble{err: errTimeout})
+	w.breakStep(structs.StepSnapshot, callFault{err: errTimeout})
 	w.do(&state.CreateSnapshot{Volume: volumeKey("db"), Name: "nightly"})
 	must.ErrorContains(t, w.commit(&state.DeleteVolume{Volume: volumeKey("db")}), "nightly")
-	w.mend(structs.StepSnapshot)
+	w.repairStep(structs.StepSnapshot)
 	w.pass(3 * time.Second)
 	key := structs.SnapshotKey{Plugin: plugin, Name: "nightly"}
 	must.Eq(t, structs.SnapshotReady, w.store.Snapshot().VolumeSnapshot(key).Phase)
@@ -321,11 +321,11 @@ func TestSnapshotIsDeletedByItsOwnPluginAfterItsVolumesIDIsReused(t *testing.T) 
 	})
 	t.Run("under way already", func(t *testing.T) {
 		w := withSnapshot(t)
-		w.breakStep(structs.StepDeleteSnapshot, trouble{err: errTimeout})
+		w.breakStep(structs.StepDeleteSnapshot, callFault{err: errTimeout})
 		w.do(remove)
 		w.do(&state.DeleteVolume{Volume: volumeKey("db")})
 		must.ErrorContains(t, w.commit(successor), `still deleting snapshot "nightly"`)
-		w.mend(structs.StepDeleteSnapshot)
+		w.repairStep(structs.StepDeleteSnapshot)
 		w.pass(2 * time.Second)
 		must.MapEmpty(t, w.provider.snapshots)
 		w.do(successor)
@@ -339,7 +339,7 @@ func TestRemediesAreSafeToPaste(t *testing.T) {
 
 func TestScratchVolumeThatIsNotYetMadeCanBeDeleted(t *testing.T) {
 	w := withClass(t)
-	w.breakStep(structs.StepCreate, trouble{err: errThrottled})
+	w.breakStep(structs.StepCreate, callFault{err: errThrottled})
 	job := provisioner("a")
 	job.Groups[0].Volumes[0].Provision.Ephemeral = true
 	w.run(job)

@@ -33,14 +33,14 @@ func TestRestoreTakesNoDiskFromAMachineThatWasReinstalledSince(t *testing.T) {
 }
 
 func TestRefusedGuessDoesNotHoldAVolumeForEver(t *testing.T) {
-	refusing := func(w *world) { w.breakStep(structs.StepControllerUnpublish, trouble{err: errInternal}) }
+	refusing := func(w *world) { w.breakStep(structs.StepControllerUnpublish, callFault{err: errInternal}) }
 	t.Run("from an attach", func(t *testing.T) {
 		w := withVolume(t)
 		w.restore(w.persist(w.store))
 		refusing(w)
-		w.breakStep(structs.StepControllerPublish, trouble{err: errInternal})
+		w.breakStep(structs.StepControllerPublish, callFault{err: errInternal})
 		w.run(writer("a"))
-		w.mend(structs.StepControllerPublish)
+		w.repairStep(structs.StepControllerPublish)
 		w.pass(time.Minute)
 		w.wantRunning("app", "a")
 	})
@@ -61,7 +61,7 @@ func TestRefusedGuessDoesNotHoldAVolumeForEver(t *testing.T) {
 		w.node("b").powerOn()
 		w.pass(time.Minute)
 		w.wantRunning("app")
-		w.mend(structs.StepControllerUnpublish)
+		w.repairStep(structs.StepControllerUnpublish)
 		w.pass(2 * structs.MaxBackoff)
 		w.wantRunning("app", "a")
 	})
@@ -70,7 +70,7 @@ func TestRefusedGuessDoesNotHoldAVolumeForEver(t *testing.T) {
 func TestRefusedDetachOfASilentNodeIsNeverGivenUp(t *testing.T) {
 	w, backup := movedSinceBackup(t, func(w *world) { w.provider.shares = true })
 	w.node("b").cutOff = true
-	w.breakStep(structs.StepControllerUnpublish, trouble{err: errInternal})
+	w.breakStep(structs.StepControllerUnpublish, callFault{err: errInternal})
 	w.restoreBackup(backup)
 	w.pass(time.Hour)
 	must.SliceContains(t, w.provider.calls, "detach db b")
@@ -160,12 +160,12 @@ func TestClaimThatWasTakenBeforeANodeReportedWaitsForItsMount(t *testing.T) {
 
 func TestClaimThatWaitedInTheBackupDoesNotCountAsNeverMounted(t *testing.T) {
 	w := withWriter(t)
-	w.breakStep(structs.StepControllerUnpublish, trouble{err: errInternal})
+	w.breakStep(structs.StepControllerUnpublish, callFault{err: errInternal})
 	w.run(writer("b"))
 	waiter := w.explain().Claims[1]
 	must.Eq(t, structs.ClaimWaiting, waiter.State)
 	backup := w.persist(w.store)
-	w.mend(structs.StepControllerUnpublish)
+	w.repairStep(structs.StepControllerUnpublish)
 	w.pass(3 * time.Second)
 	w.wantRunning("app", "b")
 

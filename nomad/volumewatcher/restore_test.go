@@ -75,12 +75,12 @@ func TestSilentNodeHoldsTheVolumeAfterARestoreIfNothingWouldFenceIt(t *testing.T
 
 func TestFencesInABackupAreNotTakenOnTrust(t *testing.T) {
 	w := withWriter(t, toNewServers)
-	w.breakStep(structs.StepControllerUnpublish, trouble{err: errInternal})
+	w.breakStep(structs.StepControllerUnpublish, callFault{err: errInternal})
 	w.lose("a")
 	w.do(&state.SetOutOfService{Node: "a"})
 	w.pass(2 * maxWait)
 	backup := w.persist(w.store)
-	w.mend(structs.StepControllerUnpublish)
+	w.repairStep(structs.StepControllerUnpublish)
 	w.node("a").powerOn()
 	w.do(&state.SetOutOfService{Node: "a", Undo: true})
 	w.pass(time.Minute)
@@ -184,14 +184,14 @@ func TestRestoreDeletesNothingUnasked(t *testing.T) {
 	held := func(t *testing.T) *world {
 		w := withWriter(t)
 		w.do(nightly(""))
-		w.breakStep(structs.StepDeleteSnapshot, trouble{err: errTimeout})
+		w.breakStep(structs.StepDeleteSnapshot, callFault{err: errTimeout})
 		w.do(remove)
 		w.do(&state.DeleteVolume{Volume: db, Deferred: true})
 		backup := w.persist(w.store)
 		w.do(&state.KeepVolume{Volume: db})
 		w.stopJob("app")
 		w.restore(backup)
-		w.mend(structs.StepDeleteSnapshot)
+		w.repairStep(structs.StepDeleteSnapshot)
 		w.pass(time.Hour)
 		w.wantSummary("an operator")
 		w.wantRemedies("volume confirm db", "-undo db", "snapshot delete")
@@ -346,12 +346,12 @@ func TestDeletedDisksNameIsGivenUpOnlyIfItIsKnownToBeOne(t *testing.T) {
 
 func TestDetachThatNamesNoNodeIsSentOnlyIfItFences(t *testing.T) {
 	w := withVolume(t, toNewServers, func(w *world) { w.provider.detachIsNoFence = true })
-	// With no exclusive writer to hold it, only the refusal keeps the stranger's data whole.
+	// With no exclusive writer to hold it, only the refusal keeps the unknown machine's data whole.
 	shared := createOrder("shared")
 	shared.Order.Spec.Capabilities = []structs.Capability{capability(structs.SingleNodeReader)}
 	w.do(shared)
 	backup := w.persist(w.store)
-	w.provider.named("shared").attached["stranger"] = true
+	w.provider.named("shared").attached[unknownMachine] = true
 	w.restore(backup)
 	w.run(service("app", "a", uses("shared", structs.SingleNodeReader)))
 	w.pass(time.Hour)
@@ -391,12 +391,12 @@ func TestWriterThatMovedSinceTheBackupIsReplacedAtOnce(t *testing.T) {
 func TestBackupOfAClaimThatWasNotYetAttached(t *testing.T) {
 	t.Run("behind a detach from its own node", func(t *testing.T) {
 		w := withVolume(t)
-		w.breakStep(structs.StepControllerUnpublish, trouble{err: errTimeout})
+		w.breakStep(structs.StepControllerUnpublish, callFault{err: errTimeout})
 		w.do(&state.SearchVolume{Volume: volumeKey("db"), Nodes: []structs.NodeID{"a"}})
 		w.run(writer("a"))
 		w.wantSummary("controller-unpublish")
 		backup := w.persist(w.store)
-		clear(w.provider.troubles)
+		clear(w.provider.faults)
 		w.restore(backup)
 		w.pass(5 * time.Second)
 		w.wantRunning("app", "a")

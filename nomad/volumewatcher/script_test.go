@@ -47,8 +47,8 @@ func (w *world) do(cmd state.Command) {
 func (w *world) run(job *workload.Job) { w.t.Helper(); w.do(w.runOrder(job)) }
 func (w *world) stopJob(id string)     { w.t.Helper(); w.do(w.stopOrder(id, false)) }
 
-func (w *world) breakStep(step structs.Step, t trouble) { w.provider.troubles[step] = t }
-func (w *world) mend(step structs.Step)                 { delete(w.provider.troubles, step) }
+func (w *world) breakStep(step structs.Step, t callFault) { w.provider.faults[step] = t }
+func (w *world) repairStep(step structs.Step)             { delete(w.provider.faults, step) }
 
 // wantCalls checks the calls since it last did.
 func (w *world) wantCalls(want ...string) {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"reflect"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"testing"
@@ -28,7 +29,10 @@ func TestSimulation(t *testing.T) {
 	if seed := setting(t, "PANNIER_SIM_SEED", 0); seed > 0 {
 		first, count = seed, 1
 	}
-	reached := &tally{histories: map[milestone]int{}}
+	// A history keeps little and allocates much, so the default spends a third of the time collecting.
+	gcPercent := debug.SetGCPercent(800)
+	t.Cleanup(func() { debug.SetGCPercent(gcPercent) })
+	reached := &coverage{histories: map[milestone]int{}}
 	t.Cleanup(func() {
 		if count >= fullRun && !t.Failed() {
 			reached.check(t)
@@ -72,7 +76,7 @@ func playHistory(t *testing.T, seed uint64) *world {
 		p.shares, p.skipsStaging, w.startsOld, w.random = w.chance(0.5), w.chance(0.25), w.chance(0.2), true
 	})
 	defer w.stop()
-	w.chaos = pick(w, 0.05, 0.15, 0.3)
+	w.faultRate = pick(w, 0.05, 0.15, 0.3)
 	for _, cmd := range []state.Command{classOrder("fast", "200"), createOrder("v1"), w.runOrder(w.randomJob("j1"))} {
 		_ = w.commit(cmd)
 	}
@@ -229,7 +233,7 @@ func (w *world) declareOff(n *node) {
 // heal ends the faults, and the requests that can never be met.
 func (w *world) heal() {
 	w.note("the faults end")
-	w.chaos = 0
+	w.faultRate = 0
 	w.pass(time.Second)
 	for _, n := range w.nodes {
 		n.cutOff, n.unmountFails = false, false
@@ -240,7 +244,7 @@ func (w *world) heal() {
 		n.kernel.mounts = slices.DeleteFunc(n.kernel.mounts, func(m *mount) bool { return m.kind == foreignMount })
 	}
 	for _, d := range w.provider.disks {
-		delete(d.attached, stranger)
+		delete(d.attached, unknownMachine)
 	}
 	w.pass(2 * time.Second)
 	w.repairIdentities()
@@ -279,7 +283,7 @@ func (w *world) stuck() string {
 			return fmt.Sprintf("allocation %s is %s", alloc.ID.Short(), alloc.Status)
 		}
 	}
-	return w.unmendedDrift(snap)
+	return w.unrepairedDrift(snap)
 }
 
 // checkSettled is "nothing stuck": with no further event, all that can finish does.

@@ -22,19 +22,19 @@ func (w *world) nightly() *structs.Snapshot {
 }
 
 func TestSnapshotOutlastsTheProvidersBadMoment(t *testing.T) {
-	for name, troubles := range map[string][]trouble{
+	for name, faults := range map[string][]callFault{
 		"failed polls":               {{}, {err: errInternal}},
 		"throttled after a time-out": {{err: errTimeout, anyway: true}, {err: errThrottled}},
 		"throttled after the cut":    {{err: errThrottled, anyway: true}, {err: errThrottled}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := withVolume(t)
-			w.breakStep(structs.StepSnapshot, troubles[0])
+			w.breakStep(structs.StepSnapshot, faults[0])
 			must.NoError(t, w.commit(nightly("")))
 			w.passUntil(moment, func() bool { return len(w.provider.snapshots) > 0 })
-			w.breakStep(structs.StepSnapshot, troubles[1])
+			w.breakStep(structs.StepSnapshot, faults[1])
 			w.pass(time.Hour)
-			w.mend(structs.StepSnapshot)
+			w.repairStep(structs.StepSnapshot)
 			w.pass(structs.MaxBackoff)
 			w.wantRepeats("snapshot db")
 			must.Eq(t, structs.SnapshotReady, w.nightly().Phase)
@@ -44,7 +44,7 @@ func TestSnapshotOutlastsTheProvidersBadMoment(t *testing.T) {
 
 func TestSnapshotThatIsRefusedAgainAndAgainIsDropped(t *testing.T) {
 	w := withVolume(t)
-	w.breakStep(structs.StepSnapshot, trouble{err: errInternal})
+	w.breakStep(structs.StepSnapshot, callFault{err: errInternal})
 	w.do(nightly(""))
 	must.NotNil(t, w.nightly())
 	w.pass(2 * time.Second)
@@ -53,9 +53,9 @@ func TestSnapshotThatIsRefusedAgainAndAgainIsDropped(t *testing.T) {
 
 func TestThrottledSnapshotIsLookedForBeforeItIsForgotten(t *testing.T) {
 	w := withVolume(t)
-	w.breakStep(structs.StepSnapshot, trouble{err: errThrottled, anyway: true})
+	w.breakStep(structs.StepSnapshot, callFault{err: errThrottled, anyway: true})
 	w.do(nightly(""))
-	w.mend(structs.StepSnapshot)
+	w.repairStep(structs.StepSnapshot)
 	w.do(&state.DeleteSnapshot{Namespace: structs.DefaultNamespace, Plugin: plugin, ID: "nightly"})
 	must.Nil(t, w.nightly())
 	must.MapEmpty(t, w.provider.snapshots)
@@ -91,12 +91,12 @@ func TestSnapshotsNameIsFollowedOnlyByItsOwnRequest(t *testing.T) {
 
 func TestSnapshotInDoubtCanBeDeletedAtAFullProvider(t *testing.T) {
 	w := withVolume(t)
-	w.breakStep(structs.StepSnapshot, trouble{err: errTimeout})
+	w.breakStep(structs.StepSnapshot, callFault{err: errTimeout})
 	w.do(nightly(""))
 	w.do(&state.DeleteSnapshot{Namespace: structs.DefaultNamespace, Plugin: plugin, ID: "nightly"})
 	w.pass(time.Hour)
 	w.wantRemedies("volume deregister -force db")
-	w.breakStep(structs.StepSnapshot, trouble{err: errThrottled})
+	w.breakStep(structs.StepSnapshot, callFault{err: errThrottled})
 	w.pass(9 * time.Minute)
 	must.NotNil(t, w.nightly())
 	w.pass(15 * time.Minute)

@@ -133,7 +133,7 @@ func (n *node) crashAgent(downFor time.Duration) {
 
 // survives is asked between any two steps of the policy, and is where the agent may die.
 func (a *agent) survives() bool {
-	if w := a.n.w; a.ctx.Err() == nil && w.chance(w.chaos/25) {
+	if w := a.n.w; a.ctx.Err() == nil && w.chance(w.faultRate/25) {
 		w.reach(agentDiesMidway)
 		a.n.crashAgent(w.within(2 * time.Second))
 	}
@@ -196,7 +196,7 @@ func (a *agent) Sync() error {
 	switch {
 	case !a.survives():
 		return errAgentDead
-	case w.chance(w.chaos / 5):
+	case w.chance(w.faultRate / 5):
 		return syscall.ENOSPC
 	}
 	a.n.file.flush(func(queuedWrite) bool { return true })

@@ -229,7 +229,7 @@ func (l *leader) Commit(ctx context.Context, cmd state.Command) (*state.Changes,
 	if w.refuse != nil && w.refuse(cmd) {
 		return nil, errs.Errorf(errs.Unavailable, "no quorum")
 	}
-	if stall := w.contend(cmd); stall > 0 {
+	if stall := w.raceWorker(cmd); stall > 0 {
 		l.sleep(ctx, w.now.Add(stall), nil)
 	}
 	p := &proposal{entry: w.encode(cmd)}
@@ -271,17 +271,17 @@ func (l *leader) callNode(ctx context.Context, id structs.NodeID, timeout time.D
 			result, err, ended = r, e, true
 		}
 	}
-	if n == nil || !n.reachable() && !w.chance(w.chaos) {
+	if n == nil || !n.reachable() && !w.chance(w.faultRate) {
 		return nil, errs.Errorf(errs.Unavailable, "node %s has no session", id)
 	}
 	delay := w.lag()
-	if w.chance(w.chaos) {
+	if w.chance(w.faultRate) {
 		delay = w.within(2 * time.Second)
 	}
 	w.after(delay, func() {
 		if n.reachable() {
 			serve(n, func(r *structs.ControllerResult, e error) {
-				if n.reachable() && !w.chance(w.chaos/4) {
+				if n.reachable() && !w.chance(w.faultRate/4) {
 					w.after(w.lag(), func() { end(r, e) })
 				}
 			})

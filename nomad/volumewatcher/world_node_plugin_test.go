@@ -44,7 +44,7 @@ func (p nodePlugin) call(step structs.Step, disk string, effect func() error) (a
 	case slices.ContainsFunc(p.working, func(c *nodeCall) bool { return c.disk == disk }):
 		return errAborted
 	}
-	t, lies, answered := w.provider.troubleFor(step), w.chance(w.chaos/4), false
+	t, lies, answered := w.provider.faultFor(step), w.chance(w.faultRate/4), false
 	reply := func(err error) {
 		if !answered {
 			answer, answered = err, true
@@ -155,7 +155,7 @@ func (p nodePlugin) undo(disk, path string) error {
 
 func (p nodePlugin) Expand(_ context.Context, m csi.Mount, _, _ int64) (int64, error) {
 	provider := p.n.w.provider
-	if t := provider.troubleFor(structs.StepNodeExpand); t.err != nil {
+	if t := provider.faultFor(structs.StepNodeExpand); t.err != nil {
 		return 0, t.err
 	}
 	d := provider.disks[m.ExternalID]

@@ -178,7 +178,7 @@ func (n *node) heartbeat() {
 		w.fail("heartbeat: %v", err)
 	}
 	w.leader.heard[n.id], n.registered = w.now, true
-	if !w.chance(w.chaos) { // or the reply is lost
+	if !w.chance(w.faultRate) { // or the reply is lost
 		n.heard = w.now
 		n.renewLeases()
 	}
@@ -270,7 +270,7 @@ func (n *node) send() {
 		return
 	}
 	report := &state.Report{Node: n.id, Allocs: n.allocUpdates(), Claims: slices.Clone(a.outbox)}
-	if len(report.Allocs)+len(report.Claims) == 0 || w.chance(w.chaos/2) {
+	if len(report.Allocs)+len(report.Claims) == 0 || w.chance(w.faultRate/2) {
 		return
 	}
 	a.reporting = true
@@ -287,7 +287,7 @@ func (n *node) send() {
 		a.outbox = slices.DeleteFunc(a.outbox, func(r structs.ClaimReport) bool { return slices.Contains(report.Claims, r) })
 		w.after(30*time.Millisecond, func() { a.reporting = false; n.send() })
 	})
-	if w.chance(w.chaos) {
+	if w.chance(w.faultRate) {
 		w.after(w.within(20*time.Second), func() { deliver() })
 	}
 }

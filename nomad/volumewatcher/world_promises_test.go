@@ -78,7 +78,7 @@ func (w *world) checkNothingLeaked(snap *state.Snapshot) {
 			w.fail("the state knows nothing of %s (%s)", d.id, d.name)
 		}
 		for node := range d.attached {
-			if node != stranger && w.attachmentTo(volumes[i].Key(), node) == nil {
+			if node != unknownMachine && w.attachmentTo(volumes[i].Key(), node) == nil {
 				w.fail("the state does not know that %s is attached to %s", d.name, node)
 			}
 		}
@@ -215,7 +215,7 @@ func (w *world) wasForced(m *mount) bool {
 // checkSecondAttach runs as an attach for one node finds the disk on another machine. Only ignorance excuses that.
 func (w *world) checkSecondAttach(call *structs.ControllerCall, other string) {
 	known := w.attachmentTo(call.Volume, other)
-	if known != nil && known.CreateIndex < call.Intent.Index || !w.outOfBand && other != stranger {
+	if known != nil && known.CreateIndex < call.Intent.Index || !w.outOfBand && other != unknownMachine {
 		w.fail("%s was to be attached to %s while still attached to %s", call.Volume, call.Attach.ExternalNodeID, other)
 	}
 }

@@ -32,10 +32,10 @@ type provider struct {
 	snapshots map[string]string // name to ID
 	made      int
 	working   []*operation
-	// deafUntil holds the index up to which a volume's calls were abandoned. They are never carried out.
-	deafUntil map[structs.VolumeKey]uint64
-	// troubles says how the calls of a step go wrong, until it is changed.
-	troubles map[structs.Step]trouble
+	// abandonedUpTo holds the index up to which a volume's calls were abandoned. They are never carried out.
+	abandonedUpTo map[structs.VolumeKey]uint64
+	// faults says how the calls of a step go wrong, until it is changed.
+	faults map[structs.Step]callFault
 	// calls lists each call that reached a plugin, such as "attach db a".
 	calls []string
 }
@@ -52,7 +52,7 @@ type disk struct {
 	givenUp bool
 }
 
-type trouble struct {
+type callFault struct {
 	err error
 	// anyway is true if the call takes effect despite err.
 	anyway bool
@@ -80,7 +80,7 @@ const (
 
 func newProvider(w *world) *provider {
 	return &provider{
-		w: w, disks: map[string]*disk{}, snapshots: map[string]string{}, troubles: map[structs.Step]trouble{}, deafUntil: map[structs.VolumeKey]uint64{},
+		w: w, disks: map[string]*disk{}, snapshots: map[string]string{}, faults: map[structs.Step]callFault{}, abandonedUpTo: map[structs.VolumeKey]uint64{},
 		controller: structs.ControllerInfo{CreateDelete: true, Attach: true, Snapshot: true, Clone: true, Modify: true, Expand: true},
 	}
 }
@@ -137,7 +137,7 @@ func (p *provider) handle(n *node, call *structs.ControllerCall, reply func(*str
 		reply(p.list(), nil)
 		return
 	}
-	if call.Intent.Index <= p.deafUntil[call.Volume] {
+	if call.Intent.Index <= p.abandonedUpTo[call.Volume] {
 		reply(nil, errTimeout)
 		return
 	}
@@ -155,7 +155,7 @@ func (p *provider) handle(n *node, call *structs.ControllerCall, reply func(*str
 	if call.Secrets["key"] != "secret" {
 		w.fail("%s came without its secrets", text)
 	}
-	t := p.troubleFor(step)
+	t := p.faultFor(step)
 	p.calls = append(p.calls, text)
 	w.note("%s on %s (%v)", text, n.id, t.err)
 	op := &operation{node: n, volume: call.Volume}
@@ -183,12 +183,12 @@ func (p *provider) handle(n *node, call *structs.ControllerCall, reply func(*str
 	}
 }
 
-func (p *provider) troubleFor(step structs.Step) trouble {
-	w, t := p.w, p.troubles[step]
-	if w.chance(w.chaos) {
+func (p *provider) faultFor(step structs.Step) callFault {
+	w, t := p.w, p.faults[step]
+	if w.chance(w.faultRate) {
 		t = pick(w,
-			trouble{err: errInternal}, trouble{err: errTimeout}, trouble{takes: w.within(5 * time.Second)},
-			trouble{err: errTimeout, anyway: true, takes: w.within(5 * time.Second)})
+			callFault{err: errInternal}, callFault{err: errTimeout}, callFault{takes: w.within(5 * time.Second)},
+			callFault{err: errTimeout, anyway: true, takes: w.within(5 * time.Second)})
 	}
 	t.takes = max(t.takes, w.within(10*time.Millisecond))
 	return t
@@ -269,7 +269,7 @@ func (p *provider) create(r *structs.CreateRequest) (*structs.ProviderVolume, er
 
 func (p *provider) delete(id string) error {
 	p.w.checkDelete(id)
-	if d := p.disks[id]; d != nil && d.attached[stranger] {
+	if d := p.disks[id]; d != nil && d.attached[unknownMachine] {
 		return &errs.Error{Class: errs.Final, Reason: errs.ReasonInUse, Message: "in use"}
 	}
 	if d := p.disks[id]; d != nil && strings.HasPrefix(d.name, "pannier-") {
@@ -291,11 +291,11 @@ func (p *provider) detach(r *structs.DetachRequest) error {
 	if r.ExternalNodeID == "" && (!r.EveryNode || p.refusesEveryNode) {
 		return errs.Errorf(errs.Infeasible, "a node ID is required")
 	}
-	if d := p.disks[r.ExternalID]; d != nil && (r.EveryNode || r.ExternalNodeID == stranger) {
+	if d := p.disks[r.ExternalID]; d != nil && (r.EveryNode || r.ExternalNodeID == unknownMachine) {
 		if p.w.store.Snapshot().Epoch() == 0 {
-			p.w.fail("%s was taken from a stranger, with no restore to account for it", d.name)
+			p.w.fail("%s was taken from an unknown machine, with no restore to account for it", d.name)
 		}
-		delete(d.attached, stranger)
+		delete(d.attached, unknownMachine)
 	}
 	for _, n := range p.w.nodes {
 		if d := p.disks[r.ExternalID]; d != nil && (r.EveryNode || r.ExternalNodeID == n.name) {

@@ -41,8 +41,8 @@ type world struct {
 	rng      *rand.Rand
 	now      time.Time
 	settings structs.StorageSettings
-	// chaos is the chance that a message or a call goes wrong.
-	chaos float64
+	// faultRate is the chance that a message or a call goes wrong.
+	faultRate float64
 
 	events   eventQueue
 	posted   int
@@ -119,7 +119,7 @@ func (w *world) within(limit time.Duration) time.Duration {
 
 // lag is the time that a message takes.
 func (w *world) lag() time.Duration {
-	if w.chance(w.chaos / 2) {
+	if w.chance(w.faultRate / 2) {
 		return w.within(time.Second)
 	}
 	return w.within(5 * time.Millisecond)

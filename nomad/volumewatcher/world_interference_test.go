@@ -5,15 +5,14 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 )
 
-// stranger is a machine that is no node of the cluster.
-const stranger = "stranger"
+// unknownMachine is a machine that is no node of the cluster.
+const unknownMachine = "unknown"
 
 // randomDrift changes a disk's attachments behind Pannier's back.
 func (w *world) randomDrift(lasts time.Duration) {
@@ -23,7 +22,7 @@ func (w *world) randomDrift(lasts time.Duration) {
 	}
 	d := pick(w, disks...)
 	if w.chance(0.4) {
-		w.attachStranger(d, lasts)
+		w.attachToUnknown(d, lasts)
 		return
 	}
 	for _, machine := range slices.Sorted(maps.Keys(d.attached)) {
@@ -33,21 +32,21 @@ func (w *world) randomDrift(lasts time.Duration) {
 	}
 }
 
-func (w *world) attachStranger(d *disk, lasts time.Duration) {
-	w.note("%s is attached to a stranger", d.name)
-	d.attached[stranger] = true
-	w.after(lasts, func() { delete(d.attached, stranger) })
+func (w *world) attachToUnknown(d *disk, lasts time.Duration) {
+	w.note("%s is attached to an unknown machine", d.name)
+	d.attached[unknownMachine] = true
+	w.after(lasts, func() { delete(d.attached, unknownMachine) })
 }
 
-// unmendedDrift returns a difference from the provider that the drift check ought to find, or "".
-func (w *world) unmendedDrift(snap *state.Snapshot) string {
+// unrepairedDrift returns a difference from the provider that the drift check ought to find, or "".
+func (w *world) unrepairedDrift(snap *state.Snapshot) string {
 	for v := range snap.Volumes(state.Page{}) {
 		d := w.provider.disks[v.ExternalID]
 		if d == nil || !w.provider.controller.ListPublishedNodes {
 			continue
 		}
-		if slices.Contains(v.Observed.UnknownNodes, stranger) != d.attached[stranger] {
-			return fmt.Sprintf("%s: the strangers that have it are not %q", v.Key(), v.Observed.UnknownNodes)
+		if slices.Contains(v.Observed.UnknownNodes, unknownMachine) != d.attached[unknownMachine] {
+			return fmt.Sprintf("%s: the unknown machines that have it are not %q", v.Key(), v.Observed.UnknownNodes)
 		}
 		for a := range snap.Attachments(v.Key()) {
 			if a.State == structs.Attached && !d.attached[a.ExternalNodeID] {
@@ -121,43 +120,10 @@ func (w *world) cleanUpAfter(cmd state.Command, c *state.Changes) {
 }
 
 func (w *world) abandonCalls(volume structs.VolumeKey) {
-	w.provider.deafUntil[volume] = uint64(len(w.log))
+	w.provider.abandonedUpTo[volume] = uint64(len(w.log))
 	for _, op := range slices.Clone(w.provider.working) {
 		if op.volume == volume {
 			op.drop()
 		}
 	}
-}
-
-// contend returns how long a worker stalls between its decision and the entry for it. Meanwhile others do what makes
-// the step wrong, so that only the state's own check can stop it.
-func (w *world) contend(cmd state.Command) time.Duration {
-	const stall = 600 * time.Millisecond
-	begin, ok := cmd.(*state.BeginCall)
-	if !ok || !w.random || w.chaos == 0 {
-		return 0
-	}
-	key, snap := begin.Call.Volume, w.store.Snapshot()
-	switch v := snap.Volume(key); {
-	case begin.Call.Step == structs.StepDelete && strings.HasPrefix(key.ID, "v") && w.chance(0.3):
-		w.after(0, func() {
-			_ = w.commit(&state.KeepVolume{Volume: key})
-			_ = w.commit(w.runOrder(service("j2", "", uses(key.ID, structs.SingleNodeWriter))))
-		})
-		w.after(stall/2, func() { _ = w.commit(&state.DeleteVolume{Volume: key, Deferred: true}) })
-	case begin.Call.Step == structs.StepControllerPublish && snap.Unlocated(v) && w.provider.disks[v.ExternalID] != nil && w.chance(0.2):
-		// After a restore, an operator finds the disk on a machine that the backup lacks.
-		w.attachStranger(w.provider.disks[v.ExternalID], maxWait)
-		w.after(0, func() { _ = w.commit(&state.SearchVolume{Volume: key, ExternalNodeID: stranger}) })
-	default:
-		return 0
-	}
-	w.after(stall, func() {
-		if now := w.store.Snapshot(); begin.Call.Step == structs.StepDelete && now.CheckUnused(key) != nil {
-			w.reach(deleteOvertaken)
-		} else if now.Attachment(key, stranger) != nil {
-			w.reach(attachOvertaken)
-		}
-	})
-	return stall
 }

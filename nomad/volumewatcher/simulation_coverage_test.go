@@ -19,10 +19,11 @@ const (
 	backupRestored      milestone = "a restored backup"
 	forcedDeregister    milestone = "a forced deregistration that abandons an attachment"
 	abandonedAttachment milestone = "an abandoned attachment"
-	driftMended         milestone = "a missing attachment that the drift check found and had made again"
-	strangerReported    milestone = "a stranger's attachment that the drift check reported"
+	driftRepaired       milestone = "a missing attachment that the drift check found and had made again"
+	unknownReported     milestone = "an attachment to an unknown machine that the drift check reported"
 	deleteOvertaken     milestone = "a volume that came into use between the decision to delete it and the intent"
 	attachOvertaken     milestone = "an obstruction that appeared between the decision to attach and the intent"
+	fenceOvertaken      milestone = "a node that came back between the decision to skip its unmount and the entry"
 	staleLeaderAsked    milestone = "a heartbeat at a deposed leader"
 	agentDiesMidway     milestone = "an agent's death between two steps of a mount or an unmount"
 	fileLost            milestone = "a node's file lost while it has mounts"
@@ -41,8 +42,8 @@ func fenceMilestone(kind structs.FenceKind) milestone { return milestone("the fe
 
 func allMilestones() []milestone {
 	all := []milestone{
-		backupRestored, forcedDeregister, abandonedAttachment, driftMended, strangerReported, deleteOvertaken, attachOvertaken,
-		staleLeaderAsked, agentDiesMidway, fileLost, leftoverUndone,
+		backupRestored, forcedDeregister, abandonedAttachment, driftRepaired, unknownReported, deleteOvertaken, attachOvertaken,
+		fenceOvertaken, staleLeaderAsked, agentDiesMidway, fileLost, leftoverUndone,
 		fenceMilestone(structs.FenceLease), fenceMilestone(structs.FenceTimeout), fenceMilestone(structs.FenceOutOfService), fenceMilestone(structs.FencePurged),
 	}
 	for _, name := range state.CommandNames() {
@@ -58,8 +59,8 @@ func (w *world) reach(m milestone) { w.reached[m] = true }
 // reachBy notes what an entry that was applied has got to.
 func (w *world) reachBy(cmd state.Command, c *state.Changes) {
 	w.reach(commandMilestone(reflect.TypeOf(cmd).Elem().Name()))
-	if seen, ok := cmd.(*state.Observe); ok && slices.Contains(seen.Observation.UnknownNodes, stranger) {
-		w.reach(strangerReported)
+	if seen, ok := cmd.(*state.Observe); ok && slices.Contains(seen.Observation.UnknownNodes, unknownMachine) {
+		w.reach(unknownReported)
 	}
 	for _, e := range c.Events {
 		switch {
@@ -68,18 +69,18 @@ func (w *world) reachBy(cmd state.Command, c *state.Changes) {
 		case e.Event.Kind == structs.EventDrift && e.Event.Node != "":
 			w.driftFound[e.Volume] = true
 		case e.Event.Kind == structs.EventAttached && w.driftFound[e.Volume]:
-			w.reach(driftMended)
+			w.reach(driftRepaired)
 		}
 	}
 }
 
-// tally counts the histories that reached each milestone. It is safe for concurrent use.
-type tally struct {
+// coverage counts the histories that reached each milestone. It is safe for concurrent use.
+type coverage struct {
 	sync.Mutex
 	histories map[milestone]int
 }
 
-func (c *tally) add(w *world) {
+func (c *coverage) add(w *world) {
 	c.Lock()
 	defer c.Unlock()
 	for m := range w.reached {
@@ -87,7 +88,7 @@ func (c *tally) add(w *world) {
 	}
 }
 
-func (c *tally) check(t *testing.T) {
+func (c *coverage) check(t *testing.T) {
 	for _, m := range allMilestones() {
 		t.Logf("%5d histories reached %s", c.histories[m], m)
 		test.Positive(t, c.histories[m], test.Sprintf("no history reached %s", m))
