@@ -207,9 +207,13 @@ func TestHooksResumeBesideATaskThatStillRuns(t *testing.T) {
 	r.Change(func() { must.Zero(t, r.loops) })
 	r.expect()
 
+	r.Change(func() { r.held["a alloc.BeforeStart"] = true })
 	r.startAgent()
-	r.expectSteps(steps("abc alloc.BeforeStart", "abc task.AfterStart", "abc alloc.AfterStart"))
-	r.awaitLoops(6)
+	r.awaitLoops(6) // which wait for no step, as a lease could not
+	r.tell(func() {})
+	r.expectSteps(steps("a alloc.BeforeStart"))
+	r.Change(func() { clear(r.held) })
+	r.expectSteps(steps("bc alloc.BeforeStart", "abc task.AfterStart", "abc alloc.AfterStart"))
 	r.stop("one")
 	r.expectSteps(allocStops)
 }
