@@ -326,7 +326,8 @@ func (w *world) checkCleanedUp() {
 		switch d := p.disks[v.ExternalID]; {
 		case d == nil || v.Deletion != nil || v.Owner != "":
 			w.fail("volume %s should be gone", v.Key())
-		case len(d.attached) > 0 || d.size != v.Capacity || !maps.Equal(d.mutable, v.Mutable) || v.Growth == nil && d.usable != d.size:
+		case len(d.attached) > 0 || !maps.Equal(d.mutable, v.Mutable) || d.size < v.Capacity,
+			!d.growthDenied && (d.size != v.Capacity || v.Growth == nil && d.usable != d.size):
 			w.fail("the provider has %+v for %+v", d, v)
 		}
 	}

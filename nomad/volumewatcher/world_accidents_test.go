@@ -140,6 +140,7 @@ func (n *node) loseFile(keepsCopies bool) {
 		n.w.reach(fileLost)
 	}
 	n.killAgent()
+	n.kernel.abort() // no agent could know of a mount that lands after its record is lost
 	copies := n.file.copies
 	if n.emptyFile(); keepsCopies {
 		n.file.copies = copies

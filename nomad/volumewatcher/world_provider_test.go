@@ -50,6 +50,8 @@ type disk struct {
 	drifted map[string]bool
 	// givenUp is true once its volume was deregistered.
 	givenUp bool
+	// growthDenied is true once a repeat of an expansion that had taken effect has failed for good. It can be withdrawn then.
+	growthDenied bool
 }
 
 type callFault struct {
@@ -156,6 +158,11 @@ func (p *provider) handle(n *node, call *structs.ControllerCall, reply func(*str
 		w.fail("%s came without its secrets", text)
 	}
 	t := p.faultFor(step)
+	if r := call.Expand; r != nil && errs.ClassOf(t.err) == errs.Final {
+		if d := p.disks[r.ExternalID]; d != nil && d.size >= r.CapacityMin {
+			d.growthDenied = true
+		}
+	}
 	p.calls = append(p.calls, text)
 	w.note("%s on %s (%v)", text, n.id, t.err)
 	op := &operation{node: n, volume: call.Volume}

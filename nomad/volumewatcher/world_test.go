@@ -90,7 +90,10 @@ func newWorld(t testing.TB, seed uint64, options ...func(*world)) *world {
 	for _, option := range options {
 		option(w)
 	}
-	t.Cleanup(w.stop)
+	// A clean-up would keep every history in memory until the last has been played.
+	if !w.random {
+		t.Cleanup(w.stop)
+	}
 	if w.elect(); !w.startsOld {
 		w.upgrade()
 	}
