@@ -124,7 +124,7 @@ func TestEveryStoredFieldHasAKeyAndIsShown(t *testing.T) {
 		}
 	}
 	for _, path := range storedPaths("Job", reflect.TypeFor[workload.Job]()) {
-		must.True(t, reached[path], must.Sprintf("no key sets %s", path))
+		must.True(t, reached[path], must.Sprintf("no key sets %s: add a field of that name in api, or remove its ignored or refused tag", path))
 	}
 }
 

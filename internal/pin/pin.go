@@ -34,9 +34,13 @@ func Check(t *testing.T, golden string, lines []string) {
 func CheckExactly(t *testing.T, golden string, lines []string, unreleased bool) {
 	t.Helper()
 	pinned := check(t, golden, lines, unreleased && Recording())
+	advice := "that format is released, so give what is new the unreleased one as its since"
+	if unreleased {
+		advice = "record it by running this test with PANNIER_RECORD_FORMAT=1"
+	}
 	for _, line := range lines {
 		if !slices.Contains(pinned, line) {
-			t.Errorf("%s lacks %q: see docs/upgrading.md", golden, line)
+			t.Errorf("%s lacks %q: %s", golden, line, advice)
 		}
 	}
 }
