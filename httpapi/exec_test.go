@@ -128,7 +128,7 @@ const (
 
 func TestExecThroughAnyAgent(t *testing.T) {
 	t.Parallel()
-	leader, followers := serveAll(t, nomadtest.Cluster(t, 3, nomadtest.Steady), aclsOn)
+	leader, followers := serveAll(t, nomadtest.Cluster(t, 3, nomadtest.Steady, needsNoHeartbeats), aclsOn)
 	leader.Client = leader.as(got(leader.BootstrapACL(leader.ctx, "")).SecretID)
 	joinNode(t, followers[1].server)
 	s, token := leader.shell(), leader.grant(mayExec).SecretID

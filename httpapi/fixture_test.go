@@ -48,6 +48,8 @@ type agent struct {
 
 func aclsOn(config *Config) { config.Agent.ACL.Enabled = true }
 
+func needsNoHeartbeats(config *nomad.Config) { config.MinHeartbeatTTL = time.Hour }
+
 func serve(t *testing.T, server *nomad.Server, options ...func(*Config)) *agent {
 	t.Helper()
 	config := Config{Agent: agentconfig.Default(), Server: server, Metrics: prometheus.NewRegistry(), Logger: hclog.NewNullLogger()}
@@ -68,7 +70,7 @@ func serve(t *testing.T, server *nomad.Server, options ...func(*Config)) *agent 
 // start serves a lone server that has one node with a plugin.
 func start(t *testing.T, options ...func(*Config)) *agent {
 	t.Helper()
-	a := serve(t, nomadtest.Server(t, func(c *nomad.Config) { c.MinHeartbeatTTL = time.Hour }), options...)
+	a := serve(t, nomadtest.Server(t, needsNoHeartbeats), options...)
 	if a.handler.config.Agent.ACL.Enabled {
 		a.token = got(a.BootstrapACL(a.ctx, "")).SecretID
 		a.Client = a.as(a.token)

@@ -64,8 +64,8 @@ func TestHeartbeatsPassASaturatingStreamBetweenServers(t *testing.T) {
 	servers := nomadtest.Cluster(t, 3, nomadtest.Steady, func(c *nomad.Config) {
 		free, err := net.Listen("tcp", c.BindAddr)
 		must.NoError(t, err)
-		must.NoError(t, free.Close())
 		proxy := rpctest.NewProxy(t, free.Addr().String)
+		must.NoError(t, free.Close())
 		c.BindAddr, c.AdvertiseAddr = free.Addr().String(), proxy.Addr
 		proxies[proxy.Addr], bound[proxy.Addr] = proxy, c.BindAddr
 	})

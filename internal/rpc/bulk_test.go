@@ -155,7 +155,10 @@ func TestBulkConnectionNeedsItsSessionsTicketAndRole(t *testing.T) {
 }
 
 func TestBulkConnectionFindsItsServerBehindALoadBalancer(t *testing.T) {
-	servers := []string{serve(t, &Server{Mux: talkative()}), serve(t, &Server{}), serve(t, &Server{})}
+	// A stream without end would use up the proxy's quota.
+	brief := &Mux{}
+	words.Handle(brief, func(_ context.Context, n *note, emit func(*note) error) error { return emit(n) })
+	servers := []string{serve(t, &Server{Mux: brief}), serve(t, &Server{}), serve(t, &Server{})}
 	var turn atomic.Int32
 	balancer := rpctest.NewProxy(t, func() string { return servers[int(turn.Add(1)-1)%len(servers)] })
 	must.NoError(t, firstWord(t.Context(), link(t, LinkConfig{Servers: []string{balancer.Addr}})))
