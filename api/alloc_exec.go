@@ -115,7 +115,7 @@ func (c *Client) dialExec(ctx context.Context, allocID string, e Exec) (*websock
 	if err != nil {
 		return nil, err
 	}
-	conn, resp, err := websocket.Dial(ctx, req.URL.String(), &websocket.DialOptions{HTTPClient: c.http, HTTPHeader: req.Header}) //nolint:bodyclose // the library owns it
+	conn, resp, err := websocket.Dial(ctx, req.URL.String(), &websocket.DialOptions{HTTPClient: c.http, HTTPHeader: req.Header})
 	if err != nil {
 		return nil, c.failure(resp, err)
 	}

@@ -175,7 +175,7 @@ func TestAFIFOIsDescribedButNeverRead(t *testing.T) {
 	// Whoever opened it and read would take this.
 	pipe, err := unix.Open(f.at("alloc/fifo"), unix.O_RDWR|unix.O_NONBLOCK, 0)
 	must.NoError(t, err)
-	defer unix.Close(pipe)
+	defer func() { _ = unix.Close(pipe) }()
 	sent, err := unix.Write(pipe, make([]byte, 2*sniffSize))
 	must.NoError(t, err)
 

@@ -97,7 +97,7 @@ func (s *execSession) run(ctx context.Context) error {
 	})
 	ended()
 	if exit == nil {
-		return cmp.Or(err, error(errs.Errorf(errs.Uncertain, "the node did not say how the command ended")))
+		return cmp.Or(err, errs.Errorf(errs.Uncertain, "the node did not say how the command ended"))
 	}
 	if err := s.socket.Write(ctx, api.ExecOutput{Exited: true, Result: &api.ExecResult{ExitCode: exit.Code}}); err != nil {
 		return err
