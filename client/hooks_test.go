@@ -282,3 +282,21 @@ func TestAHookCanUseRestartAndFailItsTask(t *testing.T) {
 	r.awaitEvent("one", errHook.Error())
 	must.ErrorIs(t, r.task.Signal(t.Context(), "SIGHUP"), drivers.ErrNotRunning)
 }
+
+func TestAnExitThatAHookExcusesUsesNoRestartAttempt(t *testing.T) {
+	w := newWorld(t)
+	excuses := []bool{true, false}
+	w.config.testHooks = []hook.Hook{{Alloc: func(hook.Alloc) hook.AllocSteps {
+		return hook.AllocSteps{Task: func(hook.Task) hook.TaskSteps {
+			return hook.TaskSteps{Excuse: func(context.Context) (excused bool) {
+				excused, excuses = excuses[0], excuses[1:]
+				return excused
+			}}
+		}}
+	}}}
+	w.startAgent()
+	w.place(service("one"))
+	w.exit("one/main", 1)
+	w.exit("one/main", 1)
+	must.Eq(t, 1, w.awaitStatus("one", workload.AllocFailed).Tasks["main"].Restarts)
+}

@@ -79,6 +79,10 @@ type TaskSteps struct {
 	// early belongs here, and only the last waits and checks there.
 	Prepare func(context.Context, *Plan) error
 
+	// Excuse is asked, ahead of AfterStop, about a run that has ended or failed to launch. It reports
+	// whether the node is at fault, so that a restart uses no attempt. The hook then has to pace the restarts.
+	Excuse func(context.Context) bool
+
 	// Queued hears that the allocation is prepared, and waits for an earlier one to end.
 	Queued func()
 	// Retire is called when the servers stop the allocation. Until it returns, the tasks

@@ -18,6 +18,8 @@ type outcome struct {
 	err error
 	// adopted is true if an earlier agent launched the run.
 	adopted bool
+	// excused is true if a hook puts the end down to the node.
+	excused bool
 }
 
 func (o outcome) expired() bool {
@@ -67,7 +69,7 @@ func (t *task) restartLocked(end outcome) time.Duration {
 	switch class := errs.ClassOf(end.err); {
 	case class == errs.Invalid || class == errs.Denied:
 		refusal = errors.New("the same error would recur")
-	case errors.Is(end.err, errRestart):
+	case errors.Is(end.err, errRestart), end.excused:
 	case end.adopted && end.exit.Lost:
 		// The machine restarted, which is no fault of the task's.
 	default:

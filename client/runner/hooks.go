@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -84,6 +85,17 @@ func (r *Runner) announceQueued() {
 			}
 		}
 	}
+}
+
+// excused asks the hooks about an end that would otherwise use a restart attempt.
+func (t *task) excused(ctx context.Context, end outcome) bool {
+	t.runner.monitor.Lock()
+	finished := end.exit != nil && end.exit.Successful() && end.err == nil && t.runsOnceLocked()
+	t.runner.monitor.Unlock()
+	if finished || errors.Is(end.err, errRestart) || t.stopping.Err() != nil || ctx.Err() != nil {
+		return false
+	}
+	return slices.ContainsFunc(t.hooks, func(h hook.TaskSteps) bool { return h.Excuse != nil && h.Excuse(ctx) })
 }
 
 // retires reports whether the task may be needed after its allocation has been told to stop.

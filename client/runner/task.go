@@ -145,6 +145,7 @@ func (t *task) manage(ctx context.Context) {
 		if end.expired() {
 			r.monitor.Change(r.expireLocked)
 		}
+		end.excused = t.excused(ctx, end)
 		// Recorded only after its undo, a run's end is found again if that is cut short.
 		if t.steps.undo(ctx, r.sudden); ctx.Err() != nil {
 			return
