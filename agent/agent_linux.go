@@ -65,7 +65,6 @@ func Start(config *agentconfig.Config, options Options) (*Agent, error) {
 		start  func() error
 	}{
 		{true, a.startLog},
-		{config.Server.Enabled, a.holdBallast},
 		{true, func() (err error) { a.credentials, err = loadCredentials(config); return err }},
 		{true, a.listen},
 		{true, a.makeDataDir},

@@ -15,6 +15,7 @@ const maxDrafted = 48
 //
 // memdb copies the path to a row in every index, and does so anew after each
 // read. Written together, rows share those copies, and only a row's last version costs any.
+// Without it, 100,000 volumes get a third fewer claim transitions a second: see docs/performance.md.
 type draft[T any] struct {
 	table        *table[T]
 	tx           *memdb.Txn

@@ -42,16 +42,12 @@ func (m Method[Request, Reply]) Call(ctx context.Context, to Target, request *Re
 	if err != nil {
 		return nil, err
 	}
+	defer c.close()
 	reply, err := receive[Reply](ctx, c)
-	if reply != nil {
-		c.release()
-		return reply, nil
-	}
-	c.close()
-	if err == nil {
+	if reply == nil && err == nil {
 		err = c.lost(ctx, io.ErrUnexpectedEOF)
 	}
-	return nil, err
+	return reply, err
 }
 
 // Handle serves the method. The context ends when the caller gives up or the

@@ -34,7 +34,6 @@ const (
 type Session struct {
 	streams *yamux.Session
 	server  bool
-	idle    idleStreams
 	// bulk is nil if this is itself a bulk connection. builtin holds the methods that open it.
 	bulk    *bulkConn
 	builtin Mux
@@ -92,9 +91,6 @@ func (s *Session) open(ctx context.Context) (net.Conn, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	if stream := s.idle.take(); stream != nil && !s.Closed() {
-		return stream, nil
-	}
 	// Nothing but closing the session ends an Open that waits for a silent peer.
 	opened := make(chan struct{})
 	defer close(opened)
@@ -141,7 +137,8 @@ func (s *Session) serve(ctx context.Context, mux *Mux, logger hclog.Logger) {
 	}
 }
 
-// serveStream answers one call after another, until one fails or the caller closes the stream.
+// serveStream answers until a call fails or the caller closes the stream. During a rolling upgrade,
+// agents from before format 2 send one call after another on it.
 func (m *Mux) serveStream(ctx context.Context, stream net.Conn, logger hclog.Logger) error {
 	_ = stream.SetReadDeadline(time.Now().Add(requestTimeout))
 	first, err := readFrame(stream, maxMethodSize)

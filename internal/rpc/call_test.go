@@ -11,7 +11,7 @@ import (
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
-func TestIdleStreamsAreClosed(t *testing.T) {
+func TestACallLeavesNoStreamOpen(t *testing.T) {
 	session, err := linkTo(t, answering(func(_ context.Context, n *note) (*note, error) { return n, nil })).Session(t.Context())
 	must.NoError(t, err)
 	for _, text := range []string{"one", "two", "three"} {
@@ -23,14 +23,16 @@ func TestIdleStreamsAreClosed(t *testing.T) {
 		wait.BoolFunc(func() bool { return session.streams.NumStreams() == 0 })))
 }
 
-func TestCallsInTurnShareOneStream(t *testing.T) {
-	session, err := linkTo(t, saying("yes")).Session(t.Context())
+func TestAnOlderAgentMayCallAgainOnTheSameStream(t *testing.T) {
+	c, err := start(t.Context(), linkTo(t, answering(func(_ context.Context, n *note) (*note, error) { return n, nil })), string(echo), &note{"first"})
 	must.NoError(t, err)
-	session.idle.expiring = true // so that no timer is set
-	for range 3 {
-		_, err := echo.Call(t.Context(), session, &note{})
+	defer c.close()
+	for _, text := range []string{"first", "second"} {
+		reply, err := receive[note](t.Context(), c)
 		must.NoError(t, err)
-		must.Eq(t, 1, session.streams.NumStreams())
+		must.Eq(t, text, reply.Text)
+		must.NoError(t, writeFrame(c.stream, frameMethod, string(echo)))
+		must.NoError(t, writeFrame(c.stream, frameValue, &note{"second"}))
 	}
 }
 
@@ -52,7 +54,7 @@ func TestALateAnswerNeverReachesTheNextCall(t *testing.T) {
 	must.Eq(t, "next", reply.Text)
 }
 
-func TestAnIdleStreamOfAClosedSessionIsNotUsed(t *testing.T) {
+func TestACallOnAClosedSessionIsNeverSent(t *testing.T) {
 	session, err := linkTo(t, saying("yes")).Session(t.Context())
 	must.NoError(t, err)
 	_, err = echo.Call(t.Context(), session, &note{})
