@@ -25,7 +25,7 @@ const (
 func word(i int) string { return strings.Repeat(strconv.Itoa(i), 1+i*i%(7*i+1)) }
 
 // filled returns a closed file that has every kind of page: branches, overflows, a small table and free ones.
-func filled(t *testing.T) (path string, content []byte) {
+func filled(t testing.TB) (path string, content []byte) {
 	path = filepath.Join(t.TempDir(), "client.db")
 	s, err := Open(path)
 	must.NoError(t, err)

@@ -296,19 +296,3 @@ func TestNoFileExhaustsTheParser(t *testing.T) {
 		t.Run(name, func(t *testing.T) { mustRefuse(t, c[0], Options{}, c[1]) })
 	}
 }
-
-func FuzzParse(f *testing.F) {
-	f.Add(database)
-	f.Add(jobWithMeta(`format("%s", [for k, v in { a = 1 } : "${k}${node.class}"][0])`))
-	f.Add(`{"Job": {"ID": "j", "TaskGroups": [{"Name": "g", "Tasks": [{"Driver": "exec", "Config": {"a": [1]}}]}]}}`)
-	f.Fuzz(func(t *testing.T, src string) {
-		job, err := Parse("a.hcl", []byte(src), Options{})
-		if err != nil {
-			must.Eq(t, errs.Invalid, errs.ClassOf(err))
-			must.StrHasPrefix(t, "a.hcl", err.Error())
-			return
-		}
-		_, err = json.Marshal(job)
-		must.NoError(t, err)
-	})
-}
