@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agext/levenshtein"
+	"github.com/hbollon/go-edlib"
 
 	"github.com/pannier-io/pannier/structs/errs"
 )
@@ -14,6 +14,7 @@ import (
 const longestWord = 80
 
 // closest returns the choice of which the word is most likely a misspelling, or "".
+// Two letters that are swapped count as one slip.
 func closest(word string, choices []string) string {
 	if len(word) > longestWord {
 		return ""
@@ -21,7 +22,10 @@ func closest(word string, choices []string) string {
 	word = fold(word)
 	best, bestDistance := "", min(len(word)/3+1, 4)+1
 	for _, choice := range slices.Sorted(slices.Values(choices)) {
-		if d := levenshtein.Distance(word, fold(choice), nil); d < bestDistance {
+		if len(choice) > 2*longestWord {
+			continue
+		}
+		if d := edlib.OSADamerauLevenshteinDistance(word, fold(choice)); d < bestDistance {
 			best, bestDistance = choice, d
 		}
 	}

@@ -96,6 +96,7 @@ func TestRepeatedKeyWarns(t *testing.T) {
 func TestBadFilesNameLineAndKey(t *testing.T) {
 	for _, c := range [][2]string{
 		{edit("plugin_id", "pluginId"), `v.hcl:3: unknown key "pluginId"; did you mean "plugin_id"?`},
+		{edit("plugin_id", "capacity_mni"), `v.hcl:3: unknown key "capacity_mni"; did you mean "capacity_min"?`},
 		{edit("file-system", "filesystem"), `v.hcl:7: capability.attachment_mode: unknown value "filesystem"; did you mean "file-system"?`},
 		{edit("single-node-writer", "rwo"), "use one of single-node-reader-only, "},
 		{edit(`attachment_mode = "file-system"`, ""), `v.hcl:5: "attachment_mode" is required in capability`},
