@@ -116,9 +116,9 @@ var estimates = map[string]func(args []cty.Value) float64{
 	"formatlist":    func(a []cty.Value) float64 { return formatCost(a) * (1 + elements(a[1:])) },
 	"indent":        indentCost,
 	"join":          func(a []cty.Value) float64 { return lengthOf(a[0]) * elements(a[1:]) },
-	"regex":         func(a []cty.Value) float64 { return lengthOf(a[0]) * lengthOf(a[1]) },
-	"regexall":      func(a []cty.Value) float64 { return (lengthOf(a[0]) + valueCost) * lengthOf(a[1]) },
-	"regex_replace": func(a []cty.Value) float64 { return lengthOf(a[0]) * (lengthOf(a[1]) + lengthOf(a[2])) },
+	"regex":         func(a []cty.Value) float64 { return regexCost(a[0], a[1], false) },
+	"regexall":      func(a []cty.Value) float64 { return regexCost(a[0], a[1], true) + valueCost*lengthOf(a[1]) },
+	"regex_replace": func(a []cty.Value) float64 { return regexCost(a[1], a[0], true) + lengthOf(a[0])*lengthOf(a[2]) },
 	"replace": func(a []cty.Value) float64 {
 		return float64(strings.Count(textOf(a[0]), textOf(a[1]))) * lengthOf(a[2])
 	},

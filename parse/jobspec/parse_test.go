@@ -291,8 +291,17 @@ func TestNoFileExhaustsTheParser(t *testing.T) {
 		"number in set":   {jobWithMeta(`convert(["1e99999999"], set(number))`), "computes too much"},
 		"number as input": {"variable \"v\" {\ntype = set(number)\ndefault = [\"1e99999999\"]\n}\n" + jobWithMeta("1"), "too large"},
 		"not a number":    {jobWithMeta("log(-1, 2)"), "log has no result"},
+		"large pattern":   {jobWithMeta(`regex("(?:abcdefghijk){1000}", "")`), "computes too much"},
+		"many patterns":   {jobWithMeta(`[for i in range(999) : regexall("(?:abcdefgh){1000}", "")]`), "computes too much"},
+		"long match":      {jobWithMeta(`regex_replace(format("%99999s", ""), "(?: ?){999}x", "")`), "computes too much"},
+		"long searches":   {jobWithMeta(`regex_replace(format("%99999s", ""), " *x| ", "")`), "computes too much"},
 		"yaml cycle":      {jobWithMeta(`yamldecode("&a [*a]")`), "too large or too deep"},
 	} {
 		t.Run(name, func(t *testing.T) { mustRefuse(t, c[0], Options{}, c[1]) })
 	}
+}
+
+func TestAPatternMayGoOverALargeFile(t *testing.T) {
+	job := mustParse(t, jobWithMeta(`regex_replace(format("é%99999s", "b"), "^é|\\s|\\b", "")`), Options{})
+	must.Eq(t, "b", job.Meta["v"])
 }
