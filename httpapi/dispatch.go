@@ -8,7 +8,9 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/httpapi/agentapi"
@@ -133,9 +135,18 @@ func (c *dispatch) withoutState() (bool, error) {
 }
 
 // checkQuery keeps a parameter that cannot be read from being dropped, which could widen a request.
+// It also refuses what is not text, which no call to a plugin can carry.
 func (c *dispatch) checkQuery() error {
 	if _, err := url.ParseQuery(c.Request.URL.RawQuery); err != nil {
 		return rest.Invalid("the URL's query cannot be read: %v", err)
+	}
+	for name, values := range c.Params.Values {
+		if !utf8.ValidString(strings.Join(values, " ")) {
+			return rest.Invalid("the parameter %.40q is not UTF-8 text", name)
+		}
+	}
+	if !utf8.ValidString(c.Request.URL.Path) {
+		return rest.Invalid("the URL's path is not UTF-8 text")
 	}
 	return nil
 }

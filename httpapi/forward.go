@@ -146,23 +146,23 @@ func (c *dispatch) relay(resp *http.Response) error {
 	if socket, ok := resp.Body.(io.ReadWriteCloser); ok && resp.StatusCode == http.StatusSwitchingProtocols {
 		return c.relaySocket(resp, socket)
 	}
-	var body io.Reader = resp.Body
+	var whole []byte
 	if resp.ContentLength >= 0 {
-		whole, err := io.ReadAll(resp.Body)
-		if err != nil {
+		var err error
+		if whole, err = io.ReadAll(resp.Body); err != nil {
 			return c.lost(err)
 		}
-		body = bytes.NewReader(whole)
 	}
 	resp.Header.Del("Connection")
 	maps.Copy(c.Response.Header(), resp.Header)
 	c.Response.Started = true
 	c.Response.WriteHeader(resp.StatusCode)
-	if resp.ContentLength < 0 {
-		if _, err := c.Response.Write(nil); err != nil {
-			return err
-		}
+	if resp.ContentLength >= 0 {
+		return c.Response.WriteWhole(whole)
 	}
-	_, err := io.Copy(c.Response, body)
+	if _, err := c.Response.Write(nil); err != nil {
+		return err
+	}
+	_, err := io.Copy(c.Response, resp.Body)
 	return err
 }

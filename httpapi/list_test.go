@@ -133,3 +133,17 @@ func TestSearch(t *testing.T) {
 	must.Eq(t, []string{testPlugin}, found.Matches[api.SearchPlugins])
 	must.Eq(t, map[api.SearchContext][]string{api.SearchVolumes: {"d20"}}, got(a.Search(a.ctx, "d2", api.SearchVolumes)).Matches)
 }
+
+func TestWhatIsNotTextIsRefusedBeforeAPluginIsAsked(t *testing.T) {
+	t.Parallel()
+	a := start(t)
+	for _, reply := range []answer{
+		a.raw("GET /v1/volumes/external?plugin_id=disks&next_token=%ff", ""),
+		a.raw("DELETE /v1/volumes/snapshot?plugin_id=disks&snapshot_id=%ff", ""),
+		a.raw("GET /v1/volumes/snapshot?plugin_id=disks", "", api.HeaderSecret, "key=%ff"),
+		a.raw("GET /v1/volume/csi/%ff", ""),
+	} {
+		must.Eq(t, http.StatusBadRequest, reply.status)
+		must.StrContains(t, reply.body, "not UTF-8 text")
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"reflect"
 
 	"github.com/hashicorp/go-bexpr"
+	"github.com/hashicorp/go-bexpr/grammar"
 )
 
 const (
@@ -16,6 +17,9 @@ const (
 type filter struct {
 	evaluator *bexpr.Evaluator
 	fields    []reflect.StructField
+	weight    weight
+	// cost is that of the present row so far.
+	cost int
 }
 
 func newFilter(expression string) (*filter, error) {
@@ -25,11 +29,27 @@ func newFilter(expression string) (*filter, error) {
 	if len(expression) > maxFilterSize {
 		return nil, Invalid("the filter is %d bytes long; the limit is %d", len(expression), maxFilterSize)
 	}
-	evaluator, err := bexpr.CreateEvaluator(expression, bexpr.WithMaxExpressions(maxFilterSteps))
+	f := &filter{}
+	// The evaluator keeps its own tree to itself.
+	tree, err := grammar.Parse("", []byte(expression), grammar.MaxExpressions(maxFilterSteps))
+	if err == nil {
+		err = f.weight.add(tree.(grammar.Expression))
+	}
+	if err == nil {
+		f.evaluator, err = bexpr.CreateEvaluator(expression, bexpr.WithMaxExpressions(maxFilterSteps), bexpr.WithHookFn(f.pay))
+	}
 	if err != nil {
 		return nil, Invalid("the filter cannot be read: %v", err)
 	}
-	return &filter{evaluator: evaluator}, nil
+	return f, nil
+}
+
+// pay sees each value that the filter reads. The library ends with an error if it gets none back.
+func (f *filter) pay(value reflect.Value) reflect.Value {
+	if f.cost += f.weight.costOf(value); f.cost > maxRowCost {
+		return reflect.Value{}
+	}
+	return value
 }
 
 // keeps judges a pointer to a struct. All rows are of one type.
@@ -43,7 +63,11 @@ func (f *filter) keeps(row any) (kept bool, err error) {
 			kept, err = false, Invalid("the filter uses an operator that does not fit its field")
 		}
 	}()
-	if kept, err = f.evaluator.Evaluate(f.flatten(reflect.ValueOf(row).Elem())); err != nil {
+	f.cost = 0
+	switch kept, err = f.evaluator.Evaluate(f.flatten(reflect.ValueOf(row).Elem())); {
+	case f.cost > maxRowCost:
+		return false, Invalid("the filter takes too much work for one row: use shorter patterns, and fewer loops inside loops")
+	case err != nil:
 		return false, Invalid("the filter does not fit: %v", err)
 	}
 	return kept, nil

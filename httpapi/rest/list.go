@@ -2,7 +2,9 @@ package rest
 
 import (
 	"cmp"
+	"fmt"
 	"iter"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -40,17 +42,41 @@ func (p position) token() string {
 	return p.namespace + "." + p.id
 }
 
+// escapeToken leaves only visible ASCII, as clients read a header's other bytes in different ways, and trim its spaces.
+func escapeToken(token string) string {
+	var escaped strings.Builder
+	for _, b := range []byte(token) {
+		if b <= ' ' || b > '~' || b == '%' {
+			fmt.Fprintf(&escaped, "%%%02X", b)
+		} else {
+			escaped.WriteByte(b)
+		}
+	}
+	return escaped.String()
+}
+
+// unescapeToken also takes a plain ID, which some callers make their own tokens of.
+func unescapeToken(token string) string {
+	if plain, err := url.PathUnescape(token); err == nil {
+		return plain
+	}
+	return token
+}
+
 // Page returns the page that the request asks for, and sets the token of the next.
 func (l Listing[Row, View]) Page(c *Call) (any, error) {
 	size, badSize := c.Params.Number("per_page")
 	reverse, badReverse := c.Params.Flag("reverse")
 	filter, badFilter := newFilter(c.Params.Get("filter"))
-	from, badToken := l.start(c.Params.Get("next_token"))
+	from, badToken := l.start(unescapeToken(c.Params.Get("next_token")))
 	if err := cmp.Or(badSize, badReverse, badFilter, badToken); err != nil {
 		return nil, err
 	}
 	views := []*View{}
 	for row := range l.from(c, from, reverse) {
+		if err := c.Context.Err(); err != nil {
+			return nil, err
+		}
 		view := l.View(row)
 		if view == nil {
 			continue
@@ -60,7 +86,7 @@ func (l Listing[Row, View]) Page(c *Call) (any, error) {
 			return nil, err
 		case !kept:
 		case size > 0 && int64(len(views)) == size:
-			c.Response.Header().Set(api.HeaderNextToken, l.position(row).token())
+			c.Response.Header().Set(api.HeaderNextToken, escapeToken(l.position(row).token()))
 			return views, nil
 		default:
 			views = append(views, view)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/url"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/structs"
@@ -63,6 +64,11 @@ func (c *Call) Secrets() (structs.Secrets, error) {
 		}
 		for key := range pairs {
 			secrets[key] = pairs.Get(key)
+		}
+	}
+	for _, value := range secrets {
+		if !utf8.ValidString(value) {
+			return nil, Invalid("a secret is not UTF-8 text")
 		}
 	}
 	return secrets, secrets.Validate()

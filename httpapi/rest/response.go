@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"strconv"
+	"time"
 )
 
 // response is the reply to one request, whole or as a stream.
@@ -56,8 +57,32 @@ func (r *response) SendText(contentType string, body []byte) error {
 func (r *response) Send(contentType string, body []byte) error {
 	r.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	r.Start(contentType)
-	_, err := r.ResponseWriter.Write(body)
+	return r.WriteWhole(body)
+}
+
+// A caller must take each writeSize bytes within a time. A stream holds little memory, and its reader may be a pager.
+const (
+	writeSize          = 64 << 10
+	replyStallTimeout  = time.Minute
+	streamStallTimeout = 10 * time.Minute
+)
+
+// WriteWhole sends all of a reply's body.
+func (r *response) WriteWhole(body []byte) error {
+	_, err := r.writeWithin(replyStallTimeout, body)
 	return err
+}
+
+// writeWithin leaves the last deadline in force, for what is still buffered. The server lifts it after the reply.
+func (r *response) writeWithin(timeout time.Duration, body []byte) (written int, err error) {
+	control := http.NewResponseController(r.ResponseWriter)
+	for {
+		_ = control.SetWriteDeadline(time.Now().Add(timeout)) // a dead connection fails the write too
+		n, err := r.ResponseWriter.Write(body[written:min(written+writeSize, len(body))])
+		if written += n; err != nil || written == len(body) {
+			return written, err
+		}
+	}
 }
 
 func (r *response) Start(contentType string) {
@@ -70,8 +95,12 @@ func (r *response) Start(contentType string) {
 
 // Write sends a piece of a stream at once.
 func (r *response) Write(piece []byte) (int, error) {
-	n, err := r.ResponseWriter.Write(piece)
-	return n, cmp.Or(err, http.NewResponseController(r.ResponseWriter).Flush())
+	control := http.NewResponseController(r.ResponseWriter)
+	n, err := r.writeWithin(streamStallTimeout, piece)
+	if err = cmp.Or(err, control.Flush()); err == nil {
+		_ = control.SetWriteDeadline(time.Time{}) // the next piece may be long in coming
+	}
+	return n, err
 }
 
 // Emit sends one line of a stream of JSON values.
