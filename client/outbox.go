@@ -10,6 +10,7 @@ import (
 	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
@@ -18,6 +19,8 @@ const (
 	reportDelay = 100 * time.Millisecond
 	// maxReport bounds the allocations, and the claims, in one report.
 	maxReport = 256
+	// maxReportSize keeps a report well within a Raft entry. One more allocation, and the claims, may go over it.
+	maxReportSize = 4 << 20
 )
 
 // outbox holds the latest unsent update of each allocation, claim and volume.
@@ -40,6 +43,7 @@ func newOutbox() *outbox {
 }
 
 func (o *outbox) addAlloc(update workload.AllocUpdate, urgent bool) {
+	update = update.Shortened()
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.allocs[update.ID] = update
@@ -49,7 +53,7 @@ func (o *outbox) addAlloc(update workload.AllocUpdate, urgent bool) {
 func (o *outbox) addClaim(report structs.ClaimReport) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.claims[report.Claim] = report
+	o.claims[report.Claim] = report.Shortened()
 	o.notify(report.Step == structs.StepNodeUnpublish && report.Failure == nil)
 }
 
@@ -72,20 +76,24 @@ func (o *outbox) take() *wire.ReportRequest {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.urgent.Clear()
-	request := &wire.ReportRequest{Allocs: takeSome(o.allocs), Claims: takeSome(o.claims)}
+	request := &wire.ReportRequest{
+		Allocs: takeSome(o.allocs, workload.AllocUpdate.Size),
+		Claims: takeSome(o.claims, func(structs.ClaimReport) int { return errs.MaxMessage }),
+	}
 	if len(o.allocs)+len(o.claims) > 0 {
 		o.notify(true)
 	}
 	return request
 }
 
-func takeSome[K comparable, V any](from map[K]V) []V {
+func takeSome[K comparable, V any](from map[K]V, sizeOf func(V) int) []V {
 	var taken []V
+	size := 0
 	for key, value := range from {
-		if len(taken) == maxReport {
+		if len(taken) == maxReport || size >= maxReportSize {
 			break
 		}
-		taken = append(taken, value)
+		taken, size = append(taken, value), size+sizeOf(value)
 		delete(from, key)
 	}
 	return taken

@@ -1,6 +1,7 @@
 package nomad_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/shoenig/test/must"
@@ -68,4 +69,16 @@ func TestANodeSeesAndTouchesOnlyItsOwnWork(t *testing.T) {
 	reportEnded(holder)
 	syncUntil(func() bool { return len(reply.RemovedClaims) == 1 })
 	must.Eq(t, []structs.AllocID{alloc.ID}, reply.RemovedAllocs)
+}
+
+func TestAReportWithAMessageOfAnyLengthIsTaken(t *testing.T) {
+	t.Parallel()
+	s, ctx := nomadtest.Server(t), t.Context()
+	n, idle := dialAs(t, s, wire.Identity{Node: "idle", Secret: "s"}, nil), idleNode("nfs")
+	must.NoError(t, errorOf(wire.Register.Call(ctx, n.link, &wire.RegisterRequest{Identity: n.Identity, Info: idle.Info})))
+	alloc, long := placeJob(t, s, plainJob("db", 1)), strings.Repeat("x", 17<<20)
+	must.NoError(t, errorOf(wire.Report.Call(ctx, n.link, &wire.ReportRequest{
+		Identity: n.Identity, Allocs: []workload.AllocUpdate{{ID: alloc.ID, Status: workload.AllocFailed, Description: long}},
+	})))
+	must.Eq(t, workload.AllocFailed, s.Cluster().Snapshot().Alloc(alloc.ID).Status)
 }

@@ -241,6 +241,15 @@ type ClaimReport struct {
 	Took time.Duration
 }
 
+// Shortened returns the report with no message over errs.MaxMessage.
+func (r ClaimReport) Shortened() ClaimReport {
+	if r.Failure != nil {
+		r.Failure = new(*r.Failure)
+		r.Failure.Err.Message = errs.Shorten(r.Failure.Err.Message, errs.MaxMessage)
+	}
+	return r
+}
+
 // MountReport is a mount that a node has, or may have.
 type MountReport struct {
 	Claim                      ClaimKey

@@ -1,11 +1,13 @@
 package hook
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/taskenv"
+	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
@@ -24,16 +26,20 @@ type Plan struct {
 }
 
 // Resolve returns the environment so far, and the task with that filled in to its
-// driver's config and its mounts. It refuses paths that are unsound on this node.
+// user, its driver's config and its mounts. It refuses paths that are unsound on this node.
 func (p *Plan) Resolve() (*workload.Task, taskenv.Env, error) {
 	task, env := *p.Facts.Task, taskenv.New(p.Facts)
 	task.Mounts = slices.Clone(task.Mounts)
 	for i, mount := range task.Mounts {
 		task.Mounts[i].Destination, task.Mounts[i].SubPath = env.Replace(mount.Destination), env.Replace(mount.SubPath)
 	}
+	task.User = env.Replace(task.User)
 	var err error
 	if task.Config, err = env.ReplaceJSON(task.Config); err == nil {
-		err = task.CheckPaths()
+		err = env.Err()
+	}
+	if err == nil {
+		err = cmp.Or(structs.Optional(structs.ValidateName, "user", task.User), task.CheckPaths())
 	}
 	if err != nil {
 		return nil, env, errs.Errorf(errs.Invalid, "%v", err)

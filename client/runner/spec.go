@@ -35,7 +35,7 @@ func (t *task) plan(ctx context.Context) (*hook.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan.Spec.Env, plan.Spec.User, plan.Spec.Config, plan.Spec.Leased = env.Vars, env.Replace(config.User), resolved.Config, plan.Deadline != nil
+	plan.Spec.Env, plan.Spec.User, plan.Spec.Config, plan.Spec.Leased = env.Vars, resolved.User, resolved.Config, plan.Deadline != nil
 	return plan, nil
 }
 

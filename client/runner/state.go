@@ -9,6 +9,7 @@ import (
 
 	"github.com/pannier-io/pannier/client/hook"
 	"github.com/pannier-io/pannier/client/store"
+	"github.com/pannier-io/pannier/structs/errs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
@@ -76,7 +77,7 @@ type taskState struct {
 
 // add never writes to the old list, which a report may share.
 func (s *taskState) add(event workload.TaskEvent) {
-	event.At = time.Now()
+	event.At, event.Message = time.Now(), errs.Shorten(event.Message, errs.MaxMessage)
 	kept := s.Events
 	if last := len(kept) - 1; last >= 0 && kept[last].Type == event.Type && (event.Type == hook.EventWaiting || event.Type == eventDriver) {
 		kept = kept[:last] // a run of progress notes must not push out the history

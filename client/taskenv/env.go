@@ -37,17 +37,19 @@ type Facts struct {
 	Defaults, Templated map[string]string
 }
 
-// Env is a task's environment.
+// Env is a task's environment. It is not safe for concurrent use.
 type Env struct {
 	// Vars must not be changed.
 	Vars   map[string]string
 	node   *structs.Node
 	region string
+	// filledIn counts the bytes that Replace has put in.
+	filledIn *int
 }
 
 // New returns the environment that follows from the facts.
 func New(f Facts) Env {
-	env := Env{Vars: map[string]string{}, node: f.Node, region: cmp.Or(f.Region, f.Alloc.Job.Region)}
+	env := Env{Vars: map[string]string{}, node: f.Node, region: cmp.Or(f.Region, f.Alloc.Job.Region), filledIn: new(0)}
 	for _, pair := range f.Inherited {
 		if key, value, _ := strings.Cut(pair, "="); !slices.Contains(withheld, key) {
 			env.Vars[key] = value

@@ -24,8 +24,8 @@ func (e Env) Lookup(name string) (string, bool) {
 	return "", false
 }
 
-// Replace returns the text with each ${name} that it knows replaced, once.
-func (e Env) Replace(text string) string { return tmpl.Replace(text, e.Lookup) }
+// Replace returns the text with each ${name} that it knows replaced, once. Check Err after the last call.
+func (e Env) Replace(text string) string { return tmpl.Replace(text, e.lookupWithinLimit) }
 
 func (e Env) replaceAll(pairs map[string]string) map[string]string {
 	replaced := make(map[string]string, len(pairs))

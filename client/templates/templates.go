@@ -4,6 +4,7 @@ package templates
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io/fs"
 	"slices"
 	"strconv"
@@ -19,6 +20,9 @@ import (
 	"github.com/pannier-io/pannier/structs/tmpl"
 	"github.com/pannier-io/pannier/structs/workload"
 )
+
+// maxRendered bounds all of a task's templates together, which are held in memory until each is known to be sound.
+const maxRendered = 16 << 20
 
 // Hook returns the hook.
 func Hook() hook.Hook {
@@ -62,13 +66,17 @@ func write(dir allocdir.Dir, driver drivers.Capabilities, plan *hook.Plan) error
 // to the environment go first, so that the others can read it.
 func renderAll(facts *taskenv.Facts, driver drivers.Capabilities) ([]allocdir.File, error) {
 	files, env := make([]allocdir.File, len(facts.Task.Templates)), taskenv.New(*facts)
+	rendered := 0
 	for _, addsToEnv := range []bool{true, false} {
 		for i, template := range facts.Task.Templates {
 			if template.Env != addsToEnv {
 				continue
 			}
 			file, err := render(template, env)
-			if err == nil && addsToEnv {
+			if rendered += len(file.Text); rendered > maxRendered {
+				err = fmt.Errorf("the task's templates come to more than %d MiB, which is the limit", maxRendered>>20)
+			}
+			if err = cmp.Or(env.Err(), err); err == nil && addsToEnv {
 				var added map[string]string
 				added, err = tmpl.ParseEnv(file.Text)
 				facts.Templated = structs.Overlay(facts.Templated, added)

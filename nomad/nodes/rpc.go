@@ -60,7 +60,12 @@ func (t *tracker) report(ctx context.Context, r *wire.ReportRequest) (*wire.Empt
 	if _, err := t.authenticate(r.Identity); err != nil {
 		return nil, err
 	}
-	for _, update := range r.Allocs {
+	// A node of the last release sends messages of any length.
+	for i, report := range r.Claims {
+		r.Claims[i] = report.Shortened()
+	}
+	for i, update := range r.Allocs {
+		r.Allocs[i] = update.Shortened()
 		if status := update.Status; status != workload.AllocPending && status != workload.AllocRunning && !status.Terminal() {
 			return nil, errs.Errorf(errs.Invalid, "allocation %.140q has the unknown status %.40q", update.ID, status)
 		}

@@ -306,6 +306,18 @@ func TestAPluginsWordsAreBoundedAndPrintable(t *testing.T) {
 	must.Eq(t, strings.Repeat("x", maxText-2)+"[REDACTED]…", scrub(strings.Repeat("x", maxText-2)+"swordfish and more", []string{"swordfish"}))
 }
 
+func TestDescribeRefusesWhatWouldSwellTheNodesRegistration(t *testing.T) {
+	long := strings.Repeat("x", structs.MaxMapSize+1)
+	for _, reply := range []*spec.NodeGetInfoResponse{
+		{NodeId: long}, {NodeId: "a", AccessibleTopology: &spec.Topology{Segments: map[string]string{"zone": long}}},
+	} {
+		s := newStub(t, everything)
+		s.reply("NodeGetInfo", reply)
+		_, err := s.Describe(t.Context(), structs.PluginMonolith, "node")
+		must.ErrorContains(t, err, "the limit is 4096")
+	}
+}
+
 func TestDescribeNeedsANodeIDOnlyIfThePluginAttaches(t *testing.T) {
 	s := newStub(t, everything)
 	s.reply("NodeGetInfo", &spec.NodeGetInfoResponse{})

@@ -143,6 +143,13 @@ func (c *Client) describeNode(ctx context.Context, can *capabilities, controller
 		Expand:          can.node[spec.NodeServiceCapability_RPC_EXPAND_VOLUME],
 		Condition:       can.node[oldNodeCondition] || can.node[spec.NodeServiceCapability_RPC_GET_VOLUME_HEALTH],
 	}
+	// Both go into each registration of the node, which must stay small.
+	if err := structs.ValidateMap("the topology", info.Topology); err != nil {
+		return nil, fmt.Errorf("NodeGetInfo: %w", err)
+	}
+	if len(info.ExternalNodeID) > structs.MaxMapSize {
+		return nil, fmt.Errorf("NodeGetInfo: the node ID is %d bytes long; the limit is %d", len(info.ExternalNodeID), structs.MaxMapSize)
+	}
 	if info.ExternalNodeID == "" {
 		if err == nil && info.NeedsController {
 			return nil, fmt.Errorf("NodeGetInfo: plugin %q gave an empty node ID, so nothing could be attached here", c.plugin)
