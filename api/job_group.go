@@ -8,6 +8,7 @@ type TaskGroup struct {
 	Count            *int                      `hcl:"count" default:"1"`
 	Constraints      []*Constraint             `hcl:"constraint"`
 	Affinities       []*Affinity               `hcl:"affinity"`
+	Spreads          []*Spread                 `hcl:"spread"`
 	Tasks            []*Task                   `hcl:"task" convert:"custom"`
 	Volumes          map[string]*VolumeRequest `hcl:"volume" convert:"custom"`
 	Networks         []*NetworkResource        `hcl:"network" convert:"custom"`
@@ -26,7 +27,6 @@ type TaskGroup struct {
 	PreventRescheduleOnLost   *bool          `hcl:"prevent_reschedule_on_lost" refused:"allocations on a down node are lost and replaced"`
 
 	Services       []*Service     `hcl:"service" ignored:"nothing is registered, and its checks do not run"`
-	Spreads        []*Unsupported `hcl:"spread" ignored:"use a distinct_hosts or distinct_property constraint"`
 	Scaling        *Unsupported   `hcl:"scaling" ignored:"change count and run the job again"`
 	Consul         *Unsupported   `hcl:"consul" ignored:""`
 	Vault          *Unsupported   `hcl:"vault" json:",omitempty" refused:"give the task its secrets by env or template"`

@@ -33,18 +33,18 @@ type Job struct {
 	Datacenters []string          `hcl:"datacenters" default:"*"`
 	Constraints []*Constraint     `hcl:"constraint"`
 	Affinities  []*Affinity       `hcl:"affinity"`
+	Spreads     []*Spread         `hcl:"spread"`
 	TaskGroups  []*TaskGroup      `hcl:"group" convert:"custom"`
 	Update      *UpdateStrategy   `hcl:"update" convert:"custom"`
 	Reschedule  *ReschedulePolicy `hcl:"reschedule" convert:"custom"`
 	Migrate     *MigrateStrategy  `hcl:"migrate" convert:"custom"`
 	Meta        map[string]string `hcl:"meta"`
 
-	Spreads          []*Unsupported `hcl:"spread" ignored:"use a distinct_hosts or distinct_property constraint"`
-	Periodic         *Unsupported   `hcl:"periodic" refused:"run a batch job from cron or a systemd timer"`
-	ParameterizedJob *Unsupported   `hcl:"parameterized" refused:"run the job with -var"`
-	Multiregion      *Unsupported   `hcl:"multiregion" refused:""`
-	UI               *Unsupported   `hcl:"ui" ignored:""`
-	Vault            *Unsupported   `hcl:"vault" json:",omitempty" refused:"give the task its secrets by env or template"`
+	Periodic         *Unsupported `hcl:"periodic" refused:"run a batch job from cron or a systemd timer"`
+	ParameterizedJob *Unsupported `hcl:"parameterized" refused:"run the job with -var"`
+	Multiregion      *Unsupported `hcl:"multiregion" refused:""`
+	UI               *Unsupported `hcl:"ui" ignored:""`
+	Vault            *Unsupported `hcl:"vault" json:",omitempty" refused:"give the task its secrets by env or template"`
 
 	Stop *bool `hcl:"-"`
 
@@ -78,6 +78,19 @@ type Affinity struct {
 	RTarget string `hcl:"value" stored:"Constraint.Value"`
 	Operand string `hcl:"operator" stored:"Constraint.Operator" default:"="`
 	Weight  *int8  `hcl:"weight,signed" default:"50"`
+}
+
+// Spread shares a group's allocations out among the values of a node attribute.
+type Spread struct {
+	Attribute    string          `hcl:"attribute"`
+	Weight       *int8           `hcl:"weight" default:"50"`
+	SpreadTarget []*SpreadTarget `hcl:"target" stored:"Targets"`
+}
+
+// SpreadTarget is the share of one value.
+type SpreadTarget struct {
+	Value   string `hcl:"value,label"`
+	Percent int    `hcl:"percent"`
 }
 
 // UpdateStrategy paces a rolling update.

@@ -186,7 +186,10 @@ func TestRefusalsNameTheBlock(t *testing.T) {
 		`group "g": task "t": artifact is not supported`:               {task: `artifact { source = "x" }`},
 		`group "g": task "t": resources.device is not`:                 {task: "resources {\ndevice \"gpu\" {}\n}"},
 		`template "local/a": template function "key" is not supported`: {task: "template {\ndestination = \"local/a\"\nleft_delimiter = \"[[\"\nright_delimiter = \"]]\"\ndata = \"[[ key `a` ]]\"\n}"},
-		`count`: {group: "count = 99999"},
+		`spread: attribute is required`:                                {job: `spread {}`},
+		`group "g": spread: weight`:                                    {group: "spread {\nattribute = \"${meta.a}\"\nweight = 101\n}"},
+		`the targets add up to 120 percent`:                            {job: "spread {\nattribute = \"${meta.a}\"\ntarget \"x\" { percent = 60 }\ntarget \"y\" { percent = 60 }\n}"},
+		`count`:                                                        {group: "count = 99999"},
 	} {
 		t.Run(want, func(t *testing.T) {
 			_, _, err := e.convert(t)
@@ -199,7 +202,6 @@ func TestRefusalsNameTheBlock(t *testing.T) {
 func TestWhatIsSafeToLeaveOutWarns(t *testing.T) {
 	for want, e := range map[string]extras{
 		`group "g": service "web" is ignored`:         {group: "service {\nname = \"web\"\ncheck { type = \"tcp\" }\n}"},
-		`spread is ignored`:                           {job: `spread { attribute = "${node.datacenter}" }`},
 		`update.auto_revert is ignored`:               {job: `update { auto_revert = true }`},
 		`group "g": reschedule is ignored`:            {job: `type = "system"`, group: `reschedule { attempts = 1 }`},
 		`group "g": ephemeral_disk.sticky is ignored`: {group: `ephemeral_disk { sticky = true }`},

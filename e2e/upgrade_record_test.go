@@ -115,6 +115,7 @@ func stopClaims(w *harness.World, era string) {
 func startWriter(w *harness.World, volume string) {
 	job := harness.Writer(volume, volume).On("a")
 	job.Meta = map[string]string{"owner": "storage"}
+	job.Spreads = []*api.Spread{{Attribute: "${node.datacenter}", SpreadTarget: []*api.SpreadTarget{{Value: "dc1", Percent: 100}}}}
 	job.Group.RestartPolicy = &api.RestartPolicy{Attempts: new(3), Delay: new(10 * time.Millisecond), Mode: new("delay")}
 	w.Create(harness.Spec(volume))
 	w.Run(job)

@@ -109,6 +109,9 @@ func (tx *txn) retryAttachmentsNow(k structs.VolumeKey) {
 func (tx *txn) settlePlace(p place) {
 	s := &tx.Snapshot
 	a := tx.Attachment(p.volume, p.node)
+	if a.ForReaders() {
+		a = tx.makeWayForWriter(a)
+	}
 	follow := func(use string) {
 		for claim := range claims.list(s, "node", useKey(p, use)) {
 			claims.put(tx, claim.Follow(a))

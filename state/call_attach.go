@@ -13,9 +13,13 @@ func (tx *txn) beginAttach(call Call, sent bool) error {
 	if err := tx.checkWait(call.Volume, tx.AttachWait(tx.Volume(call.Volume))); err != nil {
 		return err
 	}
-	a, err := structs.BeginAttach(claim, tx.Attachment(call.Volume, call.Node), tx.Obstruction(claim), sent, tx.now)
+	old := tx.Attachment(call.Volume, call.Node)
+	a, err := structs.BeginAttach(claim, old, tx.Obstruction(claim), sent, tx.now)
 	if err != nil {
 		return err
+	}
+	if old == nil && sent && tx.attachesReadOnly(claim) {
+		a = a.ReadOnly()
 	}
 	tx.putIntent(a, structs.EventAttaching)
 	return nil
@@ -66,6 +70,9 @@ func (tx *txn) endAttachment(call Call, result *structs.ControllerResult, f *str
 		tx.changeSearch(a.Volume, func(search *structs.Search) {
 			search.Nodes, search.Refused = union(search.Nodes, a.Node), union(search.Refused, a.Node)
 		})
+	case f != nil && tx.mayHaveOtherAccess(a, f):
+		tx.putAttachment(a.Fail(f).Fence())
+		tx.replaceUsers(a)
 	case f != nil:
 		tx.putAttachment(a.Fail(f))
 	case call.Step == structs.StepControllerPublish:

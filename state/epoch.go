@@ -141,8 +141,7 @@ func (tx *txn) adoptMounts(node *structs.Node, mounts []structs.MountReport) (un
 		if mount.ExternalNodeID == "" || structs.ValidateID("allocation", string(mount.Claim.Alloc)) != nil {
 			continue
 		}
-		// A node's word on the volume's ID would not prove which record is meant.
-		if v := tx.VolumeByExternalID(mount.Plugin, mount.ExternalID); v != nil {
+		if v := tx.volumeOfMount(mount.Claim.Volume, mount.Plugin, mount.ExternalID); v != nil {
 			tx.adoptMount(node, v, mount)
 		} else if tx.Format() > 1 && mount.ExternalID != "" {
 			unknown = append(unknown, mount)

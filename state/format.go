@@ -35,6 +35,9 @@ func (c *RaiseFormat) apply(tx *txn) error {
 	if tx.header.ClusterID == "" {
 		tx.header.ClusterID = c.ClusterID
 	}
+	for p := range tx.Plugins(Page{}) {
+		tx.plugins.add(p.ID)
+	}
 	return nil
 }
 

@@ -49,7 +49,7 @@ func (s *Snapshot) AwaitedUses(id structs.NodeID, uses []structs.DiskUse) []stru
 
 // adoptUse has a disk detached that the node has used since the backup, and keeps its job from starting on any other.
 func (tx *txn) adoptUse(node *structs.Node, use structs.DiskUse) {
-	if used := tx.VolumeByExternalID(use.Plugin, use.ExternalID); used != nil {
+	if used := tx.volumeOfMount(use.Source, use.Plugin, use.ExternalID); used != nil {
 		if !tx.Awaits(used, node) && tx.Unlocated(used) {
 			tx.suspectNode(used, node)
 		}

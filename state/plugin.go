@@ -3,9 +3,11 @@ package state
 import (
 	"iter"
 	"reflect"
+	"slices"
 
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 var plugins = &table[structs.Plugin]{
@@ -145,8 +147,24 @@ func (tx *txn) rememberPlugin(instance *structs.PluginInstance) {
 		shared.ExternalNodeID, shared.MaxVolumes, shared.Topology = "", 0, nil
 		p.NodeInfo = &shared
 	}
-	if !reflect.DeepEqual(old, &p) {
-		plugins.put(tx, &p)
+	if reflect.DeepEqual(old, &p) {
+		return
+	}
+	plugins.put(tx, &p)
+	attaches := func(p *structs.Plugin) bool { return p != nil && p.Controller != nil && p.Controller.Attach }
+	if attaches(&p) && !attaches(old) && tx.Format() > 1 {
+		tx.attachSkipped(p.ID)
+	}
+}
+
+// attachSkipped has the volumes attached that went without, before the plugin was known to attach.
+func (tx *txn) attachSkipped(id structs.PluginID) {
+	for v := range tx.PluginVolumes(id, Page{}) {
+		for a := range tx.Attachments(v.Key()) {
+			if !a.Published {
+				tx.putAttachment(a.MarkUncertain(tx.now))
+			}
+		}
 	}
 }
 
@@ -160,5 +178,19 @@ func (tx *txn) settlePlugin(id structs.PluginID) {
 		plugins.put(tx, &structs.Plugin{ID: id})
 	case !used && p != nil:
 		plugins.remove(tx, p)
+	case used && tx.header.format() > 1: // the entry may be the one that raises it
+		if nodeOnly := p.RunsNodeOnly(s.controllerAnnounced(id), volumes.first(s, "plugin", k) != nil); nodeOnly != p.NodeOnly {
+			next := *p
+			next.NodeOnly = nodeOnly
+			plugins.put(tx, &next)
+		}
 	}
+}
+
+// controllerAnnounced reports whether a node lists a controller of the plugin, healthy or not, or a job runs one.
+func (s *Snapshot) controllerAnnounced(id structs.PluginID) bool {
+	runsOne := func(job *workload.Job) bool {
+		return slices.ContainsFunc(job.Plugins(), func(c *workload.PluginConfig) bool { return c.ID == id && c.Type.Provides(structs.PluginController) })
+	}
+	return firstOf(s.Instances(id, structs.PluginController)) != nil || firstOf(filter(s.PluginJobs(id), runsOne)) != nil
 }

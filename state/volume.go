@@ -62,9 +62,29 @@ func (s *Snapshot) Source(k structs.VolumeKey) *structs.Volume {
 	return volumes.first(s, "bound", volumeKey(k))
 }
 
-// VolumeByExternalID returns the one record of a provider's disk.
-func (s *Snapshot) VolumeByExternalID(plugin structs.PluginID, id string) *structs.Volume {
-	return volumes.first(s, "external", keyOf(string(plugin), id))
+// VolumeByExternalID returns the one record of a provider's disk. It is nil too for an ID that several shares have, as that names no disk.
+func (s *Snapshot) VolumeByExternalID(plugin structs.PluginID, id string) (only *structs.Volume) {
+	for v := range s.VolumesByExternalID(plugin, id) {
+		if only != nil {
+			return nil
+		}
+		only = v
+	}
+	return only
+}
+
+// VolumesByExternalID lists the records with the ID. Only network shares have more than one.
+func (s *Snapshot) VolumesByExternalID(plugin structs.PluginID, id string) iter.Seq[*structs.Volume] {
+	return volumes.list(s, "external", keyOf(string(plugin), id))
+}
+
+// volumeOfMount returns the record of what a node mounted under the source name, or nil.
+// The node's word on the name counts only where the external ID says too little.
+func (s *Snapshot) volumeOfMount(source structs.VolumeKey, plugin structs.PluginID, id string) *structs.Volume {
+	if v := s.Source(source); v != nil && id != "" && v.Plugin == plugin && v.ExternalID == id {
+		return v
+	}
+	return s.VolumeByExternalID(plugin, id)
 }
 
 // Volumes lists volumes by namespace and ID.

@@ -69,7 +69,13 @@ func (s *Snapshot) checkUnique(v *structs.Volume) error {
 			return err
 		}
 	}
-	return taken("external_id", v.ExternalID, s.VolumeByExternalID(v.Plugin, v.ExternalID))
+	mayShare := s.Format() > 1 && s.Plugin(v.Plugin).MountsByContext()
+	for other := range s.VolumesByExternalID(v.Plugin, v.ExternalID) {
+		if err := taken("external_id", v.ExternalID, other); err != nil && (!mayShare || !v.IsOtherShare(other)) {
+			return err
+		}
+	}
+	return nil
 }
 
 // ExpandVolume sets the size that a volume is to have.

@@ -66,6 +66,9 @@ func (c *DeleteVolume) apply(tx *txn) error {
 	if err != nil {
 		return err
 	}
+	if v.ExternalID != "" && tx.VolumeByExternalID(v.Plugin, v.ExternalID) == nil {
+		return errs.Errorf(errs.Conflict, "volume %q shares external_id %q with another volume, so the provider cannot tell which to delete: deregister it", v.Spec.ID, v.ExternalID)
+	}
 	if !c.Deferred {
 		if err := cmp.Or(tx.CheckUnused(c.Volume), tx.CopyInProgress(v)); err != nil {
 			return err
@@ -150,7 +153,7 @@ func (c *DeregisterVolume) apply(tx *txn) error {
 func checkSettled(v *structs.Volume) error {
 	switch {
 	case v.Creation != nil && v.Creation.Progress.Unsettled():
-		return errs.Errorf(errs.Conflict, "volume %q may have been made at the provider: delete it, or force its deregistration", v.Spec.ID)
+		return errs.Errorf(errs.Conflict, "volume %q may have been made at the provider: delete it or, if that does not end, force its deregistration", v.Spec.ID)
 	case v.Deletion != nil && v.Deletion.Progress.Unsettled():
 		return errs.Errorf(errs.Conflict, "volume %q is being deleted at the provider", v.Spec.ID)
 	}

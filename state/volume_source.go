@@ -35,7 +35,7 @@ func (s *Snapshot) cloneSource(v *structs.Volume) (string, error) {
 	name := v.Spec.CloneID
 	source := s.Source(structs.VolumeKey{Namespace: v.Spec.Namespace, ID: name})
 	if source == nil || source.Key() == v.Key() {
-		source = s.VolumeByExternalID(v.Plugin, name)
+		source = firstOf(s.VolumesByExternalID(v.Plugin, name))
 	}
 	switch {
 	case source == nil:

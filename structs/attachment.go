@@ -44,20 +44,43 @@ type Attachment struct {
 	// Published is true if the controller may have been called. If not, no detach call is owed.
 	Published      bool
 	PublishContext map[string]string
-	// Fenced is true if a node step was skipped here. It is then really detached before any new use.
+	// Fenced is true if a node step was skipped here, or the provider has it with another access. It is then really detached before any new use.
 	Fenced bool
 	// UnansweredAttach is true if an attach went unanswered: the provider may yet complete it, even after a detach.
 	UnansweredAttach bool `codec:"Haunted"`
 	// Suspected is true if it stands only for what may have been done since a restored backup was taken.
 	Suspected bool `codec:",omitempty" since:"2"`
-	Progress  Progress
+	// WriterWaits is true while the attachment is read-only and a writer on its node needs it. It then serves no new reader.
+	WriterWaits bool `codec:",omitempty" since:"2"`
+	Progress    Progress
 
 	CreateIndex, ModifyIndex uint64
 }
 
 // serves reports whether the claim can be mounted from the attachment, once that is attached.
 func (a *Attachment) serves(c *Claim) bool {
-	return !a.Fenced && a.Node == c.Node && a.ExternalNodeID == c.ExternalNodeID && a.Access == c.Access.OfAttachment()
+	fits := a.Access == c.Access.OfAttachment() || a.Access == c.Access && (c.Granted || !a.WriterWaits)
+	return fits && !a.Fenced && a.Node == c.Node && a.ExternalNodeID == c.ExternalNodeID
+}
+
+// ForReaders reports whether the attachment is read-only in a mode that has writers too. a may be nil.
+func (a *Attachment) ForReaders() bool { return a != nil && a.Access != a.Access.OfAttachment() }
+
+// ReadOnly returns the attachment as one that serves only readers.
+func (a *Attachment) ReadOnly() *Attachment {
+	next := *a
+	next.Access.ReadOnly = true
+	return &next
+}
+
+// WithWriterWaiting returns the attachment with WriterWaits set so.
+func (a *Attachment) WithWriterWaiting(waits bool) *Attachment {
+	if a.WriterWaits == waits {
+		return a
+	}
+	next := *a
+	next.WriterWaits = waits
+	return &next
 }
 
 // Obstructs reports whether the attachment must go before the volume is attached for the claim.
@@ -176,7 +199,7 @@ func (a *Attachment) MarkUncertain(now time.Time) *Attachment {
 	return a.turned(Attaching, now)
 }
 
-// Fence records that a claim here was released without its node's word.
+// Fence records that the attachment must go before any new use.
 func (a *Attachment) Fence() *Attachment {
 	next := *a
 	next.Fenced = true

@@ -70,8 +70,7 @@ func (a Access) ExclusiveWriter() bool {
 	return !a.ReadOnly && a.Capability.AccessMode != MultiNodeMultiWriter
 }
 
-// OfAttachment returns the access with which a volume is attached for a claim.
-// An attachment that a writer may come to share is never read-only.
+// OfAttachment returns the access of an attachment that serves the claim, and all that may share a node with it.
 func (a Access) OfAttachment() Access {
 	mode := a.Capability.AccessMode
 	a.ReadOnly = a.ReadOnly && (mode.SingleNode() || mode.ReaderOnly())

@@ -1,6 +1,9 @@
 package structs
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // PluginType is the part of a plugin that a task or a socket provides.
 type PluginType string
@@ -75,13 +78,15 @@ type Plugin struct {
 	// Controller and NodeInfo are from the last instances that answered; nil if none ever has.
 	Controller *ControllerInfo
 	NodeInfo   *NodePluginInfo
+	// NodeOnly is true while the plugin is used without the controller that its driver has.
+	NodeOnly bool `codec:",omitempty" since:"2"`
 
 	CreatedAt, ModifiedAt    time.Time
 	CreateIndex, ModifyIndex uint64
 }
 
 // Attaches reports whether the plugin's volumes are attached by a controller.
-// While that is unknown it is assumed, so that no mount skips a needed attach.
+// While a controller is awaited that is assumed, so that no mount skips a needed attach.
 func (p *Plugin) Attaches() bool {
 	switch {
 	case p == nil:
@@ -89,7 +94,24 @@ func (p *Plugin) Attaches() bool {
 	case p.Controller != nil:
 		return p.Controller.Attach
 	}
-	return p.NodeInfo == nil || p.NodeInfo.NeedsController
+	return !p.NodeOnly && (p.NodeInfo == nil || p.NodeInfo.NeedsController)
+}
+
+// RunsNodeOnly works out NodeOnly. A node plugin cannot be asked whether its controller attaches, and most
+// that are run alone do not. announced is true if a job or a node has a controller that has yet to answer.
+// Volumes that are in use without one do not come to wait for it.
+func (p *Plugin) RunsNodeOnly(announced, hasVolumes bool) bool {
+	unknown := p.Controller == nil && p.NodeInfo != nil && p.NodeInfo.NeedsController && !slices.Contains(fencingDrivers, p.Provider)
+	return unknown && (!announced || p.NodeOnly && hasVolumes)
+}
+
+// stagingShareDrivers stage their volumes, and yet find them by the context alone.
+var stagingShareDrivers = []string{"smb.csi.k8s.io", "org.democratic-csi.node-manual"}
+
+// MountsByContext reports whether the plugin may ignore a volume's external ID, as drivers of network shares do.
+// One that attaches or stages has a disk behind each ID.
+func (p *Plugin) MountsByContext() bool {
+	return !p.Attaches() && p.NodeInfo != nil && (!p.NodeInfo.Stage || slices.Contains(stagingShareDrivers, p.Provider))
 }
 
 // ExpandsOffline reports whether the plugin grows only volumes that are not in use.

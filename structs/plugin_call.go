@@ -114,6 +114,8 @@ type ControllerResult struct {
 	Capacity      int64             `codec:",omitempty"`
 	NodeExpansion bool              `codec:",omitempty"`
 	Snapshot      *ProviderSnapshot `codec:",omitempty"`
+	// Unconfirmed answers a validation to which the plugin said neither yes nor no.
+	Unconfirmed bool `codec:",omitempty" since:"2,optional"`
 
 	Volumes   []ProviderVolume   `codec:",omitempty"`
 	Snapshots []ProviderSnapshot `codec:",omitempty"`

@@ -9,6 +9,8 @@ import (
 // need returns nil if the plugin's controller has the capability, which what names for a message.
 func (p *Plugin) need(what string, has func(*ControllerInfo) bool) error {
 	switch {
+	case p.NodeOnly:
+		return errs.Errorf(errs.Unavailable, "plugin %q cannot %s without a controller, and only node plugins of it run", p.ID, what)
 	case p.Controller == nil && p.Attaches():
 		return errs.Errorf(errs.Unavailable, "plugin %q cannot %s yet: no controller of it has been seen", p.ID, what)
 	case p.Controller == nil:

@@ -42,6 +42,14 @@ type Progress struct {
 // Unsettled reports whether some call may have taken effect, or still may.
 func (p Progress) Unsettled() bool { return p.Open || p.Uncertain }
 
+// Tries counts the calls that have failed in a row.
+func (p Progress) Tries() int {
+	if p.Failure == nil {
+		return 0
+	}
+	return p.Failure.Attempts
+}
+
 // begin records an intent. If one is open already, its outcome was lost.
 func (p Progress) begin() Progress {
 	p.Uncertain, p.Open = p.Unsettled(), true

@@ -54,7 +54,8 @@ type TopologyRequest struct {
 // IsZero reports whether anywhere will do.
 func (r TopologyRequest) IsZero() bool { return len(r.Required)+len(r.Preferred) == 0 }
 
-func (r TopologyRequest) equal(other TopologyRequest) bool {
+// Equal reports whether both ask for the same places, in the same order.
+func (r TopologyRequest) Equal(other TopologyRequest) bool {
 	return slices.EqualFunc(r.Required, other.Required, maps.Equal) && slices.EqualFunc(r.Preferred, other.Preferred, maps.Equal)
 }
 

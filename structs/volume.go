@@ -145,6 +145,20 @@ func (v *Volume) Settings() VolumeSettings {
 // Supports reports whether the volume may be used with the capability.
 func (v *Volume) Supports(c Capability) bool { return slices.Contains(v.Spec.Capabilities, c) }
 
+// IsOtherShare reports whether two records with one external ID name different things to a plugin that
+// mounts by context. A key that only one of them has may be just an option.
+func (v *Volume) IsOtherShare(other *Volume) bool {
+	if v.Created || other.Created || other.Deletion != nil {
+		return false // the provider knows that ID
+	}
+	for key, value := range v.Context {
+		if theirs, ok := other.Context[key]; ok && theirs != value {
+			return true
+		}
+	}
+	return false
+}
+
 // Size returns the confirmed size or, failing that, the one that the spec promises.
 func (v *Volume) Size() int64 {
 	if v.Capacity > 0 {

@@ -88,7 +88,7 @@ func (v *Volume) keepLeftOut(order VolumeOrder) VolumeSpec {
 	if len(settings.Parameters) == 0 || maps.Equal(settings.Parameters, v.Settings().Parameters) {
 		settings.Parameters = old.Settings.Parameters
 	}
-	if settings.Topology.IsZero() || settings.Topology.equal(v.Settings().Topology) {
+	if settings.Topology.IsZero() || settings.Topology.Equal(v.Settings().Topology) {
 		settings.Topology = old.Settings.Topology
 	}
 	settings.KeepHidden(old.Settings)
@@ -118,7 +118,7 @@ func (v *Volume) checkEdit(spec VolumeSpec, inUse []Capability) error {
 		{"snapshot_id", spec.SnapshotID != old.SnapshotID},
 		{"clone_id", spec.CloneID != old.CloneID},
 		{"parameters", !maps.Equal(spec.Settings.Parameters, old.Settings.Parameters)},
-		{"topology_request", (v.Created || len(v.Topologies) > 0) && !spec.Settings.Topology.equal(old.Settings.Topology)},
+		{"topology_request", (v.Created || len(v.Topologies) > 0) && !spec.Settings.Topology.Equal(old.Settings.Topology)},
 	} {
 		if field.changed {
 			return errs.Errorf(errs.Invalid, "%s of volume %q cannot be changed", field.key, old.ID)
@@ -188,6 +188,6 @@ func (s *VolumeSpec) Diff(to VolumeSpec) []string {
 	name("context", maps.Equal(s.Context, to.Context))
 	name("mount_options", a.MountOptions.Equal(b.MountOptions))
 	name("secrets", maps.Equal(a.Secrets, b.Secrets))
-	name("topology_request", a.Topology.equal(b.Topology))
+	name("topology_request", a.Topology.Equal(b.Topology))
 	return changes
 }

@@ -18,8 +18,12 @@ func providerPage(c *rest.Call) (structs.ListRequest, error) {
 
 // hidesDisk reports whether the provider's disk is recorded in a namespace that the token cannot list.
 func hidesDisk(c *rest.Call, snap *state.Snapshot, plugin structs.PluginID, externalID string) bool {
-	v := snap.VolumeByExternalID(plugin, externalID)
-	return v != nil && !c.May(v.Spec.Namespace)
+	for v := range snap.VolumesByExternalID(plugin, externalID) {
+		if !c.May(v.Spec.Namespace) {
+			return true
+		}
+	}
+	return false
 }
 
 func listExternalVolumes(c *rest.Call) (any, error) {

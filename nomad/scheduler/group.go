@@ -23,7 +23,8 @@ type groupPlanner struct {
 	// halted is true if the job's present version has proved unhealthy.
 	halted bool
 	// noNodeFits is true once a slot found no node, and the next would fare no better.
-	noNodeFits bool
+	noNodeFits   bool
+	volumePlaces map[*workload.VolumeRequest]*placeCounts
 }
 
 // An opening is a slot that needs an allocation.
@@ -49,7 +50,7 @@ type member struct {
 }
 
 func (p *planner) planGroup(group *workload.Group) {
-	g := &groupPlanner{planner: p, group: group, rules: newRules(p.job, group)}
+	g := &groupPlanner{planner: p, group: group, rules: newRules(p.job, group), volumePlaces: map[*workload.VolumeRequest]*placeCounts{}}
 	if p.job.Type == workload.JobSystem {
 		g.reviewNodes()
 	} else {
@@ -74,7 +75,7 @@ func (g *groupPlanner) review(at slot) {
 	node := g.snap.Node(last.Node)
 	switch turn := g.turnToLeave(last, node); {
 	case last.MoveWanted:
-		g.evict(last, reasonAsked)
+		g.evict(last, g.reasonToMove(last))
 	case turn == leaveNow:
 		g.evict(last, reasonDrained)
 	case g.retryScratch(last):
@@ -82,6 +83,15 @@ func (g *groupPlanner) review(at slot) {
 	default:
 		g.reviewMember(member{last, g.judge(last)}, node, turn == leaveInTurn)
 	}
+}
+
+func (g *groupPlanner) reasonToMove(alloc *workload.Allocation) string {
+	for claim := range g.snap.AllocClaims(alloc.ID) {
+		if a := g.snap.Attachment(claim.Volume, claim.Node); a != nil && (a.WriterWaits || a.Fenced) {
+			return reasonReattach
+		}
+	}
+	return reasonAsked
 }
 
 func (g *groupPlanner) reviewEmptySlot(at slot, last *workload.Allocation) {

@@ -24,6 +24,7 @@ type search struct {
 	// creating are those that the slot waits for.
 	creating       []volumeUse
 	breaksDistinct func(*structs.Node) string
+	score          func(*structs.Node) float64
 	rejections     rejections
 }
 
@@ -34,18 +35,24 @@ type candidate struct {
 
 	// These rank it, in this order.
 	failedBefore int
+	displaces    int
 	attached     int
-	affinity     int
+	score        float64
+	peerVolumes  int
 	peers        int
+	placeOrder   uint32
 	fullness     float64
 }
 
 func better(a, b *candidate) int {
 	return cmp.Or(
 		cmp.Compare(a.failedBefore, b.failedBefore),
+		cmp.Compare(a.displaces, b.displaces),
 		cmp.Compare(b.attached, a.attached),
-		cmp.Compare(b.affinity, a.affinity),
+		cmp.Compare(b.score, a.score),
+		cmp.Compare(a.peerVolumes, b.peerVolumes),
 		cmp.Compare(a.peers, b.peers),
+		cmp.Compare(a.placeOrder, b.placeOrder),
 		cmp.Compare(a.fullness, b.fullness),
 	)
 }
@@ -61,7 +68,8 @@ func (g *groupPlanner) place(o opening) bool {
 		g.leaveUnplaced(&rejections{})
 		return false
 	}
-	s := &search{groupPlanner: g, opening: o, id: structs.AllocID(g.newID()), breaksDistinct: g.distinctCheck(g.rules)}
+	s := &search{groupPlanner: g, opening: o, id: structs.AllocID(g.newID())}
+	s.recount()
 	s.resolveVolumes()
 	if len(s.rejections.obstacles) == 0 && !s.supplyVolume() {
 		if best := s.rank(sampleSize); len(best) > 0 {
@@ -77,14 +85,19 @@ func (g *groupPlanner) place(o opening) bool {
 	return false
 }
 
-// rank returns up to limit nodes that fit, best first.
+// recount has to follow each change of the job's counts.
+func (s *search) recount() { s.breaksDistinct, s.score = s.distinctCheck(s.rules), s.scorer(s.rules) }
+
+// rank returns nodes that fit, best first: up to limit, and those that it met on which readers would be replaced.
 func (s *search) rank(limit int) []*candidate {
 	var found []*candidate
 	for node := range s.nodesToTry() {
 		if c := s.try(node); c != nil {
-			found = append(found, c)
+			if found = append(found, c); c.displaces == 0 {
+				limit--
+			}
 		}
-		if len(found) >= limit {
+		if limit == 0 {
 			break
 		}
 	}
@@ -122,7 +135,7 @@ func (s *search) nodesToTry() iter.Seq[*structs.Node] {
 	}
 }
 
-// allInTurn yields every node. Unless affinities call for it, it reads no more of them than are used.
+// allInTurn yields every node. Unless affinities or spreads call for it, it reads no more of them than are used.
 func (s *search) allInTurn() iter.Seq[*structs.Node] {
 	// Both kinds of ID are random UUIDs.
 	start := string(s.id)
@@ -138,12 +151,12 @@ func (s *search) allInTurn() iter.Seq[*structs.Node] {
 			}
 		}
 	}
-	if len(s.rules.affinities) == 0 {
+	if len(s.rules.affinities)+len(s.rules.spreads) == 0 {
 		return rotated
 	}
-	scores := map[*structs.Node]int{}
+	scores := map[*structs.Node]float64{}
 	for node := range rotated {
-		scores[node] = s.rules.affinity(node)
+		scores[node] = s.score(node)
 	}
 	return slices.Values(slices.SortedStableFunc(rotated, func(a, b *structs.Node) int { return cmp.Compare(scores[b], scores[a]) }))
 }
@@ -167,8 +180,8 @@ func (s *search) try(node *structs.Node) *candidate {
 		s.rejections.exhaust(lacks)
 		return nil
 	}
-	c.affinity, c.peers = s.rules.affinity(node), s.counts[s.rules.group.Name][node.ID]
-	c.attached = s.stillAttached(node.ID)
+	c.score, c.peers = s.score(node), s.counts[s.rules.group.Name][node.ID]
+	c.attached, c.displaces = s.stillAttached(node.ID), s.displacedReaders(node.ID)
 	if s.previous != nil && s.previous.Status == workload.AllocFailed && s.previous.Node == node.ID {
 		c.failedBefore = 1
 	}

@@ -18,6 +18,7 @@ const (
 	reasonUpdated    = "the job was updated"
 	reasonDrained    = "its node is being drained"
 	reasonAsked      = "an operator stopped it"
+	reasonReattach   = "its volume has to be attached anew, as when a writer needs it where it is read-only"
 	reasonNoRoom     = "the provider had no room for its scratch volume"
 	reasonNewClass   = "the class of its scratch volume was corrected"
 )
@@ -84,7 +85,7 @@ func (p *planner) stopUnwanted() {
 }
 
 func (p *planner) stop(alloc *workload.Allocation, reason string) {
-	p.plan.Stop = append(p.plan.Stop, state.Stop{Alloc: alloc.ID, Reason: reason, Migrating: reason == reasonDrained || reason == reasonAsked})
+	p.plan.Stop = append(p.plan.Stop, state.Stop{Alloc: alloc.ID, Reason: reason, Migrating: reason == reasonDrained || reason == reasonAsked || reason == reasonReattach})
 	p.stopping[alloc.ID] = true
 	p.counts.add(alloc.GroupName, alloc.Node, -1)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"iter"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -99,11 +98,11 @@ func (s *search) checkCreation(use volumeUse) bool {
 // rankForClass returns the nodes that fit in the class's preferred topologies or, if none does, in any.
 func (s *search) rankForClass(use *volumeUse) []*candidate {
 	if preferred := use.class.Settings.Topology.Preferred; len(preferred) > 0 {
-		if best := s.rankWithin(use, preferred); len(best) > 0 {
+		if best := s.rankForNewVolume(use, s.within(use, preferred)); len(best) > 0 {
 			return best
 		}
 	}
-	return s.rank(sampleSize)
+	return s.rankForNewVolume(use, s.rank)
 }
 
 func (s *search) create(use *volumeUse) {
@@ -113,6 +112,7 @@ func (s *search) create(use *volumeUse) {
 	}
 	s.obstacle("%s", beingCreated(use.key.ID, nil))
 	s.reserve(best[0])
+	s.notePlace(use, best[0].node)
 	i := len(s.plan.Provision)
 	s.order(*use, nil, "")
 	s.orders = append(s.orders, func() { s.plan.Provision[i].Places = s.places(*use, best[0]) })
@@ -174,7 +174,7 @@ func (s *search) bind(use *volumeUse) bool {
 		if slices.ContainsFunc(unreachable, func(other []structs.Topology) bool { return slices.EqualFunc(other, v.Topologies, maps.Equal) }) {
 			continue
 		}
-		if best := s.rankWithin(use, v.Topologies); len(best) > 0 {
+		if best := s.within(use, v.Topologies)(sampleSize); len(best) > 0 {
 			s.plan.Bind = append(s.plan.Bind, state.Binding{Volume: v.Key(), Source: use.key.ID})
 			s.touched[v.Key()], s.touched[use.key] = true, true
 			s.reserve(best[0])
@@ -185,12 +185,14 @@ func (s *search) bind(use *volumeUse) bool {
 	return false
 }
 
-// rankWithin ranks the nodes as if the volume were in those topologies.
-func (s *search) rankWithin(use *volumeUse, topologies []structs.Topology) []*candidate {
-	required := use.topologies
-	defer func() { use.topologies = required }()
-	use.topologies = topologies
-	return s.rankQuietly(sampleSize)
+// within returns a rank that judges the nodes as if the volume were in those topologies.
+func (s *search) within(use *volumeUse, topologies []structs.Topology) func(limit int) []*candidate {
+	return func(limit int) []*candidate {
+		required := use.topologies
+		defer func() { use.topologies = required }()
+		use.topologies = topologies
+		return s.rankQuietly(limit)
+	}
 }
 
 // placeOf returns the node's topology, if the plugin can make a volume in one.
@@ -209,8 +211,8 @@ func (s *search) places(use volumeUse, own *candidate) []structs.Topology {
 	}
 	s.counts.add(s.group.Name, own.node.ID, -1)
 	defer s.counts.add(s.group.Name, own.node.ID, 1)
-	s.breaksDistinct = s.distinctCheck(s.rules)
-	for _, c := range s.rankQuietly(math.MaxInt) {
+	s.recount()
+	for _, c := range s.rankForNewVolume(&use, s.rankQuietly) {
 		places = addPlace(places, s.placeOf(use, c.node.ID))
 	}
 	return places
@@ -248,9 +250,10 @@ func (s *search) recreate(use *volumeUse) {
 	s.obstacle("%s", beingCreated(use.key.ID, v))
 	s.await(topic{any: anyNode})
 	corrected := s.job.SubmittedAt.After(v.CreatedAt) || classCorrected(v, use.request, use.class)
-	var best []*candidate
-	if !corrected && len(v.Creation.Places) > 0 {
-		best = s.rankWithin(use, v.Creation.Places)
+	best := s.rankForSamePlace(use)
+	stays := len(best) > 0
+	if !stays && !corrected && len(v.Creation.Places) > 0 {
+		best = s.rankForNewVolume(use, s.within(use, v.Creation.Places))
 	}
 	if len(best) == 0 {
 		best = s.rankForClass(use)
@@ -259,6 +262,9 @@ func (s *search) recreate(use *volumeUse) {
 		return
 	}
 	s.reserve(best[0])
+	if s.notePlace(use, best[0].node); stays && !corrected {
+		return
+	}
 	s.orders = append(s.orders, func() {
 		places, known := s.places(*use, best[0]), slices.Clone(v.Creation.Places)
 		for _, place := range places {
@@ -272,6 +278,17 @@ func (s *search) recreate(use *volumeUse) {
 			s.order(*use, slices.Concat(known[len(v.Creation.Places):], v.Creation.Places), "")
 		}
 	})
+}
+
+// rankForSamePlace ranks the nodes where a failing volume was last asked for, unless the place is what it failed on.
+func (s *search) rankForSamePlace(use *volumeUse) []*candidate {
+	v := use.failing
+	reason := v.Creation.Progress.Failure.Err.Reason
+	if len(v.Creation.Places) == 0 || reason == errs.ReasonNoRoom || reason == errs.ReasonNameTaken ||
+		v.Plugin != use.plugin || !v.Origin.Settings.Topology.Equal(use.class.Settings.Topology) {
+		return nil
+	}
+	return s.within(use, v.CreateRequest().Topology.Required)(sampleSize)
 }
 
 // classCorrected reports whether the request's class has been edited since the volume was ordered, or is a new default.

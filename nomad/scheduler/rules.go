@@ -20,7 +20,8 @@ type rules struct {
 	group      *workload.Group
 	tests      []constraintTest
 	affinities []affinityTest
-	spreads    []spread
+	distincts  []distinct
+	spreads    []workload.Spread
 }
 
 type constraintTest struct {
@@ -33,14 +34,14 @@ type affinityTest struct {
 	passes workload.NodeTest
 }
 
-// A spread is a distinct constraint. It counts one group's allocations or, if group is empty, the whole job's.
-type spread struct {
+// A distinct constraint counts one group's allocations or, if group is empty, the whole job's.
+type distinct struct {
 	constraint workload.Constraint
 	group      string
 }
 
 func newRules(job *workload.Job, group *workload.Group) *rules {
-	r := &rules{job: job, group: group}
+	r := &rules{job: job, group: group, spreads: slices.Concat(job.Spreads, group.Spreads)}
 	r.add("", job.Constraints, job.Affinities)
 	r.add(group.Name, group.Constraints, group.Affinities)
 	for _, task := range group.Tasks {
@@ -51,8 +52,8 @@ func newRules(job *workload.Job, group *workload.Group) *rules {
 
 func (r *rules) add(scope string, constraints []workload.Constraint, affinities []workload.Affinity) {
 	for _, constraint := range constraints {
-		if constraint.Spread() > 0 {
-			r.spreads = append(r.spreads, spread{constraint, scope})
+		if constraint.DistinctLimit() > 0 {
+			r.distincts = append(r.distincts, distinct{constraint, scope})
 		} else {
 			r.tests = append(r.tests, constraintTest{constraint.String(), compile(constraint)})
 		}
@@ -174,31 +175,37 @@ func (c allocCounts) add(group string, node structs.NodeID, n int) {
 // distinctCheck returns a test that names the distinct constraint which one more
 // allocation on a node would break, or returns "". It holds until the counts change.
 func (p *planner) distinctCheck(r *rules) func(*structs.Node) string {
-	byValue := make([]map[string]int, len(r.spreads))
-	for i, s := range r.spreads {
-		if s.constraint.Operator != workload.DistinctProperty {
-			continue
-		}
-		byValue[i] = map[string]int{}
-		for id, count := range p.counts[s.group] {
-			if node := p.snap.Node(id); node != nil {
-				value, _ := workload.ResolveOn(node, s.constraint.Attribute)
-				byValue[i][value] += count
-			}
+	byValue := make([]map[string]int, len(r.distincts))
+	for i, s := range r.distincts {
+		if s.constraint.Operator == workload.DistinctProperty {
+			byValue[i] = p.countByValue(s.group, s.constraint.Attribute)
 		}
 	}
 	return func(node *structs.Node) string {
-		for i, s := range r.spreads {
+		for i, s := range r.distincts {
 			count, set := p.counts[s.group][node.ID], true
 			if byValue[i] != nil {
 				var value string
 				value, set = workload.ResolveOn(node, s.constraint.Attribute)
 				count = byValue[i][value]
 			}
-			if !set || count >= s.constraint.Spread() {
+			if !set || count >= s.constraint.DistinctLimit() {
 				return s.constraint.String()
 			}
 		}
 		return ""
 	}
+}
+
+// countByValue counts a group's allocations, or with "" the job's, by their nodes' value of the attribute.
+func (p *planner) countByValue(group, attribute string) map[string]int {
+	counts := map[string]int{}
+	for id, count := range p.counts[group] {
+		if node := p.snap.Node(id); node != nil {
+			if value, set := workload.ResolveOn(node, attribute); set {
+				counts[value] += count
+			}
+		}
+	}
+	return counts
 }

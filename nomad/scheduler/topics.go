@@ -88,6 +88,9 @@ func (a *workQueue) note(snap *state.Snapshot, changes *state.Changes) {
 	for _, c := range changes.Instances {
 		a.fire(topic{plugin: c.Row().Plugin})
 	}
+	for _, c := range changes.Plugins {
+		a.fire(topic{plugin: c.Row().ID})
+	}
 	if len(changes.Classes) > 0 {
 		a.fire(topic{any: anyOffer})
 	}
@@ -98,7 +101,7 @@ func (a *workQueue) noteAlloc(before, after *workload.Allocation) {
 	if after == nil {
 		return
 	}
-	if before == nil || before.Status != after.Status || before.Stopped != after.Stopped ||
+	if before == nil || before.Status != after.Status || before.Stopped != after.Stopped || before.MoveWanted != after.MoveWanted ||
 		before.JobIndex != after.JobIndex || !before.RunningSince.Equal(after.RunningSince) {
 		a.due[subject{job: after.JobKey()}] = true
 	}

@@ -256,6 +256,16 @@ func (s *search) stillAttached(node structs.NodeID) (count int) {
 	return count
 }
 
+// displacedReaders counts the volumes whose readers on the node would be replaced, so that they can be attached for writing.
+func (s *search) displacedReaders(node structs.NodeID) (count int) {
+	for _, use := range s.volumes {
+		if !use.request.Access().ReadOnly && s.snap.DisplacesReaders(use.key, node) {
+			count++
+		}
+	}
+	return count
+}
+
 // claimVolumes makes the rest of the round allow for the allocation's claims, and orders its scratch volumes.
 func (s *search) claimVolumes(alloc *workload.Allocation, l *load) {
 	for _, use := range s.volumes {

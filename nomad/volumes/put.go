@@ -1,7 +1,6 @@
 package volumes
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -35,7 +34,11 @@ func (s *Service) putVolume(ctx context.Context, order structs.VolumeOrder) (Res
 			return Result{}, err
 		}
 	}
-	if err := cmp.Or(checkPlugin(snap, before, after), s.validateAtProvider(ctx, snap, before, after)); err != nil {
+	if err := checkPlugin(snap, before, after); err != nil {
+		return Result{}, err
+	}
+	doubts, err := s.validateAtProvider(ctx, snap, before, after)
+	if err != nil {
 		return Result{}, err
 	}
 	changes, result, err := s.commitAndWait(ctx, key, &state.PutVolume{Order: order}, func(f *outcomeWatch, snap *state.Snapshot) (bool, error) {
@@ -48,6 +51,7 @@ func (s *Service) putVolume(ctx context.Context, order structs.VolumeOrder) (Res
 		return result, err
 	}
 	result.Changes, result.Warnings = describePut(changes, order)
+	result.Warnings = append(result.Warnings, doubts...)
 	if after.Creation != nil {
 		result.Warnings = append(result.Warnings, result.Volume.Shortfalls()...)
 	}
@@ -72,13 +76,16 @@ func needController(snap *state.Snapshot, plugin structs.PluginID) error {
 }
 
 // validateAtProvider asks the controller, if the plugin has one, about capabilities that it has not seen for the disk.
-func (s *Service) validateAtProvider(ctx context.Context, snap *state.Snapshot, before, after *structs.Volume) error {
-	known := before != nil && slices.Equal(before.Spec.Capabilities, after.Spec.Capabilities)
-	if known || after.Creation != nil || snap.Plugin(after.Plugin).Controller == nil {
-		return nil
+func (s *Service) validateAtProvider(ctx context.Context, snap *state.Snapshot, before, after *structs.Volume) (warnings []string, err error) {
+	known, plugin := before != nil && slices.Equal(before.Spec.Capabilities, after.Spec.Capabilities), snap.Plugin(after.Plugin)
+	switch {
+	case known || after.Creation != nil || plugin.Controller == nil:
+		return nil, nil
+	case !plugin.Attaches() && needController(snap, plugin.ID) != nil:
+		return []string{"The plugin has no healthy controller, so the volume was not checked with its provider."}, nil
 	}
 	settings := after.Settings()
-	_, err := s.watcher.Ask(ctx, structs.ControllerCall{
+	answer, err := s.watcher.Ask(ctx, structs.ControllerCall{
 		Plugin: after.Plugin, Volume: after.Key(), Secrets: settings.Secrets,
 		Validate: &structs.ValidateRequest{
 			ExternalID: after.ExternalID, Capabilities: after.Spec.Capabilities,
@@ -89,9 +96,12 @@ func (s *Service) validateAtProvider(ctx context.Context, snap *state.Snapshot, 
 		err = errs.Errorf(errs.Unavailable, "%v", err) // a read leaves nothing in doubt
 	}
 	if err != nil {
-		return fmt.Errorf("volume %q: the plugin did not confirm it: %w", after.Spec.ID, err)
+		return nil, fmt.Errorf("volume %q: the plugin did not confirm it: %w", after.Spec.ID, err)
 	}
-	return nil
+	if answer.Unconfirmed {
+		return []string{"The plugin neither confirmed nor refused the capabilities. If it lacks one, that shows at the first attach or mount."}, nil
+	}
+	return nil, nil
 }
 
 func describePut(c *state.Changes, order structs.VolumeOrder) (changes, warnings []string) {

@@ -30,13 +30,25 @@ func (s *Service) Delete(ctx context.Context, key structs.VolumeKey, secrets str
 		if now == nil || now.CreateIndex != v.CreateIndex {
 			return true, nil
 		}
-		if err := cmp.Or(f.refused(structs.StepDelete), f.refused(structs.StepCreate)); err != nil || now.Deletion != nil {
+		if err := cmp.Or(f.refused(structs.StepDelete), f.refused(structs.StepCreate), createStillUnanswered(v, now)); err != nil || now.Deletion != nil {
 			return false, err
 		}
 		return true, errs.Errorf(errs.Conflict, "its deletion was taken back")
 	})
 	result.Changes = []string{"deleted"}
 	return result, err
+}
+
+// createTries is how often a delete waits for an unanswered create to be repeated.
+const createTries = 3
+
+// createStillUnanswered ends the wait of a delete whose provider keeps saying neither yes nor no to the create. Some do so for ever.
+func createStillUnanswered(before, now *structs.Volume) error {
+	if now.Creation == nil || now.Creation.Progress.Tries() < before.Creation.Progress.Tries()+createTries {
+		return nil
+	}
+	return errs.Errorf(errs.Uncertain, "it is marked for deletion, but the provider will not say whether it made a disk named %q (%s). "+
+		"It is deleted once that is known; `volume explain` says how to give up on it", now.Spec.Name, now.Creation.Progress.Failure.Err.Message)
 }
 
 func checkDelete(snap *state.Snapshot, key structs.VolumeKey, secrets structs.Secrets) (*structs.Volume, error) {

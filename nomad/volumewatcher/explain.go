@@ -67,6 +67,9 @@ func (v *view) waitsFor(s step) string {
 	case holdNeighbours:
 		return "the release of its other claims on node " + nodeName(s.node, s.nodeName)
 	case holdDetach:
+		if s.obstruction.WriterWaits {
+			return "the readers on its node to be replaced, as the volume is attached there read-only and a writer needs it"
+		}
 		return "the detach from node " + nodeName(s.obstruction.Node, s.obstruction.NodeName)
 	case holdOverlap:
 		return "the volume to be released by " + v.snap.Holders(v.key).Overlap().Describe()

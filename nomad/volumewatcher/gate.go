@@ -3,8 +3,7 @@ package volumewatcher
 import (
 	"context"
 	"maps"
-
-	"golang.org/x/sync/semaphore"
+	"time"
 
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
@@ -12,8 +11,9 @@ import (
 
 // gate is the way to one plugin's controllers. Each plugin has its own, so one that hangs holds up no other.
 type gate struct {
-	turns       *semaphore.Weighted
-	unreachable unreachable // guarded by Watcher.mu
+	// urgent is for the calls that a task waits for, so that they never queue behind other volumes' slow work.
+	urgent, other turns
+	unreachable   unreachable // guarded by Watcher.mu
 }
 
 func (w *Watcher) gate(plugin structs.PluginID) *gate {
@@ -24,9 +24,17 @@ func (w *Watcher) gate(plugin structs.PluginID) *gate {
 
 func (w *Watcher) gateLocked(plugin structs.PluginID) *gate {
 	if w.gates[plugin] == nil {
-		w.gates[plugin] = &gate{turns: semaphore.NewWeighted(int64(max(1, w.settings.For(plugin).MaxConcurrentCalls)))}
+		limit := max(1, w.settings.For(plugin).MaxConcurrentCalls)
+		w.gates[plugin] = &gate{urgent: turns{free: limit}, other: turns{free: limit}}
 	}
 	return w.gates[plugin]
+}
+
+func (g *gate) turnsFor(s *step) *turns {
+	if s.beforeAttach || s.kind == structs.StepControllerPublish || s.kind == structs.StepControllerUnpublish {
+		return &g.urgent
+	}
+	return &g.other
 }
 
 // send makes one call, and remembers whether its instance could be reached.
@@ -52,10 +60,14 @@ func (w *Watcher) send(ctx context.Context, node structs.NodeID, call *structs.C
 // Ask makes a read-only call, which needs no intent and no worker. It tries each healthy controller once.
 func (w *Watcher) Ask(ctx context.Context, call structs.ControllerCall) (*structs.ControllerResult, error) {
 	g := w.gate(call.Plugin)
-	if err := g.turns.Acquire(ctx, 1); err != nil {
-		return nil, errs.Errorf(errs.Unavailable, "plugin %q is busy: %v", call.Plugin, err)
+	come := make(chan struct{}, 1)
+	turn := g.other.ask(func() { come <- struct{}{} })
+	defer turn.end()
+	for !turn.hasCome() {
+		if w.sleep(ctx, time.Time{}, come); ctx.Err() != nil {
+			return nil, errs.Errorf(errs.Unavailable, "plugin %q is busy: %v", call.Plugin, ctx.Err())
+		}
 	}
-	defer g.turns.Release(1)
 
 	call.Timeout = w.settings.For(call.Plugin).CallTimeout
 	err := errs.Errorf(errs.Unavailable, "plugin %q has no healthy controller", call.Plugin)

@@ -1,6 +1,7 @@
 package volumewatcher
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -348,4 +349,43 @@ func TestScratchVolumeThatIsNotYetMadeCanBeDeleted(t *testing.T) {
 	must.Len(t, 1, scratch)
 	must.NoError(t, w.commit(&state.DeleteVolume{Volume: scratch[0].Key(), Deferred: true}))
 	must.Nil(t, w.store.Snapshot().Volume(scratch[0].Key()))
+}
+
+func TestAnExpansionNamesTheCapabilityInUse(t *testing.T) {
+	block := structs.Capability{AccessMode: structs.SingleNodeWriter, AttachmentMode: structs.BlockDevice}
+	for name, c := range map[string]struct {
+		inUse []structs.Capability
+		want  structs.Capability
+	}{
+		"idle":         {want: capability(structs.SingleNodeReader)},
+		"file system":  {[]structs.Capability{capability(structs.MultiNodeMultiWriter)}, capability(structs.MultiNodeMultiWriter)},
+		"block device": {[]structs.Capability{block}, block},
+	} {
+		w, order := newWorld(t, 1, func(w *world) { w.provider.growsOnNode = true }), createOrder("db")
+		order.Order.Spec.Capabilities = append([]structs.Capability{block}, order.Order.Spec.Capabilities...)
+		w.do(order)
+		for _, used := range c.inUse {
+			job := writer("a")
+			job.Groups[0].Volumes[0].Capability = used
+			w.run(job)
+		}
+		told, _ := expandsAs(w.store.Snapshot(), w.volume())
+		must.Eq(t, c.want, told, must.Sprint(name))
+		w.do(&state.ExpandVolume{Volume: volumeKey("db"), Size: 2 * gigabyte})
+		must.Eq(t, name == "file system", w.provider.named("db").usable == 2*gigabyte, must.Sprint(name))
+	}
+}
+
+func TestACreateThatIsNeverAnsweredHasAWayOut(t *testing.T) {
+	w := newWorld(t, 1)
+	w.breakStep(structs.StepCreate, callFault{err: errAborted})
+	w.do(createOrder("db"))
+	w.wantRemedies("pannier volume delete db")
+	w.do(&state.DeleteVolume{Volume: volumeKey("db")})
+	w.wantRemedies(`a disk named "db"`, "pannier volume deregister -force db")
+	must.StrNotContains(t, fmt.Sprint(w.explain().Steps[0].Remedies), "volume delete")
+
+	w.do(&state.DeregisterVolume{Volume: volumeKey("db"), Force: true})
+	must.Nil(t, w.volume())
+	must.SliceEmpty(t, w.workers())
 }

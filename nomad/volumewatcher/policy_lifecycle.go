@@ -32,7 +32,9 @@ func (v *view) lifecycle() (early, late []step) {
 	if volume.Expansion != nil {
 		// An offline expansion has only the gap between two attachments.
 		if v.snap.Plugin(v.plugin).ExpandsOffline() || volume.Expansion.RefusedInUse() {
-			early = append(early, v.expand())
+			s := v.expand()
+			s.beforeAttach = len(v.snap.Holders(v.key)) > 0
+			early = append(early, s)
 		} else {
 			late = append(late, v.expand())
 		}

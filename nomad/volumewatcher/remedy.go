@@ -122,14 +122,25 @@ func (v *view) giveUpRemedies(s step) []structs.Remedy {
 				Command: v.command("volume detach", "NODE"),
 			}}
 		}
+	case structs.StepNodePublish:
+		if p := v.snap.Plugin(v.plugin); p != nil && p.NodeOnly {
+			return []structs.Remedy{{Advice: "Only node plugins of this driver run. If it has to attach its volumes, run its controller too, and the volume is attached by itself."}}
+		}
 	case structs.StepCreate:
+		if v.volume.Deletion != nil {
+			return []structs.Remedy{{
+				Advice: fmt.Sprintf("The provider will not say whether it made a disk named %q, and without its ID none can be deleted. "+
+					"If that goes on, forget the volume, and remove any disk of that name at the provider.", v.volume.Spec.Name),
+				Command: v.command("volume deregister -force"),
+			}}
+		}
 		if v.volume.NameRefused() {
 			return []structs.Remedy{
 				{Advice: fmt.Sprintf("The provider's disk %q may hold the job's data. Register it as this volume, or ask for the size and class that it has.", v.volume.Spec.Name)},
 				{Advice: "Only if that disk is gone or unwanted, have an empty one made under another name.", Command: v.command("volume confirm")},
 			}
 		}
-		return []structs.Remedy{{Advice: "Give up on the volume; whatever was made of it is cleaned up.", Command: v.command("volume delete")}}
+		return []structs.Remedy{{Advice: "Give up on the volume. Whatever was made of it is deleted, once the provider says what that is.", Command: v.command("volume delete")}}
 	case structs.StepSnapshot:
 		if s.snapshot.Phase == structs.SnapshotDeleting && v.volume != nil {
 			return []structs.Remedy{{Advice: "Only if the provider will never say whether it has the snapshot, forget that with the volume, and register the volume again.", Command: v.command("volume deregister -force")}}

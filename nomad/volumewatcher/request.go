@@ -2,6 +2,7 @@ package volumewatcher
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/pannier-io/pannier/state"
@@ -30,6 +31,9 @@ func request(snap *state.Snapshot, begun *state.BeginCall, index uint64, instanc
 		fillSnapshot(call, begun.Call.Step, snapshot)
 	} else {
 		fillVolume(call, begun.Call.Step, snap.Volume(key), snap.Attachment(key, begun.Call.Node))
+	}
+	if r := call.Expand; r != nil {
+		r.Capability, r.MountOptions = expandsAs(snap, snap.Volume(key))
 	}
 	return call
 }
@@ -65,11 +69,21 @@ func fillVolume(call *structs.ControllerCall, kind structs.Step, v *structs.Volu
 		call.Modify = &structs.ModifyRequest{ExternalID: v.ExternalID, Parameters: v.Modification.Sent.Parameters}
 	case structs.StepExpand:
 		size := v.Expansion.Sent
-		call.Expand = &structs.ExpandRequest{
-			ExternalID: v.ExternalID, CapacityMin: size, CapacityMax: v.SizeLimit(size),
-			Capability: v.Spec.Capabilities[0], MountOptions: settings.MountOptions,
+		call.Expand = &structs.ExpandRequest{ExternalID: v.ExternalID, CapacityMin: size, CapacityMax: v.SizeLimit(size)}
+	}
+}
+
+// expandsAs returns how the volume is used, or is about to be. Told of a block device, a driver asks for no
+// node step. So an idle volume that can hold a file system is taken to have one.
+func expandsAs(snap *state.Snapshot, v *structs.Volume) (structs.Capability, structs.MountOptions) {
+	options := v.Settings().MountOptions
+	for _, claim := range slices.AppendSeq(snap.Holders(v.Key()), snap.Waiters(v.Key())) {
+		if claim.Access.Capability != (structs.Capability{}) {
+			return claim.Access.Capability, options.With(claim.MountOptions)
 		}
 	}
+	all := v.Spec.Capabilities
+	return all[max(0, slices.IndexFunc(all, func(c structs.Capability) bool { return c.AttachmentMode == structs.FileSystem }))], options
 }
 
 // outcome returns the entry that records how the call ended.

@@ -27,6 +27,8 @@ const (
 	staleLeaderAsked    milestone = "a heartbeat at a deposed leader"
 	agentDiesMidway     milestone = "an agent's death between two steps of a mount or an unmount"
 	fileLost            milestone = "a node's file lost while it has mounts"
+	readersReplaced     milestone = "a writer that needs a read-only attachment"
+	attachedLate        milestone = "an attach of a volume that was first used without a controller"
 	leftoverUndone      milestone = "a mount undone without a record"
 )
 
@@ -43,7 +45,7 @@ func fenceMilestone(kind structs.FenceKind) milestone { return milestone("the fe
 func allMilestones() []milestone {
 	all := []milestone{
 		backupRestored, forcedDeregister, abandonedAttachment, driftRepaired, unknownReported, deleteOvertaken, attachOvertaken,
-		fenceOvertaken, staleLeaderAsked, agentDiesMidway, fileLost, leftoverUndone,
+		fenceOvertaken, staleLeaderAsked, agentDiesMidway, fileLost, leftoverUndone, readersReplaced, attachedLate,
 		fenceMilestone(structs.FenceLease), fenceMilestone(structs.FenceTimeout), fenceMilestone(structs.FenceOutOfService), fenceMilestone(structs.FencePurged),
 	}
 	for _, name := range state.CommandNames() {
@@ -61,6 +63,15 @@ func (w *world) reachBy(cmd state.Command, c *state.Changes) {
 	w.reach(commandMilestone(reflect.TypeOf(cmd).Elem().Name()))
 	if seen, ok := cmd.(*state.Observe); ok && slices.Contains(seen.Observation.UnknownNodes, unknownMachine) {
 		w.reach(unknownReported)
+	}
+	for _, change := range c.Attachments {
+		switch before, after := change.Before, change.After; {
+		case before == nil || after == nil:
+		case after.WriterWaits:
+			w.reach(readersReplaced)
+		case after.Published && !before.Published && before.CreateIndex < c.Index && !w.outOfBand:
+			w.reach(attachedLate)
+		}
 	}
 	for _, e := range c.Events {
 		switch {

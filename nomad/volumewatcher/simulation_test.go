@@ -70,14 +70,23 @@ func playHistory(t *testing.T, seed uint64) *world {
 		c.Attach, c.ExpandOffline, c.Topology, w.provider.growsOnNode = w.chance(0.85), w.chance(0.3), w.chance(0.3), w.chance(0.5)
 		c.ListVolumes, c.ListPublishedNodes = true, c.Attach && w.chance(0.4)
 		w.settings.Defaults.DriftInterval = 7 * time.Second
+		c.AttachReadOnly, w.settings.Defaults.MaxConcurrentCalls = c.Attach && w.chance(0.25), pick(w, 1, 32, 32)
 		w.voters = pick(w, 3, 4, 5)
 		p := w.provider
 		p.detachIsNoFence, p.refusesEveryNode, p.keepsNames = w.chance(0.4), w.chance(0.5), w.chance(0.5)
 		p.shares, p.skipsStaging, w.startsOld, w.random = w.chance(0.5), w.chance(0.25), w.chance(0.2), true
+		if w.chance(0.1) {
+			startsNodeOnly(w)
+			w.after(w.within(20*time.Second), w.startControllers)
+		}
 	})
 	defer w.stop()
+	first := createOrder("v1")
+	if !w.node("c").controller {
+		first = w.madeByHand("v1")
+	}
 	w.faultRate = pick(w, 0.05, 0.15, 0.3)
-	for _, cmd := range []state.Command{classOrder("fast", "200"), createOrder("v1"), w.runOrder(w.randomJob("j1"))} {
+	for _, cmd := range []state.Command{classOrder("fast", "200"), first, w.runOrder(w.randomJob("j1"))} {
 		_ = w.commit(cmd)
 	}
 	accidents := pick(w, []func(){w.upgrade}, []func(){w.randomAccident}, []func(){w.randomRestore}, []func(){w.randomAccident, w.randomRestore})
@@ -106,8 +115,12 @@ func playHistory(t *testing.T, seed uint64) *world {
 
 func (w *world) randomJob(id string) *workload.Job {
 	mode := pick(w, structs.SingleNodeWriter, structs.SingleNodeWriter, pick(w, structs.AccessModes...))
+	readers := 0.15
+	if w.provider.controller.AttachReadOnly && w.chance(0.8) {
+		mode, readers = structs.MultiNodeSingleWriter, 0.6
+	}
 	request := uses(pick(w, "v1", "v1", "v2"), mode)
-	request.ReadOnly = request.ReadOnly || w.chance(0.15)
+	request.ReadOnly = request.ReadOnly || w.chance(readers)
 	job := service(id, pick(w, "", "a", "b"), request)
 	group := job.Groups[0]
 	switch w.rng.IntN(8) {
@@ -255,7 +268,7 @@ func (w *world) heal() {
 	}
 	for v := range w.store.Snapshot().Volumes(state.Page{}) {
 		if v.WantedSize() > maxSize {
-			_ = w.commit(&state.ExpandVolume{Volume: v.Key(), Size: v.Capacity})
+			_ = w.commit(&state.ExpandVolume{Volume: v.Key(), Size: max(v.Capacity, gigabyte)})
 		}
 		if v.Modification != nil && v.Modification.Want.Parameters["iops"] == "impossible" {
 			_ = w.commit(&state.ModifyVolume{Volume: v.Key()})
@@ -327,7 +340,7 @@ func (w *world) checkCleanedUp() {
 		case d == nil || v.Deletion != nil || v.Owner != "":
 			w.fail("volume %s should be gone", v.Key())
 		case len(d.attached) > 0 || !maps.Equal(d.mutable, v.Mutable) || d.size < v.Capacity,
-			!d.growthDenied && (d.size != v.Capacity || v.Growth == nil && d.usable != d.size):
+			!d.growthDenied && (v.Capacity > 0 && d.size != v.Capacity || v.Growth == nil && d.usable != d.size):
 			w.fail("the provider has %+v for %+v", d, v)
 		}
 	}

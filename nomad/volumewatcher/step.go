@@ -83,6 +83,8 @@ type step struct {
 	progress structs.Progress
 	// renewed is the index of a change that ends the back-off of earlier failures.
 	renewed uint64
+	// beforeAttach is true for one of the volume's own steps that a claim waits for.
+	beforeAttach bool
 
 	// command is a checkpoint that needs no call. instance is the plugin to call.
 	command   state.Command
@@ -129,7 +131,7 @@ func each(steps []step, yield func(step) bool) bool {
 type decision struct {
 	// due is the step to take now, or nil.
 	due *step
-	// wake is when to look again, or zero if only a change of state can help.
+	// wake is when to look again, for a more urgent step if one is due, or zero if only a change of state can help.
 	wake time.Time
 	// idle is true if the volume has no step at all.
 	idle bool
@@ -146,7 +148,7 @@ func (v *view) next() decision {
 				d.wake = s.notBefore
 			}
 		case s.command != nil || s.instance != nil:
-			return decision{due: &s}
+			return decision{due: &s, wake: d.wake}
 		}
 	}
 	return d

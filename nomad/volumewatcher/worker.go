@@ -18,8 +18,8 @@ type worker struct {
 	key     structs.VolumeKey
 	changed chan struct{}
 	plugin  structs.PluginID // guarded by Watcher.mu
-	// slot is the gate at which the worker has its turn to call, or nil.
-	slot *gate
+	// turn is nil unless the worker has asked for one.
+	turn *turn
 }
 
 func (w *worker) wake() {
@@ -41,6 +41,11 @@ func (w *worker) run() {
 			if d.idle && w.retire() {
 				return
 			}
+			w.sleep(ctx, d.wake, w.changed)
+			continue
+		}
+		if !w.mayTake(v, d.due) {
+			// A release may become due meanwhile, and has a queue of its own.
 			w.sleep(ctx, d.wake, w.changed)
 			continue
 		}
@@ -88,33 +93,36 @@ func (w *worker) retire() bool {
 	return true
 }
 
+// mayTake reports whether the step needs no turn at the gate, or has it. If not, the worker is woken when it does.
+func (w *worker) mayTake(v *view, s *step) bool {
+	if s.command != nil || s.kind == structs.StepNodeExpand {
+		w.leaveGate()
+		return true
+	}
+	if queue := w.gate(v.plugin).turnsFor(s); w.turn == nil || w.turn.of != queue {
+		w.leaveGate()
+		w.turn = queue.ask(w.wake)
+	}
+	return w.turn.hasCome()
+}
+
 // take carries out one step. Its error is from a commit: a plugin's is recorded instead.
 func (w *worker) take(ctx context.Context, v *view, s *step) error {
 	switch {
 	case s.command != nil:
-		w.leaveGate()
 		_, err := w.cluster.Commit(ctx, s.command)
 		return err
 	case s.kind == structs.StepNodeExpand:
-		w.leaveGate()
 		return w.expandOnNode(ctx, v, s)
-	case w.slot == nil:
-		// The turn may be long in coming, so the step is decided again once it has.
-		gate := w.gate(v.plugin)
-		err := gate.turns.Acquire(ctx, 1)
-		if err == nil {
-			w.slot = gate
-		}
-		return err
 	}
 	defer w.leaveGate()
 	return w.callController(ctx, v, s)
 }
 
 func (w *worker) leaveGate() {
-	if w.slot != nil {
-		w.slot.turns.Release(1)
-		w.slot = nil
+	if w.turn != nil {
+		w.turn.end()
+		w.turn = nil
 	}
 }
 

@@ -247,6 +247,8 @@ func (w *world) checkStart(n *node, a *nodeAlloc, path string) *mount {
 	switch {
 	case m == nil:
 		w.fail("task %s starts on the bare folder %s", a.id.Short(), path)
+	case !m.claims[0].Access.ReadOnly && !m.deviceGone && w.provider.disks[m.disk] != nil && w.provider.disks[m.disk].readOnly[n.name]:
+		w.fail("task %s is to write to %s, which is attached read-only to %s", a.id.Short(), m.disk, n.name)
 	case m.deviceGone && !w.wasForced(m):
 		w.fail("task %s starts on a mount of %s from before the disk was taken from %s", a.id.Short(), m.disk, n.name)
 	}

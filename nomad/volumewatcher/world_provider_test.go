@@ -45,7 +45,9 @@ type disk struct {
 	size, usable int64
 	mutable      map[string]string
 	attached     map[string]bool
-	zone         structs.Topology
+	// readOnly says how it was last attached to each machine.
+	readOnly map[string]bool
+	zone     structs.Topology
 	// drifted holds the machines that it was taken from behind Pannier's back, since it was last attached to them.
 	drifted map[string]bool
 	// givenUp is true once its volume was deregistered.
@@ -227,7 +229,7 @@ func (p *provider) perform(call *structs.ControllerCall) (*structs.ControllerRes
 		err = p.missing()
 	case call.Expand != nil:
 		result.Capacity, err = p.expand(call.Expand)
-		result.NodeExpansion = p.growsOnNode
+		result.NodeExpansion = p.growsOnNode && call.Expand.Capability.AttachmentMode == structs.FileSystem
 	case call.Modify != nil && call.Modify.Parameters["iops"] == "impossible":
 		err = errs.Errorf(errs.Infeasible, "iops must be a number")
 	case call.Modify != nil:
@@ -254,7 +256,7 @@ func (p *provider) create(r *structs.CreateRequest) (*structs.ProviderVolume, er
 	}
 	if d == nil {
 		p.made++
-		d = &disk{id: fmt.Sprint("disk-", p.made), name: r.Name, size: r.CapacityMin, usable: r.CapacityMin, attached: map[string]bool{}, drifted: map[string]bool{}, mutable: map[string]string{}}
+		d = &disk{id: fmt.Sprint("disk-", p.made), name: r.Name, size: r.CapacityMin, usable: r.CapacityMin, attached: map[string]bool{}, readOnly: map[string]bool{}, drifted: map[string]bool{}, mutable: map[string]string{}}
 		maps.Copy(d.mutable, r.MutableParameters)
 		if len(r.Topology.Required) > 0 {
 			d.zone = r.Topology.Required[0]
@@ -328,7 +330,11 @@ func (p *provider) attach(call *structs.ControllerCall) error {
 		}
 		return &errs.Error{Class: errs.Final, Reason: errs.ReasonAttachedElsewhere, Message: "attached to " + other}
 	}
-	d.attached[r.ExternalNodeID] = true
+	readOnly := r.Access.ReadOnly && p.controller.AttachReadOnly && r.Access != r.Access.OfAttachment()
+	if d.attached[r.ExternalNodeID] && d.readOnly[r.ExternalNodeID] != readOnly {
+		return &errs.Error{Class: errs.Final, Reason: errs.ReasonAttachedOtherwise, Message: "attached with another access"}
+	}
+	d.attached[r.ExternalNodeID], d.readOnly[r.ExternalNodeID] = true, readOnly
 	delete(d.drifted, r.ExternalNodeID)
 	return nil
 }

@@ -13,36 +13,56 @@ import (
 	"github.com/pannier-io/pannier/structs"
 )
 
-// validate accepts whatever a plugin has no means to judge.
+// validate refuses only what the plugin does: drivers confirm loosely, or say nothing at all.
 func (c *controllerCall) validate(ctx context.Context, r *structs.ValidateRequest) error {
 	if !c.can.Load().service[spec.PluginCapability_Service_CONTROLLER_SERVICE] {
 		return nil
 	}
 	request := &spec.ValidateVolumeCapabilitiesRequest{
 		VolumeId: r.ExternalID, VolumeContext: r.Context, Parameters: r.Parameters, Secrets: c.secrets,
-		VolumeCapabilities: c.controllerCapabilities(r.MountOptions, r.Capabilities...),
+		// Some drivers that take the precise modes know only the classic ones here.
+		VolumeCapabilities: convertAll(r.Capabilities, func(one structs.Capability) *spec.VolumeCapability { return capability(one, r.MountOptions, false) }),
 	}
 	reply, err := c.controller.ValidateVolumeCapabilities(ctx, request)
-	switch {
-	case hasCode(err, codes.Unimplemented):
+	if hasCode(err, codes.Unimplemented) {
 		return nil
-	case err != nil:
+	} else if err != nil {
 		return err
 	}
-	for i, asked := range request.VolumeCapabilities {
-		confirms := func(confirmed *spec.VolumeCapability) bool {
-			return confirmed.GetAccessMode().GetMode() == asked.GetAccessMode().GetMode() && (confirmed.GetBlock() == nil) == (asked.GetBlock() == nil)
-		}
-		if slices.ContainsFunc(reply.GetConfirmed().GetVolumeCapabilities(), confirms) {
-			continue
-		}
-		why := ""
-		if reply.GetMessage() != "" {
-			why = ": " + scrub(reply.GetMessage(), hiddenIn(request))
-		}
-		return errs.Errorf(errs.Infeasible, "plugin %q does not confirm the capability (%s)%s", c.plugin, r.Capabilities[i], why)
+	why := ""
+	if reply.GetMessage() != "" {
+		why = ": " + scrub(reply.GetMessage(), hiddenIn(request))
 	}
+	if reply.GetConfirmed() == nil && why != "" {
+		return errs.Errorf(errs.Infeasible, "plugin %q refuses the capabilities%s", c.plugin, why)
+	}
+	confirmed := reply.GetConfirmed().GetVolumeCapabilities()
+	for _, asked := range r.Capabilities {
+		if len(confirmed) > 0 && !slices.ContainsFunc(confirmed, func(one *spec.VolumeCapability) bool { return covers(one, asked) }) {
+			return errs.Errorf(errs.Infeasible, "plugin %q confirms other capabilities than (%s)%s", c.plugin, asked, why)
+		}
+	}
+	c.result.Unconfirmed = reply.GetConfirmed() == nil
 	return nil
+}
+
+// covers reports whether a confirmed capability allows all that is asked. What it leaves out, it does not limit.
+func covers(confirmed *spec.VolumeCapability, asked structs.Capability) bool {
+	if confirmed.GetAccessType() != nil && (confirmed.GetBlock() != nil) != (asked.AttachmentMode == structs.BlockDevice) {
+		return false
+	}
+	switch mode := asked.AccessMode; confirmed.GetAccessMode().GetMode() {
+	case spec.VolumeCapability_AccessMode_SINGLE_NODE_READER_ONLY:
+		return mode == structs.SingleNodeReader
+	case spec.VolumeCapability_AccessMode_SINGLE_NODE_WRITER,
+		spec.VolumeCapability_AccessMode_SINGLE_NODE_SINGLE_WRITER, spec.VolumeCapability_AccessMode_SINGLE_NODE_MULTI_WRITER:
+		return mode.SingleNode()
+	case spec.VolumeCapability_AccessMode_MULTI_NODE_READER_ONLY:
+		return mode.ReaderOnly()
+	case spec.VolumeCapability_AccessMode_MULTI_NODE_SINGLE_WRITER:
+		return mode != structs.MultiNodeMultiWriter
+	}
+	return true
 }
 
 func (c *controllerCall) listVolumes(ctx context.Context, r *structs.ListRequest) error {

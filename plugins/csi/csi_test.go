@@ -164,6 +164,7 @@ func TestErrorsAreSortedByMethodAndCode(t *testing.T) {
 		{"DeleteVolume", codes.FailedPrecondition, "final in-use"},
 		{"DeleteVolume", codes.NotFound, ""},
 		{"ControllerPublishVolume", codes.FailedPrecondition, "final attached-elsewhere"},
+		{"ControllerPublishVolume", codes.AlreadyExists, "final attached-otherwise"},
 		{"ControllerPublishVolume", codes.ResourceExhausted, "uncertain"},
 		{"ControllerPublishVolume", codes.Unavailable, "uncertain"},
 		{"ControllerUnpublishVolume", codes.NotFound, "final"},
@@ -176,7 +177,8 @@ func TestErrorsAreSortedByMethodAndCode(t *testing.T) {
 		{"ControllerModifyVolume", codes.Unimplemented, "infeasible no-retry"},
 		{"CreateSnapshot", codes.ResourceExhausted, "final no-room"},
 		{"DeleteSnapshot", codes.FailedPrecondition, "final in-use"},
-		{"ValidateVolumeCapabilities", codes.OK, "infeasible"}, // with nothing confirmed
+		{"ValidateVolumeCapabilities", codes.OK, ""}, // with nothing said
+		{"ValidateVolumeCapabilities", codes.NotFound, "infeasible"},
 		{"ValidateVolumeCapabilities", codes.Unimplemented, ""},
 	} {
 		if s.fail(c.method, c.code, "no"); c.code == codes.OK {

@@ -33,8 +33,11 @@ var verdicts = map[string]map[codes.Code]verdict{
 		codes.AlreadyExists:     nameTaken,
 		codes.ResourceExhausted: {errs.Final, errs.ReasonNoRoom},
 	},
-	"DeleteVolume":            {codes.FailedPrecondition: inUse},
-	"ControllerPublishVolume": {codes.FailedPrecondition: {errs.Final, errs.ReasonAttachedElsewhere}},
+	"DeleteVolume": {codes.FailedPrecondition: inUse},
+	"ControllerPublishVolume": {
+		codes.FailedPrecondition: {errs.Final, errs.ReasonAttachedElsewhere},
+		codes.AlreadyExists:      {errs.Final, errs.ReasonAttachedOtherwise},
+	},
 	"ControllerExpandVolume": {
 		codes.InvalidArgument:    infeasible,
 		codes.OutOfRange:         infeasible,

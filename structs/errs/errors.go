@@ -44,6 +44,8 @@ type Reason string
 const (
 	// ReasonAttachedElsewhere is an attach refused because another node has the volume.
 	ReasonAttachedElsewhere Reason = "attached-elsewhere"
+	// ReasonAttachedOtherwise is an attach refused because the node has the volume already, with another access.
+	ReasonAttachedOtherwise Reason = "attached-otherwise"
 	// ReasonNoRoom is a create refused for lack of room in the topology asked for.
 	ReasonNoRoom Reason = "no-room"
 	// ReasonInUse is an expand or delete refused because the volume is in use.

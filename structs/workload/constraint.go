@@ -43,9 +43,9 @@ func (c Constraint) String() string {
 	return strings.TrimSpace(fmt.Sprintf("%s %s %s", c.Attribute, c.Operator, c.Value))
 }
 
-// Spread returns how many allocations may share a node, or a value of the
+// DistinctLimit returns how many allocations may share a node, or a value of the
 // attribute. It is zero unless the constraint is a distinct one that is in force.
-func (c Constraint) Spread() int {
+func (c Constraint) DistinctLimit() int {
 	switch {
 	case c.Operator == DistinctHosts && c.Value != "false", c.Operator == DistinctProperty && c.Value == "":
 		return 1
@@ -233,7 +233,7 @@ func (c Constraint) validate() error {
 		return oneOf("distinct_hosts", cmp.Or(c.Value, "true"), "true", "false")
 	case c.Attribute == "":
 		return errs.Errorf(errs.Invalid, "attribute is required")
-	case c.Operator == DistinctProperty && c.Spread() < 1:
+	case c.Operator == DistinctProperty && c.DistinctLimit() < 1:
 		return errs.InvalidKey("value", "value %.140q of distinct_property is not a whole number above zero", c.Value)
 	}
 	_, err := c.Compile()

@@ -15,6 +15,7 @@ type Group struct {
 	Count       int          `change:"inplace"`
 	Constraints []Constraint `change:"inplace"`
 	Affinities  []Affinity   `change:"inplace"`
+	Spreads     []Spread     `change:"inplace" codec:",omitempty" since:"2,optional"`
 	Meta        map[string]string
 	Tasks       []*Task
 	// Volumes are sorted by name.
@@ -106,6 +107,7 @@ func (j *Job) validateGroup(g *Group) error {
 		errs.InBlock("ephemeral_disk", inRange("size", g.DiskMB, 0, maxResource)),
 		validateDuration("shutdown_delay", g.ShutdownDelay),
 		validatePlacement(g.Constraints, g.Affinities),
+		validateSpreads(g.Spreads),
 		validateVariables("meta", g.Meta),
 		errs.AtKey("network", validatePorts(g.Ports)),
 		errs.AtKey("disconnect", validateLease(g.StopOnClientAfter)),

@@ -28,9 +28,10 @@ type Job struct {
 	// Datacenters may hold * as a wildcard.
 	Datacenters []string `change:"inplace"`
 	NodePool    string   `change:"inplace"`
-	// Constraints, Affinities and Meta add to those of groups and tasks.
+	// Constraints, Affinities, Spreads and Meta add to those of groups and tasks.
 	Constraints []Constraint `change:"inplace"`
 	Affinities  []Affinity   `change:"inplace"`
+	Spreads     []Spread     `change:"inplace" codec:",omitempty" since:"2,optional"`
 	Meta        map[string]string
 	Groups      []*Group
 
@@ -86,6 +87,7 @@ func (j *Job) Validate() error {
 		countInRange("datacenters", len(j.Datacenters), 1, maxBlocks),
 		countInRange("groups", len(j.Groups), 1, maxGroups),
 		validatePlacement(j.Constraints, j.Affinities),
+		validateSpreads(j.Spreads),
 		validateVariables("meta", j.Meta),
 	); err != nil {
 		return err
