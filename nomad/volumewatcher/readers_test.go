@@ -41,11 +41,10 @@ func TestAWriterAvoidsTheNodesOfReaders(t *testing.T) {
 	w := withVolume(t, attachesReadOnly)
 	w.run(sharer("one", "a", true))
 	w.run(sharer("two", "c", true))
-	for _, id := range []string{"w1", "w2", "w3", "w4"} {
-		w.run(sharer(id, "", false))
-		w.wantRunning(id, "b")
-		w.stopJob(id)
-	}
+	w.run(service("makes-b", "b"))
+	w.run(service("the-fullest", "b"))
+	w.run(sharer("writer", "", false))
+	w.wantRunning("writer", "b")
 }
 
 func TestReadersAreReplacedForAWriterThatHasNoOtherNode(t *testing.T) {
