@@ -157,7 +157,7 @@ func (s *allocations) abandonAll(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// collect removes the allocations that ended longest ago, while the node has too many.
+// collect removes the allocations that ended longest ago, while too many have ended.
 func (s *allocations) collect(ctx context.Context) {
 	const pace = time.Second // keeps the work away from the handover that caused it
 	complained := map[*allocation]bool{}
@@ -194,5 +194,5 @@ func (s *allocations) collectable() (oldestFirst []*allocation, excess int) {
 		}
 	}
 	slices.SortFunc(oldestFirst, func(a, b *allocation) int { return a.EndedAt().Compare(b.EndedAt()) })
-	return oldestFirst, len(s.all) - s.maxAllocs
+	return oldestFirst, len(oldestFirst) - s.maxAllocs
 }

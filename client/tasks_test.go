@@ -194,7 +194,7 @@ func awaitGone(t *testing.T, path string) {
 
 func TestTheOldestEndedAllocationsAreCollected(t *testing.T) {
 	w := newWorld(t)
-	w.config.GCMaxAllocs = 2
+	w.config.GCMaxAllocs = 1
 	w.startAgent()
 	for _, id := range []structs.AllocID{"running", "oldest", "newer"} {
 		w.place(service(id))
