@@ -54,13 +54,15 @@ func (tx *txn) touchPlugins(job *workload.Job) {
 }
 
 // RegisterJob stores a new version of a job, which has been validated, with a pending evaluation.
-// A job that is the same as the stored one gets only the evaluation.
+// A job that is the same as the stored one gets no new version.
 type RegisterJob struct {
 	Job  *workload.Job
 	Eval *workload.Evaluation
 	// Enforce refuses the job unless the stored one's ModifyIndex is EnforceIndex: zero for none.
 	Enforce      bool
 	EnforceIndex uint64
+	// Retry are failed allocations to replace if the job is the same.
+	Retry []structs.AllocID `codec:",omitempty" since:"2,optional"`
 }
 
 func (c *RegisterJob) apply(tx *txn) error {
@@ -75,6 +77,9 @@ func (c *RegisterJob) apply(tx *txn) error {
 	c.Job.Version, c.Job.SubmittedAt = 0, tx.now
 	if old != nil {
 		if old.SameSpec(c.Job) {
+			for _, id := range c.Retry {
+				tx.changeAlloc(id, func(a *workload.Allocation) { a.MoveWanted = true })
+			}
 			return nil
 		}
 		c.Job.Version = old.Version + 1

@@ -14,6 +14,8 @@ type Plan struct {
 	JobIndex uint64
 
 	Stop []Stop
+	// Overdue are stopped allocations for which a drain waits no longer.
+	Overdue []structs.AllocID `codec:",omitempty" since:"2"`
 	// Update moves allocations to the job's latest version with no restart.
 	Update []structs.AllocID
 	Health []HealthUpdate `codec:"Judge"`
@@ -50,7 +52,7 @@ type Binding struct {
 
 // Empty reports whether the plan would change nothing.
 func (p *Plan) Empty() bool {
-	return len(p.Stop)+len(p.Update)+len(p.Health)+len(p.Bind)+len(p.Provision)+len(p.Expand)+len(p.Place)+len(p.Evals)+len(p.Contended) == 0
+	return len(p.Stop)+len(p.Overdue)+len(p.Update)+len(p.Health)+len(p.Bind)+len(p.Provision)+len(p.Expand)+len(p.Place)+len(p.Evals)+len(p.Contended) == 0
 }
 
 func (p *Plan) apply(tx *txn) error {
@@ -98,6 +100,9 @@ func (p *Plan) changeAllocs(tx *txn, job *workload.Job) {
 		if alloc := tx.Alloc(stop.Alloc); alloc != nil && alloc.Live() {
 			tx.stopAlloc(alloc, stop.Reason, stop.Migrating)
 		}
+	}
+	for _, id := range p.Overdue {
+		tx.changeAlloc(id, func(a *workload.Allocation) { a.Overdue = true })
 	}
 	for _, id := range p.Update {
 		tx.changeAlloc(id, func(a *workload.Allocation) { a.Job, a.JobIndex = job, job.ModifyIndex })

@@ -34,7 +34,8 @@ type RegisterOptions struct {
 	PreserveCounts bool
 }
 
-// Register stores a job, which the caller gives up. One that is unchanged gets no new version.
+// Register stores a job, which the caller gives up. One that is unchanged gets no
+// new version, but its allocations that have used up their reschedules are tried again.
 func (s *Service) Register(ctx context.Context, job *workload.Job, options RegisterOptions) (Result, error) {
 	snap := s.cluster.Snapshot()
 	old := snap.Job(job.Key())
@@ -45,7 +46,11 @@ func (s *Service) Register(ctx context.Context, job *workload.Job, options Regis
 		return Result{}, err
 	}
 	eval := newEval(job, workload.TriggerJobRegister)
-	changes, err := s.cluster.Commit(ctx, &state.RegisterJob{Job: job, Eval: eval, Enforce: options.EnforceIndex, EnforceIndex: options.JobModifyIndex})
+	register := &state.RegisterJob{Job: job, Eval: eval, Enforce: options.EnforceIndex, EnforceIndex: options.JobModifyIndex}
+	if old != nil {
+		register.Retry = scheduler.GivenUp(snap, old)
+	}
+	changes, err := s.cluster.Commit(ctx, register)
 	if err != nil {
 		return Result{}, err
 	}
@@ -53,7 +58,7 @@ func (s *Service) Register(ctx context.Context, job *workload.Job, options Regis
 		return Result{Eval: eval.ID, Index: changes.Index, JobModifyIndex: changes.Index, Warnings: strandedVolumes(snap, old, job)}, nil
 	}
 	result := s.awaitEval(ctx, eval, changes.Index)
-	if old != nil && !old.Stop && scheduler.Summarize(snap, old).Status == scheduler.JobDead {
+	if old != nil && !old.Stop && len(changes.Allocs) == 0 && scheduler.Summarize(snap, old).Status == scheduler.JobDead {
 		result.Warnings = append(result.Warnings, "the job is unchanged and has nothing left to run; to run it afresh, stop it first")
 	}
 	return result, nil

@@ -24,7 +24,7 @@ func (p *planner) turnToLeave(alloc *workload.Allocation, node *structs.Node) tu
 	if node.Drain == nil || exempt(node.Drain, alloc) || p.pluginNeeded(alloc) {
 		return stay
 	}
-	if deadline := node.Drain.ForceAt(); !deadline.IsZero() && p.due(deadline) {
+	if p.pastDeadline(node.Drain) {
 		return leaveNow
 	}
 	switch alloc.Job.Type {
@@ -37,6 +37,27 @@ func (p *planner) turnToLeave(alloc *workload.Allocation, node *structs.Node) tu
 		}
 	}
 	return stay
+}
+
+func (p *planner) pastDeadline(drain *structs.Drain) bool {
+	deadline := drain.ForceAt()
+	return !deadline.IsZero() && p.due(deadline)
+}
+
+// markOverdue applies a drain's deadline to the allocations that are stopping, for
+// whatever reason. A poststop task or a shutdown delay could hold their volumes for ever.
+func (p *planner) markOverdue() {
+	if p.snap.Format() < 2 {
+		return
+	}
+	for _, alloc := range p.jobAllocs.all {
+		if alloc.Overdue || alloc.Status.Terminal() || !alloc.Stopped && !p.stopping[alloc.ID] {
+			continue
+		}
+		if node := p.snap.Node(alloc.Node); node != nil && node.Drain != nil && !exempt(node.Drain, alloc) && p.pastDeadline(node.Drain) {
+			p.plan.Overdue = append(p.plan.Overdue, alloc.ID)
+		}
+	}
 }
 
 func exempt(drain *structs.Drain, alloc *workload.Allocation) bool {

@@ -165,3 +165,20 @@ func TestPluginCountsDrift(t *testing.T) {
 		counts(1, 1, 1, 1)
 	})
 }
+
+func TestADeadlineHoldsForAllThatIsStopping(t *testing.T) {
+	inWorld(t, justA, func(w *world) {
+		w.run("service")
+		w.run("batch", ofType(workload.JobBatch))
+		w.run("purged")
+		allocs := []*workload.Allocation{w.only("service"), w.only("batch"), w.only("purged")}
+		w.stopJob("purged", true)
+		w.drain("a", time.Minute)
+		for _, overdue := range []bool{false, true} {
+			w.pass(time.Minute - time.Second)
+			for _, alloc := range allocs {
+				must.Eq(w.t, overdue, w.snap().Alloc(alloc.ID).Overdue, must.Sprint(alloc.JobID))
+			}
+		}
+	})
+}

@@ -61,6 +61,7 @@ func (r *round) planJob(key structs.JobKey) outcome {
 		}
 		p.supplySlots()
 	}
+	p.markOverdue()
 	p.recordEvals()
 	if p.plan.Empty() {
 		p.plan = nil

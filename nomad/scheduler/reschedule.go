@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
@@ -39,12 +41,29 @@ func replacementOf(job *workload.Job, last *workload.Allocation) replacement {
 	case last.MoveWanted:
 		return replacement{}
 	}
-	policy := reschedulePolicy(last)
-	if !policy.Unlimited && len(recentReschedules(policy, last)) >= policy.Attempts {
+	if outOfAttempts(last) {
 		return replacement{closed: true}
 	}
-	delay := nextDelay(policy, last)
+	delay := nextDelay(reschedulePolicy(last), last)
 	return replacement{due: last.EndedAt.Add(delay), delay: delay}
+}
+
+// outOfAttempts reports whether the allocation has failed, and its policy allows no replacement.
+func outOfAttempts(last *workload.Allocation) bool {
+	failed := last.Status == workload.AllocFailed || last.Status == workload.AllocComplete && last.Job.Type != workload.JobBatch
+	policy := reschedulePolicy(last)
+	return failed && !policy.Unlimited && len(recentReschedules(policy, last)) >= policy.Attempts
+}
+
+// GivenUp returns the job's failed allocations that are replaced only if an operator asks.
+func GivenUp(snap *state.Snapshot, job *workload.Job) (ids []structs.AllocID) {
+	allocs := newJobAllocs(snap, job.Key())
+	for _, alloc := range allocs.all {
+		if allocs.isCurrent(job, alloc) && outOfAttempts(alloc) && replacementOf(job, alloc).closed {
+			ids = append(ids, alloc.ID)
+		}
+	}
+	return ids
 }
 
 func reschedulePolicy(alloc *workload.Allocation) workload.ReschedulePolicy {
@@ -89,7 +108,7 @@ func nextDelay(policy workload.ReschedulePolicy, failed *workload.Allocation) ti
 // reschedules returns the records that the successor of last, which may be nil, starts with.
 func (v replacement) reschedules(job *workload.Job, last *workload.Allocation, now time.Time) []workload.Reschedule {
 	switch {
-	case last == nil || !current(job, last):
+	case last == nil, !current(job, last), last.MoveWanted && outOfAttempts(last):
 		return nil
 	case v.due.IsZero():
 		return last.Reschedules

@@ -145,7 +145,7 @@ func (s *summarizer) countEmptySlot(counts *GroupSummary, last *workload.Allocat
 		return
 	case v.closed:
 		counts.Unhealthy++
-		s.Halted = fmt.Sprintf("%s has ended (%s), and its reschedule block allows no more attempts", describe(last), last.Status)
+		s.Halted = fmt.Sprintf("%s has ended (%s), and its reschedule block allows no more attempts; run the job again to retry", describe(last), last.Status)
 	case !v.due.IsZero():
 		counts.Unhealthy++
 		s.more = true

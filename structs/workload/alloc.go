@@ -50,6 +50,8 @@ type Allocation struct {
 	// Stopped is true once the servers want it to end.
 	Stopped    bool
 	StopReason string
+	// Overdue is true if it was stopped and has outlasted the deadline of its node's drain.
+	Overdue bool `codec:",omitempty" since:"2"`
 	// MoveWanted is an operator's wish that it be replaced. The scheduler stops
 	// it in the entry that places the replacement, so that no other job gets its volumes.
 	MoveWanted bool
@@ -64,7 +66,7 @@ type Allocation struct {
 
 	Status      ClientStatus
 	Description string
-	Tasks       map[string]TaskState
+	Tasks       TaskStates
 	// RunningSince is when its tasks last all came up, and EndedAt when its
 	// status became final. Both are by the leader's clock.
 	RunningSince, EndedAt time.Time
@@ -139,5 +141,5 @@ type AllocUpdate struct {
 	ID          structs.AllocID
 	Status      ClientStatus
 	Description string
-	Tasks       map[string]TaskState
+	Tasks       TaskStates
 }
