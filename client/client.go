@@ -146,7 +146,8 @@ func (c *Client) restore(config Config, run string) (restored []*runner.Runner, 
 	host = &runner.Host{
 		AllocDir: config.AllocDir, TaskStateDir: filepath.Join(config.StateDir, tasksDir),
 		Store: c.folder.store, Drivers: config.Drivers, Hooks: c.hooks(config), Logger: c.logger,
-		Node: c.node.get, Region: config.Region, MaxKillTimeout: config.MaxKillTimeout, Report: c.outbox.addAlloc,
+		Node: c.node.get, Region: config.Region, Boot: cmp.Or(config.boot, c.node.get().Machine.Boot),
+		MaxKillTimeout: config.MaxKillTimeout, Report: c.outbox.addAlloc,
 	}
 	if restored, err = runner.Restore(host); err != nil {
 		return nil, nil, err

@@ -45,7 +45,7 @@ type Config struct {
 
 	// MaxKillTimeout caps each task's kill_timeout. Zero is no cap.
 	MaxKillTimeout time.Duration
-	// GCMaxAllocs is the number of allocations above which the folders of ended ones are removed.
+	// GCMaxAllocs is how many ended allocations keep their folders.
 	GCMaxAllocs int
 
 	Logger  hclog.Logger
@@ -54,6 +54,8 @@ type Config struct {
 	// look and detach stand in for the kernel's mount table in tests.
 	look   func(path string) (mounts.Presence, error)
 	detach func(path string) error
+	// boot stands in for the kernel's boot ID.
+	boot string
 	// testHooks come after the node's own.
 	testHooks []hook.Hook
 }

@@ -150,6 +150,15 @@ func (r *fakeRun) StartedAt() time.Time {
 	return r.started
 }
 
+func (r *fakeRun) Exited() (drivers.Exit, bool) {
+	r.world.Lock()
+	defer r.world.Unlock()
+	if r.exit == nil {
+		return drivers.Exit{}, false
+	}
+	return *r.exit, true
+}
+
 func (r *fakeRun) Wait(ctx context.Context) (drivers.Exit, error) {
 	if err := r.world.Await(ctx, func() bool { return r.exit != nil }); err != nil {
 		return drivers.Exit{}, err

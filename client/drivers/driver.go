@@ -53,6 +53,9 @@ type Task interface {
 	// StartedAt is when the task was launched.
 	StartedAt() time.Time
 
+	// Exited reports at once whether the run is over, and how it ended. Only Wait says that nothing is left of it.
+	Exited() (Exit, bool)
+
 	// Wait returns once all the task's processes are gone and it holds no mount, so
 	// that its volumes can be unmounted. Its only error is the context's.
 	Wait(ctx context.Context) (Exit, error)

@@ -47,6 +47,8 @@ type TaskSpec struct {
 	// Leased says that Launch will get a deadline, which has to hold even if the
 	// supervisor is frozen or killed.
 	Leased bool
+	// LeaseOrder may be zero for a task that stops by itself.
+	LeaseOrder StopOrder
 
 	// Plugin marks a CSI plugin, which under docker also gets the host's /dev. Its
 	// socket and staging folders are ordinary Mounts.
@@ -54,6 +56,16 @@ type TaskSpec struct {
 
 	// Progress, if set, hears of slow work such as an image pull, during Prepare only.
 	Progress func(message string)
+}
+
+// StopOrder is a task's turn among its allocation's at their lease's end, which needs no agent.
+type StopOrder struct {
+	// File is the same for all the tasks, in the folder above their StateDir. The driver creates it.
+	File string
+	// Rank delays the kill signal until no task of a lower rank runs.
+	Rank int
+	// Limit is how long after the deadline the task is killed at the latest. It is at least the kill timeout.
+	Limit time.Duration
 }
 
 // Dirs are the task's folders on the host. The caller creates them. Tasks run as

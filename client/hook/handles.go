@@ -35,6 +35,8 @@ type Task interface {
 	Config() *workload.Task
 	Capabilities() drivers.Capabilities
 	KillTimeout() time.Duration
+	// LeaseStopTime is how long after its lease's deadline it may run, as it waits for its turn and stops.
+	LeaseStopTime() time.Duration
 	Logger() hclog.Logger
 	// Dead reports whether it will never run again.
 	Dead() bool

@@ -111,11 +111,11 @@ func (l *lease) hold(running context.Context, task hook.Task) {
 		}
 		due := drivers.Now().Add(max(task.KillTimeout(), longestSilence))
 		if accepted != 0 {
-			due = accepted.Add(task.KillTimeout())
+			due = accepted.Add(task.LeaseStopTime())
 		}
 		err := renew(running, task, offer, due)
 		if err == nil && offer > accepted {
-			accepted, due = offer, offer.Add(task.KillTimeout())
+			accepted, due = offer, offer.Add(task.LeaseStopTime())
 		}
 		overdue := drivers.Now() >= due && (accepted != 0 || err != nil)
 		switch {

@@ -43,7 +43,7 @@ func (t *task) concludeLocked(end outcome) (delay time.Duration, dead bool) {
 			r.endLocked(endAbandoned)
 		}
 		t.dieLocked(eventKilled, "Not started: "+end.err.Error())
-	case end.exit != nil && end.exit.Successful() && end.err == nil && t.runsOnceLocked():
+	case end.exit != nil && end.exit.Successful() && end.err == nil && t.runsOnceLocked() && !t.repeats:
 		t.dieLocked("", "")
 	case r.state.Ending != "" && !poststop(t) && !r.anyLocked(retiring):
 		t.dieLocked(eventKilled, "Task stopped")
@@ -70,7 +70,7 @@ func (t *task) restartLocked(end outcome) time.Duration {
 	case class == errs.Invalid || class == errs.Denied:
 		refusal = errors.New("the same error would recur")
 	case errors.Is(end.err, errRestart), end.excused:
-	case end.adopted && end.exit.Lost:
+	case end.adopted && (end.exit.Lost || t.rebooted):
 		// The machine restarted, which is no fault of the task's.
 	default:
 		policy := t.configLocked().Restart

@@ -35,6 +35,7 @@ func (r *Runner) Run(ctx context.Context, predecessors []*Runner) {
 		t.adopt(ctx)
 	}
 	r.monitor.Change(r.skipPrestartLocked)
+	r.noticeReboot()
 	helpers.Go(func() { r.awaitOrphans(ctx) })
 	if r.restored {
 		r.steps.resume()
@@ -66,6 +67,7 @@ func leader(t *task) bool         { return t.leader }
 func worker(t *task) bool         { return !t.sidecar && !poststop(t) }
 func retiring(t *task) bool       { return t.needed && !t.deadLocked() }
 func sidecar(t *task) bool        { return t.sidecar && !poststop(t) }
+func stale(t *task) bool          { return t.stale && !t.deadLocked() }
 
 // awaitOrphans lets tasks start once the node's orphans are adopted or gone. One may hold a port or a host volume.
 func (r *Runner) awaitOrphans(ctx context.Context) {
@@ -87,19 +89,23 @@ func (r *Runner) awaitOrphans(ctx context.Context) {
 	}
 }
 
+// overLocked reports whether the tasks have to stop.
+func (r *Runner) overLocked() bool {
+	// A task that is still needed lives on, and restarts, while its allocation retires.
+	return r.state.Ending != "" && (r.state.Ending == endExpired || !r.anyLocked(retiring)) ||
+		r.anyLocked((*task).failedLocked) || r.allLocked(worker, (*task).deadLocked) ||
+		r.anyLocked(func(t *task) bool { return t.leader && t.deadLocked() })
+}
+
 // startTasks starts the tasks in their order, and returns nil when they have to stop.
 func (r *Runner) startTasks(ctx context.Context) error {
-	over := func() bool {
-		// A task that is still needed lives on, and restarts, while its allocation retires.
-		return r.state.Ending != "" && (r.state.Ending == endExpired || !r.anyLocked(retiring)) ||
-			r.anyLocked((*task).failedLocked) || r.allLocked(worker, (*task).deadLocked) ||
-			r.anyLocked(func(t *task) bool { return t.leader && t.deadLocked() })
-	}
+	over := r.overLocked
 	defer r.retireTasks(ctx)()
 	r.runStartSteps(ctx, r.setUp, over, beforePoststop)
-	if err := r.monitor.Await(ctx, func() bool { return r.orphansGone || over() }); err != nil {
+	if err := r.monitor.Await(ctx, func() bool { return r.orphansGone && !r.anyLocked(stale) || over() }); err != nil {
 		return err
 	}
+	r.monitor.Change(r.recordBootLocked)
 	for _, stage := range []func(*task) bool{prestart, mainTask, poststart} {
 		if err := r.step(ctx, func() {
 			if !over() {
@@ -128,9 +134,10 @@ func (r *Runner) stopTasks(ctx context.Context) error {
 	})
 	r.steps.beforeStop(ctx, r.sudden)
 	r.awaitDelay(ctx, delay)
-	for _, stage := range []func(*task) bool{leader, worker, sidecar} {
+	for _, stage := range stopOrder {
 		if err := r.step(ctx, func() { r.eachLocked(stage, (*task).stopLocked) }, func() bool {
-			return r.state.Ending.sudden() || r.allLocked(stage, (*task).deadLocked)
+			// Nothing but haste bounds the stop of an abandoned allocation. At a lease's end, the supervisors do.
+			return r.state.Ending == endAbandoned || r.allLocked(stage, (*task).deadLocked)
 		}); err != nil {
 			return err
 		}
@@ -172,6 +179,7 @@ func (r *Runner) runPoststop(ctx context.Context) error {
 	default: // the agent found the allocation ending
 		setUp = r.runStartSteps(ctx, r.setUp, over, poststop)
 	}
+	defer r.limitPoststop(ctx)()
 	if err := r.step(ctx, func() {
 		if setUp && !barred() {
 			r.eachLocked(poststop, (*task).allowLocked)
@@ -180,6 +188,27 @@ func (r *Runner) runPoststop(ctx context.Context) error {
 		return err
 	}
 	return r.step(ctx, func() { r.eachLocked(poststop, (*task).stopLocked) }, done)
+}
+
+// limitPoststop gives each poststop task no longer than its kill timeout to do its work, once
+// the allocation is overdue. The function that it returns lifts the limit.
+func (r *Runner) limitPoststop(ctx context.Context) (end func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var waits sync.WaitGroup
+	for _, t := range r.tasks {
+		if !poststop(t) {
+			continue
+		}
+		limit := time.Now().Add(t.killTimeout())
+		waits.Go(func() {
+			_ = r.monitor.Await(ctx, func() bool { return r.alloc.Overdue }) // its only error is the context's
+			if watch.Sleep(ctx, time.Until(limit)); ctx.Err() == nil {
+				t.note(eventKilling, "The deadline of the node's drain has passed")
+				t.stop()
+			}
+		})
+	}
+	return func() { cancel(); waits.Wait() }
 }
 
 // finish closes the hooks, and tells the servers once the end is on disk.

@@ -38,6 +38,8 @@ type Host struct {
 	// Node returns the node as it is now.
 	Node   func() *structs.Node
 	Region string
+	// Boot is the kernel's ID for this boot of the machine.
+	Boot string
 	// MaxKillTimeout is zero for no limit.
 	MaxKillTimeout time.Duration
 	// Report passes an update on to the servers, and must not block. One that is not urgent may wait for company.
@@ -63,7 +65,7 @@ type Runner struct {
 	predecessors []*Runner
 	// isSetUp is closed once the allocation's BeforeStart steps are done.
 	isSetUp, ended chan struct{}
-	// sudden ends once the tasks have to stop together and with no delay.
+	// sudden ends once the tasks have to stop with no delay.
 	sudden context.Context
 	hurry  context.CancelFunc
 
@@ -80,7 +82,7 @@ func New(host *Host, alloc *workload.Allocation) *Runner {
 		defer found.close() // by then the hooks have the allocation itself
 		return rebuild(host, alloc)
 	}
-	r := build(host, alloc, allocState{}, false)
+	r := build(host, alloc, allocState{Boot: host.Boot}, false)
 	r.monitor.Change(func() {
 		r.saveAllocLocked()
 		for _, t := range r.tasks {
@@ -102,7 +104,7 @@ func build(host *Host, alloc *workload.Allocation, state allocState, restored bo
 		logger: host.Logger.With("alloc", alloc.ID.Short()), restored: restored,
 		isSetUp: make(chan struct{}), ended: make(chan struct{}), alloc: alloc, state: state,
 	}
-	if r.sudden, r.hurry = context.WithCancel(context.Background()); state.Ending.sudden() {
+	if r.sudden, r.hurry = context.WithCancel(context.Background()); state.Ending.sudden() || alloc.Overdue {
 		r.hurry()
 	}
 	if r.state.Tasks == nil {
@@ -131,11 +133,14 @@ func (r *Runner) Alloc() *workload.Allocation {
 func (r *Runner) Update(alloc *workload.Allocation) {
 	r.monitor.Change(func() {
 		old := r.alloc
-		if r.alloc = alloc; alloc.JobIndex != old.JobIndex {
+		if r.alloc = alloc; alloc.JobIndex != old.JobIndex || alloc.Overdue != old.Overdue {
 			r.saveAllocLocked()
 		}
 		if alloc.Stopped {
 			r.endLocked(endStopped)
+		}
+		if alloc.Overdue {
+			r.hurry()
 		}
 		if r.state.Final != "" {
 			// The servers list only what they take to be unfinished.
@@ -206,6 +211,8 @@ func (r *Runner) Logs(name string) (dir string, done <-chan struct{}, err error)
 	if err != nil {
 		return "", nil, err
 	}
+	r.monitor.Lock()
+	defer r.monitor.Unlock()
 	return r.dir.Logs(), t.dead, nil
 }
 

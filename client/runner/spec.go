@@ -56,7 +56,7 @@ func (t *task) plainSpec(alloc *workload.Allocation, config *workload.Task) *dri
 			"namespace": alloc.Namespace, "node_id": string(alloc.Node), "node_name": alloc.NodeName,
 		},
 		Limits:     drivers.Limits{CPU: int(resources.CPU), MemoryMB: int(resources.MemoryMB), MemoryMaxMB: int(resources.MemoryMaxMB)},
-		KillSignal: config.KillSignal, KillTimeout: t.killTimeout(),
+		KillSignal: config.KillSignal, KillTimeout: t.killTimeout(), LeaseOrder: t.leaseOrder(),
 		Progress: func(message string) { t.note(eventDriver, message) },
 	}
 	if !config.Logs.Disabled {

@@ -50,7 +50,7 @@ func (e ending) graverThan(other ending) bool {
 	return slices.Index(order, e) > slices.Index(order, other)
 }
 
-// sudden reports whether the tasks stop together and with no delay.
+// sudden reports whether the tasks stop with no delay.
 func (e ending) sudden() bool { return e.graverThan(endStopped) }
 
 type savedAlloc struct {
@@ -62,6 +62,8 @@ type savedAlloc struct {
 type allocState struct {
 	Tasks  map[string]*taskState
 	Ending ending
+	// Boot is that of the machine when the tasks were started, if known.
+	Boot string `codec:",omitempty"`
 	// Final is empty until every task has exited for good.
 	Final       workload.ClientStatus
 	Description string

@@ -39,10 +39,15 @@ type task struct {
 	// stopping ends when the task has to stop. The agent's own stopping does not end it.
 	stopping context.Context
 	stop     context.CancelFunc
-	dead     chan struct{}
 
 	// The runner's lock guards the rest.
 	state *taskState
+	// dead is replaced only before the task is managed.
+	dead chan struct{}
+	// stale is true until a run that had ended before this agent found it is disposed of.
+	stale bool
+	// rebooted is true if that run is from before a reboot, and repeats if even its success does not count.
+	rebooted, repeats bool
 	// allowed is true once the tasks that go before it are up.
 	allowed bool
 	// needed is true until the hooks that retire the task can do without it.
@@ -155,6 +160,7 @@ func (t *task) manage(ctx context.Context) {
 		if !dead {
 			t.dispose(ctx, run)
 			run = nil
+			r.monitor.Change(func() { t.stale, t.rebooted, t.repeats = false, false, false })
 			watch.Until(ctx, t.stopping.Done(), time.Now().Add(delay))
 		}
 	}
@@ -202,7 +208,11 @@ func (t *task) destroy(ctx context.Context, run drivers.Task) error {
 
 func (t *task) killTimeout() time.Duration {
 	_, config := t.config()
-	if limit := t.runner.host.MaxKillTimeout; limit > 0 {
+	return t.runner.host.killTimeout(config)
+}
+
+func (h *Host) killTimeout(config *workload.Task) time.Duration {
+	if limit := h.MaxKillTimeout; limit > 0 {
 		return min(config.KillTimeout, limit)
 	}
 	return config.KillTimeout

@@ -11,17 +11,17 @@ import (
 
 // alarms are the kernel's timers for a lease. They fire whatever has become of the supervisor.
 //
-// Two of them undo a SIGSTOP, at the deadline and at the end of the kill timeout, so
+// Two of them undo a SIGSTOP, at the deadline and when the task has to be gone, so
 // that the task is still stopped in order. They cannot send SIGKILL instead: the init
 // of a PID namespace takes that only from a process outside, which is what the guard is.
 type alarms struct {
-	stop, kill  wakeUp
-	killTimeout time.Duration
-	guarded     bool
+	stop, kill wakeUp
+	stopTime   time.Duration
+	guarded    bool
 }
 
 func newAlarms(setup Setup) (a alarms, err error) {
-	a = alarms{killTimeout: setup.KillTimeout, guarded: setup.Leased}
+	a = alarms{stopTime: setup.leaseStopTime(), guarded: setup.Leased}
 	if a.stop, err = newWakeUp(); err == nil {
 		a.kill, err = newWakeUp()
 	}
@@ -29,9 +29,9 @@ func newAlarms(setup Setup) (a alarms, err error) {
 }
 
 func (a alarms) set(deadline time.Duration) error {
-	err := errors.Join(a.stop.set(deadline), a.kill.set(deadline+a.killTimeout))
+	err := errors.Join(a.stop.set(deadline), a.kill.set(deadline+a.stopTime))
 	if a.guarded {
-		overdue := once(deadline + a.killTimeout + KillGrace)
+		overdue := once(deadline + a.stopTime + KillGrace)
 		err = errors.Join(err, os.NewSyscallError("timerfd_settime", unix.TimerfdSettime(guardTimerFD, unix.TFD_TIMER_ABSTIME, overdue, nil)))
 	}
 	return err

@@ -121,7 +121,9 @@ func (s *supervisor) keepWaiting(conn *os.File) {
 func (s *supervisor) perform(request Request) error {
 	switch request.Op {
 	case OpStop:
-		go s.stop(BootClock())
+		if now := BootClock(); !s.lease.expired(now) { // or else it is stopping already, in its turn
+			go s.stop(now + s.setup.KillTimeout)
+		}
 	case OpKill:
 		_ = unix.Shutdown(parentFD, unix.SHUT_RD) // ends a wait for the Launch
 		go s.kill()

@@ -72,12 +72,20 @@ type Setup struct {
 	KillTimeout time.Duration
 	// Leased is true if a guard holds the lease as well.
 	Leased bool
+	Order  StopOrder
 
 	// Confined supervisors share their task's root, so the folders that they hold
 	// open must not lead anywhere else.
 	Confined bool
 	// Workload is read according to the Role.
 	Workload json.RawMessage
+}
+
+// StopOrder is a drivers.StopOrder.
+type StopOrder struct {
+	File  string
+	Rank  int
+	Limit time.Duration
 }
 
 // Launch starts the task. The volumes come with it, as open files.

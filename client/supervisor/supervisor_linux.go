@@ -50,6 +50,7 @@ func Main(prepare func(workload json.RawMessage) (Workload, error)) {
 	s.execs.open()
 	_ = s.agent.answer(nil) // the task runs on if the agent has died
 	result := s.workload.Wait()
+	s.turn.release()
 	s.execs.close()
 	err := s.finish(result)
 	s.execs.drain()
@@ -63,6 +64,7 @@ type supervisor struct {
 	stdout, stderr io.Writer
 	workload       Workload
 	lease          lease
+	turn           turn
 	execs          execGate
 	signalOnce     sync.Once
 	killing        atomic.Bool
@@ -82,6 +84,11 @@ func (s *supervisor) setUp(prepare func(json.RawMessage) (Workload, error)) (err
 	if s.setup.LogDir != "" {
 		if err := s.openLogs(); err != nil {
 			return fmt.Errorf("open the task's logs: %w", err)
+		}
+	}
+	if s.setup.Leased && s.setup.Order.File != "" {
+		if s.turn, err = takeTurn(s.setup.Order); err != nil {
+			return err
 		}
 	}
 	s.workload, err = prepare(s.setup.Workload)
@@ -131,6 +138,7 @@ func (s *supervisor) launch() error {
 			s.recordExpiry()
 			return errLeaseExpired
 		}
+		s.turn.hold()
 		go s.enforceLease()
 	}
 	return s.workload.Launch(s.agent.files, s.stdout, s.stderr)
@@ -144,7 +152,7 @@ func (s *supervisor) enforceLease() {
 		sleepUntil(s.lease.end())
 	}
 	// The stop must not wait for a disk.
-	go s.stop(s.lease.end())
+	go s.stopInTurn(s.lease.end())
 	s.execs.close()
 	s.expire()
 }
@@ -163,10 +171,10 @@ func (s *supervisor) recordExpiry() {
 	}
 }
 
-// stop sees to it that the task is gone one kill timeout after the given moment.
-func (s *supervisor) stop(from time.Duration) {
+// stop sends the kill signal, and sees to it that the task is gone at the given moment.
+func (s *supervisor) stop(killAt time.Duration) {
 	go s.signalOnce.Do(func() { _ = s.workload.Signal(s.setup.KillSignal) })
-	sleepUntil(from + s.setup.KillTimeout)
+	sleepUntil(killAt)
 	s.kill()
 }
 

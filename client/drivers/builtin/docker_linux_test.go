@@ -303,3 +303,16 @@ func TestDestroyRemovesTheContainer(t *testing.T) {
 		must.Eq(f, 0, count())
 	}, "docker")
 }
+
+func TestTheDaemonStopsAContainerAsItsSupervisorWould(t *testing.T) {
+	eachOf(t, func(f *fixture) {
+		f.spec.KillSignal, f.spec.KillTimeout = "quit", 24500*time.Millisecond
+		f.start(forever)
+		name, err := os.ReadFile(filepath.Join(f.spec.StateDir, "container"))
+		must.NoError(f, err)
+		found, err := f.dockerAPI().ContainerInspect(f.Context(), string(name), client.ContainerInspectOptions{})
+		must.NoError(f, err)
+		must.Eq(f, "SIGQUIT", found.Container.Config.StopSignal)
+		must.Eq(f, 25, *found.Container.Config.StopTimeout)
+	}, "docker")
+}

@@ -275,3 +275,49 @@ func BenchmarkRun(b *testing.B) {
 		b.ReportMetric(total.Seconds()*1000/float64(b.N), part+"-ms")
 	}
 }
+
+// withSidecar starts a task and its sidecar, which each write a word in a shared file as they end, and lets their lease run out.
+func (f *fixture) withSidecar(script string, limit time.Duration) (sidecar *fixture, ends string) {
+	sidecar = newFixture(f.TB, f.name)
+	sidecar.spec.Dirs.Alloc, sidecar.spec.KillTimeout = f.spec.Dirs.Alloc, limit
+	f.spec.LeaseOrder = drivers.StopOrder{File: filepath.Join(f.dir, "order"), Rank: 1}
+	sidecar.spec.LeaseOrder = drivers.StopOrder{File: f.spec.LeaseOrder.File, Rank: 2, Limit: limit}
+	ends = filepath.Join(f.spec.Dirs.Alloc, "ends")
+	f.write(ends, "")
+	must.NoError(f, os.Chmod(ends, 0o666))
+	f.spec.Leased, f.spec.Env["ENDS"], sidecar.spec.Env["ENDS"] = true, "/alloc/ends", "/alloc/ends"
+	if f.name == "raw_exec" {
+		f.spec.Env["ENDS"], sidecar.spec.Env["ENDS"] = ends, ends
+	}
+	must.NoError(f, f.prepare(script).Launch(f.Context(), drivers.Now().Add(time.Hour)))
+	f.awaitOutput("ready\n")
+	sidecar.launchLeased(`trap 'echo sidecar >> $ENDS; exit' TERM; ` + forever)
+	f.await(func() bool {
+		_, err := os.Stat(filepath.Join(sidecar.spec.StateDir, supervisor.ExpiredFile))
+		return err == nil
+	})
+	return sidecar, ends
+}
+
+func TestSidecarWaitsForItsTurnAtALeasesEnd(t *testing.T) {
+	eachDriver(t, func(f *fixture) {
+		sidecar, ends := f.withSidecar(`trap 'echo main >> $ENDS; exit' TERM; `+forever, time.Minute)
+		must.NoError(f, sidecar.adopt().Stop(f.Context()))
+		must.NoError(f, f.adopt().Stop(f.Context()))
+		must.True(f, sidecar.wait(sidecar.adopt()).LeaseExpired)
+		written, err := os.ReadFile(ends)
+		must.NoError(f, err)
+		must.Eq(f, "main\nsidecar\n", string(written))
+	})
+}
+
+func TestWaitingForItsTurnDoesNotLengthenALease(t *testing.T) {
+	eachOf(t, func(f *fixture) {
+		sidecar, _ := f.withSidecar(forever, 50*time.Millisecond)
+		exit := sidecar.wait(sidecar.adopt())
+		must.True(f, exit.LeaseExpired)
+		must.False(f, exit.Lost, must.Sprint("it was left to the guard"))
+		_, ended := f.adopt().Exited()
+		must.False(f, ended)
+	}, "exec")
+}

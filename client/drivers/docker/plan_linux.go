@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"math"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/network"
+	"golang.org/x/sys/unix"
 
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/drivers/internal/supervised"
@@ -74,7 +76,15 @@ func containerConfig(spec *drivers.TaskSpec, config *driverconfig.Docker) contai
 	return container.Config{
 		Entrypoint: config.Entrypoint, Cmd: command, WorkingDir: config.WorkDir,
 		Env: supervised.Environ(spec), User: spec.User, Hostname: config.Hostname, Labels: labels,
+		// For when the daemon stops the container, as at the machine's shutdown.
+		StopSignal: killSignalName(spec), StopTimeout: new(int(math.Ceil(spec.KillTimeout.Seconds()))),
 	}
+}
+
+// killSignalName is empty for the image's.
+func killSignalName(spec *drivers.TaskSpec) string {
+	signal, _ := supervised.ParseSignal(spec.KillSignal) // Spawn refuses an unknown one
+	return unix.SignalName(signal)
 }
 
 func hostConfig(spec *drivers.TaskSpec, config *driverconfig.Docker) container.HostConfig {

@@ -141,6 +141,20 @@ func (r *Run) Wait(ctx context.Context) (drivers.Exit, error) {
 		r.reap()
 		reported = r.recordedExit()
 	}
+	exit := r.exitOf(reported)
+	r.exit.CompareAndSwap(nil, &exit)
+	return *r.exit.Load(), nil
+}
+
+// Exited implements drivers.Task.
+func (r *Run) Exited() (drivers.Exit, bool) {
+	alive := r.mayBeAlive() // first, as a supervisor records the exit before it goes
+	reported := r.recordedExit()
+	return r.exitOf(reported), reported != nil || !alive
+}
+
+// exitOf takes nil for a supervisor that has reported nothing.
+func (r *Run) exitOf(reported *supervisor.Exit) drivers.Exit {
 	exit := drivers.Exit{Code: -1, Lost: true, At: time.Now()}
 	if reported != nil {
 		exit = drivers.Exit{
@@ -149,8 +163,7 @@ func (r *Run) Wait(ctx context.Context) (drivers.Exit, error) {
 		}
 	}
 	exit.LeaseExpired = exit.LeaseExpired || r.leaseExpired()
-	r.exit.CompareAndSwap(nil, &exit)
-	return *r.exit.Load(), nil
+	return exit
 }
 
 // Ended returns the exit that Wait has found, if any.

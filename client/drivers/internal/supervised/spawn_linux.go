@@ -60,6 +60,7 @@ func newSetup(spec *drivers.TaskSpec, options Options) (setup supervisor.Setup, 
 		KillSignal:  options.KillSignal,
 		KillTimeout: spec.KillTimeout,
 		Leased:      spec.Leased,
+		Order:       supervisor.StopOrder(spec.LeaseOrder),
 		Confined:    options.Sandboxed,
 	}
 	if spec.KillSignal != "" {
