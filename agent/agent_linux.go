@@ -64,6 +64,7 @@ func Start(config *agentconfig.Config, options Options) (*Agent, error) {
 		wanted bool
 		start  func() error
 	}{
+		{runsClient, resetProcess},
 		{true, a.startLog},
 		{true, func() (err error) { a.credentials, err = loadCredentials(config); return err }},
 		{true, a.listen},

@@ -13,6 +13,7 @@ import (
 
 	"github.com/shoenig/test/must"
 	"go.uber.org/goleak"
+	"golang.org/x/sys/unix"
 
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/internal/testenv"
@@ -145,4 +146,24 @@ func TestAPluginsStorageSettingsInheritTheRest(t *testing.T) {
 	must.Eq(t, 1, settings.For("slow").MaxConcurrentCalls)
 	must.Eq(t, time.Hour, settings.For("slow").CallTimeout)
 	must.Eq(t, structs.DefaultStorageSettings().Defaults.MaxConcurrentCalls, settings.For("other").MaxConcurrentCalls)
+}
+
+func TestTasksCanReachTheirFoldersUnderAnyUmask(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "new", "data")
+	defer unix.Umask(unix.Umask(0o077))
+	start(t, devConfig(t, func(c *agentconfig.Config) { c.DataDir, c.LogFile = dir, filepath.Join(dir, "agent.log") }))
+	for name, mode := range map[string]os.FileMode{"..": 0o711, ".": 0o711, "alloc": 0o711, "client": 0o700, "server": 0o700, "agent.log": 0o600} {
+		info, err := os.Stat(filepath.Join(dir, name))
+		must.NoError(t, err)
+		must.Eq(t, mode, info.Mode().Perm(), must.Sprint(name))
+	}
+}
+
+func TestFoldersThatAreKeptElsewhereAreFound(t *testing.T) {
+	dir := t.TempDir()
+	must.NoError(t, os.MkdirAll(filepath.Join(dir, "client", "mounts"), 0o700))
+	for _, name := range []string{"server", "client/csi", "not-the-agents"} {
+		must.NoError(t, os.Symlink(t.TempDir(), filepath.Join(dir, name)))
+	}
+	must.Eq(t, []string{dir + "/server", dir + "/client/csi"}, linkedFolders(dir, filepath.Join(dir, "client")))
 }

@@ -5,9 +5,13 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/pannier-io/pannier/client"
 	"github.com/pannier-io/pannier/client/drivers"
@@ -18,6 +22,31 @@ import (
 
 // unmountTimeout is how long a development agent waits for its mounts to go, once its tasks have had their time.
 const unmountTimeout = 15 * time.Second
+
+// resetProcess sheds what would pass from the agent's surroundings to its tasks' folders and supervisors.
+func resetProcess() error {
+	// Whatever is private is made with a mode that says so.
+	unix.Umask(0o022)
+	// A supervisor would hold an inherited pipe or lock long after the agent has gone. Before Linux 5.11 it does.
+	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
+	return nil
+}
+
+// linkedFolders returns the links that lead from the agent's folders to parts of them that are kept elsewhere.
+func linkedFolders(dataDir, stateDir string) []string {
+	server := filepath.Join(dataDir, "server")
+	paths := []string{server, filepath.Join(dataDir, "volumes")}
+	for _, dir := range []string{server, stateDir, filepath.Join(stateDir, "csi")} {
+		entries, _ := os.ReadDir(dir) // no folder, no links
+		for _, entry := range entries {
+			paths = append(paths, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return slices.DeleteFunc(paths, func(path string) bool {
+		_, err := os.Readlink(path)
+		return err != nil
+	})
+}
 
 func (a *Agent) startClient() (err error) {
 	c := a.config
@@ -32,7 +61,7 @@ func (a *Agent) startClient() (err error) {
 	if a.server != nil {
 		config.Servers = append([]string{a.server.Addr()}, config.Servers...)
 	}
-	hidden := slices.Concat(a.options.ConfigPaths, []string{
+	hidden := slices.Concat(a.options.ConfigPaths, linkedFolders(c.DataDir, config.StateDir), []string{
 		c.DataDir, config.StateDir, config.AllocDir, c.LogFile,
 		c.TLS.KeyFile, c.Server.SecretsKeyFile, c.Drivers.Docker.Config.TLS.Key, c.Drivers.Docker.Config.Auth.Config,
 	})

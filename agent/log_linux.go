@@ -39,7 +39,7 @@ func (o *logOutput) open(path string) (err error) {
 		if info, err := os.Stat(path); strings.HasSuffix(path, "/") || err == nil && info.IsDir() {
 			path = filepath.Join(path, "pannier.log")
 		}
-		if err = os.MkdirAll(filepath.Dir(path), 0o700); err == nil {
+		if err = os.MkdirAll(filepath.Dir(path), 0o711); err == nil { // it may be the data folder
 			file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 		}
 		if err != nil {

@@ -77,24 +77,43 @@ func New(config Config) (*Client, error) {
 	return c, nil
 }
 
-// makeFolders also resolves the folders' links, since the kernel lists mounts by their real paths.
-func makeFolders(config *Config) error {
+func makeFolders(config *Config) (err error) {
 	if config.StateDir == "" || config.AllocDir == "" {
 		return errors.New("a client needs a data_dir")
 	}
-	for dir, mode := range map[*string]os.FileMode{&config.StateDir: 0o700, &config.AllocDir: 0o711} {
-		path, err := filepath.Abs(*dir)
-		if err == nil {
-			err = os.MkdirAll(path, mode)
-		}
-		if err == nil {
-			*dir, err = filepath.EvalSymlinks(path)
-		}
-		if err != nil {
-			return fmt.Errorf("make the client's folder: %w", err)
-		}
+	if config.StateDir, err = makeFolder(config.StateDir, 0o700); err != nil {
+		return err
 	}
-	return os.MkdirAll(filepath.Join(config.StateDir, "csi"), 0o700)
+	if config.AllocDir, err = makeFolder(config.AllocDir, passable); err != nil {
+		return err
+	}
+	// It may have been made under a strict umask. If it is not the agent's to change, it serves as it is.
+	if info, err := os.Stat(config.AllocDir); err == nil && info.Mode()&passable != passable {
+		_ = os.Chmod(config.AllocDir, info.Mode()|passable)
+	}
+	if _, err = makeFolder(filepath.Join(config.StateDir, "csi"), 0o700); err != nil {
+		return err
+	}
+	config.mountsDir, err = makeFolder(filepath.Join(config.StateDir, mountsDir), 0o755)
+	return err
+}
+
+// passable is the mode of a folder that tasks of any user pass through, and cannot list.
+const passable os.FileMode = 0o711
+
+// makeFolder returns the folder's path with no link in it, since that is how the kernel lists mounts.
+func makeFolder(dir string, mode os.FileMode) (string, error) {
+	path, err := filepath.Abs(dir)
+	if err == nil {
+		err = cmp.Or(os.MkdirAll(filepath.Dir(path), passable), os.MkdirAll(path, mode))
+	}
+	if err == nil {
+		path, err = filepath.EvalSymlinks(path)
+	}
+	if err != nil {
+		return "", fmt.Errorf("make the client's folder: %w", err)
+	}
+	return path, nil
 }
 
 func (c *Client) start(config Config) (err error) {
@@ -135,7 +154,7 @@ func (c *Client) restore(config Config, run string) (restored []*runner.Runner, 
 		Changed: c.changed.Notify, Healthy: func(plugin structs.PluginID) { c.mounts.PluginHealthy(plugin) },
 	})
 	c.mounts, err = mounts.New(mounts.Config{
-		Dir: filepath.Join(config.StateDir, mountsDir), MovedDirs: movedMountDirs(config.StateDir, config.AllocDir), CopyDir: filepath.Join(config.StateDir, mountCopiesDir),
+		Dir: config.mountsDir, MovedDirs: movedMountDirs(config.StateDir, config.AllocDir), CopyDir: filepath.Join(config.StateDir, mountCopiesDir),
 		Store: c.folder.store, Plugins: c.plugins, Logger: c.logger.Named("mounts"),
 		Report: c.outbox.addClaim, Usage: c.outbox.addUsage, Recovered: c.changed.Notify, Look: config.look, Detach: config.detach,
 	})

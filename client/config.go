@@ -51,6 +51,8 @@ type Config struct {
 	Logger  hclog.Logger
 	Metrics prometheus.Registerer
 
+	// mountsDir follows from StateDir.
+	mountsDir string
 	// look and detach stand in for the kernel's mount table in tests.
 	look   func(path string) (mounts.Presence, error)
 	detach func(path string) error

@@ -43,6 +43,13 @@ type Driver interface {
 	Adopt(ctx context.Context, stateDir string) (Task, error)
 }
 
+// HostUsers is a Driver whose tasks run as users of the host.
+type HostUsers interface {
+	// LoginVariables returns HOME, USER and LOGNAME for a TaskSpec.User. It returns
+	// nil if the agent's own apply, or Prepare will refuse the user.
+	LoginVariables(user string) map[string]string
+}
+
 // Task is one run of a task. Once Launch has returned, it is safe for concurrent use.
 type Task interface {
 	// Launch mounts the volumes and starts the task. Call it once. The deadline is

@@ -9,6 +9,7 @@ import (
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/hook"
 	"github.com/pannier-io/pannier/client/taskenv"
+	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
@@ -23,6 +24,7 @@ func (t *task) plan(ctx context.Context) (*hook.Plan, error) {
 		return nil, err
 	}
 	plan := &hook.Plan{Facts: t.facts(alloc, config), Spec: t.plainSpec(alloc, config)}
+	t.addLogin(plan) // for the templates
 	if err := t.steps.forward(ctx, &t.steps.owedAfterStop, func(i int) error {
 		if prepare := t.hooks[i].Prepare; prepare != nil {
 			return prepare(ctx, plan)
@@ -31,12 +33,24 @@ func (t *task) plan(ctx context.Context) (*hook.Plan, error) {
 	}); err != nil {
 		return nil, err
 	}
+	t.addLogin(plan) // a template may have named the user
 	resolved, env, err := plan.Resolve()
 	if err != nil {
 		return nil, err
 	}
 	plan.Spec.Env, plan.Spec.User, plan.Spec.Config, plan.Spec.Leased = env.Vars, resolved.User, resolved.Config, plan.Deadline != nil
 	return plan, nil
+}
+
+// addLogin gives the task the variables of its own user in place of the agent's.
+func (t *task) addLogin(plan *hook.Plan) {
+	if users, ok := t.driver.(drivers.HostUsers); ok {
+		user := plan.Facts.Task.User
+		if user != "" {
+			user = taskenv.New(plan.Facts).Replace(user)
+		}
+		plan.Facts.Defaults = structs.Overlay(plan.Facts.Defaults, users.LoginVariables(user))
+	}
 }
 
 func (t *task) capabilities() drivers.Capabilities {

@@ -17,10 +17,11 @@ type forker struct {
 	tasks        []*os.File
 	unified      *os.File
 	unprivileged bool
+	oomScore     oomScore
 }
 
 func newForker(cgroup Cgroup, sandboxed bool) (f *forker, err error) {
-	f = &forker{unprivileged: sandboxed}
+	f = &forker{unprivileged: sandboxed, oomScore: openOOMScore()}
 	for _, dir := range cgroup.V1 {
 		file, err := os.OpenFile(dir+"/tasks", os.O_WRONLY, 0)
 		if err != nil {
@@ -38,15 +39,17 @@ func newForker(cgroup Cgroup, sandboxed bool) (f *forker, err error) {
 
 // fork uses a thread that then ends. Groups of version 1 and limits on privilege belong
 // to a thread, so the process has them from its first instruction while the supervisor
-// stays free of them.
+// stays free of them. Forks must not overlap.
 func (f *forker) fork(program string, args []string, attr *syscall.ProcAttr) (pid int, err error) {
 	if f.unified != nil {
 		attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, int(f.unified.Fd())
 	}
+	defer f.oomScore.clear()()
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		runtime.LockOSThread() // never unlocked, so the thread is not used again
+		resetThread()
 		if err = f.confineThread(); err == nil {
 			pid, err = syscall.ForkExec(program, args, attr)
 		}
@@ -64,6 +67,8 @@ func (f *forker) confineThread() error {
 		}
 	}
 	if f.unprivileged {
+		// A keyring of its own, without the keys of whoever started the agent. A kernel may have none.
+		_, _ = unix.KeyctlInt(unix.KEYCTL_JOIN_SESSION_KEYRING, 0, 0, 0, 0)
 		return dropPrivileges()
 	}
 	return nil

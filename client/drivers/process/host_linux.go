@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -12,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
@@ -45,6 +47,29 @@ var canChangeUser = sync.OnceValue(func() bool {
 	return err != nil || len(fields) != 3 || fields[2] != "1"
 })
 
+// canSetGroups sets the groups that the agent has.
+var canSetGroups = sync.OnceValue(func() bool {
+	groups, err := unix.Getgroups()
+	return err == nil && unix.Setgroups(groups) == nil
+})
+
+var _ drivers.HostUsers = (*driver)(nil)
+
+func (d *driver) LoginVariables(text string) map[string]string {
+	own := strconv.Itoa(os.Geteuid())
+	name, _, _ := strings.Cut(text, ":")
+	if d.isolated {
+		name = cmp.Or(name, strconv.Itoa(nobody))
+	}
+	account, err := findAccount(cmp.Or(name, own))
+	// The host's files may not know the agent's user, and to them a user namespace's root is another.
+	if err != nil || !d.isolated && account.Uid == own && (account.Username == "" || !canChangeUser()) {
+		return nil
+	}
+	login := cmp.Or(account.Username, account.Uid)
+	return map[string]string{"HOME": cmp.Or(account.HomeDir, "/"), "USER": login, "LOGNAME": login}
+}
+
 func execUser(name string) (*syscall.Credential, error) {
 	credential := &syscall.Credential{Uid: nobody, Gid: nobody}
 	if name != "" {
@@ -63,6 +88,10 @@ func execUser(name string) (*syscall.Credential, error) {
 }
 
 func rawExecUser(name string) (*syscall.Credential, error) {
+	if os.Geteuid() == 0 && canChangeUser() && canSetGroups() {
+		// Even root's task has root's groups, and not those that the agent was started with.
+		return lookUpUser(cmp.Or(name, "0"))
+	}
 	if name == "" {
 		return nil, nil
 	}
