@@ -54,7 +54,7 @@ func (g *Group) Plugins() []*PluginConfig {
 	return all
 }
 
-// lease returns the promise that the group's tasks keep on the node. At its deadline they all stop at once.
+// lease returns the promise that the group's tasks keep on the node. Their order of stopping fits in the longest kill timeout.
 func (g *Group) lease(node *structs.Node) structs.Lease {
 	if g.StopOnClientAfter <= 0 {
 		return structs.Lease{}
