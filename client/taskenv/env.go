@@ -20,7 +20,19 @@ import (
 var withheld = []string{
 	"PANNIER_TOKEN", "NOMAD_TOKEN", "CONSUL_TOKEN", "CONSUL_HTTP_TOKEN", "VAULT_TOKEN",
 	"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "GOOGLE_APPLICATION_CREDENTIALS",
-	"CSI_ENDPOINT", "NOTIFY_SOCKET",
+	"CSI_ENDPOINT",
+	// These describe the service or the login that started the agent.
+	"NOTIFY_SOCKET", "LISTEN_FDS", "LISTEN_FDNAMES", "LISTEN_PID", "WATCHDOG_PID", "WATCHDOG_USEC", "INVOCATION_ID", "JOURNAL_STREAM",
+	"SYSTEMD_EXEC_PID", "MEMORY_PRESSURE_WATCH", "MEMORY_PRESSURE_WRITE",
+	"CACHE_DIRECTORY", "CONFIGURATION_DIRECTORY", "CREDENTIALS_DIRECTORY", "LOGS_DIRECTORY", "RUNTIME_DIRECTORY", "STATE_DIRECTORY",
+	"PWD", "OLDPWD", "MAIL", "DBUS_SESSION_BUS_ADDRESS",
+}
+
+// withheldPrefixes cover the rest of a login's. An XDG_ folder would be used in place of the task's own home.
+var withheldPrefixes = []string{"SSH_", "SUDO_", "XDG_"}
+
+func isWithheld(key string) bool {
+	return slices.Contains(withheld, key) || slices.ContainsFunc(withheldPrefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
 }
 
 // Facts are what an environment is made from.
@@ -51,7 +63,7 @@ type Env struct {
 func New(f Facts) Env {
 	env := Env{Vars: map[string]string{}, node: f.Node, region: cmp.Or(f.Region, f.Alloc.Job.Region), filledIn: new(0)}
 	for _, pair := range f.Inherited {
-		if key, value, _ := strings.Cut(pair, "="); !slices.Contains(withheld, key) {
+		if key, value, _ := strings.Cut(pair, "="); !isWithheld(key) {
 			env.Vars[key] = value
 		}
 	}
