@@ -196,6 +196,13 @@ func (s catalog[T]) lock(ctx context.Context, id string) (unlock func(), err err
 	}
 }
 
+// tryLock fails with Aborted if another has the lock.
+func (s catalog[T]) tryLock(id string) (unlock func(), err error) {
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	return s.lock(ended, id)
+}
+
 // with runs use on a thing under its lock.
 func (s catalog[T]) with(ctx context.Context, id string, use func(*T) error) error {
 	unlock, err := s.lock(ctx, id)

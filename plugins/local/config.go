@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 )
@@ -62,7 +63,9 @@ type Config struct {
 	// Ready, if set, is called once the socket accepts connections.
 	Ready func()
 
-	fstab string // tests have their own
+	// Tests have their own.
+	fstab        string
+	copyPatience time.Duration
 }
 
 func (c Config) withDefaults() (Config, error) {
@@ -81,6 +84,7 @@ func (c Config) withDefaults() (Config, error) {
 		c.Logger = hclog.NewNullLogger()
 	}
 	c.fstab = cmp.Or(c.fstab, "/etc/fstab")
+	c.copyPatience = cmp.Or(c.copyPatience, 15*time.Second)
 	var hostErr, dirErr, stateErr error
 	if c.NodeID == "" {
 		c.NodeID, hostErr = os.Hostname()

@@ -68,7 +68,7 @@ func (v *volume) satisfies(req *csi.CreateVolumeRequest, kind Kind) error {
 	if conflict != nil {
 		return status.Errorf(codes.AlreadyExists, "volume %q exists, but %v", v.Name, conflict)
 	}
-	return nil
+	return v.checkFlags(req.GetVolumeCapabilities()...)
 }
 
 func (p *plugin) create(ctx context.Context, v *volume, req *csi.CreateVolumeRequest, kind Kind) (err error) {
@@ -107,6 +107,9 @@ func (p *plugin) add(v *volume, req *csi.CreateVolumeRequest, fill func(data str
 	if err := v.supports(req.GetVolumeCapabilities()...); err != nil {
 		return invalid("%v", err)
 	}
+	if err := v.checkFlags(req.GetVolumeCapabilities()...); err != nil {
+		return err
+	}
 	if v.Settings, err = v.Settings.with(req.GetMutableParameters(), v.Kind); err != nil {
 		return err
 	}
@@ -115,6 +118,9 @@ func (p *plugin) add(v *volume, req *csi.CreateVolumeRequest, fill func(data str
 	}
 	return p.volumes.add(v.ID, v, func(data string) error {
 		if err := fill(data); err != nil {
+			return err
+		}
+		if err := p.tryFlags(v, req.GetVolumeCapabilities()); err != nil {
 			return err
 		}
 		return p.fitImage(v)

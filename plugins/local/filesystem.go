@@ -6,9 +6,11 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -62,6 +64,58 @@ func (f filesystem) options() []string {
 	return nil
 }
 
+// configure starts a mount, and has the kernel parse its options.
+func (f filesystem) configure(options []string) (*os.File, error) {
+	fd, err := unix.Fsopen(string(f), unix.FSOPEN_CLOEXEC)
+	if err != nil {
+		return nil, os.NewSyscallError("fsopen", err)
+	}
+	config := os.NewFile(uintptr(fd), string(f))
+	for _, option := range append(f.options(), options...) {
+		if key, value, hasValue := strings.Cut(option, "="); hasValue {
+			err = unix.FsconfigSetString(fd, key, strings.Trim(value, `"`))
+		} else {
+			err = unix.FsconfigSetFlag(fd, key)
+		}
+		if err != nil {
+			return nil, errors.Join(os.NewSyscallError("fsconfig", err), config.Close())
+		}
+	}
+	return config, nil
+}
+
+// open opens the root of a device's file system through a mount that has no
+// path, since the node that mounted it may be in another mount namespace.
+func (f filesystem) open(device *loop, options []string) (*os.File, error) {
+	config, err := f.configure(append([]string{"source=" + device.Name()}, options...))
+	if err != nil {
+		return nil, err
+	}
+	defer config.Close()
+	if err := unix.FsconfigCreate(int(config.Fd())); err != nil {
+		return nil, os.NewSyscallError("mount "+string(f), err)
+	}
+	mount, err := unix.Fsmount(int(config.Fd()), unix.FSMOUNT_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("fsmount", err)
+	}
+	defer os.NewFile(uintptr(mount), "").Close()
+	root, err := unix.Openat(mount, ".", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("openat", err)
+	}
+	return os.NewFile(uintptr(root), device.Name()), nil
+}
+
+// mountBriefly mounts a device and lets go of it.
+func (f filesystem) mountBriefly(device *loop, options []string) error {
+	root, err := f.open(device, options)
+	if err != nil {
+		return err
+	}
+	return root.Close()
+}
+
 func (f filesystem) growMounted(device, mount string) error {
 	switch {
 	case f == xfs:
@@ -73,12 +127,13 @@ func (f filesystem) growMounted(device, mount string) error {
 }
 
 func growUnmountedExt4(device string) error {
-	const repaired = 1
-	var exit *exec.ExitError
-	if err := run("e2fsck", "-f", "-p", device); err != nil && (!errors.As(err, &exit) || exit.ExitCode() != repaired) {
-		return err
+	// A check that may write insists on a lost+found, for which a full file system has no inode.
+	if run("e2fsck", "-f", "-n", device) != nil {
+		if err := repairExt4(device); err != nil {
+			return err
+		}
 	}
-	return run("resize2fs", device)
+	return run("resize2fs", "-f", device)
 }
 
 // findProgram also looks where a task's short PATH may not.

@@ -15,6 +15,7 @@ func TestStoredFormatOnlyGrows(t *testing.T) {
 		pin.Fields("volume", reflect.TypeFor[envelope[volume]]()),
 		pin.Fields("snapshot", reflect.TypeFor[envelope[snapshot]]()),
 		pin.Fields("folder", reflect.TypeFor[envelope[folderRecord]]()),
+		pin.Fields("copy", reflect.TypeFor[envelope[copyRequest]]()),
 		pin.Fields("node", reflect.TypeFor[envelope[node]]()),
 	))
 }

@@ -6,10 +6,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 )
 
 const (
@@ -20,95 +23,131 @@ const (
 	frozenMark = "frozen"
 )
 
-// copyVolume copies a volume's data. A mounted image is frozen meanwhile, so
-// the copy is of one instant.
+// copyVolume copies a volume's data, on whichever machine can make the copy one of an instant.
 func (p *plugin) copyVolume(v *volume, to string) error {
-	from := p.volumes.data(v.ID)
 	if v.Kind == KindDirectory {
-		return copyData(from, to, v.Kind)
+		return copyData(p.volumes.data(v.ID), to, v.Kind)
 	}
-	device, err := claimLoop(from, unix.LO_FLAGS_AUTOCLEAR)
+	device, err := claimLoop(p.volumes.data(v.ID), unix.LO_FLAGS_AUTOCLEAR)
+	if _, elsewhere := errors.AsType[elsewhereError](err); elsewhere {
+		if err = p.askForCopy(v, to); !errors.Is(err, errUnanswered) {
+			return err
+		}
+		// The other machine may have let go meanwhile.
+		device, err = claimLoop(p.volumes.data(v.ID), unix.LO_FLAGS_AUTOCLEAR)
+		if _, still := errors.AsType[elsewhereError](err); still {
+			return refuse("volume %s is in use on another machine, and %v", v.ID, errUnanswered)
+		}
+	}
 	if err != nil {
 		return err
 	}
 	defer device.Close()
-	if device.isNew || v.BlockUser != "" || v.Filesystem == "" {
-		return cmp.Or(device.Sync(), copyData(from, to, v.Kind))
-	}
+	return p.copyImage(v, device, to)
+}
 
-	root, err := openFilesystem(device, v.Filesystem)
+// copyImage copies an image that this machine has on a device. A mounted one is frozen meanwhile.
+func (p *plugin) copyImage(v *volume, device *loop, to string) error {
+	copyIt := func() error { return copyData(p.volumes.data(v.ID), to, v.Kind) }
+	if device.isNew || v.BlockUser != "" || v.Filesystem == "" {
+		return cmp.Or(device.Sync(), copyIt())
+	}
+	root, err := v.Filesystem.open(device, nil)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	if err := os.WriteFile(filepath.Join(p.volumes.folder(v.ID), frozenMark), nil, 0o600); err != nil {
+	return p.whileFrozen(v, root, copyIt)
+}
+
+// freezeLock is not the volume's own, which stays with the plugin that asked for the copy.
+func freezeLock(id string) string { return id + "/" + frozenMark }
+
+func (p *plugin) frozenMark(id string) string { return filepath.Join(p.volumes.folder(id), frozenMark) }
+
+// whileFrozen succeeds only if nothing could write to the file system while do ran.
+func (p *plugin) whileFrozen(v *volume, root *os.File, do func() error) error {
+	unlock, err := p.volumes.lock(context.Background(), freezeLock(v.ID))
+	if err != nil {
 		return err
 	}
-	if err = os.NewSyscallError("freeze", unix.IoctlSetInt(int(root.Fd()), ioctlFreeze, 0)); err == nil {
-		err = copyData(from, to, v.Kind)
+	defer unlock()
+	if err := p.thawIfMarked(v, root); err != nil {
+		return err
 	}
-	return errors.Join(err, p.thaw(v, root))
+	dismiss, err := startThawer(root)
+	if err != nil {
+		return err
+	}
+	defer dismiss()
+	if err := os.WriteFile(p.frozenMark(v.ID), nil, 0o600); err != nil {
+		return err
+	}
+	if err := unix.IoctlSetInt(int(root.Fd()), ioctlFreeze, 0); err != nil {
+		_ = os.Remove(p.frozenMark(v.ID)) // the freeze's error says more
+		if errors.Is(err, unix.EBUSY) {
+			return refuse("another program has frozen the file system of volume %s", v.ID)
+		}
+		return os.NewSyscallError("freeze", err)
+	}
+	err = do()
+	wasFrozen, thawErr := thaw(root)
+	if thawErr != nil {
+		return errors.Join(err, thawErr)
+	}
+	if !wasFrozen {
+		err = fmt.Errorf("the file system of volume %s was thawed during the copy", v.ID)
+	}
+	return errors.Join(err, ignoreAbsent(os.Remove(p.frozenMark(v.ID))))
 }
 
-func (p *plugin) thaw(v *volume, root *os.File) error {
-	if err := unix.IoctlSetInt(int(root.Fd()), ioctlThaw, 0); err != nil && !errors.Is(err, unix.EINVAL) { // not frozen
-		return os.NewSyscallError("thaw", err)
+func thaw(root *os.File) (wasFrozen bool, err error) {
+	if err = unix.IoctlSetInt(int(root.Fd()), ioctlThaw, 0); errors.Is(err, unix.EINVAL) {
+		return false, nil
 	}
-	return ignoreAbsent(os.Remove(filepath.Join(p.volumes.folder(v.ID), frozenMark)))
+	return true, os.NewSyscallError("thaw", err)
 }
 
-// thawAbandoned frees the writers that a plugin left frozen when it died in mid-copy.
-func (p *plugin) thawAbandoned(ctx context.Context) error {
-	entries, err := os.ReadDir(p.volumes.dir)
-	for _, entry := range entries {
-		id := entry.Name()
-		if _, err := os.Stat(filepath.Join(p.volumes.folder(id), frozenMark)); err != nil {
+func (p *plugin) thawIfMarked(v *volume, root *os.File) error {
+	if _, err := os.Stat(p.frozenMark(v.ID)); err != nil {
+		return ignoreAbsent(err)
+	}
+	if _, err := thaw(root); err != nil {
+		return err
+	}
+	return ignoreAbsent(os.Remove(p.frozenMark(v.ID)))
+}
+
+// thawAbandoned frees the writers that a plugin left frozen when it died in mid-copy, and its thawer with it.
+func (p *plugin) thawAbandoned() error {
+	ids, err := p.volumes.ids()
+	for _, id := range ids {
+		if _, err := os.Stat(p.frozenMark(id)); err != nil {
 			continue
 		}
-		if err := p.volumes.with(ctx, id, p.thawIfHere); err != nil {
+		if err := p.thawIfHere(id); err != nil && status.Code(err) != codes.Aborted { // a living plugin is copying
 			p.config.Logger.Error("cannot thaw a file system", "volume", id, "error", err)
 		}
 	}
 	return err
 }
 
-func (p *plugin) thawIfHere(v *volume) error {
-	if v.BlockUser != "" {
-		return nil
+func (p *plugin) thawIfHere(id string) error {
+	unlock, err := p.volumes.tryLock(freezeLock(id))
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	v, err := p.volumes.get(id)
+	if err != nil || v.BlockUser != "" {
+		return err
 	}
 	return eachLoop(p.volumes.data(v.ID), func(device *loop) error {
-		root, err := openFilesystem(device, v.Filesystem)
+		root, err := v.Filesystem.open(device, nil)
 		if err != nil {
 			return err
 		}
 		defer root.Close()
-		return p.thaw(v, root)
+		return p.thawIfMarked(v, root)
 	})
-}
-
-// openFilesystem opens the root of a mounted device through a mount that has no
-// path, since the node that mounted it may be in another mount namespace.
-func openFilesystem(device *loop, fs filesystem) (*os.File, error) {
-	config, err := unix.Fsopen(string(fs), unix.FSOPEN_CLOEXEC)
-	if err != nil {
-		return nil, os.NewSyscallError("fsopen", err)
-	}
-	defer os.NewFile(uintptr(config), "").Close()
-	err = unix.FsconfigSetString(config, "source", device.Name())
-	for _, option := range fs.options() {
-		err = cmp.Or(err, unix.FsconfigSetFlag(config, option))
-	}
-	if err := cmp.Or(err, unix.FsconfigCreate(config)); err != nil {
-		return nil, os.NewSyscallError("fsconfig", err)
-	}
-	mount, err := unix.Fsmount(config, unix.FSMOUNT_CLOEXEC, 0)
-	if err != nil {
-		return nil, os.NewSyscallError("fsmount", err)
-	}
-	defer os.NewFile(uintptr(mount), "").Close()
-	root, err := unix.Openat(mount, ".", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, os.NewSyscallError("openat", err)
-	}
-	return os.NewFile(uintptr(root), device.Name()), nil
 }

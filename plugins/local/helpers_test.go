@@ -12,6 +12,7 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/shoenig/test/must"
 	"go.uber.org/goleak"
+	"golang.org/x/sys/unix"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -25,6 +26,7 @@ const (
 )
 
 func TestMain(m *testing.M) {
+	runAsProcess()
 	testenv.Isolate()
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction(
 		"github.com/onsi/ginkgo/v2/internal/interrupt_handler.(*InterruptHandler).registerForInterrupts.func2"))
@@ -132,8 +134,12 @@ func (r rig) mount(id string, capability *csi.VolumeCapability) string {
 	r.t.Helper()
 	must.NoError(r.t, r.attachHere(id, capability))
 	must.NoError(r.t, r.stage(id, capability))
-	r.t.Cleanup(func() { _ = releaseLoops(r.volumes.data(id)) }) // in case the test fails halfway
 	target, err := r.publish(id, "target", capability, false)
+	r.t.Cleanup(func() { // in case the test fails halfway
+		_, _ = unix.Unmount(target, unix.MNT_DETACH), unix.Unmount(r.staging(id), unix.MNT_DETACH)
+		_ = releaseLoops(r.volumes.data(id))
+		renewStrayLoops()
+	})
 	must.NoError(r.t, err)
 	return target
 }

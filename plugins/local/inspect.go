@@ -3,6 +3,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -21,8 +22,8 @@ func (p *plugin) ValidateVolumeCapabilities(_ context.Context, req *csi.Validate
 	if err != nil {
 		return nil, err
 	}
-	if err := v.supports(req.GetVolumeCapabilities()...); err != nil {
-		return &csi.ValidateVolumeCapabilitiesResponse{Message: err.Error()}, nil
+	if err := cmp.Or(v.supports(req.GetVolumeCapabilities()...), v.checkFlags(req.GetVolumeCapabilities()...)); err != nil {
+		return &csi.ValidateVolumeCapabilitiesResponse{Message: status.Convert(err).Message()}, nil
 	}
 	return &csi.ValidateVolumeCapabilitiesResponse{Confirmed: &csi.ValidateVolumeCapabilitiesResponse_Confirmed{
 		VolumeCapabilities: req.GetVolumeCapabilities(), VolumeContext: req.GetVolumeContext(),
@@ -131,11 +132,15 @@ func (p *plugin) health(id, mount string) (*csi.VolumeHealth, error) {
 	} else if v.Kind == KindImage && info.Size() < v.Bytes {
 		report(csi.VolumeHealthErrorType_DATA_LOSS, "ImageTruncated", "the image is shorter than the volume")
 	}
-	if bytes, _, err := usage(p.volumes.dir); err == nil && bytes.GetAvailable() == 0 && !v.Settings.Preallocate {
+	if p.lacksRoom(v) {
 		report(csi.VolumeHealthErrorType_DEGRADED, "FolderFull", "the disk that holds the plugin's folder is full")
 	}
 	if mount != "" && p.checkMounted(v, mount) != nil {
 		report(csi.VolumeHealthErrorType_INACCESSIBLE, "NotMounted", "the volume is not mounted at "+mount)
+		mount = ""
+	}
+	if p.hasErrors(v, mount) {
+		report(csi.VolumeHealthErrorType_DEGRADED, "FilesystemErrors", "the file system has errors: "+p.repairAdvice(v))
 	}
 	return health, nil
 }

@@ -3,6 +3,7 @@
 package local
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+	"google.golang.org/grpc/status"
 )
 
 const loopControl = "/dev/loop-control"
@@ -50,8 +52,13 @@ func claimLoop(image string, flags uint32) (*loop, error) {
 		}
 		time.Sleep(10 * time.Millisecond)
 	}
-	return nil, refuse("%s is in use on another machine", image)
+	return nil, elsewhereError{refuse("%s is in use on another machine", image)}
 }
+
+// An elsewhereError says that another machine has the image on a loop device.
+type elsewhereError struct{ error }
+
+func (e elsewhereError) GRPCStatus() *status.Status { return status.Convert(e.error) }
 
 // readOnlyLoop exists because a read-only mount of a device node does not stop
 // writes to the device.
@@ -74,24 +81,35 @@ func newLoop(image *os.File, flags uint32) (*loop, error) {
 	}
 	defer control.Close()
 	config := unix.LoopConfig{Fd: uint32(image.Fd()), Info: unix.LoopInfo64{Flags: flags}}
-	for range 100 { // others may take the free device first
+	var last error
+	for attempt := range 100 { // others may take the free device first
 		number, err := unix.IoctlRetInt(int(control.Fd()), unix.LOOP_CTL_GET_FREE)
 		if err != nil {
 			return nil, fmt.Errorf("find a free loop device: %w", err)
 		}
-		device, err := os.OpenFile(fmt.Sprint("/dev/loop", number), os.O_RDWR, 0)
-		if err != nil {
+		name := loopName(fmt.Sprint("loop", number))
+		if attempt < 50 && name.isSpent() { // in the end a spent one will do
+			name.renew()
+			time.Sleep(10 * time.Millisecond)
+			continue
+		}
+		device, err := os.OpenFile(name.path(), os.O_RDWR, 0)
+		if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENXIO) { // it is being renewed
+			last = err
+			time.Sleep(10 * time.Millisecond)
+			continue
+		} else if err != nil {
 			return nil, err
 		}
 		if err = unix.IoctlLoopConfigure(int(device.Fd()), &config); err == nil {
 			return &loop{File: device, flags: flags, isNew: true}, nil
 		}
 		_ = device.Close() // nothing was written
-		if !errors.Is(err, unix.EBUSY) {
-			return nil, fmt.Errorf("set up %s: %w", device.Name(), err)
+		if last = fmt.Errorf("set up %s: %w", device.Name(), err); !errors.Is(err, unix.EBUSY) {
+			break
 		}
 	}
-	return nil, errors.New("every free loop device was taken by another process")
+	return nil, last
 }
 
 // findLoop returns nil if the image has no such device on this machine.
@@ -135,8 +153,29 @@ func eachLoop(image string, visit func(*loop) error) error {
 
 // releaseLoops has the kernel remove the image's devices once nothing uses them.
 func releaseLoops(image string) error {
-	return eachLoop(image, func(device *loop) error { return device.ioctl("release", unix.LOOP_CLR_FD) })
+	err := eachLoop(image, func(device *loop) error {
+		if device.name().refusesDiscards() {
+			return nil
+		}
+		return device.release()
+	})
+	return cmp.Or(err, retireLoop(image))
 }
+
+// retireLoop ends the image's device if it refuses discards and nothing is mounted from it.
+func retireLoop(image string) error {
+	device, err := findLoop(image, false)
+	if device == nil {
+		return err
+	}
+	_ = device.Close() // opened only to find its name
+	if !device.name().refusesDiscards() {
+		return nil
+	}
+	return device.name().retire()
+}
+
+func (l *loop) release() error { return l.ioctl("release", unix.LOOP_CLR_FD) }
 
 // keep makes the device stay when nothing has it open.
 func (l *loop) keep() error {

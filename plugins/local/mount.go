@@ -7,40 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 )
-
-// perMountFlags can differ between two mounts of one file system.
-var perMountFlags = map[string]unix.MountAttr{
-	"defaults":    {},
-	"rw":          {},
-	"ro":          {Attr_set: unix.MOUNT_ATTR_RDONLY},
-	"nosuid":      {Attr_set: unix.MOUNT_ATTR_NOSUID},
-	"nodev":       {Attr_set: unix.MOUNT_ATTR_NODEV},
-	"noexec":      {Attr_set: unix.MOUNT_ATTR_NOEXEC},
-	"nodiratime":  {Attr_set: unix.MOUNT_ATTR_NODIRATIME},
-	"noatime":     {Attr_set: unix.MOUNT_ATTR_NOATIME, Attr_clr: unix.MOUNT_ATTR__ATIME},
-	"relatime":    {Attr_set: unix.MOUNT_ATTR_RELATIME, Attr_clr: unix.MOUNT_ATTR__ATIME},
-	"strictatime": {Attr_set: unix.MOUNT_ATTR_STRICTATIME, Attr_clr: unix.MOUNT_ATTR__ATIME},
-}
-
-// splitFlags separates the flags of one mount from those of the file system.
-func splitFlags(flags []string) (attr unix.MountAttr, rest []string) {
-	for flag := range strings.SplitSeq(strings.Join(flags, ","), ",") {
-		if known, ok := perMountFlags[flag]; ok {
-			attr.Attr_set = attr.Attr_set&^known.Attr_clr | known.Attr_set
-			attr.Attr_clr |= known.Attr_clr
-		} else if flag != "" {
-			rest = append(rest, flag)
-		}
-	}
-	return attr, rest
-}
 
 // bind sets the flags before the mount appears. A remount would leave a writable
 // moment, and would not reach the copies in other mount namespaces.

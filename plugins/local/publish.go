@@ -18,7 +18,7 @@ func (p *plugin) NodePublishVolume(ctx context.Context, req *csi.NodePublishVolu
 		return nil, missing("the target path")
 	}
 	return &csi.NodePublishVolumeResponse{}, p.withAttached(ctx, req.GetVolumeId(), capability, func(v *volume) error {
-		attr, _ := splitFlags(capability.GetMount().GetMountFlags())
+		attr, _ := splitFlags(capability)
 		if req.GetReadonly() || readerOnly(capability.GetAccessMode().GetMode()) || v.Attachments[p.config.NodeID].ReadOnly {
 			attr.Attr_set |= unix.MOUNT_ATTR_RDONLY
 		}

@@ -3,6 +3,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +12,9 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"sync"
 	"syscall"
+	"time"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc"
@@ -29,6 +32,7 @@ type plugin struct {
 	volumes   catalog[volume]
 	snapshots catalog[snapshot]
 	nodes     catalog[node]
+	copies    catalog[copyRequest]
 }
 
 // Serve runs the plugin until ctx ends, and lets calls in flight finish. Mounts
@@ -52,6 +56,12 @@ func Serve(ctx context.Context, config Config) error {
 	if config.Ready != nil {
 		config.Ready()
 	}
+	var chores sync.WaitGroup
+	defer chores.Wait()
+	serving, stop := context.WithCancel(ctx)
+	defer stop()
+	chores.Go(func() { every(serving, reserveInterval, p.keepReserved) })
+	chores.Go(func() { every(serving, copyInterval, func(ctx context.Context) { p.answerCopies(ctx, &chores) }) })
 	defer context.AfterFunc(ctx, server.GracefulStop)()
 	err = server.Serve(listener)
 	server.GracefulStop()
@@ -59,6 +69,17 @@ func Serve(ctx context.Context, config Config) error {
 		return nil
 	}
 	return err
+}
+
+func every(ctx context.Context, interval time.Duration, do func(context.Context)) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(interval):
+			do(ctx)
+		}
+	}
 }
 
 func open(ctx context.Context, config Config) (*plugin, error) {
@@ -71,6 +92,7 @@ func open(ctx context.Context, config Config) (*plugin, error) {
 		volumes:   catalog[volume]{dir: filepath.Join(config.Dir, "volumes"), noun: "volume"},
 		snapshots: catalog[snapshot]{dir: filepath.Join(config.Dir, "snapshots"), noun: "snapshot"},
 		nodes:     catalog[node]{dir: filepath.Join(config.Dir, "nodes"), noun: "node"},
+		copies:    catalog[copyRequest]{dir: filepath.Join(config.Dir, "copies"), noun: "copy"},
 	}
 	p.folder = &folder{
 		dir: config.Dir, memory: memory{dir: config.Dir, stateDir: config.StateDir}, fstab: config.fstab,
@@ -85,10 +107,10 @@ func open(ctx context.Context, config Config) (*plugin, error) {
 
 // join starts this node's use of a folder.
 func (p *plugin) join(ctx context.Context) error {
-	if err := p.registerNode(ctx); err != nil {
+	if err := cmp.Or(p.registerNode(ctx), os.MkdirAll(p.copies.dir, 0o700)); err != nil {
 		return err
 	}
-	return p.thawAbandoned(ctx)
+	return p.thawAbandoned()
 }
 
 func (p *plugin) registerNode(ctx context.Context) error {
@@ -133,17 +155,21 @@ func listen(socket string) (net.Listener, error) {
 // intercept gives every error a CSI code. It never logs a request, which may hold secrets.
 func (p *plugin) intercept(ctx context.Context, req any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
 	reply, err := p.inRightFolder(ctx, req, handle)
-	if _, coded := status.FromError(err); !coded {
-		code := codes.Internal
-		if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-			code = codes.ResourceExhausted
-		}
-		err = status.Error(code, err.Error())
-	}
+	err = coded(err)
 	if _, probe := req.(*csi.ProbeRequest); err != nil && !probe { // the folder logs what ails it, once
 		p.config.Logger.Warn("call failed", "method", path.Base(info.FullMethod), "error", err)
 	}
 	return reply, err
+}
+
+func coded(err error) error {
+	if _, has := status.FromError(err); has {
+		return err
+	}
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		return status.Error(codes.ResourceExhausted, err.Error())
+	}
+	return status.Error(codes.Internal, err.Error())
 }
 
 // inRightFolder answers a call only if the folder was in its place before it and after it.

@@ -8,7 +8,6 @@ import (
 	"strconv"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
-	"golang.org/x/sys/unix"
 )
 
 // settings are a volume's mutable parameters.
@@ -82,10 +81,8 @@ func (p *plugin) fitImage(v *volume) error {
 	if err != nil {
 		return err
 	}
-	if v.Settings.Preallocate {
-		if err := unix.Fallocate(int(image.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, v.Bytes); err != nil {
-			return os.NewSyscallError("preallocate", err)
-		}
+	if err := p.reserve(v); err != nil {
+		return err
 	}
 	// An interrupted expansion may have left it larger, and in use at that size.
 	if info.Size() < v.Bytes {

@@ -21,12 +21,19 @@ func (p *plugin) NodeStageVolume(ctx context.Context, req *csi.NodeStageVolumeRe
 		if isBlock(capability) {
 			return p.stageDevice(v)
 		}
-		_, options := splitFlags(capability.GetMount().GetMountFlags())
-		if v.Kind == KindImage {
-			return p.stageImage(v, path, options)
+		if err := v.checkFlags(capability); err != nil {
+			return err
 		}
-		if len(options) > 0 { // flags may hold secrets, so none is named
-			return invalid("a directory takes only the mount flags ro, rw, nosuid, nodev, noexec and those for access times")
+		if v.Kind == KindImage {
+			_, options := splitFlags(capability)
+			if err := p.retireIfIdle(v); err != nil { // only a new device is checked, and takes discards
+				return err
+			}
+			if err := p.stageImage(v, path, options); err != nil {
+				_ = p.retireIfIdle(v) // the mount's error says more
+				return err
+			}
+			return nil
 		}
 		if done, err := p.alreadyMounted(v, path); done || err != nil {
 			return err
@@ -66,6 +73,7 @@ func (p *plugin) stageDevice(v *volume) error {
 	if err := p.volumes.put(v.ID, v); err != nil {
 		return err
 	}
+	p.tryReserving(v)
 	return cmp.Or(device.keep(), device.refreshSize())
 }
 
@@ -85,14 +93,23 @@ func (p *plugin) stageImage(v *volume, path string, options []string) error {
 			p.config.Logger.Warn("cannot grow the file system", "volume", v.ID, "error", err)
 		}
 	}
+	p.tryReserving(v)
 	if device.isNew && v.Filesystem == ext4 {
+		if err := p.checkExt4(v, device); err != nil {
+			return err
+		}
 		tryGrowing(func() error { return growUnmountedExt4(device.Name()) })
 	}
 	if !done {
-		data := strings.Join(append(v.Filesystem.options(), options...), ",")
-		if err := unix.Mount(device.Name(), path, string(v.Filesystem), 0, data); err != nil {
+		data := strings.Join(append(v.Filesystem.options(), v.discardOptions(options)...), ",")
+		if err := unix.Mount(device.Name(), path, string(v.Filesystem), 0, data); isCorrupt(err) {
+			return p.needsRepair(v, err)
+		} else if err != nil {
 			return &os.PathError{Op: "mount " + string(v.Filesystem), Path: path, Err: err}
 		}
+	}
+	if v.Filesystem == ext4 {
+		dropLostAndFound(path)
 	}
 	tryGrowing(func() error { return cmp.Or(device.refreshSize(), v.Filesystem.growMounted(device.Name(), path)) })
 	if !v.Fresh && v.BlockUser == "" {
@@ -107,6 +124,13 @@ func (p *plugin) stageImage(v *volume, path string, options []string) error {
 	return p.dropDevice(v)
 }
 
+// tryReserving never fails a mount: on a full disk the data can still be read, and room made.
+func (p *plugin) tryReserving(v *volume) {
+	if err := p.reserve(v); err != nil {
+		p.config.Logger.Warn("cannot reserve an image's room", "volume", v.ID, "error", err)
+	}
+}
+
 func (p *plugin) NodeUnstageVolume(ctx context.Context, req *csi.NodeUnstageVolumeRequest) (*csi.NodeUnstageVolumeResponse, error) {
 	switch {
 	case req.GetVolumeId() == "":
@@ -114,13 +138,14 @@ func (p *plugin) NodeUnstageVolume(ctx context.Context, req *csi.NodeUnstageVolu
 	case req.GetStagingTargetPath() == "":
 		return nil, missing("the staging path")
 	}
+	defer renewStrayLoops()
 	// A node that returns must be able to clean up after a volume that is gone.
 	if err := unmount(req.GetStagingTargetPath()); err != nil {
 		return nil, err
 	}
 	err := p.volumes.with(ctx, req.GetVolumeId(), func(v *volume) error {
 		if v.BlockUser != p.config.NodeID {
-			return nil // another node on this machine may have taken the device over
+			return p.retireIfIdle(v) // another node on this machine may have taken the device over
 		}
 		return p.dropDevice(v)
 	})
