@@ -152,6 +152,7 @@ func (c *Client) restore(config Config, run string) (restored []*runner.Runner, 
 	c.plugins = registry.New(registry.Config{
 		Node: c.identity.Node, Run: run, Metrics: csi.NewMetrics(config.Metrics), Logger: c.logger.Named("plugins"),
 		Changed: c.changed.Notify, Healthy: func(plugin structs.PluginID) { c.mounts.PluginHealthy(plugin) },
+		Thaw: func(plugin structs.PluginID) { c.mounts.Thaw(plugin) },
 	})
 	c.mounts, err = mounts.New(mounts.Config{
 		Dir: config.mountsDir, MovedDirs: movedMountDirs(config.StateDir, config.AllocDir), CopyDir: filepath.Join(config.StateDir, mountCopiesDir),

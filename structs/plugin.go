@@ -5,6 +5,10 @@ import (
 	"time"
 )
 
+// ManifestThawable is set to "true" in the manifest of a plugin that throws a copy away if its
+// volume was thawed meanwhile, so that a node may thaw without knowing whether the plugin is dead.
+const ManifestThawable = "pannier.io/thawable"
+
 // PluginType is the part of a plugin that a task or a socket provides.
 type PluginType string
 

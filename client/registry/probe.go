@@ -29,6 +29,12 @@ func (i *Instance) probe(ctx context.Context) {
 	defer client.Close()
 
 	var about csi.Description
+	lost := func() {
+		if about.Thawable && i.registry.ctx.Err() == nil {
+			config.Thaw(i.spec.ID)
+		}
+	}
+	defer lost()
 	for healthy, illSince := false, time.Now(); ctx.Err() == nil; {
 		attempt, cancel := context.WithTimeout(ctx, probeTimeout)
 		// Whatever answers after an outage may be another version.
@@ -37,6 +43,9 @@ func (i *Instance) probe(ctx context.Context) {
 		}
 		cancel()
 		i.setHealth(ctx, client, about, err)
+		if healthy && err != nil {
+			lost()
+		}
 		if healthy = err == nil; healthy {
 			watch.Until(ctx, i.suspected, time.Now().Add(steadyProbes))
 			illSince = time.Now()

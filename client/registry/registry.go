@@ -33,6 +33,8 @@ type Config struct {
 	Changed func()
 	// Healthy hears that an instance of the plugin has turned healthy.
 	Healthy func(structs.PluginID)
+	// Thaw hears that an instance which freezes volumes has ended, or has stopped answering.
+	Thaw func(structs.PluginID)
 }
 
 // Registry holds a node's plugins. It is safe for concurrent use.

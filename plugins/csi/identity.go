@@ -15,6 +15,8 @@ import (
 // Description is what a plugin says of itself.
 type Description struct {
 	Provider, Version string
+	// Thawable is true if the plugin freezes file systems, and wants them thawed when it is lost.
+	Thawable bool
 	// Controller and Node are nil for a role that the plugin was not asked about.
 	Controller *structs.ControllerInfo
 	Node       *structs.NodePluginInfo
@@ -51,6 +53,7 @@ func (c *Client) Describe(ctx context.Context, kind structs.PluginType, nodeID s
 		return Description{}, err
 	}
 	d := Description{Provider: scrub(info.GetName(), nil), Version: scrub(info.GetVendorVersion(), nil)}
+	d.Thawable = info.GetManifest()[structs.ManifestThawable] == "true"
 	if kind.Provides(structs.PluginController) {
 		d.Controller = can.controllerInfo()
 	}

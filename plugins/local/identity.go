@@ -10,10 +10,14 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/pannier-io/pannier/internal/version"
+	"github.com/pannier-io/pannier/structs"
 )
 
 func (*plugin) GetPluginInfo(context.Context, *csi.GetPluginInfoRequest) (*csi.GetPluginInfoResponse, error) {
-	return &csi.GetPluginInfoResponse{Name: pluginName, VendorVersion: version.Number()}, nil
+	return &csi.GetPluginInfoResponse{
+		Name: pluginName, VendorVersion: version.Number(),
+		Manifest: map[string]string{structs.ManifestThawable: "true"}, // the thawer may be killed with the plugin
+	}, nil
 }
 
 func (p *plugin) Probe(ctx context.Context, _ *csi.ProbeRequest) (*csi.ProbeResponse, error) {
