@@ -25,7 +25,7 @@ func TestShorthands(t *testing.T) {
 	must.True(t, a.Allows("default", ReadVolume))
 	must.False(t, a.Allows("default", WriteVolume, MountVolume, SubmitJob, ReadLogs))
 	must.True(t, a.Allows("prod", WriteVolume))
-	must.False(t, a.Allows("prod", RegisterPlugin))
+	must.False(t, a.Allows("prod", RegisterPlugin, AdoptVolume))
 	must.False(t, a.Sees("other"))
 }
 

@@ -58,6 +58,8 @@ const (
 	ReadVolume     Capability = "csi-read-volume"
 	MountVolume    Capability = "csi-mount-volume"
 	WriteVolume    Capability = "csi-write-volume"
+	// AdoptVolume is Pannier's own: to take a disk or snapshot that the cluster has never known.
+	AdoptVolume Capability = "csi-adopt-volume"
 
 	MountReadOnly  Capability = "mount-readonly"
 	MountReadWrite Capability = "mount-readwrite"
@@ -79,7 +81,7 @@ var (
 	namespaceWords = vocabulary{
 		block:     "namespace",
 		shorthand: map[string][]Capability{"": nil, "deny": {deny}, "read": reading, "write": writing, "scale": nil},
-		known:     slices.Concat(writing, []Capability{AllocNodeExec, RegisterPlugin, deny}),
+		known:     slices.Concat(writing, []Capability{AllocNodeExec, RegisterPlugin, AdoptVolume, deny}),
 		idle: []Capability{
 			"dispatch-job", "sentinel-override", "submit-recommendation",
 			"list-scaling-policies", "read-scaling-policy", "read-job-scaling", "scale-job",
