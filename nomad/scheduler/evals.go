@@ -10,8 +10,12 @@ import (
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
-// maxReasons bounds what an evaluation says of one group.
-const maxReasons = 256
+const (
+	// maxReasons bounds what an evaluation says of one group, and maxJobReasons of all together.
+	maxReasons, maxJobReasons = 256, 2048
+	// maxReasonLength is for a reason that quotes the job.
+	maxReasonLength = 256
+)
 
 // rejections holds why one slot found no node.
 type rejections struct {
@@ -22,17 +26,17 @@ type rejections struct {
 }
 
 func (t *rejections) filter(reason string) {
-	t.filtered = counted(t.filtered, reason, t.filtered[reason]+1)
+	t.filtered = counted(t.filtered, reason, t.filtered[reason]+1, maxReasons)
 }
 func (t *rejections) exhaust(reason string) {
-	t.exhausted = counted(t.exhausted, reason, t.exhausted[reason]+1)
+	t.exhausted = counted(t.exhausted, reason, t.exhausted[reason]+1, maxReasons)
 }
 
-func counted(counts map[string]int, reason string, n int) map[string]int {
+func counted(counts map[string]int, reason string, n, limit int) map[string]int {
 	if counts == nil {
 		counts = map[string]int{}
 	}
-	if len(counts) < maxReasons || counts[reason] > 0 {
+	if len(counts) < limit || counts[reason] > 0 {
 		counts[reason] = n
 	}
 	return counts
@@ -49,18 +53,19 @@ func (g *groupPlanner) leaveUnplaced(t *rejections) {
 	if g.job.Type == workload.JobSystem {
 		merge = func(a, b int) int { return a + b }
 	}
+	limit := min(maxReasons, maxJobReasons/len(g.job.Groups))
 	u.Count++
 	u.NodesEvaluated = merge(u.NodesEvaluated, t.evaluated)
 	for _, reason := range slices.Sorted(maps.Keys(t.filtered)) {
-		u.Filtered = counted(u.Filtered, reason, merge(u.Filtered[reason], t.filtered[reason]))
+		u.Filtered = counted(u.Filtered, reason, merge(u.Filtered[reason], t.filtered[reason]), limit)
 	}
 	for _, reason := range slices.Sorted(maps.Keys(t.exhausted)) {
-		u.Exhausted = counted(u.Exhausted, reason, merge(u.Exhausted[reason], t.exhausted[reason]))
+		u.Exhausted = counted(u.Exhausted, reason, merge(u.Exhausted[reason], t.exhausted[reason]), limit)
 	}
 	for _, obstacle := range t.obstacles {
-		if len(u.Obstacles) < maxReasons && !slices.Contains(u.Obstacles, obstacle) {
+		if len(u.Obstacles) < limit && !slices.Contains(u.Obstacles, obstacle) {
 			u.Obstacles = append(u.Obstacles, obstacle)
-			u.Filtered = counted(u.Filtered, obstacle, max(1, len(g.nodes())))
+			u.Filtered = counted(u.Filtered, obstacle, max(1, len(g.nodes())), limit)
 		}
 	}
 }
@@ -85,7 +90,12 @@ func (p *planner) recordEvals() {
 		return
 	}
 	next := p.updateBlocked(blocked)
-	for _, eval := range pending {
+	size := sizeOfUnplaced(p.unplaced)
+	for i, eval := range pending {
+		if p.cost.size += size; i > 0 && p.cost.size > maxPlanSize {
+			p.continueLater()
+			break
+		}
 		done := *eval
 		done.Status, done.Unplaced, done.Blocked = workload.EvalComplete, p.unplaced, next
 		p.plan.Evals = append(p.plan.Evals, &done)

@@ -50,7 +50,7 @@ type member struct {
 }
 
 func (p *planner) planGroup(group *workload.Group) {
-	g := &groupPlanner{planner: p, group: group, rules: newRules(p.job, group), volumePlaces: map[*workload.VolumeRequest]*placeCounts{}}
+	g := &groupPlanner{planner: p, group: group, rules: newRules(p.compiler, group), volumePlaces: map[*workload.VolumeRequest]*placeCounts{}}
 	if p.job.Type == workload.JobSystem {
 		g.reviewNodes()
 	} else {
@@ -116,6 +116,7 @@ func (g *groupPlanner) reviewMember(m member, node *structs.Node, leaving bool) 
 		g.halted = g.halted || m.health == workload.Unhealthy
 	case g.fitsInPlace(m.Allocation, node):
 		g.plan.Update = append(g.plan.Update, m.ID)
+		g.noteJob(g.job, node)
 	case g.job.Type == workload.JobSystem && !takesSystemWork(g.snap, g.group, node):
 		return
 	default:
@@ -129,7 +130,7 @@ func (g *groupPlanner) reviewMember(m member, node *structs.Node, leaving bool) 
 
 // fitsInPlace reports whether the allocation can take on the job's present version as it runs.
 func (g *groupPlanner) fitsInPlace(alloc *workload.Allocation, node *structs.Node) bool {
-	if g.job.NeedsRestart(alloc.Job, g.group.Name) || g.rules.excludes(node) != "" {
+	if g.job.NeedsRestart(alloc.Job, g.group.Name) || g.rules.excludes(node) != "" || !g.hasRoomFor(g.job, node) {
 		return false
 	}
 	g.counts.add(alloc.GroupName, alloc.Node, -1)

@@ -24,6 +24,8 @@ type load struct {
 	ports   map[address]structs.AllocID
 	plugins []runningPlugin
 	writers []hostWriter
+	// jobs is nil until a large one calls for it.
+	jobs map[*workload.Job]bool
 	// volumes are those that are, or will be, attached. It is nil until a limit calls for it.
 	volumes map[structs.PluginID]map[structs.VolumeKey]bool
 }

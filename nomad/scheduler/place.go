@@ -176,6 +176,9 @@ func (s *search) try(node *structs.Node) *candidate {
 	if lacks == "" {
 		lacks = cmp.Or(l.takenHostVolume(s.rules.group, s.index, s.previous), s.overAttachLimit(l))
 	}
+	if lacks == "" && !s.hasRoomFor(s.job, node) {
+		lacks = lacksRoomForJob
+	}
 	if lacks != "" {
 		s.rejections.exhaust(lacks)
 		return nil
@@ -221,6 +224,8 @@ func (s *search) settleOn(c *candidate) {
 	}
 	l := s.load(c.node)
 	l.add(alloc)
+	s.noteJob(s.job, c.node)
+	s.pay(alloc)
 	s.counts.add(alloc.GroupName, alloc.Node, 1)
 	s.claimVolumes(alloc, l)
 	s.plan.Place = append(s.plan.Place, alloc)

@@ -8,9 +8,6 @@ import (
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
-// maxPlacements bounds a Raft entry. A job that needs more gets another pass at once.
-const maxPlacements = 256
-
 // Why allocations are stopped.
 const (
 	reasonJobStopped = "the job was stopped"
@@ -32,6 +29,8 @@ type planner struct {
 	job       *workload.Job
 	jobAllocs *jobAllocs
 	counts    allocCounts
+	compiler  *compiler
+	cost      planCost
 	// stopping marks the allocations that the plan stops.
 	stopping  map[structs.AllocID]bool
 	unplaced  map[string]*workload.Unplaced
@@ -51,6 +50,7 @@ func (r *round) planJob(key structs.JobKey) outcome {
 		stopping: map[structs.AllocID]bool{}, unplaced: map[string]*workload.Unplaced{},
 		reserved: map[structs.NodeID][]reservation{},
 	}
+	p.compiler = &compiler{job: p.job}
 	p.stopUnwanted()
 	if p.job != nil {
 		p.plan.JobIndex = p.job.ModifyIndex
@@ -77,6 +77,8 @@ func (p *planner) stopUnwanted() {
 		}
 		p.counts.add(alloc.GroupName, alloc.Node, 1)
 		switch {
+		case len(p.plan.Stop) == maxStops && (p.job == nil || p.job.Stop):
+			p.continueLater()
 		case p.job == nil || p.job.Stop:
 			p.stop(alloc, reasonJobStopped)
 		case !p.jobAllocs.isCurrent(p.job, alloc):
@@ -97,15 +99,6 @@ func (p *planner) due(at time.Time) bool {
 		p.wakeAt(at)
 		return false
 	}
-	return true
-}
-
-// full reports whether the plan has room for no more placements.
-func (p *planner) full() bool {
-	if len(p.plan.Place)+len(p.plan.Provision)+len(p.plan.Bind) < maxPlacements {
-		return false
-	}
-	p.continueLater()
 	return true
 }
 

@@ -19,13 +19,13 @@ func countPlugin(snap *state.Snapshot, id structs.PluginID) structs.PluginHealth
 		NodesHealthy: nodes.Healthy, NodesExpected: nodes.Named,
 	}
 	for job := range snap.PluginJobs(id) {
-		r := newJobAllocs(snap, job.Key())
+		r, c := newJobAllocs(snap, job.Key()), &compiler{job: job}
 		for _, group := range job.Groups {
 			for _, plugin := range group.Plugins() {
 				if plugin.ID != id {
 					continue
 				}
-				expected := len(slots(snap, job, group, r))
+				expected := len(slots(snap, c, group, r))
 				if plugin.Type.Provides(structs.PluginController) {
 					h.ControllersExpected += expected
 				}

@@ -322,7 +322,11 @@ func (p *planner) grow(v *structs.Volume, request *workload.VolumeRequest) {
 	if e := v.Expansion; e != nil && e.Progress.Failure != nil {
 		corrects = e.Progress.Failure.Err.Class == errs.Infeasible && size < e.Want && p.job.SubmittedAt.After(e.Progress.Since)
 	}
-	if corrects || size > max(v.Size(), v.WantedSize()) {
+	switch {
+	case !corrects && size <= max(v.Size(), v.WantedSize()):
+	case len(p.plan.Expand) == maxPlacements:
+		p.continueLater()
+	default:
 		p.plan.Expand = append(p.plan.Expand, state.ExpandVolume{Volume: v.Key(), Size: size})
 		p.grown[v.Key()] = true
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // A round plans any number of jobs on one snapshot. Each plan allows for what
@@ -22,6 +23,7 @@ type round struct {
 
 	allNodes []*structs.Node
 	loads    map[structs.NodeID]*load
+	jobSizes map[*workload.Job]int
 	// claims stand for each volume's holders, waiters and planned users.
 	claims map[structs.VolumeKey][]*structs.Claim
 	// touched marks the volumes and source names that the round makes, binds or claims, and grown those that it expands.
@@ -32,10 +34,11 @@ func newRound(snap *state.Snapshot, now time.Time, seed [32]byte) *round {
 	source := rand.NewChaCha8(seed)
 	return &round{
 		snap: snap, now: now, source: source, random: rand.New(source),
-		loads:   map[structs.NodeID]*load{},
-		claims:  map[structs.VolumeKey][]*structs.Claim{},
-		touched: map[structs.VolumeKey]bool{},
-		grown:   map[structs.VolumeKey]bool{},
+		loads:    map[structs.NodeID]*load{},
+		jobSizes: map[*workload.Job]int{},
+		claims:   map[structs.VolumeKey][]*structs.Claim{},
+		touched:  map[structs.VolumeKey]bool{},
+		grown:    map[structs.VolumeKey]bool{},
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
@@ -16,7 +17,7 @@ const (
 
 // rules are a group's constraints and affinities, with its job's and its tasks', ready to use.
 type rules struct {
-	job        *workload.Job
+	*compiler
 	group      *workload.Group
 	tests      []constraintTest
 	affinities []affinityTest
@@ -40,8 +41,14 @@ type distinct struct {
 	group      string
 }
 
-func newRules(job *workload.Job, group *workload.Group) *rules {
-	r := &rules{job: job, group: group, spreads: slices.Concat(job.Spreads, group.Spreads)}
+func newRules(c *compiler, group *workload.Group) *rules {
+	c.prepare()
+	job := c.job
+	r := &rules{compiler: c, group: group}
+	if c.refusal != "" {
+		return r
+	}
+	r.spreads = slices.Concat(job.Spreads, group.Spreads)
 	r.add("", job.Constraints, job.Affinities)
 	r.add(group.Name, group.Constraints, group.Affinities)
 	for _, task := range group.Tasks {
@@ -55,22 +62,16 @@ func (r *rules) add(scope string, constraints []workload.Constraint, affinities 
 		if constraint.DistinctLimit() > 0 {
 			r.distincts = append(r.distincts, distinct{constraint, scope})
 		} else {
-			r.tests = append(r.tests, constraintTest{constraint.String(), compile(constraint)})
+			r.tests = append(r.tests, constraintTest{errs.Shorten(constraint.String(), maxReasonLength), r.compile(constraint)})
 		}
 	}
 	for _, affinity := range affinities {
-		r.affinities = append(r.affinities, affinityTest{affinity.Weight, compile(affinity.Constraint)})
+		r.affinities = append(r.affinities, affinityTest{affinity.Weight, r.compile(affinity.Constraint)})
 	}
 }
 
-// compile lets no node pass a constraint that cannot be understood.
-func compile(constraint workload.Constraint) workload.NodeTest {
-	test, err := constraint.Compile()
-	if err != nil {
-		return func(*structs.Node) bool { return false }
-	}
-	return test
-}
+// readEveryNode reports whether each placement has to.
+func (r *rules) readEveryNode() bool { return len(r.affinities)+len(r.spreads) > 0 }
 
 // excludes says why the job does not want the group on the node, or "".
 func (r *rules) excludes(node *structs.Node) string {
@@ -79,6 +80,9 @@ func (r *rules) excludes(node *structs.Node) string {
 	}
 	if pool := r.job.NodePool; pool != everyPool && poolName(pool) != poolName(node.Info.Pool) {
 		return "not in the job's node pool"
+	}
+	if r.refusal != "" {
+		return r.refusal
 	}
 	for _, test := range r.tests {
 		if !test.passes(node) {
@@ -190,7 +194,7 @@ func (p *planner) distinctCheck(r *rules) func(*structs.Node) string {
 				count = byValue[i][value]
 			}
 			if !set || count >= s.constraint.DistinctLimit() {
-				return s.constraint.String()
+				return errs.Shorten(s.constraint.String(), maxReasonLength)
 			}
 		}
 		return ""

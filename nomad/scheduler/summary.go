@@ -53,10 +53,11 @@ type summarizer struct {
 // Summarize says how a job is doing.
 func Summarize(snap *state.Snapshot, job *workload.Job) Summary {
 	s := &summarizer{Summary: Summary{Groups: map[string]GroupSummary{}, Settled: true}, snap: snap, job: job, jobAllocs: newJobAllocs(snap, job.Key())}
+	c := &compiler{job: job}
 	for _, group := range job.Groups {
 		s.Groups[group.Name] = GroupSummary{}
 		if !job.Stop && group.Count > 0 {
-			s.countSlots(group)
+			s.countSlots(c, group)
 		}
 	}
 	active := s.countAllocs()
@@ -106,14 +107,14 @@ func (s *summarizer) countAllocs() (active bool) {
 }
 
 // slots lists the slots that a group is to fill.
-func slots(snap *state.Snapshot, job *workload.Job, group *workload.Group, r *jobAllocs) (all []slot) {
-	if job.Type != workload.JobSystem {
+func slots(snap *state.Snapshot, c *compiler, group *workload.Group, r *jobAllocs) (all []slot) {
+	if c.job.Type != workload.JobSystem {
 		for index := range group.Count {
 			all = append(all, slot{group: group.Name, index: index})
 		}
 		return all
 	}
-	rules := newRules(job, group)
+	rules := newRules(c, group)
 	for node := range snap.Nodes(state.Page{}) {
 		at := slot{group: group.Name, node: node.ID}
 		if wanted, _ := rules.slotOn(snap, node, r.latest[at]); wanted && group.Count > 0 {
@@ -123,9 +124,9 @@ func slots(snap *state.Snapshot, job *workload.Job, group *workload.Group, r *jo
 	return all
 }
 
-func (s *summarizer) countSlots(group *workload.Group) {
+func (s *summarizer) countSlots(c *compiler, group *workload.Group) {
 	var counts GroupSummary
-	for _, at := range slots(s.snap, s.job, group, s.jobAllocs) {
+	for _, at := range slots(s.snap, c, group, s.jobAllocs) {
 		counts.Desired++
 		last := s.jobAllocs.latest[at]
 		if last == nil || !last.Live() {

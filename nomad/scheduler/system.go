@@ -28,7 +28,7 @@ func (g *groupPlanner) reviewNodes() {
 		}
 	}
 	// A system job is meant to skip some nodes. That is worth a word only if it skips them all.
-	if !anySlot && rejected.evaluated > 0 {
+	if (!anySlot || g.rules.refusal != "") && rejected.evaluated > 0 {
 		g.leaveUnplaced(&rejected)
 	}
 }
@@ -39,6 +39,9 @@ func (r *rules) slotOn(snap *state.Snapshot, node *structs.Node, last *workload.
 	live := last != nil && last.Live()
 	if !live && !takesSystemWork(snap, r.group, node) {
 		return false, ""
+	}
+	if live && r.refusal != "" {
+		return true, ""
 	}
 	if rejection = r.excludes(node); rejection == "" && !live {
 		rejection = r.missingFeature(node, 0)

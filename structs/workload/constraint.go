@@ -57,6 +57,7 @@ func (c Constraint) DistinctLimit() int {
 }
 
 // Compile returns the constraint's test of one node. Every node passes a distinct constraint.
+// The job must have passed CheckConstraintsSize. The test is not safe for concurrent use.
 func (c Constraint) Compile() (NodeTest, error) {
 	switch c.Operator {
 	case DistinctHosts, DistinctProperty:
@@ -70,6 +71,9 @@ func (c Constraint) Compile() (NodeTest, error) {
 	holds, err := c.relation()
 	if err != nil {
 		return nil, err
+	}
+	if c.Operator == "regexp" || c.Operator == "version" || c.Operator == "semver" || strings.HasPrefix(string(c.Operator), "set_") {
+		holds = remembered(holds)
 	}
 	unequal := c.Operator == "!=" || c.Operator == "not"
 	return func(n *structs.Node) bool {

@@ -1,6 +1,8 @@
 package workload
 
 import (
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/shoenig/test/must"
@@ -39,5 +41,23 @@ func TestConstraints(t *testing.T) {
 		passes, err := constraint.Compile()
 		must.NoError(t, err)
 		must.Eq(t, want, passes(node), must.Sprint(constraint))
+	}
+}
+
+func TestAJobsConstraintsHaveOneBudget(t *testing.T) {
+	regexp := func(attribute, value string) Constraint { return Constraint{attribute, "regexp", value} }
+	const name = "${node.unique.name}"
+	inTasks := func(n int, c Constraint) *Job {
+		return &Job{Groups: []*Group{nil, {Tasks: append(slices.Repeat([]*Task{{Affinities: []Affinity{{Constraint: c}}}}, n), nil)}}}
+	}
+	must.NoError(t, inTasks(100, regexp(name, `^[a-z0-9-]{1,63}(\.[a-z0-9-]{1,63}){0,10}$`)).CheckConstraintsSize())
+	must.ErrorContains(t, inTasks(1, regexp(name, "(?:abcdefghijk){1000}")).Validate(), "pattern is too large")
+	for _, job := range []*Job{
+		inTasks(30, regexp(name, "(?:abcdefgh){1000}")),
+		inTasks(1, regexp(strings.Repeat("a", 4096), "(?:abcdefgh){1000}")),
+		inTasks(100, Constraint{name, "version", strings.Repeat(">1,", 1000) + "1"}),
+		inTasks(10_000, Constraint{"a", "=", "a"}),
+	} {
+		must.ErrorContains(t, job.Validate(), "too large together")
 	}
 }

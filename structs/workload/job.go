@@ -76,6 +76,10 @@ func (j *Job) Plugins() []*PluginConfig {
 // Validate checks all that can be checked with no state. The job must have its
 // defaults filled in. The error names the block and the field.
 func (j *Job) Validate() error {
+	// The rest compiles them.
+	if err := j.CheckConstraintsSize(); err != nil {
+		return err
+	}
 	if err := cmp.Or(
 		errs.AtKey("id", structs.ValidateID("job id", j.ID)),
 		errs.AtKey("name", structs.ValidateName("job name", j.Name)),
