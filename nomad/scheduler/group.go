@@ -23,7 +23,9 @@ type groupPlanner struct {
 	// halted is true if the job's present version has proved unhealthy.
 	halted bool
 	// noNodeFits is true once a slot found no node, and the next would fare no better.
-	noNodeFits   bool
+	noNodeFits bool
+	// missed is true once a search has met no node that fits.
+	missed       bool
 	volumePlaces map[*workload.VolumeRequest]*placeCounts
 }
 
@@ -135,7 +137,7 @@ func (g *groupPlanner) fitsInPlace(alloc *workload.Allocation, node *structs.Nod
 	}
 	g.counts.add(alloc.GroupName, alloc.Node, -1)
 	defer g.counts.add(alloc.GroupName, alloc.Node, 1)
-	return g.distinctCheck(g.rules)(node) == ""
+	return g.rules.brokenDistinct(g.counts, node) == ""
 }
 
 // evict stops an allocation whether or not a replacement can be placed.

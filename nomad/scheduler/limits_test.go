@@ -54,11 +54,32 @@ func TestAJobTakesTheSameFewPassesAtAnyCount(t *testing.T) {
 }
 
 func TestAPassIsShortWhereEachPlacementReadsEveryNode(t *testing.T) {
-	w := roomyWorld(t, 40)
-	w.write(w.submission("job", count(10_000), func(j *workload.Job, _ *workload.Group) {
+	affinity := func(j *workload.Job, _ *workload.Group) {
 		j.Affinities = []workload.Affinity{{Constraint: workload.Constraint{Attribute: "${node.class}", Value: "a"}, Weight: 1}}
-	}))
-	must.Eq(t, maxPlacements, len(w.nextPlan("job").Place))
+	}
+	for _, option := range []jobOption{affinity, spreadOver("${node.unique.id}")} {
+		w := roomyWorld(t, 40)
+		w.write(w.submission("job", count(10_000), option))
+		must.Eq(t, maxPlacements, len(w.nextPlan("job").Place))
+	}
+}
+
+func TestSlotsThatFindNoNodeDoNoWorkForRules(t *testing.T) {
+	inUnevenZones(t, func(w *world) {
+		// What a pass allocates stands for its work.
+		work := func(job string, rules int) float64 {
+			w.run(job, count(200), memory(1e6), writes(job, perAlloc, provision(gib)), func(j *workload.Job, g *workload.Group) {
+				for i := range rules {
+					spreadOver("${node.unique.id}")(j, g)
+					constrained("${node.unique.id}", workload.DistinctProperty, "")(j, g)
+					constrained("${meta.rack}", ">", fmt.Sprint("!", i))(j, g)
+				}
+			})
+			w.waitsFor(job, "memory")
+			return testing.AllocsPerRun(1, func() { w.nextPlan(job) })
+		}
+		must.Less(w.t, 200*16, work("many", 16)-work("one", 1))
+	})
 }
 
 func TestLargeAllocationsShareOutOverEntries(t *testing.T) {

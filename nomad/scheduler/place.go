@@ -22,10 +22,9 @@ type search struct {
 	id      structs.AllocID
 	volumes []volumeUse
 	// creating are those that the slot waits for.
-	creating       []volumeUse
-	breaksDistinct func(*structs.Node) string
-	score          func(*structs.Node) float64
-	rejections     rejections
+	creating   []volumeUse
+	score      func(*structs.Node) float64
+	rejections rejections
 }
 
 // A candidate is a node that fits.
@@ -69,7 +68,6 @@ func (g *groupPlanner) place(o opening) bool {
 		return false
 	}
 	s := &search{groupPlanner: g, opening: o, id: structs.AllocID(g.newID())}
-	s.recount()
 	s.resolveVolumes()
 	if len(s.rejections.obstacles) == 0 && !s.supplyVolume() {
 		if best := s.rank(sampleSize); len(best) > 0 {
@@ -85,13 +83,16 @@ func (g *groupPlanner) place(o opening) bool {
 	return false
 }
 
-// recount has to follow each change of the job's counts.
-func (s *search) recount() { s.breaksDistinct, s.score = s.distinctCheck(s.rules), s.scorer(s.rules) }
-
 // rank returns nodes that fit, best first: up to limit, and those that it met on which readers would be replaced.
 func (s *search) rank(limit int) []*candidate {
+	s.score = s.scorer(s.rules)
+	// To sort the nodes pays only if one fits. After a miss all are tried, and only those that fit are scored.
+	sorted := s.rules.readEveryNode() && !s.missed
+	if s.rules.readEveryNode() && s.missed {
+		limit = math.MaxInt
+	}
 	var found []*candidate
-	for node := range s.nodesToTry() {
+	for node := range s.nodesToTry(sorted) {
 		if c := s.try(node); c != nil {
 			if found = append(found, c); c.displaces == 0 {
 				limit--
@@ -101,7 +102,7 @@ func (s *search) rank(limit int) []*candidate {
 			break
 		}
 	}
-	if len(found) == 0 {
+	if s.missed = len(found) == 0; s.missed {
 		s.await(topic{any: anyNode})
 		if len(s.rejections.exhausted) > 0 {
 			s.await(topic{any: anyRoom})
@@ -113,7 +114,7 @@ func (s *search) rank(limit int) []*candidate {
 
 // nodesToTry yields the nodes that take work: first those that may still have
 // a volume attached, then those that the job is drawn to, else from a random start.
-func (s *search) nodesToTry() iter.Seq[*structs.Node] {
+func (s *search) nodesToTry(sorted bool) iter.Seq[*structs.Node] {
 	return func(yield func(*structs.Node) bool) {
 		if s.node != "" {
 			if node := s.snap.Node(s.node); takesSystemWork(s.snap, s.rules.group, node) {
@@ -127,7 +128,7 @@ func (s *search) nodesToTry() iter.Seq[*structs.Node] {
 				return
 			}
 		}
-		for node := range s.allInTurn() {
+		for node := range s.allInTurn(sorted) {
 			if node.Schedulable() && !slices.Contains(first, node.ID) && !yield(node) {
 				return
 			}
@@ -135,8 +136,8 @@ func (s *search) nodesToTry() iter.Seq[*structs.Node] {
 	}
 }
 
-// allInTurn yields every node. Unless affinities or spreads call for it, it reads no more of them than are used.
-func (s *search) allInTurn() iter.Seq[*structs.Node] {
+// allInTurn yields every node. Unless it sorts them by score, it reads no more of them than are used.
+func (s *search) allInTurn(sorted bool) iter.Seq[*structs.Node] {
 	// Both kinds of ID are random UUIDs.
 	start := string(s.id)
 	rotated := func(yield func(*structs.Node) bool) {
@@ -151,7 +152,7 @@ func (s *search) allInTurn() iter.Seq[*structs.Node] {
 			}
 		}
 	}
-	if len(s.rules.affinities)+len(s.rules.spreads) == 0 {
+	if !sorted {
 		return rotated
 	}
 	scores := map[*structs.Node]float64{}
@@ -183,7 +184,7 @@ func (s *search) try(node *structs.Node) *candidate {
 		s.rejections.exhaust(lacks)
 		return nil
 	}
-	c.score, c.peers = s.score(node), s.counts[s.rules.group.Name][node.ID]
+	c.score, c.peers = s.score(node), s.counts.onNode(s.rules.group.Name, node.ID)
 	c.attached, c.displaces = s.stillAttached(node.ID), s.displacedReaders(node.ID)
 	if s.previous != nil && s.previous.Status == workload.AllocFailed && s.previous.Node == node.ID {
 		c.failedBefore = 1
@@ -199,7 +200,7 @@ func (s *search) unsuited(node *structs.Node) string {
 	if reason := s.rules.missingFeature(node, s.index); reason != "" {
 		return reason
 	}
-	if reason := s.breaksDistinct(node); reason != "" {
+	if reason := s.rules.brokenDistinct(s.counts, node); reason != "" {
 		return reason
 	}
 	for _, plugin := range s.rules.group.Plugins() {

@@ -49,7 +49,11 @@ func (s *search) pay(alloc *workload.Allocation) {
 	if s.rules.readEveryNode() {
 		read += len(s.nodes())
 	}
-	s.cost.nodesRead += read * (1 + (len(s.rules.tests)+len(s.rules.affinities))/sampleSize)
+	// A spread goes over its targets as over so many nodes.
+	for _, spread := range s.rules.spreads {
+		read += len(spread.Targets) / sampleSize
+	}
+	s.cost.nodesRead += read * (1 + (len(s.rules.distincts)+len(s.rules.spreads))/sampleSize)
 	s.cost.size += allocSize + len(alloc.Namespace) + len(alloc.JobID) + len(alloc.GroupName) + len(alloc.NodeName) +
 		rowSize*(len(s.volumes)+len(alloc.Reschedules)+len(alloc.FullPlaces))
 	for _, port := range alloc.Ports {

@@ -28,7 +28,7 @@ type planner struct {
 	// job is nil if it has been purged.
 	job       *workload.Job
 	jobAllocs *jobAllocs
-	counts    allocCounts
+	counts    *allocCounts
 	compiler  *compiler
 	cost      planCost
 	// stopping marks the allocations that the plan stops.
@@ -46,7 +46,7 @@ type planner struct {
 func (r *round) planJob(key structs.JobKey) outcome {
 	p := &planner{
 		round: r, outcome: outcome{plan: &state.Plan{Job: key}},
-		key: key, job: r.snap.Job(key), jobAllocs: newJobAllocs(r.snap, key), counts: allocCounts{},
+		key: key, job: r.snap.Job(key), jobAllocs: newJobAllocs(r.snap, key), counts: newAllocCounts(r.snap),
 		stopping: map[structs.AllocID]bool{}, unplaced: map[string]*workload.Unplaced{},
 		reserved: map[structs.NodeID][]reservation{},
 	}

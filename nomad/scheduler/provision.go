@@ -211,7 +211,6 @@ func (s *search) places(use volumeUse, own *candidate) []structs.Topology {
 	}
 	s.counts.add(s.group.Name, own.node.ID, -1)
 	defer s.counts.add(s.group.Name, own.node.ID, 1)
-	s.recount()
 	for _, c := range s.rankForNewVolume(&use, s.rankQuietly) {
 		places = addPlace(places, s.placeOf(use, c.node.ID))
 	}

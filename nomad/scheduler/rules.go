@@ -23,6 +23,9 @@ type rules struct {
 	affinities []affinityTest
 	distincts  []distinct
 	spreads    []workload.Spread
+	// exclusions and attractions hold what is known of each node, as each slot asks again.
+	exclusions  map[*structs.Node]string
+	attractions map[*structs.Node]int
 }
 
 type constraintTest struct {
@@ -37,14 +40,14 @@ type affinityTest struct {
 
 // A distinct constraint counts one group's allocations or, if group is empty, the whole job's.
 type distinct struct {
-	constraint workload.Constraint
-	group      string
+	constraint  workload.Constraint
+	group, name string
 }
 
 func newRules(c *compiler, group *workload.Group) *rules {
 	c.prepare()
 	job := c.job
-	r := &rules{compiler: c, group: group}
+	r := &rules{compiler: c, group: group, exclusions: map[*structs.Node]string{}, attractions: map[*structs.Node]int{}}
 	if c.refusal != "" {
 		return r
 	}
@@ -59,10 +62,11 @@ func newRules(c *compiler, group *workload.Group) *rules {
 
 func (r *rules) add(scope string, constraints []workload.Constraint, affinities []workload.Affinity) {
 	for _, constraint := range constraints {
+		name := errs.Shorten(constraint.String(), maxReasonLength)
 		if constraint.DistinctLimit() > 0 {
-			r.distincts = append(r.distincts, distinct{constraint, scope})
+			r.distincts = append(r.distincts, distinct{constraint, scope, name})
 		} else {
-			r.tests = append(r.tests, constraintTest{errs.Shorten(constraint.String(), maxReasonLength), r.compile(constraint)})
+			r.tests = append(r.tests, constraintTest{name, r.compile(constraint)})
 		}
 	}
 	for _, affinity := range affinities {
@@ -75,6 +79,15 @@ func (r *rules) readEveryNode() bool { return len(r.affinities)+len(r.spreads) >
 
 // excludes says why the job does not want the group on the node, or "".
 func (r *rules) excludes(node *structs.Node) string {
+	reason, known := r.exclusions[node]
+	if !known {
+		reason = r.findExclusion(node)
+		r.exclusions[node] = reason
+	}
+	return reason
+}
+
+func (r *rules) findExclusion(node *structs.Node) string {
 	if !slices.ContainsFunc(r.job.Datacenters, func(pattern string) bool { return matches(pattern, node.Info.Datacenter) }) {
 		return "not in the job's datacenters"
 	}
@@ -155,61 +168,31 @@ func driverProblem(name string, driver structs.DriverInfo) string {
 	return trouble
 }
 
-func (r *rules) affinity(node *structs.Node) (score int) {
-	for _, affinity := range r.affinities {
-		if affinity.passes(node) {
-			score += affinity.weight
+func (r *rules) affinity(node *structs.Node) int {
+	score, known := r.attractions[node]
+	if !known {
+		for _, affinity := range r.affinities {
+			if affinity.passes(node) {
+				score += affinity.weight
+			}
 		}
+		r.attractions[node] = score
 	}
 	return score
 }
 
-// allocCounts counts a job's live allocations as a plan takes shape: by group, and under "" all together.
-type allocCounts map[string]map[structs.NodeID]int
-
-func (c allocCounts) add(group string, node structs.NodeID, n int) {
-	for _, scope := range []string{"", group} {
-		if c[scope] == nil {
-			c[scope] = map[structs.NodeID]int{}
+// brokenDistinct names the distinct constraint which one more allocation on the node would break, or returns "".
+func (r *rules) brokenDistinct(counts *allocCounts, node *structs.Node) string {
+	for _, d := range r.distincts {
+		count, set := counts.onNode(d.group, node.ID), true
+		if d.constraint.Operator == workload.DistinctProperty {
+			var value string
+			value, set = workload.ResolveOn(node, d.constraint.Attribute)
+			count = counts.byValue(d.group, d.constraint.Attribute)[value]
 		}
-		c[scope][node] += n
-	}
-}
-
-// distinctCheck returns a test that names the distinct constraint which one more
-// allocation on a node would break, or returns "". It holds until the counts change.
-func (p *planner) distinctCheck(r *rules) func(*structs.Node) string {
-	byValue := make([]map[string]int, len(r.distincts))
-	for i, s := range r.distincts {
-		if s.constraint.Operator == workload.DistinctProperty {
-			byValue[i] = p.countByValue(s.group, s.constraint.Attribute)
+		if !set || count >= d.constraint.DistinctLimit() {
+			return d.name
 		}
 	}
-	return func(node *structs.Node) string {
-		for i, s := range r.distincts {
-			count, set := p.counts[s.group][node.ID], true
-			if byValue[i] != nil {
-				var value string
-				value, set = workload.ResolveOn(node, s.constraint.Attribute)
-				count = byValue[i][value]
-			}
-			if !set || count >= s.constraint.DistinctLimit() {
-				return errs.Shorten(s.constraint.String(), maxReasonLength)
-			}
-		}
-		return ""
-	}
-}
-
-// countByValue counts a group's allocations, or with "" the job's, by their nodes' value of the attribute.
-func (p *planner) countByValue(group, attribute string) map[string]int {
-	counts := map[string]int{}
-	for id, count := range p.counts[group] {
-		if node := p.snap.Node(id); node != nil {
-			if value, set := workload.ResolveOn(node, attribute); set {
-				counts[value] += count
-			}
-		}
-	}
-	return counts
+	return ""
 }

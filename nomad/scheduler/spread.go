@@ -15,10 +15,11 @@ const unsetScore = -2
 // scorer returns how much the group wants a node, by its affinities and spreads. It holds until the counts change.
 func (p *planner) scorer(r *rules) func(*structs.Node) float64 {
 	var byValue []func(string) float64
-	for _, spread := range r.spreads {
-		byValue = append(byValue, spread.Scorer(p.countByValue(r.group.Name, spread.Attribute), r.group.Count))
-	}
 	return func(node *structs.Node) float64 {
+		// This waits for the first node, since none may fit.
+		for _, spread := range r.spreads[len(byValue):] {
+			byValue = append(byValue, spread.Scorer(p.counts.byValue(r.group.Name, spread.Attribute), r.group.Count))
+		}
 		total := float64(r.affinity(node))
 		for i, spread := range r.spreads {
 			score := float64(unsetScore)

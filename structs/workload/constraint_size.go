@@ -13,6 +13,8 @@ const (
 	maxConstraintsSize = 200_000
 	// leastConstraintSize keeps a job from having any number of short ones.
 	leastConstraintSize = 32
+	// maxDistinctSize bounds the distinct constraints on one group, which are worked out again for each slot and node.
+	maxDistinctSize = 4096
 )
 
 // CheckConstraintsSize returns an error if the job's constraints and affinities must not be compiled.
@@ -29,7 +31,32 @@ func (j *Job) CheckConstraintsSize() error {
 				"the limit is %d characters, with each repeat in a pattern written out", maxConstraintsSize)
 		}
 	}
+	for _, group := range j.Groups {
+		if group != nil && distinctSize(j.Constraints)+group.distinctSize() > maxDistinctSize {
+			return errs.Errorf(errs.Invalid, "the distinct_hosts and distinct_property constraints on group %s are too large together: "+
+				"the limit is %d characters, with at least %d for each", errs.Quote(group.Name), maxDistinctSize, leastConstraintSize)
+		}
+	}
 	return nil
+}
+
+func (g *Group) distinctSize() int {
+	size := distinctSize(g.Constraints)
+	for _, task := range g.Tasks {
+		if task != nil {
+			size += distinctSize(task.Constraints)
+		}
+	}
+	return size
+}
+
+func distinctSize(constraints []Constraint) (size int) {
+	for _, c := range constraints {
+		if c.DistinctLimit() > 0 {
+			size += max(len(c.Attribute)+len(c.Value), leastConstraintSize)
+		}
+	}
+	return size
 }
 
 func (c Constraint) size() (int, error) {

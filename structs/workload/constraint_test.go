@@ -56,8 +56,18 @@ func TestAJobsConstraintsHaveOneBudget(t *testing.T) {
 		inTasks(30, regexp(name, "(?:abcdefgh){1000}")),
 		inTasks(1, regexp(strings.Repeat("a", 4096), "(?:abcdefgh){1000}")),
 		inTasks(100, Constraint{name, "version", strings.Repeat(">1,", 1000) + "1"}),
+		{Groups: []*Group{{Tasks: slices.Repeat([]*Task{{Constraints: []Constraint{{name, DistinctProperty, ""}}}}, 129)}}},
+		{Constraints: []Constraint{{strings.Repeat("a", 5000), DistinctProperty, "2"}}, Groups: []*Group{{}}},
 		inTasks(10_000, Constraint{"a", "=", "a"}),
 	} {
 		must.ErrorContains(t, job.Validate(), "too large together")
 	}
+}
+
+func TestSpreadsAreFewAndShort(t *testing.T) {
+	spread := Spread{Attribute: "${meta.rack}"}
+	must.NoError(t, validateSpreads(slices.Repeat([]Spread{spread}, maxSpreads)))
+	must.ErrorContains(t, validateSpreads(slices.Repeat([]Spread{spread}, maxSpreads+1)), "spreads")
+	must.ErrorContains(t, validateSpreads([]Spread{{Attribute: spread.Attribute, Targets: make([]SpreadTarget, maxBlocks+1)}}), "targets")
+	must.ErrorContains(t, validateSpreads([]Spread{{Attribute: "${meta." + strings.Repeat("a", 512) + "}"}}), "the limit is 512")
 }

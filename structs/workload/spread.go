@@ -8,8 +8,8 @@ import (
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
-// maxSpreads is low, as each one is worked out for every node at every placement.
-const maxSpreads = 16
+// These are low, as each spread is worked out for every node at every placement.
+const maxSpreads, maxSpreadAttribute = 16, 512
 
 // Spread is a wish to share a group's allocations out among the values of a node attribute. With no targets, evenly.
 type Spread struct {
@@ -72,6 +72,9 @@ func validateSpreads(spreads []Spread) error {
 func (s Spread) validate() error {
 	if s.Attribute == "" {
 		return errs.Errorf(errs.Invalid, "attribute is required")
+	}
+	if len(s.Attribute) > maxSpreadAttribute {
+		return errs.InvalidKey("attribute", "attribute is %d bytes long; the limit is %d", len(s.Attribute), maxSpreadAttribute)
 	}
 	if err := cmp.Or(validateOperand("attribute", s.Attribute), inRange("weight", s.Weight, 0, 100), countInRange("targets", len(s.Targets), 0, maxBlocks)); err != nil {
 		return err
