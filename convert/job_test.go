@@ -224,6 +224,7 @@ func FuzzJob(f *testing.F) {
 	f.Add(`{"ID": "j", "TaskGroups": [{"Name": "g", "Tasks": [{"Name": "t", "Driver": "exec", "Config": {"command": "a"}}]}]}`)
 	f.Add(`{"ID": "j", "Constraints": [null], "Affinities": [null], "TaskGroups": [null, {"Volumes": {"v": null}, "Networks": [null], "Services": [null],
 		"Tasks": [null, {"Templates": [null], "VolumeMounts": [null], "Identities": [null]}]}]}`)
+	f.Add(`{"ID": "j", "Spreads": [{"Attribute": "${meta.a}", "SpreadTarget": [{"Value": "b", "Percent": 1}, null]}, null], "TaskGroups": [{"Name": "g"}]}`)
 	f.Fuzz(func(t *testing.T, body string) {
 		var given *api.Job
 		if json.Unmarshal([]byte(body), &given) != nil {

@@ -72,6 +72,7 @@ func FuzzRequest(f *testing.F) {
 	for _, seed := range []string{
 		`ID matches "^a+$" and not (Size == 1 or "x" in Tags) or Inner.On != true`, `any Meta as k, v { "/Meta/a" is not empty and v contains k }`,
 		"per_page=1&reverse&next_token=a&prefix=&wait=30d", `{"Job": {"ID": "\"[", "Meta": {"a": "b"}}}`, "k=v,k2=%ff", "été ", "100%", "%41",
+		`{"ExpirationTTL": "1h"}`,
 	} {
 		f.Add(seed)
 	}
@@ -85,7 +86,7 @@ func FuzzRequest(f *testing.F) {
 		_, badQuery := listOf(rows...).Page(c)
 		_, badSecrets := c.Secrets()
 		wait, badWait := c.Params.Duration("wait")
-		for _, err := range []error{badFilter, badQuery, badSecrets, badWait, c.Decode(new(api.JobRequest))} {
+		for _, err := range []error{badFilter, badQuery, badSecrets, badWait, c.Decode(new(api.JobRequest)), c.Decode(new(api.ACLToken))} {
 			must.True(t, err == nil || errs.ClassOf(err) == errs.Invalid, must.Sprint(err))
 		}
 		must.True(t, badWait != nil || wait >= 0)

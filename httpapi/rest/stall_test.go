@@ -35,7 +35,7 @@ func request(t *testing.T, send func(*response) error) (io.Reader, <-chan error)
 	t.Cleanup(func() { _, _ = near.Close(), server.Close() })
 	_, err := io.WriteString(near, "GET / HTTP/1.1\r\nHost: a\r\n\r\n")
 	must.NoError(t, err)
-	reply, err := http.ReadResponse(bufio.NewReader(near), nil)
+	reply, err := http.ReadResponse(bufio.NewReader(near), nil) //nolint:bodyclose // closing it would read it, so the pipe is closed
 	must.NoError(t, err)
 	return reply.Body, ended
 }

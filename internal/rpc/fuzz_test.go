@@ -2,6 +2,7 @@ package rpc
 
 import (
 	"bytes"
+	"encoding/binary"
 	"runtime"
 	"strings"
 	"testing"
@@ -31,7 +32,12 @@ func FuzzFrame(f *testing.F) {
 	f.Add(whole)
 	f.Add(whole[:len(whole)/2])
 	f.Add([]byte{byte(frameValue), 0xff, 0xff, 0xff, 0xff})
+	f.Add([]byte("\x00\x0a{\"To\":\"a\"}raft"))
 	f.Fuzz(func(t *testing.T, data []byte) {
+		// What follows a handshake is Raft's.
+		if r := bytes.NewReader(data); readSized(r, new(RaftHeader)) == nil {
+			must.Eq(t, len(data)-2-int(binary.BigEndian.Uint16(data)), r.Len())
+		}
 		if value, err := readValue[sample](bytes.NewReader(data), frameValue); err == nil {
 			_, err = appendFrame(nil, frameValue, value)
 			must.NoError(t, err)

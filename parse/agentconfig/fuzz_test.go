@@ -1,6 +1,7 @@
 package agentconfig
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/shoenig/test/must"
@@ -20,7 +21,7 @@ func FuzzFiles(f *testing.F) {
 		"data_dir = \"/d\"\nports { http = 1 }\nserver {\nenabled = true\nheartbeat_grace = \"1m\"\nserver_join { retry_join = [\"a:1\"] }\n}",
 		"client {\nreserved { reserved_ports = \"1,5-9\" }\noptions = { \"driver.denylist\" = \"exec\" }\n}\nplugin \"docker\" { config { allow_privileged = true } }",
 		`{"client": [{"enabled": true, "meta": {"a": 1.5}}], "plugin": {"raw_exec": {"config": {"enabled": "true"}}}, "//": null}`,
-		"1, 5-9",
+		"1, 5-9", "a.b:80 [::1]:1 10.0.0.1",
 	} {
 		f.Add(seed)
 	}
@@ -34,6 +35,11 @@ func FuzzFiles(f *testing.F) {
 			if err != nil {
 				must.Eq(t, errs.Invalid, errs.ClassOf(err), must.Sprint(err))
 			}
+		}
+		// A template would look at the machine's interfaces.
+		if !strings.Contains(text, "{{") {
+			addresses, err := parseAddresses(text, 1)
+			must.Eq(t, err == nil, len(addresses) > 0)
 		}
 		ports, _ := parsePorts(text)
 		for _, port := range ports {

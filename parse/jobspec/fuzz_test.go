@@ -28,6 +28,10 @@ job "j" {
     attribute = "${attr.kernel.version}"
     version   = ">= 1.2, < 9"
   }
+  spread {
+    attribute = "${meta.rack}"
+    target "a" { percent = 60 }
+  }
   dynamic "group" {
     for_each = local.names
     labels   = [group.value]
@@ -85,5 +89,30 @@ func FuzzParse(f *testing.F) {
 		}
 		_, err = json.Marshal(convert.APIJob(job))
 		must.NoError(t, err)
+	})
+}
+
+// FuzzVariables gives any text as a file of variables, and as the value of a flag.
+func FuzzVariables(f *testing.F) {
+	const src = `variable "n" { default = 1 }
+variable "s" { default = "a" }
+variable "l" { default = [1] }
+variable "m" {
+  type    = map(object({ a = set(string), b = bool }))
+  default = {}
+}
+job "j" {
+  priority = var.n
+  meta { all = jsonencode([var.s, var.l, var.m]) }
+}`
+	for _, seed := range []string{"n = 2\nl = [1, 2 * 3]\ns = \"${1}\"", `{"n": 1e2, "m": {"k": {"a": ["x"], "b": true}}}`, `m={k={a=[1],b=false}}`, "n=1.5"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, options := range []Options{{VarText: text}, {Vars: []string{text}}} {
+			if _, err := Parse("a.hcl", []byte(src), options); err != nil {
+				must.Eq(t, errs.Invalid, errs.ClassOf(err), must.Sprint(err))
+			}
+		}
 	})
 }

@@ -10,13 +10,13 @@ import (
 	"github.com/shoenig/test/must"
 )
 
-func newKey(t *testing.T) *Key {
+func newKey(t testing.TB) *Key {
 	key, err := derive([]byte("a secret for the test"))
 	must.NoError(t, err)
 	return key
 }
 
-func sealed(t *testing.T, key *Key, plain []byte) []byte {
+func sealed(t testing.TB, key *Key, plain []byte) []byte {
 	var stored bytes.Buffer
 	must.NoError(t, key.SealStream(&stored, func(w io.Writer) error {
 		_, err := w.Write(plain)
