@@ -24,3 +24,8 @@ func TestParseSize(t *testing.T) {
 		must.ErrorContains(t, err, want, must.Sprint(text))
 	}
 }
+
+func TestAWordInAnotherScriptIsNoMisspelling(t *testing.T) {
+	_, err := OneOf("ｒｅａｄ", "deny", "read")
+	must.ErrorContains(t, err, "use one of deny, read")
+}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/hbollon/go-edlib"
 
@@ -20,7 +21,7 @@ func closest(word string, choices []string) string {
 		return ""
 	}
 	word = fold(word)
-	best, bestDistance := "", min(len(word)/3+1, 4)+1
+	best, bestDistance := "", min(utf8.RuneCountInString(word)/3+1, 4)+1
 	for _, choice := range slices.Sorted(slices.Values(choices)) {
 		if len(choice) > 2*longestWord {
 			continue
