@@ -109,6 +109,17 @@ func TestSupervisorStoppedWithinTheKillTimeoutWakesAgain(t *testing.T) {
 	}, "exec")
 }
 
+func TestGuardAllowsForATasksTurnAndThenKills(t *testing.T) {
+	eachDriver(t, func(f *fixture) {
+		const limit = 2 * supervisor.KillGrace
+		f.spec.KillTimeout, f.spec.LeaseOrder.Limit = 50*time.Millisecond, limit
+		deadline := f.launchLeased(deaf)
+		f.freezeSupervisor("cgroup2")
+		f.awaitNoProcess()
+		must.GreaterEq(f, deadline.Add(limit), drivers.Now())
+	})
+}
+
 func TestGuardEndsTheLeaseOfAFrozenSupervisor(t *testing.T) {
 	eachFreezer(t, func(f *fixture, version string) {
 		f.spec.KillTimeout = 50 * time.Millisecond
