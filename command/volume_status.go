@@ -90,7 +90,22 @@ func volumeState(h api.VolumeHealth) string {
 	if deref(h.Condition).Abnormal {
 		state += ", abnormal"
 	}
+	if outOfInodes(h.Usage) {
+		state += ", out of inodes"
+	}
 	return state
+}
+
+func outOfInodes(u *api.VolumeUsage) bool {
+	return u != nil && u.TotalInodes > 0 && u.UsedInodes >= u.TotalInodes
+}
+
+func inodeUsage(u *api.VolumeUsage) string {
+	text := fmt.Sprintf("%d of %d (%.0f%%)", u.UsedInodes, u.TotalInodes, 100*float64(u.UsedInodes)/float64(u.TotalInodes))
+	if outOfInodes(u) {
+		text += "; no file can be made, whatever room is left"
+	}
+	return text
 }
 
 // listExternalVolumes goes on past a plugin that cannot list, since many cannot.
@@ -176,6 +191,9 @@ func volumeFields(v *api.Volume) *table {
 	}
 	if u := v.Usage; u != nil && u.TotalBytes > 0 {
 		t.add("Usage", fmt.Sprintf("%s of %s (%.0f%%), %s", cmp.Or(formatSize(u.UsedBytes), "0 B"), formatSize(u.TotalBytes), 100*float64(u.UsedBytes)/float64(u.TotalBytes), ago(u.At)))
+	}
+	if u := v.Usage; u != nil && u.TotalInodes > 0 {
+		t.add("Inodes", inodeUsage(u))
 	}
 	if v.Condition != nil {
 		t.add("Condition", condition(v.Condition.Abnormal, v.Condition.Message))

@@ -360,6 +360,14 @@ func TestAProbeThatSaysNotReadyFailsAndEveryCallIsCounted(t *testing.T) {
 	must.Eq(t, 2, counts["pannier_csi_calls_total OK Probe stub"])
 }
 
+func TestInodesWithoutALimitAreNotCounted(t *testing.T) {
+	s := newStub(t, nil, spec.NodeServiceCapability_RPC_GET_VOLUME_STATS)
+	s.reply("NodeGetVolumeStats", &spec.NodeGetVolumeStatsResponse{Usage: []*spec.VolumeUsage{{Unit: spec.VolumeUsage_INODES, Used: 8, Total: 7, Available: -1}}})
+	usage, err := s.Measure(t.Context(), Mount{})
+	must.NoError(t, err)
+	must.Eq(t, &structs.VolumeUsage{}, usage)
+}
+
 func TestAConditionIsReadInItsOldAndNewForms(t *testing.T) {
 	old := protowire.AppendVarint(protowire.AppendTag(nil, abnormalField, protowire.VarintType), 1)
 	old = protowire.AppendString(protowire.AppendTag(old, messageField, protowire.BytesType), "read-only")

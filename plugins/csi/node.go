@@ -120,7 +120,10 @@ func (c *Client) stats(ctx context.Context, m Mount) (*structs.VolumeUsage, erro
 		case spec.VolumeUsage_BYTES:
 			usage.UsedBytes, usage.TotalBytes = figure.GetUsed(), figure.GetTotal()
 		case spec.VolumeUsage_INODES:
-			usage.UsedInodes, usage.TotalInodes = figure.GetUsed(), figure.GetTotal()
+			// CephFS has no limit, which some drivers report as one more in use than there are.
+			if figure.GetUsed() <= figure.GetTotal() {
+				usage.UsedInodes, usage.TotalInodes = figure.GetUsed(), figure.GetTotal()
+			}
 		}
 	}
 	return usage, nil

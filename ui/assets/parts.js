@@ -41,7 +41,14 @@ export function meter(used, total, text) {
     h('span', text));
 }
 
+// usage shows the inodes in place of the bytes when they will run out first, and soon.
 export function usage({ Usage: use, Capacity: size }) {
+  const inodes = use?.TotalInodes > 0 ? use.UsedInodes / use.TotalInodes : 0;
+  if (inodes >= 0.8 && inodes * use.TotalBytes >= use.UsedBytes) return meter(use.UsedInodes, use.TotalInodes, `${Math.round(100 * inodes)}% of its inodes`);
+  return byteUsage(use, size);
+}
+
+export function byteUsage(use, size) {
   if (use?.TotalBytes) return meter(use.UsedBytes, use.TotalBytes, `${bytes(use.UsedBytes)} of ${bytes(use.TotalBytes)}`);
   return h('span.meter', { title: 'Not measured' }, h('span.track.unknown'), muted(size ? bytes(size) : 'size unknown'));
 }

@@ -1,7 +1,7 @@
 // One volume: why it is as it is, its claims, its handovers and its history.
 import { h } from '../dom.js';
 import { age, bytes, clock, count, exact, instant, number, short } from '../format.js';
-import { badge, card, empty, facts, gate, heading, loaded, meter, muted, nodeLink, pluginLink, sharesItsDisk, table, usage } from '../parts.js';
+import { badge, byteUsage, card, empty, facts, gate, heading, loaded, meter, muted, nodeLink, pluginLink, sharesItsDisk, table } from '../parts.js';
 import * as status from '../status.js';
 import { pipelines } from './pipeline.js';
 import { timeline } from './timeline.js';
@@ -52,7 +52,7 @@ function details(v) {
     Class: v.Class,
     'Provider’s ID': v.ExternalID && h('code', v.ExternalID),
     Size: v.Capacity > 0 && [bytes(v.Capacity), v.Expansion && ` → ${bytes(v.Expansion.WantedBytes)}`],
-    Usage: v.Usage && [usage(v), muted(sharesItsDisk(v) && 'of a shared file system, ', `measured ${age(v.Usage.At)} ago`)],
+    Usage: v.Usage && [byteUsage(v.Usage, v.Capacity), muted(sharesItsDisk(v) && 'of a shared file system, ', `measured ${age(v.Usage.At)} ago`)],
     Inodes: v.Usage?.TotalInodes > 0 && meter(v.Usage.UsedInodes, v.Usage.TotalInodes, `${Math.round((100 * v.Usage.UsedInodes) / v.Usage.TotalInodes)}%`),
     Condition: v.Condition?.Abnormal && [badge('warn', 'Abnormal'), ' ', v.Condition.Message],
     Access: lines((v.RequestedCapabilities ?? []).map((c) => [c.AccessMode, h('div.muted', c.AttachmentMode)])),
