@@ -157,7 +157,7 @@ func (c *Client) restore(config Config, run string) (restored []*runner.Runner, 
 	c.mounts, err = mounts.New(mounts.Config{
 		Dir: config.mountsDir, MovedDirs: movedMountDirs(config.StateDir, config.AllocDir), CopyDir: filepath.Join(config.StateDir, mountCopiesDir),
 		Store: c.folder.store, Plugins: c.plugins, Logger: c.logger.Named("mounts"),
-		Report: c.outbox.addClaim, Usage: c.outbox.addUsage, Recovered: c.changed.Notify, Look: config.look, Detach: config.detach,
+		Report: c.outbox.addClaim, Usage: c.outbox.addUsage, Recovered: c.changed.Notify, Look: config.look, Ask: config.ask, Detach: config.detach,
 	})
 	if err != nil {
 		return nil, nil, err

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/moby/sys/mountinfo"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/pannier-io/pannier/client/drivers"
@@ -53,8 +54,9 @@ type Config struct {
 
 	// mountsDir follows from StateDir.
 	mountsDir string
-	// look and detach stand in for the kernel's mount table in tests.
+	// look, ask and detach stand in for the kernel's mounts in tests.
 	look   func(path string) (mounts.Presence, error)
+	ask    func(path string, mount *mountinfo.Info) error
 	detach func(path string) error
 	// boot stands in for the kernel's boot ID.
 	boot string

@@ -5,11 +5,13 @@ import (
 	"net"
 	"os"
 	"path"
+	"slices"
 	"strings"
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc"
 
+	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/mounts"
 )
 
@@ -136,6 +138,7 @@ func (p *fakePlugin) NodePublishVolume(_ context.Context, r *spec.NodePublishVol
 	}
 	if !w.pluginLies {
 		w.mounted[r.TargetPath], w.stagedAt[r.TargetPath] = mounts.Live, r.StagingTargetPath
+		w.answers[r.TargetPath] = w.answers[r.StagingTargetPath]
 	}
 	return &spec.NodePublishVolumeResponse{}, nil
 }
@@ -143,12 +146,16 @@ func (p *fakePlugin) NodePublishVolume(_ context.Context, r *spec.NodePublishVol
 func (p *fakePlugin) NodeUnpublishVolume(_ context.Context, r *spec.NodeUnpublishVolumeRequest) (*spec.NodeUnpublishVolumeResponse, error) {
 	w := p.world
 	for _, run := range w.runs {
-		if run.runningLocked() && strings.Contains(r.TargetPath, "/per-alloc/"+run.spec.AllocID+"/") {
+		mountsIt := slices.ContainsFunc(run.spec.Mounts, func(m drivers.Mount) bool { return m.Source == r.TargetPath })
+		if run.runningLocked() && strings.Contains(r.TargetPath, "/per-alloc/"+run.spec.AllocID+"/") && (mountsIt || w.answers[r.TargetPath] == nil) {
 			w.t.Errorf("%s was unmounted under %s", r.VolumeId, run.name)
 		}
 	}
+	if err := w.answers[r.TargetPath]; err != nil && w.pluginStats {
+		return nil, err
+	}
 	if !w.pluginLies {
-		delete(w.mounted, r.TargetPath)
+		w.unmountLocked(r.TargetPath)
 	}
 	return &spec.NodeUnpublishVolumeResponse{}, nil
 }
@@ -160,7 +167,10 @@ func (p *fakePlugin) NodeUnstageVolume(_ context.Context, r *spec.NodeUnstageVol
 			w.t.Errorf("%s was unstaged under %s", r.VolumeId, target)
 		}
 	}
-	delete(w.mounted, r.StagingTargetPath)
+	if err := w.answers[r.StagingTargetPath]; err != nil && w.pluginStats {
+		return nil, err
+	}
+	w.unmountLocked(r.StagingTargetPath)
 	return &spec.NodeUnstageVolumeResponse{}, nil
 }
 

@@ -3,12 +3,12 @@ package client
 import (
 	"context"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/shoenig/test/must"
 
-	"github.com/pannier-io/pannier/client/mounts"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
@@ -62,21 +62,20 @@ func TestPluginRestartFinishesAPendingUnmount(t *testing.T) {
 	w.awaitPlugin("plugin")
 }
 
-func TestPluginRestartReportsAMountThatDiedWithIt(t *testing.T) {
+func TestAMountThatDiedWithItsPluginHealsOnceThatIsBack(t *testing.T) {
 	w := startWithPluginTask(t)
-	w.Change(func() {
-		for path := range w.mounted {
-			w.mounted[path] = mounts.Dead
-		}
-	})
+	w.Change(func() { w.pluginIsMute = true })
 	w.exit("plugin/main", 1)
-	must.StrContains(t, w.awaitClaim("user", "db", hasFailed).Failure.Err.Message, "has died")
-	must.Zero(t, w.awaitEvent("user", "has died").Restarts)
 	w.expect("exit plugin/main", "start plugin/main")
+	w.killMounts("db")
+	w.expect("exit user/main")
+	w.awaitClaim("user", "db", func(c *structs.Claim) bool {
+		return hasFailed(c) && strings.Contains(c.Failure.Err.Message, "cannot be unmounted yet")
+	})
 
-	w.awaitPlugin("plugin")
-	w.exit("user/main", 1)
-	w.expect("exit user/main", "NodeStage db", "NodePublish db", "start user/main")
+	w.Change(func() { w.pluginIsMute = false })
+	w.exit("plugin/main", 1)
+	w.expect("exit plugin/main", "start plugin/main", "NodeUnpublish db", "NodeUnstage db", "NodeStage db", "NodePublish db", "start user/main")
 	w.awaitClaim("user", "db", isMounted)
 }
 

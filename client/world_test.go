@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 	"slices"
@@ -10,12 +11,14 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/moby/sys/mountinfo"
 	"github.com/shoenig/test/must"
 	"go.uber.org/goleak"
 
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/client/mounts"
+	"github.com/pannier-io/pannier/client/mounts/policy"
 	"github.com/pannier-io/pannier/internal/testenv"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/structs"
@@ -46,6 +49,10 @@ type world struct {
 	plugins    sync.WaitGroup
 	killSocket func()
 	mounted    map[string]mounts.Presence
+	// answers are what mounts say to a probe, and nextAnswer what any says to the next one only. asked counts the probes.
+	answers    map[string]error
+	nextAnswer error
+	asked      int
 	stagedAt   map[string]string
 	size       int64
 	inFlight   map[string]int
@@ -55,6 +62,8 @@ type world struct {
 	failing  map[string]error
 	// A mute plugin task never listens, and one that lies answers without acting.
 	pluginIsMute, pluginLies bool
+	// pluginStats makes it look at a path before it unmounts that.
+	pluginStats bool
 }
 
 // start returns a world whose client is running, with a healthy plugin on a socket.
@@ -75,7 +84,7 @@ func newWorld(t *testing.T) *world {
 	t.Parallel()
 	w := &world{
 		t: t, runs: map[string]*fakeRun{}, stubborn: map[string]bool{}, killSocket: func() {},
-		mounted: map[string]mounts.Presence{}, stagedAt: map[string]string{}, size: 100,
+		mounted: map[string]mounts.Presence{}, answers: map[string]error{}, stagedAt: map[string]string{}, size: 100,
 		inFlight: map[string]int{}, requests: map[string]any{}, held: map[string]bool{}, failing: map[string]error{},
 	}
 	w.server = newFakeServer(t, &w.Monitor)
@@ -90,7 +99,7 @@ func newWorld(t *testing.T) *world {
 			defer w.Unlock()
 			return w.mounted[path], nil
 		},
-		detach: w.detach,
+		ask: w.ask, detach: w.detach,
 	}
 	t.Cleanup(func() {
 		w.stopAgent()
@@ -99,6 +108,22 @@ func newWorld(t *testing.T) *world {
 		w.plugins.Wait()
 	})
 	return w
+}
+
+func (w *world) ask(path string, _ *mountinfo.Info) (answer error) {
+	w.Change(func() {
+		if answer = cmp.Or(w.nextAnswer, w.answers[path]); w.mounted[path] == mounts.Absent {
+			answer = policy.ErrNotMounted
+		}
+		w.nextAnswer = nil
+		w.asked++
+	})
+	return answer
+}
+
+func (w *world) unmountLocked(path string) {
+	delete(w.mounted, path)
+	delete(w.answers, path)
 }
 
 // detach is an unmount that no plugin makes. The journal has it as "detach staging" or "detach per-alloc".
@@ -115,7 +140,7 @@ func (w *world) detach(path string) (err error) {
 		}
 		w.journal = append(w.journal, line)
 		if err = w.failing[line]; err == nil {
-			delete(w.mounted, path)
+			w.unmountLocked(path)
 		}
 	})
 	return err

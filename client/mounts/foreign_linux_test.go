@@ -162,11 +162,12 @@ func (n *node) startProcess(command *exec.Cmd) *os.Process {
 	return command.Process
 }
 
-func (*node) Revoked()         {}
-func (*node) MountDied(string) {}
+func (*node) Revoked()          {}
+func (*node) MountHangs(string) {}
 
 type user struct {
 	*Hold
+	task  *User
 	alloc structs.AllocID
 }
 
@@ -174,9 +175,10 @@ type user struct {
 func (n *node) use(alloc structs.AllocID) (user, string) {
 	hold := n.Hold(alloc, []*workload.VolumeRequest{{Name: "data", Type: workload.VolumeCSI}}, n)
 	n.Update(&wire.SyncReply{Claims: []*wire.ClaimOrder{{Claim: claimOf(alloc, n.mode)}}})
-	paths, err := hold.Mounted(n.Context(), func(string) {})
+	task := hold.User([]string{"data"}, false)
+	paths, err := task.Mounted(n.Context(), func(string) {})
 	must.NoError(n, err)
-	return user{hold, alloc}, paths["data"]
+	return user{hold, task, alloc}, paths["data"]
 }
 
 // release returns the node's first word on the unmount: a failure's message, or "".
@@ -246,7 +248,7 @@ func TestAForeignBindIsKnownAfterARestartWithTheClaimsMountsGone(t *testing.T) {
 		must.NoError(t, unix.Unmount(mount.Mountpoint, 0))
 	}
 	n.start(n.config)
-	must.StrContains(t, n.release(user{n.Hold(hold.alloc, nil, n), hold.alloc}), foreign)
+	must.StrContains(t, n.release(user{Hold: n.Hold(hold.alloc, nil, n), alloc: hold.alloc}), foreign)
 }
 
 func TestARecordWithNoSignatureGetsOneBeforeItsUnmount(t *testing.T) {
@@ -258,7 +260,7 @@ func TestARecordWithNoSignatureGetsOneBeforeItsUnmount(t *testing.T) {
 	recordTable.Put(n.config.Store, policy.RowKey(claimOf("one", n.mode).Key()), policy.NewRecord(claimOf("one", n.mode)))
 	must.NoError(t, n.config.Store.Sync())
 	n.start(n.config)
-	must.StrContains(t, n.release(user{n.Hold(hold.alloc, nil, n), hold.alloc}), foreign)
+	must.StrContains(t, n.release(user{Hold: n.Hold(hold.alloc, nil, n), alloc: hold.alloc}), foreign)
 }
 
 func TestAMountInAnotherNamespaceHoldsUpTheRelease(t *testing.T) {

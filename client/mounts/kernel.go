@@ -23,6 +23,7 @@ import (
 
 // kernel is the real policy.Kernel.
 type kernel struct {
+	*prober
 	look   func(path string) (Presence, error)
 	detach func(path string) error
 }
@@ -39,20 +40,21 @@ func look(path string) (Presence, error) {
 		return Absent, fmt.Errorf("read the mount table: %w", err)
 	}
 	if len(found) > 0 {
-		if strings.HasPrefix(found[len(found)-1].FSType, "fuse") && errors.Is(syscall.Statfs(path, new(syscall.Statfs_t)), syscall.ENOTCONN) {
-			return Dead, nil
-		}
 		return Live, nil
 	}
-	// Some plugins publish by making a device node or a link.
-	info, err := os.Lstat(path)
-	if err != nil || info.Mode()&(fs.ModeDevice|fs.ModeSymlink) == 0 {
+	if !isLinkOrDevice(path) {
 		return Absent, nil
 	}
 	if _, err := os.Stat(path); err != nil {
 		return Absent, nil
 	}
 	return Live, nil
+}
+
+// isLinkOrDevice is true of the targets of plugins that publish without a mount.
+func isLinkOrDevice(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.Mode()&(fs.ModeDevice|fs.ModeSymlink) != 0
 }
 
 // folders keeps one volume's tidying from removing a parent that another has just made.

@@ -5,10 +5,14 @@ package mounts
 import (
 	"errors"
 
+	"github.com/moby/sys/mountinfo"
+
 	"github.com/pannier-io/pannier/client/mounts/policy"
 )
 
 // Only Linux mounts volumes.
+
+func ask(string, *mountinfo.Info) error { return errors.ErrUnsupported }
 
 func (kernel) MakePrivate(string) error                            { return errors.ErrUnsupported }
 func (kernel) Unmount(string) error                                { return errors.ErrUnsupported }

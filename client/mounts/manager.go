@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/moby/sys/mountinfo"
 
 	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/client/mounts/policy"
@@ -25,6 +26,8 @@ type (
 	Hold = policy.Hold
 	// Holder is an allocation, as its mounts see it.
 	Holder = policy.Holder
+	// User is one task of a held allocation.
+	User = policy.User
 	// Paths maps the names of volume blocks to their places on the host.
 	Paths = policy.Paths
 	// Presence is what is at the path of a mount.
@@ -35,7 +38,6 @@ type (
 const (
 	Absent = policy.Absent
 	Live   = policy.Live
-	Dead   = policy.Dead
 )
 
 // Config is what a manager needs. Its functions must not block.
@@ -54,6 +56,8 @@ type Config struct {
 	Usage  func(structs.VolumeUsage)
 	// Look tells what is at a path. Nil means ask the kernel.
 	Look func(path string) (Presence, error)
+	// Ask tells whether what is at a path works, as policy.Kernel's Probe does, but may block. Nil means ask the kernel.
+	Ask func(path string, mount *mountinfo.Info) error
 	// Detach unmounts all that is at or below a path, without a plugin. Nil means tell the kernel.
 	Detach func(path string) error
 	// Recovered, if set, hears that Recovering has turned false.
@@ -73,6 +77,9 @@ func New(config Config) (*Manager, error) {
 	if config.Look == nil {
 		config.Look = look
 	}
+	if config.Ask == nil {
+		config.Ask = ask
+	}
 	if config.Detach == nil {
 		config.Detach = detach
 	}
@@ -88,7 +95,7 @@ func New(config Config) (*Manager, error) {
 	m := &Manager{config: config, cancel: cancel}
 	m.Manager, err = policy.New(ctx, policy.Config{
 		Dir: config.Dir, MovedDirs: config.MovedDirs, Logger: config.Logger,
-		Runtime: goRuntime{&m.workers}, File: disk, Kernel: kernel{config.Look, config.Detach}, Plugins: plugins{config.Plugins},
+		Runtime: goRuntime{&m.workers}, File: disk, Kernel: kernel{newProber(config.Ask), config.Look, config.Detach}, Plugins: plugins{config.Plugins},
 		Report: config.Report, Usage: config.Usage, Recovered: config.Recovered,
 	}, saved)
 	if err != nil {

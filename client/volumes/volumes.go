@@ -2,12 +2,14 @@
 //
 // A task is prepared as soon as its claims are known, and launched only on mounts
 // that have just been checked. Nothing is unmounted until the allocation's last
-// process is gone and every other hook has been undone.
+// process is gone and every other hook has been undone, but for a mount that has died:
+// the tasks that use it are restarted, at no cost in attempts, and wait for a new one.
 package volumes
 
 import (
 	"context"
 	"maps"
+	"slices"
 
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/hook"
@@ -29,8 +31,14 @@ func Hook(manager *mounts.Manager) hook.Hook {
 			return hook.AllocSteps{
 				Steps: hook.Steps{Close: hold.Release}, Revocable: !hold.Empty(), ReportFollows: hold.Unmounting,
 				Task: func(task hook.Task) hook.TaskSteps {
-					m := &taskMounts{task: task, hold: hold}
-					return hook.TaskSteps{Prepare: m.plan, Steps: hook.Steps{BeforeStart: m.await}}
+					blocks := csiBlocks(current.Group(), task.Config())
+					m := &taskMounts{task: task, hold: hold, user: hold.User(blocks, alloc.Restored())}
+					steps := hook.TaskSteps{Prepare: m.plan, Steps: hook.Steps{BeforeStart: m.await}}
+					if len(blocks) > 0 {
+						steps.Loop, steps.Excuse = m.restartOnLoss, m.excuse
+						steps.AfterStop, steps.Close = func(context.Context) { m.user.Exited() }, m.user.Exited
+					}
+					return steps
 				},
 			}
 		},
@@ -40,12 +48,25 @@ func Hook(manager *mounts.Manager) hook.Hook {
 
 type holder struct{ alloc hook.Alloc }
 
-func (h holder) Revoked()                 { h.alloc.Revoke() }
-func (h holder) MountDied(message string) { h.alloc.Alert(eventVolume, message) }
+func (h holder) Revoked()                  { h.alloc.Revoke() }
+func (h holder) MountHangs(message string) { h.alloc.Alert(eventVolume, message) }
+
+// csiBlocks names the CSI volume blocks that the task mounts. A name that is yet to be filled in may be any of them.
+func csiBlocks(group *workload.Group, task *workload.Task) (names []string) {
+	for _, block := range group.Volumes {
+		if block.Type == workload.VolumeCSI && slices.ContainsFunc(task.Mounts, func(mount workload.VolumeMount) bool {
+			return mount.Volume == block.Name || group.Volume(mount.Volume) == nil
+		}) {
+			names = append(names, block.Name)
+		}
+	}
+	return names
+}
 
 type taskMounts struct {
 	task hook.Task
 	hold *mounts.Hold
+	user *mounts.User
 	// planned is where the run that is being prepared expects its volumes.
 	planned mounts.Paths
 }
@@ -71,11 +92,25 @@ func (m *taskMounts) plan(ctx context.Context, plan *hook.Plan) (err error) {
 }
 
 func (m *taskMounts) await(ctx context.Context) error {
-	mounted, err := m.hold.Mounted(ctx, m.waiting)
+	mounted, err := m.user.Mounted(ctx, m.waiting)
 	if err == nil && !maps.Equal(mounted, m.planned) {
 		return hook.ErrPlanOutdated
 	}
 	return err
+}
+
+func (m *taskMounts) restartOnLoss(running context.Context) {
+	if loss := m.user.AwaitLoss(running); loss != "" {
+		m.task.Restart("Restarting on a new mount, as " + loss)
+	}
+}
+
+func (m *taskMounts) excuse(ctx context.Context) bool {
+	loss := m.user.Loss(ctx)
+	if loss != "" {
+		m.task.Event(eventVolume, "This end uses no restart attempt, as "+loss)
+	}
+	return loss != ""
 }
 
 // resolve finds the host's side of a volume mount.

@@ -96,6 +96,8 @@ func (v *view) waitsFor(s step) string {
 		return fmt.Sprintf("the volume to be detached: plugin %q cannot grow one that is in use", v.plugin)
 	case holdMount:
 		return "a writer to mount the volume, so that its file system can be grown"
+	case holdHungMount:
+		return "an answer from the mount, which hangs under its running tasks"
 	case holdRefused:
 		if s.kind == structs.StepNodeExpand {
 			return "the next mount, as the plugin has refused this one: " + s.progress.Failure.Err.Message

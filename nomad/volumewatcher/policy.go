@@ -3,6 +3,7 @@ package volumewatcher
 import (
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // steps is the whole policy: all that is left to do for a volume, most urgent
@@ -74,6 +75,8 @@ func (v *view) acquire(c *structs.Claim) step {
 	switch {
 	case c.State == structs.ClaimWaiting:
 		return claimStep(structs.StepClaim, c).held(holdAdmission)
+	case c.Ready && c.Failure != nil && c.Failure.Err.Reason == errs.ReasonMountHangs:
+		return claimStep(structs.StepNodePublish, c).held(holdHungMount)
 	case c.Ready:
 		return claimStep(structs.StepNodePublish, c)
 	}

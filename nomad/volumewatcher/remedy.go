@@ -36,12 +36,18 @@ func (v *view) remedies(s step) []structs.Remedy {
 			return []structs.Remedy{{Advice: "Replace the allocation; the file system is grown at its next mount.", Command: command("alloc stop", v.key.Namespace, string(s.claim.Alloc))}}
 		}
 		return v.giveUpRemedies(s)
+	case holdHungMount:
+		plugin.Advice = "Check the plugin, and the server or disk behind the mount. The tasks go on once it answers."
+		return []structs.Remedy{plugin}
 	case holdOffline:
 		return append([]structs.Remedy{{Advice: "Stop the jobs that use it; it is grown before it is attached again."}}, v.giveUpRemedies(s)...)
 	}
 	switch f := s.progress.Failure; {
 	case f == nil:
 		return nil
+	case s.kind == structs.StepNodePublish && s.claim.Mounted:
+		advice := "See whether the tasks have stopped. The node's kernel log may say why the mount died."
+		return []structs.Remedy{{Advice: advice, Command: command("alloc status", v.key.Namespace, string(s.claim.Alloc))}, plugin}
 	case f.Err.Class == errs.Infeasible:
 		plugin.Advice = "Check the plugin and its logs. It has refused the request as it stands, so retries are rare."
 		return append(v.giveUpRemedies(s), plugin)

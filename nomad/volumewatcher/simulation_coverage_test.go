@@ -30,6 +30,8 @@ const (
 	readersReplaced     milestone = "a writer that needs a read-only attachment"
 	attachedLate        milestone = "an attach of a volume that was first used without a controller"
 	leftoverUndone      milestone = "a mount undone without a record"
+	mountHealed         milestone = "a task that started again after its mount died"
+	hangReported        milestone = "a mount that hung for long enough to be reported"
 )
 
 // notSimulated are the commands that no history needs to apply.
@@ -46,6 +48,7 @@ func allMilestones() []milestone {
 	all := []milestone{
 		backupRestored, forcedDeregister, abandonedAttachment, driftRepaired, unknownReported, deleteOvertaken, attachOvertaken,
 		fenceOvertaken, staleLeaderAsked, agentDiesMidway, fileLost, leftoverUndone, readersReplaced, attachedLate,
+		mountHealed, hangReported,
 		fenceMilestone(structs.FenceLease), fenceMilestone(structs.FenceTimeout), fenceMilestone(structs.FenceOutOfService), fenceMilestone(structs.FencePurged),
 	}
 	for _, name := range state.CommandNames() {

@@ -2,6 +2,7 @@ package volumewatcher
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -75,6 +76,7 @@ func playHistory(t *testing.T, seed uint64) *world {
 		p := w.provider
 		p.detachIsNoFence, p.refusesEveryNode, p.keepsNames = w.chance(0.4), w.chance(0.5), w.chance(0.5)
 		p.shares, p.skipsStaging, w.startsOld, w.random = w.chance(0.5), w.chance(0.25), w.chance(0.2), true
+		p.skipsDeadMounts = w.chance(0.5)
 		if w.chance(0.1) {
 			startsNodeOnly(w)
 			w.after(w.within(20*time.Second), w.startControllers)
@@ -100,6 +102,8 @@ func playHistory(t *testing.T, seed uint64) *world {
 			w.upgrade()
 		case w.chance(0.42):
 			w.randomFault()
+		case w.chance(0.12):
+			w.randomDamage(pick(w, w.nodes...), w.within(maxWait))
 		case w.chance(0.05):
 			w.randomForce()
 		default:
@@ -249,7 +253,7 @@ func (w *world) heal() {
 	w.faultRate = 0
 	w.pass(time.Second)
 	for _, n := range w.nodes {
-		n.cutOff, n.unmountFails = false, false
+		n.cutOff, n.unmountFails, n.kernel.hangsUntil = false, false, w.now
 		if n.powerOn(); n.pluginDown {
 			n.startPlugin()
 		}
@@ -296,7 +300,7 @@ func (w *world) stuck() string {
 			return fmt.Sprintf("allocation %s is %s", alloc.ID.Short(), alloc.Status)
 		}
 	}
-	return w.unrepairedDrift(snap)
+	return cmp.Or(w.unhealed(snap), w.unrepairedDrift(snap))
 }
 
 // checkSettled is "nothing stuck": with no further event, all that can finish does.

@@ -69,6 +69,7 @@ const (
 	holdClass            // a class that does not exist yet
 	holdOffline          // the last detach, for a plugin that cannot grow a volume in use
 	holdMount            // a mount, to grow the file system on
+	holdHungMount        // an answer from a mount that hangs
 	holdSnapshot         // the provider, to make a snapshot ready
 	holdRefused          // a change, after an answer that forbids a retry
 )

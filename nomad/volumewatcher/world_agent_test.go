@@ -121,7 +121,7 @@ func (n *node) killAgent() {
 	n.agent, n.registered = nil, false
 	n.file.flush(func(write queuedWrite) bool { return n.w.now.Sub(write.at) > lazyWrite || n.w.chance(0.5) })
 	for _, a := range n.allocs {
-		a.hold, a.release, a.stopStarting = nil, nil, nil
+		a.hold, a.user, a.release, a.stopStarting, a.stopWatching = nil, nil, nil, nil, nil
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/moby/sys/mountinfo"
 
@@ -23,6 +24,8 @@ type kernel struct {
 	mounts  []*mount
 	folders map[string]bool
 	working []*nodeCall
+	// hangsUntil is when its mounts answer again.
+	hangsUntil time.Time
 }
 
 type mountKind int
@@ -43,6 +46,7 @@ type mount struct {
 	claims []*structs.Claim
 	// deviceGone is true once Pannier has detached the disk from under it.
 	deviceGone bool
+	damage     damage
 }
 
 // at may return nil.
@@ -63,6 +67,7 @@ func (k *kernel) targetOf(key structs.ClaimKey) *mount {
 
 func (k *kernel) add(m *mount) {
 	k.n.w.note("%s is mounted on %s at %s", m.disk, k.n.name, m.path)
+	m.damage = k.damageOf(m.disk)
 	k.mounts, k.n.w.touched = append(k.mounts, m), true
 }
 
@@ -101,6 +106,9 @@ func (k syscalls) Look(path string) (policy.Presence, error) {
 func (k syscalls) Table() (table policy.MountTable, _ error) {
 	for _, m := range k.mounts {
 		table = append(table, &mountinfo.Info{Major: 8, Minor: int(crc32.ChecksumIEEE([]byte(m.disk))), Root: "/", Mountpoint: m.path, FSType: "ext4"})
+		if m.damage.readOnly {
+			table[len(table)-1].VFSOptions = "rw,emergency_ro"
+		}
 	}
 	return table, nil
 }

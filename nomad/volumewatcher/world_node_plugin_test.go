@@ -149,6 +149,9 @@ func (p nodePlugin) undo(disk, path string) error {
 		if p.at(path) == nil && p.n.w.provider.disks[disk] == nil {
 			return errNoDisk
 		}
+		if m := p.at(path); m != nil && p.failsIO(m) && p.n.w.provider.skipsDeadMounts {
+			return errs.Errorf(errs.Final, "cannot stat the path")
+		}
 		return p.unmount(path)
 	})
 }

@@ -252,6 +252,7 @@ func (w *world) checkStart(n *node, a *nodeAlloc, path string) *mount {
 	case m.deviceGone && !w.wasForced(m):
 		w.fail("task %s starts on a mount of %s from before the disk was taken from %s", a.id.Short(), m.disk, n.name)
 	}
+	w.checkNotDead(n, a, m)
 	return m
 }
 

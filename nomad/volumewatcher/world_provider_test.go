@@ -14,6 +14,9 @@ import (
 // provider is the storage behind every plugin instance. Like a real one it
 // carries out a detach or a delete whatever that does to the data.
 type provider struct {
+	// skipsDeadMounts is true if its node plugin gives up on a path that it cannot stat.
+	skipsDeadMounts bool
+
 	w          *world
 	controller structs.ControllerInfo
 	// growsOnNode is true if an expansion needs the node step.

@@ -21,6 +21,9 @@ type nodeAlloc struct {
 	blocks []*workload.VolumeRequest
 
 	running, stopping bool
+	// runs counts its starts. healing is true from a stop for a dead mount until the next of them.
+	runs    int
+	healing bool
 	// mounts are those that the running task was started on.
 	mounts []*mount
 	// ended is the final status. Nothing of the allocation is started after it.
@@ -28,17 +31,26 @@ type nodeAlloc struct {
 	// orphan is true from the loss of the node's file until a server lists the allocation.
 	orphan bool
 
-	// The rest is the agent's. release ends its hold, and stopStarting the wait for its mounts; either may be nil.
-	hold                  *policy.Hold
-	release, stopStarting func()
+	// The rest is the agent's. release ends its hold, stopStarting the wait for its mounts, and stopWatching that for their loss. Any may be nil.
+	hold                                *policy.Hold
+	user                                *policy.User
+	release, stopStarting, stopWatching func()
 }
 
 // Revoked implements policy.Holder.
 func (a *nodeAlloc) Revoked() { a.n.end(a, workload.AllocComplete, a.n.w.within(killTimeout/10)) }
 
-// MountDied implements policy.Holder. No mount of the model's kernel dies by itself.
-func (a *nodeAlloc) MountDied(message string) {
-	a.n.w.fail("%s on %s: %s", a.id.Short(), a.n.name, message)
+// MountHangs implements policy.Holder.
+func (a *nodeAlloc) MountHangs(string) { a.n.w.reach(hangReported) }
+
+// exit is the end of the task's process.
+func (a *nodeAlloc) exit() {
+	if a.running, a.mounts = false, nil; a.user != nil {
+		a.user.Exited()
+	}
+	if a.stopWatching != nil {
+		a.stopWatching()
+	}
 }
 
 // alloc may return nil.
@@ -57,7 +69,14 @@ func (a *nodeAlloc) takeHold() {
 		a.release = mounts.HoldOrphan(a.id)
 	default:
 		a.hold = mounts.Hold(a.id, a.blocks, a)
-		a.release = a.hold.Release
+		var names []string
+		for _, block := range a.blocks {
+			names = append(names, block.Name)
+		}
+		a.release, a.user = a.hold.Release, a.hold.User(names, a.running)
+		if a.running {
+			a.n.restartOnLoss(a)
+		}
 	}
 }
 
@@ -102,12 +121,12 @@ func (n *node) act() {
 
 // start runs the task once the policy says that its volumes are there.
 func (n *node) start(a *nodeAlloc) {
-	w, agent, hold := n.w, n.agent, a.hold
+	w, agent, user := n.w, n.agent, a.user
 	ctx, cancel := context.WithCancel(agent.ctx)
 	a.stopStarting = cancel
 	agent.Go(func() {
 		defer cancel()
-		paths, err := hold.Mounted(ctx, func(string) {})
+		paths, err := user.Mounted(ctx, func(string) {})
 		if ctx.Err() != nil {
 			return
 		}
@@ -116,13 +135,15 @@ func (n *node) start(a *nodeAlloc) {
 			return
 		}
 		if a.leased && w.now.Sub(n.acked) >= lease {
+			user.Exited()
 			return
 		}
 		w.note("task %s starts on %s", a.id.Short(), n.id)
 		for _, block := range a.blocks {
 			a.mounts = append(a.mounts, w.checkStart(n, a, paths[block.Name]))
 		}
-		a.running, w.touched = true, true
+		a.running, a.healing, a.runs, w.touched = true, false, a.runs+1, true
+		n.restartOnLoss(a)
 		w.checkNotEmpty(n, a)
 		n.send()
 	})
@@ -145,7 +166,8 @@ func (n *node) end(a *nodeAlloc, status workload.ClientStatus, takes time.Durati
 		a.stopStarting()
 	}
 	finish := func() {
-		a.running, a.mounts, a.ended, n.ended[a.id] = false, nil, status, status
+		a.exit()
+		a.ended, n.ended[a.id] = status, status
 		if a.release != nil {
 			a.release()
 		}

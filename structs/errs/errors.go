@@ -54,6 +54,8 @@ const (
 	ReasonNameTaken Reason = "name-taken"
 	// ReasonNoRetry is an expand or modify that CSI forbids to repeat as things are.
 	ReasonNoRetry Reason = "no-retry"
+	// ReasonMountHangs is a mount that gives no answer, and that is left as it is.
+	ReasonMountHangs Reason = "mount-hangs"
 	// ReasonOtherMachine is a registration refused because the node is on another machine, which is not fenced.
 	ReasonOtherMachine Reason = "other-machine"
 	// ReasonOldFormat is a request refused because some server has not been upgraded.

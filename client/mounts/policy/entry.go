@@ -24,10 +24,21 @@ type entry struct {
 
 	// verified is true once this run of the agent has seen the mount made.
 	verified bool
-	// died is true from the loss of a mount until a task wants to start on it.
-	died bool
+	// changing is true while the worker makes or undoes the mount.
+	changing bool
 	// confirmed is true if the present order has had its report of the unmount.
 	confirmed bool
+
+	// probes counts those in flight, and awaitsProbe is true if the worker waits for their end.
+	probes      int
+	awaitsProbe bool
+	// silentSince is zero if the last probe was answered.
+	silentSince time.Time
+	// death is nil unless the mount has been lost.
+	death *death
+	// healedFrom is the run of failures, if any, that ended with the mount made at mountedAt.
+	healedFrom *structs.Failure
+	mountedAt  time.Time
 
 	// failure belongs to the step failed. reportedAt is when the servers last heard of one.
 	failure    *structs.Failure
@@ -46,7 +57,23 @@ func (e *entry) receive(order *wire.ClaimOrder) {
 	if e.order != nil && order != nil && !sameRequest(e.order, order) {
 		e.skipBackoff = true
 	}
+	if e.death != nil && order != nil {
+		e.death.confirmBy(order.Claim)
+	}
 	e.order, e.confirmed = order, false
+}
+
+// recordToBe is for an entry that has a record or an order.
+func (e *entry) recordToBe() *Record {
+	if e.record != nil {
+		return e.record
+	}
+	return NewRecord(e.order.Claim)
+}
+
+// shares reports whether the entry is another claim's, and has a record with the same staging.
+func (e *entry) shares(r *Record) bool {
+	return e.record != nil && e.key != r.Mount.Claim && e.record.Mount.Plugin == r.Mount.Plugin && e.record.Staging == r.Staging
 }
 
 func sameRequest(a, b *wire.ClaimOrder) bool {

@@ -15,8 +15,8 @@ import (
 type Holder interface {
 	// Revoked says that one of its claims is ending, so its tasks must stop.
 	Revoked()
-	// MountDied says that its tasks have lost a volume.
-	MountDied(message string)
+	// MountHangs says that a mount has long given no answer.
+	MountHangs(message string)
 }
 
 // Hold is an allocation's word that its tasks may be running. Its volumes are
@@ -26,6 +26,8 @@ type Hold struct {
 	alloc   structs.AllocID
 	blocks  []*workload.VolumeRequest
 	holder  Holder
+	// The manager's lock guards users.
+	users []*User
 }
 
 // Paths maps the names of volume blocks to their places on the host.
@@ -70,6 +72,8 @@ func (h *Hold) block(name string) *workload.VolumeRequest {
 	return (&workload.Group{Volumes: h.blocks}).Volume(name)
 }
 
+func (h *Hold) entriesLocked() []*entry { return h.manager.entries[h.alloc] }
+
 func (h *Hold) entryLocked(block string) *entry {
 	for _, e := range h.manager.entries[h.alloc] {
 		if e.order != nil && e.order.Claim.Block == block {
@@ -85,42 +89,13 @@ func (h *Hold) Expected(ctx context.Context, waiting func(string)) (Paths, error
 	return h.await(ctx, waiting, func(*entry) (string, error) { return "", nil })
 }
 
-// Mounted returns where the volumes are, once a task that starts now would find
-// them there. It returns an errs.Stale if that will never be.
-func (h *Hold) Mounted(ctx context.Context, waiting func(string)) (Paths, error) {
-	for {
-		paths, err := h.await(ctx, waiting, h.manager.obstacleLocked)
-		if err != nil {
-			return nil, err
-		}
-		if h.allLive(paths) {
-			return paths, nil
-		}
-	}
-}
-
-// allLive asks the kernel, and has any mount that it misses made again.
-func (h *Hold) allLive(paths Paths) bool {
-	m, all := h.manager, true
-	for block, path := range paths {
-		if presence, _ := m.config.Kernel.Look(path); presence == Live {
-			continue
-		}
-		all = false
-		m.monitor.Change(func() {
-			if e := h.entryLocked(block); e != nil {
-				e.verified, e.died = false, m.endingLocked(e)
-			}
-		})
-	}
-	return all
-}
-
 // obstacleLocked says why a task cannot start on the claim's mount yet, or "".
 func (m *Manager) obstacleLocked(e *entry) (string, error) {
 	claim, failure := e.order.Claim, e.failureOf(structs.StepNodePublish)
 	switch ending := m.endingLocked(e); {
-	case ending && e.record != nil && e.record.Done && !e.died:
+	case ending && e.record != nil && e.record.Done && e.death == nil && e.changing:
+		return "to be mounted", nil
+	case ending && e.record != nil && e.record.Done && e.death == nil:
 		return "", nil // for poststop tasks
 	case ending:
 		return "", errs.Errorf(errs.Stale, "the claim on volume %q has ended", claim.Volume.ID)
@@ -128,11 +103,12 @@ func (m *Manager) obstacleLocked(e *entry) (string, error) {
 		return "to be free", nil
 	case !claim.Ready:
 		return "to be attached", nil
-	case e.verified:
+	case e.verified && !e.changing:
 		return "", nil
-	case e.died:
-		e.died = false
-		m.monitor.WakeLocked()
+	case e.death != nil && e.death.undone && e.death.unconfirmed != nil:
+		return "to be mounted again, once a server has confirmed the claim", nil
+	case m.deadSharerLocked(e) != nil:
+		return fmt.Sprintf("to be mounted, once allocation %s is off its dead mount", m.deadSharerLocked(e).key.Alloc.Short()), nil
 	case m.staleLocked(e) != nil, m.unrecordedUseLocked(e):
 		return "to be rid of an earlier mount on this node", nil
 	case failure != nil:
@@ -173,11 +149,7 @@ func (h *Hold) pathsLocked(obstacle func(*entry) (string, error)) (paths Paths, 
 		case why != "":
 			return nil, fmt.Sprintf("Waiting for volume %q %s", e.key.Volume.ID, why), nil
 		}
-		r := e.record
-		if r == nil {
-			r = NewRecord(e.order.Claim)
-		}
-		paths[block.Name] = h.manager.targetOf(r)
+		paths[block.Name] = h.manager.targetOf(e.recordToBe())
 	}
 	return paths, "", nil
 }

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -72,10 +73,15 @@ type Presence int
 const (
 	// Absent is nothing, or a bare folder or file.
 	Absent Presence = iota
-	// Live is a volume.
+	// Live is a volume, whether it works or not.
 	Live
-	// Dead is a mount whose server process has gone.
-	Dead
+)
+
+// The answers to a probe, besides nil and the kernel's own errors.
+var (
+	ErrNotMounted = errors.New("nothing is mounted")
+	ErrNoDevice   = errors.New("the block device is gone")
+	ErrNoAnswer   = errors.New("the mount does not answer")
 )
 
 // Kernel is the machine's mounts and folders.
@@ -84,6 +90,8 @@ type Kernel interface {
 	Boot() string
 	Look(path string) (Presence, error)
 	Table() (MountTable, error)
+	// Probe asks what is at each path whether it works. It returns soon even if some hang.
+	Probe(ctx context.Context, table MountTable, paths ...string) []error
 	// OtherNamespaces returns, by one of its processes, each other mount namespace's mounts whose lines have one of the texts.
 	OtherNamespaces(texts ...string) map[int]MountTable
 	// DeviceOrigins returns what shows the block device at a path.

@@ -16,19 +16,15 @@ const (
 	inspectTimeout  = 10 * time.Second
 )
 
-// inspect checks that the mount is still there, and measures it.
+// inspect measures the mount, unless the plugin would hang on it.
 func (m *Manager) inspect(e *entry) {
 	ctx, cancel := context.WithCancel(m.ctx)
 	defer cancel()
 	m.monitor.Lock()
-	r, hold := e.record, m.holds[e.key.Alloc]
+	r, wanted := e.record, m.watchedLocked(e) && e.silentSince.IsZero()
 	e.inspectAt, e.endInspection = m.now().Add(inspectInterval), cancel
 	m.monitor.Unlock()
-	if hold == nil {
-		return
-	}
-	if presence, err := m.config.Kernel.Look(m.targetOf(r)); err == nil && presence != Live {
-		m.reportDeadMount(e, hold)
+	if !wanted {
 		return
 	}
 	err := m.config.Plugins.Call(ctx, r.Mount.Plugin, inspectTimeout, func(ctx context.Context, use Plugin) error {
@@ -42,19 +38,6 @@ func (m *Manager) inspect(e *entry) {
 	if err != nil {
 		m.config.Logger.Debug("cannot measure", "volume", e.key.Volume, "error", err)
 	}
-}
-
-// reportDeadMount reports a mount that has died. It is not made again under running tasks,
-// which would keep the dead one while the claim looked well.
-func (m *Manager) reportDeadMount(e *entry, hold *Hold) {
-	err := errs.Errorf(errs.Final, "the mount of volume %q has died, perhaps with its plugin; it is mounted again when a task restarts, or the allocation is replaced", e.key.Volume.ID)
-	m.monitor.Change(func() {
-		e.verified, e.died = false, true
-		e.failure, e.failed = &structs.Failure{Err: *errs.AsError(err), Since: m.now(), Attempts: 1}, structs.StepNodePublish
-		m.config.Report(structs.ClaimReport{Claim: e.key, Step: e.failed, Failure: e.failure})
-	})
-	m.config.Logger.Error("mount has died", "volume", e.key.Volume, "alloc", e.key.Alloc.Short())
-	hold.holder.MountDied(err.Error())
 }
 
 // Expand grows the file system of a claim's mount. It returns an errs.Unavailable

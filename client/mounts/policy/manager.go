@@ -7,6 +7,8 @@
 // unstages. An unmount is reported only when nothing is left, and that claim is
 // never mounted again. next.go picks each claim's next action.
 //
+// Mounts are probed while they are held, and one that has died is made again: see heal.go.
+//
 // The records may have been lost. So each start looks for mounts that they do not
 // cover, and records them again or undoes them: see recover.go and leftover.go.
 //
@@ -78,6 +80,7 @@ func (m *Manager) Start() {
 	for _, e := range m.all {
 		m.config.Runtime.Go(func() { m.work(e) })
 	}
+	m.config.Runtime.Go(m.watchMounts)
 	for _, l := range inKeyOrder(m.leftovers) {
 		m.config.Runtime.Go(func() { m.removeLeftover(l) })
 	}
@@ -128,7 +131,7 @@ func (m *Manager) Update(sync *wire.SyncReply) {
 	}
 }
 
-// PluginHealthy tries the plugin's failed steps again at once, and checks that its mounts have survived.
+// PluginHealthy tries the plugin's failed steps again at once.
 func (m *Manager) PluginHealthy(plugin structs.PluginID) {
 	m.monitor.Change(func() {
 		for _, e := range m.all {

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/pannier-io/pannier/internal/wire"
@@ -29,15 +31,10 @@ type mounting struct {
 }
 
 func (m *Manager) mount(e *entry) {
-	m.monitor.Lock()
-	attempt := mounting{Manager: m, entry: e, order: e.order, record: e.record}
-	if next, _ := m.nextLocked(e); next != mount {
-		m.monitor.Unlock()
+	attempt := m.beginMount(e)
+	if attempt == nil {
 		return
 	}
-	attempt.block = m.holds[e.key.Alloc].block(e.order.Claim.Block)
-	m.monitor.Unlock()
-
 	attempt.stillMounted = m.isLive(attempt.record)
 	var took time.Duration
 	err := m.config.Plugins.Call(m.ctx, attempt.order.Claim.Plugin, callTimeout, func(ctx context.Context, use Plugin) error {
@@ -60,10 +57,37 @@ func (m *Manager) mount(e *entry) {
 	m.monitor.Change(func() { attempt.concludeLocked(err, took) })
 }
 
+// beginMount returns nil if no mount is due after all. It first probes what an earlier attempt or agent has
+// left: a plugin would take a dead mount for a finished one, or replace it while tasks stay on it.
+func (m *Manager) beginMount(e *entry) *mounting {
+	m.monitor.Lock()
+	r := e.record
+	m.monitor.Unlock()
+	var results []examination
+	if r != nil {
+		results = m.examine(m.ctx, r)
+	}
+	if results != nil && r.Done && results[0].target.health == dead {
+		m.pause(m.ctx, secondLook)
+		results = m.examine(m.ctx, r)
+	}
+	m.monitor.Lock()
+	defer m.monitor.Unlock()
+	if results != nil && e.death == nil {
+		m.judgeLocked(e, results[0])
+	}
+	if next, _ := m.nextLocked(e); next != mount || m.ctx.Err() != nil {
+		return nil
+	}
+	e.death = nil
+	return &mounting{Manager: m, entry: e, order: e.order, record: r, block: m.holds[e.key.Alloc].block(e.order.Claim.Block)}
+}
+
 // save puts the mount on disk before anything can come of it.
 func (a *mounting) save() error {
 	if a.record == nil {
 		a.record = NewRecord(a.order.Claim)
+		a.record.Writable = slices.ContainsFunc(a.sharers(a.record), func(s sharer) bool { return s.record.Writable })
 		a.config.Plugins.Pin(a.record.Mount.Plugin)
 		a.monitor.Change(func() { a.entry.record, a.entry.recorded = a.record, true })
 		a.config.File.PutRecord(RowKey(a.entry.key), a.record)
@@ -118,28 +142,43 @@ func (a *mounting) liveSharer() (found, verified bool) {
 	return found, false
 }
 
-// sharers returns copies of the other entries whose mounts use the record's staging.
-func (m *Manager) sharers(r *Record) []entry {
+// sharer is another claim whose mount uses the same staging.
+type sharer struct {
+	record *Record
+	// undone is true if its mount has died, and is no longer published.
+	verified, undone bool
+}
+
+func (m *Manager) sharers(r *Record) (sharers []sharer) {
 	m.monitor.Lock()
 	defer m.monitor.Unlock()
-	var sharers []entry
 	for _, e := range m.all {
-		if e.record != nil && e.key != r.Mount.Claim && e.record.Mount.Plugin == r.Mount.Plugin && e.record.Staging == r.Staging {
-			sharers = append(sharers, *e)
+		if e.shares(r) {
+			sharers = append(sharers, sharer{record: e.record, verified: e.verified, undone: e.death != nil && e.death.undone})
 		}
 	}
 	return sharers
 }
 
-// finish makes sure that a task would find the volume, and not the bare folder.
+// finish makes sure that a task would find the volume, and not the bare folder or a dead mount.
 func (a *mounting) finish() error {
-	target := a.targetOf(a.record)
-	switch presence, err := a.config.Kernel.Look(target); {
-	case err != nil:
-		return err
-	case presence != Live:
-		return errs.Errorf(errs.Final, "plugin %q says that it has mounted the volume, but no working mount is at %s; a plugin in a container needs bidirectional mount propagation", a.record.Mount.Plugin, target)
+	target, made := a.targetOf(a.record), *a.record
+	if !a.stillMounted && hasOption(strings.Join(a.order.MountOptions.Flags, ","), "ro") {
+		made.Writable = false
 	}
+	results := a.examine(a.ctx, &made)
+	if results == nil {
+		return errs.Errorf(errs.Internal, "cannot probe the mount at %s", target)
+	}
+	switch found := results[0].target; found.health {
+	case missing:
+		return errs.Errorf(errs.Final, "plugin %q says that it has mounted the volume, but no working mount is at %s; a plugin in a container needs bidirectional mount propagation", a.record.Mount.Plugin, target)
+	case dead:
+		return errs.Errorf(errs.Final, "plugin %q has mounted the volume, but %s", a.record.Mount.Plugin, found.reason)
+	default:
+		made.Writable = made.Writable || found.mount != nil && !isReadOnly(found.mount)
+	}
+	a.record = &made
 	access := a.record.Mount.Access
 	if a.stillMounted || a.block == nil || access.ReadOnly || access.Capability.AttachmentMode == structs.BlockDevice {
 		return nil
@@ -152,6 +191,9 @@ func (a *mounting) finish() error {
 
 func (a *mounting) concludeLocked(err error, took time.Duration) {
 	e := a.entry
+	if e.death != nil {
+		return // a sharer has found the file system dead meanwhile
+	}
 	if err != nil {
 		// A running task has lost nothing by a repeat that could not be sent.
 		quiet := a.stillMounted && errs.ClassOf(err) == errs.Unavailable
@@ -161,6 +203,7 @@ func (a *mounting) concludeLocked(err error, took time.Duration) {
 	done := *a.record
 	done.Done = true
 	a.config.File.PutRecord(RowKey(e.key), &done)
+	e.healedFrom, e.mountedAt = e.failureOf(structs.StepNodePublish), a.now()
 	e.record, e.verified, e.failure, e.inspectAt = &done, true, nil, a.now().Add(firstInspection)
 	a.config.Logger.Info("mounted", "volume", e.key.Volume, "alloc", e.key.Alloc.Short())
 	a.config.Report(structs.ClaimReport{Claim: e.key, Step: structs.StepNodePublish, Took: took})

@@ -14,6 +14,7 @@ const (
 	mount
 	inspect
 	unmount
+	undoDead
 	confirm
 	forget
 )
@@ -32,11 +33,17 @@ func (m *Manager) nextLocked(e *entry) (action, time.Time) {
 		return unmount, e.retryAt(structs.StepNodeUnpublish)
 	case !held && e.in(structs.ClaimUnpublishing) && !e.confirmed && !m.recordedElsewhereLocked(e) && !m.unrecordedUseLocked(e):
 		return confirm, time.Time{}
-	case !held, e.died:
+	case !held, e.death != nil && m.inUseLocked(e):
 		return idle, time.Time{}
+	case e.death != nil && !e.death.undone && m.hasLeftoverLocked(e):
+		return idle, time.Time{}
+	case e.death != nil && !e.death.undone:
+		return undoDead, e.death.undoAt
 	case e.verified:
 		return inspect, e.inspectAt
 	case m.endingLocked(e), !e.order.Claim.Ready, m.staleLocked(e) != nil, m.unrecordedUseLocked(e):
+		return idle, time.Time{}
+	case e.death != nil && e.death.unconfirmed != nil, m.deadSharerLocked(e) != nil:
 		return idle, time.Time{}
 	}
 	return mount, e.retryAt(structs.StepNodePublish)
@@ -85,11 +92,16 @@ func (m *Manager) work(e *entry) {
 		case unmount:
 			m.unmount(e)
 			m.updateCopy(e)
+		case undoDead:
+			m.undoDead(e)
 		case confirm:
 			m.confirm(e)
 			continue
 		}
-		m.freeVolume(e.key.Volume)
+		m.monitor.Change(func() {
+			e.changing = false
+			delete(m.busy, e.key.Volume)
+		})
 	}
 }
 
@@ -106,8 +118,10 @@ func (m *Manager) awaitAction(e *entry) action {
 		next, at = idle, time.Time{}
 	case !e.skipBackoff && m.now().Before(at):
 		next = idle
+	case next != inspect && e.probes > 0:
+		next, at, e.awaitsProbe = idle, time.Time{}, true
 	default:
-		m.busy[e.key.Volume], e.skipBackoff = true, false
+		m.busy[e.key.Volume], e.skipBackoff, e.changing = true, false, next != inspect
 	}
 	changed := m.monitor.ChangedLocked()
 	m.monitor.Unlock()

@@ -29,6 +29,8 @@ type Record struct {
 	Done bool
 	// Signature is nil until the mount has been seen in the kernel's table.
 	Signature *Signature `codec:"Footprint"`
+	// Writable is true once the file system has been seen to take writes. To be read-only after that is a fault.
+	Writable bool `codec:",omitempty" since:"2"`
 }
 
 // isOf reports whether the mount is of the claim's volume, or of its disk.

@@ -31,9 +31,10 @@ func (m *Manager) failLocked(e *entry, step structs.Step, err error, quiet bool)
 func (m *Manager) repeatReportLocked(e *entry) {
 	taken := e.in(structs.ClaimTaken)
 	switch {
-	case taken && e.verified && (!e.order.Claim.Mounted || e.order.Claim.Failure != nil):
+	case taken && e.verified && e.failure == nil && (!e.order.Claim.Mounted || e.order.Claim.Failure != nil):
 		m.config.Report(structs.ClaimReport{Claim: e.key, Step: structs.StepNodePublish})
-	case taken && e.died && e.order.Claim.Failure == nil,
+	case taken && e.death != nil && e.death.unconfirmed != nil,
+		taken && (e.verified || e.death != nil) && e.failureOf(structs.StepNodePublish) != nil && e.order.Claim.Failure == nil,
 		e.in(structs.ClaimUnpublishing) && e.failureOf(structs.StepNodeUnpublish) != nil && e.order.Claim.Failure == nil:
 		m.config.Report(structs.ClaimReport{Claim: e.key, Step: e.failed, Failure: e.failure})
 	}

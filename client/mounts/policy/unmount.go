@@ -3,6 +3,7 @@ package policy
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/pannier-io/pannier/plugins/csi"
 	"github.com/pannier-io/pannier/structs"
@@ -10,18 +11,8 @@ import (
 )
 
 func (m *Manager) unmount(e *entry) {
-	m.monitor.Lock()
-	r := e.record
-	e.verified = false
-	m.monitor.Unlock()
-
 	began := m.now()
-	err := m.config.Plugins.Call(m.ctx, r.Mount.Plugin, callTimeout, func(ctx context.Context, use Plugin) (err error) {
-		if r, err = m.unpublish(ctx, use, e, r); err != nil || len(m.sharers(r)) > 0 {
-			return err
-		}
-		return m.unstage(ctx, use, r)
-	})
+	r, _, err := m.takeDown(e)
 	if err != nil {
 		m.monitor.Change(func() { m.failLocked(e, structs.StepNodeUnpublish, err, false) })
 		return
@@ -29,9 +20,27 @@ func (m *Manager) unmount(e *entry) {
 	took := m.now().Sub(began)
 	// If a crash loses this write, the calls are repeated, which does no harm.
 	m.config.File.PutRecord(RowKey(e.key), nil)
-	m.monitor.Change(func() { e.record, e.failure, e.took = nil, nil, took })
+	m.monitor.Change(func() { e.record, e.failure, e.death, e.took = nil, nil, nil, took })
 	m.config.Plugins.Unpin(r.Mount.Plugin)
 	m.config.Logger.Info("unmounted", "volume", e.key.Volume, "alloc", e.key.Alloc.Short())
+}
+
+// takeDown unpublishes, and unstages unless another claim may be published from the staging. It returns the entry's record.
+func (m *Manager) takeDown(e *entry) (r *Record, unstaged bool, err error) {
+	m.monitor.Lock()
+	r, e.verified = e.record, false
+	m.monitor.Unlock()
+	err = m.config.Plugins.Call(m.ctx, r.Mount.Plugin, callTimeout, func(ctx context.Context, use Plugin) (err error) {
+		if r, err = m.unpublish(ctx, use, e, r); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(m.sharers(r), func(sharer sharer) bool { return !sharer.undone }) {
+			return nil
+		}
+		unstaged = true
+		return m.unstage(ctx, use, r)
+	})
+	return r, unstaged, err
 }
 
 // unpublish returns the record, which may have gained its signature.
@@ -53,7 +62,7 @@ func (m *Manager) unpublish(ctx context.Context, use Plugin, e *entry, r *Record
 	if err := r.Signature.unmountInside(m.config.Kernel, table, paths.target, paths); err != nil {
 		return r, err
 	}
-	if err := m.undone(use.Unpublish(ctx, m.requestFor(r, use)), r, paths.target); err != nil {
+	if err := m.undo(ctx, r, paths.target, func() error { return use.Unpublish(ctx, m.requestFor(r, use)) }); err != nil {
 		if ctx.Err() == nil {
 			dropMountCopies(m.config.Kernel, paths.target, r.Target)
 		}
@@ -79,7 +88,7 @@ func (m *Manager) unstage(ctx context.Context, use Plugin, r *Record) error {
 	if err := r.Signature.refuseUnstage(m.config.Kernel, table, paths); err != nil {
 		return err
 	}
-	if err := m.undone(use.Unstage(ctx, m.requestFor(r, use)), r, paths.staging); err != nil {
+	if err := m.undo(ctx, r, paths.staging, func() error { return use.Unstage(ctx, m.requestFor(r, use)) }); err != nil {
 		if ctx.Err() == nil && table.at(paths.staging) != nil {
 			dropMountCopies(m.config.Kernel, paths.staging, r.Staging)
 		}
