@@ -37,7 +37,7 @@ func (c *Client) exec(ctx context.Context, request *wire.ExecRequest, input <-ch
 	var feeding sync.WaitGroup
 	defer feeding.Wait()
 	defer cancel()
-	defer stdin.Close()
+	defer toStdin.CloseWithError(context.Canceled)
 	feeding.Go(func() { feed(ctx, first, input, toStdin, sizes) })
 
 	code, err := known.Exec(ctx, request.Task, drivers.ExecSpec{

@@ -120,6 +120,8 @@ func sendStdin(ctx context.Context, stdin io.Reader, send func(api.ExecInput)) (
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	send(api.ExecInput{Stdin: &api.ExecData{Close: true}})
+	if ctx.Err() == nil { // or else only a part may have been sent
+		send(api.ExecInput{Stdin: &api.ExecData{Close: true}})
+	}
 	return nil
 }

@@ -12,8 +12,9 @@ type ExecSpec struct {
 	Command []string
 	// TTY gives the command a terminal, whose output all goes to Stdout.
 	TTY bool
-	// Stdin may be nil. Its end is passed on, to a terminal as Ctrl-D. A Read cannot
-	// be interrupted, so one may outlast the command, until the caller ends it.
+	// Stdin may be nil. Its end is passed on, to a terminal as Ctrl-D. Any other error
+	// kills the command, which then sees no end of its input, as when the context ends.
+	// A Read cannot be interrupted, so one may outlast the command, until the caller ends it.
 	Stdin io.Reader
 	// Stdout and Stderr may be nil, and may be written at the same time. A failed
 	// Write ends the command. One that blocks must return when the context ends.

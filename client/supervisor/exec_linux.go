@@ -2,12 +2,10 @@ package supervisor
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"strings"
 	"sync"
 	"time"
 
@@ -20,14 +18,12 @@ var (
 	ErrBadCommand = errors.New("cannot run the command")
 )
 
-// Exec is a Command with its streams.
+// Exec is a Command with its streams. Feed gives it its input.
 type Exec struct {
 	Command
-	// A Read or Write returns once the agent has closed its end, as it does when it hangs up.
-	Stdin          io.Reader
+	// A Write returns once the agent has closed its end, as it does when it hangs up.
 	Stdout, Stderr io.Writer
-	// Resize is closed when the agent hangs up.
-	Resize <-chan TerminalSize
+	input          *input
 }
 
 // execGate admits commands while the task runs and its lease is live.
@@ -91,30 +87,17 @@ func (s *supervisor) exec(conn *connection, command *Command) {
 	defer s.execs.running.Done()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	resize := make(chan TerminalSize, 1)
-	go func() {
+	input := newInput(streams[0])
+	var reading sync.WaitGroup
+	defer reading.Wait()
+	defer conn.socket.Close()
+	reading.Go(func() {
 		defer cancel()
-		readSizes(conn.decoder, resize)
-	}()
-	exec := Exec{Command: *command, Stdin: streams[0], Stdout: streams[1], Stderr: streams[2], Resize: resize}
-	if command.TTY {
-		const ctrlD = "\x04"
-		exec.Stdin = io.MultiReader(exec.Stdin, strings.NewReader(ctrlD))
-	}
-	code, err := s.workload.Exec(ctx, exec)
+		input.readUpdates(conn.decoder)
+	})
+	code, err := s.workload.Exec(ctx, Exec{Command: *command, Stdout: streams[1], Stderr: streams[2], input: input})
 	closeAll(streams)
 	conn.send(execReply(code, err))
-}
-
-// readSizes keeps only the latest size, so that it is always free to notice a hang-up.
-func readSizes(decoder *json.Decoder, sizes chan TerminalSize) {
-	defer close(sizes)
-	for size := (TerminalSize{}); decoder.Decode(&size) == nil; sizes <- size {
-		select {
-		case <-sizes:
-		default:
-		}
-	}
 }
 
 func execReply(code int, err error) Reply {
@@ -126,17 +109,20 @@ func execReply(code int, err error) Reply {
 // KillSession kills a process that leads a session, and all that it has started
 // and that have stayed in it. Only processes that are the task's are touched.
 func KillSession(leader int, isTasks func(pid int) bool) {
-	killed := map[int]bool{}
-	// One of them may have been forking.
-	for count := -1; count != len(killed); {
-		count = len(killed)
-		EachProcess(func(pid int) bool {
-			session, err := unix.Getsid(pid)
-			return err == nil && (session == leader || pid == leader) && isTasks(pid)
-		}, func(pid, pidfd int) {
-			killed[pid] = true
-			_ = unix.PidfdSendSignal(pidfd, unix.SIGKILL, nil, 0) // it may be dead already
-		})
+	// All are stopped first, or one could take the death of another in its pipeline for the end of its input.
+	for _, signal := range []unix.Signal{unix.SIGSTOP, unix.SIGKILL} {
+		signalled := map[int]bool{}
+		// One of them may have been forking.
+		for count := -1; count != len(signalled); {
+			count = len(signalled)
+			EachProcess(func(pid int) bool {
+				session, err := unix.Getsid(pid)
+				return err == nil && (session == leader || pid == leader) && isTasks(pid)
+			}, func(pid, pidfd int) {
+				signalled[pid] = true
+				_ = unix.PidfdSendSignal(pidfd, signal, nil, 0) // it may be dead already
+			})
+		}
 	}
 }
 

@@ -109,7 +109,7 @@ const (
 	// OpRenew moves the lease's deadline to Request.Deadline.
 	OpRenew Op = "renew"
 	// OpExec runs Request.Command. It comes with three pipes, for input, output and errors,
-	// is followed by a TerminalSize at each change, and is answered when the output has ended.
+	// is followed by any number of ExecUpdates, and is answered when the output has ended.
 	OpExec Op = "exec"
 )
 
@@ -126,6 +126,13 @@ type Command struct {
 	Args []string
 	TTY  bool
 	Size TerminalSize
+}
+
+// ExecUpdate is news for a Command that runs.
+type ExecUpdate struct {
+	Size *TerminalSize `json:",omitempty"`
+	// EndOfInput means that all the input has been written to its pipe.
+	EndOfInput bool `json:",omitempty"`
 }
 
 // TerminalSize is in characters.

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -19,6 +20,8 @@ type stdio struct {
 	// theirs are the command's standard files, and ours the other ends. A terminal has one of each.
 	theirs, ours []*os.File
 	copying      sync.WaitGroup
+	// stopFeeding is nil until the start.
+	stopFeeding func()
 }
 
 func newStdio(exec Exec, user *syscall.Credential) (s *stdio, err error) {
@@ -102,26 +105,19 @@ func (s *stdio) fds() (fds []uintptr) {
 	return fds
 }
 
-// start begins to copy, once the command has its files. The input ends with the request.
+// start begins to copy, once the command has its files.
 func (s *stdio) start(exec Exec) {
 	closeAll(s.theirs)
 	input := s.ours[0]
-	go func() {
-		if _, _ = io.Copy(input, exec.Stdin); !exec.TTY { // a command need not read it all
-			_ = input.Close()
-		}
-	}()
-	if !exec.TTY {
-		s.copying.Go(func() { copyOutput(exec.Stdout, s.ours[unix.Stdout]) })
-		s.copying.Go(func() { copyOutput(exec.Stderr, s.ours[unix.Stderr]) })
+	s.stopFeeding = exec.Feed(input, input.Close, func(_ context.Context, size TerminalSize) {
+		_ = resize(input, size) // the command may have ended
+	})
+	if exec.TTY {
+		s.copying.Go(func() { copyOutput(exec.Stdout, input) })
 		return
 	}
-	s.copying.Go(func() { copyOutput(exec.Stdout, input) })
-	go func() {
-		for size := range exec.Resize {
-			_ = resize(input, size) // the command may have ended
-		}
-	}()
+	s.copying.Go(func() { copyOutput(exec.Stdout, s.ours[unix.Stdout]) })
+	s.copying.Go(func() { copyOutput(exec.Stderr, s.ours[unix.Stderr]) })
 }
 
 // drain returns when all that the command wrote has been passed on. What it has left
@@ -155,7 +151,12 @@ func (fd nonBlocking) Read(data []byte) (int, error) {
 	return max(n, 0), err
 }
 
-func (s *stdio) close() { closeAll(slices.Concat(s.theirs, s.ours)) }
+func (s *stdio) close() {
+	closeAll(slices.Concat(s.theirs, s.ours))
+	if s.stopFeeding != nil {
+		s.stopFeeding()
+	}
+}
 
 func closeAll(files []*os.File) {
 	for _, file := range files {

@@ -154,7 +154,10 @@ func (s *execSession) passInput(running context.Context) error {
 		}
 		s.heard.Store(true)
 		for _, input := range execInputs(message) {
-			_ = put(running, s.input, input)
+			// Nothing may follow an input that was dropped, least of all the end.
+			if running.Err() == nil {
+				_ = put(running, s.input, input)
+			}
 		}
 	}
 }

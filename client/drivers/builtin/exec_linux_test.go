@@ -13,7 +13,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/iotest"
 	"time"
 
 	"github.com/shoenig/test/must"
@@ -204,14 +203,36 @@ func TestExecEndsWithItsCaller(t *testing.T) {
 		}
 
 		broken := errors.New("the caller has gone")
+		for _, tty := range []bool{false, true} {
+			f.cutOff(task, tty, context.Canceled, func(s *session) { s.cancel() })
+			f.cutOff(task, tty, broken, func(s *session) { s.input.CloseWithError(broken) })
+		}
+
 		_, err := task.Exec(f.Context(), drivers.ExecSpec{
-			Command: shell("sleep 61 & trap '' PIPE; yes; wait"), Stdin: iotest.ErrReader(broken),
-			Stdout: writerFunc(func([]byte) (int, error) { f.awaitSleepers(1); return 0, broken }),
+			Command: shell("sleep 61 & trap '' PIPE; yes; wait"),
+			Stdout:  writerFunc(func([]byte) (int, error) { f.awaitSleepers(1); return 0, broken }),
 		})
 		must.ErrorIs(f, err, broken)
 		f.awaitSleepers(0)
 		must.Eq(f, "still there\n", f.exec(task, "echo still there"))
 	})
+}
+
+// cutOff checks that a command does not take a part of its input for the whole. As that is a race, it tries often.
+func (f *fixture) cutOff(task drivers.Task, tty bool, want error, cut func(*session)) {
+	f.Helper()
+	const read = `while read line; do echo "got $line"; done; : >"$0"`
+	for _, script := range slices.Repeat([]string{read, "cat | { " + read + "; }"}, 3) {
+		s := f.open(task, tty, append(shell("trap '' HUP; sleep 61 & "+script), f.localDir()+"/whole"))
+		s.press("half\n")
+		s.expect("got half")
+		f.awaitSleepers(1)
+		cut(s)
+		_, err := s.end()
+		must.ErrorIs(f, err, want)
+		f.awaitSleepers(0)
+		must.FileNotExists(f, filepath.Join(f.spec.Dirs.Local, "whole"), must.Sprint(script))
+	}
 }
 
 // leaveAndStay has one command leave a process behind that holds its output, and another go on.

@@ -43,10 +43,10 @@ func (w *supervisedContainer) Exec(ctx context.Context, exec supervisor.Exec) (i
 	kill := func() { supervisor.KillSession(started.PID, func(pid int) bool { return inContainer(pid, container) }) }
 	defer context.AfterFunc(ctx, func() { kill(); time.AfterFunc(supervisor.KillGrace, stream.Close) })()
 
-	w.feedExec(ctx, id, exec, stream)
-	reading, stopReading := context.WithCancel(context.Background()) // a killed command's output still counts
-	defer stopReading()
-	output := newReadAhead(reading, stream.Reader, func() bool { return inContainer(started.PID, container) })
+	defer w.feedExec(ctx, id, exec, stream)()
+	output := newReadAhead(stream.Reader, func() bool { return inContainer(started.PID, container) })
+	defer output.stop()
+	defer stream.Close() // first, as both may be waiting for it
 	if err := demultiplex(exec.TTY, exec.Stdout, exec.Stderr, output); err != nil {
 		kill()
 		return 0, fmt.Errorf("copy the command's output: %w", err)
@@ -79,26 +79,16 @@ func (w *supervisedContainer) startExec(container string, exec supervisor.Exec) 
 	return created.ID, attached.HijackedResponse, err
 }
 
-// feedExec passes on the input and the terminal's sizes, until the request ends.
-func (w *supervisedContainer) feedExec(ctx context.Context, id string, exec supervisor.Exec, stream client.HijackedResponse) {
-	if exec.TTY {
-		resize := func(size supervisor.TerminalSize) {
-			// The command may have ended.
-			_, _ = w.api.ExecResize(ctx, id, client.ExecResizeOptions{Height: uint(size.Rows), Width: uint(size.Columns)})
-		}
-		resize(exec.Size) // daemons before version 23 take no first size
-		go func() {
-			for size := range exec.Resize {
-				resize(size)
-			}
-		}()
+// feedExec is Exec.Feed for the daemon's stream.
+func (w *supervisedContainer) feedExec(ctx context.Context, id string, exec supervisor.Exec, stream client.HijackedResponse) (stop func()) {
+	resize := func(ctx context.Context, size supervisor.TerminalSize) {
+		// The command may have ended.
+		_, _ = w.api.ExecResize(ctx, id, client.ExecResizeOptions{Height: uint(size.Rows), Width: uint(size.Columns)})
 	}
-	go func() {
-		// The daemon would end a terminal's output with its input.
-		if _, _ = io.Copy(stream.Conn, exec.Stdin); !exec.TTY {
-			_ = stream.CloseWrite()
-		}
-	}()
+	if exec.TTY {
+		resize(ctx, exec.Size) // daemons before version 23 take no first size
+	}
+	return exec.Feed(stream.Conn, stream.CloseWrite, resize)
 }
 
 // awaitExec polls, as the daemon has no call that waits for a command.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"sync"
 	"time"
 )
 
@@ -23,12 +24,17 @@ type readAhead struct {
 	rest   []byte
 	// err is set before chunks is closed.
 	err error
+	// stop returns once the stream is no longer read. Close that first.
+	stop func()
 }
 
-// newReadAhead reads the stream until that or the context ends.
-func newReadAhead(ctx context.Context, stream io.Reader, running func() bool) *readAhead {
+// newReadAhead reads the stream until that ends or stop is called.
+func newReadAhead(stream io.Reader, running func() bool) *readAhead {
+	ctx, cancel := context.WithCancel(context.Background())
+	var reading sync.WaitGroup
 	r := &readAhead{chunks: make(chan []byte, maxChunks), wanted: make(chan struct{}, 1)}
-	go func() {
+	r.stop = func() { cancel(); reading.Wait() }
+	reading.Go(func() {
 		defer close(r.chunks)
 		buffer := make([]byte, chunkSize)
 		for exited := false; r.err == nil; {
@@ -41,7 +47,7 @@ func newReadAhead(ctx context.Context, stream io.Reader, running func() bool) *r
 				r.err = ctx.Err()
 			}
 		}
-	}()
+	})
 	return r
 }
 

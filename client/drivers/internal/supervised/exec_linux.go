@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -16,6 +17,8 @@ import (
 	"github.com/pannier-io/pannier/client/supervisor"
 	"github.com/pannier-io/pannier/structs/errs"
 )
+
+const inputChunk = 32 << 10
 
 // Exec implements drivers.Task. The supervisor runs the command, and kills it when the connection closes.
 func (r *Run) Exec(ctx context.Context, spec drivers.ExecSpec) (int, error) {
@@ -46,7 +49,8 @@ func (r *Run) Exec(ctx context.Context, spec drivers.ExecSpec) (int, error) {
 	defer cancel(nil)
 	context.AfterFunc(ctx, func() { _ = conn.Close(); CloseAll(pipes) })
 	resizing.Go(func() { sendSizes(ctx, conn, spec.Resize) })
-	copyStreams(spec, pipes, cancel)
+	go sendInput(conn, pipes[0], spec.Stdin, cancel) // see ExecSpec.Stdin for why this is not waited for
+	copyOutput(spec, pipes[1:], cancel)
 
 	var reply supervisor.Reply
 	switch err := json.NewDecoder(conn).Decode(&reply); {
@@ -96,19 +100,30 @@ func requestExec(conn *net.UnixConn, command *supervisor.Command) (ours []*os.Fi
 	return ours, nil
 }
 
-// copyStreams returns at the end of the output.
-func copyStreams(spec drivers.ExecSpec, pipes []*os.File, fail context.CancelCauseFunc) {
-	// See ExecSpec.Stdin for why this is not waited for.
-	go func() {
-		if spec.Stdin != nil {
-			_, _ = io.Copy(pipes[0], spec.Stdin) // a command need not read it all
+// sendInput tells the supervisor of the input's end only if it has written all of it. stdin may be nil.
+func sendInput(conn io.Writer, pipe io.WriteCloser, stdin io.Reader, fail context.CancelCauseFunc) {
+	defer pipe.Close()
+	for buffer := make([]byte, inputChunk); stdin != nil; {
+		n, err := stdin.Read(buffer)
+		if _, err := pipe.Write(buffer[:n]); err != nil {
+			return // a command need not read it all
 		}
-		_ = pipes[0].Close()
-	}()
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			fail(fmt.Errorf("read the command's input: %w", err))
+			return
+		}
+	}
+	_ = json.NewEncoder(conn).Encode(supervisor.ExecUpdate{EndOfInput: true}) // the command may have ended
+}
+
+// copyOutput returns at the end of the output and of the errors.
+func copyOutput(spec drivers.ExecSpec, pipes []*os.File, fail context.CancelCauseFunc) {
 	var copying sync.WaitGroup
 	for i, output := range []io.Writer{spec.Stdout, spec.Stderr} {
 		copying.Go(func() {
-			if _, err := io.Copy(cmp.Or(output, io.Discard), pipes[1+i]); err != nil {
+			if _, err := io.Copy(cmp.Or(output, io.Discard), pipes[i]); err != nil {
 				fail(fmt.Errorf("pass on the command's output: %w", err))
 			}
 		})
@@ -122,7 +137,7 @@ func sendSizes(ctx context.Context, conn io.Writer, sizes <-chan drivers.Termina
 		case <-ctx.Done():
 			return
 		case size, open := <-sizes:
-			if !open || json.NewEncoder(conn).Encode(supervisor.TerminalSize(size)) != nil {
+			if !open || json.NewEncoder(conn).Encode(supervisor.ExecUpdate{Size: (*supervisor.TerminalSize)(&size)}) != nil {
 				return
 			}
 		}
