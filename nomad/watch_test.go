@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/shoenig/test"
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/internal/wire"
@@ -195,7 +196,19 @@ func TestALeaderWithoutAQuorumAnswersNoWatch(t *testing.T) {
 	for _, follower := range without(servers, leader) {
 		must.NoError(t, follower.Crash())
 	}
-	reply, err := wire.Watch.Call(t.Context(), w.link, &wire.WatchRequest{Identity: w.Identity, Kind: string(notes), Key: wire.WatchKey{Name: "mine"}})
-	must.NoError(t, err)
-	must.Nil(t, reply.Version)
+	// All ask at once, before the leader notices.
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	for what, request := range map[string]*wire.WatchRequest{
+		"a value":        {Identity: w.Identity, Kind: string(notes), Key: wire.WatchKey{Name: "mine"}},
+		"a needless key": {Identity: w.Identity, Kind: string(notes), Key: wire.WatchKey{Name: "theirs"}},
+		"another secret": {Identity: wire.Identity{Node: w.Node, Secret: "new"}, Kind: string(notes), Key: wire.WatchKey{Name: "mine"}},
+		"a new kind":     {Identity: w.Identity, Kind: "new"},
+	} {
+		asking.Go(func() {
+			reply, err := wire.Watch.Call(t.Context(), w.link, request)
+			test.NoError(t, err, test.Sprint(what))
+			test.Eq(t, &wire.WatchReply{}, reply, test.Sprint(what))
+		})
+	}
 }

@@ -72,7 +72,17 @@ func Serve[Value any](s *Service, kind wire.WatchKind[Value], from Source[Value]
 	}}
 }
 
+// watch gives a value or a refusal only as the leader: a deposed one could take the node
+// back in time, or end its watch for want of an allocation that a later leader has placed.
 func (s *Service) watch(ctx context.Context, term leader.Term, r *wire.WatchRequest) (*wire.WatchReply, error) {
+	reply, err := s.await(ctx, term, r)
+	if (err != nil || reply.Version != nil) && term.Verify(ctx) != nil {
+		return &wire.WatchReply{}, nil // the node asks again
+	}
+	return reply, err
+}
+
+func (s *Service) await(ctx context.Context, term leader.Term, r *wire.WatchRequest) (*wire.WatchReply, error) {
 	if _, err := routing.Authenticate(term.Snapshot(), r.Identity); err != nil {
 		return nil, err
 	}
@@ -91,7 +101,7 @@ func (s *Service) watch(ctx context.Context, term leader.Term, r *wire.WatchRequ
 		watch := snap.Watch()
 		encode, index := from.read(watch.Snapshot, r.Key)
 		if version := (wire.Version{Epoch: snap.Epoch(), Index: index}); r.Last == nil || *r.Last != version {
-			return answer(ctx, term, version, encode)
+			return answer(version, encode)
 		}
 		if watch.Wait(waiting) != nil {
 			return &wire.WatchReply{}, nil //nolint:nilerr // the node asks again
@@ -134,11 +144,7 @@ func (from source) authorize(snap *state.Snapshot, r *wire.WatchRequest) error {
 	return errs.Errorf(errs.Denied, "no allocation on node %s needs the %s %.140q in namespace %.140q", r.Identity.Node.Short(), r.Kind, r.Key.Name, r.Key.Namespace)
 }
 
-func answer(ctx context.Context, term leader.Term, version wire.Version, encode func() ([]byte, error)) (reply *wire.WatchReply, err error) {
-	// The node may have heard from a later leader, and must not be taken back in time.
-	if term.Verify(ctx) != nil {
-		return &wire.WatchReply{}, nil //nolint:nilerr // the node asks again
-	}
+func answer(version wire.Version, encode func() ([]byte, error)) (reply *wire.WatchReply, err error) {
 	if reply = (&wire.WatchReply{Version: &version}); encode != nil {
 		reply.Value, err = encode()
 	}
