@@ -32,6 +32,34 @@ var mayImport = map[string][]string{
 	".":        {"command"},
 }
 
+// narrower are limits within those of mayImport: of the trees in of, the packages in from may import only those in only.
+// A name that ends in /... is a folder and all below it, and one that ends in /* is just those below.
+var narrower = []struct {
+	from     string
+	of, only []string
+}{
+	{"command/...", []string{"nomad", "client", "plugins"}, []string{"nomad/archive", "client", "plugins/local"}},
+	// No subject knows another, or the server.
+	{"nomad/*", []string{"nomad"}, []string{"nomad/leader", "nomad/routing", "nomad/scheduler", "nomad/internal/*"}},
+	// The runner knows no hook, and no mount.
+	{"client/runner/...", []string{"client", "plugins"}, []string{
+		"client/allocdir", "client/drivers", "client/hook", "client/store", "client/taskenv", "client/internal/*",
+	}},
+}
+
+// exceptions are the imports that narrower does not hold for.
+var exceptions = map[string]string{"nomad/volumes": "nomad/volumewatcher", "nomad/nomadtest": "nomad"}
+
+func matches(pattern, dir string) bool {
+	if parent, ok := strings.CutSuffix(pattern, "/..."); ok {
+		return dir == parent || matches(parent+"/*", dir)
+	}
+	if prefix, ok := strings.CutSuffix(pattern, "*"); ok {
+		return strings.HasPrefix(dir, prefix)
+	}
+	return dir == pattern
+}
+
 // packages returns each package of the module, as it is built on Linux, by its folder.
 func packages(t *testing.T) map[string]*build.Package {
 	linux := build.Default
@@ -66,6 +94,23 @@ func TestImportsPointOneWay(t *testing.T) {
 				must.SliceContains(t, mayImport[top(dir)], top(inner), must.Sprintf("%s imports %s", dir, inner))
 			}
 			must.StrNotHasPrefix(t, "github.com/hashicorp/nomad", path, must.Sprintf("%s imports Nomad", dir))
+		}
+	}
+}
+
+func TestPartsKnowOnlyWhatTheyNeed(t *testing.T) {
+	for dir, pkg := range packages(t) {
+		for _, path := range pkg.Imports {
+			inner, ours := strings.CutPrefix(path, module)
+			if !ours || exceptions[dir] == inner || strings.HasPrefix(inner, dir+"/") {
+				continue
+			}
+			for _, rule := range narrower {
+				if matches(rule.from, dir) && slices.Contains(rule.of, top(inner)) {
+					allowed := slices.ContainsFunc(rule.only, func(pattern string) bool { return matches(pattern, inner) })
+					must.True(t, allowed, must.Sprintf("%s imports %s", dir, inner))
+				}
+			}
 		}
 	}
 }
