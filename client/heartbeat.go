@@ -50,7 +50,7 @@ func (c *Client) heartbeat(ctx context.Context) {
 			_ = c.awaitRegistered(ctx)
 			retry.pause(ctx, maxRetryDelay)
 		default:
-			// A single failure is no pending: the move to a new leader causes one.
+			// A single failure is no news: the move to a new leader causes one.
 			if !retry.since.IsZero() {
 				c.missed(err)
 			}

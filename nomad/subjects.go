@@ -14,7 +14,8 @@ import (
 	"github.com/pannier-io/pannier/nomad/watches"
 )
 
-// Subjects are the parts of the product that a server serves. Each knows the server only as package leader describes it.
+// Subjects are the parts of the product that a server serves. Each knows the server as package leader
+// describes it, and those that talk to nodes have the router too.
 type Subjects struct {
 	Auth       *auth.Service
 	Namespaces *namespaces.Service

@@ -18,10 +18,13 @@ const maxMessageSize = 64 << 20
 const maxMethodSize = 256
 
 // A call is a method frame and a value frame. Its answer is any number of value
-// frames, then an end or an error frame; a Method's is one value or an error, and
-// after a value the stream may carry another call. The caller of a Duplex goes on
-// with value frames and an end frame, and is sent a credit frame for each value that
-// has been taken. A frame is its kind, a 32-bit length, and that much msgpack.
+// frames, then an end or an error frame; a Method's is one value or an error. The
+// caller of a Duplex goes on with value frames and an end frame, and is sent a credit
+// frame for each value that has been taken. A frame is its kind, a 32-bit length, and
+// that much msgpack.
+//
+// Each call has a stream of its own. Only an agent of format 1 makes another call on a
+// stream after a Method's value, which is served for the sake of a rolling upgrade.
 type frameKind byte
 
 const (

@@ -84,7 +84,8 @@ type ExecOutput struct {
 
 // ExecReady is what the server needs to know in order to allow the command.
 type ExecReady struct {
-	// Isolated is false if the command would see the node's own files.
+	// Isolated is true if the task's driver gives it a file system of its own. A container
+	// counts even if it is privileged or has host paths, which the node's settings have to allow.
 	Isolated bool
 }
 

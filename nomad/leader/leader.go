@@ -1,5 +1,5 @@
-// Package leader is all that a subject, such as jobs or volumes, knows of the server:
-// a state to read and commit to, and the terms in which this server leads.
+// Package leader is the server as a subject, such as jobs or volumes, sees it: a state to read and
+// commit to, and the terms in which this server leads. Calls to and from nodes are in package routing.
 package leader
 
 import (
