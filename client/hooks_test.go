@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/shoenig/test/must"
 
@@ -105,6 +106,13 @@ func (r *recorder) awaitLoops(count int) {
 	r.until("the hooks' loops", func() bool { return r.loops == count })
 }
 
+// withKillTimeout returns the allocation "one", whose BeforeStop steps may take that long.
+func withKillTimeout(limit time.Duration) *workload.Allocation {
+	alloc := service("one")
+	mainOf(alloc).KillTimeout = limit
+	return alloc
+}
+
 func steps(lines ...string) []string { return lines }
 
 var (
@@ -183,12 +191,40 @@ func TestAStopEndsAStepThatWaits(t *testing.T) {
 func TestASuddenEndWaitsForNoHookAndSkipsNone(t *testing.T) {
 	r := startWithHooks(t)
 	r.Change(func() { r.held["b alloc.BeforeStop"], r.held["b task.BeforeStop"] = true, true })
-	r.place(service("one"))
+	r.place(withKillTimeout(time.Hour))
 	r.expectSteps(allocStarts)
 	r.stop("one")
 	r.expectSteps(steps("cb alloc.BeforeStop"))
 	r.tell(func() { r.forceLocked("one") })
 	r.expectSteps(steps("a alloc.BeforeStop"), runStops, allocEnds)
+}
+
+func TestAHookHoldsUpAStopOnlyForTheKillTimeout(t *testing.T) {
+	r := startWithHooks(t)
+	r.Change(func() { r.held["b alloc.BeforeStop"], r.held["b task.BeforeStop"] = true, true })
+	r.place(withKillTimeout(10 * time.Millisecond))
+	r.expectSteps(allocStarts)
+	r.stop("one")
+	r.expectSteps(allocStops)
+}
+
+func TestAHookHoldsUpNoStopOnceTheTaskHasExited(t *testing.T) {
+	for step, reached := range map[string][]string{
+		"task.BeforeStop":  steps("cba alloc.BeforeStop", "cb task.BeforeStop"),
+		"alloc.BeforeStop": steps("cb alloc.BeforeStop"),
+	} {
+		t.Run(step, func(t *testing.T) {
+			r := startWithHooks(t)
+			r.Change(func() { r.held["b "+step] = true })
+			r.place(withKillTimeout(time.Hour))
+			r.expectSteps(allocStarts)
+			r.stop("one")
+			r.expectSteps(reached)
+			r.exit("one/main", 0)
+			r.awaitLine("a "+step, 1)
+			r.awaitLine("a alloc.Close", 1)
+		})
+	}
 }
 
 func TestAnOutdatedPlanIsUndoneAndMadeAgainAtNoCost(t *testing.T) {
@@ -231,7 +267,7 @@ func TestAnUndoThatWasCutShortIsRepeatedByTheNextAgent(t *testing.T) {
 		t.Run(test.step, func(t *testing.T) {
 			r := startWithHooks(t)
 			r.Change(func() { r.held["b "+test.step] = true })
-			r.place(service("one"))
+			r.place(withKillTimeout(time.Hour))
 			r.expectSteps(allocStarts)
 			r.stop("one")
 			r.expectSteps(test.before)

@@ -45,7 +45,10 @@ type Steps struct {
 	// error fails an allocation, and is a failed attempt under a task's restart policy.
 	BeforeStart, AfterStart func(context.Context) error
 	// BeforeStop undoes AfterStart, ahead of shutdown_delay and the kill signal, or
-	// else after an exit. Its context ends if the tasks have to stop at once.
+	// else after an exit. All the hooks together have the task's kill_timeout for it, or
+	// for an allocation the longest of its tasks'. The context ends then, or once the task
+	// has exited (all of them, for an allocation), or if the tasks have to stop at once.
+	// So it may have ended before the call, and what must be done belongs in AfterStop.
 	BeforeStop func(context.Context)
 	// AfterStop undoes BeforeStart and Prepare, once no process is left.
 	AfterStop func(context.Context)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/pannier-io/pannier/client/hook"
 )
@@ -67,6 +68,30 @@ func (r *Runner) setUp(ctx context.Context) error {
 		close(r.isSetUp)
 	}
 	return err
+}
+
+// patience returns the context of BeforeStop steps, which stand between a stop and the kill signal.
+func (r *Runner) patience(running context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	limited, cancelLimit := context.WithTimeout(running, limit)
+	ctx, cancel := untilEither(limited, r.sudden)
+	return ctx, func() { cancel(); cancelLimit() }
+}
+
+// beforeStop runs the allocation's BeforeStop steps, which may wait as long as a task runs and the longest kill timeout allows.
+func (r *Runner) beforeStop(agent context.Context) {
+	var limit time.Duration
+	for _, t := range r.tasks {
+		limit = max(limit, t.killTimeout())
+	}
+	patience, cancel := r.patience(agent, limit)
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer cancel()
+	watcher.Go(func() {
+		_ = r.monitor.Await(patience, func() bool { return !r.anyLocked((*task).runningLocked) })
+		cancel()
+	})
+	r.steps.beforeStop(agent, patience)
 }
 
 func (r *Runner) revocable() bool {

@@ -42,7 +42,7 @@ func (t *task) launch(ctx context.Context) (drivers.Task, error) {
 		if !errors.Is(err, hook.ErrPlanOutdated) {
 			return nil, err
 		}
-		t.steps.undo(ctx, r.sudden)
+		t.steps.undo(ctx)
 	}
 }
 

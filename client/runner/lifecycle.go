@@ -52,7 +52,7 @@ func (r *Runner) Run(ctx context.Context, predecessors []*Runner) {
 		return
 	}
 	// Recorded only after its undo, the end is reached again if that is cut short.
-	if r.steps.undo(ctx, r.sudden); ctx.Err() == nil {
+	if r.steps.undo(ctx); ctx.Err() == nil {
 		r.finish()
 	}
 }
@@ -132,7 +132,7 @@ func (r *Runner) stopTasks(ctx context.Context) error {
 		}
 		r.eachLocked(func(t *task) bool { return t.run == nil && !poststop(t) }, (*task).stopLocked)
 	})
-	r.steps.beforeStop(ctx, r.sudden)
+	r.beforeStop(ctx)
 	r.awaitDelay(ctx, delay)
 	for _, stage := range stopOrder {
 		if err := r.step(ctx, func() { r.eachLocked(stage, (*task).stopLocked) }, func() bool {

@@ -48,20 +48,20 @@ func (s *sequence) afterStart(ctx context.Context) error {
 	return s.forward(ctx, &s.owedBeforeStop, func(i int) error { return try(ctx, s.hooks[i].AfterStart) })
 }
 
-// beforeStop is cut short only with the agent. A sudden end tells the hooks not to wait, and skips none.
-func (s *sequence) beforeStop(agent, sudden context.Context) {
-	ctx, cancel := untilEither(agent, sudden)
-	defer cancel()
+// beforeStop is cut short only with the agent. The end of patience tells the hooks not to wait, and skips none.
+func (s *sequence) beforeStop(agent, patience context.Context) {
 	for ; s.owedBeforeStop > 0 && agent.Err() == nil; s.owedBeforeStop-- {
 		if undo := s.hooks[s.owedBeforeStop-1].BeforeStop; undo != nil {
-			undo(ctx)
+			undo(patience)
 		}
 	}
 }
 
 // undo does all that is owed, once no process is left.
-func (s *sequence) undo(agent, sudden context.Context) {
-	s.beforeStop(agent, sudden)
+func (s *sequence) undo(agent context.Context) {
+	exited, cancel := context.WithCancel(agent)
+	cancel()
+	s.beforeStop(agent, exited)
 	for ; s.owedAfterStop > 0 && agent.Err() == nil; s.owedAfterStop-- {
 		if undo := s.hooks[s.owedAfterStop-1].AfterStop; undo != nil {
 			undo(agent)

@@ -73,7 +73,9 @@ func (t *task) interrupt(kind workload.TaskEventType, message string, cause erro
 // stopRun returns when the run has ended.
 func (t *task) stopRun(agent, running context.Context, run drivers.Task) {
 	r := t.runner
-	t.steps.beforeStop(agent, r.sudden)
+	patience, cancel := r.patience(running, t.killTimeout())
+	t.steps.beforeStop(agent, patience)
+	cancel()
 	r.monitor.Lock()
 	delay, failed := t.configLocked().ShutdownDelay, t.endCause != nil && !errors.Is(t.endCause, errRestart)
 	r.monitor.Unlock()

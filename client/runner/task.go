@@ -136,7 +136,7 @@ func (t *task) manage(ctx context.Context) {
 	r.monitor.Unlock()
 	if r.restored && !dead {
 		if t.steps.resume(); run == nil {
-			t.steps.undo(ctx, r.sudden)
+			t.steps.undo(ctx)
 		}
 	}
 	for !dead && ctx.Err() == nil {
@@ -152,7 +152,7 @@ func (t *task) manage(ctx context.Context) {
 		}
 		end.excused = t.excused(ctx, end)
 		// Recorded only after its undo, a run's end is found again if that is cut short.
-		if t.steps.undo(ctx, r.sudden); ctx.Err() != nil {
+		if t.steps.undo(ctx); ctx.Err() != nil {
 			return
 		}
 		var delay time.Duration
