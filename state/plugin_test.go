@@ -69,6 +69,8 @@ func TestAnExternalIDIsSharedOnlyWhereItCannotNameADisk(t *testing.T) {
 		"SMB, which stages":       {provider: "smb.csi.k8s.io", stages: true, second: music, allowed: true},
 		"a driver that stages":    {stages: true, second: music},
 		"a driver that attaches":  {controller: &structs.ControllerInfo{Attach: true}, second: music},
+		"JuiceFS":                 {provider: "csi.juicefs.com", second: music},
+		"an iSCSI disk":           {provider: "org.democratic-csi.node-manual", stages: true, second: structs.Overlay(music, map[string]string{"node_attach_driver": "iscsi"})},
 		"the same context":        {second: photos},
 		"no context":              {},
 		"only one option is more": {second: structs.Overlay(photos, map[string]string{"mountPermissions": "0777"})},

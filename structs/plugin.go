@@ -112,10 +112,16 @@ func (p *Plugin) RunsNodeOnly(announced, hasVolumes bool) bool {
 // stagingShareDrivers stage their volumes, and yet find them by the context alone.
 var stagingShareDrivers = []string{"smb.csi.k8s.io", "org.democratic-csi.node-manual"}
 
+// unstagedIDDrivers do not stage, and yet go by the external ID. JuiceFS names its own mount point after it.
+var unstagedIDDrivers = []string{"efs.csi.aws.com", "csi.juicefs.com", "linstor.csi.linbit.com"}
+
 // MountsByContext reports whether the plugin may ignore a volume's external ID, as drivers of network shares do.
 // One that attaches or stages has a disk behind each ID.
 func (p *Plugin) MountsByContext() bool {
-	return !p.Attaches() && p.NodeInfo != nil && (!p.NodeInfo.Stage || slices.Contains(stagingShareDrivers, p.Provider))
+	if p.Attaches() || p.NodeInfo == nil || slices.Contains(unstagedIDDrivers, p.Provider) {
+		return false
+	}
+	return !p.NodeInfo.Stage || slices.Contains(stagingShareDrivers, p.Provider)
 }
 
 // ExpandsOffline reports whether the plugin grows only volumes that are not in use.

@@ -151,6 +151,9 @@ func (v *Volume) IsOtherShare(other *Volume) bool {
 	if v.Created || other.Created || other.Deletion != nil {
 		return false // the provider knows that ID
 	}
+	if protocol := v.Context["node_attach_driver"]; protocol == "iscsi" || protocol == "nvmeof" {
+		return false // democratic-csi's disks, one of which may have many addresses
+	}
 	for key, value := range v.Context {
 		if theirs, ok := other.Context[key]; ok && theirs != value {
 			return true
