@@ -42,11 +42,15 @@ type Agent struct {
 	output       *logOutput
 	root, logger hclog.Logger
 	metrics      *prometheus.Registry
-	// credentials, server and client are each nil unless they are configured.
-	credentials *tlsutil.Credentials
-	server      *nomad.Server
-	client      *client.Client
-	listeners   []net.Listener
+	// These are each nil unless they are configured.
+	credentials, rpcCredentials *tlsutil.Credentials
+	authority                   *tlsutil.Authority
+	server                      *nomad.Server
+	client                      *client.Client
+
+	listeners []net.Listener
+	// askedForIPs is true once a renewal has named the agent's addresses. The cluster may leave one out.
+	askedForIPs bool
 
 	// stops undo the start, last first.
 	stops  []func() error
@@ -66,13 +70,14 @@ func Start(config *agentconfig.Config, options Options) (*Agent, error) {
 	}{
 		{runsClient, resetProcess},
 		{true, a.startLog},
-		{true, func() (err error) { a.credentials, err = loadCredentials(config); return err }},
+		{true, a.secure},
 		{true, a.listen},
 		{true, a.makeDataDir},
 		{config.Server.Enabled, a.startServer},
 		{config.Dev && runsClient, a.startDevPlugin},
 		{runsClient, a.startClient},
 		{true, a.serveHTTP},
+		{config.TLS.RPC, a.startRenewal},
 	} {
 		if !step.wanted {
 			continue
@@ -113,13 +118,6 @@ func (a *Agent) announce() {
 	for _, risk := range exposures(a.config) {
 		a.logger.Error("INSECURE: " + risk)
 	}
-}
-
-func (a *Agent) rpcCredentials() *tlsutil.Credentials {
-	if a.config.TLS.RPC {
-		return a.credentials
-	}
-	return nil
 }
 
 func (a *Agent) onStop(stop func() error) { a.stops = append(a.stops, stop) }
@@ -185,7 +183,7 @@ func (a *Agent) reload(fresh *agentconfig.Config) error {
 		return errors.New("changing tls.http, tls.rpc or tls.verify_https_client needs a restart")
 	}
 	fresh.Region, fresh.Server.Enabled = a.config.Region, a.config.Server.Enabled
-	if _, err := loadCredentials(fresh); err != nil {
+	if err := checkFiles(fresh); err != nil {
 		return err
 	}
 	if err := a.output.open(fresh.LogFile); err != nil {

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/pannier-io/pannier/agent/setup"
 	"github.com/pannier-io/pannier/client"
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/drivers/builtin"
@@ -53,7 +54,7 @@ func (a *Agent) startClient() (err error) {
 	config := client.Config{
 		StateDir: cmp.Or(c.Client.StateDir, filepath.Join(c.DataDir, "client")),
 		AllocDir: cmp.Or(c.Client.AllocDir, filepath.Join(c.DataDir, "alloc")),
-		Servers:  c.Client.Join, TLS: a.rpcCredentials(),
+		Servers:  c.Client.Join, TLS: a.rpcCredentials,
 		Region: c.Region, Node: nodeInfo(c), NetworkInterface: c.Client.NetworkInterface,
 		MaxKillTimeout: c.Client.MaxKillTimeout, GCMaxAllocs: c.Client.GCMaxAllocs,
 		Logger: a.root.Named("client"), Metrics: a.metrics,
@@ -63,8 +64,11 @@ func (a *Agent) startClient() (err error) {
 	}
 	hidden := slices.Concat(a.options.ConfigPaths, linkedFolders(c.DataDir, config.StateDir), []string{
 		c.DataDir, config.StateDir, config.AllocDir, c.LogFile,
-		c.TLS.KeyFile, c.Server.SecretsKeyFile, c.Drivers.Docker.Config.TLS.Key, c.Drivers.Docker.Config.Auth.Config,
+		c.TLS.KeyFile, c.TLS.CAKeyFile, c.Server.SecretsKeyFile, c.Drivers.Docker.Config.TLS.Key, c.Drivers.Docker.Config.Auth.Config,
 	})
+	for _, path := range a.options.ConfigPaths {
+		hidden = append(hidden, filepath.Join(filepath.Dir(path), setup.AdminFile))
+	}
 	for _, id := range slices.Sorted(maps.Keys(c.Client.CSIPlugins)) {
 		plugin := c.Client.CSIPlugins[id]
 		config.Plugins = append(config.Plugins, client.SocketPlugin{ID: structs.PluginID(id), Type: structs.PluginType(plugin.Type), Socket: plugin.Endpoint})

@@ -1,9 +1,11 @@
 package agent
 
 import (
+	"context"
 	"crypto/tls"
 	"fmt"
-	"net"
+	"slices"
+	"time"
 
 	"github.com/pannier-io/pannier/internal/tlsutil"
 	"github.com/pannier-io/pannier/parse/agentconfig"
@@ -17,45 +19,80 @@ func tlsFiles(c *agentconfig.Config) tlsutil.Config {
 	return files
 }
 
-// loadCredentials returns nil if no listener uses TLS. It refuses a certificate that the other agents would.
-func loadCredentials(c *agentconfig.Config) (*tlsutil.Credentials, error) {
+// checkFiles refuses files that cannot be read, and a certificate that the other agents would refuse.
+func checkFiles(c *agentconfig.Config) error {
 	if !c.TLS.HTTP && !c.TLS.RPC {
-		return nil, nil
+		return nil
 	}
 	credentials, err := tlsutil.Load(tlsFiles(c))
 	switch {
-	case err != nil || !c.TLS.RPC:
-	case c.Server.Enabled:
-		err = credentials.Check(tlsutil.RoleServer)
+	case err != nil:
+		return fmt.Errorf("tls: %w", err)
+	case c.TLS.RPC:
+		return checkRole(credentials, c)
+	}
+	return nil
+}
+
+func checkRole(credentials *tlsutil.Credentials, c *agentconfig.Config) error {
+	role := tlsutil.RoleClient
+	if c.Server.Enabled {
+		role = tlsutil.RoleServer
+	}
+	switch err := credentials.Check(role); {
+	case err == nil:
+		return nil
+	case tlsutil.GrantOf(credentials.Certificate()) != nil:
+		return fmt.Errorf("tls: %w\n`pannier cluster join` gets this machine a new certificate, and keeps its data", err)
 	default:
-		err = credentials.Check(tlsutil.RoleClient)
+		return fmt.Errorf("tls: %w", err)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("tls: %w", err)
+}
+
+// secure loads what the agent proves itself with, and what a server signs with.
+func (a *Agent) secure() (err error) {
+	c := a.config
+	if c.TLS.CAKeyFile != "" {
+		if a.authority, err = tlsutil.LoadAuthority(c.TLS.CAFile, c.TLS.CAKeyFile); err != nil {
+			return fmt.Errorf("tls.ca_key_file: %w", err)
+		}
 	}
-	return credentials, nil
+	if c.TLS.HTTP || c.TLS.RPC {
+		if a.credentials, err = tlsutil.Load(tlsFiles(c)); err != nil {
+			return fmt.Errorf("tls: %w", err)
+		}
+	}
+	if a.authority != nil {
+		// The certificate may have run out while the server was off.
+		if err := a.renewIfDue(context.Background(), time.Now()); err != nil {
+			a.logger.Warn(cannotRenew, "error", err)
+		}
+	}
+	switch {
+	case c.TLS.PrivateRPC:
+		a.logger.Info("ACLs are on and tls.rpc is not set, so no other agent can join")
+		a.rpcCredentials, err = tlsutil.Private(c.Region)
+	case c.TLS.RPC:
+		a.rpcCredentials, err = a.credentials, checkRole(a.credentials, c)
+	}
+	return err
 }
 
 // exposures says what each address beyond loopback lays open.
 func exposures(c *agentconfig.Config) (risks []string) {
-	for _, address := range c.Listen.HTTP {
-		if isLoopback(address) {
+	for _, address := range c.Exposed() {
+		if !slices.Contains(c.Listen.HTTP, address) {
+			if !c.TLS.RPC {
+				risks = append(risks, fmt.Sprintf("anyone who can reach %s can join as a server and read or change everything, ACLs or not: set tls { rpc = true }", address))
+			}
 			continue
 		}
 		if !c.ACL.Enabled && !c.TLS.VerifyHTTPSClient {
-			risks = append(risks, fmt.Sprintf("anyone who can reach %s can run programs as root on every node and delete every volume: set acl { enabled = true } on every agent", address))
+			risks = append(risks, fmt.Sprintf("until the cluster has ACLs, anyone who can reach %s can run programs as root on every node and delete every volume: set acl { enabled = true }", address))
 		}
 		if !c.TLS.HTTP {
 			risks = append(risks, fmt.Sprintf("tokens and storage secrets travel to %s unencrypted: set tls { http = true }", address))
 		}
 	}
-	if c.Server.Enabled && !c.TLS.RPC && !isLoopback(c.Listen.RPC) {
-		risks = append(risks, fmt.Sprintf("anyone who can reach %s can join as a server and read or change everything, ACLs or not: set tls { rpc = true }", c.Listen.RPC))
-	}
 	return risks
-}
-
-func isLoopback(address string) bool {
-	host, _, _ := net.SplitHostPort(address)
-	return host == "localhost" || net.ParseIP(host).IsLoopback()
 }

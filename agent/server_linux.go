@@ -26,7 +26,7 @@ func (a *Agent) startServer() (err error) {
 	s.Storage, s.SecretsKeyFile = storageSettings(c.Server.Storage), c.Server.SecretsKeyFile
 	s.RPCHandshakeTimeout, s.RPCMaxConnsPerClient = c.Limits.RPCHandshakeTimeout, c.Limits.RPCMaxConnsPerClient
 	s.Autopilot = membership.AutopilotConfig(c.Autopilot)
-	s.TLS, s.Logger, s.Registerer = a.rpcCredentials(), a.root, a.metrics
+	s.TLS, s.Authority, s.Logger, s.Registerer = a.rpcCredentials, a.authority, a.root, a.metrics
 
 	if a.server, err = nomad.New(s); err != nil {
 		return err

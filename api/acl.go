@@ -52,7 +52,7 @@ func (t *TTL) UnmarshalJSON(data []byte) error {
 	}
 	parsed, err := time.ParseDuration(text)
 	if err != nil {
-		return fmt.Errorf("ExpirationTTL %.40q is not a duration such as \"8h\"", text)
+		return fmt.Errorf("the TTL %.40q is not a duration such as \"8h\"", text)
 	}
 	*t = TTL(parsed)
 	return nil

@@ -27,7 +27,9 @@ type Config struct {
 // TLSConfig names the files for an https address.
 type TLSConfig struct {
 	// CAPath is a folder of certificates. CACert, a file, goes before it.
-	CACert, CAPath        string
+	CACert, CAPath string
+	// CAText is PEM, and goes before both.
+	CAText                string
 	ClientCert, ClientKey string
 	ServerName            string
 	SkipVerify            bool
@@ -86,6 +88,10 @@ func (c TLSConfig) load() (*tls.Config, error) {
 
 // roots returns nil to trust the system's authorities.
 func (c TLSConfig) roots() (*x509.CertPool, error) {
+	if pool := x509.NewCertPool(); c.CAText != "" {
+		pool.AppendCertsFromPEM([]byte(c.CAText))
+		return pool, nil
+	}
 	files := []string{c.CACert}
 	if c.CACert == "" {
 		if c.CAPath == "" {

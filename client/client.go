@@ -129,7 +129,9 @@ func (c *Client) start(config Config) (err error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	c.cancel, c.shutdown = cancel, sync.OnceValue(c.close)
 	c.allocs = newAllocations(ctx, host, c.leases, cmp.Or(config.GCMaxAllocs, defaultGCMaxAllocs))
+	c.status.cluster = recallCluster(c.folder.store, config.Servers)
 	c.link = rpc.NewLink(rpc.LinkConfig{Servers: config.Servers, Mux: c.handlers(ctx, run), PingTimeout: pingTimeout, TLS: config.TLS, Logger: c.logger})
+	c.link.SetServers(c.status.cluster.Servers)
 
 	for _, plugin := range config.Plugins {
 		c.plugins.Add(registry.Spec{ID: plugin.ID, Type: plugin.Type, Socket: plugin.Socket}).Started()

@@ -97,6 +97,9 @@ func (s *fakeServer) heartbeat(*wire.HeartbeatRequest) (*wire.HeartbeatReply, er
 	if len(s.registrations) == 0 {
 		return nil, errs.Errorf(errs.NotFound, "unknown node")
 	}
+	if isRevoked(s.refusal) {
+		return nil, s.refusal
+	}
 	s.heartbeats++
 	return &wire.HeartbeatReply{TTL: s.ttl, Servers: s.servers, Register: s.wantsRegister}, nil
 }

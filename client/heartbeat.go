@@ -45,7 +45,7 @@ func (c *Client) heartbeat(ctx context.Context) {
 		case err == nil:
 			retry = backoff{}
 			watch.Until(ctx, c.heartbeatNow, began.Add(c.heartbeatInterval()))
-		case errs.ClassOf(err) == errs.NotFound:
+		case errs.ClassOf(err) == errs.NotFound || isRevoked(err):
 			c.mustRegister()
 			_ = c.awaitRegistered(ctx)
 			retry.pause(ctx, maxRetryDelay)
@@ -100,6 +100,7 @@ func (c *Client) acknowledged(sent drivers.BootTime, reply *wire.HeartbeatReply)
 		if len(reply.Servers) > 0 {
 			c.status.leader = reply.Servers[0]
 			c.link.SetServers(reply.Servers)
+			c.rememberCluster(reply)
 		}
 	})
 }

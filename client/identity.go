@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"github.com/google/uuid"
+	"github.com/hashicorp/go-hclog"
 
 	"github.com/pannier-io/pannier/client/store"
 	"github.com/pannier-io/pannier/internal/wire"
@@ -39,6 +40,21 @@ func toSave(identity wire.Identity) savedIdentity {
 
 func newIdentity() wire.Identity {
 	return wire.Identity{Node: structs.NodeID(uuid.NewString()), Secret: rand.Text()}
+}
+
+// EnsureIdentity returns the identity in a state folder, and makes one if there is none. An agent may be using the folder.
+func EnsureIdentity(stateDir string) (wire.Identity, error) {
+	if err := os.MkdirAll(stateDir, 0o700); err != nil {
+		return wire.Identity{}, err
+	}
+	if identity, err := readIdentityFile(stateDir); err != nil || identity.Node != "" {
+		return identity, err
+	}
+	f, err := openFolder(stateDir, hclog.NewNullLogger())
+	if err != nil {
+		return wire.Identity{}, err
+	}
+	return f.identity, f.close()
 }
 
 // readIdentityFile takes a damaged file for a missing one.

@@ -7,6 +7,7 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/internal/wire"
+	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
@@ -41,6 +42,21 @@ func TestRefusedAgentGivesUpItsMountsAndSendsNoHeartbeat(t *testing.T) {
 		w.server.refusal = nil
 	})
 	w.until("heartbeats again", func() bool { return w.server.heartbeats > heartbeats+1 })
+}
+
+func TestAPurgedNodeStopsItsTasksAndUnmounts(t *testing.T) {
+	w := start(t)
+	w.stopAgent()
+	w.Change(func() { w.server.ttl = 20 * time.Millisecond })
+	w.startAgent()
+	w.place(service("one", "db"))
+	w.place(service("two"))
+	w.awaitStatus("one", workload.AllocRunning)
+	w.awaitStatus("two", workload.AllocRunning)
+	w.Change(func() { w.server.refusal = (&structs.Revocation{Node: w.client.NodeID()}).Refusal() })
+	w.awaitLine("NodeUnstage db", 1)
+	w.awaitLine("exit two/main", 1)
+	must.Eq(t, errs.ReasonRevoked, errs.ReasonOf(w.client.Health()))
 }
 
 func TestNodeRemembersItsDisksThroughARestart(t *testing.T) {

@@ -33,8 +33,9 @@ type registration struct {
 	leader string
 	// heartbeatErr is the last heartbeat's error.
 	heartbeatErr error
-	// refusal is set while the servers take another agent for the node's.
+	// refusal is set while the servers take another agent for the node's, and for good once they have ended its certificate.
 	refusal error
+	cluster knownCluster
 }
 
 // Health returns nil if the node is registered, and its last heartbeat was acknowledged.
@@ -97,8 +98,12 @@ func (c *Client) register(ctx context.Context, request wire.RegisterRequest, fir
 		c.status.Change(func() { c.status.refusal = nil })
 		c.acknowledged(sent, reply)
 	case ctx.Err() != nil:
+	case isRevoked(err):
+		c.revoked(ctx, err)
 	case errs.ClassOf(err) == errs.Conflict:
 		c.refused(err)
+	case errs.ClassOf(err) == errs.Denied:
+		c.denied(err)
 	case errs.ClassOf(err) == errs.Unavailable || !firstTry:
 		c.logger.Debug("cannot register", "error", err)
 	default:
@@ -128,6 +133,27 @@ func (c *Client) refused(err error) {
 		}
 	}
 }
+
+// denied logs a refusal that only an operator can mend, once.
+func (c *Client) denied(err error) {
+	c.status.Change(func() {
+		if errs.ClassOf(c.status.refusal) != errs.Denied {
+			c.logger.Error("the servers refuse this agent", "error", err)
+		}
+		c.status.refusal = err
+	})
+}
+
+// revoked ends the work of a purged node, which no server will tell to. It returns only when the context ends.
+func (c *Client) revoked(ctx context.Context, err error) {
+	c.denied(err)
+	if c.StopTasks(ctx) == nil {
+		c.logger.Warn("stopped every task and undid every mount, as the node was purged")
+	}
+	<-ctx.Done()
+}
+
+func isRevoked(err error) bool { return errs.ReasonOf(err) == errs.ReasonRevoked }
 
 func isOtherMachine(err error) bool { return errs.ReasonOf(err) == errs.ReasonOtherMachine }
 

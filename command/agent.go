@@ -96,7 +96,7 @@ var keysOfFlags = map[string][]string{
 	"region": {"region"}, "dc": {"datacenter"}, "data-dir": {"data_dir"}, "bind": {"bind_addr"}, "log-level": {"log_level"},
 	"bootstrap-expect": {"server.bootstrap_expect"}, "retry-interval": {"server.server_join.retry_interval"},
 	"join": {"server.server_join", "client.servers"}, "retry-join": {"server.server_join", "client.servers"},
-	"servers": {"client.servers"}, "network-interface": {"client.network_interface"},
+	"acl-enabled": {"acl.enabled"}, "servers": {"client.servers"}, "network-interface": {"client.network_interface"},
 }
 
 // load reads the files afresh and puts the flags over them.

@@ -4,6 +4,7 @@ package command
 func commands() []*spec {
 	return []*spec{
 		agentCommand, status, versionCommand,
+		clusterInit, clusterToken, clusterJoin,
 
 		volumeStatus, volumeExplain, volumeInit, volumeValidate, volumeCreate, volumeRegister,
 		volumeExpand, volumeModify, volumeDetach, volumeDeregister, volumeDelete, volumeConfirm, volumeImport,
@@ -31,6 +32,7 @@ var groups = map[string]string{
 	"acl policy":        "Work with ACL policies",
 	"acl token":         "Work with ACL tokens",
 	"alloc":             "Look at allocations, their logs and files, or run a command in one",
+	"cluster":           "Set up a secured cluster, with one command on each machine",
 	"eval":              "Look at the scheduler's evaluations",
 	"job":               "Run, stop and look at jobs",
 	"namespace":         "Work with namespaces",

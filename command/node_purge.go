@@ -5,6 +5,7 @@ var nodePurge = &spec{
 	args:    "NODE",
 	summary: "Forget a down node that is gone for good",
 	about: `Like "node out-of-service", this is your word that the machine is off, and its volumes move at once.
+		A certificate that the node got from "cluster join" ends with it.
 		NODE is a name, or at least 8 characters of an ID.`,
 	examples: []string{"node purge 4f1c2a9e"},
 	setup: func(f *flags) action {

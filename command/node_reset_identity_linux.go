@@ -4,8 +4,11 @@ import (
 	"fmt"
 
 	"github.com/pannier-io/pannier/client"
+	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/structs/errs"
 )
+
+func ensureIdentity(stateDir string) (wire.Identity, error) { return client.EnsureIdentity(stateDir) }
 
 func resetIdentity(stateDir string) (identityReset, error) {
 	reset, err := client.ResetIdentity(stateDir)

@@ -117,7 +117,7 @@ func (c *dispatch) answersHere() (bool, error) {
 
 // needsState reports whether the request's answer, or the check of its token, reads the state.
 func (c *dispatch) needsState() bool {
-	checksToken := c.Config.ACL.Enabled && c.Needs.Kind != rest.KindPublic
+	checksToken := c.ChecksTokens() && c.Needs.Kind != rest.KindPublic
 	return checksToken || c.route.Place == rest.OnLeader || c.route.Place == rest.OnCaughtUp
 }
 

@@ -20,6 +20,7 @@ type healthyNode struct{}
 
 func (healthyNode) NodeID() structs.NodeID { return testNode }
 func (healthyNode) Health() error          { return nil }
+func (healthyNode) HasACLs() bool          { return false }
 
 func serveAll(t *testing.T, servers []*nomad.Server, options ...func(*Config)) (leader *agent, followers []*agent) {
 	leading := nomadtest.Leader(t, servers...)

@@ -58,7 +58,7 @@ func crossOrigin(r *http.Request) bool {
 // On a network address tools use names of every kind, so only what a browser
 // sends with a write is suspect there.
 func (a *API) mayBeRebound(r *http.Request) bool {
-	if r.TLS != nil || a.config.Agent.ACL.Enabled && (rest.TokenOf(r) != "" || !strings.HasPrefix(r.URL.Path, "/v1/")) {
+	if r.TLS != nil || a.agent.ChecksTokens() && (rest.TokenOf(r) != "" || !strings.HasPrefix(r.URL.Path, "/v1/")) {
 		return false
 	}
 	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/pannier-io/pannier/httpapi/aclapi"
 	"github.com/pannier-io/pannier/httpapi/agentapi"
+	"github.com/pannier-io/pannier/httpapi/clusterapi"
 	"github.com/pannier-io/pannier/httpapi/eventapi"
 	"github.com/pannier-io/pannier/httpapi/jobapi"
 	"github.com/pannier-io/pannier/httpapi/namespaceapi"
@@ -28,6 +29,7 @@ func routes(events *eventapi.Feed) []rest.Route {
 		searchapi.Routes,
 		eventapi.Routes(events),
 		aclapi.Routes,
+		clusterapi.Routes,
 		agentapi.Routes,
 	)
 }

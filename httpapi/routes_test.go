@@ -29,7 +29,8 @@ func TestARouteWithNoPermissionIsDeniedToAll(t *testing.T) {
 		}
 	}
 	must.Eq(t, []string{
-		"PUT /v1/acl/bootstrap", "GET /v1/agent/health", "GET /v1/status/leader", "GET /v1/status/peers", "GET /v1/regions", "GET /v1/metrics",
+		"PUT /v1/acl/bootstrap", "GET /v1/cluster/authority", "PUT /v1/cluster/join",
+		"GET /v1/agent/health", "GET /v1/status/leader", "GET /v1/status/peers", "GET /v1/regions", "GET /v1/metrics",
 	}, open)
 }
 

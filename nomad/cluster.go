@@ -14,6 +14,12 @@ type cluster struct{ server *Server }
 // Cluster returns the state as this server has it. A follower's may lag, and until CaughtUp it may be empty or partial.
 func (s *Server) Cluster() leader.Cluster { return cluster{s} }
 
+// HasACLs reports whether the cluster has had its first token. A server that has yet to apply its log goes by what is in it.
+func (s *Server) HasACLs() bool {
+	caughtUp := s.CaughtUp()
+	return s.Cluster().Snapshot().ACLBootstrap() != 0 || s.fsm.bootstrapInLog && !caughtUp
+}
+
 func (c cluster) Snapshot() *state.Snapshot { return c.server.fsm.state.Snapshot() }
 
 func (c cluster) Subscribe(notify func(*state.Changes)) (cancel func()) {

@@ -39,6 +39,8 @@ type Config struct {
 	SecretsKeyFile string
 	// TLS is nil for plain TCP.
 	TLS *tlsutil.Credentials
+	// Authority is nil unless the cluster signs its agents' certificates.
+	Authority *tlsutil.Authority
 	// These are zero for no limit.
 	RPCHandshakeTimeout  time.Duration
 	RPCMaxConnsPerClient int

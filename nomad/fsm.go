@@ -24,6 +24,8 @@ type fsm struct {
 	// halted is set by an entry that cannot be read or applied. To skip it would split the
 	// state, so nothing more is applied, and no snapshot is taken.
 	halted error
+	// bootstrapInLog is true if the log held the first token when the server started.
+	bootstrapInLog bool
 
 	mu          sync.RWMutex
 	subscribers []*func(*state.Changes)
@@ -142,7 +144,11 @@ func (f *fsm) load(store *raftstore.Store) error {
 			return fmt.Errorf("log entry %d: %w", next, err)
 		}
 		if entry.Type == raft.LogCommand {
-			_, _, err = f.decode(&entry)
+			var cmd state.Command
+			_, cmd, err = f.decode(&entry)
+			if put, ok := cmd.(*state.PutToken); ok && put.Bootstrap {
+				f.bootstrapInLog = true
+			}
 		}
 	}
 	return err

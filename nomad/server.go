@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/pannier-io/pannier/internal/rpc"
+	"github.com/pannier-io/pannier/nomad/auth"
 	"github.com/pannier-io/pannier/nomad/internal/links"
 	"github.com/pannier-io/pannier/nomad/internal/notify"
 	"github.com/pannier-io/pannier/nomad/internal/raftstore"
@@ -97,6 +98,9 @@ func New(config Config) (*Server, error) {
 
 func (s *Server) open(raftConns *rpc.Inbox) error {
 	c := s.config
+	if auth.HasFirstToken(c.DataDir) {
+		c.BootstrapExpect = max(c.BootstrapExpect, 1)
+	}
 	key, err := seal.Load(c.SecretsKeyFile)
 	if err != nil {
 		return err

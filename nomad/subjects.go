@@ -4,6 +4,7 @@ import (
 	"github.com/pannier-io/pannier/nomad/auth"
 	"github.com/pannier-io/pannier/nomad/gc"
 	"github.com/pannier-io/pannier/nomad/jobs"
+	"github.com/pannier-io/pannier/nomad/joining"
 	"github.com/pannier-io/pannier/nomad/leader"
 	"github.com/pannier-io/pannier/nomad/membership"
 	"github.com/pannier-io/pannier/nomad/namespaces"
@@ -18,6 +19,7 @@ import (
 // describes it, and those that talk to nodes have the router too.
 type Subjects struct {
 	Auth       *auth.Service
+	Joining    *joining.Service
 	Namespaces *namespaces.Service
 	Nodes      *nodes.Service
 	Volumes    *volumes.Service
@@ -31,6 +33,7 @@ func newSubjects(cluster leader.Cluster, router *routing.Router, members *member
 	keep := scheduler.Retention{Jobs: config.JobGCThreshold, Evals: config.EvalGCThreshold, Nodes: config.NodeGCThreshold}
 	s := Subjects{
 		Auth:       auth.New(cluster, config.DataDir),
+		Joining:    joining.New(cluster, router, joining.Config{Region: config.Region, Authority: config.Authority, Servers: members.Addresses}),
 		Namespaces: namespaces.New(cluster),
 		Nodes: nodes.New(cluster, router, nodes.Config{
 			MinHeartbeatTTL: config.MinHeartbeatTTL, HeartbeatGrace: config.HeartbeatGrace, FailoverHeartbeatTTL: config.FailoverHeartbeatTTL,

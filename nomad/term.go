@@ -82,6 +82,9 @@ func (s *Server) startTerm() *term {
 	t.requestVerifier = quorum.Start(t, number, s.Members, 2*s.config.ElectionTimeout, quorum.Unpaced)
 	// A new cluster must take no request in an old format.
 	t.raiseFormat()
+	if err := s.Auth.TakeFirstToken(t); err != nil {
+		s.logger.Error("cannot store the first token; a restart tries again", "error", err)
+	}
 	t.Go(t.awaitUpgrade)
 	t.Go(t.watchDisk)
 	for _, subject := range s.subjects {

@@ -33,6 +33,9 @@ var tokens = &table[acl.Token]{
 	log: func(c *Changes) *[]Change[acl.Token] { return &c.Tokens },
 }
 
+// ACLBootstrap returns the entry that made the first token, or zero. From then on ACLs are in force, whatever an agent's file says.
+func (s *Snapshot) ACLBootstrap() uint64 { return s.meta().ACLBootstrap }
+
 // Policy returns one ACL policy.
 func (s *Snapshot) Policy(name string) *acl.Policy { return policies.get(s, keyOf(name)) }
 
@@ -44,7 +47,12 @@ func (s *Snapshot) Token(accessor string) *acl.Token { return tokens.get(s, keyO
 
 // TokenBySecret returns the ACL token with the secret, expired or not.
 func (s *Snapshot) TokenBySecret(secret string) *acl.Token {
-	return tokens.first(s, "secret", keyOf(structs.HashSecret(secret)))
+	return s.TokenByHash(structs.HashSecret(secret))
+}
+
+// TokenByHash returns the ACL token whose secret has the hash.
+func (s *Snapshot) TokenByHash(secretHash string) *acl.Token {
+	return tokens.first(s, "secret", keyOf(secretHash))
 }
 
 // Tokens lists ACL tokens by accessor ID.
@@ -86,7 +94,7 @@ func (c *PutToken) apply(tx *txn) error {
 	if err := structs.ValidateID("accessor ID", c.Token.AccessorID); err != nil {
 		return err
 	}
-	if twin := tokens.first(&tx.Snapshot, "secret", keyOf(c.Token.SecretHash)); twin != nil && twin.AccessorID != c.Token.AccessorID {
+	if twin := tx.TokenByHash(c.Token.SecretHash); twin != nil && twin.AccessorID != c.Token.AccessorID {
 		return errs.Errorf(errs.Conflict, "another token has that secret")
 	}
 	if c.Bootstrap {

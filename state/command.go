@@ -61,6 +61,9 @@ var kinds = map[byte]kind{
 	62: kindOf[PutToken](1),
 	63: kindOf[DeleteTokens](1),
 
+	70: kindOf[PutJoinToken](2),
+	71: kindOf[UseJoinToken](2),
+
 	80: kindOf[RegisterJob](1),
 	81: kindOf[StopJob](1),
 	82: kindOf[StopAlloc](1),

@@ -17,7 +17,8 @@ type StartEpoch struct {
 	Nodes     []*structs.Node           `codec:",omitempty" since:"2"`
 	Instances []*structs.PluginInstance `codec:",omitempty" since:"2"`
 	// Unbroken is true if that state follows from the backup's with no restore in between. A node that it lacks has then been purged, or collected.
-	Unbroken bool `codec:",omitempty" since:"2"`
+	Unbroken bool        `codec:",omitempty" since:"2"`
+	Access   *KeptAccess `codec:",omitempty" since:"2"`
 }
 
 // NewEpoch returns the command for a backup that is to replace the present state.
@@ -25,6 +26,7 @@ func NewEpoch(backup, present *Snapshot) *StartEpoch {
 	return &StartEpoch{
 		BackupIndex: backup.Index(), Nodes: slices.Collect(nodes.all(present)), Instances: slices.Collect(instances.all(present)),
 		Unbroken: backup.ClusterID() == present.ClusterID() && backup.Epoch() == present.Epoch() && backup.Index() <= present.Index(),
+		Access:   accessOf(present),
 	}
 }
 
@@ -35,7 +37,7 @@ func (c *StartEpoch) carryOver(tx *txn) {
 		listed[present.ID] = true
 		node := *cmp.Or(tx.Node(present.ID), present)
 		node.Info, node.Machine, node.DisplacedRun, node.AssumedIndex = present.Info, present.Machine, present.DisplacedRun, present.AssumedIndex
-		node.OutOfService, node.OnlyInBackup = present.OutOfService, present.OnlyInBackup
+		node.OutOfService, node.OnlyInBackup, node.Certified = present.OutOfService, present.OnlyInBackup, present.Certified
 		if nodes.put(tx, &node); present.Status == structs.NodeDown {
 			tx.markDown(&node, tx.now)
 		}
@@ -72,6 +74,7 @@ func (c *StartEpoch) apply(tx *txn) error {
 	tx.header.Epoch = max(tx.header.Epoch+1, uint64(max(tx.now.UnixNano(), 0)))
 	tx.header.RestoreIndex, tx.header.BackupIndex = tx.changes.Index, c.BackupIndex
 	c.carryOver(tx)
+	c.Access.carryOver(tx)
 	s := &tx.Snapshot
 	for node := range nodes.all(s) {
 		nodes.put(tx, tx.restoredNode(node))

@@ -1,6 +1,8 @@
 package state
 
 import (
+	"time"
+
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
@@ -36,7 +38,7 @@ func (c *Collect) apply(tx *txn) error {
 		}
 	}
 	for _, id := range c.Nodes {
-		if node := tx.Node(id); node != nil && tx.Collectable(node) {
+		if node := tx.Node(id); node != nil && tx.Collectable(node, tx.now) {
 			tx.removeNode(node)
 		}
 	}
@@ -61,8 +63,8 @@ func (tx *txn) collectJob(job *workload.Job) {
 
 // Collectable reports whether the node may be forgotten. To a claim, a missing
 // node is a purged one, so forgetting it too soon would force a detach.
-// One that is out of service is kept, or it would be given work on its return.
-func (s *Snapshot) Collectable(node *structs.Node) bool {
-	return node.Status == structs.NodeDown && !node.OwesReport() && !node.OutOfService &&
+// One that is out of service is kept, or it would be given work on its return. So is one that a purge could still shut out.
+func (s *Snapshot) Collectable(node *structs.Node, now time.Time) bool {
+	return node.Status == structs.NodeDown && !node.MayHoldCertificate(now) && !node.OwesReport() && !node.OutOfService &&
 		firstOf(s.NodeClaims(node.ID)) == nil && firstOf(s.NodeAttachments(node.ID)) == nil
 }

@@ -71,10 +71,15 @@ type RegisterNode struct {
 	// Refused is true if this run of the agent has been told that it is on another machine.
 	Refused bool            `codec:",omitempty" since:"2,optional"`
 	Machine structs.Machine `codec:",omitempty" since:"2,optional"`
+	// Certified is true if the agent showed a certificate that the cluster gave this node.
+	Certified bool `codec:",omitempty" since:"2,optional"`
 }
 
 func (c *RegisterNode) apply(tx *txn) error {
 	if err := structs.ValidateID("node ID", string(c.Node)); err != nil {
+		return err
+	}
+	if err := tx.CheckNotRevoked(c.Node); err != nil && c.Certified {
 		return err
 	}
 	old := tx.Node(c.Node)
@@ -90,7 +95,7 @@ func (c *RegisterNode) apply(tx *txn) error {
 			return err
 		}
 	}
-	node.Info, node.Machine, node.OnlyInBackup = c.Info, c.Machine, false
+	node.Info, node.Machine, node.OnlyInBackup, node.Certified = c.Info, c.Machine, false, node.Certified || c.Certified
 	return c.put(tx, &node, old == nil && tx.header.Epoch > 0)
 }
 
@@ -193,7 +198,7 @@ func (c *SetOutOfService) apply(tx *txn) error {
 	return nil
 }
 
-// PurgeNode removes a down node, on an operator's word that it is off. Its claims are still released.
+// PurgeNode removes a down node, on an operator's word that it is off, and ends its certificate. Its claims are still released.
 type PurgeNode struct{ Node structs.NodeID }
 
 func (c *PurgeNode) apply(tx *txn) error {
@@ -203,6 +208,9 @@ func (c *PurgeNode) apply(tx *txn) error {
 	}
 	if err := mustBeDown(node, "purged"); err != nil {
 		return err
+	}
+	if node.Certified {
+		tx.revoke(node.ID)
 	}
 	tx.removeNode(node)
 	return nil

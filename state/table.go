@@ -33,6 +33,8 @@ const (
 	policyTable
 	tokenTable
 	formerDiskTable
+	joinTokenTable
+	revocationTable
 
 	maxTables = 32
 )
@@ -49,6 +51,7 @@ func tables() []anyTable {
 	return []anyTable{
 		metas, namespaces, nodes, plugins, instances, classes, volumes, histories, intents,
 		snapshots, claims, attachments, jobs, allocs, evals, policies, tokens, formerDisks,
+		joinTokens, revocations,
 	}
 }
 

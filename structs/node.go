@@ -52,7 +52,9 @@ type HostVolume struct {
 type Node struct {
 	ID         NodeID
 	SecretHash string
-	Info       NodeInfo
+	// Certified is true once its agent has shown a certificate that the cluster gave this node.
+	Certified bool `codec:",omitempty" since:"2"`
+	Info      NodeInfo
 	// Machine is where the agent that speaks for the node runs. DisplacedRun is the agent that did before it.
 	Machine      Machine `codec:",omitempty" since:"2"`
 	DisplacedRun string  `codec:",omitempty" since:"2"`

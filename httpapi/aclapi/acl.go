@@ -198,7 +198,7 @@ func deleteToken(c *rest.Call) (any, error) {
 // withACLs is for the routes that mean nothing without them.
 func withACLs(serve rest.Handler) rest.Handler {
 	return func(c *rest.Call) (any, error) {
-		if !c.Config.ACL.Enabled {
+		if !c.ChecksTokens() {
 			return nil, rest.Invalid("ACL support disabled: set acl { enabled = true } on every agent")
 		}
 		return serve(c)

@@ -27,7 +27,7 @@ func getSelf(c *rest.Call) (any, error) {
 			NodeName: agent.Name, Region: agent.Region, Datacenter: agent.Datacenter,
 			Version: api.AgentVersion{Version: version.Number(), Revision: version.Commit()},
 			Server:  api.Switch{Enabled: c.Server != nil}, Client: api.Switch{Enabled: c.Client != nil},
-			ACL: api.Switch{Enabled: agent.ACL.Enabled}, UI: api.Switch{Enabled: c.HasUI},
+			ACL: api.Switch{Enabled: c.ChecksTokens()}, UI: api.Switch{Enabled: c.HasUI},
 		},
 		Member: api.Member{Name: agent.Name},
 		Stats:  map[string]map[string]string{},

@@ -21,11 +21,16 @@ func TokenOf(r *http.Request) string {
 	return ""
 }
 
+// ChecksTokens reports whether ACLs are in force: by the agent's file, or because the cluster has had its first token.
+func (a *Agent) ChecksTokens() bool {
+	return a.Config.ACL.Enabled || a.Server != nil && a.Server.HasACLs() || a.Client != nil && a.Client.HasACLs()
+}
+
 // Authorize finds the request's rights as they are now, and checks them against the route's permission.
 func (c *Call) Authorize() (err error) {
 	needs := c.Needs
 	switch {
-	case !c.Config.ACL.Enabled:
+	case !c.ChecksTokens():
 		c.Rights = acl.Management()
 	case needs.Kind == KindPublic:
 		c.Rights = acl.New()

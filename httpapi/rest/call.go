@@ -37,6 +37,8 @@ type NodeAgent interface {
 	NodeID() structs.NodeID
 	// Health returns nil, or why the client cannot do its work.
 	Health() error
+	// HasACLs reports whether the servers have said that the cluster has had its first token.
+	HasACLs() bool
 }
 
 // Call is one request and its reply.

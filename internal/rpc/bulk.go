@@ -158,7 +158,7 @@ func (s *Session) dialsBulk(credentials *tlsutil.Credentials, serve func(*Sessio
 		if err != nil {
 			return err
 		}
-		if err = s.bulk.set(func() (*Session, error) { return newSession(conn, protocolBulk, true, true) }); err != nil {
+		if err = s.bulk.set(func() (*Session, error) { return newSession(conn, protocolBulk, true, dialledServer) }); err != nil {
 			_ = conn.Close()
 		}
 		return err
@@ -207,7 +207,7 @@ func (s *Server) acceptsBulk(session *Session, serve func(*Session)) (forget fun
 
 // admitBulk hands the connection to the session whose ticket it shows. It does not count against
 // MaxSessionsPerAddress: a session has at most one, and streams must not lock another agent out.
-func (s *Server) admitBulk(conn net.Conn, isServer bool) error {
+func (s *Server) admitBulk(conn net.Conn, peer tlsutil.Peer) error {
 	var secret ticket
 	if _, err := io.ReadFull(conn, secret[:]); err != nil {
 		return err
@@ -218,14 +218,14 @@ func (s *Server) admitBulk(conn net.Conn, isServer bool) error {
 	switch {
 	case owner == nil:
 		return refuse(conn, refusedTicket, "its bulk connection belongs to no session here")
-	case owner.server != isServer:
-		return refuse(conn, refusedRole, "its bulk connection and its session have certificates of different roles")
+	case owner.peer != peer:
+		return refuse(conn, refusedRole, "its bulk connection and its session have certificates of different roles or nodes")
 	}
 	return owner.bulk.set(func() (*Session, error) {
 		if _, err := conn.Write([]byte{byte(protocolBulk)}); err != nil {
 			return nil, err
 		}
 		_ = conn.SetDeadline(never)
-		return newSession(conn, protocolBulk, false, isServer)
+		return newSession(conn, protocolBulk, false, peer)
 	})
 }

@@ -141,7 +141,7 @@ func (l *Link) connect(ctx context.Context) (*Session, error) {
 
 // adopt makes a connection the link's session. The caller has the turn.
 func (l *Link) adopt(won attempt) (*Session, error) {
-	session, err := newSession(won.conn, protocolSession, true, true)
+	session, err := newSession(won.conn, protocolSession, true, dialledServer)
 	if err != nil {
 		return nil, err
 	}

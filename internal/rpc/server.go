@@ -65,9 +65,9 @@ func (s *Server) serveConn(ctx context.Context, raw net.Conn) {
 	if s.HandshakeTimeout > 0 {
 		_ = raw.SetDeadline(time.Now().Add(s.HandshakeTimeout))
 	}
-	conn, p, role, err := s.identify(raw)
+	conn, p, peer, err := s.identify(raw)
 	if err == nil {
-		err = s.admit(ctx, conn, p, role)
+		err = s.admit(ctx, conn, p, peer)
 	}
 	if err != nil {
 		_ = raw.Close()
@@ -81,34 +81,34 @@ func (s *Server) serveConn(ctx context.Context, raw net.Conn) {
 var errNoData = errors.New("the caller sent nothing")
 
 // identify learns what the caller is, and what it wants to speak.
-func (s *Server) identify(raw net.Conn) (net.Conn, protocol, tlsutil.Role, error) {
+func (s *Server) identify(raw net.Conn) (net.Conn, protocol, tlsutil.Peer, error) {
 	p, err := readProtocol(raw)
 	switch {
 	case err != nil:
-		return nil, 0, "", errNoData
+		return nil, 0, tlsutil.Peer{}, errNoData
 	case s.TLS == nil && p == tlsHandshake:
-		return nil, 0, "", errors.New("the caller uses TLS, and this server does not (tls.rpc)")
+		return nil, 0, tlsutil.Peer{}, errors.New("the caller uses TLS, and this server does not (tls.rpc)")
 	case s.TLS == nil:
-		return raw, p, tlsutil.RoleServer, nil
+		return raw, p, tlsutil.Peer{Role: tlsutil.RoleServer}, nil
 	case p != tlsHandshake:
-		return nil, 0, "", refuse(raw, refusedNeedsTLS, "the caller does not use TLS")
+		return nil, 0, tlsutil.Peer{}, refuse(raw, refusedNeedsTLS, "the caller does not use TLS")
 	}
 	conn := tls.Server(&rewoundConn{raw, []byte{byte(p)}}, s.TLS.Incoming(true))
 	p, err = readProtocol(conn)
-	return abruptConn{conn}, p, s.TLS.RoleOf(conn.ConnectionState()), err
+	return abruptConn{conn}, p, s.TLS.PeerOf(conn.ConnectionState()), err
 }
 
-func (s *Server) admit(ctx context.Context, conn net.Conn, p protocol, role tlsutil.Role) error {
-	isServer, isRaft := role == tlsutil.RoleServer, p == protocolRaft || p == protocolBareRaft
+func (s *Server) admit(ctx context.Context, conn net.Conn, p protocol, peer tlsutil.Peer) error {
+	isServer, isRaft := peer.Role == tlsutil.RoleServer, p == protocolRaft || p == protocolBareRaft
 	switch {
 	case p != protocolSession && p != protocolBulk && (!isRaft || s.Raft == nil):
 		return fmt.Errorf("unknown protocol %q", byte(p))
-	case !isServer && (isRaft || role != tlsutil.RoleClient):
-		return refuse(conn, refusedRole, fmt.Sprintf("its certificate has the role %q", role))
+	case !isServer && (isRaft || peer.Role != tlsutil.RoleClient):
+		return refuse(conn, refusedRole, fmt.Sprintf("its certificate has the role %q", peer.Role))
 	case isRaft:
 		return s.admitRaft(ctx, conn, p)
 	case p == protocolBulk:
-		return s.admitBulk(conn, isServer)
+		return s.admitBulk(conn, peer)
 	}
 	_ = conn.SetDeadline(never)
 	host, _, _ := net.SplitHostPort(conn.RemoteAddr().String())
@@ -119,7 +119,7 @@ func (s *Server) admit(ctx context.Context, conn net.Conn, p protocol, role tlsu
 	if _, err := conn.Write([]byte{byte(p)}); err != nil {
 		return err
 	}
-	session, err := newSession(conn, p, false, isServer)
+	session, err := newSession(conn, p, false, peer)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/yamux"
 
+	"github.com/pannier-io/pannier/internal/tlsutil"
+	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
@@ -33,7 +35,7 @@ const (
 // Session is one connection between two agents.
 type Session struct {
 	streams *yamux.Session
-	server  bool
+	peer    tlsutil.Peer
 	// bulk is nil if this is itself a bulk connection. builtin holds the methods that open it.
 	bulk    *bulkConn
 	builtin Mux
@@ -49,7 +51,10 @@ func Caller(ctx context.Context) *Session {
 	return session
 }
 
-func newSession(conn net.Conn, p protocol, dialed, toServer bool) (*Session, error) {
+// dialledServer is the other end of every connection that an agent dials.
+var dialledServer = tlsutil.Peer{Role: tlsutil.RoleServer}
+
+func newSession(conn net.Conn, p protocol, dialed bool, peer tlsutil.Peer) (*Session, error) {
 	config := yamux.DefaultConfig()
 	config.KeepAliveInterval = 10 * time.Second
 	config.AcceptBacklog = 1024
@@ -66,14 +71,17 @@ func newSession(conn net.Conn, p protocol, dialed, toServer bool) (*Session, err
 	if err != nil {
 		return nil, errors.Join(err, batching.Close())
 	}
-	return &Session{streams: streams, server: toServer}, nil
+	return &Session{streams: streams, peer: peer}, nil
 }
 
 // Session returns s, which makes it a Target.
 func (s *Session) Session(context.Context) (*Session, error) { return s, nil }
 
 // MayBeServer reports whether the other end may act as a server. Without TLS anyone may.
-func (s *Session) MayBeServer() bool { return s.server }
+func (s *Session) MayBeServer() bool { return s.peer.Role == tlsutil.RoleServer }
+
+// CertifiedNode returns the only node that the other end may act for, or "" if its certificate names none.
+func (s *Session) CertifiedNode() structs.NodeID { return s.peer.Node }
 
 // RemoteAddr returns the address of the other end.
 func (s *Session) RemoteAddr() net.Addr { return s.streams.RemoteAddr() }
@@ -116,7 +124,7 @@ func (s *Session) serve(ctx context.Context, mux *Mux, logger hclog.Logger) {
 	defer s.Close()
 
 	limit := maxOpenCalls
-	if s.server {
+	if s.MayBeServer() {
 		limit = maxOpenServerCalls
 	}
 	slots := make(chan struct{}, limit)

@@ -1,6 +1,7 @@
 package tlsutil
 
 import (
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -9,7 +10,6 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"errors"
-	"fmt"
 	"net"
 	"time"
 )
@@ -22,12 +22,22 @@ type Pair struct{ Certificate, Key []byte }
 
 // NewAuthority makes a certificate authority.
 func NewAuthority(commonName string, lifetime time.Duration) (Pair, error) {
-	return issue(&x509.Certificate{
+	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return Pair{}, err
+	}
+	key, err := encodeKey(private)
+	if err != nil {
+		return Pair{}, err
+	}
+	template := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: commonName},
 		IsCA:                  true,
 		BasicConstraintsValid: true,
 		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageCRLSign | x509.KeyUsageDigitalSignature,
-	}, lifetime, nil)
+	}
+	certificate, err := sign(template, lifetime, private.Public(), tls.Certificate{Leaf: template, PrivateKey: private})
+	return Pair{certificate, key.Private}, err
 }
 
 // Request describes a certificate. An agent's is always good for localhost and 127.0.0.1 too.
@@ -37,57 +47,58 @@ type Request struct {
 	DNSNames []string
 	IPs      []net.IP
 	Lifetime time.Duration
+	// Grant is nil for a certificate that is made by hand.
+	Grant *Grant
 }
 
-// NewCertificate makes a certificate that the authority signs.
+// NewCertificate makes a key, and a certificate for it that the authority signs.
 func NewCertificate(authority Pair, r Request) (Pair, error) {
-	signer, err := tls.X509KeyPair(authority.Certificate, authority.Key)
+	signer, err := ParseAuthority(authority)
 	if err != nil {
-		return Pair{}, fmt.Errorf("read the authority: %w", err)
+		return Pair{}, err
 	}
-	if !signer.Leaf.IsCA {
-		return Pair{}, errors.New("the signing certificate is not an authority's")
+	key, err := NewKey()
+	if err != nil {
+		return Pair{}, err
 	}
-	name := r.Role.Name(r.Region)
-	template := &x509.Certificate{
-		Subject:               pkix.Name{CommonName: name},
-		DNSNames:              append([]string{name}, r.DNSNames...),
-		IPAddresses:           r.IPs,
-		BasicConstraintsValid: true,
-		KeyUsage:              x509.KeyUsageDigitalSignature,
-		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
-	}
-	if r.Role != RoleCLI {
-		template.DNSNames = append(template.DNSNames, "localhost")
-		template.IPAddresses = append([]net.IP{net.IPv4(127, 0, 0, 1)}, r.IPs...)
-		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
-	}
-	return issue(template, r.Lifetime, &signer)
+	certificate, err := signer.Sign(key.Public, r)
+	return Pair{certificate, key.Private}, err
 }
 
-// issue makes a key and its certificate. With no signer it signs itself.
-func issue(template *x509.Certificate, lifetime time.Duration, signer *tls.Certificate) (Pair, error) {
-	if lifetime <= 0 {
-		return Pair{}, errors.New("a certificate's lifetime must be positive")
-	}
+// Key is a new key. Private is PEM, and Public is PKIX in DER.
+type Key struct{ Private, Public []byte }
+
+// NewKey makes a key.
+func NewKey() (Key, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
-		return Pair{}, err
+		return Key{}, err
 	}
-	if signer == nil {
-		signer = &tls.Certificate{Leaf: template, PrivateKey: key}
-	}
-	template.NotBefore, template.NotAfter = time.Now().Add(-clockSlack), time.Now().Add(lifetime)
-	certificate, err := x509.CreateCertificate(rand.Reader, template, signer.Leaf, key.Public(), signer.PrivateKey)
-	if err != nil {
-		return Pair{}, err
-	}
+	return encodeKey(key)
+}
+
+func encodeKey(key *ecdsa.PrivateKey) (Key, error) {
 	private, err := x509.MarshalECPrivateKey(key)
 	if err != nil {
-		return Pair{}, err
+		return Key{}, err
 	}
-	return Pair{
-		Certificate: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
-		Key:         pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: private}),
-	}, nil
+	public, err := x509.MarshalPKIXPublicKey(key.Public())
+	return Key{pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: private}), public}, err
+}
+
+// sign returns the certificate as PEM.
+func sign(template *x509.Certificate, lifetime time.Duration, public crypto.PublicKey, signer tls.Certificate) ([]byte, error) {
+	if lifetime <= 0 {
+		return nil, errors.New("a certificate's lifetime must be positive")
+	}
+	template.NotBefore, template.NotAfter = time.Now().Add(-clockSlack), time.Now().Add(lifetime)
+	certificate, err := x509.CreateCertificate(rand.Reader, template, signer.Leaf, public, signer.PrivateKey)
+	if err != nil {
+		return nil, err
+	}
+	return encodeCertificate(certificate), nil
+}
+
+func encodeCertificate(der []byte) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
 }

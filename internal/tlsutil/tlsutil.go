@@ -14,6 +14,9 @@ import (
 	"os"
 	"slices"
 	"sync/atomic"
+	"time"
+
+	"github.com/pannier-io/pannier/structs"
 )
 
 // Role is what a certificate lets its holder be.
@@ -80,6 +83,42 @@ func (c *Credentials) Reload(config Config) error {
 	return nil
 }
 
+// Private returns a server's credentials under an authority of their own, so that only their holders can connect to each other.
+func Private(region string) (*Credentials, error) {
+	const lifetime = 100 * 365 * 24 * time.Hour
+	authority, err := NewAuthority("Pannier private authority", lifetime)
+	if err != nil {
+		return nil, err
+	}
+	pair, err := NewCertificate(authority, Request{Role: RoleServer, Region: region, Lifetime: lifetime})
+	if err != nil {
+		return nil, err
+	}
+	m := &material{config: Config{Region: region, MinVersion: tls.VersionTLS13}, authorities: x509.NewCertPool()}
+	m.authorities.AppendCertsFromPEM(authority.Certificate)
+	c := &Credentials{}
+	c.current.Store(m)
+	m.certificate, err = tls.X509KeyPair(pair.Certificate, pair.Key)
+	return c, err
+}
+
+// Certificate returns the agent's own.
+func (c *Credentials) Certificate() *x509.Certificate { return c.current.Load().certificate.Leaf }
+
+// Replace stores a renewed certificate, with its key, in the agent's files, and starts to use it.
+func (c *Credentials) Replace(renewed Pair) error {
+	if _, err := tls.X509KeyPair(renewed.Certificate, renewed.Key); err != nil {
+		return err
+	}
+	config := c.current.Load().config
+	for _, path := range slices.Compact([]string{config.CertFile, config.KeyFile}) {
+		if err := renewed.Save(path); err != nil {
+			return err
+		}
+	}
+	return c.Reload(config)
+}
+
 // Check returns an error unless the others would accept this agent in the role.
 func (c *Credentials) Check(role Role) error {
 	m := c.current.Load()
@@ -115,6 +154,24 @@ func (c *Credentials) RoleOf(state tls.ConnectionState) Role {
 		return ""
 	}
 	return c.current.Load().roleOf(state.VerifiedChains[0][0])
+}
+
+// Peer is what the other end of a connection has proved.
+type Peer struct {
+	Role Role
+	// Node, if set, is the only one that it may act for.
+	Node structs.NodeID
+}
+
+// PeerOf returns what the other end of a connection has proved.
+func (c *Credentials) PeerOf(state tls.ConnectionState) Peer {
+	peer := Peer{Role: c.RoleOf(state)}
+	if peer.Role == RoleClient {
+		if grant := GrantOf(state.VerifiedChains[0][0]); grant != nil {
+			peer.Node = grant.Node
+		}
+	}
+	return peer
 }
 
 // Incoming returns the settings of a listener. With mutual set, callers must

@@ -14,6 +14,7 @@ const (
 	Sync      rpc.Method[SyncRequest, SyncReply]           = "Node.Sync"
 	Report    rpc.Method[ReportRequest, Empty]             = "Node.Report"
 	Usage     rpc.Method[UsageRequest, Empty]              = "Node.Usage"
+	Renew     rpc.Method[RenewRequest, RenewReply]         = "Node.RenewCertificate"
 	// Watch is called through a Watcher.
 	Watch rpc.Method[WatchRequest, WatchReply] = "Node.Watch"
 )

@@ -35,6 +35,8 @@ type RegisterRequest struct {
 	Machine structs.Machine
 	// Refused is true if the last answer was that the node is on another machine.
 	Refused bool
+	// Certified is set by the server that sees the node's certificate, if that names the node.
+	Certified bool
 }
 
 // HeartbeatRequest says that a node is alive.
@@ -49,7 +51,22 @@ type HeartbeatReply struct {
 	Servers []string
 	// Register asks the node to register again.
 	Register bool
+	// ACLs is true if the cluster has had its first token.
+	ACLs bool
 }
+
+// RenewRequest asks for a certificate in place of the one that the node shows.
+type RenewRequest struct {
+	Identity  Identity
+	PublicKey []byte
+	// IPs are those of its HTTP port.
+	IPs []string
+	// Certified is as in RegisterRequest.
+	Certified bool
+}
+
+// RenewReply holds the certificate, as PEM.
+type RenewReply struct{ Certificate []byte }
 
 // SyncRequest waits until a node's work differs from what it was last sent.
 type SyncRequest struct {

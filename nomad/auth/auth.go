@@ -51,13 +51,19 @@ func (s *Service) DeletePolicy(ctx context.Context, name string) (uint64, error)
 
 // Bootstrap makes the first management token, with the secret if one is given.
 func (s *Service) Bootstrap(ctx context.Context, secret string) (*acl.Token, string, error) {
+	if HasFirstToken(s.dataDir) {
+		return nil, "", errFirstTokenWaits
+	}
 	if secret == "" {
 		secret = uuid.NewString()
 	} else if uuid.Validate(secret) != nil {
 		return nil, "", errs.Errorf(errs.Invalid, "the bootstrap secret must be a UUID")
 	}
-	token := acl.Token{Name: "Bootstrap Token", Management: true, Global: true}
-	return s.issueToken(ctx, &state.PutToken{Token: token, Bootstrap: true, ResetIndex: s.bootstrapResetIndex()}, secret)
+	return s.issueToken(ctx, &state.PutToken{Token: bootstrapToken(), Bootstrap: true, ResetIndex: s.bootstrapResetIndex()}, secret)
+}
+
+func bootstrapToken() acl.Token {
+	return acl.Token{Name: "Bootstrap Token", Management: true, Global: true}
 }
 
 func (s *Service) bootstrapResetIndex() uint64 {

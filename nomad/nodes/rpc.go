@@ -28,7 +28,7 @@ func (t *tracker) register(ctx context.Context, r *wire.RegisterRequest) (*wire.
 	err := t.heartbeats.acknowledge(ctx, r.Identity.Node, &state.RegisterNode{
 		Node: r.Identity.Node, SecretHash: structs.HashSecret(r.Identity.Secret), Machine: r.Machine,
 		Info: r.Info, Plugins: r.Plugins, Mounts: r.Mounts, MountsIncomplete: r.MountsIncomplete,
-		Uses: t.Snapshot().AwaitedUses(r.Identity.Node, r.Uses), Refused: r.Refused,
+		Uses: t.Snapshot().AwaitedUses(r.Identity.Node, r.Uses), Refused: r.Refused, Certified: r.Certified,
 	})
 	if err != nil {
 		return nil, err
@@ -53,7 +53,7 @@ func (t *tracker) heartbeat(ctx context.Context, r *wire.HeartbeatRequest) (*wir
 }
 
 func (t *tracker) acknowledgement(register bool) *wire.HeartbeatReply {
-	return &wire.HeartbeatReply{TTL: t.config.MinHeartbeatTTL, Servers: t.config.Servers(), Register: register}
+	return &wire.HeartbeatReply{TTL: t.config.MinHeartbeatTTL, Servers: t.config.Servers(), Register: register, ACLs: t.Snapshot().ACLBootstrap() != 0}
 }
 
 func (t *tracker) report(ctx context.Context, r *wire.ReportRequest) (*wire.Empty, error) {

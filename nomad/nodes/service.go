@@ -58,7 +58,8 @@ func New(cluster leader.Cluster, router *routing.Router, config Config) *Service
 	config.Registerer.MustRegister(s.markedDown)
 	routing.NodeCall[wire.RegisterRequest, wire.HeartbeatReply]{
 		Method: wire.Register, Serve: tracked(s, (*tracker).register),
-		Identity: func(r *wire.RegisterRequest) wire.Identity { return r.Identity },
+		Identity:  func(r *wire.RegisterRequest) wire.Identity { return r.Identity },
+		Certified: func(r *wire.RegisterRequest) *bool { return &r.Certified },
 	}.Handle(router)
 	routing.NodeCall[wire.HeartbeatRequest, wire.HeartbeatReply]{
 		Method: wire.Heartbeat, Serve: tracked(s, (*tracker).heartbeat),

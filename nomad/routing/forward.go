@@ -22,11 +22,20 @@ type NodeCall[Request, Reply any] struct {
 	// Interrupted, if set, gives the reply to a call that a change of leader cut
 	// short. Otherwise the call is repeated on the next leader.
 	Interrupted func(*Request) *Reply
+	// Certified, if set, returns the field in which the leader is told whether the caller's certificate names its node.
+	Certified func(*Request) *bool
 }
 
 // Handle serves the method, to nodes and to the servers that forward their calls.
 func (c NodeCall[Request, Reply]) Handle(rt *Router) {
 	c.Method.Handle(rt.mux, func(ctx context.Context, request *Request) (*Reply, error) {
+		certified := rpc.Caller(ctx).CertifiedNode()
+		if err := checkCertificate(rt.server.Snapshot(), certified, c.Identity(request).Node); err != nil {
+			return nil, err
+		}
+		if c.Certified != nil {
+			*c.Certified(request) = certified != ""
+		}
 		return c.noteRoute(ctx, rt, request, false, c.fromNode)
 	})
 	links.Handle(rt.mux, wire.Forwarded(c.Method), func(ctx context.Context, request *Request) (*Reply, error) {
@@ -98,6 +107,17 @@ func (c NodeCall[Request, Reply]) there(ctx context.Context, rt *Router, l leade
 	}
 	// A node's calls may all be repeated, so it need not know that this one was sent.
 	return nil, errs.Errorf(errs.Unavailable, "%v", err)
+}
+
+// checkCertificate refuses a caller whose certificate names another node than the one that it speaks for, or a purged one.
+func checkCertificate(snap *state.Snapshot, certified, speaksFor structs.NodeID) error {
+	switch certified {
+	case "":
+		return nil
+	case speaksFor:
+		return snap.CheckNotRevoked(certified)
+	}
+	return errs.Errorf(errs.Denied, "the agent is node %.8s, and its certificate is for node %s: run `pannier cluster join` on its machine", speaksFor, certified.Short())
 }
 
 func validateIdentity(identity wire.Identity) error {

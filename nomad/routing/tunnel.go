@@ -41,6 +41,9 @@ func (rt *Router) tunnelTo(ctx context.Context, l leader.Remote) (net.Conn, erro
 
 func (rt *Router) handleTunnels() {
 	wire.HTTP.Handle(rt.mux, func(ctx context.Context) (take func(net.Conn), err error) {
+		if err := rt.server.Snapshot().CheckNotRevoked(rpc.Caller(ctx).CertifiedNode()); err != nil {
+			return nil, err
+		}
 		err = rt.server.WithLeader(ctx, func(leader.Term) error {
 			take = func(conn net.Conn) { rt.tunnels.Deliver(ctx, conn) }
 			return nil

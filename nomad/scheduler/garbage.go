@@ -38,7 +38,7 @@ func Garbage(snap *state.Snapshot, now time.Time, keep Retention) (entries []*st
 		}
 	}
 	for node := range snap.Nodes(state.Page{}) {
-		if old(node.StatusSince, keep.Nodes) && snap.Collectable(node) {
+		if old(node.StatusSince, keep.Nodes) && snap.Collectable(node, now) {
 			all.Nodes = append(all.Nodes, node.ID)
 		}
 	}

@@ -70,9 +70,13 @@ type TLS struct {
 	CAFile               string `hcl:"ca_file"`
 	CertFile             string `hcl:"cert_file"`
 	KeyFile              string `hcl:"key_file"`
+	CAKeyFile            string `hcl:"ca_key_file"`
 	VerifyServerHostname bool   `hcl:"verify_server_hostname"`
 	VerifyHTTPSClient    bool   `hcl:"verify_https_client"`
 	MinVersion           string `hcl:"tls_min_version" oneof:"tls12 tls13"`
+
+	// PrivateRPC is set by Finish. It closes the RPC port to all but the agent's own client.
+	PrivateRPC bool
 }
 
 // ACL turns access control on, and bounds the lifetime of tokens that expire.

@@ -88,6 +88,8 @@ func TestStorageSettingsByPlugin(t *testing.T) {
 func TestAddresses(t *testing.T) {
 	c := mustFinish(t, `bind_addr = "0.0.0.0"
 		ports { rpc = 5000 }
+		acl { enabled = false }
+		tls { rpc = false }
 		addresses { http = "{{ GetAllInterfaces | include \"network\" \"127.0.0.0/8\" | limit 1 | attr \"address\" }} ::1" }
 		advertise { rpc = "node.example" }`)
 	must.Eq(t, Listen{

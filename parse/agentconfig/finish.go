@@ -29,6 +29,7 @@ func (c *Config) Finish() (warnings []string, err error) {
 		c.finishClient(f)
 		c.applyOptions(f)
 	}
+	c.finishSecurity(f)
 	for i, err := range f.errors {
 		f.errors[i] = c.origins.locate(err)
 	}
@@ -55,13 +56,6 @@ func (c *Config) finishAgent(f *findings) {
 	f.require(c.Region != "", errs.Keys("region"), "must not be empty")
 	f.require(c.Datacenter != "" && !strings.Contains(c.Datacenter, "*"), errs.Keys("datacenter"), `must not be empty or contain "*"`)
 	f.absolute(errs.Keys("data_dir"), &c.DataDir)
-
-	if c.TLS.HTTP || c.TLS.RPC {
-		f.require(c.TLS.CertFile != "" && c.TLS.KeyFile != "", errs.Keys("tls"), "needs cert_file and key_file")
-	}
-	f.require(c.TLS.CAFile != "" || !c.TLS.RPC && !c.TLS.VerifyHTTPSClient, errs.Keys("tls", "rpc"), "and tls.verify_https_client need tls.ca_file")
-	f.require(c.TLS.HTTP || !c.TLS.VerifyHTTPSClient, errs.Keys("tls", "verify_https_client"), "needs tls.http = true")
-	f.require(c.ACL.TokenMinExpirationTTL <= c.ACL.TokenMaxExpirationTTL, errs.Keys("acl", "token_min_expiration_ttl"), "is above acl.token_max_expiration_ttl")
 }
 
 // absolute fixes a folder's path, since tasks and plugins have other working folders.

@@ -20,6 +20,14 @@ func (c *Config) SetByFlag(keys ...string) {
 	c.origins.flagged = append(c.origins.flagged, keys...)
 }
 
+// give reports whether a flag or a file has the key.
+func (o origins) give(path errs.Path) bool {
+	return slices.Contains(o.flagged, path.String()) || slices.ContainsFunc(o.files, func(file *conf.Value) bool {
+		_, depth := conf.Decoder{}.Follow(file, reflect.TypeFor[Config](), path)
+		return depth == len(path)
+	})
+}
+
 // locate puts a file and line before an error: those of its key in the last
 // file that has it, or else of the nearest block around it.
 func (o origins) locate(err error) error {

@@ -58,6 +58,8 @@ const (
 	ReasonMountHangs Reason = "mount-hangs"
 	// ReasonOtherMachine is a registration refused because the node is on another machine, which is not fenced.
 	ReasonOtherMachine Reason = "other-machine"
+	// ReasonRevoked is a call refused because its node was purged, which ended its certificate.
+	ReasonRevoked Reason = "revoked"
 	// ReasonOldFormat is a request refused because some server has not been upgraded.
 	ReasonOldFormat Reason = "old-format"
 )

@@ -8,6 +8,15 @@ bind_addr            = %q
 log_level            = "INFO"
 disable_update_check = true
 
+acl {
+  enabled = false
+}
+
+tls {
+  http = false
+  rpc  = false
+}
+
 consul {
   auto_advertise   = false
   server_auto_join = false

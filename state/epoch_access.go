@@ -1,0 +1,50 @@
+package state
+
+import (
+	"slices"
+
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/acl"
+)
+
+// KeptAccess is what a restore takes from the present state, so that it lets in nobody who is shut out.
+type KeptAccess struct {
+	Revocations []*structs.Revocation
+	// Tokens and Policies count only if the backup is from before the first token. Anyone could take that otherwise.
+	Bootstrapped bool
+	Tokens       []*acl.Token
+	Policies     []*acl.Policy
+}
+
+func accessOf(present *Snapshot) *KeptAccess {
+	kept := &KeptAccess{Revocations: slices.Collect(revocations.all(present)), Bootstrapped: present.ACLBootstrap() != 0}
+	if kept.Bootstrapped {
+		kept.Tokens, kept.Policies = slices.Collect(tokens.all(present)), slices.Collect(policies.all(present))
+	} else if kept.Revocations == nil {
+		return nil
+	}
+	return kept
+}
+
+// carryOver also removes the backup's join tokens, which may have been used since.
+func (k *KeptAccess) carryOver(tx *txn) {
+	for token := range joinTokens.all(&tx.Snapshot) {
+		joinTokens.remove(tx, token)
+	}
+	if k == nil {
+		return
+	}
+	for _, revoked := range k.Revocations {
+		revocations.put(tx, new(*revoked))
+	}
+	if !k.Bootstrapped || tx.header.ACLBootstrap != 0 {
+		return
+	}
+	tx.header.ACLBootstrap = tx.changes.Index
+	for _, token := range k.Tokens {
+		tokens.put(tx, new(*token))
+	}
+	for _, policy := range k.Policies {
+		policies.put(tx, new(*policy))
+	}
+}

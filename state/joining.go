@@ -1,0 +1,70 @@
+package state
+
+import (
+	"slices"
+	"time"
+
+	"github.com/pannier-io/pannier/structs"
+)
+
+// expiredTokenMemory is for how long a join token is called expired, and not unknown.
+const expiredTokenMemory = 24 * time.Hour
+
+var joinTokens = &table[structs.JoinToken]{
+	id: joinTokenTable, name: "join-tokens", since: 2,
+	key: func(t *structs.JoinToken) key { return keyOf(t.SecretHash) },
+}
+
+var revocations = &table[structs.Revocation]{
+	id: revocationTable, name: "revocations", since: 2,
+	key: func(r *structs.Revocation) key { return keyOf(string(r.Node)) },
+}
+
+// JoinToken returns the join token whose secret has the hash.
+func (s *Snapshot) JoinToken(secretHash string) *structs.JoinToken {
+	return joinTokens.get(s, keyOf(secretHash))
+}
+
+// CheckNotRevoked returns an errs.Denied if a purge has ended the node's certificate.
+func (s *Snapshot) CheckNotRevoked(node structs.NodeID) error {
+	if revoked := revocations.get(s, keyOf(string(node))); revoked != nil {
+		return revoked.Refusal()
+	}
+	return nil
+}
+
+// PutJoinToken adds a join token, and removes those that expired long ago.
+type PutJoinToken struct{ Token structs.JoinToken }
+
+func (c *PutJoinToken) apply(tx *txn) error {
+	for old := range joinTokens.all(&tx.Snapshot) {
+		if tx.now.Sub(old.ExpiresAt) > expiredTokenMemory {
+			joinTokens.remove(tx, old)
+		}
+	}
+	joinTokens.put(tx, &c.Token)
+	return nil
+}
+
+// UseJoinToken counts a key against a join token.
+type UseJoinToken struct{ SecretHash, KeyHash string }
+
+func (c *UseJoinToken) apply(tx *txn) error {
+	old := tx.JoinToken(c.SecretHash)
+	if err := old.Admits(c.KeyHash, tx.now); err != nil || slices.Contains(old.UsedBy, c.KeyHash) {
+		return err
+	}
+	token := *old
+	token.UsedBy = append(slices.Clip(old.UsedBy), c.KeyHash)
+	joinTokens.put(tx, &token)
+	return nil
+}
+
+func (tx *txn) revoke(node structs.NodeID) {
+	for old := range revocations.all(&tx.Snapshot) {
+		if old.Lapsed(tx.now) {
+			revocations.remove(tx, old)
+		}
+	}
+	revocations.put(tx, &structs.Revocation{Node: node, At: tx.now})
+}
