@@ -90,21 +90,6 @@ func TestADeadStagingIsUnstagedOnceAllItsTasksHaveStopped(t *testing.T) {
 	must.Eq(t, []string{"exit two/main", "NodeUnpublish db", "NodeUnstage db", "NodeStage db"}, w.takeJournal()[:4])
 }
 
-func TestADeadMountIsMadeAgainOnlyOnAServersWord(t *testing.T) {
-	w := startOnDB(t)
-	const refusals = 1000
-	w.Change(func() { w.server.failReports = refusals })
-	w.killMounts("db")
-	w.exit("one/main", 1)
-	w.expect("exit one/main", "NodeUnpublish db", "NodeUnstage db")
-	w.until("time for a wrong mount", func() bool { return w.server.failReports < refusals-4 })
-
-	// It was a fence that killed it.
-	w.tell(func() { w.forceLocked("one"); w.server.failReports = 0 })
-	w.awaitStatus("one", workload.AllocLost)
-	must.SliceNotContains(t, w.takeJournal(), "NodeStage db")
-}
-
 func TestAMountThatDiedWithoutTheAgentIsNotReplacedUnderItsTask(t *testing.T) {
 	w := startOnDB(t)
 	w.stopAgent()

@@ -42,3 +42,17 @@ func TestAMountThatHangsIsExplainedAndItsTaskRunsOn(t *testing.T) {
 	must.False(t, w.explain().Stuck)
 	must.Eq(t, 1, a.allocs[0].runs)
 }
+
+func TestADeadMountIsMadeAgainOnlyOnAServersWord(t *testing.T) {
+	w := withWriter(t)
+	a := w.node("a")
+	a.cutOff = true
+	a.kernel.harm(w.volume().ExternalID, false)
+	w.pass(killTimeout + 10*time.Second)
+	w.wantRunning("app")
+	must.SliceEmpty(t, a.kernel.mounts)
+
+	a.cutOff = false
+	w.pass(10 * time.Second)
+	w.wantRunning("app", "a")
+}
