@@ -9,6 +9,7 @@ import (
 
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/httpapi/rest"
+	"github.com/pannier-io/pannier/structs/acl"
 )
 
 func TestTokensAndPolicies(t *testing.T) {
@@ -83,4 +84,50 @@ func TestAJobNeedsTheRightsOfWhatItUses(t *testing.T) {
 		refused(t, http.StatusForbidden, c.words, errorOf(a.as(a.grant(c.weak).SecretID).RegisterJob(a.ctx, request)))
 		must.NoError(t, errorOf(a.as(a.grant(c.weak+"\n"+c.more).SecretID).RegisterJob(a.ctx, request)))
 	}
+}
+
+func TestAJobStaysOffWhatIsDenied(t *testing.T) {
+	t.Parallel()
+	a := start(t, aclsOn)
+	user := a.as(a.grant(`
+		namespace "default" { policy = "write" }
+		node_pool "fin*" { policy = "deny" }
+		host_volume "*" { policy = "deny" }
+		host_volume "data" { policy = "write" }
+		host_volume "data[2]" { policy = "deny" }`).SecretID)
+	inPool := func(client *api.Client, pool string) error {
+		request := jobRequest(jobText("job", "", ""))
+		request.Job.NodePool = &pool
+		return errorOf(client.RegisterJob(a.ctx, request))
+	}
+	refused(t, http.StatusForbidden, "node_pool", inPool(user, "finance"))
+	refused(t, http.StatusForbidden, "node_pool", inPool(user, "all"))
+	must.NoError(t, inPool(user, "dev"))
+	elsewhere := a.as(a.grant(`namespace "default" { policy = "write" } node_pool "default" { policy = "deny" }`).SecretID)
+	refused(t, http.StatusForbidden, `"default"`, inPool(elsewhere, ""))
+	must.NoError(t, inPool(a.as(a.grant(`namespace "default" { policy = "write" }`).SecretID), "all"))
+
+	perAlloc := func(count string) api.JobRequest {
+		return jobRequest(jobText("job", "count = "+count+"\nvolume \"v\" {\ntype = \"host\"\nsource = \"data\"\nper_alloc = true\n}", ""))
+	}
+	must.NoError(t, errorOf(user.RegisterJob(a.ctx, perAlloc("2"))))
+	refused(t, http.StatusForbidden, "data[2]", errorOf(user.RegisterJob(a.ctx, perAlloc("3"))))
+	got(a.RegisterJob(a.ctx, jobRequest(jobText("job", "count = 3", ""))))
+	keeping := perAlloc("1")
+	keeping.PreserveCounts = true
+	refused(t, http.StatusForbidden, "data[2]", errorOf(user.RegisterJob(a.ctx, keeping)))
+}
+
+func TestAStoredPolicyThatWouldNowBeRefusedStillServes(t *testing.T) {
+	t.Parallel()
+	a := start(t, aclsOn)
+	const rules = `namespace "default" { policy = "write" } quota { policy = "deny" } node_pool "finance" { polcy = "deny" }`
+	token := a.grant(`node { policy = "read" }`)
+	refused(t, http.StatusBadRequest, "polcy", errorOf(a.ApplyACLPolicy(a.ctx, &api.ACLPolicy{Name: token.Policies[0], Rules: rules})))
+	got(a.server.Auth.PutPolicy(a.ctx, &acl.Policy{Name: token.Policies[0], Rules: rules}))
+
+	request := jobRequest(jobText("job", "", ""))
+	must.NoError(t, errorOf(a.as(token.SecretID).RegisterJob(a.ctx, request)))
+	request.Job.NodePool = new("finance")
+	refused(t, http.StatusForbidden, "node_pool", errorOf(a.as(token.SecretID).RegisterJob(a.ctx, request)))
 }

@@ -80,14 +80,38 @@ func mayRun(c *rest.Call, job *workload.Job) error {
 	if len(job.Plugins()) > 0 && !c.Rights.Allows(job.Namespace, acl.RegisterPlugin) {
 		return rest.Denied("a csi_plugin block needs %s in namespace %q", acl.RegisterPlugin, job.Namespace)
 	}
+	if pool := cmp.Or(job.NodePool, workload.DefaultPool); !c.Rights.AllowsNodePool(pool) || pool == workload.EveryPool && !c.Rights.AllowsEveryNodePool() {
+		return rest.Denied("a node_pool rule denies nodes of the pool %q", pool)
+	}
 	for _, group := range job.Groups {
 		for _, volume := range group.Volumes {
 			if lacking := lacksFor(c, job.Namespace, volume); lacking != "" {
 				return rest.Denied("volume %q of group %q needs %s", volume.Name, group.Name, lacking)
 			}
+			if part := deniedPart(c, job, group, volume); part != "" {
+				return rest.Denied("volume %q of group %q would mount %q, which a host_volume rule denies", volume.Name, group.Name, part)
+			}
 		}
 	}
 	return nil
+}
+
+// deniedPart names a denied one of the host volumes that a per_alloc block stands for, or returns "".
+func deniedPart(c *rest.Call, job *workload.Job, group *workload.Group, volume *workload.VolumeRequest) string {
+	if volume.Type != workload.VolumeHost || !volume.PerAlloc {
+		return ""
+	}
+	count := group.Count
+	// The request may ask to keep the stored count.
+	if old := c.Snapshot().Job(job.Key()); old != nil && old.Group(group.Name) != nil {
+		count = max(count, old.Group(group.Name).Count)
+	}
+	for index := range count {
+		if part := volume.SourceFor(index, ""); c.Rights.DeniesHostVolumePart(volume.Source, part) {
+			return part
+		}
+	}
+	return ""
 }
 
 func lacksFor(c *rest.Call, namespace string, volume *workload.VolumeRequest) string {

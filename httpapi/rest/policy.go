@@ -21,7 +21,7 @@ func (c *policyCache) get(rules string) (*acl.Rules, error) {
 	if policy, ok := c.parsed[rules]; ok {
 		return policy, nil
 	}
-	policy, _, err := aclrules.Parse(rules)
+	policy, err := aclrules.ParseStored(rules)
 	if err != nil {
 		return nil, err
 	}

@@ -10,11 +10,6 @@ import (
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
-const (
-	defaultPool = "default"
-	everyPool   = "all"
-)
-
 // rules are a group's constraints and affinities, with its job's and its tasks', ready to use.
 type rules struct {
 	*compiler
@@ -91,7 +86,7 @@ func (r *rules) findExclusion(node *structs.Node) string {
 	if !slices.ContainsFunc(r.job.Datacenters, func(pattern string) bool { return matches(pattern, node.Info.Datacenter) }) {
 		return "not in the job's datacenters"
 	}
-	if pool := r.job.NodePool; pool != everyPool && poolName(pool) != poolName(node.Info.Pool) {
+	if pool := r.job.NodePool; pool != workload.EveryPool && poolName(pool) != poolName(node.Info.Pool) {
 		return "not in the job's node pool"
 	}
 	if r.refusal != "" {
@@ -115,7 +110,7 @@ func matches(pattern, name string) bool {
 
 func poolName(pool string) string {
 	if pool == "" {
-		return defaultPool
+		return workload.DefaultPool
 	}
 	return pool
 }

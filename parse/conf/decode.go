@@ -35,6 +35,8 @@ type Decoder struct {
 	// Inapplicable lists, by the dotted keys of their block, the keys that get a
 	// warning in place of an error. "*" is any key that is not a misspelling.
 	Inapplicable map[string][]string
+	// Final is a word that no repeat of a key replaces, once the key holds it alone or in a list.
+	Final string
 
 	errors   []string
 	warnings []string
@@ -94,6 +96,10 @@ func (d *Decoder) object(path string, pos Pos, bodies []*Value, target reflect.V
 				continue
 			}
 			field := target.FieldByIndex(k.index)
+			if d.isFinal(field) {
+				report(&d.warnings, f.Pos, "%s is ignored, as it already says %q", join(path, k.name), d.Final)
+				continue
+			}
 			if first, again := seen[k.name]; again {
 				d.repeated(join(path, k.name), k, f.Pos, first, field.Type())
 			}
@@ -110,6 +116,16 @@ func (d *Decoder) object(path string, pos Pos, bodies []*Value, target reflect.V
 			d.errorf(pos, "%q is required%s", k.name, inBlock(path))
 		}
 	}
+}
+
+func (d *Decoder) isFinal(field reflect.Value) bool {
+	if d.Final == "" {
+		return false
+	}
+	if words, ok := reflect.TypeAssert[[]string](field); ok {
+		return slices.Contains(words, d.Final)
+	}
+	return field.Kind() == reflect.String && field.String() == d.Final
 }
 
 func (d *Decoder) unknown(path string, s schema, f Field) {

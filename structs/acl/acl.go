@@ -1,14 +1,13 @@
-// Package acl decides what a set of policies allows, by Nomad's rules.
+// Package acl decides what a set of policies allows.
 //
 // Nothing is allowed unless a rule grants it. Rules for one name add up across
-// policies, and a deny among them beats every grant. A rule for an exact name
-// hides those with wildcards, and the longest matching wildcard hides the others.
+// policies. A rule for an exact name hides those with wildcards, and the longest
+// matching wildcard hides the others. A deny beats every grant, but for a rule of
+// its own policy that names only a part of what it denies. A deny of * alone gives
+// way to such a rule of any policy.
 package acl
 
-import (
-	"slices"
-	"strings"
-)
+import "slices"
 
 // Scope is a kind of thing that has no namespace.
 type Scope string
@@ -38,9 +37,9 @@ func (l Level) String() string { return levelNames[l] }
 
 // ACL is what a bearer may do. It never changes once made. The zero value allows nothing.
 type ACL struct {
-	management              bool
-	namespaces, hostVolumes grants
-	scopes                  map[Scope]Level
+	management                         bool
+	namespaces, hostVolumes, nodePools grants
+	scopes                             map[Scope]Level
 }
 
 // Management returns an ACL that allows everything.
@@ -48,10 +47,11 @@ func Management() *ACL { return &ACL{management: true} }
 
 // New merges valid policies.
 func New(policies ...*Rules) *ACL {
-	a := &ACL{namespaces: grants{}, hostVolumes: grants{}, scopes: map[Scope]Level{}}
+	a := &ACL{scopes: map[Scope]Level{}}
 	for _, policy := range policies {
 		a.namespaces.add(policy.Namespaces, namespaceWords)
 		a.hostVolumes.add(policy.HostVolumes, hostVolumeWords)
+		a.nodePools.add(policy.NodePools, nodePoolWords)
 		for scope, rule := range map[Scope]*ScopeRule{
 			Node: policy.Node, Agent: policy.Agent, Operator: policy.Operator, Plugin: (*ScopeRule)(policy.Plugin),
 		} {
@@ -73,13 +73,13 @@ func (a *ACL) Has(scope Scope, level Level) bool {
 
 // Allows reports whether any of the capabilities is granted in the namespace.
 func (a *ACL) Allows(namespace string, anyOf ...Capability) bool {
-	return a.management || holds(a.namespaces.on(namespace), anyOf)
+	return a.management || a.namespaces.allows(namespace, anyOf)
 }
 
 // AllowsSomewhere reports whether some rule grants any of the capabilities.
 func (a *ACL) AllowsSomewhere(anyOf ...Capability) bool {
-	for _, granted := range a.namespaces {
-		if holds(granted, anyOf) {
+	for pattern := range a.namespaces.byPattern {
+		if a.namespaces.allows(pattern, anyOf) {
 			return true
 		}
 	}
@@ -95,58 +95,18 @@ func (a *ACL) AllowsHostVolume(name string, readOnly bool) bool {
 	if readOnly {
 		anyOf = append(anyOf, MountReadOnly)
 	}
-	return a.management || holds(a.hostVolumes.on(name), anyOf)
+	return a.management || a.hostVolumes.allows(name, anyOf)
 }
 
-func holds(granted, anyOf []Capability) bool {
-	return !slices.Contains(granted, deny) &&
-		slices.ContainsFunc(anyOf, func(c Capability) bool { return slices.Contains(granted, c) })
+// DeniesHostVolumePart reports whether a deny singles out one of the volumes, such as "data[0]", that a per_alloc source stands for.
+func (a *ACL) DeniesHostVolumePart(source, part string) bool {
+	return slices.ContainsFunc(a.hostVolumes.denials, func(d denial) bool {
+		return !matches(d.pattern, source) && a.hostVolumes.holds(d, part)
+	})
 }
 
-// grants holds capabilities by the name or pattern that they were granted on.
-type grants map[string][]Capability
+// AllowsNodePool reports whether jobs may be placed in the pool.
+func (a *ACL) AllowsNodePool(name string) bool { return !a.nodePools.denies(name) }
 
-func (g grants) add(rules []*Rule, words vocabulary) {
-	for _, rule := range rules {
-		granted := slices.Concat(g[rule.pattern()], words.shorthand[rule.Policy])
-		for _, name := range rule.Capabilities {
-			granted = append(granted, Capability(name))
-		}
-		g[rule.pattern()] = granted
-	}
-}
-
-// on returns what the closest rules grant. Patterns that are equally close add up, so a deny among them wins.
-func (g grants) on(name string) []Capability {
-	if granted, ok := g[name]; ok {
-		return granted
-	}
-	var closest []Capability
-	longest := -1
-	for pattern, granted := range g {
-		switch length := len(pattern) - strings.Count(pattern, "*"); {
-		case length < longest || !matches(pattern, name):
-		case length > longest:
-			closest, longest = granted, length
-		default:
-			closest = slices.Concat(closest, granted)
-		}
-	}
-	return closest
-}
-
-func matches(pattern, name string) bool {
-	head, rest, wild := strings.Cut(pattern, "*")
-	if !wild {
-		return pattern == name
-	}
-	name, ok := strings.CutPrefix(name, head)
-	for ok {
-		var part string
-		if part, rest, wild = strings.Cut(rest, "*"); !wild {
-			return strings.HasSuffix(name, part)
-		}
-		_, name, ok = strings.Cut(name, part)
-	}
-	return false
-}
+// AllowsEveryNodePool reports whether no pool is denied.
+func (a *ACL) AllowsEveryNodePool() bool { return len(a.nodePools.denials) == 0 }

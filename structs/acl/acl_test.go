@@ -1,6 +1,7 @@
 package acl
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/shoenig/test/must"
@@ -93,4 +94,40 @@ func TestOnlyWriteGrantsExecAndFilesAndNoShorthandGrantsTheNode(t *testing.T) {
 	must.True(t, write.Allows("default", AllocExec))
 	must.True(t, write.Allows("default", ReadFS))
 	must.False(t, write.Allows("default", AllocNodeExec))
+}
+
+func TestOnlyAnExceptionLiftsADeny(t *testing.T) {
+	denied := func(name string) *Rule { return &Rule{Name: name, Policy: Deny} }
+	granted := func(name string) *Rule { return &Rule{Name: name, Policy: "write"} }
+	for name, c := range map[string]struct {
+		policies [][]*Rule
+		allowed  bool
+	}{
+		"a longer pattern that overlaps":      {[][]*Rule{{denied("*-keys"), granted("production-*")}}, false},
+		"the same pattern, spelt otherwise":   {[][]*Rule{{denied("prod*"), granted("prod**")}}, false},
+		"a pattern that is no longer":         {[][]*Rule{{denied("*prod*"), granted("prod*")}}, false},
+		"a wider pattern":                     {[][]*Rule{{denied("prod*"), granted("*")}}, false},
+		"a name in another policy":            {[][]*Rule{{denied("prod*")}, {granted("production-keys")}}, false},
+		"a pattern in another policy":         {[][]*Rule{{denied("prod*")}, {granted("production-*")}}, false},
+		"an exception for another name":       {[][]*Rule{{denied("prod*"), granted("prod-web")}, {granted("*")}}, false},
+		"an exception to only one of two":     {[][]*Rule{{denied("prod*"), granted("production-keys")}, {denied("*-keys")}}, false},
+		"all denied, and all granted":         {[][]*Rule{{denied("*")}, {granted("*")}}, false},
+		"a name in its own policy":            {[][]*Rule{{denied("prod*"), granted("production-keys")}}, true},
+		"a narrower pattern in its own":       {[][]*Rule{{denied("prod*"), granted("prod*-keys")}}, true},
+		"an empty exception, granted by more": {[][]*Rule{{denied("prod*"), {Name: "production-keys"}}, {granted("production-keys")}}, true},
+		"two teams that each deny the rest":   {[][]*Rule{{denied("*"), granted("dev")}, {denied("*"), granted("production-keys")}}, true},
+	} {
+		var policies []*Rules
+		for _, rules := range c.policies {
+			policies = append(policies, &Rules{Namespaces: rules, HostVolumes: rules, NodePools: rules})
+		}
+		for range 2 {
+			a := New(policies...)
+			must.Eq(t, c.allowed, a.Allows("production-keys", SubmitJob), must.Sprint(name))
+			must.Eq(t, c.allowed, a.AllowsHostVolume("production-keys", false), must.Sprint(name))
+			must.Eq(t, c.allowed, a.AllowsNodePool("production-keys"), must.Sprint(name))
+			slices.Reverse(policies)
+		}
+	}
+	must.False(t, New(namespaces(denied("prod*")), namespaces(granted("prod-web"))).AllowsSomewhere(ReadJob))
 }

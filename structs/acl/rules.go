@@ -1,6 +1,7 @@
 package acl
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -12,13 +13,14 @@ import (
 type Rules struct {
 	Namespaces  []*Rule     `hcl:"namespace"`
 	HostVolumes []*Rule     `hcl:"host_volume"`
+	NodePools   []*Rule     `hcl:"node_pool"`
 	Node        *ScopeRule  `hcl:"node"`
 	Agent       *ScopeRule  `hcl:"agent"`
 	Operator    *ScopeRule  `hcl:"operator"`
 	Plugin      *PluginRule `hcl:"plugin"`
 }
 
-// Rule grants capabilities on the namespaces or host volumes that it names.
+// Rule grants capabilities on the namespaces, host volumes or node pools that it names.
 type Rule struct {
 	// Name may hold * as a wildcard. A namespace's rule with none is about "default".
 	Name string `hcl:",label"`
@@ -37,12 +39,15 @@ type PluginRule struct {
 	Policy string `hcl:"policy,required" oneof:"deny list read write"`
 }
 
+// Deny is the policy, and the capability, that refuses all that its rule names.
+const Deny = "deny"
+
 // Capability is a right in a namespace, or on a host volume.
 type Capability string
 
 // The capabilities that Pannier acts on, in Nomad's spelling.
 const (
-	deny Capability = "deny"
+	deny Capability = Deny
 
 	ListJobs       Capability = "list-jobs"
 	ParseJob       Capability = "parse-job"
@@ -93,17 +98,21 @@ var (
 		shorthand: map[string][]Capability{"": nil, "deny": {deny}, "read": {MountReadOnly}, "write": {MountReadOnly, MountReadWrite}},
 		known:     []Capability{MountReadOnly, MountReadWrite, deny},
 	}
+	// A pool is open to jobs unless it is denied, so the other words only make exceptions.
+	nodePoolWords = vocabulary{
+		block:     "node_pool",
+		shorthand: map[string][]Capability{"": nil, "deny": {deny}, "read": nil, "write": nil},
+		known:     []Capability{"read", "write", "delete", deny},
+	}
 )
 
 // Validate checks what the tags cannot. It warns of capabilities that grant nothing here.
 func (p *Rules) Validate() (warnings []string, err error) {
-	for _, rule := range p.HostVolumes {
-		if rule.Name == "" {
-			return nil, errs.Errorf(errs.Invalid, `a host_volume rule needs a name, as in host_volume "data-*" { … }`)
-		}
-		if _, err := hostVolumeWords.check(rule); err != nil {
-			return nil, err
-		}
+	if err := cmp.Or(hostVolumeWords.checkNamed(p.HostVolumes), nodePoolWords.checkNamed(p.NodePools)); err != nil {
+		return nil, err
+	}
+	if len(p.NodePools) > 0 && !slices.ContainsFunc(p.NodePools, (*Rule).denies) {
+		warnings = append(warnings, "node_pool: these rules have no effect, as jobs may use every pool that is not denied")
 	}
 	for _, rule := range p.Namespaces {
 		idle, err := namespaceWords.check(rule)
@@ -115,6 +124,18 @@ func (p *Rules) Validate() (warnings []string, err error) {
 		}
 	}
 	return warnings, nil
+}
+
+func (v vocabulary) checkNamed(rules []*Rule) error {
+	for _, rule := range rules {
+		if rule.Name == "" {
+			return errs.Errorf(errs.Invalid, `a %s rule needs a name, as in %[1]s "data-*" { … }`, v.block)
+		}
+		if _, err := v.check(rule); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (v vocabulary) check(rule *Rule) (idle []string, err error) {
@@ -141,3 +162,5 @@ func (r *Rule) pattern() string {
 	}
 	return r.Name
 }
+
+func (r *Rule) denies() bool { return r.Policy == Deny || slices.Contains(r.Capabilities, Deny) }

@@ -18,6 +18,14 @@ const (
 	JobSystem  JobType = "system"
 )
 
+// The node pools that have a meaning of their own.
+const (
+	// DefaultPool is that of a job or a node that names none.
+	DefaultPool = "default"
+	// EveryPool lets a job use all nodes.
+	EveryPool = "all"
+)
+
 // Job is one version of what a user wants to run, with every default filled in
 // and every inherited policy copied down. Its status is worked out from its allocations.
 type Job struct {

@@ -1,0 +1,45 @@
+package aclrules
+
+import (
+	"github.com/pannier-io/pannier/parse/conf"
+	"github.com/pannier-io/pannier/structs/acl"
+)
+
+// ParseStored reads a policy from the state. Format 1 stored node_pool blocks unread, and denies that
+// Parse refuses. To refuse those now would take every right from the policy's tokens.
+func ParseStored(rules string) (*acl.Rules, error) {
+	root, err := parse(rules)
+	if err != nil {
+		return nil, err
+	}
+	var others []conf.Field
+	var pools []*acl.Rule
+	for _, field := range root.Fields {
+		if field.Key != "node_pool" {
+			others = append(others, field)
+			continue
+		}
+		for _, rule := range eachRule(field) {
+			pools = append(pools, storedPoolRules(rule)...)
+		}
+	}
+	policy, _, err := decode(others...)
+	if err != nil {
+		return nil, err
+	}
+	policy.NodePools = pools
+	return policy, nil
+}
+
+// storedPoolRules keeps only the deny of a rule that has a mistake. With no name, that is of every pool.
+func storedPoolRules(rule conf.Field) []*acl.Rule {
+	switch policy, _, err := decode(rule); {
+	case err == nil:
+		return policy.NodePools
+	case !saysDeny(rule.Value):
+		return nil
+	case len(rule.Labels) == 0 || rule.Labels[0] == "":
+		return []*acl.Rule{{Name: "*", Policy: acl.Deny}}
+	}
+	return []*acl.Rule{{Name: rule.Labels[0], Policy: acl.Deny}}
+}
