@@ -41,6 +41,11 @@ func (t *term) commit(ctx context.Context, cmd state.Command) (*state.Changes, e
 	if err := s.store.CheckRoom(len(entry)); err != nil {
 		return nil, err
 	}
+	if leader.IsRequest(ctx) {
+		if err := s.try(entry); err != nil {
+			return nil, err
+		}
+	}
 	began := time.Now()
 	future, err := t.proposer.propose(entry)
 	if err != nil {
@@ -49,6 +54,20 @@ func (t *term) commit(ctx context.Context, cmd state.Command) (*state.Changes, e
 	s.metrics.commitTime.Observe(time.Since(began).Seconds())
 	result := future.Response().(state.Result)
 	return result.Changes, result.Err
+}
+
+// try returns the refusal that the entry would get now. One that passes may still be refused in the log, behind another.
+func (s *Server) try(entry []byte) error {
+	now, cmd, err := s.fsm.decode(&raft.Log{Data: entry})
+	if err != nil {
+		return err
+	}
+	err = s.fsm.state.Try(now, cmd)
+	if _, fatal := errors.AsType[*state.ApplyError](err); fatal {
+		s.logger.Error("a request's command cannot be applied, and was not written", "error", err)
+		return errs.Errorf(errs.Internal, "nothing was written, as the request met a bug, which is in the leader's log")
+	}
+	return err
 }
 
 func (s *Server) classifyRaftError(err error) error {

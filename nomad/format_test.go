@@ -10,6 +10,7 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/nomad"
+	lead "github.com/pannier-io/pannier/nomad/leader"
 	"github.com/pannier-io/pannier/nomad/membership"
 	"github.com/pannier-io/pannier/nomad/nomadtest"
 	"github.com/pannier-io/pannier/state"
@@ -65,4 +66,16 @@ func TestEntryThatCannotBeAppliedStopsTheServer(t *testing.T) {
 	mustFailWith(t, errs.Uncertain, err)
 	<-s.Done()
 	must.ErrorContains(t, s.Err(), "cannot be applied")
+}
+
+func TestARequestThatCannotBeAppliedIsNotWritten(t *testing.T) {
+	t.Parallel()
+	s := nomadtest.Server(t)
+	ctx := lead.ForRequest(t.Context())
+	_, err := s.Cluster().Commit(ctx, &state.RegisterJob{})
+	mustFailWith(t, errs.Internal, err)
+
+	changes, err := s.Cluster().Commit(ctx, &state.PutNamespace{Namespace: structs.Namespace{Name: "next"}})
+	must.NoError(t, err)
+	must.Nil(t, changes.Namespaces[0].Before) // trying it left no trace
 }

@@ -69,3 +69,19 @@ func BenchmarkCycle(b *testing.B) {
 	}
 	b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*together), "µs/cycle")
 }
+
+// BenchmarkTry is what the leader adds to a request so that a refusal writes nothing.
+func BenchmarkTry(b *testing.B) {
+	f := newFixture(b)
+	for i := range 1000 {
+		f.do(register("default", fmt.Sprintf("db[%d]", i)))
+	}
+	entry, err := Encode(f.snap().Format(), time.Unix(1, 0), register("default", "new"))
+	must.NoError(b, err)
+	for b.Loop() {
+		now, cmd, _ := Decode(entry)
+		if err := f.store.Try(now, cmd); err != nil {
+			must.NoError(b, err)
+		}
+	}
+}

@@ -75,6 +75,11 @@ type Result struct {
 	Err     error
 }
 
+// ApplyError is about an entry that could be neither carried out nor refused.
+type ApplyError struct{ message string }
+
+func (e *ApplyError) Error() string { return e.message }
+
 // Apply is ApplyAll for one entry.
 func (s *Store) Apply(index uint64, now time.Time, cmd Command) (*Changes, error) {
 	results, err := s.ApplyAll([]Entry{{index, now, cmd}})
@@ -89,14 +94,29 @@ func (s *Store) Apply(index uint64, now time.Time, cmd Command) (*Changes, error
 //
 // An error means that one could be neither carried out nor refused, and that nothing has changed.
 // The caller must apply no more: another server may not have failed, and the states would part.
-func (s *Store) ApplyAll(entries []Entry) (results []Result, err error) {
-	db := s.current.Load()
+func (s *Store) ApplyAll(entries []Entry) ([]Result, error) {
+	return s.current.Load().applyAll(entries, true)
+}
+
+// Try returns the error that the command would end in if it were the next entry. It changes
+// nothing and holds up no writer, so any goroutine may call it. The command is used up.
+func (s *Store) Try(now time.Time, cmd Command) error {
+	fork := &database{MemDB: s.current.Load().Snapshot()}
+	next := (&Snapshot{db: fork, tx: fork.Txn(false)}).Index() + 1
+	results, err := fork.applyAll([]Entry{{next, now, cmd}}, false)
+	if err != nil {
+		return err
+	}
+	return results[0].Err
+}
+
+func (db *database) applyAll(entries []Entry, keep bool) (results []Result, err error) {
 	writing := Snapshot{db: db, tx: db.Txn(true), drafts: &drafts{countChanges: countChanges{}}}
 	defer writing.tx.Abort()
 	var entry Entry
 	defer func() {
 		if p := recover(); p != nil {
-			results, err = nil, fmt.Errorf("log entry %d (%T) cannot be applied: %v\n%s", entry.Index, entry.Command, p, debug.Stack())
+			results, err = nil, &ApplyError{fmt.Sprintf("log entry %d (%T) cannot be applied: %v\n%s", entry.Index, entry.Command, p, debug.Stack())}
 		}
 	}()
 	results = make([]Result, len(entries))
@@ -104,8 +124,10 @@ func (s *Store) ApplyAll(entries []Entry) (results []Result, err error) {
 		entry = entries[i]
 		results[i].Changes, results[i].Err = writing.apply(entry)
 	}
-	writing.drafts.flush(writing.tx)
-	writing.tx.Commit()
+	if keep {
+		writing.drafts.flush(writing.tx)
+		writing.tx.Commit()
+	}
 	return results, nil
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/nomad"
+	"github.com/pannier-io/pannier/nomad/leader"
 	"github.com/pannier-io/pannier/parse/agentconfig"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/acl"
@@ -59,7 +60,7 @@ type Call struct {
 
 // NewCall returns a call that is yet to be authorized.
 func NewCall(agent *Agent, needs Permission, w http.ResponseWriter, r *http.Request) *Call {
-	c := &Call{Agent: agent, Needs: needs, Request: r, Context: r.Context(), Params: params{r.URL.Query()}}
+	c := &Call{Agent: agent, Needs: needs, Request: r, Context: leader.ForRequest(r.Context()), Params: params{r.URL.Query()}}
 	pretty, _ := c.Params.Flag("pretty")
 	c.Response = &response{ResponseWriter: w, pretty: pretty, takesGzip: strings.Contains(r.Header.Get("Accept-Encoding"), "gzip")}
 	return c

@@ -72,6 +72,17 @@ type Finder interface {
 	WithLeader(ctx context.Context, here func(Term) error, there func(Remote) error) error
 }
 
+type requestKey struct{}
+
+// ForRequest marks the context of a caller from outside the cluster. Commit tries such a caller's
+// command on the present state first, so that a refusal writes nothing. The leader's own work saves that cost.
+func ForRequest(ctx context.Context) context.Context {
+	return context.WithValue(ctx, requestKey{}, true)
+}
+
+// IsRequest reports whether the context comes from ForRequest.
+func IsRequest(ctx context.Context) bool { return ctx.Value(requestKey{}) != nil }
+
 // Index passes on the outcome of a Commit to a caller that needs only the entry's index.
 func Index(changes *state.Changes, err error) (uint64, error) {
 	if err != nil {
