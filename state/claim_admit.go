@@ -96,7 +96,7 @@ func (tx *txn) warnOfClash(claim *structs.Claim) {
 			}
 			detail := fmt.Sprintf("%s (%s) and %s (%s) ask for different %s", claim.AllocName, claim.Alloc.Short(), other.AllocName, other.Alloc.Short(), what)
 			event := structs.VolumeEvent{Kind: structs.EventClash, Node: claim.Node, Alloc: claim.Alloc, Detail: detail}
-			tx.recordEvent(Event{Volume: claim.Volume, Event: event, Jobs: [2]string{claim.Job, other.Job}})
+			tx.record(claim.Volume, event)
 			return
 		}
 	}

@@ -41,10 +41,7 @@ func (s *Snapshot) History(k structs.VolumeKey) *structs.History {
 
 // record adds an event to the history of a volume, if that still exists.
 func (tx *txn) record(k structs.VolumeKey, event structs.VolumeEvent) {
-	tx.recordEvent(Event{Volume: k, Event: event})
-}
-
-func (tx *txn) recordEvent(e Event) {
+	e := Event{Volume: k, Event: event}
 	old := tx.History(e.Volume)
 	if old == nil {
 		return

@@ -196,7 +196,6 @@ func TestClashingMountsAreNamed(t *testing.T) {
 	f.place("btrfs", "b", structs.MultiNodeMultiWriter, []string{"db"}, "3")
 	event := f.place("xfs", "a", structs.MultiNodeMultiWriter, []string{"db"}, "4").Events[0]
 	must.Eq(t, "xfs.group[0] (4) and ext4.group[0] (1) ask for different mount options", event.Event.Detail)
-	must.Eq(t, [2]string{"xfs", "ext4"}, event.Jobs)
 	must.Len(t, 1, slices.DeleteFunc(f.snap().History(inDefault("db")).Events.All(), func(e structs.VolumeEvent) bool { return e.Kind != structs.EventClash }))
 }
 

@@ -106,8 +106,6 @@ type Event struct {
 	Volume structs.VolumeKey
 	Plugin structs.PluginID
 	Event  structs.VolumeEvent
-	// Jobs are the two sides of an EventClash.
-	Jobs [2]string
 }
 
 // Outcome is the end of a plugin call. Failure is nil on success.

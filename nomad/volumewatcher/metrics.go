@@ -18,6 +18,7 @@ var (
 )
 
 // metrics are the leader's alone, so that a sum over servers counts nothing twice.
+// They are read with no token, so no label may name anything in a namespace.
 type metrics struct {
 	watcher *Watcher
 	forced  *prometheus.CounterVec
@@ -32,7 +33,7 @@ func newMetrics(w *Watcher, registerer prometheus.Registerer) *metrics {
 		}, []string{"plugin", "reason"}),
 		clashes: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "pannier_mount_clashes_total", Help: "Pairs of allocations that share a volume on a node and ask for different mounts.",
-		}, []string{"plugin", "namespace", "volume", "job", "other_job"}),
+		}, []string{"plugin"}),
 	}
 	if registerer != nil {
 		registerer.MustRegister(m, m.forced, m.clashes)

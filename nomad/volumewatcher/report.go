@@ -17,7 +17,7 @@ func (w *Watcher) report(c *state.Changes) {
 			w.metrics.forced.WithLabelValues(string(e.Plugin), e.Event.Detail).Inc()
 		case structs.EventClash:
 			level = hclog.Warn
-			w.metrics.clashes.WithLabelValues(string(e.Plugin), e.Volume.Namespace, e.Volume.ID, e.Jobs[0], e.Jobs[1]).Inc()
+			w.metrics.clashes.WithLabelValues(string(e.Plugin)).Inc()
 		case structs.EventFailed, structs.EventDrift, structs.EventAbandoned:
 			level = hclog.Warn
 		case structs.EventAttached, structs.EventDetached, structs.EventCreated, structs.EventExpanded, structs.EventModified, structs.EventMarked:
