@@ -50,7 +50,7 @@ type CSIMountOptions struct {
 	MountFlags []string `hcl:"mount_flags" stored:"Flags"`
 }
 
-// Redacted is the one mount flag that a reply shows when any are set.
+// Redacted stands in a reply for a secret. It is the one mount flag that is shown when any are set.
 const Redacted = "[REDACTED]"
 
 // CSITopologyRequest says where a volume must, and should, be reachable from.

@@ -14,6 +14,7 @@ func (b block) task(given *api.Task, group *workload.Group) *workload.Task {
 	task.Restart = group.Restart
 	b.read(given, task)
 	task.Config = b.config(given.Config)
+	b.check(checkNoneHidden(given))
 	b.checkStart(task, group.Ports)
 	return task
 }

@@ -23,7 +23,7 @@ func (f *fakeController) answer(_ context.Context, call *structs.ControllerCall)
 	result := &structs.ControllerResult{}
 	switch {
 	case call.Validate != nil:
-		f.disks = append(f.disks, structs.ProviderVolume{ExternalID: call.Validate.ExternalID})
+		f.disks = append(f.disks, structs.ProviderVolume{ExternalID: call.Validate.ExternalID, Context: call.Validate.Context})
 	case call.Create != nil:
 		result.Volume = &structs.ProviderVolume{ExternalID: "disk-" + call.Create.Name, Capacity: call.Create.CapacityMin}
 		f.disks = append(f.disks, *result.Volume)
@@ -41,9 +41,18 @@ func (f *fakeController) answer(_ context.Context, call *structs.ControllerCall)
 	case call.DeleteSnapshot != nil:
 		f.snapshots = slices.DeleteFunc(f.snapshots, func(s structs.ProviderSnapshot) bool { return s.ExternalID == call.DeleteSnapshot.ExternalID })
 	case call.ListVolumes != nil:
-		result.Volumes = slices.Clone(f.disks)
+		result.Volumes, result.NextToken = pageOf(f.disks, call.ListVolumes, func(d structs.ProviderVolume) string { return d.ExternalID })
 	case call.ListSnapshots != nil:
-		result.Snapshots = slices.Clone(f.snapshots)
+		result.Snapshots, result.NextToken = pageOf(f.snapshots, call.ListSnapshots, func(s structs.ProviderSnapshot) string { return s.ExternalID })
 	}
 	return result, nil
+}
+
+// pageOf gives the next row's ID as its token, as some providers do.
+func pageOf[T any](rows []T, page *structs.ListRequest, id func(T) string) ([]T, string) {
+	rows = slices.Clone(rows[max(0, slices.IndexFunc(rows, func(row T) bool { return id(row) == page.Token })):])
+	if size := int(page.PerPage); size > 0 && size < len(rows) {
+		return rows[:size], id(rows[size])
+	}
+	return rows, ""
 }

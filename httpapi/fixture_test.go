@@ -171,9 +171,14 @@ func jobRequest(text string) api.JobRequest {
 }
 
 // run returns the job's allocation once its volume is ready to be mounted, which the test's node never does.
-func (a *agent) run(namespace, id, volume string) (alloc *api.Alloc) {
-	client := a.In(namespace)
-	got(client.RegisterJob(a.ctx, jobRequest(jobText(id, volumeBlock(volume, ""), ""))))
+func (a *agent) run(namespace, id, volume string) *api.Alloc {
+	return a.runText(namespace, jobText(id, volumeBlock(volume, ""), ""))
+}
+
+func (a *agent) runText(namespace, text string) (alloc *api.Alloc) {
+	client, request := a.In(namespace), jobRequest(text)
+	id := *request.Job.ID
+	got(client.RegisterJob(a.ctx, request))
 	nomadtest.Await(a.t, "a ready claim", func() bool {
 		for _, stub := range read(client.JobAllocs(a.ctx, id, api.Query{})) {
 			alloc = read(client.Alloc(a.ctx, stub.ID, api.Query{}))
@@ -190,7 +195,7 @@ func linkTo(t *testing.T, mux *rpc.Mux, servers ...*nomad.Server) *rpc.Link {
 }
 
 // joinNode registers a node that answers for a controller, logs, files and commands, and runs nothing.
-func joinNode(t *testing.T, server *nomad.Server) {
+func joinNode(t *testing.T, server *nomad.Server) *rpc.Link {
 	mux := &rpc.Mux{}
 	wire.Controller.Handle(mux, (&fakeController{}).answer)
 	wire.Logs.Handle(mux, func(ctx context.Context, request *wire.LogsRequest, emit func(*wire.LogFrame) error) error {
@@ -209,7 +214,8 @@ func joinNode(t *testing.T, server *nomad.Server) {
 		CreateDelete: true, Attach: true, Snapshot: true, ListSnapshots: true, ListVolumes: true, Modify: true, Expand: true,
 	}
 	node.Role, node.NodeInfo = structs.PluginNode, &structs.NodePluginInfo{ExternalNodeID: "host", NeedsController: true}
-	got(wire.Register.Call(t.Context(), linkTo(t, mux, server), &wire.RegisterRequest{
+	link := linkTo(t, mux, server)
+	got(wire.Register.Call(t.Context(), link, &wire.RegisterRequest{
 		Identity: wire.Identity{Node: testNode, Secret: "node secret"},
 		Info: structs.NodeInfo{
 			Name: "a", Datacenter: "dc1", Pool: "default", Total: structs.NodeResources{CPU: 1 << 20, MemoryMB: 1 << 20, DiskMB: 1 << 20},
@@ -217,4 +223,5 @@ func joinNode(t *testing.T, server *nomad.Server) {
 		},
 		Plugins: []*structs.PluginInstance{&controller, &node},
 	}))
+	return link
 }

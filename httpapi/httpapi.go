@@ -3,7 +3,7 @@
 // Each subject is a package below it, with a table of routes that says what each needs of a
 // token and where it runs. Handlers read a server's state and call its subjects; any other
 // agent passes the request to the leader. With no leader a request is refused
-// within seconds. No reply holds a secret or a mount flag, or anything from a
+// within seconds. No reply holds a volume's secret or a mount flag, or anything from a
 // namespace that the token cannot read.
 package httpapi
 

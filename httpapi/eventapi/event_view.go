@@ -82,7 +82,7 @@ func jobEvent(c *rest.Call, snap *state.Snapshot, change state.Change[workload.J
 	}
 	return lazyEvent{
 		Event: api.Event{Topic: api.TopicJob, Type: kind, Key: job.ID, Namespace: job.Namespace}, allowed: c.ReadsJobs(job.Namespace),
-		payload: func() api.EventPayload { return api.EventPayload{Job: present.Job(snap, job)} },
+		payload: func() api.EventPayload { return api.EventPayload{Job: present.Job(c, snap, job)} },
 	}
 }
 
@@ -104,7 +104,7 @@ func allocEvent(c *rest.Call, change state.Change[workload.Allocation]) lazyEven
 		Event:   api.Event{Topic: api.TopicAllocation, Type: kind, Key: string(alloc.ID), Namespace: alloc.Namespace, FilterKeys: []string{alloc.JobID}},
 		allowed: c.ReadsJobs(alloc.Namespace),
 		payload: func() api.EventPayload {
-			view := present.Alloc(alloc)
+			view := present.Alloc(c, alloc)
 			view.Job = nil
 			return api.EventPayload{Allocation: view}
 		},

@@ -20,7 +20,7 @@ func getAlloc(c *rest.Call, snap *state.Snapshot) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	view := present.Alloc(alloc)
+	view := present.Alloc(c, alloc)
 	for claim := range snap.AllocClaims(alloc.ID) {
 		view.Claims = append(view.Claims, present.Claim(claim))
 	}

@@ -16,7 +16,7 @@ func listJobs(c *rest.Call, snap *state.Snapshot) (any, error) {
 		Rows: snap.Jobs, ByNamespace: true,
 		ID:        func(j *workload.Job) string { return j.ID },
 		Namespace: func(j *workload.Job) string { return j.Namespace },
-		View:      func(j *workload.Job) *api.JobStub { return present.JobStub(j, scheduler.Summarize(snap, j)) },
+		View:      func(j *workload.Job) *api.JobStub { return present.JobStub(c, j, scheduler.Summarize(snap, j)) },
 	}.Page(c)
 }
 
@@ -33,8 +33,8 @@ func ofJob(view func(*rest.Call, *state.Snapshot, *workload.Job) (any, error)) r
 	})
 }
 
-func getJob(_ *rest.Call, snap *state.Snapshot, job *workload.Job) (any, error) {
-	return present.Job(snap, job), nil
+func getJob(c *rest.Call, snap *state.Snapshot, job *workload.Job) (any, error) {
+	return present.Job(c, snap, job), nil
 }
 
 func getJobSummary(_ *rest.Call, snap *state.Snapshot, job *workload.Job) (any, error) {
@@ -43,13 +43,13 @@ func getJobSummary(_ *rest.Call, snap *state.Snapshot, job *workload.Job) (any, 
 
 func getJobSubmission(c *rest.Call, _ *state.Snapshot, job *workload.Job) (any, error) {
 	version, err := c.Params.Number("version")
-	switch s := job.Submission; {
+	switch {
 	case err != nil:
 		return nil, err
-	case s == nil || c.Params.Has("version") && uint64(version) != job.Version:
+	case job.Submission == nil || c.Params.Has("version") && uint64(version) != job.Version:
 		return nil, errs.Errorf(errs.NotFound, "job source not found: it is kept only for the latest version, and never if it has mount_flags")
 	default:
-		return &api.JobSubmission{Source: s.Source, Format: s.Format, VariableFlags: s.VariableFlags, Variables: s.Variables}, nil
+		return present.Submission(c, job)
 	}
 }
 

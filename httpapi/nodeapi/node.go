@@ -35,7 +35,10 @@ func getNode(c *rest.Call, snap *state.Snapshot) (any, error) {
 func listNodeAllocs(c *rest.Call, snap *state.Snapshot) (any, error) {
 	visible := rest.Where(snap.AllNodeAllocs(requestedNode(c)), func(a *workload.Allocation) bool { return c.ReadsJobs(a.Namespace) })
 	byID := slices.SortedFunc(visible, func(a, b *workload.Allocation) int { return cmp.Compare(a.ID, b.ID) })
-	return rest.Listing[workload.Allocation, api.Alloc]{Rows: rest.Whole(slices.Values(byID)), ID: present.AllocID, View: present.Alloc}.Page(c)
+	return rest.Listing[workload.Allocation, api.Alloc]{
+		Rows: rest.Whole(slices.Values(byID)), ID: present.AllocID,
+		View: func(a *workload.Allocation) *api.Alloc { return present.Alloc(c, a) },
+	}.Page(c)
 }
 
 func drainNode(c *rest.Call) (any, error) {

@@ -120,7 +120,7 @@ func listOverviewVolumes(c *rest.Call, snap *state.Snapshot) (any, error) {
 		ID:        func(v *structs.Volume) string { return v.Spec.ID },
 		Namespace: func(v *structs.Volume) string { return v.Spec.Namespace }, ByNamespace: true,
 		View: func(v *structs.Volume) *api.OverviewVolume {
-			view := &api.OverviewVolume{VolumeStub: *views.Stub(v), State: states.of(v)}
+			view := &api.OverviewVolume{VolumeStub: *views.Stub(c, v), State: states.of(v)}
 			if claim := states.holder(v.Key()); claim != nil && c.ReadsVolumes(v.Spec.Namespace) {
 				view.Holder = present.Claim(claim)
 			}

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/pannier-io/pannier/api"
-	"github.com/pannier-io/pannier/convert"
+	"github.com/pannier-io/pannier/httpapi/rest"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
@@ -44,10 +44,10 @@ func taskStateView(t workload.TaskState) *api.TaskState {
 }
 
 // Alloc fills in the older forms of resources too: Nomad's CLI panics without them.
-func Alloc(a *workload.Allocation) *api.Alloc {
+func Alloc(c *rest.Call, a *workload.Allocation) *api.Alloc {
 	group := a.Group()
 	view := &api.Alloc{
-		AllocStub: *AllocStub(a), Job: convert.APIJob(a.Job),
+		AllocStub: *AllocStub(a), Job: jobSpec(c, a.Job),
 		TaskResources: map[string]*api.Resources{},
 		AllocatedResources: &api.AllocatedResources{
 			Tasks: map[string]api.TaskAllocation{},

@@ -1,4 +1,5 @@
-// Package present gives stored rows the API's shapes, where several subjects show them. No view holds a secret or a mount flag.
+// Package present gives stored rows the API's shapes, where several subjects show them. No view holds a volume's
+// secret or a mount flag, and a job's secrets are shown only to those who may submit it.
 package present
 
 import (

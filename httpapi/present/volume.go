@@ -7,6 +7,7 @@ import (
 
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/convert"
+	"github.com/pannier-io/pannier/httpapi/rest"
 	"github.com/pannier-io/pannier/nomad"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
@@ -33,13 +34,33 @@ func (vs Volumes) plugin(id structs.PluginID) *api.PluginStub {
 	return vs.plugins[id]
 }
 
-func (vs Volumes) Stub(v *structs.Volume) *api.VolumeStub {
-	return &api.VolumeStub{
+// Stub leaves out who uses the volume, and what its plugin says, unless the token may read it.
+func (vs Volumes) Stub(c *rest.Call, v *structs.Volume) *api.VolumeStub {
+	why := Explain(vs.server, vs.snap, v.Key())
+	stub := &api.VolumeStub{
 		ID: v.Spec.ID, Namespace: v.Spec.Namespace, Name: v.Spec.Name, ExternalID: v.ExternalID, PluginID: string(v.Plugin),
 		Topologies: convert.APITopologies(v.Topologies), Class: v.Class,
-		VolumeHealth: vs.health(v, Explain(vs.server, vs.snap, v.Key())),
+		VolumeHealth: vs.health(v, why),
 		Indexes:      Indexes(v.CreateIndex, v.ModifyIndex), Times: Times(v.CreatedAt, v.ModifiedAt),
 	}
+	if !c.ReadsVolumes(v.Spec.Namespace) {
+		if stub.Summary = namelessSummary(why); stub.Condition != nil {
+			stub.Condition.Message = ""
+		}
+	}
+	return stub
+}
+
+func namelessSummary(why *structs.Explanation) string {
+	switch {
+	case why.Stuck:
+		return "A step is failing or waiting."
+	case len(why.Steps) > 0:
+		return "A step is under way."
+	case len(why.Claims) > 0:
+		return "In use."
+	}
+	return "Free."
 }
 
 func (vs Volumes) health(v *structs.Volume, why *structs.Explanation) api.VolumeHealth {

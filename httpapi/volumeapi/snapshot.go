@@ -90,7 +90,7 @@ func listSnapshots(c *rest.Call) (any, error) {
 		return nil, err
 	}
 	snap := c.Snapshot()
-	reply := &api.Snapshots{Snapshots: []*api.Snapshot{}, NextToken: next}
+	reply := &api.Snapshots{Snapshots: []*api.Snapshot{}, NextToken: sealPageToken(c, next)}
 	for _, made := range found {
 		if view := listedSnapshotView(c, snap, q.plugin, made); view != nil {
 			reply.Snapshots = append(reply.Snapshots, view)
@@ -106,7 +106,11 @@ func listedSnapshotView(c *rest.Call, snap *state.Snapshot, plugin structs.Plugi
 		if !c.May(record.Volume.Namespace) {
 			return nil
 		}
-		return recordedSnapshotView(record, made)
+		view := recordedSnapshotView(record, made)
+		if !c.ReadsVolumes(record.Volume.Namespace) {
+			view.Parameters, view.Failure = nil, nil
+		}
+		return view
 	}
 	if hidesDisk(c, snap, plugin, made.ExternalVolumeID) {
 		return nil

@@ -48,7 +48,7 @@ func listVolumeStubs(c *rest.Call, snap *state.Snapshot) (any, error) {
 			if !query.admits(snap, v, now) {
 				return nil
 			}
-			if stub := views.Stub(v); stub.Stuck || !stuck {
+			if stub := views.Stub(c, v); stub.Stuck || !stuck {
 				return stub
 			}
 			return nil

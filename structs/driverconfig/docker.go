@@ -58,6 +58,14 @@ type Docker struct {
 	Ulimit            map[string]string `key:"ulimit"`
 }
 
+// SecretKeys are the ways to the keys of a config that take credentials.
+var SecretKeys = [][]string{
+	{"auth", "password"},
+	{"logging", "config"},
+	{"mount", "volume_options", "driver_config", "options"},
+	{"mounts", "volume_options", "driver_config", "options"},
+}
+
 // DockerAuth is a login to a registry.
 type DockerAuth struct {
 	Username      string `key:"username"`

@@ -1,0 +1,68 @@
+package convert
+
+import (
+	"maps"
+	"strings"
+
+	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/structs/driverconfig"
+	"github.com/pannier-io/pannier/structs/errs"
+)
+
+// HideSecrets takes the places where tasks are given their secrets out of a job from APIJob. It reports whether any was in use.
+func HideSecrets(shown *api.Job) (hid bool) {
+	for _, group := range shown.TaskGroups {
+		for _, task := range group.Tasks {
+			task.Env = maps.Clone(task.Env) // it may be the stored one
+			eachSecret(task, func(_ string, _ any, hide func()) { hide(); hid = true })
+		}
+	}
+	return hid
+}
+
+// checkNoneHidden keeps a reader's copy of a job from replacing its secrets.
+func checkNoneHidden(task *api.Task) (err error) {
+	eachSecret(task, func(key string, value any, _ func()) {
+		if value == api.Redacted {
+			err = errs.InvalidKey(key, "%s holds %q, which is how a secret is hidden from a token that may only read the job; give the real one", key, api.Redacted)
+		}
+	})
+	return err
+}
+
+// A secretVisitor is given the task's key that a value stands under.
+type secretVisitor func(key string, value any, hide func())
+
+func eachSecret(task *api.Task, visit secretVisitor) {
+	for name, value := range task.Env {
+		visit("env", value, func() { task.Env[name] = api.Redacted })
+	}
+	for _, template := range task.Templates {
+		if template != nil {
+			visit("template", valueOf(template.EmbeddedTmpl), func() { template.EmbeddedTmpl = new(api.Redacted) })
+		}
+	}
+	for _, path := range driverconfig.SecretKeys {
+		eachBelow(task.Config, path, nil, visit)
+	}
+}
+
+// eachBelow visits the single values at and below a path in a config. Like a driver, it reads keys in any case.
+func eachBelow(value any, path []string, hide func(), visit secretVisitor) {
+	switch value := value.(type) {
+	case map[string]any:
+		for key, inner := range value {
+			if len(path) == 0 || strings.EqualFold(key, path[0]) {
+				eachBelow(inner, path[min(1, len(path)):], func() { value[key] = api.Redacted }, visit)
+			}
+		}
+	case []any:
+		for i, inner := range value {
+			eachBelow(inner, path, func() { value[i] = api.Redacted }, visit)
+		}
+	default:
+		if len(path) == 0 {
+			visit("config", value, hide)
+		}
+	}
+}

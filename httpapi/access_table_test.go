@@ -1,0 +1,170 @@
+package httpapi
+
+import "net/http"
+
+// who is a set of the callers that TestEveryRouteKeepsToItsRow sends each request as.
+type who uint8
+
+const (
+	// stranger has no token.
+	stranger who = 1 << iota
+	// outsider may do all in another namespace. Like the next two, it may read nodes and plugins.
+	outsider
+	// lister may list the team's jobs and volumes.
+	lister
+	// reader has policy = "read" in the team's namespace.
+	reader
+
+	nobody   who = 0
+	listers      = lister | reader
+	anyToken     = outsider | listers
+	everyone     = stranger | anyToken
+)
+
+// A probe is a request to a route, in the team's namespace.
+type probe struct{ id, query, body string }
+
+// An accessRow says who may use a route.
+type accessRow struct {
+	// probe is a sound request, aimed at something that exists.
+	probe
+	// open is who gets a 200. All others must be refused.
+	open who
+	// wrong is a request that is refused even with a management token, if possible by the state.
+	// Every route but a GET needs one, unless it is neverWrong.
+	wrong      *probe
+	neverWrong bool
+	// status is what a management token gets for a GET, if not 200.
+	status int
+}
+
+// accessTable has a row for each route.
+func accessTable(w *team) map[string]accessRow {
+	var (
+		missing = &probe{id: "missing"}
+		garbage = &probe{body: "garbage"}
+		volume  = probe{id: teamVolume}
+		job     = probe{id: teamJob}
+		alloc   = probe{id: w.alloc.ID, query: "task=t&type=stdout&path=a&follow=false"}
+		eval    = probe{id: w.alloc.EvalID}
+		node    = probe{id: testNode}
+		plugin  = probe{query: "plugin_id=" + testPlugin + "&per_page=1"}
+
+		putVolume   = probe{id: teamVolume, body: volumeBody(teamName, teamVolume)}
+		wrongVolume = &probe{id: "new", body: volumeBody("missing", "new")}
+		putJob      = probe{id: "new", body: `{"Job": ` + jobBody(teamName) + `}`}
+		wrongJob    = &probe{id: "new", body: `{"EnforceIndex": true, "JobModifyIndex": 1, "Job": ` + jobBody(teamName) + `}`}
+	)
+	const (
+		drain    = `{"DrainSpec": {"Deadline": 1}}`
+		eligible = `{"Eligibility": "eligible"}`
+		rules    = `{"Rules": "node { policy = \"read\" }"}`
+		token    = `{"Type": "management"}`
+	)
+	snapshot := func(volume string) string {
+		return `{"Snapshots": [{"SourceVolumeID": "` + volume + `", "Name": "` + teamSnapshot + `"}]}`
+	}
+	return map[string]accessRow{
+		"GET /v1/volumes":                               {open: listers},
+		"GET /v1/volume/csi/{id}":                       {probe: volume, open: reader},
+		"GET /v1/volume/csi/{id}/explain":               {probe: volume, open: reader},
+		"PUT /v1/volume/csi/{id}":                       {probe: putVolume, wrong: wrongVolume},
+		"PUT /v1/volume/csi/{id}/create":                {probe: putVolume, wrong: wrongVolume},
+		"PUT /v1/volume/csi/{id}/modify":                {probe: probe{id: teamVolume, body: `{"Withdraw": true}`}, wrong: &probe{id: "missing", body: `{"Withdraw": true}`}},
+		"PUT /v1/volume/csi/{id}/expand":                {probe: probe{id: teamVolume, body: `{"CapacityBytes": 1}`}, wrong: &probe{id: "missing", body: `{"CapacityBytes": 1}`}},
+		"DELETE /v1/volume/csi/{id}":                    {probe: volume, wrong: &volume},
+		"DELETE /v1/volume/csi/{id}/delete":             {probe: volume, wrong: &volume},
+		"PUT /v1/volume/csi/{id}/delete-when-unused":    {probe: volume, wrong: missing},
+		"DELETE /v1/volume/csi/{id}/delete-when-unused": {probe: volume, wrong: missing},
+		"PUT /v1/volume/csi/{id}/confirm":               {probe: volume, wrong: missing},
+		"DELETE /v1/volume/csi/{id}/detach":             {probe: probe{id: teamVolume, query: "node=a"}, wrong: &probe{id: teamVolume, query: "node=a&force"}},
+		"GET /v1/volumes/external":                      {probe: plugin, open: listers},
+		"GET /v1/volumes/snapshot":                      {probe: plugin, open: listers},
+		"PUT /v1/volumes/snapshot":                      {probe: probe{body: snapshot(teamVolume)}, wrong: &probe{body: snapshot(teamSpare)}},
+		"DELETE /v1/volumes/snapshot":                   {probe: probe{query: "plugin_id=disks&snapshot_id=" + teamSnapshot}, wrong: &probe{query: "plugin_id=missing&snapshot_id=x"}},
+		"GET /v1/volume-classes":                        {open: anyToken},
+		"GET /v1/volume-class/{id}":                     {probe: probe{id: "fast"}, open: anyToken},
+		"PUT /v1/volume-class/{id}":                     {probe: probe{id: "fast", body: `{"PluginID": "disks"}`}, wrong: &probe{id: "fast", body: `{}`}},
+		"DELETE /v1/volume-class/{id}":                  {probe: probe{id: "fast"}, wrong: missing},
+		"GET /v1/plugins":                               {open: anyToken},
+		"GET /v1/plugin/csi/{id}":                       {probe: probe{id: testPlugin}, open: anyToken},
+
+		"GET /v1/overview":         {open: listers},
+		"GET /v1/overview/volumes": {open: listers},
+		"GET /v1/overview/nodes":   {open: anyToken},
+
+		"GET /v1/jobs":                        {open: listers},
+		"PUT /v1/jobs":                        {probe: putJob, wrong: wrongJob},
+		"PUT /v1/jobs/parse":                  {probe: probe{body: toJSON(map[string]string{"JobHCL": jobText("new", "", "")})}, open: reader, wrong: garbage},
+		"PUT /v1/validate/job":                {probe: putJob, open: reader, wrong: garbage},
+		"GET /v1/job/{id}":                    {probe: job, open: reader},
+		"PUT /v1/job/{id}":                    {probe: putJob, wrong: wrongJob},
+		"DELETE /v1/job/{id}":                 {probe: job, wrong: missing},
+		"GET /v1/job/{id}/summary":            {probe: job, open: reader},
+		"GET /v1/job/{id}/progress":           {probe: job, open: reader},
+		"GET /v1/job/{id}/submission":         {probe: job},
+		"GET /v1/job/{id}/allocations":        {probe: job, open: reader},
+		"GET /v1/job/{id}/evaluations":        {probe: job, open: reader},
+		"GET /v1/job/{id}/deployment":         {probe: job, open: reader},
+		"GET /v1/job/{id}/deployments":        {probe: job, open: reader},
+		"GET /v1/deployments":                 {open: reader},
+		"GET /v1/evaluations":                 {open: reader},
+		"GET /v1/evaluation/{id}":             {probe: eval, open: reader},
+		"GET /v1/evaluation/{id}/allocations": {probe: eval, open: reader},
+		"GET /v1/allocations":                 {open: reader},
+		"GET /v1/allocation/{id}":             {probe: alloc, open: reader},
+		"PUT /v1/allocation/{id}/stop":        {probe: alloc, wrong: missing},
+
+		"GET /v1/client/fs/logs/{id}":         {probe: alloc},
+		"GET /v1/client/fs/ls/{id}":           {probe: alloc},
+		"GET /v1/client/fs/stat/{id}":         {probe: alloc},
+		"GET /v1/client/fs/cat/{id}":          {probe: alloc},
+		"GET /v1/client/fs/readat/{id}":       {probe: alloc},
+		"GET /v1/client/fs/stream/{id}":       {probe: alloc},
+		"GET /v1/client/allocation/{id}/exec": {probe: alloc, status: http.StatusBadRequest},
+
+		"GET /v1/nodes":                       {open: anyToken},
+		"GET /v1/node/{id}":                   {probe: node, open: anyToken},
+		"GET /v1/node/{id}/allocations":       {probe: node, open: anyToken},
+		"PUT /v1/node/{id}/drain":             {probe: probe{id: testNode, body: drain}, wrong: &probe{id: "missing", body: drain}},
+		"PUT /v1/node/{id}/eligibility":       {probe: probe{id: testNode, body: eligible}, wrong: &probe{id: "missing", body: eligible}},
+		"PUT /v1/node/{id}/out-of-service":    {probe: node, wrong: &node},
+		"DELETE /v1/node/{id}/out-of-service": {probe: node, wrong: missing},
+		"PUT /v1/node/{id}/purge":             {probe: node, wrong: &node},
+
+		"GET /v1/namespaces":        {open: anyToken},
+		"GET /v1/namespace/{id}":    {probe: probe{id: teamName}, open: listers},
+		"PUT /v1/namespace":         {probe: probe{body: `{"Name": "new"}`}, wrong: &probe{body: `{"Name": "no good"}`}},
+		"PUT /v1/namespace/{id}":    {probe: probe{id: teamName, body: `{}`}, wrong: &probe{id: "no.good", body: `{}`}},
+		"DELETE /v1/namespace/{id}": {probe: probe{id: teamName}, wrong: &probe{id: teamName}},
+
+		"PUT /v1/search":       {probe: probe{body: `{"Context": "all"}`}, open: anyToken, wrong: garbage},
+		"GET /v1/event/stream": {probe: probe{query: "index=1"}, open: anyToken},
+
+		"PUT /v1/acl/bootstrap":      {wrong: &probe{}},
+		"GET /v1/acl/policies":       {open: anyToken},
+		"GET /v1/acl/policy/self":    {open: anyToken},
+		"GET /v1/acl/policy/{id}":    {probe: probe{id: w.tokens[reader].Policies[0]}, open: reader},
+		"PUT /v1/acl/policy/{id}":    {probe: probe{id: "new", body: rules}, wrong: &probe{id: "a%5Cb", body: rules}},
+		"DELETE /v1/acl/policy/{id}": {probe: probe{id: w.tokens[reader].Policies[0]}, wrong: missing},
+		"GET /v1/acl/tokens":         {},
+		"PUT /v1/acl/token":          {probe: probe{body: token}, wrong: &probe{body: `{"Type": "client"}`}},
+		"GET /v1/acl/token/{id}":     {probe: probe{id: w.tokens[reader].AccessorID}, open: reader},
+		"PUT /v1/acl/token/{id}":     {probe: probe{id: w.tokens[reader].AccessorID, body: token}, wrong: &probe{id: "missing", body: token}},
+		"DELETE /v1/acl/token/{id}":  {probe: probe{id: w.tokens[reader].AccessorID}, wrong: missing},
+
+		"GET /v1/operator/raft/configuration": {},
+		"DELETE /v1/operator/raft/peer":       {probe: probe{query: "address=" + w.server.Addr()}, wrong: &probe{query: "id=missing"}},
+		"GET /v1/operator/snapshot":           {},
+		"PUT /v1/operator/snapshot":           {wrong: garbage},
+		"PUT /v1/system/gc":                   {neverWrong: true},
+		"GET /v1/agent/self":                  {},
+		"GET /v1/agent/pprof/{id}":            {probe: probe{id: "heap"}},
+		"GET /v1/agent/health":                {open: everyone},
+		"GET /v1/agent/members":               {open: anyToken},
+		"GET /v1/status/leader":               {open: everyone},
+		"GET /v1/status/peers":                {open: everyone},
+		"GET /v1/regions":                     {open: everyone},
+		"GET /v1/metrics":                     {open: everyone},
+	}
+}
