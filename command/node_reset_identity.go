@@ -32,7 +32,7 @@ var nodeResetIdentity = &spec{
 				} else {
 					c.say("The old identity and state are in %s.", reset.MovedTo)
 				}
-				c.say("The agent will start as a new node.")
+				c.say("The agent will start as a new node. If `%s cluster join` set it up, run that again first.", program)
 			})
 		}
 	},
