@@ -50,6 +50,7 @@ func accessTable(w *team) map[string]accessRow {
 		node    = probe{id: testNode}
 		plugin  = probe{query: "plugin_id=" + testPlugin + "&per_page=1"}
 
+		unknownJoin = probe{body: `{"Secret": "unknown"}`}
 		putVolume   = probe{id: teamVolume, body: volumeBody(teamName, teamVolume)}
 		wrongVolume = &probe{id: "new", body: volumeBody("missing", "new")}
 		putJob      = probe{id: "new", body: `{"Job": ` + jobBody(teamName) + `}`}
@@ -152,6 +153,10 @@ func accessTable(w *team) map[string]accessRow {
 		"GET /v1/acl/token/{id}":     {probe: probe{id: w.tokens[reader].AccessorID}, open: reader},
 		"PUT /v1/acl/token/{id}":     {probe: probe{id: w.tokens[reader].AccessorID, body: token}, wrong: &probe{id: "missing", body: token}},
 		"DELETE /v1/acl/token/{id}":  {probe: probe{id: w.tokens[reader].AccessorID}, wrong: missing},
+
+		"PUT /v1/cluster/token":     {wrong: &probe{body: `{"Uses": -1}`}},
+		"GET /v1/cluster/authority": {open: everyone},
+		"PUT /v1/cluster/join":      {probe: unknownJoin, wrong: &unknownJoin},
 
 		"GET /v1/operator/raft/configuration": {},
 		"DELETE /v1/operator/raft/peer":       {probe: probe{query: "address=" + w.server.Addr()}, wrong: &probe{query: "id=missing"}},

@@ -5,21 +5,21 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/shoenig/test"
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/api"
-	"github.com/pannier-io/pannier/httpapi/present"
 	"github.com/pannier-io/pannier/httpapi/rest"
 	"github.com/pannier-io/pannier/internal/rpc"
+	"github.com/pannier-io/pannier/internal/tlsutil"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/nomad"
 	"github.com/pannier-io/pannier/nomad/nomadtest"
@@ -94,7 +94,9 @@ type team struct {
 
 func startTeam(t *testing.T) *team {
 	w := &team{metrics: prometheus.NewRegistry()}
-	server := nomadtest.Server(t, needsNoHeartbeats, nomadtest.Steady, func(c *nomad.Config) { c.Registerer = w.metrics })
+	server := nomadtest.Server(t, needsNoHeartbeats, nomadtest.Steady, func(c *nomad.Config) {
+		c.Registerer, c.Authority = w.metrics, got(tlsutil.ParseAuthority(got(tlsutil.NewAuthority("test", time.Hour))))
+	})
 	w.agent = serve(t, server, aclsOn, func(c *Config) { c.Metrics = w.metrics })
 	w.token = got(w.BootstrapACL(w.ctx, "")).SecretID
 	w.Client = w.as(w.token).In(teamName)
@@ -165,9 +167,11 @@ func (w *team) metric(name string) (sum float64) {
 // raftIndex also counts the entries that the state refused, unlike the state's own index.
 func (w *team) raftIndex() float64 { return w.metric("pannier_raft_applied_index") }
 
+func (w *team) neverShown() []string { return []string{testSecret, w.token, "PRIVATE KEY"} }
+
 // unseen returns what no reply may tell the caller.
 func (w *team) unseen(caller who) []string {
-	words := []string{testSecret, w.token, jobSecret}
+	words := append(w.neverShown(), jobSecret)
 	if caller != reader {
 		words = append(words, teamDetail, ".g[0]", w.alloc.ID[:8], w.failed.ID[:8], w.alloc.EvalID)
 	}
@@ -206,7 +210,7 @@ func (w *team) checkCaller(r rest.Route, row accessRow, caller who) {
 	if row.id == w.alloc.ID || row.id == w.alloc.EvalID {
 		refusals = append(refusals, http.StatusNotFound)
 	} else if r.Needs.Kind == rest.KindPublic {
-		refusals = append(refusals, http.StatusBadRequest, http.StatusUnauthorized, http.StatusConflict)
+		refusals = append(refusals, http.StatusBadRequest, http.StatusConflict)
 	}
 	for _, namespace := range []string{teamName, api.AllNamespaces, structs.DefaultNamespace} {
 		line, reply := w.ask(r, row.probe, namespace, w.tokens[caller].SecretID)
@@ -230,8 +234,10 @@ func TestEveryRouteKeepsToItsRow(t *testing.T) {
 	t.Parallel()
 	w := startTeam(t)
 	table := accessTable(w)
-	must.SliceContainsAll(t, present.Each(routes(nil), func(r rest.Route) string { return r.Pattern }), slices.Collect(maps.Keys(table)),
-		must.Sprint("accessTable needs one row for each route"))
+	for _, r := range routes(nil) {
+		must.MapContainsKey(t, table, r.Pattern, must.Sprint("accessTable needs a row for ", r.Pattern))
+	}
+	must.MapLen(t, len(routes(nil)), table, must.Sprint("accessTable has a row for a route that is gone"))
 
 	var shown strings.Builder
 	for _, r := range routes(nil) {
@@ -255,7 +261,7 @@ func TestEveryRouteKeepsToItsRow(t *testing.T) {
 	}
 	// All that was looked for is there to be found, but for what is shown to nobody.
 	for _, word := range w.unseen(stranger) {
-		test.Eq(t, word != testSecret && word != w.token, strings.Contains(shown.String(), word), test.Sprint(word))
+		test.Eq(t, !slices.Contains(w.neverShown(), word), strings.Contains(shown.String(), word), test.Sprint(word))
 	}
 }
 
