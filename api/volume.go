@@ -41,6 +41,8 @@ type Volume struct {
 	VolumeHealth
 	ProviderVersion string
 	Topologies      []*CSITopology
+	// ScopedName is the name that the provider was given, if that is not Name.
+	ScopedName string `json:",omitempty"`
 	// ReadAllocs and WriteAllocs have the holders' IDs as keys, and null as values.
 	ReadAllocs, WriteAllocs map[string]*struct{}
 	Allocations             []*AllocStub

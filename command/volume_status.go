@@ -171,6 +171,7 @@ func volumeFields(v *api.Volume) *table {
 	var t table
 	t.add("ID", v.ID)
 	t.add("Name", v.Name)
+	t.addIf("Name at Provider", v.ScopedName)
 	t.add("Namespace", v.Namespace)
 	t.add("External ID", v.ExternalID)
 	t.add("Plugin ID", v.PluginID)

@@ -52,7 +52,7 @@ func TestNamespaceMixUpIsCheckedWhereItIsWritten(t *testing.T) {
 	t.Parallel()
 	a := start(t, aclsOn)
 	a.register("mine")
-	user := a.as(a.grant(`namespace "mine" { policy = "write" } plugin { policy = "read" }`).SecretID)
+	user := a.as(a.grant(`namespace "mine" { policy = "write" } namespace "mine" { capabilities = ["csi-adopt-volume"] } plugin { policy = "read" }`).SecretID)
 
 	refused(t, http.StatusForbidden, `"default"`, errorOf(user.In("mine").RegisterVolume(a.ctx, volumeSpec("default", "db"))))
 	must.Eq(t, "mine", got(user.In("default").RegisterVolume(a.ctx, volumeSpec("mine", "db"))).Volumes[0].Namespace)

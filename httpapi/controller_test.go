@@ -56,3 +56,11 @@ func pageOf[T any](rows []T, page *structs.ListRequest, id func(T) string) ([]T,
 	}
 	return rows, ""
 }
+
+// add gives the provider a disk, and a snapshot of another, behind the cluster's back.
+func (f *fakeController) add(disk, snapshot, of string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.disks = append(f.disks, structs.ProviderVolume{ExternalID: disk})
+	f.snapshots = append(f.snapshots, structs.ProviderSnapshot{ExternalID: snapshot, ExternalVolumeID: of, Ready: true})
+}

@@ -44,6 +44,8 @@ type agent struct {
 	server  *nomad.Server
 	token   string
 	stop    func()
+	// controller is that of the node that start adds.
+	controller *fakeController
 }
 
 func aclsOn(config *Config) { config.Agent.ACL.Enabled = true }
@@ -75,7 +77,8 @@ func start(t *testing.T, options ...func(*Config)) *agent {
 		a.token = got(a.BootstrapACL(a.ctx, "")).SecretID
 		a.Client = a.as(a.token)
 	}
-	joinNode(t, a.server)
+	a.controller = &fakeController{}
+	joinNodeWith(t, a.server, a.controller)
 	return a
 }
 
@@ -196,8 +199,12 @@ func linkTo(t *testing.T, mux *rpc.Mux, servers ...*nomad.Server) *rpc.Link {
 
 // joinNode registers a node that answers for a controller, logs, files and commands, and runs nothing.
 func joinNode(t *testing.T, server *nomad.Server) *rpc.Link {
+	return joinNodeWith(t, server, &fakeController{})
+}
+
+func joinNodeWith(t *testing.T, server *nomad.Server, provider *fakeController) *rpc.Link {
 	mux := &rpc.Mux{}
-	wire.Controller.Handle(mux, (&fakeController{}).answer)
+	wire.Controller.Handle(mux, provider.answer)
 	wire.Logs.Handle(mux, func(ctx context.Context, request *wire.LogsRequest, emit func(*wire.LogFrame) error) error {
 		text := fmt.Sprintf("stderr=%v end=%v offset=%d\n", request.Stderr, request.FromEnd, request.Offset)
 		if err := emit(&wire.LogFrame{Data: []byte(text)}); err != nil || !request.Follow {
@@ -211,7 +218,7 @@ func joinNode(t *testing.T, server *nomad.Server) *rpc.Link {
 	instance := structs.PluginInstance{Plugin: testPlugin, Run: "1", Healthy: true, Provider: "example.com"}
 	controller, node := instance, instance
 	controller.Role, controller.Controller = structs.PluginController, &structs.ControllerInfo{
-		CreateDelete: true, Attach: true, Snapshot: true, ListSnapshots: true, ListVolumes: true, Modify: true, Expand: true,
+		CreateDelete: true, Clone: true, Attach: true, Snapshot: true, ListSnapshots: true, ListVolumes: true, Modify: true, Expand: true,
 	}
 	node.Role, node.NodeInfo = structs.PluginNode, &structs.NodePluginInfo{ExternalNodeID: "host", NeedsController: true}
 	link := linkTo(t, mux, server)

@@ -34,7 +34,7 @@ func TestANodeSeesAndTouchesOnlyItsOwnWork(t *testing.T) {
 		Namespace: structs.DefaultNamespace, ID: "data", Capabilities: []structs.Capability{capability},
 		Settings: structs.VolumeSettings{Plugin: "nfs", Secrets: structs.Secrets{"password": "p"}},
 	}
-	must.NoError(t, errorOf(s.Volumes.Register(ctx, spec)))
+	must.NoError(t, errorOf(s.Volumes.Register(ctx, spec, structs.Caller{})))
 	job := plainJob("db", 1)
 	job.Groups[0].Volumes = []*workload.VolumeRequest{{Name: "data", Type: workload.VolumeCSI, Source: "data", Capability: capability}}
 	alloc := placeJob(t, s, job)

@@ -120,7 +120,7 @@ func (tx *txn) end(call Call, result *structs.ControllerResult, f *structs.Failu
 			tx.putVolume(v.Detached())
 		}
 	case structs.StepSnapshot, structs.StepDeleteSnapshot:
-		err = tx.endSnapshot(call, result, f)
+		f, err = tx.endSnapshot(call, result, f)
 	default:
 		f, err = tx.endOwn(call, result, f)
 	}

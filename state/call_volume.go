@@ -48,9 +48,8 @@ func (tx *txn) endOwn(call Call, result *structs.ControllerResult, f *structs.Fa
 	}
 	next, err := v.End(call.Step, result, f, tx.now)
 	if err == nil && f == nil && call.Step == structs.StepCreate {
-		// The provider may answer with a disk that is registered already. That one is not ours to keep or delete.
-		if twin := tx.checkUnique(next); twin != nil {
-			f = structs.Failed(nil, &errs.Error{Class: errs.Infeasible, Reason: errs.ReasonNameTaken, Message: twin.Error()}, tx.now, 0)
+		if refusal := tx.checkAnswer(next); refusal != nil {
+			f = tx.nameTaken(refusal)
 			next, err = v.End(call.Step, result, f, tx.now)
 		} else if class := tx.Class(v.Class); class != nil {
 			next = next.FollowClass(class)
@@ -62,6 +61,7 @@ func (tx *txn) endOwn(call Call, result *structs.ControllerResult, f *structs.Fa
 	case next == nil:
 		if tx.removeVolume(v); call.Step == structs.StepDelete {
 			tx.rememberDeletion(v)
+			tx.forget(v.Provenance())
 		}
 		return f, nil
 	case call.Step != structs.StepCreate || tx.Format() == 1:
@@ -139,17 +139,25 @@ func (tx *txn) beginSnapshot(call Call) error {
 	return err
 }
 
-func (tx *txn) endSnapshot(call Call, result *structs.ControllerResult, f *structs.Failure) error {
+// endSnapshot returns the failure that stands, as endOwn does.
+func (tx *txn) endSnapshot(call Call, result *structs.ControllerResult, f *structs.Failure) (*structs.Failure, error) {
 	snapshot := tx.VolumeSnapshot(call.Snapshot)
+	if snapshot == nil {
+		return f, errs.Errorf(errs.Stale, "snapshot %q is gone", call.Snapshot.Name)
+	}
+	if f == nil && call.Step == structs.StepSnapshot && tx.Format() > 1 {
+		if refusal := tx.checkSnapshotAnswer(snapshot, result.Snapshot); refusal != nil {
+			f = tx.nameTaken(refusal)
+		}
+	}
 	switch {
-	case snapshot == nil:
-		return errs.Errorf(errs.Stale, "snapshot %q is gone", call.Snapshot.Name)
 	case f != nil && tx.Format() == 1:
 		tx.replaceSnapshot(snapshot, snapshot.FailInFormat1(call.Step, f, tx.now))
 	case f != nil:
 		tx.replaceSnapshot(snapshot, snapshot.Fail(call.Step, f))
 	case call.Step == structs.StepDeleteSnapshot:
 		tx.removeSnapshot(snapshot)
+		tx.forget(snapshot.Provenance())
 	default:
 		next := snapshot.Taken(*result.Snapshot, tx.now)
 		if tx.Format() == 1 {
@@ -160,5 +168,5 @@ func (tx *txn) endSnapshot(call Call, result *structs.ControllerResult, f *struc
 			tx.record(call.Volume, structs.VolumeEvent{Kind: structs.EventSnapshotted, Detail: call.Snapshot.Name, Took: result.Took})
 		}
 	}
-	return nil
+	return f, nil
 }

@@ -45,6 +45,10 @@ func (tx *txn) newClaim(alloc *workload.Allocation, request *workload.VolumeRequ
 	if instance == nil || !instance.Healthy {
 		return nil, errs.Errorf(errs.Stale, "plugin %q is not healthy on node %s", v.Plugin, node.ID.Short())
 	}
+	v, err := v.Steer(alloc.Job.SteeringKey(request))
+	if err != nil {
+		return nil, errs.Errorf(errs.Stale, "volume %s: %v", source, err)
+	}
 	tx.putVolume(v.Used())
 	claim := workload.NewClaim(alloc, request, v, node, instance.NodeInfo.ExternalNodeID, tx.now)
 	if source != v.Key() && tx.Format() > 1 {

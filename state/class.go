@@ -6,6 +6,7 @@ import (
 
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 var classes = &table[structs.VolumeClass]{
@@ -27,6 +28,14 @@ func (s *Snapshot) Class(name string) *structs.VolumeClass { return classes.get(
 
 // DefaultClass returns the class of provision requests that name none.
 func (s *Snapshot) DefaultClass() *structs.VolumeClass { return classes.first(s, "default", keyOf("")) }
+
+// ProvisionClass returns the class that a provision block means.
+func (s *Snapshot) ProvisionClass(p *workload.Provision) *structs.VolumeClass {
+	if p.Class != "" {
+		return s.Class(p.Class)
+	}
+	return s.DefaultClass()
+}
 
 // Classes lists volume classes by name.
 func (s *Snapshot) Classes(p Page) iter.Seq[*structs.VolumeClass] { return classes.byID(s, p) }

@@ -55,6 +55,7 @@ var kinds = map[byte]kind{
 	46: kindOf[EndGrowth](1),
 	47: kindOf[Observe](1),
 	48: kindOf[SearchVolume](2),
+	49: kindOf[ObserveRemembered](2),
 
 	60: kindOf[PutPolicy](1),
 	61: kindOf[DeletePolicy](1),

@@ -19,14 +19,17 @@ type StartEpoch struct {
 	// Unbroken is true if that state follows from the backup's with no restore in between. A node that it lacks has then been purged, or collected.
 	Unbroken bool        `codec:",omitempty" since:"2"`
 	Access   *KeptAccess `codec:",omitempty" since:"2"`
+	// Unrecorded are that state's disks and snapshots of which the backup has no record. They stay their namespaces'.
+	Unrecorded []*structs.Provenance `codec:",omitempty" since:"2"`
 }
 
 // NewEpoch returns the command for a backup that is to replace the present state.
 func NewEpoch(backup, present *Snapshot) *StartEpoch {
 	return &StartEpoch{
 		BackupIndex: backup.Index(), Nodes: slices.Collect(nodes.all(present)), Instances: slices.Collect(instances.all(present)),
-		Unbroken: backup.ClusterID() == present.ClusterID() && backup.Epoch() == present.Epoch() && backup.Index() <= present.Index(),
-		Access:   accessOf(present),
+		Unbroken:   backup.ClusterID() == present.ClusterID() && backup.Epoch() == present.Epoch() && backup.Index() <= present.Index(),
+		Access:     accessOf(present),
+		Unrecorded: unrecordedIn(backup, present),
 	}
 }
 
@@ -75,6 +78,9 @@ func (c *StartEpoch) apply(tx *txn) error {
 	tx.header.RestoreIndex, tx.header.BackupIndex = tx.changes.Index, c.BackupIndex
 	c.carryOver(tx)
 	c.Access.carryOver(tx)
+	for _, p := range c.Unrecorded {
+		tx.remember(new(*p))
+	}
 	s := &tx.Snapshot
 	for node := range nodes.all(s) {
 		nodes.put(tx, tx.restoredNode(node))

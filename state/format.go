@@ -31,7 +31,11 @@ type RaiseFormat struct {
 }
 
 func (c *RaiseFormat) apply(tx *txn) error {
+	from := tx.header.format()
 	tx.header.Format = max(tx.header.Format, c.Format)
+	if from == 1 && c.Format > 1 {
+		tx.markClassSecrets()
+	}
 	if tx.header.ClusterID == "" {
 		tx.header.ClusterID = c.ClusterID
 	}

@@ -65,6 +65,9 @@ func (tx *txn) adoptUse(node *structs.Node, use structs.DiskUse) {
 	if v != nil && v.Plugin == use.Plugin && v.ExternalID == use.ExternalID {
 		return
 	}
+	if len(tx.Provenances(use.Plugin, structs.ObjectDisk, use.ExternalID)) == 0 {
+		tx.remember(&structs.Provenance{Plugin: use.Plugin, Kind: structs.ObjectDisk, ExternalID: use.ExternalID, Namespace: use.Source.Namespace})
+	}
 	tx.changeFormerDisk(use.Source, func(d *structs.FormerDisk) { d.Plugin, d.ExternalID = use.Plugin, use.ExternalID })
 	if v != nil && !v.Holds(structs.HoldDelete) {
 		tx.putVolume(tx.heldIfOtherDisk(v, use.Source))
@@ -80,6 +83,11 @@ func (tx *txn) heldIfOtherDisk(v *structs.Volume, source structs.VolumeKey) *str
 
 // made returns a volume whose disk has just been made, or found again.
 func (tx *txn) made(v *structs.Volume, provisioned bool) *structs.Volume {
+	if anySteered(tx.remembered(v.Provenance())) {
+		steered := *v
+		steered.Steered, v = true, &steered
+	}
+	tx.forget(v.Provenance())
 	if provisioned && v.Deletion == nil {
 		v = tx.heldIfOtherDisk(v, v.Key())
 	}

@@ -68,6 +68,7 @@ func (c *DeleteNamespace) apply(tx *txn) error {
 		}
 		jobs.remove(tx, job)
 	}
+	tx.disown(c.Name)
 	namespaces.remove(tx, namespace)
 	return nil
 }

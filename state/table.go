@@ -35,6 +35,7 @@ const (
 	formerDiskTable
 	joinTokenTable
 	revocationTable
+	provenanceTable
 
 	maxTables = 32
 )
@@ -52,6 +53,7 @@ func tables() []anyTable {
 		metas, namespaces, nodes, plugins, instances, classes, volumes, histories, intents,
 		snapshots, claims, attachments, jobs, allocs, evals, policies, tokens, formerDisks,
 		joinTokens, revocations,
+		provenances,
 	}
 }
 

@@ -17,7 +17,7 @@ var volumes = &table[structs.Volume]{
 			func(v *structs.Volume) key { return keyOf(string(v.Plugin), v.ExternalID) }),
 		"name": when(
 			func(v *structs.Volume) bool { return v.Created },
-			func(v *structs.Volume) key { return keyOf(string(v.Plugin), v.Spec.Name) }),
+			func(v *structs.Volume) key { return keyOf(string(v.Plugin), v.DiskName()) }),
 		"bound": when(
 			func(v *structs.Volume) bool { return v.BoundAs != "" },
 			func(v *structs.Volume) key { return keyOf(v.Spec.Namespace, v.BoundAs) }),

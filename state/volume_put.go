@@ -24,6 +24,7 @@ func (tx *txn) order(order structs.VolumeOrder) error {
 		tx.retryAttachmentsNow(v.Key())
 	} else if !order.Create {
 		tx.forgetFormerDisk(v.Key())
+		tx.takeRemembered(v)
 		tx.record(v.Key(), structs.VolumeEvent{Kind: structs.EventRegistered})
 	}
 	return nil
@@ -47,6 +48,14 @@ func (s *Snapshot) Preview(order structs.VolumeOrder, now time.Time) (before, af
 	if s.Plugin(after.Plugin) == nil {
 		return nil, nil, errs.Errorf(errs.Invalid, "plugin_id: there is no CSI plugin named %q", after.Plugin)
 	}
+	if err := s.own(before, after, order.Caller); err != nil {
+		return nil, nil, err
+	}
+	if !order.Caller.MaySteer() {
+		if after, err = after.Steer(s.steeringKey(before, after)); err != nil {
+			return nil, nil, err
+		}
+	}
 	return before, after, cmp.Or(s.checkUnique(after), s.checkLeftoverSnapshots(after))
 }
 
@@ -65,7 +74,7 @@ func (s *Snapshot) checkUnique(v *structs.Volume) error {
 		return err
 	}
 	if v.Created {
-		if err := taken("name", v.Spec.Name, volumes.first(s, "name", keyOf(string(v.Plugin), v.Spec.Name))); err != nil {
+		if err := taken("name", v.Spec.Name, volumes.first(s, "name", keyOf(string(v.Plugin), v.DiskName()))); err != nil {
 			return err
 		}
 	}
@@ -92,17 +101,26 @@ func (c *ExpandVolume) apply(tx *txn) error {
 type ModifyVolume struct {
 	Volume structs.VolumeKey
 	Target structs.ModifyTarget
+	Caller structs.Caller `codec:",omitempty" since:"2,optional"`
 }
 
 func (c *ModifyVolume) apply(tx *txn) error {
-	return tx.changeVolume(c.Volume, func(v *structs.Volume) (*structs.Volume, error) {
-		if class := tx.Class(c.Target.Class); class != nil {
-			if err := class.Accepts(v.Plugin); err != nil {
-				return nil, err
-			}
+	return tx.changeVolume(c.Volume, func(v *structs.Volume) (*structs.Volume, error) { return c.Retargeted(&tx.Snapshot, v, tx.now) })
+}
+
+// Retargeted returns the volume as the command would leave it.
+func (c *ModifyVolume) Retargeted(s *Snapshot, v *structs.Volume, now time.Time) (*structs.Volume, error) {
+	class := s.Class(c.Target.Class)
+	if class != nil {
+		if err := class.Accepts(v.Plugin); err != nil {
+			return nil, err
 		}
-		return v.Retarget(c.Target, tx.now)
-	})
+	}
+	v, err := steer(v, c.Caller, structs.SteeringParameter(c.Target.Parameters, v.Mutable, v.Origin, s.Class(v.Class), class))
+	if err != nil {
+		return nil, err
+	}
+	return v.Retarget(c.Target, now)
 }
 
 func (tx *txn) changeVolume(k structs.VolumeKey, change func(*structs.Volume) (*structs.Volume, error)) error {

@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/pannier-io/pannier/structs"
@@ -59,16 +60,28 @@ type DeleteVolume struct {
 	Volume   structs.VolumeKey
 	Deferred bool
 	Secrets  structs.Secrets
+	Caller   structs.Caller `codec:",omitempty" since:"2,optional"`
+}
+
+// Target returns the volume to delete, if the caller may have that done.
+func (c *DeleteVolume) Target(s *Snapshot) (*structs.Volume, error) {
+	v, err := s.NeedVolume(c.Volume)
+	if err != nil {
+		return nil, err
+	}
+	left := slices.Collect(provenances.list(s, primary, objectKey(v.Plugin, structs.ObjectDisk, v.ExternalID)))
+	if v.ExternalID != "" && (s.VolumeByExternalID(v.Plugin, v.ExternalID) == nil || anyOthers(c.Volume.Namespace, left)) {
+		return nil, errs.Errorf(errs.Conflict, "volume %q shares external_id %q with another volume, so the provider cannot tell which to delete: deregister it", v.Spec.ID, v.ExternalID)
+	}
+	return steer(v, c.Caller, c.Secrets.SteeringKey())
 }
 
 func (c *DeleteVolume) apply(tx *txn) error {
-	v, err := tx.NeedVolume(c.Volume)
+	v, err := c.Target(&tx.Snapshot)
 	if err != nil {
 		return err
 	}
-	if v.ExternalID != "" && tx.VolumeByExternalID(v.Plugin, v.ExternalID) == nil {
-		return errs.Errorf(errs.Conflict, "volume %q shares external_id %q with another volume, so the provider cannot tell which to delete: deregister it", v.Spec.ID, v.ExternalID)
-	}
+	tx.putVolume(v)
 	if !c.Deferred {
 		if err := cmp.Or(tx.CheckUnused(c.Volume), tx.CopyInProgress(v)); err != nil {
 			return err
@@ -142,8 +155,12 @@ func (c *DeregisterVolume) apply(tx *txn) error {
 	if c.Force {
 		for snapshot := range tx.UnfinishedSnapshots(c.Volume) {
 			tx.removeSnapshot(snapshot)
+			tx.remember(snapshot.Provenance())
 		}
 		intents.remove(tx, &structs.Intent{Volume: c.Volume})
+	}
+	if v.MayExist() {
+		tx.remember(v.Provenance())
 	}
 	tx.removeVolume(v)
 	return nil

@@ -2,6 +2,7 @@ package state
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
@@ -60,9 +61,9 @@ func (s *Snapshot) findSnapshot(namespace string, plugin structs.PluginID, nameO
 	return found, nil
 }
 
-// SnapshotToDelete is findSnapshot, with a new record for a snapshot that Pannier
+// snapshotToDelete is findSnapshot, with a new record for a snapshot that Pannier
 // did not take, and a worker key of its own for one that has outlived its volume.
-func (s *Snapshot) SnapshotToDelete(namespace string, plugin structs.PluginID, nameOrID string) (*structs.Snapshot, error) {
+func (s *Snapshot) snapshotToDelete(namespace string, plugin structs.PluginID, nameOrID string) (*structs.Snapshot, error) {
 	found, err := s.findSnapshot(namespace, plugin, nameOrID)
 	switch {
 	case err != nil:
@@ -108,14 +109,35 @@ type CreateSnapshot struct {
 	Parameters map[string]string
 	Secrets    structs.Secrets
 	// Request, if the caller gives one, is the same in each repeat and in no other request.
-	Request string `codec:",omitempty" since:"2,optional"`
+	Request string         `codec:",omitempty" since:"2,optional"`
+	Caller  structs.Caller `codec:",omitempty" since:"2,optional"`
+}
+
+// Source returns the volume as the command would leave it, if the caller may take this snapshot of it.
+func (c *CreateSnapshot) Source(s *Snapshot) (*structs.Volume, error) {
+	v, err := s.NeedVolume(c.Volume)
+	if err != nil {
+		return nil, err
+	}
+	key := c.Secrets.SteeringKey()
+	if len(c.Parameters) > 0 {
+		key = "parameters"
+	}
+	if anyOthers(c.Volume.Namespace, slices.Collect(s.rememberedByName(v.Plugin, structs.ObjectSnapshot, c.Name))) {
+		return nil, errs.Errorf(errs.Conflict, "snapshot name %.140q is taken by a snapshot of another volume", c.Name)
+	}
+	if err := s.CheckAccess(c.Caller, c.Volume.Namespace, v.Plugin, structs.ObjectDisk, v.ExternalID); err != nil {
+		return nil, err
+	}
+	return steer(v, c.Caller, key)
 }
 
 func (c *CreateSnapshot) apply(tx *txn) error {
-	v, err := tx.NeedVolume(c.Volume)
+	v, err := c.Source(&tx.Snapshot)
 	if err != nil {
 		return err
 	}
+	tx.putVolume(v)
 	snapshot, err := structs.NewSnapshot(v, c.Name, c.Parameters, c.Secrets, tx.now)
 	if err != nil {
 		return err
@@ -127,7 +149,9 @@ func (c *CreateSnapshot) apply(tx *txn) error {
 	}
 	switch old := tx.VolumeSnapshot(snapshot.Key); {
 	case old == nil:
-		snapshot.Request = c.Request
+		if snapshot.Request = c.Request; tx.Format() > 1 {
+			snapshot.SoleClass, snapshot.ClassSecrets = v.SoleClass(), v.Origin.HasCredentials()
+		}
 		snapshots.put(tx, snapshot)
 	case !old.Of(v):
 		return errs.Errorf(errs.Conflict, "snapshot name %q is taken by a snapshot of another volume", c.Name)
@@ -150,10 +174,27 @@ type DeleteSnapshot struct {
 	// ID is Pannier's name for it or the provider's ID.
 	ID      string
 	Secrets structs.Secrets
+	Caller  structs.Caller `codec:",omitempty" since:"2,optional"`
+}
+
+// Target returns the record of the snapshot to delete, if the caller may have that done.
+func (c *DeleteSnapshot) Target(s *Snapshot) (*structs.Snapshot, error) {
+	snapshot, err := s.snapshotToDelete(c.Namespace, c.Plugin, c.ID)
+	switch {
+	case err != nil:
+		return nil, err
+	case snapshot.Foreign:
+		return snapshot, s.CheckAccess(c.Caller, c.Namespace, c.Plugin, structs.ObjectSnapshot, snapshot.Provider.ExternalID)
+	}
+	v := s.Volume(snapshot.Volume)
+	if len(c.Secrets) > 0 && !c.Caller.MaySteer() && (snapshot.ClassSecrets || snapshot.Of(v) && v.Origin.HasCredentials()) {
+		return nil, errs.Errorf(errs.Denied, "Permission denied: secrets could send those of the snapshot's class elsewhere, and so need operator:write")
+	}
+	return snapshot, nil
 }
 
 func (c *DeleteSnapshot) apply(tx *txn) error {
-	snapshot, err := tx.SnapshotToDelete(c.Namespace, c.Plugin, c.ID)
+	snapshot, err := c.Target(&tx.Snapshot)
 	if err != nil {
 		return err
 	}
@@ -163,6 +204,14 @@ func (c *DeleteSnapshot) apply(tx *txn) error {
 	secrets := c.Secrets
 	if v := tx.Volume(snapshot.Volume); snapshot.Of(v) {
 		secrets = structs.Overlay(v.Settings().Secrets, secrets)
+		if v, err = steer(v, c.Caller, c.Secrets.SteeringKey()); err != nil {
+			return err
+		}
+		tx.putVolume(v)
+		if v.Origin.HasCredentials() && tx.Format() > 1 {
+			lent := *snapshot
+			lent.ClassSecrets, snapshot = true, &lent
+		}
 	}
 	tx.replaceSnapshot(snapshot, snapshot.MarkDeleted(secrets, tx.now))
 	return nil

@@ -102,8 +102,9 @@ type ValidateRequest struct {
 type ListRequest struct {
 	PerPage int32
 	Token   string
-	// ExternalVolumeID narrows a list of snapshots.
+	// ExternalVolumeID and SnapshotID narrow a list of snapshots.
 	ExternalVolumeID string
+	SnapshotID       string `codec:",omitempty"`
 }
 
 // ControllerResult holds whatever the call returns.

@@ -38,6 +38,9 @@ type Snapshot struct {
 	Provider ProviderSnapshot
 	// Foreign marks a record that exists only to delete a snapshot that Pannier did not take.
 	Foreign bool
+	// SoleClass is that of the source when it was taken. ClassSecrets is true if some of Secrets may be a class's.
+	SoleClass    string `codec:",omitempty" since:"2"`
+	ClassSecrets bool   `codec:",omitempty" since:"2"`
 
 	Phase SnapshotPhase
 	// Failed is true if the snapshot failed, so that no caller waits for its deletion.

@@ -15,8 +15,12 @@ type Volume struct {
 	// Origin is the class that supplied the volume's settings, if any.
 	Origin *VolumeClass
 	Plugin PluginID
-	// Created is true if Pannier made, or is making, the disk under Spec.Name.
+	// Created is true if Pannier made, or is making, the disk under DiskName.
 	Created bool
+	// ScopedName, if set, stands in for Spec.Name at the provider.
+	ScopedName string `codec:",omitempty" since:"2"`
+	// Steered is true once a tenant has written something that could send credentials elsewhere.
+	Steered bool `codec:",omitempty" since:"2"`
 	// NameGeneration is that of the name, if a job asked for the disk.
 	NameGeneration int `codec:",omitempty" since:"2"`
 	// Source is the provider's name for what the disk was filled from.
@@ -100,6 +104,9 @@ const (
 // Key returns the identity of the volume.
 func (v *Volume) Key() VolumeKey { return v.Spec.Key() }
 
+// IsNew reports whether the row comes from NewVolume, and is not stored yet.
+func (v *Volume) IsNew() bool { return v.CreateIndex == 0 }
+
 // Phase returns where the volume is in its life.
 func (v *Volume) Phase() VolumePhase {
 	switch {
@@ -151,15 +158,7 @@ func (v *Volume) IsOtherShare(other *Volume) bool {
 	if v.Created || other.Created || other.Deletion != nil {
 		return false // the provider knows that ID
 	}
-	if protocol := v.Context["node_attach_driver"]; protocol == "iscsi" || protocol == "nvmeof" {
-		return false // democratic-csi's disks, one of which may have many addresses
-	}
-	for key, value := range v.Context {
-		if theirs, ok := other.Context[key]; ok && theirs != value {
-			return true
-		}
-	}
-	return false
+	return contextsConflict(v.Context, other.Context)
 }
 
 // Size returns the confirmed size or, failing that, the one that the spec promises.

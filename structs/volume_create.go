@@ -14,6 +14,7 @@ type VolumeOrder struct {
 	Create bool
 	// Source is the spec's snapshot or clone, by the provider's ID.
 	Source ContentSource
+	Caller Caller `codec:",omitempty" since:"2,optional"`
 
 	// Provisioned marks an order from the scheduler. Places are as in Creation, and Owner as in Volume.
 	Provisioned bool
@@ -66,7 +67,7 @@ func (v *Volume) CreateRequest() *CreateRequest {
 		settings.Topology = TopologyRequest{Required: place, Preferred: place}
 	}
 	return &CreateRequest{
-		Name: v.Spec.Name, CapacityMin: v.Spec.CapacityMin, CapacityMax: v.Spec.CapacityMax,
+		Name: v.DiskName(), CapacityMin: v.Spec.CapacityMin, CapacityMax: v.Spec.CapacityMax,
 		Capabilities: v.Spec.Capabilities, MountOptions: settings.MountOptions,
 		Parameters: settings.Parameters, MutableParameters: settings.MutableParameters,
 		Source: v.Source, Topology: settings.Topology,

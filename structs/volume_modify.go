@@ -121,10 +121,10 @@ func (v *Volume) endModify(f *Failure, now time.Time) *Volume {
 }
 
 // FollowClass returns the volume after an edit of a class that it names. It
-// takes on new credentials and mount options, and a pending move starts afresh.
+// takes on new mount options and, unless it is steered, credentials. A pending move starts afresh.
 func (v *Volume) FollowClass(class *VolumeClass) *Volume {
 	next := *v
-	if v.Origin != nil && v.Origin.Name == class.Name {
+	if v.Origin != nil && v.Origin.Name == class.Name && !v.GoesWithout(class) {
 		origin := *v.Origin
 		origin.Settings.Secrets = class.Settings.Secrets
 		// A create that may have succeeded has to be repeated as it was, or its refusal would prove nothing.

@@ -17,6 +17,20 @@ func ProviderName(clusterID string, volume VolumeKey, generation int) string {
 	return "pannier-" + uuid.NewSHA1(uuid.Nil, fmt.Appendf(nil, "%s/%s/%d", clusterID, volume, generation)).String()
 }
 
+// ScopedName returns what a spec's name becomes at the provider, so that it can mean no disk of another namespace or
+// cluster. It is never a ProviderName, as no volume's ID has a slash. The generation is zero unless earlier ones have changed hands.
+func ScopedName(clusterID, namespace, name string, generation int) string {
+	return ProviderName(clusterID, VolumeKey{namespace, "/" + name}, generation)
+}
+
+// DiskName returns the name that the provider is given, or "" for a registered volume.
+func (v *Volume) DiskName() string {
+	if !v.Created {
+		return ""
+	}
+	return cmp.Or(v.ScopedName, v.Spec.Name)
+}
+
 // SourceKey returns the name by which a job that provisions the volume asks for it.
 func (v *Volume) SourceKey() VolumeKey {
 	return VolumeKey{v.Spec.Namespace, cmp.Or(v.BoundAs, v.Spec.ID)}

@@ -11,6 +11,7 @@ import (
 	"github.com/pannier-io/pannier/httpapi/rest"
 	"github.com/pannier-io/pannier/nomad/jobs"
 	"github.com/pannier-io/pannier/parse/jobspec"
+	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/acl"
 	"github.com/pannier-io/pannier/structs/workload"
 )
@@ -56,7 +57,7 @@ func registerJob(c *rest.Call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := mayRun(c, job); err != nil {
+	if err := cmp.Or(mayRun(c, job), checkMountOptions(c, job)); err != nil {
 		return nil, err
 	}
 	job.Submission = keptSource(job, request.Submission)
@@ -112,6 +113,34 @@ func deniedPart(c *rest.Call, job *workload.Job, group *workload.Group, volume *
 		}
 	}
 	return ""
+}
+
+// checkMountOptions marks a job whose mount options must not go with a class's credentials, and refuses
+// it if they would now. The scheduler sees to the volumes and classes that come later.
+func checkMountOptions(c *rest.Call, job *workload.Job) error {
+	if c.Caller(job.Namespace).MaySteer() {
+		return nil
+	}
+	snap := c.Snapshot()
+	for _, group := range job.Groups {
+		for _, request := range group.Volumes {
+			key := request.MountOptions.SteeringKey()
+			if key == "" {
+				continue
+			}
+			job.TenantMountOptions = true
+			var class *structs.VolumeClass
+			if v := snap.Source(structs.VolumeKey{Namespace: job.Namespace, ID: request.SourceFor(0, "")}); v != nil {
+				class = v.Origin
+			} else if request.Provision != nil {
+				class = snap.ProvisionClass(request.Provision)
+			}
+			if err := class.RefuseSteering(key); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func lacksFor(c *rest.Call, namespace string, volume *workload.VolumeRequest) string {

@@ -116,7 +116,7 @@ func (vs Volumes) Full(v *structs.Volume, withAllocs bool) *api.Volume {
 		Claims:     Each(why.Claims, Claim), Attachments: Each(why.Attachments, Attachment), Steps: Steps(v.Key(), why.Steps),
 		CurrentParameters: v.Mutable, Modification: modificationView(v.Modification), Expansion: expansionView(v),
 		DeleteWhenUnused: ValueOf(v.Deletion).Deferred, UnknownNodes: v.Observed.UnknownNodes,
-		Offered: v.Offered, BoundAs: v.BoundAs, OwnerAllocID: string(v.Owner),
+		Offered: v.Offered, BoundAs: v.BoundAs, OwnerAllocID: string(v.Owner), ScopedName: v.ScopedName,
 	}
 	for _, claim := range holders(why) {
 		if claim.Access.ReadOnly {

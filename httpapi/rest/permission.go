@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/acl"
 	"github.com/pannier-io/pannier/structs/errs"
 )
@@ -112,6 +113,14 @@ func (c *Call) Require(namespace string, anyOf ...acl.Capability) error {
 		return Denied("this needs %s in namespace %.140q", Named(anyOf...), namespace)
 	}
 	return nil
+}
+
+// Caller says how far a write in the namespace may reach beyond it.
+func (c *Call) Caller(namespace string) structs.Caller {
+	if c.Rights.IsManagement() {
+		return structs.Caller{}
+	}
+	return structs.Caller{Tenant: true, Adopts: c.Rights.Allows(namespace, acl.AdoptVolume), EditsClasses: c.Rights.Has(acl.Operator, acl.Write)}
 }
 
 func (c *Call) ReadsJobs(namespace string) bool { return c.Rights.Allows(namespace, acl.ReadJob) }

@@ -3,11 +3,12 @@ package volumeapi
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/httpapi/rest"
-	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/acl"
 )
 
 // providerPage reads the paging of a list that a plugin makes.
@@ -17,20 +18,18 @@ func providerPage(c *rest.Call) (structs.ListRequest, error) {
 	return structs.ListRequest{PerPage: int32(min(size, math.MaxInt32)), Token: token}, cmp.Or(badSize, badToken)
 }
 
-// hidesDisk reports whether the provider's disk is recorded in a namespace that the token cannot list.
-func hidesDisk(c *rest.Call, snap *state.Snapshot, plugin structs.PluginID, externalID string) bool {
-	for v := range snap.VolumesByExternalID(plugin, externalID) {
-		if !c.May(v.Spec.Namespace) {
-			return true
-		}
+// mayList reports whether the token may see a disk or snapshot with these owners. Those with none are for whoever may adopt them.
+func mayList(c *rest.Call, owners []*structs.Provenance) bool {
+	if len(owners) == 0 {
+		return c.Rights.AllowsSomewhere(acl.AdoptVolume)
 	}
-	return false
+	return c.Rights.IsManagement() || !slices.ContainsFunc(owners, func(p *structs.Provenance) bool { return p.Namespace == "" || !c.May(p.Namespace) })
 }
 
 // readsDisk reports whether the token may see more of the provider's disk than a list shows.
-func readsDisk(c *rest.Call, snap *state.Snapshot, plugin structs.PluginID, externalID string) bool {
-	for v := range snap.VolumesByExternalID(plugin, externalID) {
-		if !c.ReadsVolumes(v.Spec.Namespace) {
+func readsDisk(c *rest.Call, owners []*structs.Provenance) bool {
+	for _, owner := range owners {
+		if !c.ReadsVolumes(owner.Namespace) {
 			return false
 		}
 	}
@@ -50,8 +49,8 @@ func listExternalVolumes(c *rest.Call) (any, error) {
 	}
 	reply, snap := &api.ExternalVolumes{Volumes: []*api.ExternalVolume{}, NextToken: sealPageToken(c, next)}, c.Snapshot()
 	for _, disk := range disks {
-		if !hidesDisk(c, snap, plugin, disk.ExternalID) {
-			if !readsDisk(c, snap, plugin, disk.ExternalID) {
+		if owners := snap.Provenances(plugin, structs.ObjectDisk, disk.ExternalID); mayList(c, owners) {
+			if !readsDisk(c, owners) {
 				disk.Context, disk.PublishedNodes, disk.Condition.Message = nil, nil, ""
 			}
 			reply.Volumes = append(reply.Volumes, &api.ExternalVolume{

@@ -30,7 +30,7 @@ func createSnapshot(c *rest.Call) (any, error) {
 	}
 	source := structs.VolumeKey{Namespace: c.Namespace(), ID: want.SourceVolumeID}
 	taken, err := c.Server.Volumes.CreateSnapshot(c.Context, state.CreateSnapshot{
-		Volume: source, Name: want.Name, Parameters: want.Parameters, Secrets: secrets, Request: want.RequestID,
+		Volume: source, Name: want.Name, Parameters: want.Parameters, Secrets: secrets, Request: want.RequestID, Caller: c.Caller(source.Namespace),
 	})
 	if err != nil {
 		return nil, err
@@ -46,7 +46,9 @@ func deleteSnapshot(c *rest.Call) (any, error) {
 	if err := cmp.Or(noPlugin, noID, badSecrets); err != nil {
 		return nil, err
 	}
-	return replies{c}.outcome(c.Server.Volumes.DeleteSnapshot(c.Context, c.Namespace(), structs.PluginID(plugin), id, secrets))
+	return replies{c}.outcome(c.Server.Volumes.DeleteSnapshot(c.Context, state.DeleteSnapshot{
+		Namespace: c.Namespace(), Plugin: structs.PluginID(plugin), ID: id, Secrets: secrets, Caller: c.Caller(c.Namespace()),
+	}))
 }
 
 // readSnapshotQuery is what a list of snapshots asks of a plugin.
@@ -77,7 +79,10 @@ func readSnapshotQuery(c *rest.Call, snap *state.Snapshot) (snapshotQuery, error
 		return q, errs.Errorf(errs.Conflict, "volume %q has yet to be created", id)
 	}
 	q.plugin, q.page.ExternalVolumeID = v.Plugin, v.ExternalID
-	return q, nil
+	if !c.Caller(v.Spec.Namespace).MaySteer() {
+		_, err = v.Steer(secrets.SteeringKey())
+	}
+	return q, err
 }
 
 func listSnapshots(c *rest.Call) (any, error) {
@@ -112,11 +117,17 @@ func listedSnapshotView(c *rest.Call, snap *state.Snapshot, plugin structs.Plugi
 		}
 		return view
 	}
-	if hidesDisk(c, snap, plugin, made.ExternalVolumeID) {
+	owners := snap.Provenances(plugin, structs.ObjectSnapshot, made.ExternalID)
+	if len(owners) == 0 {
+		owners = snap.Provenances(plugin, structs.ObjectDisk, made.ExternalVolumeID)
+	}
+	if !mayList(c, owners) {
 		return nil
 	}
 	view := snapshotView(plugin, made)
-	view.SourceVolumeID = present.ValueOf(snap.VolumeByExternalID(plugin, made.ExternalVolumeID)).Spec.ID
+	if v := snap.VolumeByExternalID(plugin, made.ExternalVolumeID); v != nil && c.May(v.Spec.Namespace) {
+		view.SourceVolumeID = v.Spec.ID
+	}
 	return view
 }
 

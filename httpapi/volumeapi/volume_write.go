@@ -10,13 +10,14 @@ import (
 	"github.com/pannier-io/pannier/httpapi/present"
 	"github.com/pannier-io/pannier/httpapi/rest"
 	"github.com/pannier-io/pannier/nomad/volumes"
+	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 )
 
 func registerVolume(c *rest.Call) (any, error) { return putVolume(c, c.Server.Volumes.Register) }
 func createVolume(c *rest.Call) (any, error)   { return putVolume(c, c.Server.Volumes.Create) }
 
-func putVolume(c *rest.Call, put func(context.Context, structs.VolumeSpec) (volumes.Result, error)) (any, error) {
+func putVolume(c *rest.Call, put func(context.Context, structs.VolumeSpec, structs.Caller) (volumes.Result, error)) (any, error) {
 	var request api.VolumesRequest
 	if err := c.Decode(&request); err != nil {
 		return nil, err
@@ -34,7 +35,7 @@ func putVolume(c *rest.Call, put func(context.Context, structs.VolumeSpec) (volu
 	if err != nil {
 		return nil, err
 	}
-	return replies{c}.volume(put(c.Context, spec))
+	return replies{c}.volume(put(c.Context, spec, c.Caller(spec.Namespace)))
 }
 
 func modifyVolume(c *rest.Call) (any, error) {
@@ -45,7 +46,8 @@ func modifyVolume(c *rest.Call) (any, error) {
 	if hasTarget := len(request.Parameters) > 0 || request.Class != ""; hasTarget == request.Withdraw {
 		return nil, rest.Invalid("give either a target, as Parameters or Class, or Withdraw")
 	}
-	return replies{c}.volume(c.Server.Volumes.Modify(c.Context, volumeKey(c), structs.ModifyTarget{Parameters: request.Parameters, Class: request.Class}))
+	target := structs.ModifyTarget{Parameters: request.Parameters, Class: request.Class}
+	return replies{c}.volume(c.Server.Volumes.Modify(c.Context, volumeKey(c), target, c.Caller(c.Namespace())))
 }
 
 func expandVolume(c *rest.Call) (any, error) {
@@ -62,12 +64,12 @@ func expandVolume(c *rest.Call) (any, error) {
 func deleteVolume(c *rest.Call) (any, error) { return removeVolume(c, c.Server.Volumes.Delete) }
 func markVolume(c *rest.Call) (any, error)   { return removeVolume(c, c.Server.Volumes.DeleteWhenUnused) }
 
-func removeVolume(c *rest.Call, remove func(context.Context, structs.VolumeKey, structs.Secrets) (volumes.Result, error)) (any, error) {
+func removeVolume(c *rest.Call, remove func(context.Context, state.DeleteVolume) (volumes.Result, error)) (any, error) {
 	secrets, err := c.Secrets()
 	if err != nil {
 		return nil, err
 	}
-	return replies{c}.outcome(remove(c.Context, volumeKey(c), secrets))
+	return replies{c}.outcome(remove(c.Context, state.DeleteVolume{Volume: volumeKey(c), Secrets: secrets, Caller: c.Caller(c.Namespace())}))
 }
 
 func unmarkVolume(c *rest.Call) (any, error) {

@@ -31,17 +31,10 @@ func (s *search) resolveScratch(use *volumeUse) bool {
 	return s.resolveClass(use)
 }
 
-func (r *round) classOf(request *workload.VolumeRequest) *structs.VolumeClass {
-	if name := request.Provision.Class; name != "" {
-		return r.snap.Class(name)
-	}
-	return r.snap.DefaultClass()
-}
-
 // resolveClass looks up the class of a volume that is yet to be made or bound.
 func (s *search) resolveClass(use *volumeUse) bool {
 	s.await(topic{any: anyOffer})
-	name, class := use.request.Provision.Class, s.classOf(use.request)
+	name, class := use.request.Provision.Class, s.snap.ProvisionClass(use.request.Provision)
 	switch {
 	case class == nil && name == "":
 		s.obstacle("CSI volume %s names no class, and no volume class is the default", use.name())

@@ -32,7 +32,7 @@ func (g *groupPlanner) retryScratch(alloc *workload.Allocation) bool {
 		g.await(topic{any: anyOffer})
 		o := g.openingAfter(alloc)
 		o.optional = true
-		if class := g.classOf(request); class != nil && classCorrected(v, request, class) {
+		if class := g.snap.ProvisionClass(request.Provision); class != nil && classCorrected(v, request, class) {
 			return g.replace(o, reasonNewClass)
 		}
 		if failure.Err.Reason != errs.ReasonNoRoom || len(v.Creation.Places) == 0 || g.job.Type == workload.JobSystem {

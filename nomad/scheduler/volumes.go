@@ -44,7 +44,7 @@ func (s *search) resolveVolumes() {
 		} else {
 			usable = s.resolveLasting(&use)
 		}
-		if usable {
+		if usable && s.checkSteering(use) {
 			s.checkController(use)
 			s.volumes = append(s.volumes, use)
 		}
@@ -86,6 +86,19 @@ func (s *search) resolveLasting(use *volumeUse) bool {
 		return s.checkHolders(*use)
 	}
 	return false
+}
+
+// checkSteering reports whether the job's mount options may go with the volume's credentials.
+func (s *search) checkSteering(use volumeUse) bool {
+	key, class := s.job.SteeringKey(use.request), use.class
+	if key != "" && class == nil {
+		class = s.snap.Volume(use.key).Origin
+	}
+	if key != "" && class.HasCredentials() {
+		s.obstacle("CSI volume %s has the credentials of class %s, so the job's %s needs operator:write", use.name(), class.Name, key)
+		return false
+	}
+	return true
 }
 
 // checkHolders reports whether the volume is free, or will be with no more than time.

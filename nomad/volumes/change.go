@@ -17,13 +17,16 @@ func (s *Service) Expand(ctx context.Context, key structs.VolumeKey, size int64)
 }
 
 // Modify changes a volume's mutable parameters, and waits for that. The empty target withdraws an earlier one.
-func (s *Service) Modify(ctx context.Context, key structs.VolumeKey, target structs.ModifyTarget) (Result, error) {
+func (s *Service) Modify(ctx context.Context, key structs.VolumeKey, target structs.ModifyTarget, caller structs.Caller) (Result, error) {
 	change := "target: " + target.String()
 	if target.String() == "" {
 		change = "target withdrawn"
 	}
-	return s.changeVolume(ctx, key, &state.ModifyVolume{Volume: key, Target: target},
-		func(v *structs.Volume) (*structs.Volume, error) { return v.Retarget(target, s.cluster.Now()) },
+	cmd := &state.ModifyVolume{Volume: key, Target: target, Caller: caller}
+	return s.changeVolume(ctx, key, cmd,
+		func(v *structs.Volume) (*structs.Volume, error) {
+			return cmd.Retargeted(s.cluster.Snapshot(), v, s.cluster.Now())
+		},
 		change, structs.StepModify)
 }
 

@@ -8,6 +8,9 @@ import (
 	"github.com/pannier-io/pannier/structs"
 )
 
+// maxNamedVolumes bounds the volumes that one reply warns of.
+const maxNamedVolumes = 20
+
 // PutClass adds or replaces a volume class.
 func (s *Service) PutClass(ctx context.Context, class structs.VolumeClass) (Result, error) {
 	if err := class.Validate(); err != nil {
@@ -26,6 +29,11 @@ func (s *Service) PutClass(ctx context.Context, class structs.VolumeClass) (Resu
 			result.Changes = append(result.Changes, "created")
 		default:
 			result.Changes = append(result.Changes, "updated")
+		}
+	}
+	for _, change := range changes.Volumes {
+		if v := change.After; v.GoesWithout(&class) && len(result.Warnings) < maxNamedVolumes {
+			result.Warnings = append(result.Warnings, fmt.Sprintf("Volume %s goes without the class's credentials, as its team has given it settings of their own.", v.Key()))
 		}
 	}
 	if s.cluster.Snapshot().Plugin(class.Settings.Plugin) == nil {

@@ -11,13 +11,13 @@ import (
 )
 
 // Create makes a volume at its provider, or updates it if it exists, and waits for that.
-func (s *Service) Create(ctx context.Context, spec structs.VolumeSpec) (Result, error) {
-	return s.putVolume(ctx, structs.VolumeOrder{Spec: spec, Create: true})
+func (s *Service) Create(ctx context.Context, spec structs.VolumeSpec, caller structs.Caller) (Result, error) {
+	return s.putVolume(ctx, structs.VolumeOrder{Spec: spec, Create: true, Caller: caller})
 }
 
 // Register records a disk that exists at its provider, or updates the record.
-func (s *Service) Register(ctx context.Context, spec structs.VolumeSpec) (Result, error) {
-	return s.putVolume(ctx, structs.VolumeOrder{Spec: spec})
+func (s *Service) Register(ctx context.Context, spec structs.VolumeSpec, caller structs.Caller) (Result, error) {
+	return s.putVolume(ctx, structs.VolumeOrder{Spec: spec, Caller: caller})
 }
 
 func (s *Service) putVolume(ctx context.Context, order structs.VolumeOrder) (Result, error) {
@@ -30,7 +30,7 @@ func (s *Service) putVolume(ctx context.Context, order structs.VolumeOrder) (Res
 		return Result{Volume: after, Index: snap.Index()}, nil
 	}
 	if after.Creation != nil {
-		if order.Source, err = snap.ContentSource(after); err != nil {
+		if order.Source, err = s.contentSource(ctx, snap, order, after); err != nil {
 			return Result{}, err
 		}
 	}
@@ -51,11 +51,35 @@ func (s *Service) putVolume(ctx context.Context, order structs.VolumeOrder) (Res
 		return result, err
 	}
 	result.Changes, result.Warnings = describePut(changes, order)
-	result.Warnings = append(result.Warnings, doubts...)
+	result.Warnings = slices.Concat(result.Warnings, doubts, ownerWarnings(snap, after, order.Caller))
 	if after.Creation != nil {
 		result.Warnings = append(result.Warnings, result.Volume.Shortfalls()...)
 	}
 	return s.withWaits(result), nil
+}
+
+// contentSource finds what a new volume is to be filled from, and checks that the caller may have that.
+func (s *Service) contentSource(ctx context.Context, snap *state.Snapshot, order structs.VolumeOrder, v *structs.Volume) (_ structs.ContentSource, err error) {
+	if order.Source, err = snap.ContentSource(v); err != nil {
+		return order.Source, err
+	}
+	if _, _, err := snap.Preview(order, s.cluster.Now()); err != nil {
+		return order.Source, err
+	}
+	snapshot := unknownSnapshot{v.Spec.Namespace, v.Plugin, order.Source.SnapshotID, v.Settings().Secrets}
+	return order.Source, s.checkSourceOf(ctx, snap, snapshot, order.Caller)
+}
+
+// ownerWarnings tells whoever may reach beyond the namespace that the request met a disk of another.
+func ownerWarnings(snap *state.Snapshot, v *structs.Volume, caller structs.Caller) []string {
+	switch {
+	case !v.IsNew() || !caller.MayAdopt():
+	case v.ScopedName != "":
+		return []string{fmt.Sprintf("At the provider it is named %q, so that it cannot be another namespace's disk. To take over a disk, register it.", v.ScopedName)}
+	case !v.Created && snap.ChangesHands(v):
+		return []string{fmt.Sprintf("Disk %q came from another namespace, and now belongs to %q.", v.ExternalID, v.Spec.Namespace)}
+	}
+	return nil
 }
 
 // checkPlugin refuses, before anything is written, what the plugin could not carry out.

@@ -11,9 +11,10 @@ import (
 )
 
 // Delete deletes an unused volume at its provider, and waits for that.
-func (s *Service) Delete(ctx context.Context, key structs.VolumeKey, secrets structs.Secrets) (Result, error) {
+func (s *Service) Delete(ctx context.Context, cmd state.DeleteVolume) (Result, error) {
+	key := cmd.Volume
 	snap := s.awaitRelease(ctx, key)
-	v, err := checkDelete(snap, key, secrets)
+	v, err := checkDelete(snap, cmd)
 	if err != nil {
 		return Result{}, err
 	}
@@ -25,7 +26,7 @@ func (s *Service) Delete(ctx context.Context, key structs.VolumeKey, secrets str
 			return Result{}, err
 		}
 	}
-	_, result, err := s.commitAndWait(ctx, key, &state.DeleteVolume{Volume: key, Secrets: secrets}, func(f *outcomeWatch, snap *state.Snapshot) (bool, error) {
+	_, result, err := s.commitAndWait(ctx, key, &cmd, func(f *outcomeWatch, snap *state.Snapshot) (bool, error) {
 		now := snap.Volume(key)
 		if now == nil || now.CreateIndex != v.CreateIndex {
 			return true, nil
@@ -48,15 +49,15 @@ func createStillUnanswered(before, now *structs.Volume) error {
 		return nil
 	}
 	return errs.Errorf(errs.Uncertain, "it is marked for deletion, but the provider will not say whether it made a disk named %q (%s). "+
-		"It is deleted once that is known; `volume explain` says how to give up on it", now.Spec.Name, now.Creation.Progress.Failure.Err.Message)
+		"It is deleted once that is known; `volume explain` says how to give up on it", now.DiskName(), now.Creation.Progress.Failure.Err.Message)
 }
 
-func checkDelete(snap *state.Snapshot, key structs.VolumeKey, secrets structs.Secrets) (*structs.Volume, error) {
-	v, err := snap.NeedVolume(key)
+func checkDelete(snap *state.Snapshot, cmd state.DeleteVolume) (*structs.Volume, error) {
+	v, err := cmd.Target(snap)
 	if err != nil {
 		return nil, err
 	}
-	return v, cmp.Or(secrets.Validate(), snap.Plugin(v.Plugin).AllowsDelete(v))
+	return v, cmp.Or(cmd.Secrets.Validate(), snap.Plugin(v.Plugin).AllowsDelete(v))
 }
 
 // awaitRelease gives a volume whose users have all been stopped a moment to come free.
@@ -74,14 +75,16 @@ func (s *Service) awaitRelease(ctx context.Context, key structs.VolumeKey) *stat
 }
 
 // DeleteWhenUnused marks a volume to be deleted after its last release.
-func (s *Service) DeleteWhenUnused(ctx context.Context, key structs.VolumeKey, secrets structs.Secrets) (Result, error) {
+func (s *Service) DeleteWhenUnused(ctx context.Context, cmd state.DeleteVolume) (Result, error) {
+	key := cmd.Volume
+	cmd.Deferred = true
 	if !s.settings.DeferredDelete {
 		return Result{}, errs.Errorf(errs.Conflict, "volume %q cannot be marked: the servers have storage.deferred_delete turned off", key.ID)
 	}
-	if _, err := checkDelete(s.cluster.Snapshot(), key, secrets); err != nil {
+	if _, err := checkDelete(s.cluster.Snapshot(), cmd); err != nil {
 		return Result{}, err
 	}
-	changes, err := s.cluster.Commit(ctx, &state.DeleteVolume{Volume: key, Deferred: true, Secrets: secrets})
+	changes, err := s.cluster.Commit(ctx, &cmd)
 	if err != nil {
 		return Result{}, err
 	}
@@ -135,7 +138,7 @@ func abandoned(c *state.Changes) (warnings []string) {
 	}
 	for _, change := range c.Volumes {
 		if v := change.Before; change.After == nil && v.Creation != nil && v.MayExist() {
-			warnings = append(warnings, fmt.Sprintf("Abandoned: the provider may have made a disk named %q.", v.Spec.Name))
+			warnings = append(warnings, fmt.Sprintf("Abandoned: the provider may have made a disk named %q.", v.DiskName()))
 		}
 	}
 	for _, change := range c.Snapshots {

@@ -18,7 +18,7 @@ const snapshotRetryLimit = 30 * time.Second
 // after the cut if the provider needs longer. A repeat of the request follows the same snapshot.
 func (s *Service) CreateSnapshot(ctx context.Context, request state.CreateSnapshot) (*structs.Snapshot, error) {
 	snap, key := s.cluster.Snapshot(), request.Volume
-	v, err := snap.NeedVolume(key)
+	v, err := request.Source(snap)
 	if err != nil {
 		return nil, err
 	}
@@ -74,19 +74,22 @@ func snapshotFailure(snapshot *structs.Snapshot, refused error, restoredAt, now 
 }
 
 // DeleteSnapshot deletes a snapshot, named as Pannier or as the provider knows it, and waits for that.
-func (s *Service) DeleteSnapshot(ctx context.Context, namespace string, plugin structs.PluginID, nameOrID string, secrets structs.Secrets) (Result, error) {
-	snap := s.cluster.Snapshot()
+func (s *Service) DeleteSnapshot(ctx context.Context, request state.DeleteSnapshot) (Result, error) {
+	snap, plugin, nameOrID := s.cluster.Snapshot(), request.Plugin, request.ID
 	p, err := snap.NeedPlugin(plugin)
 	if err != nil {
 		return Result{}, err
 	}
-	snapshot, err := snap.SnapshotToDelete(namespace, plugin, nameOrID)
-	if err := cmp.Or(err, secrets.Validate(), p.AllowsSnapshots(), needController(snap, plugin)); err != nil {
+	snapshot, err := request.Target(snap)
+	if err := cmp.Or(err, request.Secrets.Validate(), p.AllowsSnapshots(), needController(snap, plugin)); err != nil {
+		return Result{}, err
+	}
+	if err := s.checkSourceOf(ctx, snap, unknownSnapshot{request.Namespace, plugin, snapshot.Provider.ExternalID, request.Secrets}, request.Caller); err != nil {
 		return Result{}, err
 	}
 	f := s.watchOutcome(snapshot.WorkerKey())
 	defer f.stop()
-	changes, err := s.cluster.Commit(ctx, &state.DeleteSnapshot{Namespace: namespace, Plugin: plugin, ID: nameOrID, Secrets: secrets})
+	changes, err := s.cluster.Commit(ctx, &request)
 	if err != nil {
 		return Result{}, err
 	}
@@ -104,6 +107,37 @@ func (s *Service) DeleteSnapshot(ctx context.Context, namespace string, plugin s
 		result.Warnings = []string{fmt.Sprintf("Pannier had no record of %q, and took it for the provider's ID. A provider also confirms deleting a snapshot that does not exist.", nameOrID)}
 	}
 	return result, nil
+}
+
+// unknownSnapshot is a provider's snapshot that a namespace asks for, and that Pannier may not have taken.
+type unknownSnapshot struct {
+	namespace string
+	plugin    structs.PluginID
+	id        string
+	secrets   structs.Secrets
+}
+
+// checkSourceOf refuses a tenant a snapshot that something else has taken of another namespace's disk, if the provider can tell.
+func (s *Service) checkSourceOf(ctx context.Context, snap *state.Snapshot, u unknownSnapshot, caller structs.Caller) error {
+	can := snap.Plugin(u.plugin).Controller
+	if !caller.Tenant || u.id == "" || can == nil || !can.ListSnapshots || len(snap.Provenances(u.plugin, structs.ObjectSnapshot, u.id)) > 0 {
+		return nil
+	}
+	page := structs.ListRequest{SnapshotID: u.id}
+	for seen := map[string]bool{}; !seen[page.Token]; {
+		seen[page.Token] = true
+		list, err := s.watcher.Ask(ctx, structs.ControllerCall{Plugin: u.plugin, Secrets: u.secrets, ListSnapshots: &page})
+		if err != nil {
+			return errs.Errorf(errs.Unavailable, "the provider did not say which disk snapshot %.140q is of: %v", u.id, err)
+		}
+		for _, made := range list.Snapshots {
+			if made.ExternalID == u.id && snap.BelongsElsewhere(u.namespace, u.plugin, structs.ObjectDisk, made.ExternalVolumeID) {
+				return errs.Errorf(errs.Denied, "Permission denied: snapshot %.140q is of a disk that came from another namespace", u.id)
+			}
+		}
+		page.Token = list.NextToken
+	}
+	return nil
 }
 
 // ListSnapshots returns one page of a provider's snapshots, and the token of

@@ -56,6 +56,7 @@ func (w *Watcher) awaitDriftCheck(t *term, plugin structs.PluginID, listed int) 
 
 func (w *Watcher) compareAll(ctx context.Context, plugin structs.PluginID) (listed int, err error) {
 	page := structs.ListRequest{PerPage: listPageSize}
+	remembered, present := slices.Collect(w.cluster.Snapshot().RememberedDisks(plugin)), map[string]bool{}
 	for seen := map[string]bool{}; !seen[page.Token]; {
 		seen[page.Token] = true
 		before := w.cluster.Snapshot()
@@ -66,6 +67,9 @@ func (w *Watcher) compareAll(ctx context.Context, plugin structs.PluginID) (list
 		listed += len(list.Volumes)
 		after := w.cluster.Snapshot()
 		for _, disk := range list.Volumes {
+			if len(remembered) > 0 {
+				present[disk.ExternalID] = true
+			}
 			if found := compare(before, after, plugin, disk); found != nil {
 				if _, err := w.cluster.Commit(ctx, found); err != nil {
 					return listed, err
@@ -74,7 +78,14 @@ func (w *Watcher) compareAll(ctx context.Context, plugin structs.PluginID) (list
 		}
 		page.Token = list.NextToken
 	}
-	return listed, nil
+	news := &state.ObserveRemembered{Plugin: plugin}
+	for _, disk := range remembered {
+		news.Note(disk, present[disk.ExternalID], w.cluster.Now())
+	}
+	if page.Token == "" && len(news.Listed)+len(news.Missing) > 0 {
+		_, err = w.cluster.Commit(ctx, news)
+	}
+	return listed, err
 }
 
 // compare returns what is news about a disk that was listed between the two

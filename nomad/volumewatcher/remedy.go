@@ -136,7 +136,7 @@ func (v *view) giveUpRemedies(s step) []structs.Remedy {
 		if v.volume.Deletion != nil {
 			return []structs.Remedy{{
 				Advice: fmt.Sprintf("The provider will not say whether it made a disk named %q, and without its ID none can be deleted. "+
-					"If that goes on, forget the volume, and remove any disk of that name at the provider.", v.volume.Spec.Name),
+					"If that goes on, forget the volume, and remove any disk of that name at the provider.", v.volume.DiskName()),
 				Command: v.command("volume deregister -force"),
 			}}
 		}

@@ -37,8 +37,9 @@ const (
 // notSimulated are the commands that no history needs to apply.
 var notSimulated = []string{
 	"PutNamespace", "DeleteNamespace", "PutPolicy", "DeletePolicy", "PutToken", "DeleteTokens", "PutJoinToken", "UseJoinToken", // they touch no volume
-	"FinishDrain",  // it only notes that a drain's allocations have left
-	"StopAwaiting", // only old logs hold it
+	"FinishDrain",       // it only notes that a drain's allocations have left
+	"ObserveRemembered", // it is about disks that no volume records
+	"StopAwaiting",      // only old logs hold it
 }
 
 func commandMilestone(name string) milestone          { return milestone("the command " + name) }

@@ -66,6 +66,11 @@ func (w *world) checkNothingLeaked(snap *state.Snapshot) {
 	if w.outOfBand {
 		return
 	}
+	for disk := range snap.RememberedDisks(plugin) {
+		if w.provider.disks[disk.ExternalID] == nil {
+			w.fail("%s was deleted, and is still remembered", disk.ExternalID)
+		}
+	}
 	volumes := slices.Collect(snap.Volumes(state.Page{}))
 	for _, d := range w.provider.disks {
 		if d.givenUp {

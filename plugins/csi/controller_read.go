@@ -117,7 +117,7 @@ func (c *controllerCall) listSnapshots(ctx context.Context, r *structs.ListReque
 		return c.lacks("list snapshots")
 	}
 	reply, err := c.controller.ListSnapshots(ctx, &spec.ListSnapshotsRequest{
-		MaxEntries: r.PerPage, StartingToken: r.Token, SourceVolumeId: r.ExternalVolumeID, Secrets: c.secrets,
+		MaxEntries: r.PerPage, StartingToken: r.Token, SourceVolumeId: r.ExternalVolumeID, SnapshotId: r.SnapshotID, Secrets: c.secrets,
 	})
 	for _, entry := range reply.GetEntries() {
 		c.result.Snapshots = append(c.result.Snapshots, providerSnapshot(entry.GetSnapshot()))

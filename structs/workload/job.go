@@ -46,7 +46,8 @@ type Job struct {
 	// Submission is the text that the job was read from, if the caller sent it.
 	Submission *Submission `change:"none"`
 
-	// The servers set the rest.
+	// The servers set the rest. TenantMountOptions is true if a tenant submitted mount options that must not go with a class's credentials.
+	TenantMountOptions       bool      `change:"inplace" codec:",omitempty" since:"2,optional"`
 	Stop                     bool      `change:"inplace"`
 	Version                  uint64    `change:"none"`
 	SubmittedAt              time.Time `change:"none"`

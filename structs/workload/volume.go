@@ -140,3 +140,11 @@ func (r *VolumeRequest) validateProvision() error {
 	}
 	return structs.Optional(structs.ValidateID, "class", r.Provision.Class)
 }
+
+// SteeringKey names a mount option of one of the job's volumes that a tenant wrote, and that could send a class's credentials elsewhere, or returns "".
+func (j *Job) SteeringKey(r *VolumeRequest) string {
+	if !j.TenantMountOptions {
+		return ""
+	}
+	return r.MountOptions.SteeringKey()
+}
