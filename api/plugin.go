@@ -25,6 +25,8 @@ type Plugin struct {
 	// Controllers and Nodes are keyed by node ID.
 	Controllers, Nodes map[string]*CSIInfo
 	Allocations        []*AllocStub
+	// Namespaces are those that may run the plugin, as far as the token sees them.
+	Namespaces []string `json:",omitempty"`
 	Times
 }
 

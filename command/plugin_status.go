@@ -45,6 +45,7 @@ func (c *call) showPlugin(prefix string, out *output, short, verbose bool) error
 	}
 	return out.print(c, p, func() {
 		t := table{{"ID", p.ID}, {"Provider", p.Provider}, {"Version", p.Version}}
+		t.addIf("Namespaces", strings.Join(p.Namespaces, ", "))
 		addPluginCounts(&t, p.PluginCounts)
 		c.fields(&t)
 		if short {

@@ -94,3 +94,22 @@ func TestEachRouteKeepsAClassesSecretsFromATeamsServer(t *testing.T) {
 		return strings.Contains(a.raw("GET /v1/job/early/evaluations?namespace=blue", "").body, "mount_flags needs operator:write")
 	})
 }
+
+func TestATeamCannotPoseAsAPlugin(t *testing.T) {
+	t.Parallel()
+	a := start(t, aclsOn)
+	red, blue := a.team("red", "csi-register-plugin"), a.team("blue", "csi-register-plugin")
+	running := func(id string) api.JobRequest {
+		return jobRequest(jobText("job", "", fmt.Sprintf("csi_plugin {\nid = %q\ntype = \"controller\"\n}", id)))
+	}
+	index := a.index()
+	refused(t, http.StatusForbidden, "agent's file", errorOf(blue.RegisterJob(a.ctx, running(testPlugin))))
+	must.Eq(t, index, a.index())
+	got(red.RegisterJob(a.ctx, running("own")))
+	refused(t, http.StatusForbidden, "another namespace", errorOf(blue.RegisterJob(a.ctx, running("own"))))
+	must.Eq(t, []string{"red"}, read(a.Plugin(a.ctx, "own", api.Query{})).Namespaces)
+	must.SliceEmpty(t, read(blue.Plugin(a.ctx, "own", api.Query{})).Namespaces)
+
+	must.StrContains(t, got(a.In("blue").RegisterJob(a.ctx, running(testPlugin))).Warnings, `"blue" may now run`)
+	got(blue.RegisterJob(a.ctx, running(testPlugin)))
+}

@@ -21,6 +21,8 @@ type StartEpoch struct {
 	Access   *KeptAccess `codec:",omitempty" since:"2"`
 	// Unrecorded are that state's disks and snapshots of which the backup has no record. They stay their namespaces'.
 	Unrecorded []*structs.Provenance `codec:",omitempty" since:"2"`
+	// PluginOwners are that state's. They count for the IDs that are nobody's in the backup.
+	PluginOwners []*structs.PluginOwner `codec:",omitempty" since:"2"`
 }
 
 // NewEpoch returns the command for a backup that is to replace the present state.
@@ -29,7 +31,7 @@ func NewEpoch(backup, present *Snapshot) *StartEpoch {
 		BackupIndex: backup.Index(), Nodes: slices.Collect(nodes.all(present)), Instances: slices.Collect(instances.all(present)),
 		Unbroken:   backup.ClusterID() == present.ClusterID() && backup.Epoch() == present.Epoch() && backup.Index() <= present.Index(),
 		Access:     accessOf(present),
-		Unrecorded: unrecordedIn(backup, present),
+		Unrecorded: unrecordedIn(backup, present), PluginOwners: slices.Collect(pluginOwners.all(present)),
 	}
 }
 
@@ -76,6 +78,11 @@ func (c *StartEpoch) apply(tx *txn) error {
 	// The backup may be from an epoch older than the last, so counting alone would not do.
 	tx.header.Epoch = max(tx.header.Epoch+1, uint64(max(tx.now.UnixNano(), 0)))
 	tx.header.RestoreIndex, tx.header.BackupIndex = tx.changes.Index, c.BackupIndex
+	for _, owner := range c.PluginOwners {
+		if tx.PluginOwner(owner.Plugin, tx.now) == nil {
+			tx.putPluginOwner(new(*owner))
+		}
+	}
 	c.carryOver(tx)
 	c.Access.carryOver(tx)
 	for _, p := range c.Unrecorded {

@@ -35,6 +35,7 @@ func (c *RaiseFormat) apply(tx *txn) error {
 	tx.header.Format = max(tx.header.Format, c.Format)
 	if from == 1 && c.Format > 1 {
 		tx.markClassSecrets()
+		tx.ownRunningPlugins()
 	}
 	if tx.header.ClusterID == "" {
 		tx.header.ClusterID = c.ClusterID

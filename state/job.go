@@ -62,7 +62,8 @@ type RegisterJob struct {
 	Enforce      bool
 	EnforceIndex uint64
 	// Retry are failed allocations to replace if the job is the same.
-	Retry []structs.AllocID `codec:",omitempty" since:"2,optional"`
+	Retry  []structs.AllocID `codec:",omitempty" since:"2,optional"`
+	Caller structs.Caller    `codec:",omitempty" since:"2,optional"`
 }
 
 func (c *RegisterJob) apply(tx *txn) error {
@@ -72,6 +73,13 @@ func (c *RegisterJob) apply(tx *txn) error {
 	old := tx.Job(c.Job.Key())
 	if err := c.enforce(old); err != nil {
 		return err
+	}
+	owners, err := tx.PluginOwnersWith(c.Job, c.Caller, tx.now)
+	if err != nil {
+		return err
+	}
+	for _, owner := range owners {
+		tx.putPluginOwner(owner)
 	}
 	evals.put(tx, c.Eval)
 	c.Job.Version, c.Job.SubmittedAt = 0, tx.now

@@ -69,6 +69,7 @@ func (c *DeleteNamespace) apply(tx *txn) error {
 		jobs.remove(tx, job)
 	}
 	tx.disown(c.Name)
+	tx.dropPluginOwner(c.Name)
 	namespaces.remove(tx, namespace)
 	return nil
 }

@@ -92,7 +92,7 @@ func (tx *txn) replaceInstances(node structs.NodeID, listed []*structs.PluginIns
 		}
 		instance.Node = node
 		kept[string(instances.key(instance))] = true
-		tx.putInstance(instance)
+		tx.putInstance(tx.vetInstance(instance))
 	}
 	for instance := range tx.NodeInstances(node) {
 		if !kept[string(instances.key(instance))] {
@@ -173,6 +173,7 @@ func (tx *txn) settlePlugin(id structs.PluginID) {
 	s, k := &tx.Snapshot, keyOf(string(id))
 	used := firstOf(instances.list(s, primary, k)) != nil || volumes.first(s, "plugin", k) != nil ||
 		firstOf(snapshots.list(s, primary, k)) != nil || jobs.first(s, "plugin", k) != nil
+	tx.settleOwner(id, used)
 	switch p := tx.Plugin(id); {
 	case used && p == nil:
 		plugins.put(tx, &structs.Plugin{ID: id})

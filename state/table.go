@@ -36,6 +36,7 @@ const (
 	joinTokenTable
 	revocationTable
 	provenanceTable
+	pluginOwnerTable
 
 	maxTables = 32
 )
@@ -53,7 +54,7 @@ func tables() []anyTable {
 		metas, namespaces, nodes, plugins, instances, classes, volumes, histories, intents,
 		snapshots, claims, attachments, jobs, allocs, evals, policies, tokens, formerDisks,
 		joinTokens, revocations,
-		provenances,
+		provenances, pluginOwners,
 	}
 }
 

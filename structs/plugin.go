@@ -31,6 +31,9 @@ type PluginInstance struct {
 	Node NodeID
 	// Alloc is empty for a socket named in the agent's file.
 	Alloc AllocID
+	// Namespace is the allocation's, which the state may have forgotten. Refused is set by the servers: see AsRefused.
+	Namespace string `codec:",omitempty" since:"2,optional"`
+	Refused   bool   `codec:",omitempty" since:"2,optional"`
 	// Run changes whenever the agent forgets the calls that it has seen.
 	Run string
 

@@ -89,7 +89,7 @@ func (n *node) taskSteps(alloc hook.Alloc, task hook.Task) hook.TaskSteps {
 	if task.Dead() {
 		return hook.TaskSteps{Steps: hook.Steps{Close: p.removeFolders}}
 	}
-	spec := registry.Spec{ID: p.id, Type: config.Plugin.Type, Alloc: allocID, Socket: filepath.Join(p.dir, socketName)}
+	spec := registry.Spec{ID: p.id, Type: config.Plugin.Type, Alloc: allocID, Namespace: alloc.Current().Namespace, Socket: filepath.Join(p.dir, socketName)}
 	if p.isolated {
 		spec.Base = baseOf(config.Plugin)
 	}

@@ -18,9 +18,10 @@ const detachGrace = 2 * time.Second
 type Spec struct {
 	ID   structs.PluginID
 	Type structs.PluginType
-	// Alloc is empty for a plugin that something else runs.
-	Alloc  structs.AllocID
-	Socket string
+	// Alloc and Namespace are empty for a plugin that something else runs.
+	Alloc     structs.AllocID
+	Namespace string
+	Socket    string
 	// Base is the folder of the plugin's mounts as it sees it, or empty if it sees the host's paths.
 	Base string
 }
@@ -170,7 +171,7 @@ func (i *Instance) describeLocked() string {
 
 func (i *Instance) listingLocked(role structs.PluginType) *structs.PluginInstance {
 	listing := &structs.PluginInstance{
-		Plugin: i.spec.ID, Role: role, Node: i.registry.config.Node, Alloc: i.spec.Alloc, Run: i.run,
+		Plugin: i.spec.ID, Role: role, Node: i.registry.config.Node, Alloc: i.spec.Alloc, Namespace: i.spec.Namespace, Run: i.run,
 		Healthy: i.usableLocked(), Exited: i.exited, Description: i.describeLocked(),
 		Provider: i.about.Provider, Version: i.about.Version,
 	}

@@ -64,6 +64,7 @@ func registerJob(c *rest.Call) (any, error) {
 	before := c.Snapshot().Job(job.Key())
 	result, err := c.Server.Jobs.Register(c.Context, job, jobs.RegisterOptions{
 		EnforceIndex: request.EnforceIndex, JobModifyIndex: request.JobModifyIndex, PreserveCounts: request.PreserveCounts,
+		Caller: c.Caller(job.Namespace),
 	})
 	if err != nil {
 		return nil, err

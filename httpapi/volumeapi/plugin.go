@@ -1,6 +1,8 @@
 package volumeapi
 
 import (
+	"time"
+
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/httpapi/present"
 	"github.com/pannier-io/pannier/httpapi/rest"
@@ -26,6 +28,11 @@ func getPlugin(c *rest.Call, snap *state.Snapshot) (any, error) {
 		return nil, rest.NotFound("plugin", c.ID())
 	}
 	view := &api.Plugin{PluginStub: *present.PluginStub(snap, plugin), Allocations: []*api.AllocStub{}, Times: present.Times(plugin.CreatedAt, plugin.ModifiedAt)}
+	for _, namespace := range present.ValueOf(snap.PluginOwner(plugin.ID, time.Now())).Namespaces {
+		if c.Rights.Sees(namespace) {
+			view.Namespaces = append(view.Namespaces, namespace)
+		}
+	}
 	shown := map[structs.AllocID]bool{}
 	instances := func(role structs.PluginType) map[string]*api.CSIInfo {
 		byNode := map[string]*api.CSIInfo{}

@@ -32,6 +32,7 @@ type RegisterOptions struct {
 	JobModifyIndex uint64
 	// PreserveCounts keeps the counts of the groups that exist already.
 	PreserveCounts bool
+	Caller         structs.Caller
 }
 
 // Register stores a job, which the caller gives up. One that is unchanged gets no
@@ -45,8 +46,13 @@ func (s *Service) Register(ctx context.Context, job *workload.Job, options Regis
 	if err := job.Validate(); err != nil {
 		return Result{}, err
 	}
+	owners, err := snap.PluginOwnersWith(job, options.Caller, s.cluster.Now())
+	if err != nil {
+		return Result{}, err
+	}
+	shared := sharedPlugins(snap, owners, job.Namespace, s.cluster.Now())
 	eval := newEval(job, workload.TriggerJobRegister)
-	register := &state.RegisterJob{Job: job, Eval: eval, Enforce: options.EnforceIndex, EnforceIndex: options.JobModifyIndex}
+	register := &state.RegisterJob{Job: job, Eval: eval, Enforce: options.EnforceIndex, EnforceIndex: options.JobModifyIndex, Caller: options.Caller}
 	if old != nil {
 		register.Retry = scheduler.GivenUp(snap, old)
 	}
@@ -55,9 +61,10 @@ func (s *Service) Register(ctx context.Context, job *workload.Job, options Regis
 		return Result{}, err
 	}
 	if len(changes.Jobs) > 0 {
-		return Result{Eval: eval.ID, Index: changes.Index, JobModifyIndex: changes.Index, Warnings: strandedVolumes(snap, old, job)}, nil
+		return Result{Eval: eval.ID, Index: changes.Index, JobModifyIndex: changes.Index, Warnings: append(shared, strandedVolumes(snap, old, job)...)}, nil
 	}
 	result := s.awaitEval(ctx, eval, changes.Index)
+	result.Warnings = shared
 	if old != nil && !old.Stop && len(changes.Allocs) == 0 && scheduler.Summarize(snap, old).Status == scheduler.JobDead {
 		result.Warnings = append(result.Warnings, "the job is unchanged and has nothing left to run; to run it afresh, stop it first")
 	}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
@@ -39,6 +40,16 @@ func strandedVolumes(snap *state.Snapshot, old, next *workload.Job) (warnings []
 			plugin, nameVolumes(mounted[plugin], old.Namespace)))
 	}
 	return warnings
+}
+
+// sharedPlugins warns an operator whose submission lets the namespace run a plugin that was someone else's.
+func sharedPlugins(snap *state.Snapshot, owners []*structs.PluginOwner, namespace string, now time.Time) (warnings []string) {
+	for _, owner := range owners {
+		if old := snap.PluginOwner(owner.Plugin, now); old != nil && !old.Admits(namespace) {
+			warnings = append(warnings, fmt.Sprintf("namespace %q may now run CSI plugin %q, and so be sent the secrets of all its volumes", namespace, owner.Plugin))
+		}
+	}
+	return slices.Compact(warnings)
 }
 
 func runningPlugins(job *workload.Job) (plugins []*workload.PluginConfig) {

@@ -49,7 +49,8 @@ func (t *tracker) heartbeat(ctx context.Context, r *wire.HeartbeatRequest) (*wir
 	}
 	// A cluster of format 1 has left the machine and the features out of the registration.
 	cutShort := node.Machine.Run != r.Identity.Run && t.Snapshot().Format() > 1
-	return t.acknowledgement(cutShort || node.OwesReport() || node.Status == structs.NodeDown), nil
+	readmitted := t.Snapshot().PluginsOutdated(node.ID, t.Now())
+	return t.acknowledgement(cutShort || readmitted || node.OwesReport() || node.Status == structs.NodeDown), nil
 }
 
 func (t *tracker) acknowledgement(register bool) *wire.HeartbeatReply {
