@@ -222,7 +222,9 @@ func TestExecEndsWithItsCaller(t *testing.T) {
 func (f *fixture) cutOff(task drivers.Task, tty bool, want error, cut func(*session)) {
 	f.Helper()
 	const read = `while read line; do echo "got $line"; done; : >"$0"`
-	for _, script := range slices.Repeat([]string{read, "cat | { " + read + "; }"}, 3) {
+	// Processes are killed in the order of their IDs, so those in between give the reader time to see cat die.
+	const pipeline = `cat | { for i in $(seq 50); do sleep 62 & done; (` + read + `); :; }`
+	for _, script := range []string{read, read, read, read, pipeline} {
 		s := f.open(task, tty, append(shell("trap '' HUP; sleep 61 & "+script), f.localDir()+"/whole"))
 		s.press("half\n")
 		s.expect("got half")
