@@ -119,6 +119,23 @@ func TestLostNodeReturnsAndCleansUpBeforeANewUse(t *testing.T) {
 	w.expect("exit old/main", "NodeUnpublish db", "NodeUnstage db", "NodeStage db", "NodePublish db", "start new/main")
 }
 
+func TestAStaleMountOfOneShareDoesNotHoldUpAnotherWithItsID(t *testing.T) {
+	w := start(t)
+	w.place(service("old", "db"))
+	w.awaitClaim("old", "db", isMounted)
+	w.awaitStatus("old", workload.AllocRunning)
+	w.tell(func() {
+		w.stubborn["old/main"] = true
+		w.forceLocked("old")
+		w.addLocked(service("new", "music"))
+		order := w.server.claims[claimKey("new", "music")]
+		order.Claim.ExternalID, order.SharedID = "db", true
+		w.server.changeClaims("new", ready)
+	})
+	w.awaitStatus("new", workload.AllocRunning)
+	w.exit("old/main", 0)
+}
+
 func TestAMountThatARestoredBackupKnowsByAnotherNameIsNotConfirmedEarly(t *testing.T) {
 	w := start(t)
 	w.place(service("one", "db"))

@@ -60,5 +60,13 @@ const otherAccessTries = 8
 // mayHaveOtherAccess reports whether the provider may have the volume on this node read-only where the row says writable,
 // or the other way round: after a restore, a reinstallation or an abandoned detach.
 func (s *Snapshot) mayHaveOtherAccess(a *structs.Attachment, f *structs.Failure) bool {
-	return f.Err.Reason == errs.ReasonAttachedOtherwise && f.Attempts >= otherAccessTries && s.offersReadOnly(a.Plugin)
+	return f.Err.Reason == errs.ReasonAttachedOtherwise && f.Attempts >= otherAccessTries && s.offersReadOnly(a.Plugin) && !s.isWritten(a)
+}
+
+// isWritten reports whether a writer works on the attachment, which then is not read-only. What a restored backup says of that may be old.
+func (s *Snapshot) isWritten(a *structs.Attachment) bool {
+	writes := func(c *structs.Claim) bool {
+		return !c.Access.ReadOnly && c.Mounted && c.Failure == nil && c.CreateIndex > s.meta().RestoreIndex
+	}
+	return firstOf(filter(claims.list(s, "node", useKey(place{a.Volume, a.Node}, useMounted)), writes)) != nil
 }

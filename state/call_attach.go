@@ -13,6 +13,9 @@ func (tx *txn) beginAttach(call Call, sent bool) error {
 	if err := tx.checkWait(call.Volume, tx.AttachWait(tx.Volume(call.Volume))); err != nil {
 		return err
 	}
+	if tx.AttachIsAmbiguous(tx.Volume(call.Volume)) {
+		return errs.Errorf(errs.Stale, "volume %s shares its external ID with another", call.Volume)
+	}
 	old := tx.Attachment(call.Volume, call.Node)
 	a, err := structs.BeginAttach(claim, old, tx.Obstruction(claim), sent, tx.now)
 	if err != nil {

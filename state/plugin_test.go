@@ -110,6 +110,24 @@ func TestSharesWithOneIDStayApart(t *testing.T) {
 	must.SliceEmpty(t, f.states("music"))
 }
 
+func TestABlockDeviceNeverSharesItsID(t *testing.T) {
+	f := newFixture(t)
+	f.runDriver("", false, nil)
+	f.do(share("music", map[string]string{"share": "/music"}))
+	disk := share("photos", map[string]string{"share": "/photos"})
+	disk.Order.Spec.Capabilities = []structs.Capability{{AccessMode: structs.SingleNodeWriter, AttachmentMode: structs.BlockDevice}}
+	f.refused(disk, errs.Conflict, "already belongs")
+}
+
+func TestAnIDThatWasSharedIsNotDeleted(t *testing.T) {
+	f := newFixture(t)
+	f.runDriver("", false, &structs.ControllerInfo{CreateDelete: true})
+	f.do(share("music", map[string]string{"share": "/music"}))
+	f.do(share("photos", map[string]string{"share": "/photos"}))
+	f.do(&DeregisterVolume{Volume: inDefault("photos")})
+	f.refused(&DeleteVolume{Volume: inDefault("music")}, errs.Conflict, "deregister it")
+}
+
 func TestAnIDThatIsBeingDeletedIsNotShared(t *testing.T) {
 	f := newFixture(t)
 	f.runDriver("", false, &structs.ControllerInfo{CreateDelete: true})

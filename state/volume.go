@@ -73,6 +73,24 @@ func (s *Snapshot) VolumeByExternalID(plugin structs.PluginID, id string) (only 
 	return only
 }
 
+// SharesExternalID reports whether several records have the ID.
+func (s *Snapshot) SharesExternalID(plugin structs.PluginID, id string) bool {
+	found := 0
+	for range s.VolumesByExternalID(plugin, id) {
+		if found++; found > 1 {
+			break
+		}
+	}
+	return id != "" && found > 1
+}
+
+// AttachIsAmbiguous reports whether the volume came to share its ID before its plugin was known to attach.
+// The ID names a disk after all, and a detach of one record would take it from the other.
+func (s *Snapshot) AttachIsAmbiguous(v *structs.Volume) bool {
+	p := s.Plugin(v.Plugin)
+	return p != nil && p.Controller != nil && p.Controller.Attach && s.SharesExternalID(v.Plugin, v.ExternalID)
+}
+
 // VolumesByExternalID lists the records with the ID. Only network shares have more than one.
 func (s *Snapshot) VolumesByExternalID(plugin structs.PluginID, id string) iter.Seq[*structs.Volume] {
 	return volumes.list(s, "external", keyOf(string(plugin), id))

@@ -70,7 +70,7 @@ func (c *DeleteVolume) Target(s *Snapshot) (*structs.Volume, error) {
 		return nil, err
 	}
 	left := slices.Collect(provenances.list(s, primary, objectKey(v.Plugin, structs.ObjectDisk, v.ExternalID)))
-	if v.ExternalID != "" && (s.VolumeByExternalID(v.Plugin, v.ExternalID) == nil || anyOthers(c.Volume.Namespace, left)) {
+	if v.ExternalID != "" && (s.VolumeByExternalID(v.Plugin, v.ExternalID) == nil || anyOthers(c.Volume.Namespace, left) || slices.ContainsFunc(left, v.Provenance().IsOtherShare)) {
 		return nil, errs.Errorf(errs.Conflict, "volume %q shares external_id %q with another volume, so the provider cannot tell which to delete: deregister it", v.Spec.ID, v.ExternalID)
 	}
 	return steer(v, c.Caller, c.Secrets.SteeringKey())

@@ -158,7 +158,8 @@ func (v *Volume) IsOtherShare(other *Volume) bool {
 	if v.Created || other.Created || other.Deletion != nil {
 		return false // the provider knows that ID
 	}
-	return contextsConflict(v.Context, other.Context)
+	isDisk := func(c Capability) bool { return c.AttachmentMode == BlockDevice }
+	return contextsConflict(v.Context, other.Context) && !slices.ContainsFunc(slices.Concat(v.Spec.Capabilities, other.Spec.Capabilities), isDisk)
 }
 
 // Size returns the confirmed size or, failing that, the one that the spec promises.

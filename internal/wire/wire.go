@@ -98,6 +98,8 @@ type ClaimOrder struct {
 	MountOptions            structs.MountOptions
 	Context, PublishContext map[string]string
 	Secrets                 structs.Secrets
+	// SharedID is true if other volumes have the claim's external ID, which then names no disk.
+	SharedID bool `codec:",omitempty"`
 }
 
 // ReportRequest is committed as one entry before it is answered.

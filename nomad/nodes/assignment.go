@@ -23,6 +23,7 @@ type claimRows struct {
 	claim      *structs.Claim
 	volume     *structs.Volume
 	attachment *structs.Attachment
+	sharedID   bool
 }
 
 func assignmentOf(snap *state.Snapshot, node structs.NodeID) *assignment {
@@ -30,8 +31,12 @@ func assignmentOf(snap *state.Snapshot, node structs.NodeID) *assignment {
 	for alloc := range snap.NodeAllocs(node) {
 		w.allocs[alloc.ID] = alloc
 	}
+	var plugin *structs.Plugin
 	for claim := range snap.NodeClaims(node) {
-		rows := claimRows{claim: claim}
+		if plugin == nil || plugin.ID != claim.Plugin {
+			plugin = snap.Plugin(claim.Plugin)
+		}
+		rows := claimRows{claim: claim, sharedID: plugin.MountsByContext() && snap.SharesExternalID(claim.Plugin, claim.ExternalID)}
 		if claim.Ready {
 			rows.volume, rows.attachment = snap.Volume(claim.Volume), snap.Attachment(claim.Volume, node)
 		}
@@ -95,7 +100,7 @@ func jobsOf(allocs []*workload.Allocation, old *assignment) (jobs []*workload.Jo
 }
 
 func (r claimRows) order() *wire.ClaimOrder {
-	order := &wire.ClaimOrder{Claim: r.claim}
+	order := &wire.ClaimOrder{Claim: r.claim, SharedID: r.sharedID}
 	if r.volume != nil && r.attachment != nil {
 		settings := r.volume.Settings()
 		order.MountOptions, order.Secrets = settings.MountOptions.With(r.claim.MountOptions), settings.Secrets

@@ -88,6 +88,8 @@ func (v *view) waitsFor(s step) string {
 		return fmt.Sprintf("node %s to report its mounts, as a backup was restored", nodeName(s.awaited.ID, s.awaited.Info.Name))
 	case holdConfirm:
 		return "an operator, as a backup was restored: " + v.holdReason(s)
+	case holdSharedID:
+		return fmt.Sprintf("the other volumes with external_id %q to go: the plugin has turned out to attach, so that ID names one disk", v.volume.ExternalID)
 	case holdUnused:
 		return fmt.Sprintf("the volume to be unused (%v)", cmp.Or(v.snap.CheckUnused(v.key), v.snap.CopyInProgress(v.volume)))
 	case holdClass:

@@ -62,6 +62,25 @@ func TestADiskIsAttachedOnceItsControllerTurnsUp(t *testing.T) {
 	w.wantCalls("attach db a", "detach db a")
 }
 
+func TestTwoRecordsOfWhatTurnsOutToBeADiskAreNotAttached(t *testing.T) {
+	w := newWorld(t, 1, startsNodeOnly)
+	db, twin := w.madeByHand("db"), createOrder("twin")
+	twin.Order = db.Order
+	twin.Order.Spec.ID, twin.Order.Spec.Name = "twin", "twin"
+	db.Order.Spec.Context, twin.Order.Spec.Context = map[string]string{"path": "a"}, map[string]string{"path": "b"}
+	w.do(db)
+	w.do(twin)
+	w.startControllers()
+	w.pass(5 * time.Second)
+	w.run(writer("a"))
+	w.wantCalls()
+	w.wantRemedies("deregister them")
+
+	w.do(&state.DeregisterVolume{Volume: volumeKey("twin")})
+	w.pass(5 * time.Second)
+	w.wantRunning("app", "a")
+}
+
 func TestADriverThatIsKnownToAttachWaitsForItsController(t *testing.T) {
 	w := newWorld(t, 1, startsNodeOnly, func(w *world) { w.provider.detachIsNoFence = false })
 	w.do(w.madeByHand("db"))

@@ -1,6 +1,8 @@
 package volumewatcher
 
 import (
+	"time"
+
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
@@ -86,6 +88,11 @@ func (v *view) acquire(c *structs.Claim) step {
 	}
 	if s.obstruction = v.snap.Obstruction(c); s.obstruction != nil {
 		return s.held(holdDetach)
+	}
+	if v.snap.AttachIsAmbiguous(v.volume) {
+		// The other record's end touches nothing of this volume.
+		s.notBefore = v.now.Add(time.Second)
+		return s.held(holdSharedID)
 	}
 	return v.afterSearch(s, v.snap.AttachWait(v.volume))
 }

@@ -65,6 +65,7 @@ const (
 	holdEarlierCall      // the time-out of a call on a silent instance
 	holdReport           // a node's mounts, after a restore
 	holdConfirm          // an operator, after a restore
+	holdSharedID         // the end of another record with the same external ID
 	holdUnused           // the last user
 	holdClass            // a class that does not exist yet
 	holdOffline          // the last detach, for a plugin that cannot grow a volume in use

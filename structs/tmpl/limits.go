@@ -3,6 +3,7 @@ package tmpl
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"strings"
 )
 
@@ -21,6 +22,9 @@ const (
 
 var errTooLarge = fmt.Errorf("the rendered template is larger than %d MiB", maxOutput>>20)
 
+// declaration spares the assignments of SQL and make, which have no dollar sign.
+var declaration = regexp.MustCompile(`\$[\pL\p{Nd}_]*\s*:=`)
+
 // checkSource refuses text that is not safe to parse.
 func checkSource(text, left string) error {
 	left = cmp.Or(left, "{{")
@@ -30,8 +34,8 @@ func checkSource(text, left string) error {
 		return fmt.Errorf("the template has %d actions that begin with %.20q; the limit is %d", actions, left, maxActions)
 	case len(text) > maxSource:
 		return fmt.Errorf("the template is %d bytes long; the limit for one with actions is %d", len(text), maxSource)
-	case strings.Count(text, ":=") > maxVariables:
-		return fmt.Errorf(`the template has ":=" more than %d times, which is the limit`, maxVariables)
+	case len(declaration.FindAllStringIndex(text, maxVariables+1)) > maxVariables:
+		return fmt.Errorf("the template declares more than %d variables, which is the limit", maxVariables)
 	}
 	return nil
 }

@@ -53,12 +53,13 @@ func TestLimits(t *testing.T) {
 	deepest := strings.Repeat("{{if 1}}", maxActions/2) + "x" + strings.Repeat("{{end}}", maxActions/2)
 	must.NoError(t, Check(deepest, "", ""))
 	must.NoError(t, Check(strings.Repeat("a := b\n", maxSource/4), "", ""))
+	must.NoError(t, Check(`{{ env "A" }}`+strings.Repeat("total := total + $1;\n", 2*maxVariables), "", ""))
 	must.ErrorContains(t, Check(strings.Repeat("[if 1]", 1_300_000), "[", "]"), "1300000 actions")
 	for want, text := range map[string]string{
 		"the limit is 10000":      "{{if 0}}" + strings.Repeat("{{else if 0}}", maxActions) + "{{end}}",
 		"max expression depth":    "{{" + strings.Repeat("(", 500_000) + "}}",
 		"one with actions":        "{{1}}" + strings.Repeat("x", maxSource),
-		`":=" more than`:          strings.Repeat("{{$a := 1}}", maxVariables+1),
+		"declares more than":      strings.Repeat("{{$a := 1}}", maxVariables+1),
 		"parts":                   "{{or" + strings.Repeat(" 1", maxParts) + "}}",
 		"than 4 MiB to functions": `{{"` + strings.Repeat("x", 100_000) + `"` + strings.Repeat("|toUpper", 50) + "}}",
 	} {

@@ -52,7 +52,7 @@ type Allocation struct {
 	StopReason string
 	// Overdue is true if it was stopped and has outlasted the deadline of its node's drain.
 	Overdue bool `codec:",omitempty" since:"2"`
-	// MoveWanted is an operator's wish that it be replaced. The scheduler stops
+	// MoveWanted asks that it be replaced, for an operator or for its volume's attachment. The scheduler stops
 	// it in the entry that places the replacement, so that no other job gets its volumes.
 	MoveWanted bool
 	// Migrating is true if it was stopped in order to be placed again.

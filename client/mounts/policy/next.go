@@ -61,7 +61,7 @@ func (m *Manager) staleLocked(e *entry) *entry {
 		return nil
 	}
 	for _, other := range m.all {
-		if other.order == nil && other.record != nil && other.record.isOf(e.order.Claim) {
+		if other.order == nil && other.record != nil && other.record.isOf(e.order) {
 			return other
 		}
 	}
@@ -72,7 +72,7 @@ func (m *Manager) staleLocked(e *entry) *entry {
 // under another name, as it may after the restore of a backup.
 func (m *Manager) recordedElsewhereLocked(e *entry) bool {
 	return slices.ContainsFunc(m.entries[e.key.Alloc], func(other *entry) bool {
-		return other.record != nil && other.record.isOf(e.order.Claim)
+		return other.record != nil && other.record.isOf(e.order)
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/plugins/csi"
 	"github.com/pannier-io/pannier/structs"
 )
@@ -34,8 +35,9 @@ type Record struct {
 }
 
 // isOf reports whether the mount is of the claim's volume, or of its disk.
-func (r *Record) isOf(c *structs.Claim) bool {
-	return r.Mount.Claim.Volume == c.Volume || r.Mount.Plugin == c.Plugin && r.Mount.ExternalID == c.ExternalID
+func (r *Record) isOf(order *wire.ClaimOrder) bool {
+	c := order.Claim
+	return r.Mount.Claim.Volume == c.Volume || !order.SharedID && r.Mount.Plugin == c.Plugin && r.Mount.ExternalID == c.ExternalID
 }
 
 // Whole reports whether a record that was read has all that undoing it needs.
