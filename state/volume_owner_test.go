@@ -183,6 +183,14 @@ func TestAnAbandonedCreateKeepsItsName(t *testing.T) {
 	must.NotEq(t, "ledger", f.ask(putAs(adopter, inDefault("db"), named("ledger"))))
 }
 
+func TestAnAbandonedSnapshotKeepsItsName(t *testing.T) {
+	f := newFixture(t)
+	f.do(register("other", "db"))
+	f.do(&CreateSnapshot{Volume: inOther("db"), Name: "nightly"})
+	f.do(&DeregisterVolume{Volume: inOther("db"), Force: true})
+	f.refused(putAs(adopter, inDefault("db"), named("db"), restoredFrom("nightly")), errs.Denied, "another namespace")
+}
+
 func TestALaterNamespaceOfTheSameNameInheritsNothing(t *testing.T) {
 	f := newFixture(t)
 	db := inOther("db")

@@ -131,6 +131,9 @@ func TestASteeredVolumeNeverGetsAClassesLaterSecrets(t *testing.T) {
 	f.create(putAs(tenant, own, named("own"), inClass("fast"), withSettings(structs.VolumeSettings{Parameters: elsewhere})), "own")
 	must.NoError(t, f.mountAsTenant("mounted"))
 
+	f.do(&DeregisterVolume{Volume: own})
+	f.create(putAs(tenant, own, named("own"), inClass("fast")), "own") // the same disk, by a spec that steers nothing
+
 	f.do(putClass("fast", "disks", "secret"))
 	for id, want := range map[string]string{"plain": "secret", "mounted": "", "own": ""} {
 		must.Eq(t, want, f.snap().Volume(inDefault(id)).Settings().Secrets["password"], must.Sprint(id))
