@@ -67,7 +67,7 @@ func TestNewSecretsReachAReadyClaim(t *testing.T) {
 		volume := &structs.Volume{}
 		volume.Spec.Settings.Secrets = structs.Secrets{"password": password}
 		volume.Spec.Settings.MountOptions = structs.MountOptions{FSType: "ext4", Flags: structs.MountFlags{"noatime"}}
-		return assignmentWith(nil, claimRows{claim, volume, attachment})
+		return assignmentWith(nil, claimRows{claim: claim, volume: volume, attachment: attachment})
 	}
 	order := with("new").since(with("old")).Claims[0]
 	must.Eq(t, "new", order.Secrets["password"])
