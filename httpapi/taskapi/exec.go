@@ -63,7 +63,7 @@ func execCommand(c *rest.Call) (any, error) {
 	}
 	stop(nil)
 	if s.socket != nil {
-		if err != nil && c.Context.Err() != nil {
+		if err != nil && (c.Context.Err() != nil || !c.Server.Leading()) {
 			err = errs.Errorf(errs.Uncertain, "the command was cut off, as the leader has changed or is stopping")
 		}
 		s.socket.Close(err)
@@ -141,7 +141,10 @@ func (s *execSession) open(ctx, running context.Context, isolated bool) (err err
 	s.workers.Go(func() { s.startIfSilent(running) })
 	s.workers.Go(func() { s.repeat(ctx, allowed) })
 	// While the command takes no input, only a write shows that the caller has gone.
-	s.workers.Go(func() { s.repeat(running, func() error { return s.socket.Write(ctx, api.ExecOutput{}) }) })
+	// To cancel one would close the socket before the caller is told why.
+	s.workers.Go(func() {
+		s.repeat(running, func() error { return s.socket.Write(context.WithoutCancel(ctx), api.ExecOutput{}) })
+	})
 	return nil
 }
 
