@@ -173,7 +173,7 @@ func (w *team) neverShown() []string { return []string{testSecret, w.token, "PRI
 func (w *team) unseen(caller who) []string {
 	words := append(w.neverShown(), jobSecret)
 	if caller != reader {
-		words = append(words, teamDetail, ".g[0]", w.alloc.ID[:8], w.failed.ID[:8], w.alloc.EvalID)
+		words = append(words, teamDetail, ".g[0]", " on node ", w.alloc.ID[:8], w.failed.ID[:8], w.alloc.EvalID)
 	}
 	if caller&listers == 0 {
 		words = append(words, teamName, teamVolume, teamSpare, teamJob, teamSnapshot)
