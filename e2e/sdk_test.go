@@ -55,7 +55,7 @@ func sdkAt(t *testing.T, w *harness.World, h *cluster.Host, token string) sdk {
 func startWithSDK(t *testing.T) sdk {
 	w := harness.New(t, harness.Options{
 		ServerConfig: "min_heartbeat_ttl = \"1s\"\nheartbeat_grace = \"2s\"",
-		Config:       func(*cluster.Host) string { return "acl { enabled = true }" },
+		Config:       func(*cluster.Host) string { return aclsOnLoopback },
 	})
 	w.Access.Token = "2b778dd9-f5f1-4f29-b4b4-9a5fa948757a"
 	s := sdkAt(t, w, w.B, w.Access.Token)

@@ -24,6 +24,8 @@ import (
 	"github.com/pannier-io/pannier/internal/tlsutil/tlstest"
 )
 
+const aclsOnLoopback = "acl { enabled = true }\ntls { rpc = false }"
+
 const securedAgent = `
 acl {
   enabled = true

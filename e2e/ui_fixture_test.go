@@ -41,7 +41,7 @@ func startDashboard(t *testing.T) dashboard {
 	w := harness.New(t, harness.Options{
 		Clients: []string{"node-a", "node-b", "node-c", "node-d"}, Features: provider.Features{Driver: cloudDriver, MaxVolumes: 8},
 		ServerConfig: "min_heartbeat_ttl = \"1s\"\nheartbeat_grace = \"5s\"",
-		Config:       func(*cluster.Host) string { return "acl { enabled = true }" },
+		Config:       func(*cluster.Host) string { return aclsOnLoopback },
 	})
 	foundCluster(w)
 	lost := w.Host("node-c")

@@ -49,7 +49,7 @@ type facts struct {
 }
 
 func recordingWorld(t *testing.T, recording string) *harness.World {
-	options := harness.Options{Config: func(*cluster.Host) string { return "acl {\nenabled = true\n}" }}
+	options := harness.Options{Config: func(*cluster.Host) string { return aclsOnLoopback }}
 	if key := keyOf(t, recording); key != "" {
 		options.ServerConfig = fmt.Sprintf("secrets_key_file = %q", key)
 	}
