@@ -59,6 +59,7 @@ func (a *Agent) startClient() (err error) {
 		MaxKillTimeout: c.Client.MaxKillTimeout, GCMaxAllocs: c.Client.GCMaxAllocs,
 		Logger: a.root.Named("client"), Metrics: a.metrics,
 	}
+	config.Inheritance.Allow, config.Inheritance.Deny = c.Client.EnvAllowlist, c.Client.EnvDenylist
 	if a.server != nil {
 		config.Servers = append([]string{a.server.Addr()}, config.Servers...)
 	}

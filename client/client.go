@@ -169,7 +169,7 @@ func (c *Client) restore(config Config, run string) (restored []*runner.Runner, 
 		AllocDir: config.AllocDir, TaskStateDir: filepath.Join(config.StateDir, tasksDir),
 		Store: c.folder.store, Drivers: config.Drivers, Hooks: c.hooks(config), Logger: c.logger,
 		Node: c.node.get, Region: config.Region, Boot: cmp.Or(config.boot, c.node.get().Machine.Boot),
-		MaxKillTimeout: config.MaxKillTimeout, Report: c.outbox.addAlloc,
+		MaxKillTimeout: config.MaxKillTimeout, Inheritance: config.Inheritance, Report: c.outbox.addAlloc,
 	}
 	if restored, err = runner.Restore(host); err != nil {
 		return nil, nil, err

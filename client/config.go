@@ -10,6 +10,7 @@ import (
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/hook"
 	"github.com/pannier-io/pannier/client/mounts"
+	"github.com/pannier-io/pannier/client/taskenv"
 	"github.com/pannier-io/pannier/internal/tlsutil"
 	"github.com/pannier-io/pannier/structs"
 )
@@ -46,6 +47,8 @@ type Config struct {
 
 	// MaxKillTimeout caps each task's kill_timeout. Zero is no cap.
 	MaxKillTimeout time.Duration
+	// Inheritance says which of the agent's variables its tasks get.
+	Inheritance taskenv.Inheritance
 	// GCMaxAllocs is how many ended allocations keep their folders.
 	GCMaxAllocs int
 

@@ -20,6 +20,7 @@ import (
 	"github.com/pannier-io/pannier/client/hook"
 	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/client/store"
+	"github.com/pannier-io/pannier/client/taskenv"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
@@ -42,6 +43,7 @@ type Host struct {
 	Boot string
 	// MaxKillTimeout is zero for no limit.
 	MaxKillTimeout time.Duration
+	Inheritance    taskenv.Inheritance
 	// Report passes an update on to the servers, and must not block. One that is not urgent may wait for company.
 	Report func(update workload.AllocUpdate, urgent bool)
 	// Orphans must be set before any runner runs.

@@ -3,8 +3,6 @@ package runner
 import (
 	"context"
 	"os"
-	"slices"
-	"strings"
 
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/hook"
@@ -89,12 +87,10 @@ func (t *task) facts(alloc *workload.Allocation, config *workload.Task) taskenv.
 		AllocDir: dirs.Alloc, TaskDir: dirs.Local, SecretsDir: dirs.Secrets,
 	}
 	if !t.capabilities().Image {
-		facts.Inherited = os.Environ()
+		facts.Inherited = host.Inheritance.Filter(os.Environ(), t.capabilities().Isolated)
 	}
 	if t.capabilities().Isolated {
 		facts.AllocDir, facts.TaskDir, facts.SecretsDir = drivers.AllocPath, drivers.LocalPath, drivers.SecretsPath
-		// The agent's folder for temporary files is not there to be used.
-		facts.Inherited = slices.DeleteFunc(facts.Inherited, func(pair string) bool { return strings.HasPrefix(pair, "TMPDIR=") })
 	}
 	return facts
 }

@@ -8,32 +8,12 @@ import (
 	"cmp"
 	"maps"
 	"net"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
-
-// withheld are the agent's own variables that no task inherits.
-var withheld = []string{
-	"PANNIER_TOKEN", "NOMAD_TOKEN", "CONSUL_TOKEN", "CONSUL_HTTP_TOKEN", "VAULT_TOKEN",
-	"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "GOOGLE_APPLICATION_CREDENTIALS",
-	"CSI_ENDPOINT",
-	// These describe the service or the login that started the agent.
-	"NOTIFY_SOCKET", "LISTEN_FDS", "LISTEN_FDNAMES", "LISTEN_PID", "WATCHDOG_PID", "WATCHDOG_USEC", "INVOCATION_ID", "JOURNAL_STREAM",
-	"SYSTEMD_EXEC_PID", "MEMORY_PRESSURE_WATCH", "MEMORY_PRESSURE_WRITE",
-	"CACHE_DIRECTORY", "CONFIGURATION_DIRECTORY", "CREDENTIALS_DIRECTORY", "LOGS_DIRECTORY", "RUNTIME_DIRECTORY", "STATE_DIRECTORY",
-	"PWD", "OLDPWD", "MAIL", "DBUS_SESSION_BUS_ADDRESS",
-}
-
-// withheldPrefixes cover the rest of a login's. An XDG_ folder would be used in place of the task's own home.
-var withheldPrefixes = []string{"SSH_", "SUDO_", "XDG_"}
-
-func isWithheld(key string) bool {
-	return slices.Contains(withheld, key) || slices.ContainsFunc(withheldPrefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
-}
 
 // Facts are what an environment is made from.
 type Facts struct {
@@ -43,7 +23,7 @@ type Facts struct {
 	Task   *workload.Task
 	// AllocDir, TaskDir and SecretsDir are as the task sees them.
 	AllocDir, TaskDir, SecretsDir string
-	// Inherited is the agent's environment, as KEY=value, if the task gets it.
+	// Inherited is what the task gets of the agent's environment, as KEY=value.
 	Inherited []string
 	// Defaults go under the task's env block, and Templated over it.
 	Defaults, Templated map[string]string
@@ -63,9 +43,8 @@ type Env struct {
 func New(f Facts) Env {
 	env := Env{Vars: map[string]string{}, node: f.Node, region: cmp.Or(f.Region, f.Alloc.Job.Region), filledIn: new(0)}
 	for _, pair := range f.Inherited {
-		if key, value, _ := strings.Cut(pair, "="); !isWithheld(key) {
-			env.Vars[key] = value
-		}
+		key, value, _ := strings.Cut(pair, "=")
+		env.Vars[key] = value
 	}
 	maps.Copy(env.Vars, f.Defaults)
 	env.addIdentity(f)

@@ -25,7 +25,7 @@ func example() Env {
 			ID: "0123456789", Namespace: "team", JobID: "shop", GroupName: "data", Index: 2, Job: job,
 			Ports: []workload.AssignedPort{{Label: "my-http", Value: 20001, To: 80, HostIP: "::1"}, {Label: "same", Value: 20002, To: -1}},
 		},
-		Inherited: []string{"PATH=/bin", "NOMAD_TOKEN=secret", "NOMAD_NAMESPACE=agent's", "PWD=/root", "XDG_CACHE_HOME=/root/.cache"},
+		Inherited: []string{"PATH=/bin", "NOMAD_NAMESPACE=agent's"},
 		Templated: map[string]string{"USER": "from template"},
 	})
 }
@@ -37,7 +37,7 @@ func TestTheEnvironment(t *testing.T) {
 		"NOMAD_NAMESPACE": "team", "NOMAD_DC": "dc2", "NOMAD_REGION": "global", "NOMAD_MEMORY_LIMIT": "64",
 		"NOMAD_META_tier": "task", "NOMAD_META_HOME": "dc2",
 		"NOMAD_PORT_my_http": "80", "NOMAD_HOST_PORT_my-http": "20001", "NOMAD_PORT_same": "20002",
-		"URL": "[::1]:20001/r1/from template", "PATH": "/opt:/bin", "USER": "from template", "NOMAD_TOKEN": "", "PWD": "", "XDG_CACHE_HOME": "",
+		"URL": "[::1]:20001/r1/from template", "PATH": "/opt:/bin", "USER": "from template",
 	} {
 		must.Eq(t, want, vars[name], must.Sprint(name))
 	}
@@ -67,4 +67,14 @@ func TestEveryVariableIsAcceptedInAPath(t *testing.T) {
 		}
 		must.NoError(t, job.Validate())
 	}
+}
+
+func TestWhatATaskInherits(t *testing.T) {
+	agents := []string{"PATH=/bin", "PATHS=x", "LC_TIME=C", "HCLOUD_TOKEN=x", "https_proxy=x", "NOMAD_TOKEN=x", "XDG_CACHE_HOME=x"}
+	must.Eq(t, []string{"PATH=/bin", "LC_TIME=C"}, Inheritance{}.Filter(agents, true))
+	must.Eq(t, agents[:5], Inheritance{}.Filter(agents, false))
+
+	chosen := Inheritance{Allow: []string{"https_proxy", "XDG_*", "HCLOUD_TOKEN"}, Deny: []string{"HCLOUD_*", "LC_TIME"}}
+	must.Eq(t, []string{"PATH=/bin", "https_proxy=x", "XDG_CACHE_HOME=x"}, chosen.Filter(agents, true))
+	must.Eq(t, []string{"PATH=/bin", "PATHS=x", "https_proxy=x", "XDG_CACHE_HOME=x"}, chosen.Filter(agents, false))
 }

@@ -13,6 +13,8 @@ type Client struct {
 	Meta      map[string]string `hcl:"meta"`
 	// Options holds Nomad's older settings. Finish moves those that apply to Drivers.
 	Options map[string]string `hcl:"options"`
+	// EnvAllowlist and EnvDenylist are set by Finish, from Options.
+	EnvAllowlist, EnvDenylist []string
 
 	// StateDir and AllocDir are empty for their places under the data folder.
 	StateDir string `hcl:"state_dir"`

@@ -103,12 +103,14 @@ func TestAddresses(t *testing.T) {
 
 func TestClientOptions(t *testing.T) {
 	c := mustFinish(t, `client {
-		options = { "driver.allowlist" = "exec, docker", "docker.privileged.enabled" = "true" }
+		options = { "driver.allowlist" = "exec, docker", "docker.privileged.enabled" = "true", "env.allowlist" = "A,B_*", "env.denylist" = "C" }
 		reserved { reserved_ports = "22, 80-82" }
 	}`)
 	must.False(t, c.Drivers.RawExec.Config.Enabled)
 	must.False(t, c.Drivers.Docker.Disabled)
 	must.True(t, c.Drivers.Docker.Config.AllowPrivileged)
+	must.Eq(t, []string{"A", "B_*"}, c.Client.EnvAllowlist)
+	must.Eq(t, []string{"C"}, c.Client.EnvDenylist)
 	must.Eq(t, []int{22, 80, 81, 82}, c.Client.Reserved.Ports)
 }
 

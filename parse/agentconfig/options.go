@@ -9,7 +9,7 @@ import (
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
-// applyOptions honours the entries of client.options that choose and permit drivers.
+// applyOptions honours the entries of client.options that choose drivers and say what tasks get.
 func (c *Config) applyOptions(f *findings) {
 	switches := map[string]*bool{
 		"driver.raw_exec.enable":    &c.Drivers.RawExec.Config.Enabled,
@@ -23,6 +23,10 @@ func (c *Config) applyOptions(f *findings) {
 			c.Drivers.disable(value, false)
 		case key == "driver.denylist" || key == "driver.blacklist":
 			c.Drivers.disable(value, true)
+		case key == "env.allowlist":
+			c.Client.EnvAllowlist = splitList(value)
+		case key == "env.denylist" || key == "env.blacklist":
+			c.Client.EnvDenylist = append(c.Client.EnvDenylist, splitList(value)...)
 		case switches[key] != nil:
 			on, err := strconv.ParseBool(value)
 			f.require(err == nil, errs.Keys("client", "options", key), "must be true or false")
@@ -38,7 +42,7 @@ func (c *Config) applyOptions(f *findings) {
 
 // disable turns off the drivers that are in the comma-separated list, or those that are not.
 func (d *Drivers) disable(list string, listed bool) {
-	names := strings.Fields(strings.ReplaceAll(list, ",", " "))
+	names := splitList(list)
 	if len(names) == 0 {
 		return
 	}
@@ -46,3 +50,5 @@ func (d *Drivers) disable(list string, listed bool) {
 		*disabled = *disabled || slices.Contains(names, name) == listed
 	}
 }
+
+func splitList(list string) []string { return strings.Fields(strings.ReplaceAll(list, ",", " ")) }
