@@ -91,11 +91,12 @@ const (
 )
 
 // Mount shows a host path to an isolated task. Mounts are synced when a lease expires.
+// Device files and set-user-ID bits inside one have no effect.
 type Mount struct {
 	// Source is a folder, a file or a block device, and must exist at Launch.
 	Source string
-	// SubPath, if set, is the part of Source to mount. If it is missing it is made
-	// as a folder with Source's owner and mode. It cannot lead out of Source.
+	// SubPath, if set, is the part of Source to mount. Unless ReadOnly, a missing one is made
+	// as a folder with Source's owner and mode. It cannot lead out of Source, or be a device.
 	SubPath string
 	// Target is the path in the task. A relative one starts at the task's root.
 	Target      string

@@ -22,7 +22,7 @@ func (b Bind) tree() (int, error) {
 		tree, err = unix.OpenTree(unix.AT_FDCWD, b.Source, flags|unix.AT_RECURSIVE)
 	}
 	if err == nil {
-		err = restrict(tree, b.ReadOnly, unix.MS_PRIVATE)
+		err = restrict(tree, mountFlags(b.ReadOnly, b.Devices), unix.MS_PRIVATE)
 	}
 	if err != nil {
 		return -1, fmt.Errorf("bind %s: %w", b.Source, err)
@@ -30,12 +30,21 @@ func (b Bind) tree() (int, error) {
 	return tree, nil
 }
 
-func restrict(tree int, readOnly bool, propagation uint64) error {
-	attr := unix.MountAttr{Propagation: propagation}
+// mountFlags returns the MOUNT_ATTR flags of a mount that a task sees.
+func mountFlags(readOnly, devices bool) uint64 {
+	flags := uint64(unix.MOUNT_ATTR_NOSUID)
 	if readOnly {
-		attr.Attr_set = unix.MOUNT_ATTR_RDONLY
+		flags |= unix.MOUNT_ATTR_RDONLY
 	}
-	return unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &attr)
+	if !devices {
+		flags |= unix.MOUNT_ATTR_NODEV
+	}
+	return flags
+}
+
+// restrict only ever adds flags.
+func restrict(tree int, flags, propagation uint64) error {
+	return unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: flags, Propagation: propagation})
 }
 
 // newFileSystem returns a tree. The options are pairs of key and value.
@@ -121,7 +130,7 @@ func makeRoom(target string) error {
 	if err != nil {
 		return err
 	}
-	cover, err := newFileSystem("tmpfs", 0, "mode", "755")
+	cover, err := newFileSystem("tmpfs", unix.MOUNT_ATTR_NODEV, "mode", "755")
 	if err == nil {
 		err = attachAndClose(cover, dir)
 	}
@@ -141,7 +150,7 @@ func mirror(entry os.DirEntry, source, target string) error {
 		}
 		return os.Symlink(link, target)
 	}
-	tree, err := Bind{Source: source, ReadOnly: true, Recursive: true}.tree()
+	tree, err := Bind{Source: source, ReadOnly: true, Recursive: true, Devices: true}.tree()
 	if err != nil {
 		return err
 	}

@@ -209,6 +209,8 @@ type Bind struct {
 	ReadOnly       bool
 	// Recursive includes the mounts below Source.
 	Recursive bool
+	// Devices lets device files be opened.
+	Devices bool
 }
 
 // Volume says where and how to attach a mount.

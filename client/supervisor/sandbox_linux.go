@@ -83,9 +83,10 @@ func (s *Sandbox) gather() (placements []placement, err error) {
 		place("/sys")(sys, nil)
 	}
 	place("/dev")(newFileSystem("tmpfs", 0, "mode", "755"))
+	place("/dev/shm")(newFileSystem("tmpfs", unix.MOUNT_ATTR_NODEV, "mode", "1777"))
 	place("/dev/pts")(newFileSystem("devpts", unix.MOUNT_ATTR_NOEXEC, "ptmxmode", "666"))
 	for _, device := range []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"} {
-		if tree, err := (Bind{Source: device}).tree(); !errors.Is(err, unix.ENOENT) {
+		if tree, err := (Bind{Source: device, Devices: true}).tree(); !errors.Is(err, unix.ENOENT) {
 			place(device)(tree, err)
 		}
 	}
@@ -95,7 +96,9 @@ func (s *Sandbox) gather() (placements []placement, err error) {
 func pivot(root string) error {
 	for _, step := range []func() error{
 		func() error { return unix.Mount(root, root, "", unix.MS_BIND, "") },
-		func() error { return unix.Mount("", root, "", unix.MS_PRIVATE, "") },
+		func() error {
+			return unix.MountSetattr(unix.AT_FDCWD, root, 0, &unix.MountAttr{Attr_set: mountFlags(false, false), Propagation: unix.MS_PRIVATE})
+		},
 		func() error { return unix.Chdir(root) },
 		func() error { return unix.PivotRoot(".", ".") },
 		func() error { return unix.Unmount(".", unix.MNT_DETACH) }, // the old root, now on top
@@ -117,7 +120,7 @@ func mask(path string) error {
 	if info.IsDir() {
 		tree, err = newFileSystem("tmpfs", unix.MOUNT_ATTR_RDONLY, "mode", "755")
 	} else {
-		tree, err = Bind{Source: "/dev/null"}.tree()
+		tree, err = Bind{Source: "/dev/null", Devices: true}.tree()
 	}
 	if err != nil {
 		return err
@@ -128,10 +131,8 @@ func mask(path string) error {
 // addStandardPaths adds what programs take for granted.
 func addStandardPaths() (err error) {
 	defer unix.Umask(unix.Umask(0))
-	for _, dir := range []string{"/tmp", "/dev/shm"} {
-		if problem := os.Mkdir(dir, os.ModeSticky|0o777); !errors.Is(problem, os.ErrExist) {
-			err = errors.Join(err, problem)
-		}
+	if problem := os.Mkdir("/tmp", os.ModeSticky|0o777); !errors.Is(problem, os.ErrExist) {
+		err = problem
 	}
 	return errors.Join(err,
 		os.Symlink("/proc/self/fd", "/dev/fd"),
@@ -153,11 +154,12 @@ func (s *Sandbox) attachVolumes(trees []int, user *syscall.Credential) error {
 	for i, volume := range s.Volumes {
 		var stat unix.Stat_t
 		err := unix.Fstat(trees[i], &stat)
-		if err == nil && stat.Mode&unix.S_IFMT == unix.S_IFBLK && user != nil {
+		kind := stat.Mode & unix.S_IFMT
+		if err == nil && kind == unix.S_IFBLK && user != nil {
 			err = ownDevice(&trees[i], stat.Rdev, user.Gid, volume.ReadOnly)
 		}
 		if err == nil {
-			err = restrict(trees[i], volume.ReadOnly, volume.Propagation)
+			err = restrict(trees[i], mountFlags(volume.ReadOnly, kind == unix.S_IFBLK || kind == unix.S_IFCHR), volume.Propagation)
 		}
 		if err != nil {
 			return fmt.Errorf("volume at %s: %w", volume.Target, err)
@@ -206,7 +208,7 @@ func ownDevice(tree *int, device uint64, group uint32, readOnly bool) error {
 	if err := errors.Join(os.Chown(path, 0, int(group)), os.Chmod(path, mode)); err != nil {
 		return err
 	}
-	own, err := Bind{Source: path}.tree()
+	own, err := Bind{Source: path, Devices: true}.tree()
 	if err != nil {
 		return err
 	}
@@ -221,7 +223,7 @@ func detachVolumes(trees []int) {
 	// Made private first, or the unmounts would reach the host. Errors mean that a
 	// tree was never attached, and then closing it is enough.
 	for _, tree := range trees {
-		_ = restrict(tree, false, unix.MS_PRIVATE)
+		_ = restrict(tree, 0, unix.MS_PRIVATE)
 	}
 	for _, tree := range slices.Backward(trees) {
 		_ = unix.Unmount(fdPath(tree), unix.MNT_DETACH)

@@ -2,7 +2,6 @@ package docker
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -11,14 +10,10 @@ import (
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
-	"golang.org/x/sys/unix"
 
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/drivers/internal/supervised"
 )
-
-// pinPrefix starts the names of the mount points that pin makes in a state folder.
-const pinPrefix = "pin-"
 
 // bind is a host path to show in the container.
 type bind struct {
@@ -32,6 +27,10 @@ type bind struct {
 	Volume bool
 	// Declared are the folders in it that the image names with VOLUME.
 	Declared []string
+	// Restricted gets nodev and nosuid.
+	Restricted bool
+	// pinnedReadOnly is true once Source is a read-only mount, which the daemon is to leave as it is.
+	pinnedReadOnly bool
 }
 
 // nestedMounts returns the volumes that will show on the host as well.
@@ -56,7 +55,8 @@ func (p *plan) nestedMounts() []supervised.NestedMount {
 func (w *supervisedContainer) applyBinds(ctx context.Context) error {
 	for i, b := range w.Binds {
 		info, err := os.Stat(filepath.Join(b.Source, b.SubPath))
-		if err != nil && !b.Create {
+		isPart := b.SubPath != "" && b.SubPath != "."
+		if err != nil && !b.Create && !isPart {
 			return fmt.Errorf("mount at %s: %w", b.Target, err)
 		}
 		if b.Volume {
@@ -64,14 +64,22 @@ func (w *supervisedContainer) applyBinds(ctx context.Context) error {
 				return err
 			}
 		}
-		if b.SubPath != "" && b.SubPath != "." {
-			if b.Source, err = w.pin(b, filepath.Join(w.StateDir, fmt.Sprint(pinPrefix, i))); err != nil {
-				return err
-			}
+		given := b
+		switch point := filepath.Join(w.StateDir, fmt.Sprint(pinPrefix, i)); {
+		case isPart:
+			b, err = w.pinPart(b, point)
+			given = b
+		case b.Restricted && (info == nil || info.Mode()&fs.ModeDevice == 0):
+			given, err = w.pinWhole(b, point)
+		default:
+			err = nil
+		}
+		if err != nil {
+			return err
 		}
 		// A device file in a volume is the task's own work, and grants nothing.
 		isDevice := b.Volume && b.SubPath == "" && info != nil && info.Mode().Type() == fs.ModeDevice
-		b.addTo(&w.Host, isDevice)
+		given.addTo(&w.Host, isDevice)
 		for j, folder := range b.Declared {
 			inner, err := w.bindDeclared(ctx, b, folder, filepath.Join(w.StateDir, fmt.Sprint(pinPrefix, i, "-", j)))
 			if err != nil {
@@ -85,7 +93,7 @@ func (w *supervisedContainer) applyBinds(ctx context.Context) error {
 
 func (b bind) addTo(host *container.HostConfig, isDevice bool) {
 	options, access := []string{"rw"}, "rwm"
-	if b.ReadOnly {
+	if b.ReadOnly = b.ReadOnly && !b.pinnedReadOnly; b.ReadOnly {
 		options, access = []string{"ro"}, "r"
 	}
 	switch {
@@ -105,50 +113,4 @@ func (b bind) addTo(host *container.HostConfig, isDevice bool) {
 			BindOptions: &mount.BindOptions{Propagation: b.Propagation},
 		})
 	}
-}
-
-// pin mounts a sub-path where no task can reach. The daemon takes only paths, and a
-// task could swap a link into the original between our look and the daemon's.
-func (p *plan) pin(b bind, point string) (string, error) {
-	tree, err := supervised.CloneTree(b.Source, b.SubPath)
-	if errors.Is(err, unix.EPERM) {
-		return "", fmt.Errorf("mount at %s: only an agent that runs as root can mount part of a folder safely: %w", b.Target, err)
-	} else if err != nil {
-		return "", err
-	}
-	defer tree.Close()
-	info, err := tree.Stat()
-	if err != nil {
-		return "", err
-	}
-	if info.IsDir() {
-		err = os.Mkdir(point, 0o700)
-	} else {
-		err = os.WriteFile(point, nil, 0o600)
-	}
-	if err == nil {
-		err = unix.MoveMount(int(tree.Fd()), "", unix.AT_FDCWD, point, unix.MOVE_MOUNT_F_EMPTY_PATH)
-	}
-	if err != nil {
-		return "", fmt.Errorf("mount at %s: %w", b.Target, err)
-	}
-	return point, p.Daemon.checkSees(point)
-}
-
-func unpinAll(stateDir string) (err error) {
-	entries, _ := os.ReadDir(stateDir) // no folder, no pins
-	for _, entry := range entries {
-		if !strings.HasPrefix(entry.Name(), pinPrefix) {
-			continue
-		}
-		point := filepath.Join(stateDir, entry.Name())
-		// Made private first, or the mounts inside it would go from the volume too.
-		// Both fail if it is not mounted, and the removal fails if it still is.
-		_ = unix.Mount("", point, "", unix.MS_REC|unix.MS_PRIVATE, "")
-		_ = unix.Unmount(point, unix.MNT_DETACH)
-		if problem := os.Remove(point); !errors.Is(problem, fs.ErrNotExist) {
-			err = errors.Join(err, problem)
-		}
-	}
-	return err
 }

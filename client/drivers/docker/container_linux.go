@@ -50,10 +50,12 @@ type supervisedContainer struct {
 	pidfd atomic.Int64
 	// killSwitch is set while the container is tied to this process.
 	killSwitch atomic.Pointer[supervisor.KillSwitch]
+	// wholePins has the source of each pin that is needed only until the container has started.
+	wholePins map[string]string
 }
 
 func prepareContainer(encoded json.RawMessage) (_ supervisor.Workload, err error) {
-	w := &supervisedContainer{exited: make(chan struct{}), copied: make(chan struct{})}
+	w := &supervisedContainer{exited: make(chan struct{}), copied: make(chan struct{}), wholePins: map[string]string{}}
 	w.pidfd.Store(-1)
 	if err := json.Unmarshal(encoded, &w.plan); err != nil {
 		return nil, err
@@ -90,6 +92,9 @@ func (w *supervisedContainer) Launch(_ []int, stdout, stderr io.Writer) error {
 	}
 	if !w.findProcess(id) {
 		go w.keepLooking(id)
+	}
+	if err := w.dropWholePins(); err != nil {
+		fmt.Fprintln(os.Stderr, "release the task's mounts:", err) // Release tries again
 	}
 	return nil
 }

@@ -79,23 +79,40 @@ func pause(ctx context.Context) bool {
 // checkSees guards against a daemon in another mount namespace, which would give
 // the task the bare folder under a volume. Where it cannot tell, it passes.
 func (d daemon) checkSees(path string) error {
-	ours, err := os.Stat(path)
-	if err != nil {
+	if _, err := os.Stat(path); err != nil {
 		return err
 	}
-	var blind bool
-	root := fmt.Sprintf("/proc/%d/root", d.pid())
-	if _, err := os.Stat(root); err == nil {
-		theirs, err := os.Stat(root + path)
-		// A link on the way may lead back into this process's view, and pass.
-		blind = err != nil || !os.SameFile(ours, theirs)
-	} else {
-		blind = userns.RunningInUserNS() && isMountPoint(path)
-	}
+	seen, known := d.sees(path)
+	blind := known && !seen || !known && userns.RunningInUserNS() && isMountPoint(path)
 	if blind {
 		return fmt.Errorf("the Docker daemon cannot see the agent's mount at %s: run the agent as root, in the daemon's mount namespace", path)
 	}
 	return nil
+}
+
+// sees reports whether a path leads the daemon to the same file. That is known only if its process is in sight.
+func (d daemon) sees(path string) (seen, known bool) {
+	root := fmt.Sprintf("/proc/%d/root", d.pid())
+	if _, err := os.Stat(root); err != nil {
+		return false, false
+	}
+	ours, ourErr := os.Stat(path)
+	// A link on the way may lead back into this process's view, and pass.
+	theirs, theirErr := os.Stat(root + path)
+	return ourErr == nil && theirErr == nil && os.SameFile(ours, theirs), true
+}
+
+// keepsReadOnly reports whether a read-only mount stays so if it is bound as a writable one. Podman remounts it.
+func (d daemon) keepsReadOnly(ctx context.Context) (bool, error) {
+	api, err := d.connect()
+	if err != nil {
+		return false, err
+	}
+	defer api.Close()
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	version, err := api.ServerVersion(ctx, client.ServerVersionOptions{})
+	return err == nil && len(version.Components) > 0 && version.Components[0].Name == "Engine", err
 }
 
 // pid returns 0 if the daemon is not a process that this one can see.

@@ -56,7 +56,7 @@ func (p *plan) keepInMounts(declared []string) {
 func (w *supervisedContainer) bindDeclared(ctx context.Context, outer bind, folder, point string) (bind, error) {
 	b := bind{
 		Source: outer.Source, SubPath: folder, Target: filepath.Join(outer.Target, folder),
-		ReadOnly: outer.ReadOnly, Propagation: outer.Propagation, Label: outer.Label,
+		ReadOnly: outer.ReadOnly, Propagation: outer.Propagation, Label: outer.Label, Restricted: outer.Restricted, Create: !outer.ReadOnly,
 	}
 	if outer.Create {
 		if err := os.MkdirAll(outer.Source, 0o755); err != nil {
@@ -68,7 +68,7 @@ func (w *supervisedContainer) bindDeclared(ctx context.Context, outer bind, fold
 	if missing && b.ReadOnly {
 		return b, fmt.Errorf("the read-only mount at %s has no folder %s", outer.Target, folder)
 	}
-	if b.Source, err = w.pin(b, point); err != nil || b.ReadOnly || !missing && !isUnusedMountPoint(b.Source) {
+	if b, err = w.pinPart(b, point); err != nil || b.ReadOnly || !missing && !isUnusedMountPoint(b.Source) {
 		return b, err
 	}
 	uid, gid, err := w.writerOf(ctx, b.Target)

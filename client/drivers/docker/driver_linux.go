@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/moby/moby/client"
 
@@ -65,12 +66,20 @@ func (d *driver) Prepare(ctx context.Context, spec *drivers.TaskSpec) (drivers.T
 	if err := d.newTask(supervised.At(spec.StateDir), spec.StateDir).Clear(ctx); err != nil {
 		return nil, err
 	}
+	if err := d.resolveJoins(ctx, spec, &plan.Host); err != nil {
+		return nil, err
+	}
 	image, err := d.fetchImage(ctx, config, spec.Progress)
 	if err != nil {
 		return nil, err
 	}
 	plan.Config.Image, plan.ImageUser = image.id, image.user
 	plan.keepInMounts(image.volumes)
+	if slices.ContainsFunc(plan.Binds, func(b bind) bool { return b.Restricted && b.ReadOnly }) {
+		if plan.PinsReadOnly, err = d.daemon.keepsReadOnly(ctx); err != nil {
+			return nil, err
+		}
+	}
 	options := supervised.Options{Role: role, Workload: plan, KillSignal: image.stopSignal}
 	if spec.Leased {
 		options.Guard, options.ForGuard = guardRole, d.daemon

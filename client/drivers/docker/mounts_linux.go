@@ -28,7 +28,9 @@ func (p *plan) addMounts(agent drivers.DockerConfig, spec *drivers.TaskSpec, con
 		}
 		p.Binds = append(p.Binds, bind{
 			Source: m.Source, SubPath: m.SubPath, Target: filepath.Join("/", m.Target), ReadOnly: m.ReadOnly,
-			Propagation: propagations[m.Propagation], Label: m.SELinuxLabel, Create: m.SubPath != "", Volume: true,
+			Propagation: propagations[m.Propagation], Label: m.SELinuxLabel, Create: m.SubPath != "" && !m.ReadOnly, Volume: true,
+			// A plugin's mounts would take the flags of the folder that it binds them from.
+			Restricted: !spec.Plugin || m.Propagation != drivers.PropagationBidirectional,
 		})
 	}
 	for _, text := range config.Volumes {
@@ -44,6 +46,13 @@ func (p *plan) addMounts(agent drivers.DockerConfig, spec *drivers.TaskSpec, con
 	p.addUnlessTaken(bind{Source: spec.Dirs.Secrets, Target: drivers.SecretsPath, Label: agent.SELinuxLabel})
 	if spec.Plugin {
 		p.addUnlessTaken(bind{Source: "/dev", Target: "/dev"})
+	}
+	for i, b := range p.Binds {
+		_, inTask := supervised.Beneath(spec.Dirs.Task, b.Source)
+		_, inAlloc := supervised.Beneath(spec.Dirs.Alloc, b.Source)
+		// A copy of a folder that holds the agent's own would keep every volume of the node mounted.
+		_, holdsAgent := supervised.Beneath(b.Source, spec.StateDir)
+		p.Binds[i].Restricted = (b.Restricted || inTask || inAlloc) && !holdsAgent && !config.Privileged
 	}
 	return err
 }

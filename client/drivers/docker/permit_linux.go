@@ -37,6 +37,8 @@ func permit(agent drivers.DockerConfig, config *driverconfig.Docker) (err error)
 	}
 	refuseIf(config.Privileged, "privileged")
 	refuseIf(config.PIDMode != "", "pid_mode")
+	// Some daemons take the path of any namespace here.
+	refuseIf(strings.Contains(config.NetworkMode, ":") && !strings.HasPrefix(config.NetworkMode, joinPrefix), "network_mode "+config.NetworkMode)
 	refuseIf(!slices.Contains([]string{"", "none", "private", "shareable"}, config.IPCMode), "ipc_mode "+config.IPCMode)
 	refuseIf(len(config.Devices) > 0 && !agent.VolumesEnabled, "devices")
 	for _, option := range config.SecurityOpt {

@@ -34,6 +34,8 @@ type plan struct {
 	ImageUser string
 	// Binds join Host at launch, when their sources exist.
 	Binds []bind
+	// PinsReadOnly has a read-only bind pinned as such, and not declared to the daemon, whose runtime would drop nodev and nosuid.
+	PinsReadOnly bool
 }
 
 var notInName = regexp.MustCompile(`^[^a-zA-Z0-9]+|[^a-zA-Z0-9_.-]+`)

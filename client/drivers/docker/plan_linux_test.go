@@ -33,6 +33,7 @@ func TestWaysOutNeedTheAgentsPermission(t *testing.T) {
 	for keys, agent := range map[string]drivers.DockerConfig{
 		`"privileged":true`:                                    privileged,
 		`"ipc_mode":"host"`:                                    privileged,
+		`"network_mode":"ns:/run/netns/other"`:                 privileged,
 		`"pid_mode":"host"`:                                    privileged,
 		`"security_opt":["seccomp=unconfined"]`:                privileged,
 		`"devices":[{"host_path":"/dev/sda"}]`:                 volumes,
@@ -139,5 +140,25 @@ func TestALabelIsNoOtherMountOption(t *testing.T) {
 		spec := &drivers.TaskSpec{Mounts: []drivers.Mount{{Source: "/volume", Target: "/data", SELinuxLabel: label}}}
 		err := new(plan).addMounts(drivers.DockerConfig{}, spec, &driverconfig.Docker{})
 		must.Eq(t, refused, err != nil, must.Sprint(label, err))
+	}
+}
+
+func TestAPluginsMountsKeepTheirFlags(t *testing.T) {
+	spec := &drivers.TaskSpec{
+		StateDir: "/agent/state", Plugin: true, Dirs: drivers.Dirs{Task: "/a/task", Local: "/a/task/local", Secrets: "/a/task/secrets", Alloc: "/a/alloc"},
+		Mounts: []drivers.Mount{
+			{Source: "/staging", Target: "/csi", Propagation: drivers.PropagationBidirectional}, {Source: "/", Target: "/host"}, {Source: "/volume", Target: "/data"},
+		},
+	}
+	for privileged, want := range map[bool][]string{false: {"/data", "/alloc", "/local", "/secrets"}, true: nil} {
+		var p plan
+		must.NoError(t, p.addMounts(drivers.DockerConfig{}, spec, &driverconfig.Docker{Privileged: privileged}))
+		var restricted []string
+		for _, b := range p.Binds {
+			if b.Restricted {
+				restricted = append(restricted, b.Target)
+			}
+		}
+		must.Eq(t, want, restricted)
 	}
 }

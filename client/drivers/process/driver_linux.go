@@ -143,7 +143,7 @@ func newTask(run *supervised.Run, stateDir string) *task {
 func (t *task) Launch(ctx context.Context, deadline drivers.BootTime) error {
 	var trees []*os.File
 	for _, mount := range t.mounts {
-		tree, err := supervised.CloneTree(mount.Source, mount.SubPath)
+		tree, err := supervised.CloneTree(mount.Source, mount.SubPath, !mount.ReadOnly)
 		if err != nil {
 			supervised.CloseAll(trees)
 			return t.Abandon(ctx, err)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/user"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -17,7 +18,11 @@ import (
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
-const nobody = 65534
+const (
+	nobody = 65534
+	// systemGroups is how many group IDs a distribution keeps for its own files.
+	systemGroups = 100
+)
 
 // Each probe makes a call that is bound to fail, and learns from how.
 var (
@@ -81,10 +86,31 @@ func execUser(name string) (*syscall.Credential, error) {
 	if credential.Uid == 0 {
 		return nil, errs.Errorf(errs.Denied, "exec does not run tasks as root: name another user, or use raw_exec or docker")
 	}
+	if credential.Gid == 0 || isForeignSystemGroup(credential) {
+		return nil, errs.Errorf(errs.Denied, "user %q: exec does not give a task group %d, which opens files of the host's: name another, as in USER:GROUP", name, credential.Gid)
+	}
 	if !canChangeUser() {
 		return nil, nil
 	}
+	credential.Groups = slices.DeleteFunc(credential.Groups, func(gid uint32) bool { return gid == 0 })
 	return credential, nil
+}
+
+// isForeignSystemGroup is true of a group such as shadow or disk, unless the host has made the user a member.
+func isForeignSystemGroup(credential *syscall.Credential) bool {
+	gid := strconv.Itoa(int(credential.Gid))
+	if credential.Gid >= systemGroups {
+		return false
+	}
+	if _, err := user.LookupGroupId(gid); err != nil {
+		return false
+	}
+	account, err := user.LookupId(strconv.Itoa(int(credential.Uid)))
+	if err != nil {
+		return true
+	}
+	groups, _ := account.GroupIds() // then it is a member of none
+	return !slices.Contains(groups, gid)
 }
 
 func rawExecUser(name string) (*syscall.Credential, error) {

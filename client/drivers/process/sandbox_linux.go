@@ -91,7 +91,7 @@ func systemBinds(config drivers.Config) (binds []supervisor.Bind, masks []string
 		if err != nil {
 			continue
 		}
-		bind := supervisor.Bind{Source: source, Target: filepath.Join("/", target), ReadOnly: true, Recursive: true}
+		bind := supervisor.Bind{Source: source, Target: filepath.Join("/", target), ReadOnly: true, Recursive: true, Devices: true}
 		for _, path := range hidden {
 			if relative, inside := supervised.Beneath(source, path); inside {
 				masks = append(masks, filepath.Join(bind.Target, coverFor(path, relative)))

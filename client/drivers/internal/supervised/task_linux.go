@@ -42,10 +42,11 @@ func Beneath(dir, path string) (string, bool) {
 
 // CloneTree returns a mount, not attached anywhere yet, of the part of a source
 // that a task is to see. No later change to a link can alter what it shows.
-func CloneTree(source, subPath string) (*os.File, error) {
+// create makes a sub-path that is missing.
+func CloneTree(source, subPath string, create bool) (*os.File, error) {
 	path := source
 	if subPath != "" {
-		part, err := openSubPath(source, filepath.Clean(subPath))
+		part, err := openSubPath(source, filepath.Clean(subPath), create)
 		if err != nil {
 			return nil, fmt.Errorf("sub_path %q: %w", subPath, err)
 		}
@@ -59,7 +60,7 @@ func CloneTree(source, subPath string) (*os.File, error) {
 	return os.NewFile(uintptr(tree), source), nil
 }
 
-func openSubPath(source, subPath string) (*os.File, error) {
+func openSubPath(source, subPath string, create bool) (*os.File, error) {
 	if !filepath.IsLocal(subPath) {
 		return nil, errs.Errorf(errs.Invalid, "it leads out of the volume")
 	}
@@ -68,10 +69,34 @@ func openSubPath(source, subPath string) (*os.File, error) {
 		return nil, err
 	}
 	defer root.Close()
-	if err := makeLikeRoot(root, subPath); err != nil {
+	if create {
+		if err := makeLikeRoot(root, subPath); err != nil {
+			return nil, err
+		}
+	}
+	// Asked first, as even opening a device can act on it, and again, as a task may have swapped it since.
+	if err := checkSubPath(root.Stat(subPath)); err != nil {
 		return nil, err
 	}
-	return root.OpenFile(subPath, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	part, err := root.OpenFile(subPath, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkSubPath(part.Stat()); err != nil {
+		return nil, errors.Join(err, part.Close())
+	}
+	return part, nil
+}
+
+// checkSubPath refuses a device file, which would pass for a block volume.
+func checkSubPath(info fs.FileInfo, err error) error {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return errors.New("it does not exist, and is made only for a mount that may write")
+	case err == nil && info.Mode()&fs.ModeDevice != 0:
+		return errs.Errorf(errs.Denied, "it is a device file")
+	}
+	return err
 }
 
 // makeLikeRoot makes the missing folders of a path, so that whoever may write to the root may write to them.
