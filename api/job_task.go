@@ -49,7 +49,7 @@ type Resources struct {
 	Networks    []*NetworkResource `hcl:"network" refused:"move the network block to the group"`
 
 	Cores     *int           `hcl:"cores" default:"0" refused:"use cpu"`
-	SecretsMB *int           `hcl:"secrets" ignored:""`
+	SecretsMB *int           `hcl:"secrets"`
 	IOPS      *int           `hcl:"iops" ignored:""`
 	Devices   []*Unsupported `hcl:"device" refused:"use devices in a docker task's config"`
 	NUMA      *Unsupported   `hcl:"numa" ignored:""`

@@ -35,13 +35,13 @@ func (d Dir) Logs() string { return filepath.Join(string(d), SharedName, "logs")
 func (d Dir) Task(name string) drivers.Dirs {
 	task := filepath.Join(string(d), name)
 	return drivers.Dirs{
-		Task: task, Local: filepath.Join(task, "local"), Secrets: filepath.Join(task, "secrets"),
+		Task: task, Local: filepath.Join(task, "local"), Secrets: filepath.Join(task, secretsName),
 		Alloc: filepath.Join(string(d), SharedName),
 	}
 }
 
-// Create makes what is missing of the folders that a task needs. passable lets
-// other users through, for a task that runs as one of them on the host's paths.
+// Create makes what is missing of the folders that a task needs, but for its secrets. passable
+// lets other users through, for a task that runs as one of them on the host's paths.
 func (d Dir) Create(task string, passable bool) error {
 	if task == SharedName || task != filepath.Base(task) || !filepath.IsLocal(task) {
 		return fmt.Errorf("a task cannot be named %q", task)
@@ -59,7 +59,7 @@ func (d Dir) Create(task string, passable bool) error {
 		mode fs.FileMode
 	}{
 		{SharedName, anyUser}, {SharedName + "/logs", 0o755}, {SharedName + "/data", anyUser}, {SharedName + "/tmp", anyUser},
-		{task, 0o755}, {task + "/local", anyUser}, {task + "/secrets", anyUser}, {task + "/tmp", anyUser},
+		{task, 0o755}, {task + "/local", anyUser}, {task + "/tmp", anyUser},
 	} {
 		if err := makeFolder(root, folder.path, folder.mode); err != nil {
 			return err
@@ -103,6 +103,8 @@ func (d Dir) Write(task string, f File) error {
 	base, path := d.Task(task).Task, f.Path
 	if inside, shared := strings.CutPrefix(path, SharedName+"/"); shared {
 		base, path = d.Task(task).Alloc, inside
+	} else if inside, secret := strings.CutPrefix(path, secretsName+"/"); secret {
+		base, path = d.Task(task).Secrets, inside
 	}
 	root, err := os.OpenRoot(base)
 	if err != nil {
@@ -137,6 +139,22 @@ func fill(file *os.File, f File) error {
 		}
 	}
 	return file.Chmod(f.Mode)
+}
+
+// Remove deletes the allocation's folder, unless anything but its tasks' secrets is mounted in it.
+func (d Dir) Remove() error {
+	entries, err := os.ReadDir(string(d))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for _, entry := range entries {
+		if entry.IsDir() && entry.Name() != SharedName {
+			if err := d.RemoveSecrets(entry.Name()); err != nil {
+				return err
+			}
+		}
+	}
+	return Remove(string(d))
 }
 
 // Remove deletes a folder and all in it, unless anything is mounted at or below it.

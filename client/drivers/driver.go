@@ -50,6 +50,11 @@ type HostUsers interface {
 	LoginVariables(user string) map[string]string
 }
 
+// MountViewer is a Driver whose tasks are started by another process, which may not see what the agent mounts.
+type MountViewer interface {
+	SeesMount(path string) bool
+}
+
 // Task is one run of a task. Once Launch has returned, it is safe for concurrent use.
 type Task interface {
 	// Launch mounts the volumes and starts the task. Call it once. The deadline is

@@ -69,12 +69,13 @@ type StopOrder struct {
 }
 
 // Dirs are the task's folders on the host. The caller creates them. Tasks run as
-// any user, so all but Task should have mode 1777, below a folder of mode 0700.
+// any user, so Local and Alloc should have mode 1777, below a folder of mode 0700.
 type Dirs struct {
 	// Task, of mode 0755, is the working directory under raw_exec, the root under
 	// exec, and the base of relative paths under docker.
 	Task string
-	// Local and Secrets are the task's own, usually inside Task.
+	// Local and Secrets are the task's own, usually inside Task. Secrets may be a link to a folder
+	// inside another that is only the task's. The driver opens it to the task, and to nobody else.
 	Local, Secrets string
 	// Alloc is shared by the allocation's tasks.
 	Alloc string

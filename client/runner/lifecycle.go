@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pannier-io/pannier/client/allocdir"
 	"github.com/pannier-io/pannier/client/hook"
 	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/structs/workload"
@@ -22,6 +21,7 @@ func (r *Runner) Run(ctx context.Context, predecessors []*Runner) {
 				t.logger.Warn("cannot clean up after the task", "error", err)
 			}
 		}
+		r.removeSecrets()
 		return
 	}
 	r.predecessors = predecessors
@@ -230,11 +230,7 @@ func (r *Runner) finish() {
 	})
 	close(r.ended)
 	r.logger.Info("allocation ended", "status", final.Final)
-	for _, t := range r.tasks {
-		if err := allocdir.Remove(r.dir.Task(t.name).Secrets); err != nil {
-			t.logger.Warn("cannot remove the task's secrets", "error", err)
-		}
-	}
+	r.removeSecrets()
 }
 
 func (r *Runner) anyLocked(is func(*task) bool) bool { return slices.ContainsFunc(r.tasks, is) }

@@ -90,10 +90,8 @@ func (o *orphan) removeFolders() error {
 			}
 		}
 	}
-	for _, path := range []string{filepath.Join(o.host.AllocDir, string(o.id)), dir} {
-		if err := allocdir.Remove(path); err != nil {
-			return err
-		}
+	if err := allocdir.Dir(filepath.Join(o.host.AllocDir, string(o.id))).Remove(); err != nil {
+		return err
 	}
-	return nil
+	return allocdir.Remove(dir)
 }

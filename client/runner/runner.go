@@ -225,10 +225,11 @@ func (r *Runner) Remove(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, path := range []string{string(r.dir), filepath.Join(r.host.TaskStateDir, string(r.id))} {
-		if err := allocdir.Remove(path); err != nil {
-			return err
-		}
+	if err := r.dir.Remove(); err != nil {
+		return err
+	}
+	if err := allocdir.Remove(filepath.Join(r.host.TaskStateDir, string(r.id))); err != nil {
+		return err
 	}
 	allocTable.Delete(r.host.Store, string(r.id))
 	stateTable.Delete(r.host.Store, string(r.id))

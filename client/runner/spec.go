@@ -21,6 +21,9 @@ func (t *task) plan(ctx context.Context) (*hook.Plan, error) {
 	if err := t.runner.dir.Create(t.name, !t.capabilities().Isolated && config.User != ""); err != nil {
 		return nil, err
 	}
+	if err := t.createSecrets(config); err != nil {
+		return nil, err
+	}
 	plan := &hook.Plan{Facts: t.facts(alloc, config), Spec: t.plainSpec(alloc, config)}
 	t.addLogin(plan) // for the templates
 	if err := t.steps.forward(ctx, &t.steps.owedAfterStop, func(i int) error {

@@ -114,7 +114,11 @@ func (t *Task) validateLifecycle() error {
 }
 
 // Resources are in MHz and MiB. MemoryMaxMB is zero unless the task may exceed MemoryMB.
-type Resources struct{ CPU, MemoryMB, MemoryMaxMB int64 }
+type Resources struct {
+	CPU, MemoryMB, MemoryMaxMB int64
+	// SecretsMB is the size of the secrets folder, or zero for the node's default.
+	SecretsMB int64 `codec:",omitempty" since:"2"`
+}
 
 func (r Resources) validate() error {
 	if r.MemoryMaxMB != 0 {
@@ -122,7 +126,7 @@ func (r Resources) validate() error {
 			return err
 		}
 	}
-	return cmp.Or(inRange("cpu", r.CPU, 1, maxResource), inRange("memory", r.MemoryMB, 10, maxResource))
+	return cmp.Or(inRange("cpu", r.CPU, 1, maxResource), inRange("memory", r.MemoryMB, 10, maxResource), inRange("secrets", r.SecretsMB, 0, r.MemoryMB))
 }
 
 // LogPolicy bounds a task's logs.

@@ -1,11 +1,14 @@
 package builtin
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"os/user"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/moby/moby/api/types/container"
@@ -142,4 +145,25 @@ func TestJoiningTheOperatorsContainerNeedsPermission(t *testing.T) {
 	must.Eq(t, errs.Denied, errs.ClassOf(err))
 	f.agent.Docker.AllowPrivileged = true
 	f.prepare("true")
+}
+
+func TestSecretsAreForTheTaskAloneAsRoot(t *testing.T) {
+	testenv.RequireRoot(t)
+	eachDriver(t, func(f *fixture) {
+		// As in an allocation whose raw_exec task has a user.
+		must.NoError(f, errors.Join(os.Chmod(filepath.Dir(f.dir), 0o711), os.Chmod(f.dir, 0o711), os.Chmod(f.spec.Dirs.Secrets, 0o700)))
+		key, open := filepath.Join(f.spec.Dirs.Secrets, "key"), filepath.Join(f.spec.Dirs.Alloc, "open")
+		f.write(key, "hidden")
+		f.write(open, "")
+		f.spec.User = "1234:5678"
+		must.Eq(f, "hidden", f.run("cd "+f.localDir()+"/../secrets && touch own && cat key"))
+
+		readAsOther := func(path string) error {
+			cat := exec.Command("cat", path)
+			cat.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 4321, Gid: 5678}}
+			return cat.Run()
+		}
+		must.NoError(f, readAsOther(open))
+		must.Error(f, readAsOther(key))
+	})
 }

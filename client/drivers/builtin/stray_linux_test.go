@@ -16,7 +16,9 @@ import (
 // foldersIn lays out a client's folders for the task.
 func (f *fixture) foldersIn(name string) drivers.Folders {
 	folders := drivers.Folders{State: f.mkdir(name+"/client/tasks", 0o700), Allocs: f.mkdir(name+"/alloc", 0o711)}
-	must.NoError(f, allocdir.Dir(filepath.Join(folders.Allocs, f.spec.AllocID)).Create("task", false))
+	dir := allocdir.Dir(filepath.Join(folders.Allocs, f.spec.AllocID))
+	must.NoError(f, dir.Create("task", false))
+	must.NoError(f, os.MkdirAll(dir.Task("task").Secrets, 0o700))
 	return folders
 }
 

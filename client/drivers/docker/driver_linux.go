@@ -66,6 +66,9 @@ func (d *driver) Prepare(ctx context.Context, spec *drivers.TaskSpec) (drivers.T
 	if err := d.newTask(supervised.At(spec.StateDir), spec.StateDir).Clear(ctx); err != nil {
 		return nil, err
 	}
+	if err := plan.giveSecrets(spec.Dirs); err != nil {
+		return nil, err
+	}
 	if err := d.resolveJoins(ctx, spec, &plan.Host); err != nil {
 		return nil, err
 	}

@@ -74,6 +74,9 @@ func (d *driver) Prepare(ctx context.Context, spec *drivers.TaskSpec) (drivers.T
 	if err := newTask(supervised.At(spec.StateDir), spec.StateDir).Clear(ctx); err != nil {
 		return nil, err
 	}
+	if err := giveSecrets(spec.Dirs.Secrets, process.User); err != nil {
+		return nil, err
+	}
 	group := cgroup{spec.StateDir}
 	if process.Cgroup, err = group.create(spec.Limits); err != nil {
 		return nil, errors.Join(err, group.remove(ctx))
@@ -118,6 +121,14 @@ func (d *driver) describe(spec *drivers.TaskSpec) (*supervisor.Process, error) {
 	}
 	process.WorkDir = cmp.Or(config.WorkDir, process.TaskDir)
 	return process, err
+}
+
+// giveSecrets leaves the folder to the task's user alone. A nil user is the agent's.
+func giveSecrets(dir string, user *syscall.Credential) error {
+	if err := os.Chmod(dir, 0o700); err != nil || user == nil {
+		return err
+	}
+	return os.Chown(dir, int(user.Uid), int(user.Gid))
 }
 
 func (d *driver) Adopt(_ context.Context, stateDir string) (drivers.Task, error) {
