@@ -49,9 +49,9 @@ func (c *Client) SaveBackup(ctx context.Context, q Query, w io.Writer) error {
 	return err
 }
 
-// RestoreBackup replaces the cluster's state with a backup.
-func (c *Client) RestoreBackup(ctx context.Context, backup io.Reader) error {
-	return c.do(ctx, http.MethodPut, path("operator", "snapshot"), io.NopCloser(backup))
+// RestoreBackup replaces the cluster's state with a backup, and says which of its secrets cannot be opened.
+func (c *Client) RestoreBackup(ctx context.Context, backup io.Reader) (*KeysReply, error) {
+	return send[*KeysReply](ctx, c, http.MethodPut, path("operator", "snapshot"), io.NopCloser(backup))
 }
 
 // CollectGarbage removes, now, all that has ended and that nothing needs.

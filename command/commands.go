@@ -22,7 +22,8 @@ func commands() []*spec {
 		tlsCACreate, tlsCertCreate,
 
 		serverMembers, operatorRaftListPeers, operatorRaftRemovePeer,
-		operatorSnapshotSave, operatorSnapshotRestore, operatorSnapshotInspect, operatorMetrics, systemGC,
+		operatorSnapshotSave, operatorSnapshotRestore, operatorSnapshotInspect,
+		operatorKeysExport, operatorKeysImport, operatorKeysRotate, operatorMetrics, systemGC,
 	}
 }
 
@@ -37,7 +38,8 @@ var groups = map[string]string{
 	"job":               "Run, stop and look at jobs",
 	"namespace":         "Work with namespaces",
 	"node":              "Look at nodes, drain them, or declare them off",
-	"operator":          "Look after the servers: Raft, backups and metrics",
+	"operator":          "Look after the servers: Raft, backups, keys and metrics",
+	"operator keys":     "Work with the keys that seal secrets",
 	"operator raft":     "Work with the servers that hold the log",
 	"operator snapshot": "Back up and restore the cluster's state",
 	"plugin":            "Look at CSI plugins, or run the built-in one",

@@ -27,9 +27,7 @@ import (
 
 func TestSecretsLostOrExposed(t *testing.T) {
 	t.Parallel()
-	keyFile := filepath.Join(t.TempDir(), "key")
-	must.NoError(t, os.WriteFile(keyFile, bytes.Repeat([]byte("k"), 44), 0o600))
-	w := harness.Start(t, harness.Options{Clients: []string{"a"}, ServerConfig: fmt.Sprintf("secrets_key_file = %q", keyFile)})
+	w := harness.Start(t, harness.Options{Clients: []string{"a"}})
 	search := func(where string, text []byte) {
 		t.Helper()
 		test.False(t, bytes.Contains(text, []byte(harness.Secret)), test.Sprint("the secret is in ", where))
@@ -57,14 +55,22 @@ func TestSecretsLostOrExposed(t *testing.T) {
 	search("a backup", value(io.ReadAll(value(gzip.NewReader(&backup))(t)))(t))
 	// A restore leaves a Raft snapshot among the server's files. The harness searches the logs.
 	w.Must(w.API().SaveBackup(w.Ctx, api.Query{}, &backup))
-	w.Must(w.API().RestoreBackup(w.Ctx, &backup))
+	value(w.API().RestoreBackup(w.Ctx, &backup))(t)
+	test.SliceEmpty(t, filesWithSecret(w))
+}
+
+// filesWithSecret lists the first server's files that hold the secret in the clear.
+func filesWithSecret(w *harness.World) (found []string) {
 	w.Must(filepath.WalkDir(w.Servers[0].Dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
 			text, _ := os.ReadFile(path) // the server may have removed it since
-			search(path, text)
+			if bytes.Contains(text, []byte(harness.Secret)) {
+				found = append(found, path)
+			}
 		}
 		return nil
 	}))
+	return found
 }
 
 // plantSecrets puts the secret in every place that takes one, and leaves a mount failing on a flag that holds it.

@@ -31,6 +31,8 @@ const (
 	factsFile   = "facts.json"
 	// sealKeyFile is in the sealed recordings only.
 	sealKeyFile = "secrets.key"
+	// keysFile is where a server keeps the keys of single secrets, from format 2 on.
+	keysFile = "keys.json"
 
 	recordedToken = "00000000-0000-4000-8000-000000000001"
 	// lastStep is the volume whose claim has only to be freed.
@@ -159,8 +161,15 @@ func testRecording(t *testing.T, format int, recording string, fromBackup bool) 
 	w.Provider.Recall(recorded.Disks)
 	if fromBackup {
 		must.Eq(t, fmt.Sprint(format), strings.TrimSpace(w.CLI("operator", "snapshot", "inspect", "-t", "{{.Format}}", filepath.Join(recording, backupFile))))
+		// A sealed backup has to open with its key file alone.
+		exported := filepath.Join(t.TempDir(), keysFile)
+		keys, err := os.ReadFile(filepath.Join(w.Servers[0].Dir, "server", keysFile))
 		w.Must(os.RemoveAll(w.Servers[0].Dir))
 		foundCluster(w)
+		if err == nil && keyOf(t, recording) == "" {
+			w.Must(os.WriteFile(exported, keys, 0o600))
+			w.CLI("operator", "keys", "import", exported)
+		}
 		w.CLI("operator", "snapshot", "restore", filepath.Join(recording, backupFile))
 		w.Access.Token = recordedToken
 	} else {
@@ -184,6 +193,8 @@ func testRecording(t *testing.T, format int, recording string, fromBackup bool) 
 	checkKept(t, "reply", recorded.Replies, inventory(w, recorded.Tokens))
 	if format >= 2 {
 		checkFormat2(t, w)
+	} else {
+		w.Until("the secrets to leave the server's disk", func() bool { return len(filesWithSecret(w)) == 0 })
 	}
 }
 

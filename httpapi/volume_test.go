@@ -120,6 +120,7 @@ func TestABackupComesBack(t *testing.T) {
 	var backup bytes.Buffer
 	must.NoError(t, a.SaveBackup(a.ctx, api.Query{}, &backup))
 	got(a.DeregisterVolume(a.ctx, "db", false))
-	must.NoError(t, a.RestoreBackup(a.ctx, &backup))
+	_, restoreErr := a.RestoreBackup(a.ctx, &backup)
+	must.NoError(t, restoreErr)
 	must.Eq(t, "db", read(a.Volume(a.ctx, "db", api.Query{})).ID)
 }

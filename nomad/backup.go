@@ -22,7 +22,8 @@ type Backup struct {
 	Data []byte
 }
 
-// SaveBackup returns a backup that holds every write acknowledged so far. It is sealed if the state is.
+// SaveBackup returns a backup that holds every write acknowledged so far. With a secrets
+// key file it is sealed whole, and brings along the keys that its secrets need.
 func (s *Server) SaveBackup(ctx context.Context) (*Backup, error) {
 	t := s.term.Load()
 	if t == nil {
@@ -39,6 +40,10 @@ func (s *Server) SaveBackup(ctx context.Context) (*Backup, error) {
 	info := archive.Info{
 		Format: snap.Format(), Index: snap.Index(), Size: int64(content.Len()),
 		Sealed: s.fsm.key != nil, Version: version.Number(), CreatedAt: s.Cluster().Now(),
+	}
+	var err error
+	if info.NeedsKeys, info.SealedKeys, err = s.Keys.ForBackup(snap); err != nil {
+		return nil, err
 	}
 	data, err := archive.Pack(info, content.Bytes())
 	return &Backup{info, data}, err
@@ -61,6 +66,9 @@ func (s *Server) RestoreBackup(ctx context.Context, r io.Reader) error {
 	}
 	if err := cmp.Or(s.Cluster().Snapshot().NeedFormat(state.Format), s.store.CheckRoom(int(info.Size))); err != nil {
 		return s.Members.NameOldServer(err)
+	}
+	if err := s.Keys.PrepareRestore(ctx, scratch.Snapshot(), info.SealedKeys); err != nil {
+		return err
 	}
 	outcome := make(chan error, 1)
 	select {
@@ -89,10 +97,17 @@ func (s *Server) install(restored *state.Store) error {
 	}
 	// A backup of format 1 has no cluster ID. The disks made since were named by the present one.
 	raise := &state.RaiseFormat{Format: state.Format, ClusterID: s.Cluster().Snapshot().ClusterID()}
+	apply := func(cmd state.Command) error {
+		_, err := restored.Apply(index+1, now, cmd)
+		return err
+	}
 	for _, cmd := range []state.Command{raise, state.NewEpoch(restored.Snapshot(), s.Cluster().Snapshot())} {
-		if _, err := restored.Apply(index+1, now, cmd); err != nil {
+		if err := apply(cmd); err != nil {
 			return err
 		}
+	}
+	if err := s.Keys.Adopt(restored.Snapshot, apply); err != nil {
+		return err
 	}
 	var content bytes.Buffer
 	if err := s.fsm.key.SealStream(&content, restored.Snapshot().Persist); err != nil {

@@ -18,8 +18,10 @@ const maxEntrySize = 16 << 20
 // Commit no longer heeds the context once the entry is proposed: Raft answers or gives up leadership.
 func (t *term) Commit(ctx context.Context, cmd state.Command) (changes *state.Changes, err error) {
 	err = t.Do(func() (err error) {
-		changes, err = t.commit(ctx, cmd)
-		return err
+		return t.server.Keys.WithSealed(ctx, cmd, func(sealed state.Command) (err error) {
+			changes, err = t.commit(ctx, sealed)
+			return err
+		})
 	})
 	return changes, err
 }

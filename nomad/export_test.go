@@ -6,14 +6,7 @@ import "github.com/pannier-io/pannier/state"
 func (s *Server) Crash() error { return s.shutdown() }
 
 // Compact takes a Raft snapshot, and drops the log before it.
-func (s *Server) Compact() error {
-	config := s.raft.ReloadableConfig()
-	config.TrailingLogs = 0
-	if err := s.raft.ReloadConfig(config); err != nil {
-		return err
-	}
-	return s.raft.Snapshot().Error()
-}
+func (s *Server) Compact() error { return s.compact() }
 
 // AppendRaw commits an entry as another version might have written it.
 func (s *Server) AppendRaw(entry []byte) { s.raft.Apply(s.fsm.key.Seal(entry), 0) }

@@ -19,6 +19,7 @@ import (
 	"github.com/pannier-io/pannier/nomad/internal/notify"
 	"github.com/pannier-io/pannier/nomad/internal/raftstore"
 	"github.com/pannier-io/pannier/nomad/internal/seal"
+	"github.com/pannier-io/pannier/nomad/keyring"
 	"github.com/pannier-io/pannier/nomad/leader"
 	"github.com/pannier-io/pannier/nomad/membership"
 	"github.com/pannier-io/pannier/nomad/routing"
@@ -32,6 +33,7 @@ type Server struct {
 	Subjects
 	Members *membership.Service
 	Router  *routing.Router
+	Keys    *keyring.Service
 
 	config  Config
 	logger  hclog.Logger
@@ -80,8 +82,9 @@ func New(config Config) (*Server, error) {
 	}
 	s.metrics = newMetrics(s)
 	s.Members.Start(s.raft, mux)
+	s.Keys.Start(s.Members, mux)
 	s.Router = routing.New(cluster{s}, mux, s.links, listener.Addr())
-	s.Subjects, s.subjects = newSubjects(cluster{s}, s.Router, s.Members, config)
+	s.Subjects, s.subjects = newSubjects(cluster{s}, s.Router, s.Members, s.Keys, config)
 
 	transport := &rpc.Server{
 		Mux: mux, Raft: raftConns, AdmitRaft: s.Members.AdmitRaft, TLS: config.TLS, Logger: s.logger.Named("rpc"),
@@ -93,6 +96,7 @@ func New(config Config) (*Server, error) {
 	s.loops.Go(s.followLeader)
 	s.loops.Go(s.lead)
 	s.loops.Go(s.catchUp)
+	s.loops.Go(s.eraseClearText)
 	return s, nil
 }
 
@@ -112,8 +116,12 @@ func (s *Server) open(raftConns *rpc.Inbox) error {
 			return err
 		}
 	}
+	s.Keys, err = keyring.New(cluster{s}, keyring.Config{DataDir: c.DataDir, Server: string(s.store.ID), FileKey: key, Links: s.links, Logger: s.logger.Named("keys")})
+	if err != nil {
+		return errors.Join(err, s.store.Close())
+	}
 	s.Members = membership.New(s.ctx, membership.Config{
-		Name: c.Name, Region: c.Region, Datacenter: c.Datacenter, Address: s.address, DataDir: c.DataDir, KeyID: key.ID(),
+		Name: c.Name, Region: c.Region, Datacenter: c.Datacenter, Address: s.address, DataDir: c.DataDir, KeyID: key.ID(), KeysSum: s.Keys.Sum,
 		BootstrapExpect: c.BootstrapExpect, Join: c.Join, JoinInterval: c.JoinInterval, ElectionTimeout: c.ElectionTimeout,
 		Autopilot: c.Autopilot, TLS: c.TLS, Logger: s.logger,
 	}, member{s}, s.store, s.links)

@@ -5,6 +5,7 @@ import (
 	"github.com/pannier-io/pannier/nomad/gc"
 	"github.com/pannier-io/pannier/nomad/jobs"
 	"github.com/pannier-io/pannier/nomad/joining"
+	"github.com/pannier-io/pannier/nomad/keyring"
 	"github.com/pannier-io/pannier/nomad/leader"
 	"github.com/pannier-io/pannier/nomad/membership"
 	"github.com/pannier-io/pannier/nomad/namespaces"
@@ -29,7 +30,7 @@ type Subjects struct {
 }
 
 // newSubjects also returns those that have work to do on the leader.
-func newSubjects(cluster leader.Cluster, router *routing.Router, members *membership.Service, config Config) (Subjects, []leader.Subject) {
+func newSubjects(cluster leader.Cluster, router *routing.Router, members *membership.Service, keys *keyring.Service, config Config) (Subjects, []leader.Subject) {
 	keep := scheduler.Retention{Jobs: config.JobGCThreshold, Evals: config.EvalGCThreshold, Nodes: config.NodeGCThreshold}
 	s := Subjects{
 		Auth:       auth.New(cluster, config.DataDir),
@@ -37,12 +38,12 @@ func newSubjects(cluster leader.Cluster, router *routing.Router, members *member
 		Namespaces: namespaces.New(cluster),
 		Nodes: nodes.New(cluster, router, nodes.Config{
 			MinHeartbeatTTL: config.MinHeartbeatTTL, HeartbeatGrace: config.HeartbeatGrace, FailoverHeartbeatTTL: config.FailoverHeartbeatTTL,
-			Servers: members.Addresses, Logger: config.Logger, Registerer: config.Registerer,
+			Servers: members.Addresses, Keys: keys, Logger: config.Logger, Registerer: config.Registerer,
 		}),
-		Volumes: volumes.New(cluster, router, config.Storage, config.Logger.Named("volumes"), config.Registerer),
+		Volumes: volumes.New(cluster, router, keys, config.Storage, config.Logger.Named("volumes"), config.Registerer),
 		Jobs:    jobs.New(cluster, config.Logger.Named("scheduler")),
 		GC:      gc.New(cluster, keep, config.Logger),
 		Watches: watches.New(router),
 	}
-	return s, []leader.Subject{members, s.Nodes, s.Volumes, s.Jobs, s.GC}
+	return s, []leader.Subject{members, keys, s.Nodes, s.Volumes, s.Jobs, s.GC}
 }

@@ -24,6 +24,8 @@ var kinds = map[byte]kind{
 	2: kindOf[DeleteNamespace](1),
 	3: kindOf[StartEpoch](1),
 	4: kindOf[RaiseFormat](2),
+	8: kindOf[UseKeys](SealingFormat),
+	9: kindOf[Reseal](SealingFormat),
 
 	10: kindOf[RegisterNode](1),
 	11: kindOf[MarkNodeReady](1),

@@ -36,6 +36,9 @@ func (c *RaiseFormat) apply(tx *txn) error {
 	if from == 1 && c.Format > 1 {
 		tx.markClassSecrets()
 		tx.ownRunningPlugins()
+		if tx.header.Index > 0 { // a new cluster has written nothing in the clear
+			tx.header.Sealing = &Sealing{Unfinished: true, WasClear: true}
+		}
 	}
 	if tx.header.ClusterID == "" {
 		tx.header.ClusterID = c.ClusterID

@@ -73,6 +73,8 @@ type meta struct {
 	ClusterID string `codec:",omitempty" since:"2"`
 	// RestoreIndex is the entry that started the epoch, and BackupIndex the last that its backup held.
 	RestoreIndex, BackupIndex uint64 `codec:",omitempty" since:"2"`
+	// Sealing is replaced, never changed.
+	Sealing *Sealing `codec:",omitempty" since:"2"`
 }
 
 var metaKey = keyOf("meta")

@@ -47,6 +47,8 @@ type anyTable interface {
 	schema() *memdb.TableSchema
 	persist(s *Snapshot, enc *codec.Encoder) error
 	restore(in *restorer) error
+	visitSecrets(s *Snapshot, visit func(values []string))
+	replaceSecrets(tx *txn, replace func(string) string)
 }
 
 func tables() []anyTable {

@@ -97,6 +97,8 @@ type Changes struct {
 
 	// Events are the lines added to volumes' histories, without the repeats that were folded.
 	Events []Event
+	// Sealing is true if the entry changed how secrets are sealed, and so perhaps which are lost.
+	Sealing bool
 	// Outcome is set if the entry ended a plugin call.
 	Outcome *Outcome
 }

@@ -35,7 +35,7 @@ func (tx *txn) order(order structs.VolumeOrder) error {
 func (s *Snapshot) Preview(order structs.VolumeOrder, now time.Time) (before, after *structs.Volume, err error) {
 	k, class := order.Spec.Key(), s.Class(order.Spec.Class)
 	if before = s.Volume(k); before != nil {
-		after, err = before.Edit(order, class, s.capabilitiesInUse(k), now)
+		after, err = s.withFlagsAgain(before, order.Spec.Settings.MountOptions.Flags, nil).Edit(order, class, s.capabilitiesInUse(k), now)
 	} else {
 		after, err = structs.NewVolume(order, class, now)
 	}

@@ -201,9 +201,8 @@ func (c *DeleteSnapshot) apply(tx *txn) error {
 	if id := snapshot.Provider.ExternalID; id != "" && tx.beingCopied(c.Plugin, structs.ContentSource{SnapshotID: id}) {
 		return errs.Errorf(errs.Conflict, "snapshot %q is in use: a volume is still being made from it", c.ID)
 	}
-	secrets := c.Secrets
+	secrets := tx.SecretsToDelete(snapshot, c.Secrets)
 	if v := tx.Volume(snapshot.Volume); snapshot.Of(v) {
-		secrets = structs.Overlay(v.Settings().Secrets, secrets)
 		if v, err = steer(v, c.Caller, c.Secrets.SteeringKey()); err != nil {
 			return err
 		}
@@ -215,4 +214,12 @@ func (c *DeleteSnapshot) apply(tx *txn) error {
 	}
 	tx.replaceSnapshot(snapshot, snapshot.MarkDeleted(secrets, tx.now))
 	return nil
+}
+
+// SecretsToDelete returns what goes over a snapshot's own secrets at its deletion: its source's, and then those given.
+func (s *Snapshot) SecretsToDelete(snapshot *structs.Snapshot, given structs.Secrets) structs.Secrets {
+	if v := s.Volume(snapshot.Volume); snapshot.Of(v) {
+		return structs.Overlay(v.Settings().Secrets, given)
+	}
+	return given
 }

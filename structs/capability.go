@@ -101,7 +101,7 @@ func (o MountOptions) Equal(other MountOptions) bool {
 func (o MountOptions) Validate() error {
 	size := 0
 	for _, flag := range o.Flags {
-		size += len(flag)
+		size += clearLength(flag)
 	}
 	if size > MaxMapSize {
 		return errs.Keys("mount_options", "mount_flags").Invalid("mount_flags are %d bytes in all; CSI's limit is %d", size, MaxMapSize)

@@ -31,6 +31,14 @@ func (v *Volume) MarkDeleted(deferred bool, secrets Secrets, now time.Time) *Vol
 	return &next
 }
 
+// DeletionSecrets returns the volume's secrets, with those of a request to delete it put over them.
+func (v *Volume) DeletionSecrets() Secrets {
+	if v.Deletion == nil {
+		return v.Settings().Secrets
+	}
+	return Overlay(v.Settings().Secrets, v.Deletion.Secrets)
+}
+
 // Unmark takes back a deletion that has not begun.
 func (v *Volume) Unmark() (*Volume, error) {
 	switch {

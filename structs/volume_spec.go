@@ -118,17 +118,21 @@ func (s Secrets) Validate() error {
 			return errs.InvalidKey("secrets", "secrets key %.140q may hold only letters, digits, '-', '_' and '.'", key)
 		}
 	}
-	return ValidateMap("secrets", s)
+	return validateMap("secrets", s, clearLength)
 }
 
 // ValidateMap checks the map at a key against CSI's limits.
 func ValidateMap(field string, m map[string]string) error {
+	return validateMap(field, m, func(value string) int { return len(value) })
+}
+
+func validateMap(field string, m map[string]string, length func(value string) int) error {
 	size := 0
 	for key, value := range m {
 		if key == "" {
 			return errs.InvalidKey(field, "%s has an empty key", field)
 		}
-		size += len(key) + len(value)
+		size += len(key) + length(value)
 	}
 	if size > MaxMapSize {
 		return errs.InvalidKey(field, "%s is %d bytes in all; the limit is %d", field, size, MaxMapSize)

@@ -122,7 +122,7 @@ func (r *rig) restart(size int) error {
 	err := inOrder(
 		r.findLeader,
 		func() error { return r.api.SaveBackup(r.ctx, api.Query{}, &backup) },
-		func() error { return r.api.RestoreBackup(r.ctx, &backup) },
+		func() error { _, err := r.api.RestoreBackup(r.ctx, &backup); return err },
 		func() error {
 			_, err := r.api.ApplyVolumeClass(r.ctx, &api.VolumeClassSpec{Name: "mark", PluginID: string(instantPlugin)})
 			return err

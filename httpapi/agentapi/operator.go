@@ -40,7 +40,10 @@ func saveBackup(c *rest.Call) (any, error) {
 }
 
 func restoreBackup(c *rest.Call) (any, error) {
-	return nil, c.Server.RestoreBackup(c.Context, c.Request.Body)
+	if err := c.Server.RestoreBackup(c.Context, c.Request.Body); err != nil {
+		return nil, err
+	}
+	return keysReply(c), nil
 }
 
 func collectGarbage(c *rest.Call) (any, error) { return nil, c.Server.GC.Collect(c.Context) }

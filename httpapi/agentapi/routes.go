@@ -1,4 +1,4 @@
-// Package agentapi serves what concerns an agent or the cluster itself: health, members, Raft, backups, metrics and profiles.
+// Package agentapi serves what concerns an agent or the cluster itself: health, members, Raft, backups, keys, metrics and profiles.
 package agentapi
 
 import (
@@ -12,6 +12,9 @@ var Routes = []rest.Route{
 	rest.At("DELETE /v1/operator/raft/peer", rest.Management, removePeer),
 	rest.At("GET /v1/operator/snapshot", rest.Management, saveBackup),
 	rest.At("PUT /v1/operator/snapshot", rest.Management, restoreBackup).Raw(),
+	rest.At("GET /v1/operator/keys", rest.Management, exportKeys).On(rest.OnLeaderOnly),
+	rest.At("PUT /v1/operator/keys", rest.Management, importKeys),
+	rest.At("PUT /v1/operator/keys/rotate", rest.Management, rotateKeys),
 	rest.At("PUT /v1/system/gc", rest.Management, collectGarbage),
 	rest.At("GET /v1/agent/self", rest.Scope(acl.Agent, acl.Read), getSelf).On(rest.OnAgent),
 	rest.At("GET /v1/agent/pprof/{id}", rest.Scope(acl.Agent, acl.Write), getProfile).On(rest.OnAgent),

@@ -13,6 +13,8 @@ const (
 	Greet rpc.Method[Greeting, Greeting] = "Server.Greet"
 	// Term asks for a server's Raft term, by which a leader verifies that it still leads.
 	Term rpc.Method[Empty, TermReply] = "Server.Term"
+	// SwapKeys gives a server the keys that seal secrets, and takes those that the caller lacks.
+	SwapKeys rpc.Method[KeySwap, KeySwap] = "Server.SwapKeys"
 	// LeaderHTTP is HTTP's last hop. Only the leader accepts it.
 	LeaderHTTP rpc.Tunnel = "Leader.HTTP"
 	// HangUp closes a node's session.
@@ -41,6 +43,8 @@ type Greeting struct {
 	Format int
 	// KeyID names its secrets key, and is empty if it has none.
 	KeyID string
+	// KeysSum is the same for two servers that hold the same keys for single secrets, and empty for none.
+	KeysSum string
 
 	// NamesRaft says that it sends and checks an rpc.RaftHeader. The last release
 	// does neither, and leaves out Cluster, Awaits, CaughtUp and Refusal too.
@@ -75,4 +79,14 @@ type Greeting struct {
 type TermReply struct {
 	ID, Address string
 	Term        uint64
+}
+
+// KeySwap is one side of SwapKeys.
+type KeySwap struct {
+	// Server is the ID of the server that is called. Another at its address refuses.
+	Server string
+	// Holds names all the keys that the sender has on its disk.
+	Holds []structs.KeyID
+	// Keys is a list of keys in JSON, sealed with the secrets key file if there is one.
+	Keys []byte
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
@@ -34,13 +35,21 @@ type Info struct {
 	Index uint64
 	Size  int64
 	// Sealed is true if only servers with the same secrets key can restore it.
-	Sealed    bool
-	Version   string
-	CreatedAt time.Time
+	Sealed bool
+	// NeedsKeys names the keys that its secrets are sealed with, and that it does not hold.
+	NeedsKeys []structs.KeyID `json:",omitempty"`
+	// SealedKeys holds the others, sealed as the state is. Only a backup that is Sealed has any.
+	SealedKeys []byte `json:",omitempty"`
+	Version    string
+	CreatedAt  time.Time
 }
 
 // Inspect reads a whole backup, checks it against its checksums, and describes it.
-func Inspect(r io.Reader) (Info, error) { return Unpack(r, io.Discard) }
+func Inspect(r io.Reader) (Info, error) {
+	info, err := Unpack(r, io.Discard)
+	info.SealedKeys = nil
+	return info, err
+}
 
 func backupSums(info, content []byte) []byte {
 	return fmt.Appendf(nil, "%x  %s\n%x  %s\n", info, backupInfoFile, content, backupStateFile)

@@ -23,6 +23,7 @@ type Cluster interface {
 	Snapshot() *state.Snapshot
 	// Commit returns once the command is on a quorum's disks and applied here. The command's own refusal is
 	// returned as it is. errs.Unavailable means that nothing was written, and errs.Uncertain that it may have been.
+	// The command's Secrets and MountFlags are given in the clear, and are stored sealed: see package keyring.
 	Commit(context.Context, state.Command) (*state.Changes, error)
 	// Subscribe has notify told of each entry that this server applies, in order, until cancel is called. The state may be
 	// some entries further by then. notify must not block. It is given nil when a snapshot has replaced the state.

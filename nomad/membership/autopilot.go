@@ -107,7 +107,8 @@ func (d *delegate) FetchServerStats(context.Context, map[raft.ServerID]*autopilo
 	stats := map[raft.ServerID]*autopilot.ServerStats{s.store.ID: {LastTerm: d.number, LastIndex: last}}
 	for _, m := range s.members.alive() {
 		// A short log is within max_trailing_logs of an empty one, so that alone would give a vote too soon.
-		if _, votes := findPeer(voters(s.peers()), raft.ServerID(m.ID)); !votes && m.NamesRaft && !m.CaughtUp {
+		// Voters that lack a key could outlast all that have it.
+		if _, votes := findPeer(voters(s.peers()), raft.ServerID(m.ID)); !votes && m.NamesRaft && (!m.CaughtUp || m.KeysSum != s.config.KeysSum()) {
 			continue
 		}
 		stats[raft.ServerID(m.ID)] = &autopilot.ServerStats{LastContact: m.LastContact, LastTerm: m.Term, LastIndex: last - min(m.behind, last)}

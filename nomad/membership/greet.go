@@ -39,7 +39,7 @@ func (s *Service) handleServers(mux *rpc.Mux) {
 func (s *Service) greeting() *wire.Greeting {
 	g := &wire.Greeting{
 		ID: string(s.store.ID), Name: s.config.Name, Region: s.config.Region, Datacenter: s.config.Datacenter,
-		Address: s.address, Version: version.Number(), Format: state.Format, KeyID: s.config.KeyID,
+		Address: s.address, Version: version.Number(), Format: state.Format, KeyID: s.config.KeyID, KeysSum: s.config.KeysSum(),
 		BootstrapExpect: s.config.BootstrapExpect, Leaving: s.leaving.Load(), DiskFull: s.store.Full(),
 		Sees:      map[string]string{string(s.store.ID): s.address},
 		NamesRaft: true, Cluster: s.store.Cluster(), CaughtUp: s.server.CaughtUp(),

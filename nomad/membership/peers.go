@@ -33,6 +33,23 @@ func (s *Service) Peers() ([]Peer, uint64) {
 	return peers, s.raft.LastIndex()
 }
 
+// Contact is another server in the Raft configuration, as it last greeted.
+type Contact struct {
+	ID, Address, KeysSum string
+	Voter                bool
+}
+
+// Contacts returns the other servers in the Raft configuration that are alive, and how many voters there are in all.
+func (s *Service) Contacts() (alive []Contact, allVoters int) {
+	peers := s.peers()
+	for _, m := range s.members.alive() {
+		if peer, isPeer := findPeer(peers, raft.ServerID(m.ID)); isPeer {
+			alive = append(alive, Contact{m.ID, m.Address, m.KeysSum, peer.Suffrage == raft.Voter})
+		}
+	}
+	return alive, len(voters(peers))
+}
+
 // RemovePeer takes a stopped server, named by its ID or its address, out of the Raft configuration.
 func (s *Service) RemovePeer(idOrAddress string) error {
 	if !s.server.Leading() {

@@ -35,6 +35,8 @@ type Config struct {
 	Name, Region, Datacenter, Address, DataDir string
 	// KeyID names the key that seals the state.
 	KeyID string
+	// KeysSum stands for the keys of single secrets that this server now holds.
+	KeysSum func() string
 
 	BootstrapExpect               int
 	Join                          []string

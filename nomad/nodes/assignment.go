@@ -5,8 +5,10 @@ import (
 	"slices"
 
 	"github.com/pannier-io/pannier/internal/wire"
+	"github.com/pannier-io/pannier/nomad/keyring"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
@@ -24,6 +26,8 @@ type claimRows struct {
 	volume     *structs.Volume
 	attachment *structs.Attachment
 	sharedID   bool
+	// lost is true if the mount needs secrets that cannot be opened.
+	lost bool
 }
 
 func assignmentOf(snap *state.Snapshot, node structs.NodeID) *assignment {
@@ -39,6 +43,8 @@ func assignmentOf(snap *state.Snapshot, node structs.NodeID) *assignment {
 		rows := claimRows{claim: claim, sharedID: plugin.MountsByContext() && snap.SharesExternalID(claim.Plugin, claim.ExternalID)}
 		if claim.Ready {
 			rows.volume, rows.attachment = snap.Volume(claim.Volume), snap.Attachment(claim.Volume, node)
+			order := rows.order()
+			rows.lost = snap.LostOf(order.Secrets, order.MountOptions.Flags) != nil
 		}
 		if claim.State <= structs.ClaimUnpublishing {
 			w.claims[claim.Key()] = rows
@@ -101,10 +107,38 @@ func jobsOf(allocs []*workload.Allocation, old *assignment) (jobs []*workload.Jo
 
 func (r claimRows) order() *wire.ClaimOrder {
 	order := &wire.ClaimOrder{Claim: r.claim, SharedID: r.sharedID}
+	if r.lost {
+		return withheld(order)
+	}
 	if r.volume != nil && r.attachment != nil {
 		settings := r.volume.Settings()
 		order.MountOptions, order.Secrets = settings.MountOptions.With(r.claim.MountOptions), settings.Secrets
 		order.Context, order.PublishContext = r.volume.Context, r.attachment.PublishContext
 	}
 	return order
+}
+
+// withheld returns the order for a claim as one that is not ready yet: the node keeps a mount that it has, and makes none.
+func withheld(order *wire.ClaimOrder) *wire.ClaimOrder {
+	waiting := *order.Claim
+	waiting.Ready = false
+	return &wire.ClaimOrder{Claim: &waiting, SharedID: order.SharedID}
+}
+
+// openOrders opens what each mount needs. The flags in claims and jobs stay sealed, as a node has no use for them.
+func (t *tracker) openOrders(orders []*wire.ClaimOrder) error {
+	for i, order := range orders {
+		secrets, secretsErr := keyring.Open(t.config.Keys, order.Secrets)
+		options, optionsErr := keyring.Open(t.config.Keys, order.MountOptions)
+		switch err := cmp.Or(secretsErr, optionsErr); {
+		case errs.ClassOf(err) == errs.Unavailable:
+			return err
+		case err != nil:
+			t.config.Logger.Error("cannot open a volume's secrets: give them again", "volume", order.Claim.Volume.String(), "error", err)
+			orders[i] = withheld(order)
+		default:
+			order.Secrets, order.MountOptions = secrets, options
+		}
+	}
+	return nil
 }

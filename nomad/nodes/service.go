@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/pannier-io/pannier/internal/wire"
+	"github.com/pannier-io/pannier/nomad/keyring"
 	"github.com/pannier-io/pannier/nomad/leader"
 	"github.com/pannier-io/pannier/nomad/routing"
 	"github.com/pannier-io/pannier/state"
@@ -23,6 +24,8 @@ type Config struct {
 	MinHeartbeatTTL, HeartbeatGrace, FailoverHeartbeatTTL time.Duration
 	// Servers returns the addresses that nodes may dial, this server's first.
 	Servers func() []string
+	// Keys opens the secrets that nodes are sent.
+	Keys *keyring.Service
 
 	Logger     hclog.Logger
 	Registerer prometheus.Registerer

@@ -68,6 +68,11 @@ func (fs *syncs) wake(snap *state.Snapshot, changes *state.Changes) {
 			notify.One(f.woken)
 		}
 	}
+	if changes.Sealing {
+		for id := range fs.nodes {
+			wake(id)
+		}
+	}
 	for _, c := range changes.Allocs {
 		wake(c.Row().Node)
 	}
@@ -113,6 +118,9 @@ func (t *tracker) sync(ctx context.Context, r *wire.SyncRequest) (*wire.SyncRepl
 		}
 		now := assignmentOf(snap, r.Identity.Node)
 		if reply := now.since(sent); reply != nil {
+			if err := t.openOrders(reply.Claims); err != nil {
+				return nil, err
+			}
 			reply.Cursor = t.syncs.advance(f, now)
 			return reply, nil
 		}

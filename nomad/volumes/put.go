@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/pannier-io/pannier/nomad/keyring"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
@@ -21,8 +22,12 @@ func (s *Service) Register(ctx context.Context, spec structs.VolumeSpec, caller 
 }
 
 func (s *Service) putVolume(ctx context.Context, order structs.VolumeOrder) (Result, error) {
+	sealed, err := keyring.Seal(ctx, s.keys, order)
+	if err != nil {
+		return Result{}, err
+	}
 	snap, key := s.cluster.Snapshot(), order.Spec.Key()
-	before, after, err := snap.Preview(order, s.cluster.Now())
+	before, after, err := snap.Preview(sealed, s.cluster.Now())
 	if err != nil {
 		return Result{}, err
 	}
@@ -109,6 +114,9 @@ func (s *Service) validateAtProvider(ctx context.Context, snap *state.Snapshot, 
 		return []string{"The plugin has no healthy controller, so the volume was not checked with its provider."}, nil
 	}
 	settings := after.Settings()
+	if err := snap.NeedSecrets(settings.Secrets, settings.MountOptions.Flags); err != nil {
+		return nil, err
+	}
 	answer, err := s.watcher.Ask(ctx, structs.ControllerCall{
 		Plugin: after.Plugin, Volume: after.Key(), Secrets: settings.Secrets,
 		Validate: &structs.ValidateRequest{

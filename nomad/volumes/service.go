@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/pannier-io/pannier/nomad/keyring"
 	"github.com/pannier-io/pannier/nomad/leader"
 	"github.com/pannier-io/pannier/nomad/volumewatcher"
 	"github.com/pannier-io/pannier/state"
@@ -23,17 +24,18 @@ type Nodes interface {
 // Service serves the requests about volumes.
 type Service struct {
 	cluster  leader.Cluster
+	keys     *keyring.Service
 	settings structs.StorageSettings
 	watcher  *volumewatcher.Watcher
 }
 
 // New returns the service of one server.
-func New(cluster leader.Cluster, nodes Nodes, settings structs.StorageSettings, logger hclog.Logger, metrics prometheus.Registerer) *Service {
+func New(cluster leader.Cluster, nodes Nodes, keys *keyring.Service, settings structs.StorageSettings, logger hclog.Logger, metrics prometheus.Registerer) *Service {
 	watched := struct {
 		leader.Cluster
 		Nodes
-	}{cluster, nodes}
-	return &Service{cluster, settings, volumewatcher.New(watched, settings, logger, metrics)}
+	}{cluster, opening{nodes, keys}}
+	return &Service{cluster, keys, settings, volumewatcher.New(watched, settings, logger, metrics)}
 }
 
 // Lead runs the watcher for the term.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/pannier-io/pannier/nomad/keyring"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
@@ -22,7 +23,8 @@ func (s *Service) CreateSnapshot(ctx context.Context, request state.CreateSnapsh
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(snap.Plugin(v.Plugin).AllowsSnapshots(), needController(snap, v.Plugin)); err != nil {
+	lost := snap.NeedSecrets(structs.Overlay(v.Settings().Secrets, request.Secrets), nil)
+	if err := cmp.Or(snap.Plugin(v.Plugin).AllowsSnapshots(), needController(snap, v.Plugin), lost); err != nil {
 		return nil, err
 	}
 	f := s.watchOutcome(key)
@@ -85,6 +87,9 @@ func (s *Service) DeleteSnapshot(ctx context.Context, request state.DeleteSnapsh
 		return Result{}, err
 	}
 	if err := s.checkSourceOf(ctx, snap, unknownSnapshot{request.Namespace, plugin, snapshot.Provider.ExternalID, request.Secrets}, request.Caller); err != nil {
+		return Result{}, err
+	}
+	if err := snap.NeedSecrets(structs.Overlay(snapshot.Secrets, snap.SecretsToDelete(snapshot, secrets)), nil); err != nil {
 		return Result{}, err
 	}
 	f := s.watchOutcome(snapshot.WorkerKey())
@@ -157,8 +162,15 @@ func (s *Service) ListSnapshots(ctx context.Context, plugin structs.PluginID, pa
 		}
 		return taken, "", p.AllowsSnapshots()
 	}
+	// All of a call's secrets are opened on its way, so the caller's are sealed first.
+	if secrets, err = keyring.Seal(ctx, s.keys, secrets); err != nil {
+		return nil, "", err
+	}
 	if v := snap.VolumeByExternalID(plugin, page.ExternalVolumeID); v != nil {
 		secrets = structs.Overlay(v.Settings().Secrets, secrets)
+	}
+	if err := s.cluster.Snapshot().NeedSecrets(secrets, nil); err != nil {
+		return nil, "", err
 	}
 	list, err := s.watcher.Ask(ctx, structs.ControllerCall{Plugin: plugin, Secrets: secrets, ListSnapshots: &page})
 	if err != nil {

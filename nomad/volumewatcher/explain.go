@@ -34,7 +34,7 @@ func Explain(snap *state.Snapshot, key structs.VolumeKey, c Conditions) *structs
 	slices.SortStableFunc(e.Claims, func(a, b *structs.Claim) int { return cmp.Compare(a.CreateIndex, b.CreateIndex) })
 	for _, claim := range e.Claims {
 		if claim.Settled() && !claim.Mounted {
-			e.Steps = append(e.Steps, v.describe(claimStep(structs.StepNodePublish, claim)))
+			e.Steps = append(e.Steps, v.describe(v.mount(claim)))
 		}
 	}
 	e.Stuck = slices.ContainsFunc(e.Steps, structs.PendingStep.Stuck)
@@ -46,7 +46,7 @@ func (v *view) describe(s step) structs.PendingStep {
 	p := structs.PendingStep{
 		Step: s.kind, Node: s.node, NodeName: s.nodeName, Since: s.progress.Since,
 		InFlight: s.progress.Open && s.hold == holdNothing, Failure: s.progress.Failure, Fence: s.fence,
-		Deferred: slices.Contains([]hold{holdConfirm, holdUnused, holdClass, holdOffline, holdMount}, s.hold),
+		Deferred: slices.Contains([]hold{holdConfirm, holdUnused, holdClass, holdOffline, holdMount, holdSecrets}, s.hold),
 		WaitsFor: v.waitsFor(s), Remedies: v.remedies(s),
 	}
 	if s.claim != nil {
@@ -105,6 +105,8 @@ func (v *view) waitsFor(s step) string {
 			return "the next mount, as the plugin has refused this one: " + s.progress.Failure.Err.Message
 		}
 		return "another request or a restart of the plugin, which has refused this one for good: " + s.progress.Failure.Err.Message
+	case holdSecrets:
+		return s.lost.String()
 	case holdSnapshot:
 		return fmt.Sprintf("the provider to make snapshot %q ready", s.snapshot.Key.Name)
 	}

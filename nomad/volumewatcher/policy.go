@@ -80,7 +80,7 @@ func (v *view) acquire(c *structs.Claim) step {
 	case c.Ready && c.Failure != nil && c.Failure.Err.Reason == errs.ReasonMountHangs:
 		return claimStep(structs.StepNodePublish, c).held(holdHungMount)
 	case c.Ready:
-		return claimStep(structs.StepNodePublish, c)
+		return v.mount(c)
 	}
 	s := claimStep(structs.StepControllerPublish, c)
 	if a := v.snap.Attachment(v.key, c.Node); a != nil && a.State == structs.Attaching {

@@ -12,6 +12,9 @@ func (v *view) withCall(s step) step {
 	if call := s.call(v.key); v.snap.NeedsNoCall(call) {
 		return s.commits(&state.SkipCall{Call: call})
 	}
+	if s.lost = v.lostFor(s); s.lost != nil {
+		return s.held(holdSecrets)
+	}
 	if intent := v.snap.Intent(v.key); intent != nil && !v.ended(intent) {
 		// A driver locks only within its process, so no other may be asked while this one could still be at work.
 		pinned := v.snap.Instance(v.plugin, structs.PluginController, intent.Instance)

@@ -85,6 +85,9 @@ func (v *view) grow() step {
 	}
 	s.claim = ungrown[0]
 	s.node, s.nodeName, s.renewed = s.claim.Node, s.claim.NodeName, s.claim.ModifyIndex
+	if s.lost = v.lostFor(s); s.lost != nil {
+		return s.held(holdSecrets)
+	}
 	return v.on(s, v.snap.Instance(v.plugin, structs.PluginNode, s.node))
 }
 

@@ -29,6 +29,8 @@ func (v *view) remedies(s step) []structs.Remedy {
 		return v.holdRemedies(s)
 	case holdSharedID:
 		return []structs.Remedy{{Advice: "Stop the jobs of all but one of those volumes, and deregister them. For this one:", Command: v.command("volume deregister")}}
+	case holdSecrets:
+		return v.secretRemedies(s)
 	case holdUnused:
 		return []structs.Remedy{{Advice: "Stop the jobs that use it, or keep the volume:", Command: v.command("volume delete -when-unused -undo")}}
 	case holdClass:

@@ -32,6 +32,9 @@ func request(snap *state.Snapshot, begun *state.BeginCall, index uint64, instanc
 	} else {
 		fillVolume(call, begun.Call.Step, snap.Volume(key), snap.Attachment(key, begun.Call.Node))
 	}
+	if r := call.Attach; r != nil {
+		r.MountOptions = attachesWith(snap, snap.Volume(key), begun.Call.Node)
+	}
 	if r := call.Expand; r != nil {
 		r.Capability, r.MountOptions = expandsAs(snap, snap.Volume(key))
 	}
@@ -48,17 +51,10 @@ func fillSnapshot(call *structs.ControllerCall, kind structs.Step, s *structs.Sn
 }
 
 func fillVolume(call *structs.ControllerCall, kind structs.Step, v *structs.Volume, a *structs.Attachment) {
-	settings := v.Settings()
-	call.Secrets = settings.Secrets
-	if v.Deletion != nil && (kind == structs.StepDelete || kind == structs.StepCreate) {
-		call.Secrets = structs.Overlay(call.Secrets, v.Deletion.Secrets)
-	}
+	call.Secrets = secretsFor(kind, v)
 	switch kind {
 	case structs.StepControllerPublish:
-		call.Attach = &structs.AttachRequest{
-			ExternalID: a.ExternalID, ExternalNodeID: a.ExternalNodeID, Access: a.Access,
-			MountOptions: settings.MountOptions.With(a.MountOptions), Context: v.Context,
-		}
+		call.Attach = &structs.AttachRequest{ExternalID: a.ExternalID, ExternalNodeID: a.ExternalNodeID, Access: a.Access, Context: v.Context}
 	case structs.StepControllerUnpublish:
 		call.Detach = &structs.DetachRequest{ExternalID: a.ExternalID, ExternalNodeID: a.ExternalNodeID, EveryNode: a.Node == structs.EveryNode}
 	case structs.StepCreate:

@@ -73,6 +73,7 @@ const (
 	holdHungMount        // an answer from a mount that hangs
 	holdSnapshot         // the provider, to make a snapshot ready
 	holdRefused          // a change, after an answer that forbids a retry
+	holdSecrets          // secrets whose key is lost
 )
 
 // step is one piece of work. The worker can take it if it has a command or an instance.
@@ -98,6 +99,7 @@ type step struct {
 	fence       structs.Fence
 	obstruction *structs.Attachment
 	awaited     *structs.Node
+	lost        *structs.LostSecrets
 }
 
 func claimStep(kind structs.Step, c *structs.Claim) step {

@@ -105,6 +105,11 @@ func (w *Watcher) Notify(c *state.Changes) {
 		return
 	}
 	w.report(c)
+	if c.Sealing {
+		for _, worker := range w.term.workers {
+			worker.wake()
+		}
+	}
 	for _, change := range c.Volumes {
 		w.wake(change.Row().Key(), change.After != nil && change.After.Unfinished())
 		if v := change.Before; v != nil && v.Creation != nil && v.Source.VolumeID != "" {

@@ -117,18 +117,22 @@ func (s *Store) change(edit func(*identity)) error {
 }
 
 func writeIdentityFile(dir string, i identity) error {
-	path := filepath.Join(dir, identityFile)
+	return WriteJSON(filepath.Join(dir, identityFile), i)
+}
+
+// WriteJSON replaces a private file in a server's folder, whole or not at all, and waits for the disk.
+func WriteJSON[T any](path string, content T) error {
 	file, err := os.OpenFile(path+".tmp", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(json.NewEncoder(file).Encode(i), file.Sync(), file.Close()); err != nil {
+	if err := errors.Join(json.NewEncoder(file).Encode(content), file.Sync(), file.Close()); err != nil {
 		return err
 	}
 	if err := os.Rename(file.Name(), path); err != nil {
 		return err
 	}
-	folder, err := os.Open(dir)
+	folder, err := os.Open(filepath.Dir(path))
 	if err != nil {
 		return err
 	}

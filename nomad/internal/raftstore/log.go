@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -31,7 +32,7 @@ type diskLog struct {
 }
 
 func openLog(dir string, segmentSize int, logger hclog.Logger, failed func(error)) (*diskLog, error) {
-	files := segmentFiles{segment.NewFiler(dir, privateFiles{walfs.New()})}
+	files := segmentFiles{segment.NewFiler(dir, privateFiles{walfs.New()}), new(atomic.Uint64)}
 	list := &segmentList{files: files}
 	log, err := wal.Open(dir, wal.WithLogger(logger), wal.WithSegmentSize(segmentSize), wal.WithSegmentFiler(files), wal.WithMetaStore(list))
 	if err != nil {
@@ -68,7 +69,11 @@ func (l *diskLog) DeleteRange(first, last uint64) error {
 // Close also closes the list, which raft-wal leaves open and locked.
 func (l *diskLog) Close() error { return errors.Join(l.WAL.Close(), l.list.Close()) }
 
-type segmentFiles struct{ types.SegmentFiler }
+type segmentFiles struct {
+	types.SegmentFiler
+	// endBy is an index. A segment that began by then ends with its next append.
+	endBy *atomic.Uint64
+}
 
 // Open scans a segment that was sealed with no index. raft-wal leaves one
 // whenever a follower drops entries that a new leader does not have.

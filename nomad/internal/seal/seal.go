@@ -1,6 +1,6 @@
-// Package seal encrypts log entries and snapshots under the servers' secrets key.
+// Package seal encrypts: log entries and snapshots under the secrets key file, and single secrets (value.go).
 //
-// All that it writes begins with a byte that says whether the rest is sealed, so
+// An entry or snapshot begins with a byte that says whether the rest is sealed, so
 // what was written before a key was set stays readable. Sealed data names its
 // key, which tells a wrong key from damage.
 package seal

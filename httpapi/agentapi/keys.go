@@ -1,0 +1,69 @@
+package agentapi
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/httpapi/present"
+	"github.com/pannier-io/pannier/httpapi/rest"
+	"github.com/pannier-io/pannier/nomad/keyring"
+	"github.com/pannier-io/pannier/structs"
+)
+
+func exportKeys(c *rest.Call) (any, error) {
+	keys, err := c.Server.Keys.Export(c.Context)
+	if err != nil {
+		return nil, err
+	}
+	c.Response.Header().Set("Cache-Control", "no-store")
+	return &api.KeyExport{Keys: present.Each(keys, func(k keyring.Key) api.Key {
+		return api.Key{ID: string(k.ID), CreatedAt: k.CreatedAt, Secret: k.Secret}
+	})}, nil
+}
+
+func importKeys(c *rest.Call) (any, error) {
+	var export api.KeyExport
+	if err := c.Decode(&export); err != nil {
+		return nil, err
+	}
+	if len(export.Keys) == 0 {
+		return nil, rest.Invalid("Keys is empty: give what `pannier operator keys export` printed")
+	}
+	added, err := c.Server.Keys.Import(c.Context, present.Each(export.Keys, func(k api.Key) keyring.Key {
+		return keyring.Key{ID: structs.KeyID(k.ID), CreatedAt: k.CreatedAt, Secret: k.Secret}
+	}))
+	if err != nil {
+		return nil, err
+	}
+	reply := keysReply(c)
+	if added > 0 {
+		reply.Changes = []string{fmt.Sprintf("keys added: %d", added)}
+	}
+	if !slices.ContainsFunc(export.Keys, func(k api.Key) bool { return k.ID == reply.Active }) {
+		reply.Warnings = fmt.Sprintf("New backups need key %s, which is not among these: export the keys again.", reply.Active)
+	}
+	return reply, nil
+}
+
+func rotateKeys(c *rest.Call) (any, error) {
+	if err := c.Server.Keys.Rotate(c.Context); err != nil {
+		return nil, err
+	}
+	reply := keysReply(c)
+	reply.Changes = []string{"secrets are sealed with key " + reply.Active}
+	return reply, nil
+}
+
+func keysReply(c *rest.Call) *api.KeysReply {
+	snap := c.Server.Cluster().Snapshot()
+	ids := func(keys []structs.KeyID) []string {
+		return present.Each(keys, func(id structs.KeyID) string { return string(id) })
+	}
+	return &api.KeysReply{
+		Keys: ids(snap.Sealing().Usable), Active: string(snap.Sealing().Active),
+		Lost: present.Each(snap.LostSecrets(), func(l structs.LostSecrets) api.LostSecrets {
+			return api.LostSecrets{Kind: string(l.Holder), Namespace: l.Namespace, ID: l.ID, Secrets: l.Names, MountFlags: l.MountFlags, Keys: ids(l.Keys)}
+		}),
+	}
+}
