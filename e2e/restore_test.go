@@ -68,7 +68,7 @@ func TestAJobGetsItsProvisionedDiskBackOnNewServers(t *testing.T) {
 	w.AwaitWriter(disk, "b", ever)
 
 	// The backup has neither the job nor its volume, and lets the job go to either zone.
-	restoreToNewServers(w, backup)
+	restoreToNewServers(w, backup, exportKeys(w))
 	w.Run(job)
 	alloc := w.AwaitAllocs("db", "running", 1)[0]
 	must.Eq(t, []string{disk}, existingDisks(w))

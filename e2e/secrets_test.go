@@ -16,6 +16,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/shoenig/test"
 	"github.com/shoenig/test/must"
@@ -129,4 +130,41 @@ func readEveryRoute(t *testing.T, w *harness.World, ids []string, search func(st
 			must.NoError(t, resp.Body.Close())
 		}
 	}
+}
+
+func TestRestoreWithoutTheKeys(t *testing.T) {
+	t.Parallel()
+	w := harness.Start(t, harness.Options{Clients: []string{"a", "b"}})
+	w.Create(harness.Spec("db"), harness.Spec("logs"))
+	w.StartOnA(harness.Writer("db", "db"), "db")
+	backup := filepath.Join(w.Dir, "backup.snap")
+	says(t, w, true, "operator keys rotate", "export the keys again")
+	says(t, w, true, "operator snapshot save "+backup, "operator keys export")
+	keys := exportKeys(w)
+
+	restoreToNewServers(w, backup, "")
+	says(t, w, true, "operator snapshot restore "+backup, "To Be Given Again", "volume default db password", "volume default logs password")
+	w.Run(harness.Writer("logs", "logs").On("b"))
+	for _, id := range []string{"db", "logs"} {
+		w.Until("the volume to wait for its secret", func() bool { return strings.Contains(w.CLI("volume", "explain", id), `secret "password"`) })
+	}
+	says(t, w, true, "volume explain logs", "operator keys import FILE", "volume create FILE")
+	says(t, w, false, "volume snapshot create db nightly", "operator keys import")
+	must.SliceEmpty(t, w.Provider.Calls("logs", provider.Attach))
+	w.AwaitWriter("db", "a", time.Now())
+
+	w.Create(harness.Spec("logs"))
+	w.AwaitWriter("logs", "b", ever)
+	says(t, w, false, "operator keys import "+backup)
+	says(t, w, true, "operator keys import "+keys, "keys added: 2", "export the keys again")
+	must.Eq(t, "0", strings.TrimSpace(w.CLI("operator", "keys", "import", "-t", "{{len .Lost}}", keys)))
+	w.CLI("volume", "snapshot", "create", "db", "nightly")
+	must.StrContains(t, fmt.Sprint(w.Provider.Calls("db", provider.CreateSnapshot)[0].Request), harness.Secret)
+}
+
+// exportKeys returns the path of an export.
+func exportKeys(w *harness.World) string {
+	path := filepath.Join(w.Dir, "exported.json")
+	w.Must(os.WriteFile(path, []byte(w.CLI("operator", "keys", "export")), 0o600))
+	return path
 }

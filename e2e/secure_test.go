@@ -79,8 +79,8 @@ func foundCluster(w *harness.World) {
 	w.Access.Token = token.SecretID
 }
 
-// restoreToNewServers loses every server, and follows the manual.
-func restoreToNewServers(w *harness.World, backup string) {
+// restoreToNewServers loses every server, and follows the manual. keys is the path of an export, or empty.
+func restoreToNewServers(w *harness.World, backup, keys string) {
 	clients := []*cluster.Host{w.A, w.B}
 	for _, h := range clients {
 		w.Must(h.StopAgent(w.Ctx, syscall.SIGTERM))
@@ -97,6 +97,9 @@ func restoreToNewServers(w *harness.World, backup string) {
 			w.Must(h.PowerOn())
 		}
 		w.Leader()
+	}
+	if keys != "" {
+		w.CLI("operator", "keys", "import", keys)
 	}
 	w.CLI("operator", "snapshot", "restore", backup)
 	w.Access.Token = token
@@ -153,7 +156,7 @@ func TestSecuredClusterThroughItsLife(t *testing.T) {
 	for _, h := range w.Servers {
 		mustHoldNoSecret(t, h.Dir)
 	}
-	restoreToNewServers(w, backup)
+	restoreToNewServers(w, backup, exportKeys(w))
 	w.Until("the volume to be confirmed", func() bool {
 		attachments := w.Volume("db").Attachments
 		return len(attachments) == 1 && attachments[0].State == "attached"

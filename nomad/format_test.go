@@ -18,15 +18,9 @@ import (
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
-func TestFormatIsRaisedOnlyOnceEveryServerIsKnownToReadIt(t *testing.T) {
-	t.Parallel()
-	servers := nomadtest.Cluster(t, 3, func(c *nomad.Config) { c.ElectionTimeout = time.Second })
-	leader := nomadtest.Leader(t, servers...)
-	must.Eq(t, state.Format, leader.Cluster().Snapshot().Format())
-	backup, err := leader.SaveBackup(t.Context())
-	must.NoError(t, err)
-
-	silent := without(servers, leader)[0]
+// backToFormat1 empties the servers' state, and stops one of them so that the format stays.
+func backToFormat1(t *testing.T, servers []*nomad.Server) (running []*nomad.Server, silent *nomad.Server) {
+	silent = without(servers, nomadtest.Leader(t, servers...))[0]
 	must.NoError(t, silent.Crash())
 	servers = without(servers, silent)
 	var format1 bytes.Buffer
@@ -37,6 +31,18 @@ func TestFormatIsRaisedOnlyOnceEveryServerIsKnownToReadIt(t *testing.T) {
 		})
 		s.BetweenTerms(func() { test.NoError(t, s.State().Restore(bytes.NewReader(format1.Bytes()))) })
 	}
+	return servers, silent
+}
+
+func TestFormatIsRaisedOnlyOnceEveryServerIsKnownToReadIt(t *testing.T) {
+	t.Parallel()
+	servers := nomadtest.Cluster(t, 3, func(c *nomad.Config) { c.ElectionTimeout = time.Second })
+	leader := nomadtest.Leader(t, servers...)
+	must.Eq(t, state.Format, leader.Cluster().Snapshot().Format())
+	backup, err := leader.SaveBackup(t.Context())
+	must.NoError(t, err)
+
+	servers, silent := backToFormat1(t, servers)
 	leader = nomadtest.Leader(t, servers...)
 
 	_, err = leader.Volumes.Confirm(t.Context(), structs.VolumeKey{})

@@ -94,7 +94,10 @@ func playHistory(t *testing.T, seed uint64) *world {
 	accidents := pick(w, []func(){w.upgrade}, []func(){w.randomAccident}, []func(){w.randomRestore}, []func(){w.randomAccident, w.randomRestore})
 	// New servers cannot wait for a node that joined after the backup.
 	w.toNewServers = len(accidents) == 1
-	for range 24 {
+	for turn := range 24 {
+		if seed%5 == 0 {
+			w.changeKeys(turn)
+		}
 		w.pass(w.within(pick(w, 30*time.Millisecond, time.Second, 3*time.Second, 20*time.Second)))
 		switch {
 		case w.chance(0.17):
@@ -264,6 +267,9 @@ func (w *world) heal() {
 		delete(d.attached, unknownMachine)
 	}
 	w.pass(2 * time.Second)
+	if w.store.Snapshot().Sealing().Unfinished {
+		w.useKey(worldKeys[0])
+	}
 	w.repairIdentities()
 	for _, n := range w.nodes {
 		_ = w.commit(&state.SetOutOfService{Node: n.id, Undo: true})

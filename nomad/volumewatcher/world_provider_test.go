@@ -159,7 +159,11 @@ func (p *provider) handle(n *node, call *structs.ControllerCall, reply func(*str
 		reply(nil, errAborted)
 		return
 	}
-	if call.Secrets["key"] != "secret" {
+	if slices.ContainsFunc(structs.SecretValues(call), w.store.Snapshot().Lost) {
+		reply(nil, errs.Errorf(errs.Unavailable, "the leader lacks a key")) // it was lost after the step was decided
+		return
+	}
+	if opened(call.Secrets["key"]) != "secret" {
 		w.fail("%s came without its secrets", text)
 	}
 	t := p.faultFor(step)
