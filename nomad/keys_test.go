@@ -61,7 +61,7 @@ func pluginNode(t *testing.T, s *nomad.Server, mux *rpc.Mux) *bareNode {
 	if mux != nil {
 		idle.Plugins = append(idle.Plugins, &structs.PluginInstance{
 			Plugin: "nfs", Role: structs.PluginController, Alloc: "its", Healthy: true,
-			Controller: &structs.ControllerInfo{ListSnapshots: true},
+			Controller: &structs.ControllerInfo{Snapshot: true, ListSnapshots: true},
 		})
 	}
 	n := dialAs(t, s, wire.Identity{Node: idle.Node, Secret: "its secret"}, mux)
@@ -75,7 +75,7 @@ func registerShare(t *testing.T, s *nomad.Server, secrets structs.Secrets) (chan
 	result, err := s.Volumes.Register(t.Context(), structs.VolumeSpec{
 		Namespace: structs.DefaultNamespace, ID: "share", Class: "gold", Capabilities: []structs.Capability{shared},
 		Settings: structs.VolumeSettings{Secrets: secrets},
-	})
+	}, structs.Caller{})
 	must.NoError(t, err)
 	return result.Changes
 }
@@ -190,9 +190,10 @@ func TestSealingLeavesTheLimitsAsTheyAre(t *testing.T) {
 
 func TestAValueThatLooksSealedIsNotOpened(t *testing.T) {
 	t.Parallel()
-	s, mux := nomadtest.Server(t), &rpc.Mux{}
+	s, mux, received := nomadtest.Server(t), &rpc.Mux{}, make(chan string, 8)
 	wire.Controller.Handle(mux, func(_ context.Context, call *structs.ControllerCall) (*structs.ControllerResult, error) {
-		return &structs.ControllerResult{NextToken: call.Secrets["password"]}, nil
+		received <- call.Secrets["password"]
+		return &structs.ControllerResult{}, nil
 	})
 	pluginNode(t, s, mux)
 	putClass(t, s, "theirs", password)
@@ -200,9 +201,16 @@ func TestAValueThatLooksSealedIsNotOpened(t *testing.T) {
 
 	putClass(t, s, "mine", copied)
 	mustOpen(t, s, "mine", copied)
-	_, sent, err := s.Volumes.ListSnapshots(t.Context(), "nfs", structs.ListRequest{}, structs.Secrets{"password": copied})
+	given := structs.Secrets{"password": copied}
+	_, _, err := s.Volumes.ListSnapshots(t.Context(), "nfs", structs.ListRequest{}, given)
 	must.NoError(t, err)
-	must.Eq(t, copied, sent)
+	must.Eq(t, copied, <-received)
+
+	_, err = s.Volumes.DeleteSnapshot(t.Context(), state.DeleteSnapshot{
+		Namespace: structs.DefaultNamespace, Plugin: "nfs", ID: "unknown", Secrets: given, Caller: structs.Caller{Tenant: true, Adopts: true},
+	})
+	must.NoError(t, err)
+	must.Eq(t, []string{copied, copied}, []string{<-received, <-received}, must.Sprint("the look at its source, and the deletion"))
 }
 
 func TestRestoreWithoutTheKeysWaitsForThem(t *testing.T) {

@@ -88,7 +88,7 @@ func (c *PutClass) apply(tx *txn) error {
 	for _, by := range []string{"class", "origin"} {
 		for v := range volumes.list(&tx.Snapshot, by, keyOf(class.Name)) {
 			if v.Plugin == class.Settings.Plugin {
-				if v.Origin != nil && v.Origin.Name == class.Name {
+				if v.Origin != nil && v.Origin.Name == class.Name && !v.GoesWithout(class) {
 					v = tx.withFlagsAgain(v, nil, class.Settings.MountOptions.Flags)
 				}
 				tx.putVolume(v.FollowClass(class))

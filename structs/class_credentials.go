@@ -19,12 +19,25 @@ var tuningFlag = regexp.MustCompile(`^[^=]*(=[0-9.]{1,7})?$`)
 // mayHoldCredentials errs towards yes: there is no telling a password from another value.
 func (f MountFlags) mayHoldCredentials() bool {
 	return slices.ContainsFunc(f.each(), func(flag string) bool {
+		if IsSealed(flag) {
+			return !strings.HasPrefix(flag, tuningMark)
+		}
 		return !tuningFlag.MatchString(flag) || strings.Contains(strings.ToLower(flag), "pass")
 	})
 }
 
-func (f MountFlags) each() []string {
-	return strings.FieldsFunc(strings.Join(f, ","), func(r rune) bool { return r == ',' })
+// each splits the flags at their commas. A sealed one stays whole.
+func (f MountFlags) each() (all []string) {
+	for _, flag := range f {
+		whole := IsSealed(flag)
+		all = append(all, strings.FieldsFunc(flag, func(r rune) bool { return r == ',' && !whole })...)
+	}
+	return all
+}
+
+// areLocal reports whether all concern only the node. Those are never sealed.
+func (f MountFlags) areLocal() bool {
+	return !slices.ContainsFunc(f.each(), func(flag string) bool { return !slices.Contains(localFlags, flag) })
 }
 
 // HasCredentials reports whether the class, which may be nil, has secrets, or mount flags that may be such.
@@ -86,7 +99,7 @@ func (o MountOptions) SteeringKey() string {
 	switch {
 	case !slices.Contains(localFSTypes, o.FSType):
 		return "fs_type"
-	case slices.ContainsFunc(o.Flags.each(), func(flag string) bool { return !slices.Contains(localFlags, flag) }):
+	case !o.Flags.areLocal():
 		return "mount_flags"
 	}
 	return ""

@@ -17,6 +17,8 @@ type KeyID string
 const (
 	// sealedMark is not UTF-8, so no value that a plugin could be sent begins with it.
 	sealedMark = "\xff\x01"
+	// tuningMark takes its place on a mount flag that is taken for no credential. The state has to know that with no key.
+	tuningMark = "\xff\x02"
 	// KeyIDLength is the length of every KeyID.
 	KeyIDLength = 16
 	// sealedGrowth is what the cipher adds to a value.
@@ -30,11 +32,30 @@ func SealedValue(key KeyID, encrypted []byte) string {
 
 // ParseSealed undoes SealedValue. The key is empty for a value in the clear.
 func ParseSealed(value string) (key KeyID, encrypted string) {
-	rest, marked := strings.CutPrefix(value, sealedMark)
-	if !marked || len(rest) < KeyIDLength+sealedGrowth {
+	marked := strings.HasPrefix(value, sealedMark) || strings.HasPrefix(value, tuningMark)
+	if !marked || len(value) < len(sealedMark)+KeyIDLength+sealedGrowth {
 		return "", ""
 	}
+	rest := value[len(sealedMark):]
 	return KeyID(rest[:KeyIDLength]), rest[KeyIDLength:]
+}
+
+// IsSealed reports whether the value has the form of a SealedValue.
+func IsSealed(value string) bool {
+	key, _ := ParseSealed(value)
+	return key != ""
+}
+
+// replaceFlag passes over what is no secret: the flags that concern only the node, and the word that asks to keep the stored ones.
+func replaceFlag(flag string, replace func(string) string) string {
+	old := MountFlags{flag}
+	if flag == Redacted || old.areLocal() {
+		return flag
+	}
+	if flag = replace(flag); IsSealed(flag) && !old.mayHoldCredentials() {
+		return tuningMark + flag[len(sealedMark):]
+	}
+	return flag
 }
 
 // clearLength returns the length that a plugin sees of a value, sealed or not.
@@ -79,9 +100,7 @@ func replaceIn(v reflect.Value, replace func(string) string) (next reflect.Value
 		old := v.Interface().(MountFlags)
 		flags := slices.Clone(old)
 		for i, flag := range old {
-			if flag != Redacted { // which asks to keep the stored flags
-				flags[i] = replace(flag)
-			}
+			flags[i] = replaceFlag(flag, replace)
 		}
 		return reflect.ValueOf(flags), !slices.Equal(old, flags)
 	}

@@ -29,3 +29,19 @@ func TestReplaceSecretsCopiesOnlyWhatChanges(t *testing.T) {
 	must.True(t, ReplaceSecrets(next, strings.ToUpper) == next)
 	must.SliceContainsAll(t, []string{"secret", "flag"}, SecretValues(old))
 }
+
+func TestSealedFlagsAreJudgedAsTheyWereInTheClear(t *testing.T) {
+	// The stand-in for a cipher has commas and words that would mislead whoever read it as flags.
+	sealWith := func(key KeyID) func(string) string {
+		return func(string) string { return SealedValue(key, []byte(strings.Repeat("ro,pass=x,", 5))) }
+	}
+	for _, flag := range []string{"noatime,ro", "nfsvers=4.1,hard", "password=1234", "ro,secret=AQD9"} {
+		given := MountOptions{Flags: MountFlags{flag}}
+		sealed := ReplaceSecrets(given, sealWith("1111111111111111"))
+		for _, options := range []MountOptions{sealed, ReplaceSecrets(sealed, sealWith("2222222222222222"))} {
+			must.Eq(t, flag != "noatime,ro", IsSealed(options.Flags[0]))
+			must.Eq(t, given.Flags.mayHoldCredentials(), options.Flags.mayHoldCredentials(), must.Sprint(flag))
+			must.Eq(t, given.SteeringKey(), options.SteeringKey(), must.Sprint(flag))
+		}
+	}
+}

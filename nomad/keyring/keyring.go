@@ -79,7 +79,7 @@ func withSealed[T any](ctx context.Context, s *Service, given T, use func(T) err
 		defer s.sealing.RUnlock()
 		snap := s.cluster.Snapshot()
 		if snap.Format() < state.SealingFormat {
-			if slices.ContainsFunc(values, isSealed) {
+			if slices.ContainsFunc(values, structs.IsSealed) {
 				return true, errs.Errorf(errs.Invalid, "a secret or a mount flag is not UTF-8")
 			}
 			return true, use(given)
@@ -98,11 +98,6 @@ func withSealed[T any](ctx context.Context, s *Service, given T, use func(T) err
 			return err
 		}
 	}
-}
-
-func isSealed(value string) bool {
-	key, _ := structs.ParseSealed(value)
-	return key != ""
 }
 
 // Open returns a copy of what came from the state or from Seal, with every secret in the clear.

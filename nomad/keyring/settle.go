@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pannier-io/pannier/nomad/internal/links"
 	"github.com/pannier-io/pannier/nomad/leader"
-	"github.com/pannier-io/pannier/nomad/membership"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
@@ -54,7 +54,7 @@ func (s *Service) unsettled(snap *state.Snapshot) bool {
 	sealing := snap.Sealing()
 	others, _ := s.members.Contacts()
 	return snap.Format() >= state.SealingFormat && (sealing.Unfinished || !slices.Equal(sealing.Usable, idsOf(s.ring.list())) ||
-		slices.ContainsFunc(others, func(c membership.Contact) bool { return c.KeysSum != s.Sum() }))
+		slices.ContainsFunc(others, func(c links.Contact) bool { return c.KeysSum != s.Sum() }))
 }
 
 // settle gets all keys to a quorum, has the state name them, and seals anew what is not under the active one.
@@ -112,7 +112,7 @@ func chooseActive(present structs.KeyID, byAge []Key) (active structs.KeyID) {
 }
 
 func holdsClear(snap *state.Snapshot) bool {
-	return slices.ContainsFunc(snap.SecretValues(), func(value string) bool { return !isSealed(value) })
+	return slices.ContainsFunc(snap.SecretValues(), func(value string) bool { return !structs.IsSealed(value) })
 }
 
 func (s *Service) spreadNewKey(ctx context.Context) (structs.KeyID, []Key, error) {

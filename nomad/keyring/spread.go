@@ -10,7 +10,6 @@ import (
 	"github.com/pannier-io/pannier/internal/rpc"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/nomad/internal/links"
-	"github.com/pannier-io/pannier/nomad/membership"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
 )
@@ -20,7 +19,7 @@ const swapTimeout = 5 * time.Second
 
 // Members are the servers, as the keys need them.
 type Members interface {
-	Contacts() (alive []membership.Contact, voters int)
+	Contacts() (alive []links.Contact, voters int)
 	GreetInterval() time.Duration
 	NameOldServer(error) error
 }
@@ -72,7 +71,7 @@ func (s *Service) addPacked(packed []byte) error {
 
 // peer is another server, and how far the keys have got to it.
 type peer struct {
-	membership.Contact
+	links.Contact
 	holds []structs.KeyID
 	err   error
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/pannier-io/pannier/internal/wire"
+	"github.com/pannier-io/pannier/nomad/internal/links"
 	"github.com/pannier-io/pannier/nomad/leader"
 	"github.com/pannier-io/pannier/structs/errs"
 )
@@ -33,18 +34,12 @@ func (s *Service) Peers() ([]Peer, uint64) {
 	return peers, s.raft.LastIndex()
 }
 
-// Contact is another server in the Raft configuration, as it last greeted.
-type Contact struct {
-	ID, Address, KeysSum string
-	Voter                bool
-}
-
 // Contacts returns the other servers in the Raft configuration that are alive, and how many voters there are in all.
-func (s *Service) Contacts() (alive []Contact, allVoters int) {
+func (s *Service) Contacts() (alive []links.Contact, allVoters int) {
 	peers := s.peers()
 	for _, m := range s.members.alive() {
 		if peer, isPeer := findPeer(peers, raft.ServerID(m.ID)); isPeer {
-			alive = append(alive, Contact{m.ID, m.Address, m.KeysSum, peer.Suffrage == raft.Voter})
+			alive = append(alive, links.Contact{ID: m.ID, Address: m.Address, KeysSum: m.KeysSum, Voter: peer.Suffrage == raft.Voter})
 		}
 	}
 	return alive, len(voters(peers))

@@ -35,7 +35,7 @@ func (s *Service) putVolume(ctx context.Context, order structs.VolumeOrder) (Res
 		return Result{Volume: after, Index: snap.Index()}, nil
 	}
 	if after.Creation != nil {
-		if order.Source, err = s.contentSource(ctx, snap, order, after); err != nil {
+		if order.Source, err = s.contentSource(ctx, snap, sealed, after); err != nil {
 			return Result{}, err
 		}
 	}

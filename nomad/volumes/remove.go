@@ -22,7 +22,7 @@ func (s *Service) Delete(ctx context.Context, cmd state.DeleteVolume) (Result, e
 		return Result{}, err
 	}
 	if v.MayExist() {
-		if err := cmp.Or(needController(snap, v.Plugin), snap.NeedSecrets(structs.Overlay(v.DeletionSecrets(), secrets), nil)); err != nil {
+		if err := cmp.Or(needController(snap, v.Plugin), snap.NeedSecrets(structs.Overlay(v.DeletionSecrets(), cmd.Secrets), nil)); err != nil {
 			return Result{}, err
 		}
 	}

@@ -86,10 +86,14 @@ func (s *Service) DeleteSnapshot(ctx context.Context, request state.DeleteSnapsh
 	if err := cmp.Or(err, request.Secrets.Validate(), p.AllowsSnapshots(), needController(snap, plugin)); err != nil {
 		return Result{}, err
 	}
-	if err := s.checkSourceOf(ctx, snap, unknownSnapshot{request.Namespace, plugin, snapshot.Provider.ExternalID, request.Secrets}, request.Caller); err != nil {
+	sealed, err := keyring.Seal(ctx, s.keys, request.Secrets)
+	if err != nil {
 		return Result{}, err
 	}
-	if err := snap.NeedSecrets(structs.Overlay(snapshot.Secrets, snap.SecretsToDelete(snapshot, secrets)), nil); err != nil {
+	if err := s.checkSourceOf(ctx, snap, unknownSnapshot{request.Namespace, plugin, snapshot.Provider.ExternalID, sealed}, request.Caller); err != nil {
+		return Result{}, err
+	}
+	if err := snap.NeedSecrets(structs.Overlay(snapshot.Secrets, snap.SecretsToDelete(snapshot, request.Secrets)), nil); err != nil {
 		return Result{}, err
 	}
 	f := s.watchOutcome(snapshot.WorkerKey())
@@ -119,7 +123,8 @@ type unknownSnapshot struct {
 	namespace string
 	plugin    structs.PluginID
 	id        string
-	secrets   structs.Secrets
+	// secrets are sealed.
+	secrets structs.Secrets
 }
 
 // checkSourceOf refuses a tenant a snapshot that something else has taken of another namespace's disk, if the provider can tell.

@@ -8,6 +8,12 @@ import (
 	"github.com/pannier-io/pannier/internal/rpc"
 )
 
+// Contact is another server in the Raft configuration, as it last greeted.
+type Contact struct {
+	ID, Address, KeysSum string
+	Voter                bool
+}
+
 // Pool holds one link for each server that this one calls, by address.
 type Pool struct {
 	config rpc.LinkConfig
