@@ -80,10 +80,14 @@ func plantSecrets(t *testing.T, w *harness.World) {
 	flag := func(name string) *api.CSIMountOptions {
 		return &api.CSIMountOptions{MountFlags: []string{name + "=" + harness.Secret}}
 	}
-	value(w.API().ApplyVolumeClass(w.Ctx, &api.VolumeClassSpec{Name: "sealed", PluginID: harness.PluginID, Secrets: secrets, MountOptions: flag("class")}))(t)
-	bad := harness.Spec("bad-flag")
-	bad.Class, bad.MountOptions = "sealed", flag("volume")
-	w.Create(harness.Spec("db"), bad)
+	class, bad := &api.VolumeClassSpec{Name: "sealed", PluginID: harness.PluginID, Secrets: secrets}, harness.Spec("bad-flag")
+	bad.Class = class.Name
+	// The plugin would make no volume with these flags, so they come in a second round.
+	for range 2 {
+		value(w.API().ApplyVolumeClass(w.Ctx, class))(t)
+		w.Create(harness.Spec("db"), bad)
+		class.MountOptions, bad.MountOptions = flag("class"), flag("volume")
+	}
 	value(w.API().CreateSnapshot(w.Ctx, &api.Snapshot{SourceVolumeID: "db", Name: "nightly", Secrets: secrets}))(t)
 	w.Run(harness.Writer("db", "db"))
 	w.AwaitWriter("db", "a", ever)
@@ -151,7 +155,8 @@ func TestRestoreWithoutTheKeys(t *testing.T) {
 	says(t, w, true, "volume explain logs", "operator keys import FILE", "volume create FILE")
 	says(t, w, false, "volume snapshot create db nightly", "operator keys import")
 	must.SliceEmpty(t, w.Provider.Calls("logs", provider.Attach))
-	w.AwaitWriter("db", "a", time.Now())
+	now := time.Now()
+	w.Until("the running task to write on", func() bool { return w.AwaitWriter("db", "a", ever).Last.After(now) })
 
 	w.Create(harness.Spec("logs"))
 	w.AwaitWriter("logs", "b", ever)
