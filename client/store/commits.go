@@ -18,19 +18,19 @@ func encodeCommit(number int) []byte { return binary.BigEndian.AppendUint64(nil,
 // commitNote has the number twice, which tells it from junk.
 func commitNote(number int) []byte { return slices.Concat(encodeCommit(number), encodeCommit(^number)) }
 
-// checkCommit returns an ErrDamaged if the file is known to have had a later commit.
-func checkCommit(path string, number int) error {
+// notedCommit returns the last commit that the file is known to have had, or zero.
+func notedCommit(path string) (int, error) {
 	note, err := os.ReadFile(commitPath(path))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+		return 0, err
 	}
 	if len(note) < 8 {
-		return nil
+		return 0, nil
 	}
-	if last := int(binary.BigEndian.Uint64(note)); last > number && slices.Equal(note, commitNote(last)) {
-		return Damaged("it is an older copy, which ends at commit %d of %d", number, last)
+	if last := int(binary.BigEndian.Uint64(note)); slices.Equal(note, commitNote(last)) {
+		return last, nil
 	}
-	return nil
+	return 0, nil
 }
 
 // noteCommit may fail, as on a full disk: the note then lags.

@@ -62,8 +62,8 @@ func checkFile(path string) error {
 	return nil
 }
 
-// checkRows returns the checksum of the rows of a file that has passed checkFile.
-func checkRows(tx *bbolt.Tx) (sum uint64, err error) {
+// checkRows returns the checksum of the rows of a file that has passed checkFile. noted is from notedCommit.
+func checkRows(tx *bbolt.Tx, noted int) (sum uint64, err error) {
 	for problem := range tx.Check() {
 		err = Damaged("%w", problem)
 	}
@@ -97,6 +97,11 @@ func checkRows(tx *bbolt.Tx) (sum uint64, err error) {
 		return 0, fmt.Errorf("it has format version %.20q, and this version of Pannier reads only version %d; run a newer one", version, formatVersion)
 	case number != formatVersion && first != nil:
 		return 0, Damaged("its format version is %.20q", version)
+	case noted > tx.ID() && first != nil:
+		return 0, Damaged("it is an older copy, which ends at commit %d of %d", tx.ID(), noted)
+	case noted == tx.ID() && first != nil && !bytes.Equal(recorded, encodeSum(tx, sum)):
+		// Whoever noted the commit wrote a checksum with it.
+		return 0, Damaged("the checksum of its rows is lost")
 	}
 	return sum, err
 }

@@ -148,3 +148,10 @@ func TestWritesThatKeptNoChecksumAndJunkBesideTheFileAreNoDamage(t *testing.T) {
 		must.NoError(t, s.Close())
 	}
 }
+
+func TestARowIsNotBelievedBecauseTheChecksumIsHarmedToo(t *testing.T) {
+	path, content := filled(t)
+	content = bytes.ReplaceAll(content, []byte(word(2)), bytes.Repeat([]byte("y"), len(word(2))))
+	must.True(t, isRefused(t, path, bytes.ReplaceAll(content, []byte(sumKey), []byte("row-checksun"))))
+	must.True(t, isRefused(t, path, bytes.ReplaceAll(content, []byte(sumKey+"\x00"), []byte(sumKey+"\x01"))))
+}

@@ -75,11 +75,13 @@ func Open(path string) (*Store, error) {
 
 // begin checks the file's content, and stamps it with the format.
 func (s *Store) begin() error {
-	err := s.db.View(func(tx *bbolt.Tx) (err error) {
-		if s.sum, err = checkRows(tx); err != nil || tx.Bucket([]byte(metaBucket)) == nil {
-			return err
-		}
-		return checkCommit(s.db.Path(), tx.ID())
+	noted, err := notedCommit(s.db.Path())
+	if err != nil {
+		return err
+	}
+	err = s.db.View(func(tx *bbolt.Tx) (err error) {
+		s.sum, err = checkRows(tx, noted)
+		return err
 	})
 	if err != nil {
 		return err
