@@ -60,6 +60,10 @@ func (a *Agent) startClient() (err error) {
 		Logger: a.root.Named("client"), Metrics: a.metrics,
 	}
 	config.Inheritance.Allow, config.Inheritance.Deny = c.Client.EnvAllowlist, c.Client.EnvDenylist
+	for _, name := range slices.Sorted(maps.Keys(c.Client.HostNetworks)) {
+		network := c.Client.HostNetworks[name]
+		config.HostNetworks = append(config.HostNetworks, client.HostNetwork{Name: name, Prefix: network.Prefix, Interface: network.Interface, ReservedPorts: network.Ports})
+	}
 	if a.server != nil {
 		config.Servers = append([]string{a.server.Addr()}, config.Servers...)
 	}

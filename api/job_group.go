@@ -95,7 +95,7 @@ type Port struct {
 	Label           string `hcl:",label"`
 	Value           int    `hcl:"static" stored:"Static"`
 	To              int    `hcl:"to,signed"`
-	HostNetwork     string `hcl:"host_network" default:"default" ignored:"the port is on the address of the node's network_interface"`
+	HostNetwork     string `hcl:"host_network" default:"default"`
 	IgnoreCollision bool   `hcl:"ignore_collision" refused:""`
 }
 

@@ -38,6 +38,7 @@ type Node struct {
 	NodeResources     *NodeResources
 	ReservedResources *NodeResources
 	HostVolumes       map[string]HostVolume
+	HostNetworks      map[string]HostNetwork
 	// Features are what the node can do that one of an earlier release cannot.
 	Features []string
 	// DrainStrategy is nil unless the node is being drained.
@@ -49,6 +50,9 @@ type Node struct {
 	// Attachments lists the volumes on the node that the token may read.
 	Attachments []*Attachment `json:",omitempty"`
 }
+
+// HostNetwork is a network on which a node offers ports.
+type HostNetwork struct{ Name, Address string }
 
 // DriverInfo says whether a task driver works on a node.
 type DriverInfo struct {

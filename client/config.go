@@ -39,6 +39,8 @@ type Config struct {
 	Node structs.NodeInfo
 	// NetworkInterface names the interface whose address the node's ports get, unless Node has an Address.
 	NetworkInterface string
+	// HostNetworks are those that a port may name.
+	HostNetworks []HostNetwork
 
 	// Drivers are the task drivers by name, usually from builtin.New.
 	Drivers map[string]drivers.Driver

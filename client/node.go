@@ -21,11 +21,12 @@ const (
 	driverTimeout      = 5 * time.Second
 )
 
-// description is what the node says of itself. Only its drivers change.
+// description is what the node says of itself. Only its drivers and host networks change.
 type description struct {
-	fixed   structs.Node
-	drivers map[string]drivers.Driver
-	current atomic.Pointer[structs.Node]
+	fixed    structs.Node
+	drivers  map[string]drivers.Driver
+	networks []HostNetwork
+	current  atomic.Pointer[structs.Node]
 }
 
 func describe(id structs.NodeID, config Config) (*description, error) {
@@ -43,11 +44,13 @@ func describe(id structs.NodeID, config Config) (*description, error) {
 	info.Version, info.Total = version.Number(), machine.Resources
 	info.Features = []structs.Feature{structs.FeatureExclusiveHostVolumes, structs.FeatureLeaseGuard}
 	info.Attributes = structs.Overlay(machine.Attributes, info.Attributes)
-	info.Networks = structs.Overlay(info.Networks, map[string]string{"default": info.Address})
+	if err := findDefaultNetwork(&info, config.HostNetworks, config.Logger); err != nil {
+		return nil, err
+	}
 	info.MinDynamicPort = cmp.Or(info.MinDynamicPort, defaultMinDynamicPort)
 	info.MaxDynamicPort = cmp.Or(info.MaxDynamicPort, defaultMaxDynamicPort)
 
-	d := &description{fixed: structs.Node{ID: id, Info: info, Machine: fingerprint.Identify(config.StateDir)}, drivers: config.Drivers}
+	d := &description{fixed: structs.Node{ID: id, Info: info, Machine: fingerprint.Identify(config.StateDir)}, drivers: config.Drivers, networks: config.HostNetworks}
 	d.refresh(context.Background(), firstDriverTimeout)
 	return d, nil
 }
@@ -64,6 +67,7 @@ func (d *description) refresh(ctx context.Context, timeout time.Duration) {
 		node.Info.Drivers[name] = structs.DriverInfo{Detected: found.Detected, Healthy: found.Healthy, Description: found.Description}
 		maps.Copy(node.Info.Attributes, found.Attributes)
 	}
+	findNetworks(&node.Info, d.networks)
 	if ctx.Err() == nil {
 		d.current.Store(&node)
 	}

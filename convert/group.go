@@ -44,7 +44,6 @@ func (b block) network(given api.NetworkResource, group *workload.Group) {
 	for _, source := range slices.Concat(given.ReservedPorts, given.DynamicPorts) {
 		port := withDefaults[api.Port, workload.Port]()
 		b.inLabelled("port", source.Label).read(&source, port)
-		port.HostNetwork = "default"
 		group.Ports = append(group.Ports, *port)
 	}
 }
@@ -56,7 +55,6 @@ func apiNetworks(group *workload.Group) []*api.NetworkResource {
 	network := show[api.NetworkResource](group)
 	for _, port := range group.Ports {
 		shown := show[api.Port](&port)
-		shown.HostNetwork = port.HostNetwork
 		if port.Static != 0 {
 			network.ReservedPorts = append(network.ReservedPorts, *shown)
 		} else {

@@ -30,10 +30,11 @@ func TestTaskFeatures(t *testing.T) {
 	must.NoError(t, os.WriteFile(filepath.Join(hostDir, "motd"), []byte("from the host\n"), 0o644))
 	w := harness.Start(t, harness.Options{
 		Clients:      []string{"a"},
-		ClientConfig: fmt.Sprintf("meta {\nrack = \"r7\"\n}\nhost_volume \"files\" {\npath = %q\nread_only = true\n}", hostDir),
+		ClientConfig: fmt.Sprintf("meta {\nrack = \"r7\"\n}\nhost_volume \"files\" {\npath = %q\nread_only = true\n}\nhost_network \"inner\" {\ncidr = \"127.0.0.0/8\"\n}", hostDir),
 	})
 	// The cases share a cluster, whose methods fail this test, so they are not subtests.
 	environmentAndPorts(t, w)
+	hostNetworks(t, w)
 	templates(t, w)
 	hostVolumes(t, w)
 	hooksAndSignals(t, w)
@@ -47,6 +48,18 @@ func environmentAndPorts(t *testing.T, w *harness.World) {
 	job.Task.Driver, job.Task.Env["PLACE"] = "raw_exec", "${meta.rack}/${attr.kernel.name}"
 	job.Task.Config = shell(`echo "$NOMAD_ALLOC_NAME $NOMAD_META_OWNER $PLACE ${node.unique.name} $NOMAD_PORT_http $NOMAD_PORT_db $((NOMAD_HOST_PORT_http >= 20000))"`)
 	must.Eq(t, "env.group[0] ops r7/linux a 80 25432 1\n", runBatch(w, job, "complete"))
+}
+
+func hostNetworks(t *testing.T, w *harness.World) {
+	on := func(network string) harness.Job {
+		job := harness.Batch(network)
+		job.Group.Networks = []*api.NetworkResource{{ReservedPorts: []api.Port{{Label: "admin", Value: 25433, HostNetwork: network}}}}
+		job.Task.Driver, job.Task.Config = "raw_exec", shell(`echo "$NOMAD_ADDR_admin $NOMAD_IP_admin"`)
+		return job
+	}
+	must.Eq(t, "127.0.0.1:25433 127.0.0.1\n", runBatch(w, on("inner"), "complete"))
+	w.Run(on("outer"))
+	w.AwaitReason("outer", `missing host network "outer"`)
 }
 
 func templates(t *testing.T, w *harness.World) {

@@ -26,12 +26,17 @@ type NodeInfo struct {
 	Total, Reserved                NodeResources
 	ReservedPorts                  []int
 	MinDynamicPort, MaxDynamicPort int
-	// Networks maps the name of each host network to its address. "default" is Address.
-	Networks    map[string]string
-	Drivers     map[string]DriverInfo
-	HostVolumes map[string]HostVolume
-	Features    []Feature `codec:",omitempty" since:"2,optional"`
+	// Networks maps the name of each host network to its address. Without a "default", that one is Address.
+	Networks map[string]string
+	// ReservedPortsAt holds, by address, the ports that are reserved there besides ReservedPorts.
+	ReservedPortsAt map[string][]int `codec:",omitempty" since:"2,optional"`
+	Drivers         map[string]DriverInfo
+	HostVolumes     map[string]HostVolume
+	Features        []Feature `codec:",omitempty" since:"2,optional"`
 }
+
+// DefaultNetwork is the host network of a port that names none.
+const DefaultNetwork = "default"
 
 // NodeResources are in MHz and MiB.
 type NodeResources struct{ CPU, MemoryMB, DiskMB int64 }

@@ -3,6 +3,7 @@ package fingerprint
 import (
 	"fmt"
 	"net"
+	"net/netip"
 	"os"
 	"strings"
 )
@@ -15,7 +16,7 @@ func Address(name string) (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("network_interface %q: %w", name, err)
 		}
-		if address := addressOf(device); address != "" {
+		if address := addressOf(device, netip.Prefix{}); address != "" {
 			return address, nil
 		}
 		return "", fmt.Errorf("network_interface %q has no IP address", name)
@@ -25,24 +26,39 @@ func Address(name string) (string, error) {
 		devices = append([]net.Interface{*routed}, devices...)
 	}
 	for _, device := range devices {
-		if address := addressOf(&device); address != "" && device.Flags&(net.FlagUp|net.FlagLoopback) == net.FlagUp {
+		if address := addressOf(&device, netip.Prefix{}); address != "" && device.Flags&(net.FlagUp|net.FlagLoopback) == net.FlagUp {
 			return address, nil
 		}
 	}
 	return "127.0.0.1", nil
 }
 
-// addressOf prefers IPv4.
-func addressOf(device *net.Interface) string {
+// AddressIn returns an address that is within the prefix and on the named interface, or "". Either may be zero, for any.
+func AddressIn(prefix netip.Prefix, name string) string {
+	devices, _ := net.Interfaces() // with none, there is no address
+	for _, device := range devices {
+		if name != "" && device.Name != name || device.Flags&net.FlagUp == 0 {
+			continue
+		}
+		if address := addressOf(&device, prefix); address != "" {
+			return address
+		}
+	}
+	return ""
+}
+
+// addressOf prefers IPv4. A zero prefix holds every address.
+func addressOf(device *net.Interface, within netip.Prefix) string {
 	addresses, _ := device.Addrs()
 	found := ""
 	for _, address := range addresses {
-		switch network, ok := address.(*net.IPNet); {
-		case !ok || network.IP.IsLinkLocalUnicast():
-		case network.IP.To4() != nil:
-			return network.IP.String()
+		network, err := netip.ParsePrefix(address.String())
+		switch ip := network.Addr(); {
+		case err != nil || ip.IsLinkLocalUnicast() || within.IsValid() && !within.Contains(ip):
+		case ip.Is4():
+			return ip.String()
 		case found == "":
-			found = network.IP.String()
+			found = ip.String()
 		}
 	}
 	return found

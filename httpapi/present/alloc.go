@@ -79,11 +79,13 @@ func Alloc(c *rest.Call, a *workload.Allocation) *api.Alloc {
 func networkView(group *workload.Group, ports []workload.AssignedPort) *api.NetworkResource {
 	network := &api.NetworkResource{Mode: "host", IP: ports[0].HostIP}
 	for _, port := range ports {
-		kind := &network.DynamicPorts
-		if slices.ContainsFunc(group.Ports, func(asked workload.Port) bool { return asked.Label == port.Label && asked.Static != 0 }) {
-			kind = &network.ReservedPorts
+		kind, shown := &network.DynamicPorts, api.Port{Label: port.Label, Value: port.Value, To: port.To}
+		if i := slices.IndexFunc(group.Ports, func(asked workload.Port) bool { return asked.Label == port.Label }); i >= 0 {
+			if shown.HostNetwork = group.Ports[i].HostNetwork; group.Ports[i].Static != 0 {
+				kind = &network.ReservedPorts
+			}
 		}
-		*kind = append(*kind, api.Port{Label: port.Label, Value: port.Value, To: port.To})
+		*kind = append(*kind, shown)
 	}
 	return network
 }

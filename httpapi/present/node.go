@@ -42,6 +42,10 @@ func Node(c *rest.Call, snap *state.Snapshot, n *structs.Node) *api.Node {
 		}),
 		CSIControllerPlugins: map[string]*api.CSIInfo{}, CSINodePlugins: map[string]*api.CSIInfo{},
 	}
+	view.HostNetworks = map[string]api.HostNetwork{}
+	for name, address := range n.Info.Networks {
+		view.HostNetworks[name] = api.HostNetwork{Name: name, Address: address}
+	}
 	if d := n.Drain; d != nil {
 		view.DrainStrategy = &api.DrainStrategy{
 			DrainSpec: api.DrainSpec{Deadline: d.Deadline, IgnoreSystemJobs: d.IgnoreSystemJobs}, ForceDeadline: d.ForceAt(), StartedAt: d.StartedAt,

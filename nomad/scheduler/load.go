@@ -10,7 +10,6 @@ import (
 )
 
 const (
-	defaultNetwork        = "default"
 	defaultMinDynamicPort = 20000
 	defaultMaxDynamicPort = 32000
 )
@@ -135,7 +134,9 @@ func (l *load) assignPorts(group *workload.Group, previous *workload.Allocation,
 	info, heir := &l.node.Info, l.inherited(previous)
 	free := func(at address) bool {
 		holder := l.ports[at]
-		return (holder == "" || holder == heir) && !slices.Contains(info.ReservedPorts, at.port)
+		return (holder == "" || holder == heir) && !slices.Contains(info.ReservedPorts, at.port) && !slices.Contains(info.ReservedPortsAt[at.ip], at.port) &&
+			// Two of the group's networks may be one address here.
+			!slices.ContainsFunc(ports, func(p workload.AssignedPort) bool { return address{p.HostIP, p.Value} == at })
 	}
 	least := cmp.Or(info.MinDynamicPort, defaultMinDynamicPort)
 	span := cmp.Or(info.MaxDynamicPort, defaultMaxDynamicPort) - least + 1
@@ -166,8 +167,8 @@ func (l *load) assignPorts(group *workload.Group, previous *workload.Allocation,
 }
 
 func hostAddress(node *structs.Node, port workload.Port) (ip string, ok bool) {
-	network := cmp.Or(port.HostNetwork, defaultNetwork)
-	if ip, ok = node.Info.Networks[network]; !ok && network == defaultNetwork {
+	network, _ := workload.ResolveOn(node, cmp.Or(port.HostNetwork, structs.DefaultNetwork))
+	if ip, ok = node.Info.Networks[network]; !ok && network == structs.DefaultNetwork {
 		return node.Info.Address, true
 	}
 	return ip, ok

@@ -77,6 +77,33 @@ func TestPortsAreExclusiveButPassToAReplacement(t *testing.T) {
 	})
 }
 
+func TestAPortIsOnTheNetworkThatItNames(t *testing.T) {
+	ports := func(ports ...workload.Port) jobOption {
+		return func(_ *workload.Job, g *workload.Group) { g.Ports = ports }
+	}
+	inWorld(t, []string{"a", "c"}, func(w *world) {
+		w.join("b", meta("net", "private"), func(n *state.RegisterNode) {
+			n.Info.Networks = map[string]string{"private": "10.0.0.2", "alias": "10.0.0.2"}
+			n.Info.MinDynamicPort, n.Info.MaxDynamicPort, n.Info.ReservedPortsAt = 20000, 20001, map[string][]int{"10.0.0.2": {22, 20000}}
+		})
+		w.run("db", ports(
+			workload.Port{Label: "admin", Static: 80, HostNetwork: "private"}, workload.Port{Label: "web", Static: 80},
+			workload.Port{Label: "ssh", Static: 22}, workload.Port{Label: "peers", HostNetwork: "${meta.net}"}))
+		must.Eq(w.t, "b", w.nodesOf("db"))
+		must.Eq(w.t, []workload.AssignedPort{
+			{Label: "admin", Value: 80, HostIP: "10.0.0.2"}, {Label: "web", Value: 80, HostIP: "192.0.2.1"},
+			{Label: "ssh", Value: 22, HostIP: "192.0.2.1"}, {Label: "peers", Value: 20001, HostIP: "10.0.0.2"},
+		}, w.only("db").Ports)
+
+		w.submit("reserved", ports(workload.Port{Label: "ssh", Static: 22, HostNetwork: "alias"}))
+		w.waitsFor("reserved", "port ssh=22 is taken")
+		w.submit("twice", ports(workload.Port{Label: "one", Static: 81, HostNetwork: "private"}, workload.Port{Label: "two", Static: 81, HostNetwork: "alias"}))
+		w.waitsFor("twice", "port two=81 is taken")
+		w.submit("unset", ports(workload.Port{Label: "p", HostNetwork: "${meta.other}"}))
+		w.waitsFor("unset", "3 nodes are ruled out: missing host network")
+	})
+}
+
 func TestAJobSaysWhyNoNodeSuits(t *testing.T) {
 	for words, option := range map[string]jobOption{
 		"${meta.rack} = r9":            constrained("${meta.rack}", "=", "r9"),

@@ -1,6 +1,9 @@
 package agentconfig
 
-import "time"
+import (
+	"net/netip"
+	"time"
+)
 
 // Client is the client block.
 type Client struct {
@@ -34,8 +37,9 @@ type Client struct {
 	MaxKillTimeout time.Duration     `hcl:"max_kill_timeout"`
 	GCMaxAllocs    int               `hcl:"gc_max_allocs"`
 
-	HostVolumes map[string]HostVolume `hcl:"host_volume"`
-	CSIPlugins  map[string]CSIPlugin  `hcl:"csi_plugin"`
+	HostVolumes  map[string]HostVolume  `hcl:"host_volume"`
+	HostNetworks map[string]HostNetwork `hcl:"host_network"`
+	CSIPlugins   map[string]CSIPlugin   `hcl:"csi_plugin"`
 
 	// Join is set by Finish: every server that Servers and ServerJoin name, as host:port.
 	Join []string
@@ -55,6 +59,18 @@ type Reserved struct {
 type HostVolume struct {
 	Path     string `hcl:"path,required"`
 	ReadOnly bool   `hcl:"read_only"`
+}
+
+// HostNetwork picks the address of the ports that name it.
+type HostNetwork struct {
+	CIDR      string `hcl:"cidr"`
+	Interface string `hcl:"interface"`
+	// ReservedPorts is as in Reserved.
+	ReservedPorts string `hcl:"reserved_ports"`
+
+	// Finish sets these from CIDR and ReservedPorts.
+	Prefix netip.Prefix
+	Ports  []int
 }
 
 // CSIPlugin is a plugin that something other than Pannier runs.

@@ -155,6 +155,9 @@ func TestBadFiles(t *testing.T) {
 		{`client { host_volume { path = "/a" } }`, "client.host_volume needs a name"},
 		{`client { csi_plugin "a" { type = "node" endpoint = "tcp://a:1" } }`, `client.csi_plugin "a": endpoint must be a socket`},
 		{`client { reserved { reserved_ports = "9-1" } }`, "not a port or a range"},
+		{`client { host_network "a" { reserved_ports = "22" } }`, `client.host_network "a": cidr or interface is required`},
+		{`client { host_network "a" { cidr = "10.0.0.1" } }`, `client.host_network "a": cidr must be a range`},
+		{`client { host_network "a" { interface = "lo" reserved_ports = "x" } }`, "not a port or a range"},
 		{`tls { rpc = true }`, "tls needs cert_file and key_file"},
 	} {
 		t.Run(c[1], func(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -115,6 +116,9 @@ func (c *Config) finishClient(f *findings) {
 		block := errs.Keys("client").ToBlock(errs.Key{Name: "host_volume", Label: name})
 		f.require(filepath.IsAbs(cl.HostVolumes[name].Path), block.To("path"), "must be absolute")
 	}
+	for _, name := range slices.Sorted(maps.Keys(cl.HostNetworks)) {
+		cl.HostNetworks[name] = cl.HostNetworks[name].finished(f, errs.Keys("client").ToBlock(errs.Key{Name: "host_network", Label: name}))
+	}
 	for _, id := range slices.Sorted(maps.Keys(cl.CSIPlugins)) {
 		plugin := cl.CSIPlugins[id]
 		plugin.Endpoint = strings.TrimPrefix(strings.TrimPrefix(plugin.Endpoint, "unix:"), "//")
@@ -122,6 +126,25 @@ func (c *Config) finishClient(f *findings) {
 		f.require(filepath.IsAbs(plugin.Endpoint), block.To("endpoint"), "must be a socket, as in unix:///run/csi/csi.sock")
 		cl.CSIPlugins[id] = plugin
 	}
+}
+
+func (n HostNetwork) finished(f *findings, block errs.Path) HostNetwork {
+	// With neither it would match any address, a public one too.
+	f.require(n.CIDR != "" || n.Interface != "", block.To("cidr"), "or interface is required")
+	var err error
+	if n.CIDR != "" {
+		if n.CIDR, err = render(n.CIDR); err == nil {
+			n.Prefix, err = netip.ParsePrefix(n.CIDR)
+			f.require(err == nil, block.To("cidr"), `must be a range of addresses, as in "10.0.0.0/8"`)
+		} else {
+			f.check(block.To("cidr"), err)
+		}
+	}
+	n.Interface, err = render(n.Interface)
+	f.check(block.To("interface"), err)
+	n.Ports, err = parsePorts(n.ReservedPorts)
+	f.check(block.To("reserved_ports"), err)
+	return n
 }
 
 func parsePorts(list string) ([]int, error) {

@@ -27,7 +27,7 @@ var inapplicable = map[string][]string{
 		cgroup_parent client_max_port client_min_port cni_config_dir cni_path common_plugin_dir
 		cpu_disable_dmidecode disable_remote_exec disk_free_mb disk_total_mb drain_on_shutdown fingerprint
 		gc_disk_usage_threshold gc_inode_usage_threshold gc_interval gc_parallel_destroys gc_volumes_on_node_gc
-		host_network host_volume_plugin_dir host_volumes_dir network_speed no_host_uuid node_max_allocs
+		host_volume_plugin_dir host_volumes_dir network_speed no_host_uuid node_max_allocs
 		nomad_service_discovery preferred_address_family reservable_cores template users`),
 	"client.server_join": {"retry_interval", "retry_max"},
 	"client.reserved":    {"cores", "iops"},
