@@ -120,7 +120,7 @@ func TestAMountThatKeepsDyingBacksOff(t *testing.T) {
 	}
 	w.Change(func() {
 		deaths := slices.DeleteFunc(slices.Clone(w.server.reports), func(r structs.ClaimReport) bool { return r.Failure == nil })
-		must.Eq(t, 3, deaths[len(deaths)-1].Failure.Attempts)
+		must.Eq(t, 6, deaths[len(deaths)-1].Failure.Attempts, must.Sprint("each death and each unmount counts"))
 	})
 }
 

@@ -108,7 +108,7 @@ func newNode(t *testing.T) *node {
 	n := &node{T: t, dir: testenv.ShortDir(t), mode: structs.FileSystem, reports: make(chan structs.ClaimReport, 1000)}
 	must.NoError(t, unix.Mount("node", n.dir, "tmpfs", 0, ""))
 	must.NoError(t, unix.Mount("", n.dir, "", unix.MS_SHARED, ""))
-	n.plugin = &binder{source: n.folder("disks/db"), unmount: kernel{}.Unmount}
+	n.plugin = &binder{source: n.folder("disks/db"), unmount: realKernel(t).Unmount}
 	socket := filepath.Join(n.dir, "csi.sock")
 	listener, err := net.Listen("unix", socket)
 	must.NoError(t, err)

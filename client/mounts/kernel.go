@@ -1,6 +1,7 @@
 package mounts
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"syscall"
 
 	"github.com/moby/sys/mountinfo"
 
@@ -24,14 +24,35 @@ import (
 // kernel is the real policy.Kernel.
 type kernel struct {
 	*prober
+	// ctx ends the waits for the helper.
+	ctx    context.Context
+	helper *helper
 	look   func(path string) (Presence, error)
+	// detach may be nil.
 	detach func(path string) error
 }
 
-func (k kernel) Look(path string) (Presence, error) { return k.look(path) }
-func (k kernel) Detach(path string) error           { return k.detach(path) }
-func (kernel) Boot() string                         { return drivers.BootID() }
-func (kernel) Remove(path string) error             { return os.Remove(path) }
+func newKernel(ctx context.Context, config Config) kernel {
+	k := kernel{ctx: ctx, helper: &helper{patience: helperPatience}, look: config.Look, detach: config.Detach}
+	if k.look == nil {
+		k.look = look
+	}
+	if config.Ask == nil {
+		config.Ask = k.helper.ask
+	}
+	k.prober = newProber(config.Ask)
+	return k
+}
+
+func (kernel) Boot() string             { return drivers.BootID() }
+func (kernel) Remove(path string) error { return os.Remove(path) }
+
+func (k kernel) Look(path string) (Presence, error) {
+	if k.helper.unmounting(path) {
+		return Live, nil
+	}
+	return k.look(path)
+}
 
 // look reads the mount table in preference to touching the path, which would hang with an unreachable file server.
 func look(path string) (Presence, error) {
@@ -44,6 +65,9 @@ func look(path string) (Presence, error) {
 	}
 	if !isLinkOrDevice(path) {
 		return Absent, nil
+	}
+	if to, err := os.Readlink(path); err == nil && filepath.IsAbs(to) && reachesServer(filepath.Clean(to)) {
+		return Live, nil
 	}
 	if _, err := os.Stat(path); err != nil {
 		return Absent, nil
@@ -125,8 +149,11 @@ func (k kernel) List(dir string, depth int) (paths [][]string, err error) {
 	return paths, nil
 }
 
-// detach is never lazy: a mount that is in use has to stay in sight.
-func detach(path string) error {
+// Detach is never lazy: a mount that is in use has to stay in sight.
+func (k kernel) Detach(path string) error {
+	if k.detach != nil {
+		return k.detach(path)
+	}
 	found, err := mountinfo.GetMounts(mountinfo.PrefixFilter(path))
 	if err != nil {
 		return fmt.Errorf("read the mount table: %w", err)
@@ -135,7 +162,7 @@ func detach(path string) error {
 	// One that is covered by another, or has gone with its peer, cannot be unmounted. So the table decides.
 	var refusal error
 	for _, mount := range found {
-		if err := syscall.Unmount(mount.Mountpoint, 0); err != nil && refusal == nil {
+		if err := k.change(Call{Kind: callUnmount, Path: mount.Mountpoint}); err != nil && refusal == nil {
 			refusal = &os.PathError{Op: "unmount", Path: mount.Mountpoint, Err: err}
 		}
 	}
@@ -145,13 +172,13 @@ func detach(path string) error {
 	return nil
 }
 
-func (kernel) SetRoot(root string, block *workload.VolumeRequest) error {
+func (k kernel) SetRoot(root string, block *workload.VolumeRequest) error {
 	if block.Owner != "" || block.Group != "" {
 		uid, gid, err := owner.Lookup(block.Owner, block.Group)
 		if err != nil {
 			return err
 		}
-		if err := os.Chown(root, uid, gid); err != nil {
+		if err := k.change(Call{Kind: callChown, Path: root, UID: uid, GID: gid}); err != nil {
 			return err
 		}
 	}
@@ -162,5 +189,5 @@ func (kernel) SetRoot(root string, block *workload.VolumeRequest) error {
 	if err != nil {
 		return fmt.Errorf("mode %q is not octal", block.Mode)
 	}
-	return syscall.Chmod(root, uint32(mode))
+	return k.change(Call{Kind: callChmod, Path: root, Mode: uint32(mode)})
 }

@@ -7,10 +7,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
+	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/client/mounts/policy"
 	"github.com/pannier-io/pannier/client/supervisor"
 )
@@ -23,8 +25,20 @@ func (kernel) MakePrivate(path string) error {
 }
 
 // Unmount passes over a mount that has gone with another.
-func (kernel) Unmount(path string) error {
-	err := unix.Unmount(path, unix.UMOUNT_NOFOLLOW)
+func (k kernel) Unmount(path string) error { return k.unmount(path, 0) }
+
+// ForceUnmount tries for a moment, as the calls that it has cut off keep the mount busy until they have returned.
+func (k kernel) ForceUnmount(path string) error {
+	k.helper.letGo(path)
+	for giveUp := time.Now().Add(probePatience); ; watch.Sleep(k.ctx, probePatience/20) {
+		if err := k.unmount(path, unix.MNT_FORCE); !errors.Is(err, unix.EBUSY) || time.Now().After(giveUp) || k.ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
+func (k kernel) unmount(path string, flags int) error {
+	err := k.change(Call{Kind: callUnmount, Path: path, Flags: flags | unix.UMOUNT_NOFOLLOW})
 	if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOENT) {
 		return nil
 	}

@@ -16,5 +16,6 @@ func ask(string, *mountinfo.Info) error { return errors.ErrUnsupported }
 
 func (kernel) MakePrivate(string) error                            { return errors.ErrUnsupported }
 func (kernel) Unmount(string) error                                { return errors.ErrUnsupported }
+func (kernel) ForceUnmount(string) error                           { return errors.ErrUnsupported }
 func (kernel) DeviceOrigins(string) []policy.Origin                { return nil }
 func (kernel) OtherNamespaces(...string) map[int]policy.MountTable { return nil }

@@ -21,10 +21,10 @@ func TestDetachUndoesStackedAndNestedMountsButNoneInUse(t *testing.T) {
 	}
 	user, err := os.Create(filepath.Join(path, "below", "file"))
 	must.NoError(t, err)
-	must.ErrorIs(t, detach(path), syscall.EBUSY)
+	must.ErrorIs(t, realKernel(t).Detach(path), syscall.EBUSY)
 	must.NoError(t, user.Close())
 
-	must.NoError(t, detach(path))
+	must.NoError(t, realKernel(t).Detach(path))
 	must.NoError(t, os.Remove(path))
 	must.NoError(t, syscall.Unmount(neighbour, 0))
 }

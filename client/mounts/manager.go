@@ -70,19 +70,11 @@ type Manager struct {
 	config  Config
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
+	helper  *helper
 }
 
 // New reads the node's records, and does nothing about them until Start.
 func New(config Config) (*Manager, error) {
-	if config.Look == nil {
-		config.Look = look
-	}
-	if config.Ask == nil {
-		config.Ask = ask
-	}
-	if config.Detach == nil {
-		config.Detach = detach
-	}
 	saved, err := load(config.Store)
 	if err != nil {
 		return nil, err
@@ -92,10 +84,11 @@ func New(config Config) (*Manager, error) {
 		return nil, fmt.Errorf("look for the node's mounts: %w", err)
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	m := &Manager{config: config, cancel: cancel}
+	kernel := newKernel(ctx, config)
+	m := &Manager{config: config, cancel: cancel, helper: kernel.helper}
 	m.Manager, err = policy.New(ctx, policy.Config{
 		Dir: config.Dir, MovedDirs: config.MovedDirs, Logger: config.Logger,
-		Runtime: goRuntime{&m.workers}, File: disk, Kernel: kernel{newProber(config.Ask), config.Look, config.Detach}, Plugins: plugins{config.Plugins},
+		Runtime: goRuntime{&m.workers}, File: disk, Kernel: kernel, Plugins: plugins{config.Plugins},
 		Report: config.Report, Usage: config.Usage, Recovered: config.Recovered,
 	}, saved)
 	if err != nil {
@@ -109,6 +102,7 @@ func New(config Config) (*Manager, error) {
 func (m *Manager) Close() {
 	m.cancel()
 	m.workers.Wait()
+	m.helper.close()
 }
 
 type goRuntime struct{ *sync.WaitGroup }

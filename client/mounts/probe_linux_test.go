@@ -152,7 +152,7 @@ func TestFUSEIsSilentWhileItsProcessStallsAndDeadOnceThatIsGone(t *testing.T) {
 		<-open.done
 	}
 	gone := newProber(ask).Probe(t.Context(), table, path)[0]
-	must.NoError(t, detach(path))
+	must.NoError(t, unix.Unmount(path, 0))
 	must.NoError(t, err)
 	must.Eq(t, Live, presence)
 	must.ErrorIs(t, stalled, policy.ErrNoAnswer)

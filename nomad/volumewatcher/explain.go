@@ -99,7 +99,7 @@ func (v *view) waitsFor(s step) string {
 	case holdMount:
 		return "a writer to mount the volume, so that its file system can be grown"
 	case holdHungMount:
-		return "an answer from the mount, which hangs under its running tasks"
+		return "an answer from the mount, which hangs or fails under its tasks"
 	case holdRefused:
 		if s.kind == structs.StepNodeExpand {
 			return "the next mount, as the plugin has refused this one: " + s.progress.Failure.Err.Message

@@ -257,6 +257,9 @@ func (w *world) heal() {
 	w.pass(time.Second)
 	for _, n := range w.nodes {
 		n.cutOff, n.unmountFails, n.kernel.hangsUntil = false, false, w.now
+		for _, m := range n.kernel.mounts {
+			m.stalled = false
+		}
 		if n.powerOn(); n.pluginDown {
 			n.startPlugin()
 		}

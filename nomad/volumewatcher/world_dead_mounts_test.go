@@ -19,7 +19,7 @@ type damage struct {
 	readOnly bool
 }
 
-// randomDamage kills one of the node's file systems, or has them all hang for a while.
+// randomDamage kills one of the node's file systems, stalls one for good, or has them all hang for a while.
 func (w *world) randomDamage(n *node, lasts time.Duration) {
 	k := &n.kernel
 	if w.chance(0.25) {
@@ -28,6 +28,10 @@ func (w *world) randomDamage(n *node, lasts time.Duration) {
 		return
 	}
 	if len(k.mounts) == 0 {
+		return
+	}
+	if w.chance(0.2) {
+		k.stall(pick(w, k.mounts...).disk, true)
 		return
 	}
 	k.harm(pick(w, k.mounts...).disk, w.chance(0.4))
@@ -43,6 +47,35 @@ func (k *kernel) harm(disk string, readOnly bool) {
 			m.damage = damage{at: k.n.w.now, readOnly: readOnly}
 		}
 	}
+}
+
+func (k *kernel) stall(disk string, stalled bool) {
+	k.n.w.note("the file system of %s on %s is stalled: %t", disk, k.n.name, stalled)
+	for _, m := range k.mounts {
+		if m.disk == disk {
+			m.stalled = stalled
+		}
+	}
+}
+
+// ForceUnmount kills the whole file system, as it does with FUSE.
+func (k syscalls) ForceUnmount(path string) error {
+	if !k.agent.survives() {
+		return errAgentDead
+	}
+	w, forced := k.n.w, k.at(path)
+	if forced == nil {
+		return nil
+	}
+	for _, m := range k.mounts {
+		inUse := slices.ContainsFunc(k.n.allocs, func(a *nodeAlloc) bool { return slices.Contains(a.mounts, m) })
+		if m.disk == forced.disk && inUse {
+			w.fail("%s is unmounted by force on %s, though a task uses it at %s", m.disk, k.n.name, m.path)
+		}
+	}
+	k.stall(forced.disk, false)
+	k.harm(forced.disk, false)
+	return k.unmount(path)
 }
 
 // damageOf returns what a new mount of the disk would find.
@@ -73,9 +106,11 @@ func (k syscalls) Probe(ctx context.Context, _ policy.MountTable, paths ...strin
 	answers := make([]error, len(paths))
 	for i, path := range paths {
 		switch m := k.at(path); {
+		case len(k.wrongAnswers) > 0:
+			answers[i], k.wrongAnswers = k.wrongAnswers[0], k.wrongAnswers[1:]
 		case m == nil:
 			answers[i] = policy.ErrNotMounted
-		case w.now.Before(k.hangsUntil):
+		case w.now.Before(k.hangsUntil), m.stalled:
 			answers[i] = policy.ErrNoAnswer
 		case k.failsIO(m):
 			answers[i] = syscall.EIO

@@ -26,6 +26,8 @@ type kernel struct {
 	working []*nodeCall
 	// hangsUntil is when its mounts answer again.
 	hangsUntil time.Time
+	// wrongAnswers go to the next probes, whatever the state of the mounts.
+	wrongAnswers []error
 }
 
 type mountKind int
@@ -47,6 +49,8 @@ type mount struct {
 	// deviceGone is true once Pannier has detached the disk from under it.
 	deviceGone bool
 	damage     damage
+	// stalled is true if its file system will never answer. A call that waits for it keeps the mount busy.
+	stalled bool
 }
 
 // at may return nil.
@@ -68,6 +72,7 @@ func (k *kernel) targetOf(key structs.ClaimKey) *mount {
 func (k *kernel) add(m *mount) {
 	k.n.w.note("%s is mounted on %s at %s", m.disk, k.n.name, m.path)
 	m.damage = k.damageOf(m.disk)
+	m.stalled = slices.ContainsFunc(k.mounts, func(other *mount) bool { return other.disk == m.disk && other.stalled })
 	k.mounts, k.n.w.touched = append(k.mounts, m), true
 }
 
@@ -76,7 +81,7 @@ func (k *kernel) unmount(path string) error {
 	switch {
 	case m == nil:
 		return nil
-	case k.n.unmountFails && m.kind != foreignMount:
+	case (k.n.unmountFails || m.stalled) && m.kind != foreignMount:
 		return errs.Errorf(errs.Final, "device is busy")
 	}
 	k.n.w.checkUnmount(k.n, m)

@@ -32,8 +32,10 @@ type entry struct {
 	// probes counts those in flight, and awaitsProbe is true if the worker waits for their end.
 	probes      int
 	awaitsProbe bool
-	// silentSince is zero if the last probe was answered.
-	silentSince time.Time
+	// silentSince is zero if the last probe was answered, and answeredAt is when one last was.
+	silentSince, answeredAt time.Time
+	// troubledSince is zero unless the mount is silent or failing.
+	troubledSince time.Time
 	// death is nil unless the mount has been lost.
 	death *death
 	// healedFrom is the run of failures, if any, that ended with the mount made at mountedAt.
@@ -61,6 +63,19 @@ func (e *entry) receive(order *wire.ClaimOrder) {
 		e.death.confirmBy(order.Claim)
 	}
 	e.order, e.confirmed = order, false
+}
+
+func (e *entry) noteAnswer(answered bool, now time.Time) {
+	if answered {
+		e.silentSince, e.answeredAt = time.Time{}, now
+	} else if e.silentSince.IsZero() {
+		e.silentSince = now
+	}
+}
+
+// stalled reports whether the mount has long given no answer.
+func (e *entry) stalled(now time.Time) bool {
+	return !e.silentSince.IsZero() && now.Sub(e.silentSince) >= troubleLasts
 }
 
 // recordToBe is for an entry that has a record or an order.

@@ -27,7 +27,7 @@ type death struct {
 	// undone is true once nothing is published for the claim. undoAt is the time of the next attempt at that.
 	undone bool
 	undoAt time.Time
-	// unconfirmed is the report of the death, until the servers have sent the claim back with it.
+	// unconfirmed is the report of the death, and then of the unmount, until the servers have sent the claim back with it.
 	// A fence kills a mount too, and to mount again on an earlier word could get round it.
 	unconfirmed *structs.Failure
 }
@@ -95,11 +95,17 @@ func (m *Manager) dieLocked(e *entry, reason string) {
 	}
 	err := errs.Errorf(errs.Final, "%s; it is mounted again once its tasks have stopped, and they are restarted", message)
 	e.failure, e.failed = structs.Failed(last, err, now, m.config.Runtime.Jitter()), structs.StepNodePublish
-	e.verified, e.silentSince, e.reportedAt, e.death.unconfirmed = false, time.Time{}, now, e.failure
+	e.verified, e.silentSince, e.troubledSince = false, time.Time{}, time.Time{}
 	if e.endInspection != nil {
 		e.endInspection()
 	}
 	m.config.Logger.Error("mount has died", "volume", e.key.Volume, "alloc", e.key.Alloc.Short(), "reason", reason)
+	m.askToConfirmLocked(e)
+}
+
+// askToConfirmLocked reports the entry's failure, and bars a new mount until the servers have sent that back.
+func (m *Manager) askToConfirmLocked(e *entry) {
+	e.reportedAt, e.death.unconfirmed = m.now(), e.failure
 	if e.order != nil {
 		m.config.Report(structs.ClaimReport{Claim: e.key, Step: e.failed, Failure: e.failure})
 	}
@@ -137,7 +143,27 @@ func (m *Manager) undoDead(e *entry) {
 		bare.Signature = nil // the kernel may give its device numbers to another
 	}
 	m.config.File.PutRecord(RowKey(e.key), &bare)
-	m.monitor.Change(func() { e.record, e.death.undone = &bare, true })
+	m.monitor.Change(func() {
+		e.record, e.death.undone = &bare, true
+		// The unmount may have taken any time, for the claims that have waited for it too.
+		for _, other := range m.all {
+			if (other == e || other.shares(r)) && other.death != nil && other.death.undone && m.holds[other.key.Alloc] != nil {
+				m.askAgainLocked(other)
+			}
+		}
+	})
+}
+
+// askAgainLocked makes a report that no earlier word of the servers can match. It adds nothing to the back-off.
+func (m *Manager) askAgainLocked(e *entry) {
+	last := e.failureOf(structs.StepNodePublish)
+	if last == nil {
+		last = &structs.Failure{Since: m.now()}
+	}
+	err := errs.Errorf(errs.Final, "%s; it is mounted again once a server has confirmed the claim, and its tasks are restarted", e.death.message)
+	e.failure = &structs.Failure{Err: *errs.AsError(err), Since: last.Since, Attempts: last.Attempts + 1, NextTry: last.NextTry}
+	e.failed = structs.StepNodePublish
+	m.askToConfirmLocked(e)
 }
 
 // undo has the plugin unmount a path. Many plugins look at it first, and give up if it is dead.

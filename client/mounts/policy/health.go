@@ -16,6 +16,8 @@ const (
 	working health = iota
 	// silent has not answered. It may be waiting for a server that comes back, so it is never taken for dead.
 	silent
+	// failing answers with an error that may pass.
+	failing
 	// missing is not mounted.
 	missing
 	// dead will not work until it is mounted again.
@@ -25,7 +27,7 @@ const (
 // finding is the health of what is at one path.
 type finding struct {
 	health health
-	// reason completes "The mount has died: …".
+	// reason completes "The mount has died: …", or is the error of one that is failing.
 	reason string
 	// mount is nil if the table has none at the path.
 	mount *mountinfo.Info
@@ -45,6 +47,8 @@ func diagnose(r *Record, mount *mountinfo.Info, answer error) finding {
 		found.reason = "the process that served it is gone"
 	case errors.Is(answer, syscall.ESTALE):
 		found.reason = "its server no longer knows it"
+	case errors.Is(answer, syscall.EACCES) && mount != nil && mount.FSType == "ceph":
+		found.reason = "its server has evicted this client"
 	case errors.Is(answer, syscall.EIO) && mount != nil && mount.Major != 0 && !isFUSE(mount):
 		found.reason = "its file system has shut down"
 	case writer && haltedByError(mount):
@@ -53,8 +57,12 @@ func diagnose(r *Record, mount *mountinfo.Info, answer error) finding {
 		found.reason = "its file system has turned read-only"
 	case errors.Is(answer, ErrNoAnswer):
 		found.health = silent
-	default:
+	case answer == nil, errors.Is(answer, errors.ErrUnsupported):
 		found.health = working
+	case errors.Is(answer, syscall.EACCES) && mount != nil && isFUSE(mount):
+		found.health = working // without allow_other it admits only its own user
+	default:
+		found.health, found.reason = failing, answer.Error()
 	}
 	return found
 }

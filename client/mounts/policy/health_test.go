@@ -17,19 +17,23 @@ func TestOnlyAnErrorThatWillNotPassIsADeath(t *testing.T) {
 		reader bool
 		want   health
 	}{
-		"a disk's EIO":              {mount: disk, answer: syscall.EIO, want: dead},
-		"a soft share's EIO":        {mount: share, answer: syscall.EIO, want: working},
-		"a FUSE process's EIO":      {mount: &mountinfo.Info{Major: 8, FSType: "fuseblk"}, answer: syscall.EIO, want: working},
-		"a stale share":             {mount: share, answer: syscall.ESTALE, want: dead},
-		"a share that squashes":     {mount: share, answer: syscall.EACCES, want: working},
-		"a share that hangs":        {mount: share, answer: ErrNoAnswer, want: silent},
-		"halted under a writer":     {mount: halted, want: dead},
-		"halted under a reader":     {mount: halted, reader: true, want: working},
-		"read-only under a writer":  {mount: readOnly, want: dead},
-		"read-only under a reader":  {mount: readOnly, reader: true, want: working},
-		"read-only only on errors":  {mount: &mountinfo.Info{Major: 8, VFSOptions: "rw,errors=remount-ro"}, want: working},
-		"a read-only bind of it":    {mount: &mountinfo.Info{Major: 8, Options: "ro", VFSOptions: "rw"}, want: working},
-		"a link that leads nowhere": {answer: ErrNotMounted, want: missing},
+		"a disk's EIO":               {mount: disk, answer: syscall.EIO, want: dead},
+		"a soft share's EIO":         {mount: share, answer: syscall.EIO, want: failing},
+		"a FUSE process's EIO":       {mount: &mountinfo.Info{Major: 8, FSType: "fuseblk"}, answer: syscall.EIO, want: failing},
+		"a stale share":              {mount: share, answer: syscall.ESTALE, want: dead},
+		"a share that refuses":       {mount: share, answer: syscall.EACCES, want: failing},
+		"a share whose host is down": {mount: share, answer: syscall.EHOSTDOWN, want: failing},
+		"an evicted Ceph client":     {mount: &mountinfo.Info{FSType: "ceph"}, answer: syscall.EACCES, want: dead},
+		"another user's FUSE":        {mount: &mountinfo.Info{FSType: "fuse.ceph-fuse"}, answer: syscall.EACCES, want: working},
+		"FUSE that has no statfs":    {mount: &mountinfo.Info{FSType: "fuse"}, answer: syscall.ENOSYS, want: working},
+		"a share that hangs":         {mount: share, answer: ErrNoAnswer, want: silent},
+		"halted under a writer":      {mount: halted, want: dead},
+		"halted under a reader":      {mount: halted, reader: true, want: working},
+		"read-only under a writer":   {mount: readOnly, want: dead},
+		"read-only under a reader":   {mount: readOnly, reader: true, want: working},
+		"read-only only on errors":   {mount: &mountinfo.Info{Major: 8, VFSOptions: "rw,errors=remount-ro"}, want: working},
+		"a read-only bind of it":     {mount: &mountinfo.Info{Major: 8, Options: "ro", VFSOptions: "rw"}, want: working},
+		"a link that leads nowhere":  {answer: ErrNotMounted, want: missing},
 	} {
 		r := &Record{Writable: true}
 		r.Mount.Access.ReadOnly = c.reader

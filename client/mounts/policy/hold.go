@@ -15,7 +15,7 @@ import (
 type Holder interface {
 	// Revoked says that one of its claims is ending, so its tasks must stop.
 	Revoked()
-	// MountHangs says that a mount has long given no answer.
+	// MountHangs says that a mount has long given no answer, or only errors.
 	MountHangs(message string)
 }
 

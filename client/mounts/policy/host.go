@@ -111,6 +111,8 @@ type Kernel interface {
 	// Unmount undoes one mount, and Detach all that are at or below the path. Neither is lazy.
 	Unmount(path string) error
 	Detach(path string) error
+	// ForceUnmount is Unmount, but first fails every call that waits for the file system's server, through any mount of it.
+	ForceUnmount(path string) error
 }
 
 // Plugins are the node plugins that run on the node.

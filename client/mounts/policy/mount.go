@@ -67,7 +67,7 @@ func (m *Manager) beginMount(e *entry) *mounting {
 	if r != nil {
 		results = m.examine(m.ctx, r)
 	}
-	if results != nil && r.Done && results[0].target.health == dead {
+	if results != nil && r.Done && !results[0].stands() {
 		m.pause(m.ctx, secondLook)
 		results = m.examine(m.ctx, r)
 	}

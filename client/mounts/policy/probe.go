@@ -14,8 +14,8 @@ const (
 	probeInterval = 2 * time.Second
 	// secondLook is the wait before a mount that seems dead is probed again. No task is stopped on one answer.
 	secondLook = 500 * time.Millisecond
-	// silenceReported is how long a mount may give no answer before the servers hear of it.
-	silenceReported = 15 * time.Second
+	// troubleLasts is how long a mount may be silent or failing before that counts.
+	troubleLasts = 15 * time.Second
 )
 
 // examination is what the kernel says of a record's paths.
@@ -56,7 +56,7 @@ func (m *Manager) examine(ctx context.Context, records ...*Record) []examination
 }
 
 // stands reports whether a task would find the volume at the target.
-func (x examination) stands() bool { return x.target.health == working || x.target.health == silent }
+func (x examination) stands() bool { return x.target.health != missing && x.target.health != dead }
 
 // probe examines the entries that are picked, and passes each result to judge under the lock.
 // A bad result is passed on only if a second look repeats it. It reports whether it got answers.
@@ -100,6 +100,7 @@ func (m *Manager) probeOnce(ctx context.Context, picked func() []*entry, judge f
 	wake := false
 	for i, e := range entries {
 		if results != nil && m.watchedLocked(e) {
+			e.noteAnswer(results[i].target.health != silent, m.now())
 			judge(e, results[i])
 		}
 		e.probes--
@@ -123,7 +124,7 @@ func (m *Manager) watchMounts() {
 		m.pause(m.ctx, probeInterval)
 		var alerts []func()
 		m.probe(m.ctx, func() []*entry { return m.all }, func(e *entry, x examination) {
-			if news := m.noteSilenceLocked(e, x.target.health == silent); news != "" {
+			if news := m.noteTroubleLocked(e, x.target); news != "" {
 				holder := m.holds[e.key.Alloc].holder
 				alerts = append(alerts, func() { holder.MountHangs(news) })
 			}
@@ -135,23 +136,27 @@ func (m *Manager) watchMounts() {
 	}
 }
 
-// noteSilenceLocked tells the servers of a mount that has long given no answer, and of the end of that.
+// noteTroubleLocked tells the servers of a mount that has long been silent or failing, and of the end of that.
 // It returns what the tasks should be told, if anything.
-func (m *Manager) noteSilenceLocked(e *entry, isSilent bool) string {
+func (m *Manager) noteTroubleLocked(e *entry, found finding) string {
 	switch now := m.now(); {
-	case !isSilent:
-		e.silentSince = time.Time{}
+	case found.health != silent && found.health != failing:
+		e.troubledSince = time.Time{}
 		if e.verified && e.failure != nil {
 			e.failure = nil
 			m.config.Report(structs.ClaimReport{Claim: e.key, Step: structs.StepNodePublish})
 		}
-	case e.silentSince.IsZero():
-		e.silentSince = now
-	case e.verified && e.failure == nil && now.Sub(e.silentSince) >= silenceReported:
-		message := fmt.Sprintf("the mount of volume %q does not answer; its tasks are left running, as its server may come back", e.key.Volume.ID)
+	case e.troubledSince.IsZero():
+		e.troubledSince = now
+	case e.verified && e.failure == nil && now.Sub(e.troubledSince) >= troubleLasts:
+		trouble := "does not answer"
+		if found.health == failing {
+			trouble = "keeps answering with an error (" + found.reason + ")"
+		}
+		message := fmt.Sprintf("the mount of volume %q %s; its tasks are left running, as its server may come back", e.key.Volume.ID, trouble)
 		err := errs.Error{Class: errs.Unavailable, Reason: errs.ReasonMountHangs, Message: message}
-		e.failure, e.failed = &structs.Failure{Err: err, Since: e.silentSince, Attempts: 1}, structs.StepNodePublish
-		m.config.Logger.Warn("mount does not answer", "volume", e.key.Volume, "alloc", e.key.Alloc.Short())
+		e.failure, e.failed = &structs.Failure{Err: err, Since: e.troubledSince, Attempts: 1}, structs.StepNodePublish
+		m.config.Logger.Warn("mount "+trouble, "volume", e.key.Volume, "alloc", e.key.Alloc.Short())
 		m.config.Report(structs.ClaimReport{Claim: e.key, Step: e.failed, Failure: e.failure})
 		return message
 	}

@@ -12,6 +12,7 @@ import (
 
 func (m *Manager) unmount(e *entry) {
 	began := m.now()
+	m.forceIfStalled(e)
 	r, _, err := m.takeDown(e)
 	if err != nil {
 		m.monitor.Change(func() { m.failLocked(e, structs.StepNodeUnpublish, err, false) })
@@ -34,13 +35,17 @@ func (m *Manager) takeDown(e *entry) (r *Record, unstaged bool, err error) {
 		if r, err = m.unpublish(ctx, use, e, r); err != nil {
 			return err
 		}
-		if slices.ContainsFunc(m.sharers(r), func(sharer sharer) bool { return !sharer.undone }) {
+		if m.stagingIsShared(r) {
 			return nil
 		}
 		unstaged = true
 		return m.unstage(ctx, use, r)
 	})
 	return r, unstaged, err
+}
+
+func (m *Manager) stagingIsShared(r *Record) bool {
+	return slices.ContainsFunc(m.sharers(r), func(sharer sharer) bool { return !sharer.undone })
 }
 
 // unpublish returns the record, which may have gained its signature.

@@ -2,7 +2,11 @@ package policy
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"time"
+
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // User is one task of a held allocation. No mount that it uses is undone while it may be running.
@@ -25,25 +29,48 @@ func (h *Hold) User(blocks []string, mayRun bool) *User {
 // there. The task then counts as running. It returns an errs.Stale if that will never be.
 func (u *User) Mounted(ctx context.Context, waiting func(string)) (Paths, error) {
 	h, m := u.hold, u.hold.manager
+	// unanswered is when a mount of the task's was first found silent.
+	var unanswered time.Time
 	for {
 		paths, err := h.await(ctx, waiting, m.obstacleLocked)
 		if err != nil || h.Empty() {
 			return paths, err
 		}
 		var standing []*entry
+		var awaited *entry
 		if !m.probe(ctx, h.entriesLocked, func(e *entry, x examination) {
-			if m.judgeLocked(e, x); x.stands() {
+			switch m.judgeLocked(e, x); {
+			case u.awaitsAnswerLocked(e, unanswered):
+				if awaited = e; m.endingLocked(e) && e.stalled(m.now()) {
+					err = errs.Errorf(errs.Stale, "the claim on volume %q has ended, and its mount does not answer", e.key.Volume.ID)
+				}
+			case x.stands():
 				standing = append(standing, e)
-			} else if e.death == nil && m.endingLocked(e) {
+			case e.death == nil && m.endingLocked(e):
 				e.loseQuietly(x.target.reason)
 			}
 		}) {
 			m.pause(ctx, probeInterval)
 		}
-		if u.start(standing) {
+		switch {
+		case err != nil:
+			return nil, err
+		case awaited != nil:
+			if unanswered.IsZero() {
+				unanswered = m.now()
+				waiting(fmt.Sprintf("Waiting for the mount of volume %q to answer", awaited.key.Volume.ID))
+			}
+			m.pause(ctx, secondLook)
+		case u.start(standing):
 			return paths, nil
 		}
 	}
+}
+
+// awaitsAnswerLocked keeps a task off a silent mount, on which its driver would hang. A slow mount's answer may go
+// to another probe, so any will do that has come since the task began to wait.
+func (u *User) awaitsAnswerLocked(e *entry, since time.Time) bool {
+	return !e.silentSince.IsZero() && slices.Contains(u.blocks, e.order.Claim.Block) && (since.IsZero() || !e.answeredAt.After(since))
 }
 
 // start counts the task as running, if each volume is among those that were found standing and has not died since.
