@@ -185,3 +185,20 @@ func TestAVolumeWhoseFUSEProcessStallsIsReleased(t *testing.T) {
 	n.mustHaveNoMounts()
 	must.Positive(t, n.plugin.unstaged.Load())
 }
+
+func TestAnUnmountThatHasNotReturnedIsNotDone(t *testing.T) {
+	path := t.TempDir()
+	server := mountFUSE(t, path)
+	server.stalls.Store(true)
+	k, inside := realKernel(t), filepath.Join(path, "inside")
+	k.look = func(string) (Presence, error) { return Absent, nil }
+	var giveUp context.CancelFunc
+	k.ctx, giveUp = context.WithCancel(t.Context())
+	giveUp()
+	must.ErrorIs(t, k.Unmount(inside), policy.ErrNoAnswer)
+	<-server.taken
+	k.helper.letGo(inside)
+	presence, err := k.Look(inside)
+	must.NoError(t, err)
+	must.Eq(t, Live, presence)
+}

@@ -152,3 +152,39 @@ func TestForceWaitsForTheLastTaskOnTheFileSystem(t *testing.T) {
 	w.pass(time.Minute)
 	must.SliceEmpty(t, k.mounts)
 }
+
+func TestAPoststopTaskGivesUpOnASilentMount(t *testing.T) {
+	w := withWriter(t)
+	a := w.node("a")
+	alloc := a.allocs[0]
+	a.kernel.stall(w.volume().ExternalID, true)
+	alloc.release = nil // the hold lasts until such a task is done
+	w.stopJob("app")
+	var err error
+	a.agent.Go(func() {
+		_, err = alloc.hold.User([]string{alloc.blocks[0].Name}, false).Mounted(a.agent.ctx, func(string) {})
+	})
+	w.pass(10 * time.Second)
+	must.NoError(t, err)
+	w.pass(10 * time.Second)
+	must.ErrorContains(t, err, "does not answer")
+}
+
+func TestTheServersWordHasToFollowTheLastSharersUnmount(t *testing.T) {
+	w := withVolume(t)
+	a := w.node("a")
+	w.run(sharer("app", "a", false))
+	w.run(sharer("other", "a", true))
+	slow := a.allocs[1].hold.User([]string{a.allocs[1].blocks[0].Name}, true)
+	a.kernel.harm(w.volume().ExternalID, false)
+	w.pass(killTimeout + 10*time.Second)
+	must.SliceLen(t, 2, a.kernel.mounts)
+
+	a.cutOff = true
+	slow.Exited()
+	w.pass(10 * time.Second)
+	must.SliceEmpty(t, a.kernel.mounts)
+	a.cutOff = false
+	w.pass(10 * time.Second)
+	w.wantRunning("app", "a")
+}

@@ -51,3 +51,19 @@ func TestANewFUSEMountAtTheTargetIsNotTheTasksOwn(t *testing.T) {
 	test.False(t, replaced(r, first, bootOnly{}))
 	test.True(t, replaced(r, second, bootOnly{}))
 }
+
+type oneContainer struct {
+	Kernel
+	mounts MountTable
+}
+
+func (k oneContainer) OtherNamespaces(...string) map[int]MountTable {
+	return map[int]MountTable{1: k.mounts}
+}
+
+func TestForceSparesAMountInAContainerButNotThePluginsCopy(t *testing.T) {
+	for path, spared := range map[string]bool{"/data": true, "/csi/staging/default/db/rw-file-system-single-node-writer": false} {
+		m := &Manager{config: Config{Kernel: oneContainer{mounts: MountTable{{Minor: 50, Mountpoint: path}}}}}
+		test.Eq(t, spared, m.othersUse(&Record{}, &mountinfo.Info{Minor: 50}, nil), test.Sprint(path))
+	}
+}
