@@ -96,6 +96,7 @@ func TestANewAgentRestartsNoTaskOnOneAnswer(t *testing.T) {
 		w := withWriter(t)
 		a := w.node("a")
 		a.crashAgent(time.Second)
+		w.pass(time.Second / 2) // the old agent makes a last probe as it ends
 		a.kernel.wrongAnswers = []error{policy.ErrNotMounted, staging}
 		w.pass(time.Minute)
 		must.SliceEmpty(t, a.kernel.wrongAnswers)
