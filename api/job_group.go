@@ -67,11 +67,11 @@ type DisconnectStrategy struct {
 	Reconcile         *string        `hcl:"reconcile" oneof:"best_score keep_original keep_replacement longest_running" default:"keep_replacement" ignored:"the replacement is kept" except:"best_score"`
 }
 
-// EphemeralDisk is the room that an allocation's own folder needs.
+// EphemeralDisk is the room that an allocation's own folder needs, and whether its replacement gets the data there.
 type EphemeralDisk struct {
 	SizeMB  *int  `hcl:"size" stored:"DiskMB" default:"300"`
-	Sticky  *bool `hcl:"sticky" default:"false" ignored:"each allocation starts with an empty folder; keep data on a volume"`
-	Migrate *bool `hcl:"migrate" default:"false" ignored:"each allocation starts with an empty folder; keep data on a volume"`
+	Sticky  *bool `hcl:"sticky" stored:"StickyDisk"`
+	Migrate *bool `hcl:"migrate" stored:"MigrateDisk"`
 }
 
 // NetworkResource lists a group's ports. A job file's port blocks with a

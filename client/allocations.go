@@ -33,8 +33,10 @@ type allocation struct {
 	*runner.Runner
 	// unlisted is true once the servers are known to be done with it.
 	unlisted bool
-	// returned is true once Run has.
-	returned bool
+	// returned is closed once Run has.
+	returned chan struct{}
+	// folder is read-locked while its data is taken, and locked while it is removed.
+	folder sync.RWMutex
 }
 
 func newAllocations(ctx context.Context, host *runner.Host, leases *lease.Keeper, maxAllocs int) *allocations {
@@ -59,11 +61,10 @@ func (s *allocations) runLocked(runners []*runner.Runner) {
 			}
 		}
 		entry := s.all[r.Alloc().ID]
+		entry.returned = make(chan struct{})
 		s.runs.Go(func() {
 			r.Run(s.ctx, predecessors)
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			entry.returned = true
+			close(entry.returned)
 			s.garbage.Notify()
 		})
 	}
@@ -157,18 +158,28 @@ func (s *allocations) abandonAll(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// collect removes the allocations that ended longest ago, while too many have ended.
-func (s *allocations) collect(ctx context.Context) {
+// collect removes the allocations that ended longest ago, while too many have ended. spare takes out those that have to stay.
+func (s *allocations) collect(ctx context.Context, spare func(context.Context, []*allocation) []*allocation) {
 	const pace = time.Second // keeps the work away from the handover that caused it
 	complained := map[*allocation]bool{}
 	for watch.Until(ctx, s.garbage, watch.Never); ctx.Err() == nil; watch.Until(ctx, s.garbage, watch.Never) {
 		watch.Sleep(ctx, pace)
 		candidates, excess := s.collectable()
+		if excess <= 0 {
+			continue
+		}
+		count := len(candidates)
+		candidates = spare(ctx, candidates)
+		excess -= count - len(candidates)
 		for _, old := range candidates {
 			if excess <= 0 || ctx.Err() != nil {
 				break
 			}
-			if err := old.Remove(ctx); err != nil {
+			if !old.folder.TryLock() {
+				continue
+			}
+			err := old.Remove(ctx)
+			if old.folder.Unlock(); err != nil {
 				if !complained[old] {
 					s.host.Logger.Warn("cannot remove an old allocation", "alloc", old.Alloc().ID.Short(), "error", err)
 				}
@@ -189,8 +200,12 @@ func (s *allocations) collectable() (oldestFirst []*allocation, excess int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, known := range s.all {
-		if known.unlisted && known.returned && !known.EndedAt().IsZero() {
-			oldestFirst = append(oldestFirst, known)
+		select {
+		case <-known.returned:
+			if known.unlisted && !known.EndedAt().IsZero() {
+				oldestFirst = append(oldestFirst, known)
+			}
+		default:
 		}
 	}
 	slices.SortFunc(oldestFirst, func(a, b *allocation) int { return a.EndedAt().Compare(b.EndedAt()) })

@@ -142,7 +142,7 @@ func (c *Client) start(config Config) (err error) {
 		// The servers will move the volumes of the node that this one was, without its word.
 		c.giveUpOrphans()
 	}
-	for _, loop := range []func(context.Context){c.keepRegistered, c.heartbeat, c.followLeader, c.sync, c.report, c.reportUsage, c.watchDrivers, c.allocs.collect, host.Orphans.Run} {
+	for _, loop := range []func(context.Context){c.keepRegistered, c.heartbeat, c.followLeader, c.sync, c.report, c.reportUsage, c.watchDrivers, c.collect, host.Orphans.Run} {
 		c.loops.Go(func() { loop(ctx) })
 	}
 	c.logger.Info("client started", "node_id", c.identity.Node, "restored_allocations", len(restored))

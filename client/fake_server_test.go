@@ -31,6 +31,11 @@ type fakeServer struct {
 	// refusal, if set, answers each registration.
 	refusal error
 
+	// fetch serves FetchDisk. holdsDisks leaves TakeDisk unanswered, and kept answers KeptFolders.
+	fetch      func(context.Context, func(*wire.DiskFrame) error) error
+	holdsDisks bool
+	kept       []structs.AllocID
+
 	version int
 	allocs  map[structs.AllocID]*workload.Allocation
 	claims  map[structs.ClaimKey]*wire.ClaimOrder
@@ -61,6 +66,7 @@ func newFakeServer(t *testing.T, monitor *watch.Monitor) *fakeServer {
 		s.usage = append(s.usage, r.Volumes...)
 		return nil, nil
 	})
+	s.serveDisks(mux)
 	wire.Sync.Handle(mux, s.sync)
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})

@@ -25,6 +25,7 @@ func (c *Client) handlers(life context.Context, run string) *rpc.Mux {
 	wire.ListFiles.Handle(mux, c.listFiles)
 	wire.StatFile.Handle(mux, c.statFile)
 	wire.ReadFile.Handle(mux, c.readFile)
+	wire.SendDisk.Handle(mux, c.sendDisk)
 	wire.Exec.Handle(mux, c.exec)
 	return mux
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/pannier-io/pannier/client/hook"
 	"github.com/pannier-io/pannier/client/plugintask"
+	"github.com/pannier-io/pannier/client/stickydisk"
 	"github.com/pannier-io/pannier/client/templates"
 	"github.com/pannier-io/pannier/client/volumes"
 )
@@ -13,6 +14,7 @@ import (
 func (c *Client) hooks(config Config) []hook.Hook {
 	return append([]hook.Hook{
 		c.leases.Hook(),
+		stickydisk.Hook(diskNode{c}),
 		plugintask.Hook(c.plugins, c.mounts, filepath.Join(config.StateDir, "csi", "plugins")),
 		templates.Hook(),       // after all that adds to the environment
 		volumes.Hook(c.mounts), // last, so that nothing waits between the check of a mount and the launch

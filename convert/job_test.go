@@ -201,10 +201,9 @@ func TestRefusalsNameTheBlock(t *testing.T) {
 
 func TestWhatIsSafeToLeaveOutWarns(t *testing.T) {
 	for want, e := range map[string]extras{
-		`group "g": service "web" is ignored`:         {group: "service {\nname = \"web\"\ncheck { type = \"tcp\" }\n}"},
-		`update.auto_revert is ignored`:               {job: `update { auto_revert = true }`},
-		`group "g": reschedule is ignored`:            {job: `type = "system"`, group: `reschedule { attempts = 1 }`},
-		`group "g": ephemeral_disk.sticky is ignored`: {group: `ephemeral_disk { sticky = true }`},
+		`group "g": service "web" is ignored`: {group: "service {\nname = \"web\"\ncheck { type = \"tcp\" }\n}"},
+		`update.auto_revert is ignored`:       {job: `update { auto_revert = true }`},
+		`group "g": reschedule is ignored`:    {job: `type = "system"`, group: `reschedule { attempts = 1 }`},
 	} {
 		t.Run(want, func(t *testing.T) {
 			_, warnings, err := e.convert(t)

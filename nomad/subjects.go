@@ -2,6 +2,7 @@ package nomad
 
 import (
 	"github.com/pannier-io/pannier/nomad/auth"
+	"github.com/pannier-io/pannier/nomad/disks"
 	"github.com/pannier-io/pannier/nomad/gc"
 	"github.com/pannier-io/pannier/nomad/jobs"
 	"github.com/pannier-io/pannier/nomad/joining"
@@ -45,5 +46,6 @@ func newSubjects(cluster leader.Cluster, router *routing.Router, members *member
 		GC:      gc.New(cluster, keep, config.Logger),
 		Watches: watches.New(router),
 	}
+	disks.Serve(router)
 	return s, []leader.Subject{members, keys, s.Nodes, s.Volumes, s.Jobs, s.GC}
 }

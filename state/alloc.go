@@ -27,6 +27,8 @@ var allocs = &table[workload.Allocation]{
 			}
 			return keyOf(string(a.Node), "active")
 		},
+		"disk": when(func(a *workload.Allocation) bool { return a.DiskFrom != nil && a.Next == "" },
+			func(a *workload.Allocation) key { return keyOf(string(a.DiskFrom.Node)) }),
 	},
 	stamp: func(a, old *workload.Allocation, c *Changes) {
 		if a.ModifyIndex, a.ModifiedAt = c.Index, c.At; old == nil {
@@ -103,6 +105,12 @@ func (tx *txn) updateAlloc(alloc *workload.Allocation, update workload.AllocUpda
 		next.RunningSince = time.Time{}
 	case alloc.RunningSince.IsZero() || restarts(update.Tasks) != restarts(alloc.Tasks):
 		next.RunningSince = tx.now
+	}
+	// A restored backup may be from before it took its disk over.
+	for _, task := range update.Tasks {
+		if !task.StartedAt.IsZero() {
+			next.DiskFrom = nil
+		}
 	}
 	// A service completes only when it is stopped. That was no failure, and must not wait out a delay or use up an attempt.
 	if update.Status == workload.AllocComplete && !alloc.Stopped && alloc.Job.Type != workload.JobBatch && alloc.CreateIndex < tx.header.RestoreIndex {

@@ -75,6 +75,7 @@ var kinds = map[byte]kind{
 	85: kindOf[FinishDrain](1),
 	86: kindOf[SetEligibility](1),
 	87: kindOf[Collect](1),
+	95: kindOf[TakeDisk](2),
 }
 
 // CommandNames returns the names of the commands' types, in order.

@@ -160,6 +160,7 @@ func (tx *txn) place(alloc *workload.Allocation, job *workload.Job) error {
 		return errs.Errorf(errs.Stale, "node %s cannot take %s", alloc.Node.Short(), alloc.Name())
 	}
 	alloc.Job, alloc.JobIndex, alloc.NodeName, alloc.Status = job, job.ModifyIndex, node.Info.Name, workload.AllocPending
+	alloc.DiskFrom = job.DiskAfter(tx.Alloc(alloc.Previous))
 	tx.putAlloc(alloc)
 	tx.changeAlloc(alloc.Previous, func(a *workload.Allocation) { a.Next = alloc.ID })
 	return tx.claimVolumes(alloc, node)

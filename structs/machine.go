@@ -59,6 +59,8 @@ const (
 	FeatureExclusiveHostVolumes Feature = "exclusive-host-volumes"
 	// FeatureLeaseGuard ends a leased task in time under every driver, even if its supervisor is stopped or killed.
 	FeatureLeaseGuard Feature = "lease-guard"
+	// FeatureStickyDisk passes an allocation's ephemeral disk on to its replacement.
+	FeatureStickyDisk Feature = "sticky-disk"
 )
 
 // Has reports whether the node has said that it has the feature.

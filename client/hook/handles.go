@@ -22,6 +22,8 @@ type Alloc interface {
 
 	// Alert adds an event to each running task, and tells the servers at once.
 	Alert(kind workload.TaskEventType, message string)
+	// Queue is for a start step that is about to wait for an earlier allocation to end. It calls each task's Queued.
+	Queue()
 	// Revoke stops it at once, unless it is stopping already.
 	Revoke()
 	// Expire stops it at once and for good, as its lease has run out.

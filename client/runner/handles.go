@@ -18,6 +18,7 @@ func (a allocHandle) Current() *workload.Allocation { return a.Alloc() }
 func (a allocHandle) Dir() allocdir.Dir             { return a.dir }
 func (a allocHandle) Logger() hclog.Logger          { return a.logger }
 func (a allocHandle) Restored() bool                { return a.restored }
+func (a allocHandle) Queue()                        { a.announceQueued() }
 func (a allocHandle) Expire()                       { a.monitor.Change(a.expireLocked) }
 func (a allocHandle) Expired() bool                 { return a.ending() == endExpired }
 

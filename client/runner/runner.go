@@ -135,7 +135,7 @@ func (r *Runner) Alloc() *workload.Allocation {
 func (r *Runner) Update(alloc *workload.Allocation) {
 	r.monitor.Change(func() {
 		old := r.alloc
-		if r.alloc = alloc; alloc.JobIndex != old.JobIndex || alloc.Overdue != old.Overdue {
+		if r.alloc = alloc; alloc.JobIndex != old.JobIndex || alloc.Overdue != old.Overdue || (alloc.DiskFrom == nil) != (old.DiskFrom == nil) {
 			r.saveAllocLocked()
 		}
 		if alloc.Stopped {

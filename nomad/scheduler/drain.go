@@ -140,7 +140,7 @@ func releasesPlugin(snap *state.Snapshot, node *structs.Node, plugin structs.Plu
 }
 
 // drained reports whether a draining node has given up all that it can: its
-// allocations have ended and, unless it is down, their volumes are detached.
+// allocations have ended and, unless it is down, their volumes are detached and their data has left.
 func drained(snap *state.Snapshot, node *structs.Node) bool {
 	if node.Status == structs.NodeReady && releasesPlugin(snap, node, "") {
 		return false
@@ -154,5 +154,5 @@ func drained(snap *state.Snapshot, node *structs.Node) bool {
 			return false
 		}
 	}
-	return true
+	return len(jobsWithDataToMove(snap, node)) == 0
 }

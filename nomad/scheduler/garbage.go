@@ -57,14 +57,15 @@ func Garbage(snap *state.Snapshot, now time.Time, keep Retention) (entries []*st
 	return entries
 }
 
-// remembered reports whether an ended allocation is all that keeps its slot from being filled at once.
+// remembered reports whether an ended allocation is all that keeps its slot from being filled at once,
+// or all that says where its ephemeral disk is.
 func remembered(snap *state.Snapshot, alloc *workload.Allocation) bool {
 	job := snap.Job(alloc.JobKey())
 	if job == nil || alloc.Next != "" || job.Type == workload.JobSystem && snap.Node(alloc.Node) == nil {
 		return false
 	}
 	v := replacementOf(job, alloc)
-	return v.closed || !v.due.IsZero()
+	return v.closed || !v.due.IsZero() || diskWantedBy(snap, alloc) != nil
 }
 
 func lastActive(snap *state.Snapshot, job *workload.Job) time.Time {

@@ -21,6 +21,8 @@ type search struct {
 	opening
 	id      structs.AllocID
 	volumes []volumeUse
+	// disk is the ephemeral disk to take over, or nil.
+	disk *workload.DiskSource
 	// creating are those that the slot waits for.
 	creating   []volumeUse
 	score      func(*structs.Node) float64
@@ -33,6 +35,7 @@ type candidate struct {
 	ports []workload.AssignedPort
 
 	// These rank it, in this order.
+	hasDisk      int
 	failedBefore int
 	displaces    int
 	attached     int
@@ -45,6 +48,7 @@ type candidate struct {
 
 func better(a, b *candidate) int {
 	return cmp.Or(
+		cmp.Compare(b.hasDisk, a.hasDisk),
 		cmp.Compare(a.failedBefore, b.failedBefore),
 		cmp.Compare(a.displaces, b.displaces),
 		cmp.Compare(b.attached, a.attached),
@@ -67,7 +71,7 @@ func (g *groupPlanner) place(o opening) bool {
 		g.leaveUnplaced(&rejections{})
 		return false
 	}
-	s := &search{groupPlanner: g, opening: o, id: structs.AllocID(g.newID())}
+	s := &search{groupPlanner: g, opening: o, id: structs.AllocID(g.newID()), disk: g.job.DiskAfter(o.previous)}
 	s.resolveVolumes()
 	if len(s.rejections.obstacles) == 0 && !s.supplyVolume() {
 		if best := s.rank(sampleSize); len(best) > 0 {
@@ -112,8 +116,8 @@ func (s *search) rank(limit int) []*candidate {
 	return found
 }
 
-// nodesToTry yields the nodes that take work: first those that may still have
-// a volume attached, then those that the job is drawn to, else from a random start.
+// nodesToTry yields the nodes that take work: first those that may still have a volume
+// attached or have the ephemeral disk, then those that the job is drawn to, else from a random start.
 func (s *search) nodesToTry(sorted bool) iter.Seq[*structs.Node] {
 	return func(yield func(*structs.Node) bool) {
 		if s.node != "" {
@@ -123,6 +127,9 @@ func (s *search) nodesToTry(sorted bool) iter.Seq[*structs.Node] {
 			return
 		}
 		first := s.attachedNodes()
+		if s.disk != nil && !slices.Contains(first, s.disk.Node) {
+			first = slices.Insert(first, 0, s.disk.Node)
+		}
 		for _, id := range first {
 			if node := s.snap.Node(id); node != nil && node.Schedulable() && !yield(node) {
 				return
@@ -188,6 +195,9 @@ func (s *search) try(node *structs.Node) *candidate {
 	c.attached, c.displaces = s.stillAttached(node.ID), s.displacedReaders(node.ID)
 	if s.previous != nil && s.previous.Status == workload.AllocFailed && s.previous.Node == node.ID {
 		c.failedBefore = 1
+	}
+	if s.disk != nil && s.disk.Node == node.ID {
+		c.hasDisk = 1
 	}
 	return c
 }

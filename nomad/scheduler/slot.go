@@ -42,11 +42,12 @@ func newJobAllocs(snap *state.Snapshot, job structs.JobKey) *jobAllocs {
 
 // isCurrent reports whether the allocation is the last in a slot that the job, which may be nil, still has.
 func (r *jobAllocs) isCurrent(job *workload.Job, alloc *workload.Allocation) bool {
-	if job == nil || job.Stop || r.latest[slotOf(alloc)] != alloc {
-		return false
-	}
+	return job != nil && r.latest[slotOf(alloc)] == alloc && hasSlotFor(job, alloc)
+}
+
+func hasSlotFor(job *workload.Job, alloc *workload.Allocation) bool {
 	group := job.Group(alloc.GroupName)
-	return group != nil && alloc.Index < group.Count && (job.Type == workload.JobSystem) == (alloc.Job.Type == workload.JobSystem)
+	return !job.Stop && group != nil && alloc.Index < group.Count && (job.Type == workload.JobSystem) == (alloc.Job.Type == workload.JobSystem)
 }
 
 func current(job *workload.Job, alloc *workload.Allocation) bool {

@@ -14,7 +14,9 @@ type topic struct {
 	plugin structs.PluginID
 	// node: it gave up an allocation, a claim or an attachment.
 	node structs.NodeID
-	any  broadcast
+	// job: it, or one of its allocations, changed.
+	job structs.JobKey
+	any broadcast
 }
 
 type broadcast int
@@ -73,6 +75,7 @@ func (a *workQueue) fire(t topic) {
 func (a *workQueue) note(snap *state.Snapshot, changes *state.Changes) {
 	for _, c := range changes.Jobs {
 		a.due[subject{job: c.Row().Key()}] = true
+		a.fire(topic{job: c.Row().Key()})
 	}
 	for _, c := range changes.Evals {
 		if c.After != nil && c.After.Status == workload.EvalPending {
@@ -81,6 +84,7 @@ func (a *workQueue) note(snap *state.Snapshot, changes *state.Changes) {
 	}
 	for _, c := range changes.Allocs {
 		a.noteAlloc(c.Before, c.After)
+		a.fire(topic{job: c.Row().JobKey()})
 	}
 	for _, c := range changes.Nodes {
 		a.noteNode(snap, c)

@@ -39,6 +39,7 @@ var notSimulated = []string{
 	"PutNamespace", "DeleteNamespace", "PutPolicy", "DeletePolicy", "PutToken", "DeleteTokens", "PutJoinToken", "UseJoinToken", // they touch no volume
 	"FinishDrain",       // it only notes that a drain's allocations have left
 	"ObserveRemembered", // it is about disks that no volume records
+	"TakeDisk",          // it is about allocations' own folders
 	"StopAwaiting",      // only old logs hold it
 }
 

@@ -58,6 +58,8 @@ type Allocation struct {
 	// Migrating is true if it was stopped in order to be placed again.
 	Migrating      bool
 	Previous, Next structs.AllocID
+	// DiskFrom is where the ephemeral disk is that it has yet to take over. No task starts while it is set.
+	DiskFrom *DiskSource `codec:",omitempty" since:"2"`
 	// Reschedules are the recent failures of its line of predecessors.
 	Reschedules []Reschedule
 	// FullPlaces are the topologies that had no room for its predecessors' scratch volumes.

@@ -23,6 +23,9 @@ type Group struct {
 	Ports         []Port
 	DiskMB        int64
 	ShutdownDelay time.Duration `change:"inplace"`
+	// StickyDisk passes the ephemeral disk on to a replacement on the same node, and MigrateDisk to one on any.
+	StickyDisk  bool `codec:",omitempty" since:"2"`
+	MigrateDisk bool `codec:",omitempty" since:"2"`
 
 	// Restart is the default that its tasks took. They carry their own.
 	Restart    RestartPolicy    `change:"inplace"`
@@ -92,11 +95,14 @@ func NewClaim(alloc *Allocation, request *VolumeRequest, v *structs.Volume, node
 }
 
 // Features returns what a node needs in order to run the group.
-func (g *Group) Features() []structs.Feature {
+func (g *Group) Features() (needed []structs.Feature) {
 	if slices.ContainsFunc(g.Volumes, (*VolumeRequest).exclusiveOnHost) {
-		return []structs.Feature{structs.FeatureExclusiveHostVolumes}
+		needed = append(needed, structs.FeatureExclusiveHostVolumes)
 	}
-	return nil
+	if g.KeepsDisk() {
+		needed = append(needed, structs.FeatureStickyDisk)
+	}
+	return needed
 }
 
 func (j *Job) validateGroup(g *Group) error {

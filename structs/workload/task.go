@@ -54,6 +54,9 @@ func (g *Group) validateTask(t *Task) error {
 	if t.Name == sharedFolder {
 		return errs.Errorf(errs.Invalid, "the name is that of the allocation's shared folder")
 	}
+	if t.Name == DiskFolder && g.KeepsDisk() {
+		return errs.Errorf(errs.Invalid, "the name is that of the folder in which a sticky ephemeral_disk arrives")
+	}
 	if err := driverconfig.Validate(t.Driver, t.Config); err != nil {
 		return err
 	}
