@@ -56,7 +56,7 @@ func (a *Agent) startClient() (err error) {
 		AllocDir: cmp.Or(c.Client.AllocDir, filepath.Join(c.DataDir, "alloc")),
 		Servers:  c.Client.Join, TLS: a.rpcCredentials,
 		Region: c.Region, Node: nodeInfo(c), NetworkInterface: c.Client.NetworkInterface,
-		MaxKillTimeout: c.Client.MaxKillTimeout, GCMaxAllocs: c.Client.GCMaxAllocs,
+		MaxKillTimeout: c.Client.MaxKillTimeout, GCMaxAllocs: c.Client.GCMaxAllocs, DisableRemoteExec: c.Client.DisableRemoteExec,
 		Logger: a.root.Named("client"), Metrics: a.metrics,
 	}
 	config.Inheritance.Allow, config.Inheritance.Deny = c.Client.EnvAllowlist, c.Client.EnvDenylist
@@ -130,7 +130,7 @@ func driverSettings(c *agentconfig.Config, hidden []string) (drivers.Config, err
 		Docker: drivers.DockerConfig{
 			Endpoint: docker.Endpoint, TLSCert: docker.TLS.Cert, TLSKey: docker.TLS.Key, TLSCA: docker.TLS.CA,
 			AuthConfig: docker.Auth.Config, AuthHelper: docker.Auth.Helper,
-			AllowPrivileged: docker.AllowPrivileged, AllowCaps: docker.AllowCaps,
+			AllowPrivileged: docker.AllowPrivileged, AllowCaps: docker.AllowCaps, PidsLimit: docker.PidsLimit,
 			VolumesEnabled: docker.Volumes.Enabled, SELinuxLabel: docker.Volumes.SELinuxLabel,
 		},
 	}

@@ -81,9 +81,9 @@ type NetworkResource struct {
 	DynamicPorts  []Port `hcl:"port" convert:"custom"`
 	ReservedPorts []Port `hcl:"reserved_ports" convert:"custom"`
 
-	Device   string       `hcl:"device" ignored:""`
-	CIDR     string       `hcl:"cidr" ignored:""`
-	IP       string       `hcl:"ip" ignored:""`
+	Device   string       `hcl:"device" refused:"use a port's host_network"`
+	CIDR     string       `hcl:"cidr" refused:"use a port's host_network"`
+	IP       string       `hcl:"ip" refused:"use a port's host_network"`
 	Hostname string       `hcl:"hostname" refused:"use hostname in a docker task's config"`
 	MBits    *int         `hcl:"mbits" ignored:""`
 	DNS      *Unsupported `hcl:"dns" refused:"use dns_servers in a docker task's config"`

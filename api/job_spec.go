@@ -13,7 +13,7 @@ import "time"
 //	default:"5s"    its value if it is not given; for a key that is not stored, what replies show
 //	unset:"0"       values that count as not given
 //	refused:"why"   not stored; any value but the default is an error, with this advice
-//	ignored:"why"   the same, with a warning
+//	ignored:"why"   the same, with a warning; never for a key that protects data or limits access
 //	except:"a b"    more values that are neither refused nor warned of
 //	only:"a b"      the only values that are; the key is still stored
 //	convert:"…"     custom     package convert has code for it

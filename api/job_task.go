@@ -66,8 +66,8 @@ type LogConfig struct {
 	MaxFiles      *int  `hcl:"max_files" default:"10"`
 	MaxFileSizeMB *int  `hcl:"max_file_size" default:"10"`
 	Disabled      *bool `hcl:"disabled"`
-	// Enabled is an older key, which Nomad ignores too.
-	Enabled *bool `hcl:"enabled" convert:"unused" ignored:"use disabled = true" only:"false"`
+	// Enabled is an older key.
+	Enabled *bool `hcl:"enabled" convert:"unused" refused:"use disabled = true" only:"false"`
 }
 
 // Template is a file that is written before its task starts. As for chown, a uid or gid of -1 is none.

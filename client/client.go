@@ -38,6 +38,7 @@ type Client struct {
 	folder   *folder
 	allocDir string
 	drivers  map[string]drivers.Driver
+	noExec   bool
 	identity wire.Identity
 	link     *rpc.Link
 	node     *description
@@ -68,7 +69,7 @@ func New(config Config) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{
-		logger: config.Logger, folder: folder, identity: folder.identity, allocDir: config.AllocDir, drivers: config.Drivers,
+		logger: config.Logger, folder: folder, identity: folder.identity, allocDir: config.AllocDir, drivers: config.Drivers, noExec: config.DisableRemoteExec,
 		outbox: newOutbox(), changed: watch.NewNotifier(), heartbeatNow: watch.NewNotifier(),
 	}
 	if err := c.start(config); err != nil {

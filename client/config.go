@@ -53,6 +53,8 @@ type Config struct {
 	Inheritance taskenv.Inheritance
 	// GCMaxAllocs is how many ended allocations keep their folders.
 	GCMaxAllocs int
+	// DisableRemoteExec refuses to run a caller's command in a task.
+	DisableRemoteExec bool
 
 	Logger  hclog.Logger
 	Metrics prometheus.Registerer

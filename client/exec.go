@@ -17,6 +17,9 @@ const maxOutputChunk = 32 << 10
 
 // exec runs a command in a task, once the server has heard how the task is isolated and has sent a first input.
 func (c *Client) exec(ctx context.Context, request *wire.ExecRequest, input <-chan *wire.ExecInput, emit func(*wire.ExecOutput) error) error {
+	if c.noExec {
+		return errs.Errorf(errs.Denied, "node %s runs no commands in its tasks: its agent's file sets disable_remote_exec", c.identity.Node.Short())
+	}
 	known, err := c.needAlloc(request.Alloc)
 	if err != nil {
 		return err

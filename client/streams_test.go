@@ -12,6 +12,7 @@ import (
 	"github.com/pannier-io/pannier/internal/rpc"
 	"github.com/pannier-io/pannier/internal/rpc/rpctest"
 	"github.com/pannier-io/pannier/internal/wire"
+	"github.com/pannier-io/pannier/structs/errs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
@@ -78,4 +79,15 @@ func TestACommandStartsOnlyOnceTheServerHasHeardOfItsIsolation(t *testing.T) {
 		must.NoError(t, err)
 		must.Eq(t, []*wire.ExecOutput{ready, {Stdout: []byte(alloc.ID + "/main: echo hello")}, {Exit: &wire.ExecExit{Code: 2}}}, outputs)
 	}
+}
+
+func TestANodeCanRefuseEveryCommand(t *testing.T) {
+	w := newWorld(t)
+	w.config.DisableRemoteExec = true
+	w.startAgent()
+	w.place(service("web"))
+	w.awaitStatus("web", workload.AllocRunning)
+	request := &wire.ExecRequest{Alloc: "web", Task: "main", Command: []string{"true"}}
+	err := wire.Exec.Call(t.Context(), w.server.session, request, nil, func(*wire.ExecOutput) error { return errs.Errorf(errs.Internal, "it is ready to run") })
+	must.Eq(t, errs.Denied, errs.ClassOf(err))
 }

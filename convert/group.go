@@ -15,6 +15,7 @@ func (b block) group(given *api.TaskGroup, group workload.Group) *workload.Group
 	b.read(given, &group)
 	limitAttempts(given.ReschedulePolicy, &group.Reschedule)
 	group.StopOnClientAfter = cmp.Or(group.StopOnClientAfter, valueOf(given.StopAfterClientDisconnect))
+	b.checkDisconnect(given, &group)
 	for _, network := range given.Networks {
 		b.in("network").network(valueOf(network), &group)
 	}
@@ -26,6 +27,17 @@ func (b block) group(given *api.TaskGroup, group workload.Group) *workload.Group
 		group.Tasks = append(group.Tasks, b.inLabelled("task", task.Name).task(&task, &group))
 	}
 	return &group
+}
+
+// checkDisconnect refuses the wish that an allocation outlast its node's silence, where its data depends on that.
+func (b block) checkDisconnect(given *api.TaskGroup, group *workload.Group) {
+	const why = "is not supported with a sticky ephemeral_disk: an allocation on a down node is replaced without its data"
+	if group.KeepsDisk() && valueOf(valueOf(given.Disconnect).LostAfter) > 0 {
+		b.in("disconnect").check(errs.InvalidKey("lost_after", "lost_after %s", why))
+	}
+	if group.KeepsDisk() && valueOf(given.MaxClientDisconnect) > 0 {
+		b.check(errs.InvalidKey("max_client_disconnect", "max_client_disconnect %s", why))
+	}
 }
 
 func apiGroup(group *workload.Group) *api.TaskGroup {

@@ -34,6 +34,8 @@ type DockerConfig struct {
 	AllowPrivileged bool
 	// AllowCaps is allow_caps. Nil means Docker's default set, less NET_RAW.
 	AllowCaps []string
+	// PidsLimit is pids_limit: the most that a task may ask for, and what one gets that does not. Zero is none.
+	PidsLimit int64
 	// VolumesEnabled is volumes { enabled }: tasks may mount any host path.
 	VolumesEnabled bool
 	// SELinuxLabel is volumes { selinuxlabel }.

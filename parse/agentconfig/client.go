@@ -33,9 +33,10 @@ type Client struct {
 	Reserved        Reserved `hcl:"reserved"`
 
 	// ChrootEnv maps host paths to paths in an exec task. Nil means the driver's default.
-	ChrootEnv      map[string]string `hcl:"chroot_env"`
-	MaxKillTimeout time.Duration     `hcl:"max_kill_timeout"`
-	GCMaxAllocs    int               `hcl:"gc_max_allocs"`
+	ChrootEnv         map[string]string `hcl:"chroot_env"`
+	MaxKillTimeout    time.Duration     `hcl:"max_kill_timeout"`
+	DisableRemoteExec bool              `hcl:"disable_remote_exec"`
+	GCMaxAllocs       int               `hcl:"gc_max_allocs"`
 
 	HostVolumes  map[string]HostVolume  `hcl:"host_volume"`
 	HostNetworks map[string]HostNetwork `hcl:"host_network"`
@@ -107,6 +108,8 @@ type Docker struct {
 	// Endpoint is empty for DOCKER_HOST or the usual socket.
 	Endpoint        string `hcl:"endpoint"`
 	AllowPrivileged bool   `hcl:"allow_privileged"`
+	// PidsLimit is zero for none.
+	PidsLimit int64 `hcl:"pids_limit"`
 	// AllowCaps is nil for the driver's default.
 	AllowCaps []string      `hcl:"allow_caps"`
 	Volumes   DockerVolumes `hcl:"volumes"`

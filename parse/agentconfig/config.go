@@ -1,6 +1,6 @@
 // Package agentconfig reads an agent's files, in HCL1 or JSON and with Nomad's
 // keys, into plain structs. A key of Nomad's that does not apply gives a
-// warning, and any other unknown key is an error.
+// warning, unless it asks for a protection. That, and any other unknown key, is an error.
 //
 // Start from Default or Dev, Load the files, apply the flags, then call Finish.
 package agentconfig

@@ -127,6 +127,9 @@ func TestNomadKeysThatDoNotApplyWarn(t *testing.T) {
 func TestEveryInapplicableKeyOnlyWarns(t *testing.T) {
 	for block, keys := range inapplicable {
 		for _, key := range keys {
+			if _, protects := protections[dotted(block, key)]; protects {
+				continue
+			}
 			src := strings.ReplaceAll(block, ".", " ") + ` { "` + key + `" = 1 }`
 			if block == "" {
 				src = key + " = 1"

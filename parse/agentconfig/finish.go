@@ -31,6 +31,7 @@ func (c *Config) Finish() (warnings []string, err error) {
 		c.applyOptions(f)
 	}
 	c.finishSecurity(f)
+	c.refuseProtections(f)
 	for i, err := range f.errors {
 		f.errors[i] = c.origins.locate(err)
 	}

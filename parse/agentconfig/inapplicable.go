@@ -2,7 +2,7 @@ package agentconfig
 
 import "strings"
 
-// inapplicable lists, by block, Nomad's keys that have no effect here.
+// inapplicable lists, by block, Nomad's keys that have no effect here. Those that can protect data or limit access are in protections too.
 var inapplicable = map[string][]string{
 	"": strings.Fields(`audit consul disable_anonymous_signature disable_update_check enable_debug
 		enable_syslog eventlog http_api_response_headers keyring log_include_location log_rotate_bytes
@@ -25,7 +25,7 @@ var inapplicable = map[string][]string{
 	"client": strings.Fields(`alloc_mounts_dir artifact bind_wildcard_default_host_network
 		bridge_network_hairpin_mode bridge_network_name bridge_network_subnet bridge_network_subnet_ipv6
 		cgroup_parent client_max_port client_min_port cni_config_dir cni_path common_plugin_dir
-		cpu_disable_dmidecode disable_remote_exec disk_free_mb disk_total_mb drain_on_shutdown fingerprint
+		cpu_disable_dmidecode disk_free_mb disk_total_mb drain_on_shutdown fingerprint
 		gc_disk_usage_threshold gc_inode_usage_threshold gc_interval gc_parallel_destroys gc_volumes_on_node_gc
 		host_volume_plugin_dir host_volumes_dir network_speed no_host_uuid node_max_allocs
 		nomad_service_discovery preferred_address_family reservable_cores template users`),
@@ -41,7 +41,7 @@ var inapplicable = map[string][]string{
 	"plugin.raw_exec.config": strings.Fields(`denied_envvars denied_host_gids denied_host_uids no_cgroups`),
 	"plugin.docker.config": strings.Fields(`allow_runtimes container_exists_attempts disable_log_collection
 		extra_labels gc image_pull_timeout infra_image infra_image_pull_timeout logging nvidia_runtime
-		oom_score_adj pids_limit pull_activity_timeout windows_allow_insecure_container_admin`),
+		oom_score_adj pull_activity_timeout windows_allow_insecure_container_admin`),
 
 	"tls": strings.Fields(`rpc_upgrade_mode tls_cipher_suites tls_prefer_server_cipher_suites`),
 	"acl": strings.Fields(`policy_ttl replication_token role_ttl token_ttl`),

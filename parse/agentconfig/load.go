@@ -44,7 +44,7 @@ func (c *Config) merge(file string, src []byte) ([]string, error) {
 		return nil, err
 	}
 	c.origins.files = append(c.origins.files, root)
-	return conf.Decoder{Inapplicable: inapplicable}.Decode(root, c)
+	return conf.Decoder{Inapplicable: inapplicable, Ignored: c.origins.noteIgnored}.Decode(root, c)
 }
 
 func filesAt(path string) ([]string, error) {

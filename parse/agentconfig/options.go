@@ -9,12 +9,26 @@ import (
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
+// inapplicableOptions are the starts of Nomad's options that have no effect here.
+var inapplicableOptions = []string{"fingerprint.", "docker.cleanup.", "docker.nvidia_runtime", "driver.raw_exec.no_cgroups"}
+
+// usersRefusedAnyway holds what Nomad's options about users may list, as they then ask no more than exec does.
+var usersRefusedAnyway = map[string][]string{
+	"user.denylist": {"root", "Administrator"}, "user.blacklist": {"root", "Administrator"}, "user.checked_drivers": {"exec", "java", "qemu"},
+}
+
 // applyOptions honours the entries of client.options that choose drivers and say what tasks get.
 func (c *Config) applyOptions(f *findings) {
 	switches := map[string]*bool{
 		"driver.raw_exec.enable":    &c.Drivers.RawExec.Config.Enabled,
 		"docker.privileged.enabled": &c.Drivers.Docker.Config.AllowPrivileged,
 		"docker.volumes.enabled":    &c.Drivers.Docker.Config.Volumes.Enabled,
+	}
+	docker := &c.Drivers.Docker.Config
+	texts := map[string]*string{
+		"docker.endpoint": &docker.Endpoint, "docker.volumes.selinuxlabel": &docker.Volumes.SELinuxLabel,
+		"docker.tls.cert": &docker.TLS.Cert, "docker.tls.key": &docker.TLS.Key, "docker.tls.ca": &docker.TLS.CA,
+		"docker.auth.config": &docker.Auth.Config, "docker.auth.helper": &docker.Auth.Helper,
 	}
 	for _, key := range slices.Sorted(maps.Keys(c.Client.Options)) {
 		value := c.Client.Options[key]
@@ -31,7 +45,16 @@ func (c *Config) applyOptions(f *findings) {
 			on, err := strconv.ParseBool(value)
 			f.require(err == nil, errs.Keys("client", "options", key), "must be true or false")
 			*switches[key] = on
+		case texts[key] != nil:
+			*texts[key] = value
+		case key == "docker.caps.allowlist" || key == "docker.caps.whitelist":
+			docker.AllowCaps = append([]string{}, splitList(value)...)
+		case usersRefusedAnyway[key] != nil:
+			f.require(allAmong(splitList(value), usersRefusedAnyway[key]...), errs.Keys("client", "options", key),
+				"is not supported beyond keeping exec tasks from root: turn the drivers off with driver.denylist, or remove it")
 		default:
+			known := slices.ContainsFunc(inapplicableOptions, func(start string) bool { return strings.HasPrefix(key, start) })
+			f.require(known, errs.Keys("client", "options", key), "is unknown")
 			f.warn("%s in client.options does not apply to Pannier and is ignored", errs.Quote(key))
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/pannier-io/pannier/parse/conf"
 	"github.com/pannier-io/pannier/structs/errs"
@@ -13,11 +14,21 @@ import (
 type origins struct {
 	files   []*conf.Value
 	flagged []string
+	// ignored holds, by dotted key, what the files give for the inapplicable keys.
+	ignored map[string][]conf.Field
 }
 
 // SetByFlag notes keys, such as "client.servers", whose values are not the files', so that Finish blames no file for them.
 func (c *Config) SetByFlag(keys ...string) {
 	c.origins.flagged = append(c.origins.flagged, keys...)
+}
+
+func (o *origins) noteIgnored(block string, f conf.Field) {
+	if o.ignored == nil {
+		o.ignored = map[string][]conf.Field{}
+	}
+	key := strings.TrimPrefix(block+"."+f.Key, ".")
+	o.ignored[key] = append(o.ignored[key], f)
 }
 
 // give reports whether a flag or a file has the key.

@@ -35,6 +35,8 @@ type Decoder struct {
 	// Inapplicable lists, by the dotted keys of their block, the keys that get a
 	// warning in place of an error. "*" is any key that is not a misspelling.
 	Inapplicable map[string][]string
+	// Ignored, if set, is told of each such key that a file has.
+	Ignored func(block string, f Field)
 	// Final is a word that no repeat of a key replaces, once the key holds it alone or in a list.
 	Final string
 
@@ -137,6 +139,9 @@ func (d *Decoder) unknown(path string, s schema, f Field) {
 	switch {
 	case slices.Contains(inapplicable, f.Key), hint == "" && slices.Contains(inapplicable, "*"):
 		report(&d.warnings, f.Pos, "%s%s does not apply to Pannier and is ignored", errs.Quote(f.Key), inBlock(path))
+		if d.Ignored != nil {
+			d.Ignored(path, Field{Key: f.Key, Pos: f.Pos, Value: f.nested()})
+		}
 	case d.APINames && (f.Value.Kind == Null || hint == "" && f.Value.isZero()):
 		// Nomad's JSON spells out every field that it has, set or not.
 	default:

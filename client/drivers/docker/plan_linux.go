@@ -56,7 +56,7 @@ func newPlan(agent drivers.DockerConfig, spec *drivers.TaskSpec, config *driverc
 	}
 	var capsErr error
 	p.Host.CapAdd, p.Host.CapDrop, capsErr = capabilities(agent, config)
-	if err := errors.Join(permit(agent, config), capsErr, p.addNetwork(spec, config), p.addMounts(agent, spec, config)); err != nil {
+	if err := errors.Join(permit(agent, config), capsErr, p.limitProcesses(agent.PidsLimit), p.addNetwork(spec, config), p.addMounts(agent, spec, config)); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -127,6 +127,17 @@ func resources(limits drivers.Limits, config *driverconfig.Docker) (r container.
 		})
 	}
 	return r
+}
+
+func (p *plan) limitProcesses(most int64) error {
+	switch asked := p.Host.PidsLimit; {
+	case most == 0:
+	case asked == nil:
+		p.Host.PidsLimit = &most
+	case *asked > most:
+		return denied("pids_limit "+strconv.FormatInt(*asked, 10), "a higher pids_limit")
+	}
+	return nil
 }
 
 func (p *plan) addNetwork(spec *drivers.TaskSpec, config *driverconfig.Docker) error {

@@ -1,0 +1,75 @@
+package convert
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/shoenig/test"
+	"github.com/shoenig/test/must"
+
+	"github.com/pannier-io/pannier/api"
+)
+
+// harmless says of each key that has no effect why ignoring it neither loses data nor opens access.
+// A key of which that cannot be said is built, or refused.
+var harmless = map[string]string{
+	"nothing is registered, so nothing is exposed":                "TaskGroup.Services Task.Services TaskGroup.Consul Task.Consul",
+	"no token is given out, and a task that needs one is refused": "Task.Identities Task.Identity",
+	"it offers something to operators":                            "Job.UI Task.Actions TaskGroup.Scaling Task.ScalingPolicies",
+	"it is about capacity or placement":                           "Job.AllAtOnce NetworkResource.MBits Resources.DiskMB Resources.IOPS Resources.NUMA",
+	"volumes are fenced anyway, and it is refused with a sticky ephemeral_disk": `TaskGroup.MaxClientDisconnect DisconnectStrategy.LostAfter
+		DisconnectStrategy.Reconcile`,
+	"it paces or undoes an update, and never its data": `UpdateStrategy.ProgressDeadline UpdateStrategy.Stagger UpdateStrategy.AutoRevert
+		UpdateStrategy.AutoPromote UpdateStrategy.HealthCheck MigrateStrategy.HealthCheck`,
+	"a template reads only the environment, and is written at each start": `Template.ChangeMode Template.ChangeSignal Template.ChangeScript
+		Template.Once Template.Splay Template.VaultGrace Template.Wait Template.ErrMissingKey RestartPolicy.RenderTemplates`,
+	"its only other value is refused":                                         "LogConfig.Enabled",
+	"it holds checks, tags and addresses of a service that is not registered": "Service._",
+	"it shapes a token that is not given out":                                 "WorkloadIdentity._",
+	"its block is refused, or is listed here":                                 "Unsupported._",
+}
+
+// addIgnored adds the keys that are accepted with no effect. A blank field stands for all that its block does not name.
+func addIgnored(found map[string]bool, block reflect.Type) {
+	for field := range block.Fields() {
+		if hasTag(field, "ignored") || hasOption(field, "convert", "unused") || hasOption(field, "hcl", "remain") {
+			found[block.Name()+"."+field.Name] = true
+		}
+		if inner := blockOf(field.Type); inner != nil {
+			addIgnored(found, inner)
+		}
+	}
+}
+
+func TestNoIgnoredKeyProtectsDataOrLimitsAccess(t *testing.T) {
+	ignored := map[string]bool{}
+	for _, file := range []reflect.Type{reflect.TypeFor[api.Job](), reflect.TypeFor[api.VolumeSpec](), reflect.TypeFor[api.VolumeClassSpec]()} {
+		addIgnored(ignored, file)
+	}
+	stated := strings.Fields(strings.Join(slices.Collect(maps.Values(harmless)), " "))
+	for key := range ignored {
+		test.True(t, slices.Contains(stated, key), test.Sprintf("%s is ignored: build it, refuse it, or say in harmless why it protects nothing", key))
+	}
+	for _, key := range stated {
+		test.True(t, ignored[key], test.Sprintf("%s is no longer ignored: take it out of harmless", key))
+	}
+}
+
+func TestAKeyThatWouldProtectSomethingIsRefused(t *testing.T) {
+	const sticky = "ephemeral_disk { sticky = true }\n"
+	for want, e := range map[string]extras{
+		"network.cidr is not supported":               {group: `network { cidr = "10.0.0.0/8" }`},
+		"logs.enabled = false is not supported":       {task: `logs { enabled = false }`},
+		"disconnect.lost_after is not supported with": {group: sticky + `disconnect { lost_after = "1h" }`},
+		"max_client_disconnect is not supported with": {group: sticky + `max_client_disconnect = "1h"`},
+	} {
+		_, _, err := e.convert(t)
+		test.ErrorContains(t, err, want)
+	}
+	_, warnings, err := extras{group: `disconnect { lost_after = "1h" }`, task: `logs { enabled = true }`}.convert(t)
+	must.NoError(t, err)
+	must.Len(t, 1, warnings)
+}
