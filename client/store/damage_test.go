@@ -47,8 +47,16 @@ func filled(t testing.TB) (path string, content []byte) {
 // isRefused reports whether the content is taken for damaged. If not, it has to be read as filled wrote it.
 func isRefused(t *testing.T, path string, content []byte) bool {
 	t.Helper()
-	if checkPages(content) != nil {
-		return true
+	err := refusalOf(t, path, content)
+	must.True(t, err == nil || errors.Is(err, ErrDamaged), must.Sprint(err))
+	return err != nil
+}
+
+// refusalOf is isRefused for a refusal of any kind.
+func refusalOf(t *testing.T, path string, content []byte) error {
+	t.Helper()
+	if err := checkPages(content); err != nil {
+		return Damaged("%w", err)
 	}
 	must.NoError(t, os.WriteFile(path, content, 0o600))
 	db, err := bbolt.Open(path, 0o600, &bbolt.Options{NoSync: true}) // as Open does, without the wait for a disk
@@ -58,8 +66,7 @@ func isRefused(t *testing.T, path string, content []byte) bool {
 	must.NoError(t, err)
 	s := &Store{db: db}
 	if err := s.begin(); err != nil {
-		must.ErrorIs(t, err, ErrDamaged)
-		return true
+		return err
 	}
 	must.NoError(t, os.WriteFile(commitPath(path), note, 0o600))
 	rows, err := words.All(s)
@@ -68,7 +75,7 @@ func isRefused(t *testing.T, path string, content []byte) bool {
 	for i := range wordCount {
 		must.Eq(t, word(i), *rows[strconv.Itoa(i)])
 	}
-	return false
+	return nil
 }
 
 func TestAFileCutAtAnyLengthIsRefusedOrWhole(t *testing.T) {

@@ -20,6 +20,7 @@ func FuzzPages(f *testing.F) {
 		harmed := bytes.Clone(content)
 		copy(harmed[(int(page)*size+int(offset)%size)%len(harmed):], patch)
 		copy(harmed[(int(otherPage)*size+int(otherOffset)%size)%len(harmed):], otherPatch)
-		isRefused(t, path, harmed)
+		// With both its version and its checksum harmed, it cannot be told from a file of a newer format.
+		_ = refusalOf(t, path, harmed)
 	})
 }
