@@ -192,3 +192,14 @@ func TestAFolderThatIsWaitedForIsNotCollected(t *testing.T) {
 	awaitGone(t, filepath.Join(w.config.AllocDir, "second"))
 	w.mustHaveDisk("old", "rows")
 }
+
+func TestAPluginInUseMakesWayForTheHeirOfItsDisk(t *testing.T) {
+	w := startWithPluginTask(t)
+	next := pluginAlloc("next", structs.PluginNode)
+	next.Previous, next.DiskFrom, next.Group().StickyDisk = "plugin", &workload.DiskSource{Allocs: []structs.AllocID{"plugin"}}, true
+	w.tell(func() {
+		w.stopLocked("plugin")
+		w.addLocked(next)
+	})
+	w.awaitPlugin("next")
+}

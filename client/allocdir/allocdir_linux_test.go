@@ -55,3 +55,17 @@ func TestATasksNameCannotLeaveItsFolder(t *testing.T) {
 		must.ErrorContains(t, create(t).Create(name, false), "cannot be named")
 	}
 }
+
+func TestAMountsFilesAreNoPartOfTheData(t *testing.T) {
+	testenv.RequireMounts(t)
+	dir := create(t)
+	target := filepath.Join(dir.Task("task").Local, "volume")
+	must.NoError(t, os.Mkdir(target, 0o755))
+	must.NoError(t, unix.Mount(t.TempDir(), target, "", unix.MS_BIND, ""))
+	_, whileMounted := dir.HasData("task/local")
+	must.NoError(t, unix.Unmount(target, 0))
+	must.ErrorContains(t, whileMounted, "something is mounted")
+	has, err := dir.HasData("task/local")
+	must.NoError(t, err)
+	must.True(t, has)
+}
