@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"time"
@@ -50,7 +51,7 @@ func ParseInvitation(text string) (Invitation, error) {
 	var i Invitation
 	body, ok := strings.CutPrefix(strings.TrimSpace(text), invitationPrefix)
 	if !ok {
-		return i, errors.New("that is not a join token: `pannier cluster token` prints one, which starts with " + invitationPrefix)
+		return i, fmt.Errorf("that is not a join token: `pannier cluster token` prints one, which starts with %q", invitationPrefix)
 	}
 	decoded, err := base64.RawURLEncoding.DecodeString(body)
 	if err != nil || json.Unmarshal(decoded, &i) != nil || i.Address == "" || i.Secret == "" {

@@ -27,7 +27,7 @@ func TestSecretsOutlastTheAgentButNotTheAllocation(t *testing.T) {
 	w := newWorld(t)
 	w.startAgent()
 	alloc := service("one")
-	mainOf(alloc).Resources.SecretsMB = 3
+	mainOf(alloc).Resources.SecretsMB = new(int64(3))
 	w.place(alloc)
 	secrets := w.run("one/main").spec.Dirs.Secrets
 	w.awaitStatus("one", workload.AllocRunning)

@@ -11,6 +11,7 @@ import (
 // batch is being committed make up the next. Raft alone would start a write for the
 // first few, and every write costs each server an fsync and a state transaction.
 // An entry that finds no batch under way goes at once.
+// Without this there are a seventh fewer claim transitions a second: see docs/performance.md.
 type proposer struct {
 	apply func(entry []byte, timeout time.Duration) raft.ApplyFuture
 	// leading reports whether the term goes on.

@@ -115,7 +115,7 @@ var handle = func() *codec.MsgpackHandle {
 	return h
 }()
 
-// Making a codec costs more than most entries do.
+// Making a codec costs more than most entries do: see docs/performance.md.
 var (
 	encoders = sync.Pool{New: func() any { return codec.NewEncoderBytes(new([]byte), handle) }}
 	decoders = sync.Pool{New: func() any { return codec.NewDecoderBytes([]byte{}, handle) }}

@@ -34,6 +34,7 @@ type memo[V any] struct {
 
 // Remember returns what derive makes of the state, and runs it only if a row that it
 // read has changed since it last ran for the key. It pays for a few queries of many rows.
+// Without it, a page of volumes takes three quarters longer at 2,000 nodes: see docs/performance.md.
 // The key's type should be the caller's own, and the value is shared.
 func Remember[K comparable, V any](s *Snapshot, key K, derive func(*Snapshot) V) V {
 	if known, ok := s.db.memos.Load(key); ok {

@@ -11,7 +11,7 @@ import (
 const defaultSecretsMB = 16
 
 func (t *task) createSecrets(config *workload.Task) error {
-	return t.runner.dir.CreateSecrets(t.name, cmp.Or(config.Resources.SecretsMB, defaultSecretsMB), func(path string) bool {
+	return t.runner.dir.CreateSecrets(t.name, cmp.Or(config.Resources.SecretsSize(), defaultSecretsMB), func(path string) bool {
 		viewer, mayBeBlind := t.driver.(drivers.MountViewer)
 		return !mayBeBlind || viewer.SeesMount(path)
 	})

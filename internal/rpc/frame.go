@@ -49,6 +49,7 @@ var (
 		h.Raw = true // a relay passes a request on as it came
 		return h
 	}()
+	// Without the pools, here and in state, there are a tenth fewer registrations a second: see docs/performance.md.
 	encoders = sync.Pool{New: func() any { return codec.NewEncoderBytes(new([]byte), msgpack) }}
 	decoders = sync.Pool{New: func() any { return codec.NewDecoderBytes([]byte{}, msgpack) }}
 )

@@ -66,10 +66,9 @@ func newSession(conn net.Conn, p protocol, dialed bool, peer tlsutil.Peer) (*Ses
 	if dialed {
 		open = yamux.Client
 	}
-	batching := batchWrites(conn)
-	streams, err := open(batching, config)
+	streams, err := open(conn, config)
 	if err != nil {
-		return nil, errors.Join(err, batching.Close())
+		return nil, errors.Join(err, conn.Close())
 	}
 	return &Session{streams: streams, peer: peer}, nil
 }

@@ -119,8 +119,8 @@ func (t *Task) validateLifecycle() error {
 // Resources are in MHz and MiB. MemoryMaxMB is zero unless the task may exceed MemoryMB.
 type Resources struct {
 	CPU, MemoryMB, MemoryMaxMB int64
-	// SecretsMB is the size of the secrets folder, or zero for the node's default.
-	SecretsMB int64 `codec:",omitempty" since:"2"`
+	// SecretsMB is the size of the secrets folder, or nil or zero for the node's default.
+	SecretsMB *int64 `codec:",omitempty" since:"2"`
 }
 
 func (r Resources) validate() error {
@@ -129,7 +129,7 @@ func (r Resources) validate() error {
 			return err
 		}
 	}
-	return cmp.Or(inRange("cpu", r.CPU, 1, maxResource), inRange("memory", r.MemoryMB, 10, maxResource), inRange("secrets", r.SecretsMB, 0, r.MemoryMB))
+	return cmp.Or(inRange("cpu", r.CPU, 1, maxResource), inRange("memory", r.MemoryMB, 10, maxResource), inRange("secrets", r.SecretsSize(), 0, r.MemoryMB))
 }
 
 // LogPolicy bounds a task's logs.
@@ -144,3 +144,6 @@ func (p LogPolicy) validate() error {
 	}
 	return cmp.Or(inRange("max_files", p.MaxFiles, 1, maxLogFiles), inRange("max_file_size", p.MaxFileSizeMB, 1, maxLogFileMB))
 }
+
+// SecretsSize returns SecretsMB, or zero if that is not given.
+func (r Resources) SecretsSize() int64 { return *cmp.Or(r.SecretsMB, new(int64)) }

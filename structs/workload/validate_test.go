@@ -84,7 +84,7 @@ func TestBadJobsNameTheirFault(t *testing.T) {
 		"the number of tasks is 0":                func(p jobParts) { p.group.Tasks = nil },
 		"count is 10001":                          func(p jobParts) { p.group.Count = maxCount + 1 },
 		"count is -1":                             func(p jobParts) { p.group.Count = -1 },
-		"secrets is 9999":                         func(p jobParts) { p.task.Resources.SecretsMB = 9999 },
+		"secrets is 9999":                         func(p jobParts) { p.task.Resources.SecretsMB = new(int64(9999)) },
 		"runs once on each node":                  func(p jobParts) { p.job.Type, p.group.Count = JobSystem, 2 },
 		`task "task": kill_timeout is 2562047h`:   func(p jobParts) { p.task.KillTimeout = math.MaxInt64 },
 		"stop_on_client_after is 1ms":             func(p jobParts) { p.group.StopOnClientAfter = time.Millisecond },
