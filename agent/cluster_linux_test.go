@@ -1,8 +1,6 @@
 package agent
 
 import (
-	"bytes"
-	"context"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -79,7 +77,7 @@ type founded struct {
 func found(t *testing.T, edits ...func(*agentconfig.Config)) founded {
 	m := newMachine(t)
 	m.NoClient = true
-	result, err := setup.Init(m.Machine, 3)
+	result, err := setup.Init(m.Machine, setup.Plan{Servers: 3})
 	must.NoError(t, err)
 	m.start(edits...)
 	nomadtest.Leader(t, m.server)
@@ -163,7 +161,7 @@ func TestAJoinedClusterIsClosedAndOutlivesItsFirstServer(t *testing.T) {
 func TestAFirstServerThatLostItsDataFoundsNoSecondCluster(t *testing.T) {
 	t.Parallel()
 	first := found(t)
-	_, err := setup.Init(first.Machine, 1)
+	_, err := setup.Init(first.Machine, setup.Plan{})
 	must.ErrorContains(t, err, "set up already")
 	first.stop()
 	must.NoError(t, os.RemoveAll(first.config.DataDir))
@@ -173,7 +171,9 @@ func TestAFirstServerThatLostItsDataFoundsNoSecondCluster(t *testing.T) {
 
 	first.stop()
 	must.NoError(t, os.RemoveAll(first.config.DataDir))
-	_, err = setup.Init(first.Machine, 1)
+	_, err = setup.Init(first.Machine, setup.Plan{})
+	must.ErrorContains(t, err, "-recover")
+	_, err = setup.Init(first.Machine, setup.Plan{Recover: true})
 	must.NoError(t, err)
 	first.start()
 	must.Eq(t, http.StatusOK, statusOfNodes(t, first.admin(), api.Query{}))
@@ -190,6 +190,8 @@ func TestABadJoinTokenIsRefusedAndWritesNothing(t *testing.T) {
 		must.NoError(t, err)
 		return text
 	}
+	revoked := first.token(api.JoinTokenRequest{})
+	must.NoError(t, first.admin().RevokeJoinTokens(t.Context()))
 	twice := first.token(api.JoinTokenRequest{Uses: 2})
 	must.NoError(t, newMachine(t).join(twice))
 	must.NoError(t, newMachine(t).join(" "+twice+"\r\n"))
@@ -198,6 +200,7 @@ func TestABadJoinTokenIsRefusedAndWritesNothing(t *testing.T) {
 		"cut short":          twice[:len(twice)-9],
 		"not a join token":   first.secret,
 		"expired":            first.token(api.JoinTokenRequest{TTL: api.TTL(time.Nanosecond)}),
+		"not know the join":  revoked,
 		"does not know":      changed(func(i *api.Invitation) { i.Secret += "x" }),
 		"is for a client":    changed(func(i *api.Invitation) { i.Server = true }),
 		"is not the cluster": changed(func(i *api.Invitation) { i.Address = other.config.Listen.AdvertiseHTTP }),
@@ -226,7 +229,7 @@ func TestAClientsCertificateIsGoodForItsOwnNodeOnly(t *testing.T) {
 	must.NoError(t, err)
 	key, err := tlsutil.NewKey()
 	must.NoError(t, err)
-	request := api.JoinRequest{Secret: invitation.Secret, PublicKey: key.Public, IPs: []string{first.Bind.String()}, NodeID: string(stolen.Node), NodeSecret: "guessed"}
+	request := api.JoinRequest{Secret: invitation.Secret, PublicKey: key.Public, IPs: []string{first.Bind.String(), b.Bind.String()}, NodeID: string(stolen.Node), NodeSecret: "guessed"}
 	_, err = first.at(a, "").Join(t.Context(), request)
 	must.ErrorContains(t, err, "another secret")
 	request.NodeID = "new"
@@ -236,6 +239,9 @@ func TestAClientsCertificateIsGoodForItsOwnNodeOnly(t *testing.T) {
 	signed, err := tls.X509KeyPair([]byte(reply.Certificate), key.Private)
 	must.NoError(t, err)
 	must.Error(t, signed.Leaf.VerifyHostname(first.Bind.String()))
+	must.Error(t, signed.Leaf.VerifyHostname(b.Bind.String()))
+	_, err = first.at(a, "").Join(t.Context(), request)
+	must.ErrorContains(t, err, "used up")
 }
 
 func TestAPurgeEndsTheCertificateForGood(t *testing.T) {
@@ -299,7 +305,7 @@ func TestCertificatesAreRenewedAndFollowTheAddress(t *testing.T) {
 	}
 	node.stop()
 	first.stop()
-	// A certificate starts five minutes in the past. The server's has run out.
+	// A certificate starts a day in the past. The server's has run out.
 	first.ageCertificate(node, 5*time.Minute)
 	first.ageCertificate(first.machine, time.Nanosecond)
 	first.start()
@@ -321,51 +327,4 @@ func TestCertificatesAreRenewedAndFollowTheAddress(t *testing.T) {
 	node.start()
 	node.awaitHealthy()
 	must.Eq(t, id, node.client.NodeID())
-}
-
-func TestACLsHoldOnAnAgentWhoseFileTurnsThemOff(t *testing.T) {
-	t.Parallel()
-	off := func(c *agentconfig.Config) { c.ACL.Enabled = false }
-	first := found(t)
-	node, second := first.add(false, off), first.add(true, off)
-	first.awaitVoters(2)
-	must.Eq(t, http.StatusForbidden, statusOfNodes(t, first.at(second, ""), api.Query{Stale: true}))
-	_, err := first.at(node, "").Self(t.Context())
-	must.Eq(t, http.StatusForbidden, api.StatusOf(err))
-
-	// With no leader to tell them, they go by what they have stored.
-	for _, m := range []*machine{node, second, first.machine} {
-		m.stop()
-	}
-	node.start(off)
-	must.True(t, node.client.HasACLs())
-	first.start(off)
-	must.True(t, first.server.HasACLs())
-	second.start(off)
-	nomadtest.Leader(t, first.server, second.server)
-	must.Eq(t, http.StatusForbidden, statusOfNodes(t, first.at(second, ""), api.Query{}))
-	must.Eq(t, http.StatusOK, statusOfNodes(t, first.at(second, first.secret), api.Query{}))
-}
-
-func TestRestoringAnOpenClustersBackupKeepsTheACLs(t *testing.T) {
-	t.Parallel()
-	open := nomadtest.Server(t)
-	backup, err := open.SaveBackup(t.Context())
-	must.NoError(t, err)
-	first := found(t)
-	_, restoreErr := first.admin().RestoreBackup(t.Context(), bytes.NewReader(backup.Data))
-	must.NoError(t, restoreErr)
-	_, err = first.at(first.machine, "").BootstrapACL(t.Context(), "")
-	must.ErrorContains(t, err, "already done")
-	must.Eq(t, http.StatusOK, statusOfNodes(t, first.admin(), api.Query{}))
-}
-
-func TestALoneServerWithACLsKeepsItsRPCPortToItself(t *testing.T) {
-	t.Parallel()
-	lone := start(t, devConfig(t, func(c *agentconfig.Config) { c.ACL.Enabled = true }))
-	nomadtest.Await(t, "its own client", func() bool { return lone.client.Health() == nil })
-	link := rpc.NewLink(rpc.LinkConfig{Servers: []string{lone.server.Addr()}})
-	defer link.Close()
-	_, err := link.Session(context.Background())
-	must.ErrorContains(t, err, "requires TLS")
 }

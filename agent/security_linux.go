@@ -43,7 +43,7 @@ func checkRole(credentials *tlsutil.Credentials, c *agentconfig.Config) error {
 	case err == nil:
 		return nil
 	case tlsutil.GrantOf(credentials.Certificate()) != nil:
-		return fmt.Errorf("tls: %w\n`pannier cluster join` gets this machine a new certificate, and keeps its data", err)
+		return fmt.Errorf("tls: %w\nIf this machine's clock is right, `pannier cluster join` gets it a new certificate, and keeps its data", err)
 	default:
 		return fmt.Errorf("tls: %w", err)
 	}

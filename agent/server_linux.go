@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"errors"
 	"time"
 
 	"context"
@@ -32,6 +33,9 @@ func (a *Agent) startServer() (err error) {
 		return err
 	}
 	a.onStop(a.server.Shutdown)
+	if c.TLS.RPCUnstated && a.server.HasACLs() {
+		return errors.New("the cluster has ACLs, which any program on this machine could go round at the RPC port: set acl { enabled = true } again, or tls { rpc = false } if you trust them all")
+	}
 	a.run(func(ctx context.Context) error {
 		select {
 		case <-ctx.Done():

@@ -91,6 +91,11 @@ func (c *Client) CreateJoinToken(ctx context.Context, request JoinTokenRequest) 
 	return send[*JoinToken](ctx, c, http.MethodPut, path("cluster", "token"), request)
 }
 
+// RevokeJoinTokens ends every join token.
+func (c *Client) RevokeJoinTokens(ctx context.Context) error {
+	return c.do(ctx, http.MethodDelete, path("cluster", "tokens"), nil)
+}
+
 // Authority reads the certificate of the cluster's authority.
 func (c *Client) Authority(ctx context.Context) (Authority, error) {
 	return send[Authority](ctx, c, http.MethodGet, path("cluster", "authority"), nil)

@@ -19,16 +19,18 @@ var clusterInit = &spec{
 	offline:  true,
 	setup: func(f *flags) action {
 		out, machine := f.output(), f.machine()
-		servers := f.Uint("servers", 1, "Plan for `N` servers: dead ones are never removed below that number.")
+		var plan setup.Plan
+		f.UintVar(&plan.Servers, "servers", 1, "Plan for `N` servers: dead ones are never removed below that number.")
+		f.BoolVar(&plan.Recover, "recover", false, "Keep the authority and the token that are in DIR, for a cluster that has lost all its servers.")
 		return func(c *call, _ []string) error {
 			m, err := machine()
 			if err != nil {
 				return err
 			}
-			if *servers == 0 {
+			if plan.Servers == 0 {
 				return usagef("-servers must be at least 1")
 			}
-			result, err := setup.Init(m, *servers)
+			result, err := setup.Init(m, plan)
 			if err != nil {
 				return err
 			}
@@ -36,8 +38,8 @@ var clusterInit = &spec{
 				c.printSetup(m, result)
 				c.say("Then become its operator, and make a token for each further machine:")
 				c.say("  . %s", shell.Quote(result.AdminFile))
-				if *servers > 1 {
-					c.say("  %s cluster token -server   # for each of the other %d servers", program, *servers-1)
+				if plan.Servers > 1 {
+					c.say("  %s cluster token -server   # for each of the other %d servers", program, plan.Servers-1)
 				}
 				c.say("  %s cluster token           # for each client", program)
 			})
@@ -56,7 +58,14 @@ var clusterToken = &spec{
 		server := f.Bool("server", false, "Make it for a server, not a client.")
 		uses := f.Int("uses", 1, "Let `N` machines use it.")
 		ttl := f.span("ttl", "Let it expire after `DURATION`, not an hour.")
+		revoke := f.Bool("revoke-all", false, "Make none, and end all that have been made.")
 		return func(c *call, _ []string) error {
+			if *revoke {
+				if err := c.api.RevokeJoinTokens(c.ctx); err != nil {
+					return err
+				}
+				return out.print(c, struct{}{}, func() { c.say("No join token works any longer.") })
+			}
 			if *uses < 1 || f.given("ttl") && *ttl == 0 {
 				return usagef("-uses and -ttl must be above zero")
 			}
@@ -112,6 +121,7 @@ func (f *flags) machine() func() (setup.Machine, error) {
 	f.StringVar(&m.Dir, "dir", setup.PackagedDir, "Write the files to `DIR`.")
 	f.StringVar(&m.DataDir, "data-dir", "", "Keep the agent's state in `DIR`. The default is data in -dir or, if that is in /etc, /var/lib/pannier.")
 	f.StringVar(&m.Name, "name", "", "Call the agent `NAME`, not by the host name.")
+	f.StringVar(&m.Datacenter, "dc", "", "Be in the datacenter `NAME`, not the leader's or dc1.")
 	f.BoolVar(&m.NoClient, "no-client", false, "Run no tasks on this server.")
 	f.Func("bind", "Listen on `IP`, where the other machines reach this one. Required.", func(text string) (err error) {
 		if m.Bind, err = netip.ParseAddr(text); err != nil {

@@ -4,7 +4,7 @@ package command
 func commands() []*spec {
 	return []*spec{
 		agentCommand, status, versionCommand,
-		clusterInit, clusterToken, clusterJoin,
+		clusterInit, clusterToken, clusterJoin, configValidate,
 
 		volumeStatus, volumeExplain, volumeInit, volumeValidate, volumeCreate, volumeRegister,
 		volumeExpand, volumeModify, volumeDetach, volumeDeregister, volumeDelete, volumeConfirm, volumeImport,
@@ -34,6 +34,7 @@ var groups = map[string]string{
 	"acl token":         "Work with ACL tokens",
 	"alloc":             "Look at allocations, their logs and files, or run a command in one",
 	"cluster":           "Set up a secured cluster, with one command on each machine",
+	"config":            "Check an agent's files",
 	"eval":              "Look at the scheduler's evaluations",
 	"job":               "Run, stop and look at jobs",
 	"namespace":         "Work with namespaces",

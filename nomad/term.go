@@ -82,7 +82,7 @@ func (s *Server) startTerm() *term {
 	t.requestVerifier = quorum.Start(t, number, s.Members, 2*s.config.ElectionTimeout, quorum.Unpaced)
 	// A new cluster must take no request in an old format.
 	t.raiseFormat()
-	if err := s.Auth.TakeFirstToken(t); err != nil {
+	if err := s.Auth.TakeFirstToken(t, len(s.Members.Addresses()) == 1); err != nil {
 		s.logger.Error("cannot store the first token; a restart tries again", "error", err)
 	}
 	t.Go(t.awaitUpgrade)

@@ -66,6 +66,7 @@ var kinds = map[byte]kind{
 
 	70: kindOf[PutJoinToken](2),
 	71: kindOf[UseJoinToken](2),
+	72: kindOf[DeleteJoinTokens](2),
 
 	80: kindOf[RegisterJob](1),
 	81: kindOf[StopJob](1),

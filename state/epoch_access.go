@@ -7,7 +7,7 @@ import (
 	"github.com/pannier-io/pannier/structs/acl"
 )
 
-// KeptAccess is what a restore takes from the present state, so that it lets in nobody who is shut out.
+// KeptAccess is what a restore takes from the present state, so that no purged node is let in again, and ACLs stay on.
 type KeptAccess struct {
 	Revocations []*structs.Revocation
 	// Tokens and Policies count only if the backup is from before the first token. Anyone could take that otherwise.
@@ -28,9 +28,7 @@ func accessOf(present *Snapshot) *KeptAccess {
 
 // carryOver also removes the backup's join tokens, which may have been used since.
 func (k *KeptAccess) carryOver(tx *txn) {
-	for token := range joinTokens.all(&tx.Snapshot) {
-		joinTokens.remove(tx, token)
-	}
+	tx.removeJoinTokens()
 	if k == nil {
 		return
 	}

@@ -1,7 +1,6 @@
 package state
 
 import (
-	"slices"
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
@@ -46,18 +45,32 @@ func (c *PutJoinToken) apply(tx *txn) error {
 	return nil
 }
 
-// UseJoinToken counts a key against a join token.
-type UseJoinToken struct{ SecretHash, KeyHash string }
+// UseJoinToken counts one use of a join token.
+type UseJoinToken struct{ SecretHash string }
 
 func (c *UseJoinToken) apply(tx *txn) error {
 	old := tx.JoinToken(c.SecretHash)
-	if err := old.Admits(c.KeyHash, tx.now); err != nil || slices.Contains(old.UsedBy, c.KeyHash) {
+	if err := old.Admits(tx.now); err != nil {
 		return err
 	}
 	token := *old
-	token.UsedBy = append(slices.Clip(old.UsedBy), c.KeyHash)
+	token.Used++
 	joinTokens.put(tx, &token)
 	return nil
+}
+
+// DeleteJoinTokens removes all of them.
+type DeleteJoinTokens struct{}
+
+func (*DeleteJoinTokens) apply(tx *txn) error {
+	tx.removeJoinTokens()
+	return nil
+}
+
+func (tx *txn) removeJoinTokens() {
+	for token := range joinTokens.all(&tx.Snapshot) {
+		joinTokens.remove(tx, token)
+	}
 }
 
 func (tx *txn) revoke(node structs.NodeID) {

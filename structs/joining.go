@@ -1,7 +1,6 @@
 package structs
 
 import (
-	"slices"
 	"time"
 
 	"github.com/pannier-io/pannier/structs/errs"
@@ -18,20 +17,19 @@ type JoinToken struct {
 	SecretHash string
 	Server     bool
 	ExpiresAt  time.Time
-	Uses       int
-	// UsedBy holds a hash of each key that it has got a certificate for.
-	UsedBy []string
+	// Used counts up to Uses.
+	Uses, Used int
 }
 
-// Admits returns nil if the token, which may be nil, can get a certificate for the key. A repeated request is no second use.
-func (t *JoinToken) Admits(keyHash string, now time.Time) error {
+// Admits returns nil if the token, which may be nil, can get a certificate.
+func (t *JoinToken) Admits(now time.Time) error {
 	const advice = "make another with `pannier cluster token`"
 	switch {
 	case t == nil:
 		return errs.Errorf(errs.Denied, "this cluster does not know the join token: %s", advice)
 	case !now.Before(t.ExpiresAt):
 		return errs.Errorf(errs.Denied, "the join token expired at %s: %s", t.ExpiresAt.UTC().Format(time.RFC3339), advice)
-	case len(t.UsedBy) >= t.Uses && !slices.Contains(t.UsedBy, keyHash):
+	case t.Used >= t.Uses:
 		return errs.Errorf(errs.Denied, "the join token is used up: %s", advice)
 	}
 	return nil

@@ -11,7 +11,7 @@ const fileHeader = "# Written by `pannier cluster`."
 
 // clusterSettings are what an agent's file says of the cluster.
 type clusterSettings struct {
-	Region, Datacenter string
+	Region string
 	// Servers is empty for the first one.
 	Servers   []string
 	MinQuorum uint

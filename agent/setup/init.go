@@ -13,24 +13,49 @@ import (
 
 	"github.com/pannier-io/pannier/internal/tlsutil"
 	"github.com/pannier-io/pannier/nomad/auth"
-	"github.com/pannier-io/pannier/parse/agentconfig"
 	"github.com/pannier-io/pannier/structs/errs"
 	"github.com/pannier-io/pannier/structs/shell"
 )
 
 const authorityLifetime = 25 * 365 * 24 * time.Hour
 
-// Init prepares the first of a number of servers. It keeps an authority and a token that are in the folder already,
-// so that the clients and the backups of a cluster that lost its servers fit the new one.
-func Init(m Machine, servers uint) (Result, error) {
-	again, err := m.check()
+// Plan describes a new cluster.
+type Plan struct {
+	Servers uint
+	// Recover keeps the authority and the token that are in the folder, so that the clients and the backups
+	// of a cluster that lost its servers fit the new one.
+	Recover bool
+}
+
+// check refuses to found a cluster that would take another's place unasked: its clients would be told that they have no work.
+func (p Plan) check(m *Machine, found folder) error {
+	hasData, hasAuthority := exists(m.serverDir()), exists(m.path(authorityFile))
 	switch {
-	case err != nil:
+	case auth.OnlyFirstToken(m.serverDir()) && (!found.ours || found.old.BindAddr != m.Bind.String()):
+		return nil // the last run was cut short, or had the wrong address
+	case hasData && found.ours:
+		return errs.Errorf(errs.Conflict, "%s is set up already, with a server's data in %s: start its agent", m.Dir, m.DataDir)
+	case hasData && !found.ofLoneServer():
+		return errs.Errorf(errs.Conflict, "%s holds the data of a server that may have peers: %s", m.serverDir(), securingGuide)
+	case hasAuthority && !exists(m.path(authorityKeyFile)):
+		return errs.Errorf(errs.Conflict, "%s is the folder of a client that has joined a cluster: choose another", m.Dir)
+	case hasAuthority && !p.Recover:
+		return errs.Errorf(errs.Conflict, "%s holds a cluster's authority. If any of its servers is left, just start this agent, which then joins them. "+
+			"If none is, stop the clients, give -recover, and restore a backup", m.Dir)
+	case p.Recover && !hasAuthority:
+		return errs.Errorf(errs.NotFound, "there is nothing to recover: copy a server's tls folder, and admin.env, to %s first", m.Dir)
+	}
+	return nil
+}
+
+// Init prepares the first server of a cluster.
+func Init(m Machine, plan Plan) (Result, error) {
+	found, err := m.check(true)
+	if err == nil {
+		err = plan.check(&m, found)
+	}
+	if err != nil {
 		return Result{}, err
-	case again && exists(m.serverDir()):
-		return Result{}, errs.Errorf(errs.Conflict, "%s is set up already, with a server's data in %s: start its agent", m.Dir, m.DataDir)
-	case exists(m.path(authorityFile)) && !exists(m.path(authorityKeyFile)):
-		return Result{}, errs.Errorf(errs.Conflict, "%s is the folder of a client that has joined a cluster: choose another", m.Dir)
 	}
 	if err := m.makeFolders(); err != nil {
 		return Result{}, err
@@ -39,7 +64,8 @@ func Init(m Machine, servers uint) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	usual := agentconfig.Default()
+	usual := found.others
+	m.Datacenter = cmp.Or(m.Datacenter, usual.Datacenter)
 	own, err := tlsutil.NewCertificate(authority, tlsutil.GrantRequest(usual.Region, "", []net.IP{m.Bind.AsSlice()}))
 	if err != nil {
 		return Result{}, err
@@ -48,9 +74,9 @@ func Init(m Machine, servers uint) (Result, error) {
 	if err := cmp.Or(writePrivate(m.path(AdminFile), adminText(address, m.path(authorityFile), secret)), auth.LeaveFirstToken(m.serverDir(), secret)); err != nil {
 		return Result{}, err
 	}
-	cluster := clusterSettings{Region: usual.Region, Datacenter: usual.Datacenter}
-	if servers > 1 {
-		cluster.MinQuorum = servers
+	cluster := clusterSettings{Region: usual.Region}
+	if plan.Servers > 1 {
+		cluster.MinQuorum = plan.Servers
 	}
 	result, err := m.write(cluster, authority, own)
 	result.AdminFile = m.path(AdminFile)

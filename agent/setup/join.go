@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -15,10 +16,12 @@ import (
 // Join prepares a client or a further server, as the invitation says. It uses the token only once all else is in order.
 // identify returns the identity in a client's state folder, and makes one if need be.
 func Join(ctx context.Context, m Machine, invitation api.Invitation, identify func(stateDir string) (wire.Identity, error)) (Result, error) {
-	again, err := m.check()
+	found, err := m.check(invitation.Server)
 	switch {
 	case err != nil:
 		return Result{}, err
+	case found.others.Gives("region") && found.others.Region != invitation.Region:
+		return Result{}, errs.Errorf(errs.Conflict, "another file in %s sets region, and the cluster's is %q", m.Dir, invitation.Region)
 	case m.NoClient && !invitation.Server:
 		return Result{}, errs.Errorf(errs.Invalid, "the join token is for a client, so the client cannot be off")
 	case exists(m.path(authorityKeyFile)) && !invitation.Server:
@@ -28,8 +31,8 @@ func Join(ctx context.Context, m Machine, invitation api.Invitation, identify fu
 	if err != nil {
 		return Result{}, err
 	}
-	if known, _ := os.ReadFile(m.path(authorityFile)); invitation.Server && exists(m.serverDir()) && (!again || !slices.Equal(known, authority)) {
-		return Result{}, errs.Errorf(errs.Conflict, "%s holds the data of another cluster's server, which could not join: move it away first", m.serverDir())
+	if known, _ := os.ReadFile(m.path(authorityFile)); exists(m.serverDir()) && (!found.ours || !slices.Equal(known, authority)) {
+		return Result{}, errs.Errorf(errs.Conflict, "%s holds the data of another cluster's server. Its jobs would not come along: if that is meant, move the folder away first", m.serverDir())
 	}
 	key, err := tlsutil.NewKey()
 	if err == nil {
@@ -40,7 +43,7 @@ func Join(ctx context.Context, m Machine, invitation api.Invitation, identify fu
 	}
 	var identity wire.Identity
 	if err == nil && !invitation.Server {
-		identity, err = identify(filepath.Join(m.DataDir, "client"))
+		identity, err = identify(cmp.Or(found.others.Client.StateDir, filepath.Join(m.DataDir, "client")))
 	}
 	if err != nil {
 		return Result{}, err
@@ -52,8 +55,9 @@ func Join(ctx context.Context, m Machine, invitation api.Invitation, identify fu
 		return Result{}, err
 	}
 	slices.Sort(reply.Servers)
+	m.Datacenter = cmp.Or(m.Datacenter, reply.Datacenter)
 	return m.write(
-		clusterSettings{Region: invitation.Region, Datacenter: reply.Datacenter, Servers: reply.Servers, MinQuorum: reply.MinQuorum},
+		clusterSettings{Region: invitation.Region, Servers: reply.Servers, MinQuorum: reply.MinQuorum},
 		tlsutil.Pair{Certificate: authority, Key: []byte(reply.AuthorityKey)},
 		tlsutil.Pair{Certificate: []byte(reply.Certificate), Key: key.Private})
 }

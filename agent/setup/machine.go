@@ -17,7 +17,6 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/pannier-io/pannier/internal/tlsutil"
-	"github.com/pannier-io/pannier/parse/agentconfig"
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
@@ -43,8 +42,8 @@ type Machine struct {
 	// DataDir is below Dir by default, unless that is in /etc.
 	Dir, DataDir string
 	Bind         netip.Addr
-	// Name is empty for the host name.
-	Name string
+	// Name is empty for the host name, and Datacenter for the cluster's.
+	Name, Datacenter string
 	// NoClient keeps a server from running tasks.
 	NoClient bool
 }
@@ -63,50 +62,32 @@ func (m *Machine) path(name string) string { return filepath.Join(m.Dir, name) }
 
 func (m *Machine) serverDir() string { return filepath.Join(m.DataDir, "server") }
 
-// check fills in the folders, and changes nothing. again is true if the agent's file is one that this package wrote.
-func (m *Machine) check() (again bool, err error) {
+// check fills in what is not given from the folder's files, and changes nothing.
+func (m *Machine) check(server bool) (found folder, err error) {
 	if m.Dir, err = filepath.Abs(m.Dir); err != nil {
-		return false, err
+		return found, err
 	}
 	if m.Bind = m.Bind.Unmap(); m.Bind.IsUnspecified() || m.Bind.Zone() != "" {
-		return false, errs.Errorf(errs.Invalid, "%s is not one address at which other machines can reach this one", m.Bind)
+		return found, errs.Errorf(errs.Invalid, "%s is not one address at which other machines can reach this one", m.Bind)
 	}
 	probe, err := net.Listen("tcp", netip.AddrPortFrom(m.Bind, 0).String())
 	if err != nil {
-		return false, errs.Errorf(errs.Invalid, "%s is not an address of this machine: %v", m.Bind, err)
+		return found, errs.Errorf(errs.Invalid, "%s is not an address of this machine: %v", m.Bind, err)
 	}
 	_ = probe.Close() // nothing was accepted
-	old, again, err := m.readAgentFile()
-	if err != nil {
-		return false, err
+	if found, err = readFolder(m.Dir); err != nil {
+		return found, err
+	}
+	if err := found.checkRoomFor(m, server); err != nil {
+		return found, err
 	}
 	usual := m.path("data")
 	if strings.HasPrefix(m.Dir, "/etc/") {
 		usual = packagedDataDir
 	}
-	m.Name = cmp.Or(m.Name, old.Name)
-	m.DataDir, err = filepath.Abs(cmp.Or(m.DataDir, old.DataDir, usual))
-	return again, err
-}
-
-// readAgentFile refuses a file that somebody wrote for a cluster. One for a machine on its own, as the package has it, may be replaced.
-func (m *Machine) readAgentFile() (old *agentconfig.Config, ours bool, err error) {
-	path := m.path(agentFile)
-	text, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return agentconfig.Default(), false, nil
-	}
-	if err == nil {
-		old, _, err = agentconfig.Load(agentconfig.Default(), path)
-	}
-	if err != nil {
-		return nil, false, err
-	}
-	ours = bytes.HasPrefix(text, []byte(fileHeader))
-	if alone := old.BindAddr == agentconfig.Default().BindAddr && old.Addresses == (agentconfig.Addresses{}) && old.Server.BootstrapExpect == 1; !ours && !alone {
-		return nil, false, errs.Errorf(errs.Conflict, "%s is the file of an agent that is in a cluster already: move it away, or choose another folder", path)
-	}
-	return old, ours, nil
+	m.Name, m.Datacenter = cmp.Or(m.Name, found.given("name", nameOf)), cmp.Or(m.Datacenter, found.given("datacenter", datacenterOf))
+	m.DataDir, err = filepath.Abs(cmp.Or(m.DataDir, found.given("data_dir", dataDirOf), usual))
+	return found, err
 }
 
 // makeFolders lets others pass through the data folder, as the agent does.

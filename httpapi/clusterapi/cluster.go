@@ -17,6 +17,7 @@ const defaultTokenTTL = time.Hour
 // Routes are this package's part of the API. A machine that joins has a join token, and no ACL token.
 var Routes = []rest.Route{
 	rest.At("PUT /v1/cluster/token", rest.Management, createToken),
+	rest.At("DELETE /v1/cluster/tokens", rest.Management, revokeTokens),
 	rest.At("GET /v1/cluster/authority", rest.Public, getAuthority),
 	rest.At("PUT /v1/cluster/join", rest.Public, join),
 }
@@ -42,6 +43,10 @@ func createToken(c *rest.Call) (any, error) {
 	pin := authority.Pin()
 	text, err := api.Invitation{Address: c.Config.Listen.AdvertiseHTTP, Region: c.Config.Region, Pin: pin[:], Secret: secret, Server: token.Server}.Text()
 	return &api.JoinToken{Token: text, Server: token.Server, Uses: token.Uses, ExpirationTime: token.ExpiresAt}, err
+}
+
+func revokeTokens(c *rest.Call) (any, error) {
+	return c.Wrote(c.Server.Joining.RevokeTokens(c.Context))
 }
 
 func getAuthority(c *rest.Call) (any, error) {

@@ -15,7 +15,11 @@ import (
 )
 
 // clockSlack makes a new certificate valid on a machine whose clock is behind.
-const clockSlack = 5 * time.Minute
+// An authority gets more, since nothing renews it if the clock that made it was ahead.
+const (
+	clockSlack     = 24 * time.Hour
+	authoritySlack = 366 * 24 * time.Hour
+)
 
 // Pair is a certificate and its private key, as PEM.
 type Pair struct{ Certificate, Key []byte }
@@ -92,6 +96,9 @@ func sign(template *x509.Certificate, lifetime time.Duration, public crypto.Publ
 		return nil, errors.New("a certificate's lifetime must be positive")
 	}
 	template.NotBefore, template.NotAfter = time.Now().Add(-clockSlack), time.Now().Add(lifetime)
+	if template.IsCA {
+		template.NotBefore = time.Now().Add(-authoritySlack)
+	}
 	certificate, err := x509.CreateCertificate(rand.Reader, template, signer.Leaf, public, signer.PrivateKey)
 	if err != nil {
 		return nil, err

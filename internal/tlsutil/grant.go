@@ -52,8 +52,9 @@ func GrantOf(certificate *x509.Certificate) *Grant {
 }
 
 // NeedsRenewal is true once a third of a certificate's time has passed, which leaves the rest for a machine that is off.
+// So it is for one that was signed while the clock was ahead.
 func NeedsRenewal(certificate *x509.Certificate, now time.Time) bool {
-	return now.Sub(certificate.NotBefore) > certificate.NotAfter.Sub(certificate.NotBefore)/3
+	return now.Before(certificate.NotBefore) || now.Sub(certificate.NotBefore) > certificate.NotAfter.Sub(certificate.NotBefore)/3
 }
 
 // Save writes the certificate and its key to one file, so that no crash can part them.

@@ -28,6 +28,12 @@ func LeaveFirstToken(dataDir, secret string) error {
 	return renameio.WriteFile(filepath.Join(dataDir, firstTokenFile), []byte(structs.HashSecret(secret)+"\n"), 0o600)
 }
 
+// OnlyFirstToken reports whether the folder holds such a request and nothing else, so no server has run on it.
+func OnlyFirstToken(dataDir string) bool {
+	entries, _ := os.ReadDir(dataDir) // one that cannot be read may hold anything
+	return len(entries) == 1 && entries[0].Name() == firstTokenFile
+}
+
 // HasFirstToken reports whether such a request waits in the folder, which is "" for a server with none.
 func HasFirstToken(dataDir string) bool {
 	_, err := os.Stat(filepath.Join(dataDir, firstTokenFile))
@@ -37,7 +43,8 @@ func HasFirstToken(dataDir string) bool {
 var errFirstTokenWaits = errs.Errorf(errs.Conflict, "the first token is the one that `pannier cluster init` wrote to admin.env")
 
 // TakeFirstToken must come before the term serves a request, which could otherwise find that token unknown.
-func (s *Service) TakeFirstToken(term leader.Term) error {
+// A server that is not alone has joined a cluster that was there before, whose tokens stay as they are.
+func (s *Service) TakeFirstToken(term leader.Term, alone bool) error {
 	if !HasFirstToken(s.dataDir) {
 		return nil
 	}
@@ -48,7 +55,7 @@ func (s *Service) TakeFirstToken(term leader.Term) error {
 	}
 	token := bootstrapToken()
 	token.AccessorID, token.SecretHash = uuid.NewString(), strings.TrimSpace(string(text))
-	if snap := term.Snapshot(); snap.TokenByHash(token.SecretHash) == nil {
+	if snap := term.Snapshot(); snap.TokenByHash(token.SecretHash) == nil && (alone || snap.ACLBootstrap() == 0) {
 		if _, err := term.Commit(term.Context(), &state.PutToken{Token: token, Bootstrap: true, ResetIndex: snap.ACLBootstrap()}); err != nil {
 			return err
 		}

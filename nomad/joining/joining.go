@@ -18,9 +18,11 @@ import (
 )
 
 const (
-	maxTokenTTL  = 365 * 24 * time.Hour
-	maxTokenUses = 10_000
-	maxIPs       = 16
+	maxTokenTTL = 365 * 24 * time.Hour
+	// maxServerTokenTTL is short, since such a token gives the authority's key.
+	maxServerTokenTTL = 7 * 24 * time.Hour
+	maxTokenUses      = 10_000
+	maxIPs            = 4
 )
 
 // Config is what the service knows of its server.
@@ -64,14 +66,19 @@ func (s *Service) CreateToken(ctx context.Context, server bool, ttl time.Duratio
 	_, err := s.Authority()
 	switch {
 	case err != nil:
-	case ttl <= 0 || ttl > maxTokenTTL:
-		err = errs.Errorf(errs.Invalid, "a join token's TTL must be above zero, and at most a year")
+	case ttl <= 0 || ttl > maxTokenTTL || server && ttl > maxServerTokenTTL:
+		err = errs.Errorf(errs.Invalid, "a join token's TTL must be above zero, and at most a year or, for a server, a week")
 	case uses < 1 || uses > maxTokenUses:
 		err = errs.Errorf(errs.Invalid, "a join token's Uses must be from 1 to %d", maxTokenUses)
 	default:
 		_, err = s.cluster.Commit(ctx, &state.PutJoinToken{Token: token})
 	}
 	return token, secret, err
+}
+
+// RevokeTokens ends every join token. Machines that have joined are not touched.
+func (s *Service) RevokeTokens(ctx context.Context) (uint64, error) {
+	return leader.Index(s.cluster.Commit(ctx, &state.DeleteJoinTokens{}))
 }
 
 // Applicant is a machine that asks to join.
@@ -86,9 +93,9 @@ type Applicant struct {
 // Join returns the applicant's certificate. Only a request that succeeds uses the token.
 func (s *Service) Join(ctx context.Context, a Applicant) ([]byte, error) {
 	snap := s.cluster.Snapshot()
-	use := &state.UseJoinToken{SecretHash: structs.HashSecret(a.TokenSecret), KeyHash: structs.HashSecret(string(a.PublicKey))}
+	use := &state.UseJoinToken{SecretHash: structs.HashSecret(a.TokenSecret)}
 	token := snap.JoinToken(use.SecretHash)
-	if err := token.Admits(use.KeyHash, s.cluster.Now()); err != nil {
+	if err := token.Admits(s.cluster.Now()); err != nil {
 		return nil, err
 	}
 	if err := checkIdentity(snap, token, a.Identity); err != nil {
@@ -152,17 +159,23 @@ func (s *Service) sign(node structs.NodeID, publicKey []byte, addresses []string
 		if ip == nil {
 			return nil, errs.Errorf(errs.Invalid, "%.60q is not an IP address", address)
 		}
-		// With a server's address, a client could take the tokens that people send there.
-		if node == "" || !s.isServer(ip) {
+		if node == "" || !s.isTaken(ip, node) {
 			ips = append(ips, ip)
 		}
 	}
 	return authority.Sign(publicKey, tlsutil.GrantRequest(s.config.Region, node, ips))
 }
 
-func (s *Service) isServer(ip net.IP) bool {
-	return slices.ContainsFunc(s.config.Servers(), func(address string) bool {
+// isTaken reports whether the address is a server's, or that of another node that is up. With it, a client could take the tokens that people send there.
+func (s *Service) isTaken(ip net.IP, by structs.NodeID) bool {
+	isAt := func(address string) bool {
 		host, _, _ := net.SplitHostPort(address)
 		return ip.Equal(net.ParseIP(host))
-	})
+	}
+	for other := range s.cluster.Snapshot().Nodes(state.Page{}) {
+		if other.ID != by && other.Status == structs.NodeReady && isAt(other.Info.HTTPAddr) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(s.config.Servers(), isAt)
 }

@@ -36,7 +36,7 @@ const (
 
 // notSimulated are the commands that no history needs to apply.
 var notSimulated = []string{
-	"PutNamespace", "DeleteNamespace", "PutPolicy", "DeletePolicy", "PutToken", "DeleteTokens", "PutJoinToken", "UseJoinToken", // they touch no volume
+	"PutNamespace", "DeleteNamespace", "PutPolicy", "DeletePolicy", "PutToken", "DeleteTokens", "PutJoinToken", "UseJoinToken", "DeleteJoinTokens", // they touch no volume
 	"FinishDrain",       // it only notes that a drain's allocations have left
 	"ObserveRemembered", // it is about disks that no volume records
 	"TakeDisk",          // it is about allocations' own folders

@@ -77,6 +77,8 @@ type TLS struct {
 
 	// PrivateRPC is set by Finish. It closes the RPC port to all but the agent's own client.
 	PrivateRPC bool
+	// RPCUnstated is set by Finish if the port is open although no file says so.
+	RPCUnstated bool
 }
 
 // ACL turns access control on, and bounds the lifetime of tokens that expire.

@@ -16,7 +16,7 @@ import (
 func Load(base *Config, paths ...string) (*Config, []string, error) {
 	var warnings []string
 	for _, path := range paths {
-		files, err := filesAt(path)
+		files, err := FilesAt(path)
 		if err != nil {
 			return nil, nil, errs.Errorf(errs.Invalid, "reading the configuration: %v", err)
 		}
@@ -47,7 +47,8 @@ func (c *Config) merge(file string, src []byte) ([]string, error) {
 	return conf.Decoder{Inapplicable: inapplicable, Ignored: c.origins.noteIgnored}.Decode(root, c)
 }
 
-func filesAt(path string) ([]string, error) {
+// FilesAt returns the files that a path stands for.
+func FilesAt(path string) ([]string, error) {
 	info, err := os.Stat(path)
 	if err != nil || !info.IsDir() {
 		return []string{path}, err

@@ -31,6 +31,9 @@ func (o *origins) noteIgnored(block string, f conf.Field) {
 	o.ignored[key] = append(o.ignored[key], f)
 }
 
+// Gives reports whether a file has the key, such as "tls.rpc". Finish forgets the files.
+func (c *Config) Gives(key string) bool { return c.origins.give(errs.Keys(strings.Split(key, ".")...)) }
+
 // give reports whether a flag or a file has the key.
 func (o origins) give(path errs.Path) bool {
 	return slices.Contains(o.flagged, path.String()) || slices.ContainsFunc(o.files, func(file *conf.Value) bool {

@@ -34,7 +34,9 @@ func (c *Config) finishSecurity(f *findings) {
 		}
 		f.fail(errs.Errorf(errs.Invalid, "the agent would listen on %s, and its files say nothing of %s, so anyone on the network could run programs as root.\n"+
 			"%s.\n%s: acl { enabled = false } and tls { http = false  rpc = false }", exposed[0], silent, securedWay, trustedWay))
-	case rpcGiven || !c.ACL.Enabled || !c.Server.Enabled:
+	case rpcGiven || !c.Server.Enabled:
+	case !c.ACL.Enabled:
+		t.RPCUnstated = true
 	case c.Server.BootstrapExpect == 1 && len(c.Server.Join) == 0:
 		t.PrivateRPC = true
 	default:
