@@ -108,6 +108,21 @@ func TestExecGivesNoGroupOfTheSystems(t *testing.T) {
 	}
 }
 
+func TestExecGivesNoGroupOfAPackages(t *testing.T) {
+	f, named := newFixture(t, "exec"), 0
+	for gid := 100; gid < 1000; gid++ {
+		if _, err := user.LookupGroupId(fmt.Sprint(gid)); err == nil {
+			named++
+			f.spec.User = fmt.Sprint("4321:", gid)
+			_, err := f.tryPrepare("true")
+			must.Eq(t, errs.Denied, errs.ClassOf(err), must.Sprint(f.spec.User))
+		}
+	}
+	if named == 0 {
+		testenv.Skip(t, "needs a group from 100 to 999")
+	}
+}
+
 func TestAContainerJoinsNoOtherAllocations(t *testing.T) {
 	t.Parallel()
 	const namespace = "readlink /proc/self/ns/net"

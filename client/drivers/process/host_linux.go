@@ -20,8 +20,8 @@ import (
 
 const (
 	nobody = 65534
-	// systemGroups is how many group IDs a distribution keeps for its own files.
-	systemGroups = 100
+	// systemGroups is how many group IDs a distribution keeps for its own files and its packages'.
+	systemGroups = 1000
 )
 
 // Each probe makes a call that is bound to fail, and learns from how.
@@ -96,7 +96,7 @@ func execUser(name string) (*syscall.Credential, error) {
 	return credential, nil
 }
 
-// isForeignSystemGroup is true of a group such as shadow or disk, unless the host has made the user a member.
+// isForeignSystemGroup is true of a group such as shadow or docker, unless the host has made the user a member.
 func isForeignSystemGroup(credential *syscall.Credential) bool {
 	gid := strconv.Itoa(int(credential.Gid))
 	if credential.Gid >= systemGroups {
