@@ -77,4 +77,5 @@ func TestWhatATaskInherits(t *testing.T) {
 	chosen := Inheritance{Allow: []string{"https_proxy", "XDG_*", "HCLOUD_TOKEN"}, Deny: []string{"HCLOUD_*", "LC_TIME"}}
 	must.Eq(t, []string{"PATH=/bin", "https_proxy=x", "XDG_CACHE_HOME=x"}, chosen.Filter(agents, true))
 	must.Eq(t, []string{"PATH=/bin", "PATHS=x", "https_proxy=x", "XDG_CACHE_HOME=x"}, chosen.Filter(agents, false))
+	must.Eq(t, []string{"PATH=/bin", "PATHS=x", "https_proxy=x"}, Inheritance{Deny: []string{"*_TOKEN", "L*_T*E"}}.Filter(agents, false))
 }

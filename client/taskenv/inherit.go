@@ -1,6 +1,7 @@
 package taskenv
 
 import (
+	"path"
 	"slices"
 	"strings"
 )
@@ -21,7 +22,7 @@ var withheld = []string{
 	"XDG_*", // or such a folder would be used in place of the task's own home
 }
 
-// Inheritance is what the agent's file says about passing its variables on. A name may end in *, and Deny wins.
+// Inheritance is what the agent's file says about passing its variables on. A name may be a pattern with *, and Deny wins.
 type Inheritance struct{ Allow, Deny []string }
 
 // Filter returns the pairs, as KEY=value, that a task gets.
@@ -46,7 +47,7 @@ func (i Inheritance) passes(key string, sandboxed bool) bool {
 
 func listed(names []string, key string) bool {
 	return slices.ContainsFunc(names, func(name string) bool {
-		prefix, open := strings.CutSuffix(name, "*")
-		return key == name || open && strings.HasPrefix(key, prefix)
+		matches, _ := path.Match(name, key) // what is no pattern stands for itself
+		return matches || key == name
 	})
 }

@@ -101,6 +101,8 @@ type Exec struct{}
 // RawExec configures the raw_exec driver.
 type RawExec struct {
 	Enabled bool `hcl:"enabled"`
+	// DeniedEnvvars is added to Client.EnvDenylist if the driver is on.
+	DeniedEnvvars []string `hcl:"denied_envvars"`
 }
 
 // Docker configures the docker driver.

@@ -38,7 +38,7 @@ var inapplicable = map[string][]string{
 	"plugin.docker":   {"args"},
 	"plugin.exec.config": strings.Fields(`allow_caps default_ipc_mode default_pid_mode denied_host_gids
 		denied_host_uids no_pivot_root`),
-	"plugin.raw_exec.config": strings.Fields(`denied_envvars denied_host_gids denied_host_uids no_cgroups`),
+	"plugin.raw_exec.config": strings.Fields(`denied_host_gids denied_host_uids no_cgroups`),
 	"plugin.docker.config": strings.Fields(`allow_runtimes container_exists_attempts disable_log_collection
 		extra_labels gc image_pull_timeout infra_image infra_image_pull_timeout logging nvidia_runtime
 		oom_score_adj pull_activity_timeout windows_allow_insecure_container_admin`),

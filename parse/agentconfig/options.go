@@ -2,6 +2,7 @@ package agentconfig
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +12,9 @@ import (
 
 // inapplicableOptions are the starts of Nomad's options that have no effect here.
 var inapplicableOptions = []string{"fingerprint.", "docker.cleanup.", "docker.nvidia_runtime", "driver.raw_exec.no_cgroups"}
+
+// limitingOption matches the families in which Nomad has options that limit access, and the words for such a limit, so that a slip in either part is caught.
+var limitingOption = regexp.MustCompile(`(?i)^(docker|driver|env|user)|allow|deny|denied|whitelist|blacklist|privileged|volumes|exec`)
 
 // usersRefusedAnyway holds what Nomad's options about users may list, as they then ask no more than exec does.
 var usersRefusedAnyway = map[string][]string{
@@ -54,12 +58,15 @@ func (c *Config) applyOptions(f *findings) {
 				"is not supported beyond keeping exec tasks from root: turn the drivers off with driver.denylist, or remove it")
 		default:
 			known := slices.ContainsFunc(inapplicableOptions, func(start string) bool { return strings.HasPrefix(key, start) })
-			f.require(known, errs.Keys("client", "options", key), "is unknown")
+			f.require(known || !limitingOption.MatchString(key), errs.Keys("client", "options", key), "is unknown, and may be meant to limit access: correct or remove it")
 			f.warn("%s in client.options does not apply to Pannier and is ignored", errs.Quote(key))
 		}
 	}
 	if c.Drivers.RawExec.Disabled {
 		c.Drivers.RawExec.Config.Enabled = false
+	}
+	if rawExec := c.Drivers.RawExec.Config; rawExec.Enabled {
+		c.Client.EnvDenylist = append(c.Client.EnvDenylist, rawExec.DeniedEnvvars...)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/pannier-io/pannier/parse/conf"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // A protection is a key of Nomad's that Pannier lacks, and that can protect data or limit access.
@@ -34,8 +35,9 @@ var protections = map[string]protection{
 	}, "make the folder server, in data_dir, a link to it"},
 	"server.default_scheduler_config": {func(_ *Config, v *conf.Value) bool { return anyTrue(within(v, "reject_job_registration")) },
 		"in place of reject_job_registration, use an ACL policy"},
-	"server.encrypt": {func(c *Config, v *conf.Value) bool { return v.Text != "" && !c.TLS.RPC && len(c.Exposed()) > 0 },
-		"servers find each other over RPC, so set tls.rpc = true"},
+	"server.encrypt": {func(c *Config, v *conf.Value) bool {
+		return v.Text != "" && !c.TLS.RPC && !c.origins.give(errs.Keys("tls", "rpc")) && len(c.Exposed()) > 0
+	}, "servers find each other over RPC, so set tls.rpc = true"},
 	"server.job_max_source_size": {func(_ *Config, v *conf.Value) bool { return strings.TrimRight(v.Text, " BKMGbkmgi") == "0" },
 		"the source that is sent with a job is kept"},
 	"server.root_key_rotation_threshold": {isGiven, "run `pannier operator keys rotate` from a timer"},
@@ -51,7 +53,6 @@ var protections = map[string]protection{
 	"plugin.exec.config.denied_host_gids":     {deniesMoreThanRoot, "exec refuses only root's group"},
 	"plugin.raw_exec.config.denied_host_uids": {limitsRawExec, "turn raw_exec off, and use exec"},
 	"plugin.raw_exec.config.denied_host_gids": {limitsRawExec, "turn raw_exec off, and use exec"},
-	"plugin.raw_exec.config.denied_envvars":   {limitsRawExec, "use env.denylist in client.options"},
 	"plugin.docker.config.disable_log_collection": {func(c *Config, v *conf.Value) bool {
 		return !c.Drivers.Docker.Disabled && anyTrue([]*conf.Value{v})
 	}, "use logs { disabled = true } in the tasks"},

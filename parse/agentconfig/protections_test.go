@@ -128,7 +128,7 @@ func TestAProtectionIsRefusedUnlessItAsksForNothing(t *testing.T) {
 		"server.client_introduction":         {`server { client_introduction { enforcement = "strict" } }`, `server { client_introduction { enforcement = "warn" } }`},
 		"server.data_dir":                    {`data_dir = "/a" server { data_dir = "/b" }`, `data_dir = "/a" server { data_dir = "/a/server/" }`},
 		"server.default_scheduler_config":    {`server { default_scheduler_config { reject_job_registration = true } }`, `server { default_scheduler_config { scheduler_algorithm = "spread" } }`},
-		"server.encrypt":                     {network + `tls { rpc = false } server { encrypt = "key" }`, network + secured + `server { encrypt = "key" }`},
+		"server.encrypt":                     {network + `server { encrypt = "key" }`, network + `tls { rpc = false } server { encrypt = "key" }`},
 		"server.job_max_source_size":         {`server { job_max_source_size = "0" }`, `server { job_max_source_size = "10MB" }`},
 		"server.root_key_rotation_threshold": {`server { root_key_rotation_threshold = "24h" }`, `server { root_key_rotation_threshold = "" }`},
 
@@ -139,7 +139,6 @@ func TestAProtectionIsRefusedUnlessItAsksForNothing(t *testing.T) {
 		"plugin.exec.config.denied_host_gids":         {driver("exec", `denied_host_gids = "0,6"`), driver("exec", `denied_host_gids = ""`)},
 		"plugin.raw_exec.config.denied_host_uids":     {driver("raw_exec", `denied_host_uids = "0"`), driver("raw_exec", `enabled = false denied_host_uids = "0"`)},
 		"plugin.raw_exec.config.denied_host_gids":     {driver("raw_exec", `denied_host_gids = "0"`), `client { enabled = false } ` + driver("raw_exec", `denied_host_gids = "0"`)},
-		"plugin.raw_exec.config.denied_envvars":       {driver("raw_exec", `denied_envvars = ["AWS_*"]`), driver("raw_exec", `denied_envvars = []`)},
 		"plugin.docker.config.disable_log_collection": {driver("docker", `disable_log_collection = true`), driver("docker", `disable_log_collection = false`)},
 
 		"tls.tls_cipher_suites": {secured + `tls { tls_cipher_suites = "A" }`, secured + `tls { tls_cipher_suites = "A" tls_min_version = "tls13" }`},
@@ -161,8 +160,19 @@ func TestAnOptionAppliesOrIsKnownToBeHarmless(t *testing.T) {
 	must.Eq(t, "unix:///run/user/1/docker.sock", docker.Endpoint)
 	for text, want := range map[string]string{
 		`"user.denylist" = "root,postgres"`: "is not supported", `"user.checked_drivers" = "exec,raw_exec"`: "is not supported", `"driver.denylst" = "docker"`: "is unknown",
+		`"drvier.denylist" = "docker"`: "is unknown", `"docker.volume.enabled" = "false"`: "is unknown",
 	} {
 		_, _, err := finish(options(text))
 		test.ErrorContains(t, err, want)
+	}
+	_, warnings, err := finish(options(`"consul.address" = "x"`))
+	must.NoError(t, err)
+	must.SliceContains(t, warnings, `"consul.address" in client.options does not apply to Pannier and is ignored`)
+}
+
+func TestDeniedEnvvarsJoinTheDenylist(t *testing.T) {
+	for enabled, want := range map[string][]string{"true": {"A", "*_KEY"}, "false": {"A"}} {
+		c := mustFinish(t, `client { options = { "env.denylist" = "A" } } plugin "raw_exec" { config { denied_envvars = ["*_KEY"] enabled = `+enabled+` } }`)
+		must.Eq(t, want, c.Client.EnvDenylist)
 	}
 }
