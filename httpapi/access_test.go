@@ -207,7 +207,9 @@ func (w *team) pastEvents(path, token string) (text string) {
 // checkCaller has the caller aim at the team's object from the team's namespace, from all, and from the outsider's.
 func (w *team) checkCaller(r rest.Route, row accessRow, caller who) {
 	refusals := []int{http.StatusForbidden}
-	if row.id == w.alloc.ID || row.id == w.alloc.EvalID {
+	// Such an ID means the team's object, whichever namespace the request names.
+	global := row.id == w.alloc.ID || row.id == w.alloc.EvalID
+	if global {
 		refusals = append(refusals, http.StatusNotFound)
 	} else if r.Needs.Kind == rest.KindPublic {
 		refusals = append(refusals, http.StatusBadRequest, http.StatusConflict)
@@ -216,7 +218,7 @@ func (w *team) checkCaller(r rest.Route, row accessRow, caller who) {
 		line, reply := w.ask(r, row.probe, namespace, w.tokens[caller].SecretID)
 		about := test.Sprintf("%s as caller %04b: %d %.2000s", line, caller, reply.status, reply.body)
 		switch {
-		case namespace != teamName:
+		case namespace != teamName && !global:
 			test.Less(w.t, http.StatusInternalServerError, reply.status, about)
 		case row.open&caller != 0:
 			test.Eq(w.t, http.StatusOK, reply.status, about)

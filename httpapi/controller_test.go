@@ -12,6 +12,9 @@ import (
 
 // fakeController lists the disks and snapshots that it has been told of. The mutable parameter "fail" names an error class.
 type fakeController struct {
+	// listsNoSnapshots is read when its node joins.
+	listsNoSnapshots bool
+
 	mu        sync.Mutex
 	disks     []structs.ProviderVolume
 	snapshots []structs.ProviderSnapshot

@@ -218,7 +218,7 @@ func joinNodeWith(t *testing.T, server *nomad.Server, provider *fakeController) 
 	instance := structs.PluginInstance{Plugin: testPlugin, Run: "1", Healthy: true, Provider: "example.com"}
 	controller, node := instance, instance
 	controller.Role, controller.Controller = structs.PluginController, &structs.ControllerInfo{
-		CreateDelete: true, Clone: true, Attach: true, Snapshot: true, ListSnapshots: true, ListVolumes: true, Modify: true, Expand: true,
+		CreateDelete: true, Clone: true, Attach: true, Snapshot: true, ListSnapshots: !provider.listsNoSnapshots, ListVolumes: true, Modify: true, Expand: true,
 	}
 	node.Role, node.NodeInfo = structs.PluginNode, &structs.NodePluginInfo{ExternalNodeID: "host", NeedsController: true}
 	link := linkTo(t, mux, server)

@@ -58,6 +58,45 @@ func TestATeamCannotReachAnothersDisk(t *testing.T) {
 	must.StrContains(t, got(a.In("blue").RegisterVolume(a.ctx, taken)).Warnings, `now belongs to "blue"`)
 }
 
+func TestASnapshotOfUnknownSourceNeedsAManagementToken(t *testing.T) {
+	t.Parallel()
+	server := nomadtest.Server(t, needsNoHeartbeats)
+	a := serve(t, server, aclsOn)
+	a.token = got(a.BootstrapACL(a.ctx, "")).SecretID
+	a.Client = a.as(a.token)
+	joinNodeWith(t, server, &fakeController{listsNoSnapshots: true})
+	team, restored := a.team("blue", "csi-adopt-volume"), teamSpec("restored")
+	restored.SnapshotID = "scheduled"
+	refused(t, http.StatusForbidden, "management token", errorOf(team.CreateVolume(a.ctx, restored)))
+	refused(t, http.StatusForbidden, "management token", errorOf(team.DeleteSnapshot(a.ctx, testPlugin, "scheduled", nil)))
+	got(a.In("blue").CreateVolume(a.ctx, restored))
+
+	got(team.CreateSnapshot(a.ctx, &api.Snapshot{SourceVolumeID: "restored", Name: "own"}))
+	again := teamSpec("again")
+	again.SnapshotID = "snap-own"
+	got(team.CreateVolume(a.ctx, again))
+}
+
+func TestAClassWarnsOfVolumesThatGoWithoutItsCredentials(t *testing.T) {
+	t.Parallel()
+	a := start(t, aclsOn)
+	team, class := a.team("blue", "read-job"), &api.VolumeClassSpec{Name: "fast", PluginID: testPlugin}
+	got(a.ApplyVolumeClass(a.ctx, class))
+	for i := range 23 {
+		spec := teamSpec(fmt.Sprintf("db-%02d", i))
+		if spec.Class = class.Name; i > 0 {
+			spec.Parameters = map[string]string{"server": "elsewhere"}
+		}
+		got(team.CreateVolume(a.ctx, spec))
+	}
+	class.Secrets = map[string]string{"password": testSecret}
+	warnings := got(a.ApplyVolumeClass(a.ctx, class)).Warnings
+	must.Eq(t, 20, strings.Count(warnings, "goes without the class's credentials"))
+	must.StrNotContains(t, warnings, "db-00")
+	must.Eq(t, 1, strings.Count(warnings, "db-01"))
+	must.StrContains(t, warnings, "The same holds for 2 more.")
+}
+
 func TestEachRouteKeepsAClassesSecretsFromATeamsServer(t *testing.T) {
 	t.Parallel()
 	a := start(t, aclsOn)
@@ -109,6 +148,11 @@ func TestATeamCannotPoseAsAPlugin(t *testing.T) {
 	refused(t, http.StatusForbidden, "another namespace", errorOf(blue.RegisterJob(a.ctx, running("own"))))
 	must.Eq(t, []string{"red"}, read(a.Plugin(a.ctx, "own", api.Query{})).Namespaces)
 	must.SliceEmpty(t, read(blue.Plugin(a.ctx, "own", api.Query{})).Namespaces)
+
+	class := &api.VolumeClassSpec{Name: "fast", PluginID: "own", Secrets: map[string]string{"password": testSecret}}
+	refused(t, http.StatusConflict, "management token", errorOf(a.ApplyVolumeClass(a.ctx, class)))
+	got(a.In("red").RegisterJob(a.ctx, running("own")))
+	got(a.ApplyVolumeClass(a.ctx, class))
 
 	must.StrContains(t, got(a.In("blue").RegisterJob(a.ctx, running(testPlugin))).Warnings, `"blue" may now run`)
 	got(blue.RegisterJob(a.ctx, running(testPlugin)))

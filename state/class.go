@@ -3,6 +3,7 @@ package state
 import (
 	"iter"
 	"reflect"
+	"slices"
 
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
@@ -45,6 +46,17 @@ func (s *Snapshot) classVolumes(name string) iter.Seq[*structs.Volume] {
 	return volumes.list(s, "class", keyOf(name))
 }
 
+// VolumesWithoutCredentials lists the volumes that came from the class, and are not given its credentials.
+func (s *Snapshot) VolumesWithoutCredentials(name string) []*structs.Volume {
+	class := s.Class(name)
+	if !class.HasCredentials() {
+		return nil
+	}
+	stayed := filter(s.classVolumes(name), func(v *structs.Volume) bool { return v.Class == name && v.GoesWithout(class) })
+	moved := filter(volumes.list(s, "origin", keyOf(name)), func(v *structs.Volume) bool { return v.GoesWithout(class) })
+	return slices.AppendSeq(slices.Collect(stayed), moved)
+}
+
 // TargetClass returns the class that the volume is being moved to, if that exists and fits it.
 func (s *Snapshot) TargetClass(v *structs.Volume) *structs.VolumeClass {
 	if v.Modification == nil || v.Modification.Want.Class == "" {
@@ -77,6 +89,9 @@ func (c *PutClass) apply(tx *txn) error {
 		if firstOf(filter(tx.classVolumes(class.Name), stranded)) != nil {
 			return errs.Errorf(errs.Conflict, "plugin_id of class %q cannot be changed while volumes name it", class.Name)
 		}
+	}
+	if err := tx.checkTrusted(class, tx.now); err != nil {
+		return err
 	}
 	if old := tx.DefaultClass(); class.Default && old != nil && old.Name != class.Name {
 		former := *old

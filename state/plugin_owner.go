@@ -3,6 +3,7 @@ package state
 import (
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
@@ -73,6 +74,16 @@ func (s *Snapshot) namedByOthers(id structs.PluginID, namespace string) bool {
 		firstOf(filter(s.VolumeSnapshots(id), func(v *structs.Snapshot) bool { return v.Volume.Namespace != namespace })) != nil
 }
 
+// checkTrusted refuses a class whose credentials would go to a plugin that a team has brought on its own.
+func (s *Snapshot) checkTrusted(class *structs.VolumeClass, now time.Time) error {
+	owner := s.PluginOwner(class.Settings.Plugin, now)
+	if owner == nil || owner.Trusted || !class.HasCredentials() {
+		return nil
+	}
+	return errs.Errorf(errs.Conflict, "plugin ID %q belongs to a job of namespace %q, which would be sent the credentials of class %q: "+
+		"if you trust that job, first submit it with a management token", owner.Plugin, strings.Join(owner.Namespaces, ", "), class.Name)
+}
+
 func hasPlugin(configs []*workload.PluginConfig, id structs.PluginID) bool {
 	return slices.ContainsFunc(configs, func(c *workload.PluginConfig) bool { return c.ID == id })
 }
@@ -108,6 +119,10 @@ func (tx *txn) putPluginOwner(owner *structs.PluginOwner) {
 func (tx *txn) settleOwner(id structs.PluginID, used bool) {
 	owner := pluginOwners.get(&tx.Snapshot, keyOf(string(id)))
 	if owner == nil || used == owner.UnusedSince.IsZero() {
+		return
+	}
+	if owner.Lapsed(tx.now) { // a class may have been given the free ID since
+		pluginOwners.remove(tx, owner)
 		return
 	}
 	next := *owner

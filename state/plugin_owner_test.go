@@ -113,6 +113,27 @@ func TestATeamCannotBringAPluginIDThatOthersName(t *testing.T) {
 	f.do(pluginJob(tenant, "default", "efs"))
 }
 
+func TestAClassGivesNoCredentialsToATeamsOwnPlugin(t *testing.T) {
+	f := newFixture(t)
+	f.do(pluginJob(tenant, "other", "ebs"))
+	f.do(&PutClass{Class: structs.VolumeClass{Name: "fast", Settings: structs.VolumeSettings{Plugin: "ebs"}}})
+	for _, name := range []string{"fast", "new"} {
+		f.refused(putClass(name, "ebs", "secret"), errs.Conflict, "submit it with a management token")
+	}
+	f.do(pluginJob(operator, "other", "ebs"))
+	f.do(putClass("fast", "ebs", "secret"))
+}
+
+func TestALapsedPluginIDDoesNotReturnToItsTeam(t *testing.T) {
+	f := newFixture(t)
+	f.do(pluginJob(tenant, "other", "ebs"))
+	f.purgePluginJob("other")
+	f.index += 31 * 24 * 60 * 60
+	f.do(putClass("fast", "ebs", "secret"))
+	must.False(t, f.getsCalls("collected", "other"))
+	f.refused(pluginJob(tenant, "other", "ebs"), errs.Denied, "named by a class")
+}
+
 func TestPluginsOfFormat1StayWithAllWhoRunThem(t *testing.T) {
 	f := newFormat1Fixture(t)
 	f.do(&PutNamespace{Namespace: structs.Namespace{Name: "late"}})
@@ -128,6 +149,7 @@ func TestPluginsOfFormat1StayWithAllWhoRunThem(t *testing.T) {
 		must.True(t, f.getsCalls(alloc, ""), must.Sprint(alloc))
 	}
 	f.do(pluginJob(tenant, "default", "ebs"))
+	f.do(putClass("fast", "ebs", "secret"))
 	f.refused(pluginJob(tenant, "late", "ebs"), errs.Denied, "another namespace")
 	f.refused(pluginJob(tenant, "late", "disks"), errs.Denied, "an agent's file")
 }

@@ -114,9 +114,13 @@ func (s *Snapshot) checkAnswer(v *structs.Volume) error {
 // checkSnapshotAnswer is checkAnswer for a snapshot. Not every driver compares the source with that of the snapshot that has the name.
 func (s *Snapshot) checkSnapshotAnswer(snapshot *structs.Snapshot, made *structs.ProviderSnapshot) error {
 	namespace, plugin := snapshot.Volume.Namespace, snapshot.Key.Plugin
-	if s.BelongsElsewhere(namespace, plugin, structs.ObjectSnapshot, made.ExternalID) ||
-		made.ExternalVolumeID != snapshot.Provider.ExternalVolumeID && s.BelongsElsewhere(namespace, plugin, structs.ObjectDisk, made.ExternalVolumeID) {
+	if s.BelongsElsewhere(namespace, plugin, structs.ObjectSnapshot, made.ExternalID) {
 		return errs.Errorf(errs.Conflict, "the provider answered with a snapshot that came from another namespace")
+	}
+	if source := made.ExternalVolumeID; source != "" && source != snapshot.Provider.ExternalVolumeID {
+		if owners := s.Provenances(plugin, structs.ObjectDisk, source); len(owners) == 0 || anyOthers(namespace, owners) {
+			return errs.Errorf(errs.Conflict, "the provider answered with a snapshot of a disk that is not known to be this namespace's")
+		}
 	}
 	return nil
 }

@@ -248,10 +248,14 @@ func TestAnAnswerWithAnothersSnapshotIsNotKept(t *testing.T) {
 	f.do(register("other", "db"))
 	f.do(register("default", "db"))
 	must.Nil(t, f.takeSnapshot(inOther("db"), "theirs", structs.ProviderSnapshot{ExternalID: "snap-1"}))
-	for _, made := range []structs.ProviderSnapshot{{ExternalID: "snap-1"}, {ExternalID: "snap-2", ExternalVolumeID: "other-db"}} {
+	for _, made := range []structs.ProviderSnapshot{
+		{ExternalID: "snap-1"}, {ExternalID: "snap-2", ExternalVolumeID: "other-db"}, {ExternalID: "snap-2", ExternalVolumeID: "never-known"},
+	} {
 		must.NotNil(t, f.takeSnapshot(inDefault("db"), "mine", made))
 		must.Nil(t, f.snap().VolumeSnapshot(structs.SnapshotKey{Plugin: "disks", Name: "mine"}))
 	}
+	f.do(register("default", "twin"))
+	must.Nil(t, f.takeSnapshot(inDefault("db"), "mine", structs.ProviderSnapshot{ExternalID: "snap-3", ExternalVolumeID: "default-twin"}))
 }
 
 func TestADeregisteredShareKeepsItsPlaceButNotItsID(t *testing.T) {

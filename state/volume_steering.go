@@ -69,6 +69,9 @@ func (tx *txn) markClassSecrets() {
 		if v := tx.Volume(old.Volume); old.Of(v) {
 			next.SoleClass, next.ClassSecrets = v.SoleClass(), v.Origin.HasCredentials()
 		}
+		if next.SoleClass == "" {
+			next.SoleClass = tx.classBySecrets(old)
+		}
 		for class := range classes.all(&tx.Snapshot) {
 			for key, value := range class.Settings.Secrets {
 				next.ClassSecrets = next.ClassSecrets || value != "" && old.Secrets[key] == value
@@ -78,4 +81,17 @@ func (tx *txn) markClassSecrets() {
 			snapshots.put(tx, &next)
 		}
 	}
+}
+
+// classBySecrets names the class of which the snapshot was taken with all secrets, or returns "". Wherever its ID
+// points, those have been there already. Of several, it takes the one with the most.
+func (s *Snapshot) classBySecrets(snapshot *structs.Snapshot) (name string) {
+	most := 0
+	for class := range classes.all(s) {
+		secrets := class.Settings.Secrets
+		if class.Settings.Plugin == snapshot.Key.Plugin && len(secrets) > most && maps.Equal(structs.Overlay(snapshot.Secrets, secrets), snapshot.Secrets) {
+			name, most = class.Name, len(secrets)
+		}
+	}
+	return name
 }

@@ -98,7 +98,7 @@ func TestATenantUsesAClassWithSecretsAsItIs(t *testing.T) {
 	}}})
 	f.do(putAs(tenant, inDefault("tuned"), named("tuned"), inClass("fast"), withSettings(structs.VolumeSettings{
 		Parameters: map[string]string{"server": "ours"}, MutableParameters: map[string]string{"iops": "2"},
-		MountOptions: structs.MountOptions{FSType: "xfs", Flags: []string{"noatime"}},
+		MountOptions: structs.MountOptions{FSType: "xfs", Flags: []string{"noatime", "_netdev,nofail", "acl", "user_xattr"}},
 		Topology:     structs.TopologyRequest{Required: []structs.Topology{{"zone": "a"}}},
 	})))
 	f.do(&ModifyVolume{Volume: db, Target: structs.ModifyTarget{Parameters: map[string]string{"iops": "3"}}, Caller: tenant})
@@ -115,7 +115,10 @@ func TestATenantUsesAClassWithSecretsAsItIs(t *testing.T) {
 }
 
 func TestMountFlagsMayBeCredentials(t *testing.T) {
-	for flag, secret := range map[string]bool{"noatime": false, "nfsvers=4.1,hard": false, "password=1234": true, "vers=3,secret=AQD9": true} {
+	for flag, secret := range map[string]bool{
+		"noatime": false, "nfsvers=4.1,hard": false, "errors=remount-ro": false, "compress=zstd": false, "compress=zstd:3,proto=tcp": false,
+		"password=1234": true, "vers=3,secret=AQD9": true, "proto=tcp,secret=tcp": true, "mysec=word": true,
+	} {
 		class := &structs.VolumeClass{Settings: withFlags(flag)}
 		must.Eq(t, secret, class.HasCredentials(), must.Sprint(flag))
 	}
@@ -163,5 +166,29 @@ func TestASnapshotKeepsAClassesSecretsToItselfAfterItsVolumeIsGone(t *testing.T)
 		f.do(&RaiseFormat{Format: Format})
 		f.refused(&DeleteSnapshot{Namespace: "default", Plugin: "disks", ID: "nightly", Secrets: elsewhere, Caller: tenant}, errs.Denied, "operator:write")
 		f.do(&DeleteSnapshot{Namespace: "default", Plugin: "disks", ID: "nightly", Caller: tenant})
+	}
+}
+
+func TestASnapshotOfFormat1IsRestoredIntoTheClassWhoseSecretsItHas(t *testing.T) {
+	f := withClassVolume(newFormat1Fixture(t))
+	f.do(putClass("another-plugins", "ebs", "secret"))
+	f.do(putClass("foreign", "disks", "another"))
+	for id, password := range map[string]string{"classless": "secret", "stranger": "guess"} {
+		f.create(putAs(tenant, inDefault(id), named(id), withSettings(putClass("", "disks", password).Class.Settings)), id)
+	}
+	for _, id := range []string{"db", "classless", "stranger"} {
+		f.takeSnapshot(inDefault(id), id, structs.ProviderSnapshot{ExternalID: "snap-" + id})
+	}
+	f.do(&DeregisterVolume{Volume: inDefault("db")})
+	f.do(&RaiseFormat{Format: Format})
+
+	restore := func(id, class string) Command {
+		return putAs(tenant, inDefault("from-"+id), named("from-"+id), inClass(class), restoredFrom("snap-"+id))
+	}
+	f.refused(restore("stranger", "fast"), errs.Denied, "snapshot_id")
+	for _, id := range []string{"db", "classless"} {
+		must.Eq(t, "fast", f.snap().SnapshotByExternalID("disks", "snap-"+id).SoleClass)
+		f.refused(restore(id, "foreign"), errs.Denied, "snapshot_id")
+		f.do(restore(id, "fast"))
 	}
 }

@@ -13,8 +13,12 @@ import (
 // A driver sends credentials wherever the rest of the call points, and any key of a map, a mount flag or an
 // ID may name a server. To write one of those is to steer. A volume that a tenant has steered never has a class's credentials.
 
-// tuningFlag matches a mount flag with no value, or with a short number or a version.
-var tuningFlag = regexp.MustCompile(`^[^=]*(=[0-9.]{1,7})?$`)
+var (
+	// tuningFlag matches a mount flag with no value, or with a short number or a version.
+	tuningFlag = regexp.MustCompile(`^[^=]*(=[0-9.]{1,7})?$`)
+	// choiceFlag matches one whose value is a word from its file system's own list.
+	choiceFlag = regexp.MustCompile(`^(cache|compress|compress-force|data|discard|errors|local_lock|lookupcache|mountproto|proto|sec|space_cache)=[a-z0-9:-]{1,16}$`)
+)
 
 // mayHoldCredentials errs towards yes: there is no telling a password from another value.
 func (f MountFlags) mayHoldCredentials() bool {
@@ -22,7 +26,7 @@ func (f MountFlags) mayHoldCredentials() bool {
 		if IsSealed(flag) {
 			return !strings.HasPrefix(flag, tuningMark)
 		}
-		return !tuningFlag.MatchString(flag) || strings.Contains(strings.ToLower(flag), "pass")
+		return !tuningFlag.MatchString(flag) && !choiceFlag.MatchString(flag) || strings.Contains(strings.ToLower(flag), "pass")
 	})
 }
 
@@ -91,6 +95,7 @@ var (
 	localFlags   = []string{
 		"defaults", "ro", "rw", "sync", "async", "dirsync", "nodev", "nosuid", "noexec", "nosymfollow",
 		"atime", "noatime", "nodiratime", "relatime", "strictatime", "lazytime", "discard", "nodiscard", "nouuid",
+		"_netdev", "nofail", "acl", "user_xattr",
 	}
 )
 

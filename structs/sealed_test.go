@@ -35,7 +35,7 @@ func TestSealedFlagsAreJudgedAsTheyWereInTheClear(t *testing.T) {
 	sealWith := func(key KeyID) func(string) string {
 		return func(string) string { return SealedValue(key, []byte(strings.Repeat("ro,pass=x,", 5))) }
 	}
-	for _, flag := range []string{"noatime,ro", "nfsvers=4.1,hard", "password=1234", "ro,secret=AQD9"} {
+	for _, flag := range []string{"noatime,ro", "nfsvers=4.1,hard", "errors=remount-ro,proto=tcp", "password=1234", "ro,secret=AQD9"} {
 		given := MountOptions{Flags: MountFlags{flag}}
 		sealed := ReplaceSecrets(given, sealWith("1111111111111111"))
 		for _, options := range []MountOptions{sealed, ReplaceSecrets(sealed, sealWith("2222222222222222"))} {

@@ -31,15 +31,22 @@ func (s *Service) PutClass(ctx context.Context, class structs.VolumeClass) (Resu
 			result.Changes = append(result.Changes, "updated")
 		}
 	}
-	for _, change := range changes.Volumes {
-		if v := change.After; v.GoesWithout(&class) && len(result.Warnings) < maxNamedVolumes {
-			result.Warnings = append(result.Warnings, fmt.Sprintf("Volume %s goes without the class's credentials, as its team has given it settings of their own.", v.Key()))
-		}
-	}
-	if s.cluster.Snapshot().Plugin(class.Settings.Plugin) == nil {
+	snap := s.cluster.Snapshot()
+	result.Warnings = goingWithout(snap.VolumesWithoutCredentials(class.Name))
+	if snap.Plugin(class.Settings.Plugin) == nil {
 		result.Warnings = append(result.Warnings, fmt.Sprintf("There is no plugin named %q yet.", class.Settings.Plugin))
 	}
 	return result, nil
+}
+
+func goingWithout(volumes []*structs.Volume) (warnings []string) {
+	for i, v := range volumes {
+		if i == maxNamedVolumes {
+			return append(warnings, fmt.Sprintf("The same holds for %d more.", len(volumes)-i))
+		}
+		warnings = append(warnings, fmt.Sprintf("Volume %s goes without the class's credentials, as its team has given it settings of their own.", v.Key()))
+	}
+	return warnings
 }
 
 // DeleteClass removes a volume class, or marks it if volumes still name it.

@@ -127,11 +127,14 @@ type unknownSnapshot struct {
 	secrets structs.Secrets
 }
 
-// checkSourceOf refuses a tenant a snapshot that something else has taken of another namespace's disk, if the provider can tell.
+// checkSourceOf refuses a tenant a snapshot that something else has taken of another namespace's disk, or may have, if the provider cannot list them.
 func (s *Service) checkSourceOf(ctx context.Context, snap *state.Snapshot, u unknownSnapshot, caller structs.Caller) error {
-	can := snap.Plugin(u.plugin).Controller
-	if !caller.Tenant || u.id == "" || can == nil || !can.ListSnapshots || len(snap.Provenances(u.plugin, structs.ObjectSnapshot, u.id)) > 0 {
+	if !caller.Tenant || u.id == "" || len(snap.Provenances(u.plugin, structs.ObjectSnapshot, u.id)) > 0 {
 		return nil
+	}
+	if can := snap.Plugin(u.plugin).Controller; can == nil || !can.ListSnapshots {
+		return cmp.Or(needController(snap, u.plugin),
+			errs.Errorf(errs.Denied, "Permission denied: plugin %q cannot say which disk snapshot %.140q is of, so this needs a management token", u.plugin, u.id))
 	}
 	page := structs.ListRequest{SnapshotID: u.id}
 	for seen := map[string]bool{}; !seen[page.Token]; {
