@@ -110,6 +110,7 @@ func mustBeOrderedWhole(t *testing.T, reply *wire.SyncReply, err error) {
 	must.Len(t, 1, reply.Claims)
 	order := reply.Claims[0]
 	must.True(t, order.Claim.Ready)
+	must.False(t, order.SecretsWithheld)
 	must.MapEq(t, structs.Secrets{"password": password, "token": password + " battery"}, order.Secrets)
 	must.Eq(t, structs.MountFlags{"pass=" + password}, order.MountOptions.Flags)
 }
@@ -235,6 +236,7 @@ func TestRestoreWithoutTheKeysWaitsForThem(t *testing.T) {
 	reply, err := n.sync(t.Context(), "")
 	must.NoError(t, err)
 	must.False(t, reply.Claims[0].Claim.Ready)
+	must.True(t, reply.Claims[0].SecretsWithheld)
 	must.MapEmpty(t, reply.Claims[0].Secrets)
 	must.StrContains(t, s.Volumes.Explain(s.Cluster().Snapshot(), claim.Volume).Summary, string(needed[0]))
 

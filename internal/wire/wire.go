@@ -100,6 +100,9 @@ type ClaimOrder struct {
 	Secrets                 structs.Secrets
 	// SharedID is true if other volumes have the claim's external ID, which then names no disk.
 	SharedID bool `codec:",omitempty"`
+	// SecretsWithheld is true if the claim is ready, but the servers cannot open its secrets or mount flags.
+	// Claim.Ready is then false, so that no node makes a call without them. A mount that stands may be used.
+	SecretsWithheld bool `codec:",omitempty"`
 }
 
 // ReportRequest is committed as one entry before it is answered.

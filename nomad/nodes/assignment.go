@@ -118,11 +118,11 @@ func (r claimRows) order() *wire.ClaimOrder {
 	return order
 }
 
-// withheld returns the order for a claim as one that is not ready yet: the node keeps a mount that it has, and makes none.
+// withheld returns the order for a claim as one that is not ready yet: the node goes on using a mount that it has, and makes none.
 func withheld(order *wire.ClaimOrder) *wire.ClaimOrder {
 	waiting := *order.Claim
 	waiting.Ready = false
-	return &wire.ClaimOrder{Claim: &waiting, SharedID: order.SharedID}
+	return &wire.ClaimOrder{Claim: &waiting, SharedID: order.SharedID, SecretsWithheld: order.Claim.Ready}
 }
 
 // openOrders opens what each mount needs. The flags in claims and jobs stay sealed, as a node has no use for them.

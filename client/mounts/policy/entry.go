@@ -22,7 +22,7 @@ type entry struct {
 	// copied is true once the record has its copy. Only the worker uses it.
 	copied bool
 
-	// verified is true once this run of the agent has seen the mount made.
+	// verified is true once this run of the agent has seen the mount made, or found it standing while no call could be made.
 	verified bool
 	// changing is true while the worker makes or undoes the mount.
 	changing bool

@@ -43,6 +43,7 @@ func (d *death) confirmBy(claim *structs.Claim) {
 func (m *Manager) judgeLocked(e *entry, x examination) {
 	switch isBlock := e.record.Mount.Access.Capability.AttachmentMode == structs.BlockDevice; {
 	case x.stands():
+		m.acceptStandingLocked(e)
 	case x.target.health == dead:
 		m.declareDeadLocked(e, x.target, x.table)
 	case x.staging.health == dead:
@@ -57,6 +58,16 @@ func (m *Manager) judgeLocked(e *entry, x examination) {
 		// So it is after a reboot, when the tasks turn out to be gone too.
 		e.loseQuietly(x.target.reason)
 	}
+}
+
+// acceptStandingLocked lets a probe stand in for the call by which a new agent repeats a mount, while that lacks its secrets.
+func (m *Manager) acceptStandingLocked(e *entry) {
+	if e.verified || !m.watchedLocked(e) || !e.order.SecretsWithheld || m.endingLocked(e) {
+		return
+	}
+	e.verified = true
+	m.repeatReportLocked(e)
+	m.monitor.WakeLocked()
 }
 
 func deathMessage(e *entry, reason string) string {

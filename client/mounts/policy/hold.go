@@ -101,10 +101,14 @@ func (m *Manager) obstacleLocked(e *entry) (string, error) {
 		return "", errs.Errorf(errs.Stale, "the claim on volume %q has ended", claim.Volume.ID)
 	case claim.State == structs.ClaimWaiting:
 		return "to be free", nil
-	case !claim.Ready:
+	case !claim.Ready && !e.order.SecretsWithheld:
 		return "to be attached", nil
 	case e.verified && !e.changing:
 		return "", nil
+	case e.order.SecretsWithheld && m.watchedLocked(e) && e.answeredAt.IsZero():
+		return "to be probed", nil
+	case e.order.SecretsWithheld:
+		return "to be mounted, which needs secrets that the servers cannot open: `volume explain` says which", nil
 	case e.death != nil && e.death.undone && e.death.unconfirmed != nil:
 		return "to be mounted again, once a server has confirmed the claim", nil
 	case m.deadSharerLocked(e) != nil:
