@@ -143,6 +143,18 @@ func (s *allocations) find(id structs.AllocID) *allocation {
 	return s.all[id]
 }
 
+// besides returns the IDs of all the others.
+func (s *allocations) besides(these []*allocation) (ids []structs.AllocID) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for id, known := range s.all {
+		if !slices.Contains(these, known) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
 func (s *allocations) abandonAll(ctx context.Context) error {
 	s.mu.Lock()
 	s.closed = true

@@ -16,13 +16,13 @@ import (
 // diskNode is a stickydisk.Node.
 type diskNode struct{ *Client }
 
-func (n diskNode) WithEnded(ctx context.Context, ids []structs.AllocID, use func([]allocdir.Dir) error) error {
+func (n diskNode) WithEnded(ctx context.Context, heir structs.AllocID, ids []structs.AllocID, use func([]allocdir.Dir) error) error {
 	// An allocation of which the node has no record may be running all the same.
 	if err := n.allocs.host.Orphans.AwaitGone(ctx); err != nil {
 		return err
 	}
 	var dirs []allocdir.Dir
-	for _, id := range ids {
+	for _, id := range n.withHeirs(ids, heir) {
 		if !filepath.IsLocal(string(id)) || filepath.Base(string(id)) != string(id) {
 			return errs.Errorf(errs.Invalid, "%.140q is not an allocation's ID", id)
 		}
@@ -33,9 +33,29 @@ func (n diskNode) WithEnded(ctx context.Context, ids []structs.AllocID, use func
 			known.folder.RLock()
 			defer known.folder.RUnlock()
 		}
-		dirs = append(dirs, allocdir.Dir(filepath.Join(n.allocDir, string(id))))
+		dirs = append(dirs, n.folderOf(id))
 	}
 	return use(dirs)
+}
+
+func (c *Client) folderOf(id structs.AllocID) allocdir.Dir {
+	return allocdir.Dir(filepath.Join(c.allocDir, string(id)))
+}
+
+// withHeirs adds the allocations of the same job that the disks have moved to, step by step, up to but without the one to stop at.
+func (c *Client) withHeirs(ids []structs.AllocID, stopAt structs.AllocID) []structs.AllocID {
+	ids = slices.Clone(ids)
+	for i := 0; i < len(ids); i++ {
+		from := c.allocs.find(ids[i])
+		if from == nil {
+			continue
+		}
+		id := stickydisk.MovedTo(c.folderOf(ids[i]))
+		if to := c.allocs.find(id); to != nil && id != stopAt && to.Alloc().JobKey() == from.Alloc().JobKey() && !slices.Contains(ids, id) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }
 
 func (n diskNode) Fetch(ctx context.Context, id structs.AllocID, emit func(*wire.DiskFrame) error) error {
@@ -63,10 +83,10 @@ func (c *Client) spareDisks(ctx context.Context, ended []*allocation) []*allocat
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	kept, err := wire.KeptFolders.Call(ctx, c.link, &c.identity)
-	return slices.DeleteFunc(ended, func(a *allocation) bool {
-		if err != nil {
-			return a.Alloc().Group().KeepsDisk()
-		}
-		return slices.Contains(kept.Allocs, a.Alloc().ID)
-	})
+	if err != nil {
+		return slices.DeleteFunc(ended, func(a *allocation) bool { return a.Alloc().Group().KeepsDisk() })
+	}
+	// After a restore the servers may take an allocation to be running whose disk has long moved on.
+	wanted := c.withHeirs(append(c.allocs.besides(ended), kept.Allocs...), "")
+	return slices.DeleteFunc(ended, func(a *allocation) bool { return slices.Contains(wanted, a.Alloc().ID) })
 }

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -78,7 +79,15 @@ func runningOld(t *testing.T) *world {
 func (w *world) sent(text string) (frames []*wire.DiskFrame) {
 	w.writeDisk("old", text)
 	w.stop("old")
-	must.NoError(w.t, wire.SendDisk.Call(w.t.Context(), w.server.session, &wire.SendDiskRequest{Allocs: []structs.AllocID{"old"}, Tasks: []string{"main"}},
+	return w.sendOld("new")
+}
+
+func askForOld(heir structs.AllocID) *wire.SendDiskRequest {
+	return &wire.SendDiskRequest{Allocs: []structs.AllocID{"old"}, Tasks: []string{"main"}, Heir: heir, HeirNode: "far"}
+}
+
+func (w *world) sendOld(heir structs.AllocID) (frames []*wire.DiskFrame) {
+	must.NoError(w.t, wire.SendDisk.Call(w.t.Context(), w.server.session, askForOld(heir),
 		func(frame *wire.DiskFrame) error { frames = append(frames, frame); return nil }))
 	return frames
 }
@@ -202,4 +211,131 @@ func TestAPluginInUseMakesWayForTheHeirOfItsDisk(t *testing.T) {
 		w.addLocked(next)
 	})
 	w.awaitPlugin("next")
+}
+
+// heirOfOld is of the same job as "old".
+func heirOfOld(id structs.AllocID, from ...structs.AllocID) *workload.Allocation {
+	alloc := heir(id, "", from...)
+	alloc.JobID, alloc.Job.ID, alloc.JobIndex, alloc.Job.ModifyIndex = "old", "old", uint64(len(id)), uint64(len(id))
+	return alloc
+}
+
+// movedTwice returns a world in which the disk has gone from "old" to "second", and on to "third", which runs.
+func movedTwice(t *testing.T) *world {
+	w := newWorld(t)
+	w.config.GCMaxAllocs = 1
+	w.Change(func() { w.server.kept = []structs.AllocID{"old"} })
+	w.startAgent()
+	last := structs.AllocID("old")
+	w.place(service(last))
+	w.awaitStatus(last, workload.AllocRunning)
+	for _, id := range []structs.AllocID{"second", "third"} {
+		w.stop(last)
+		w.place(heirOfOld(id, last))
+		w.awaitStatus(id, workload.AllocRunning)
+		w.writeDisk(string(id), string(id))
+		last = id
+	}
+	return w
+}
+
+func TestAfterARestoreADiskIsFollowedToWhereItHasMoved(t *testing.T) {
+	w := movedTwice(t)
+	w.Change(func() { w.server.holdsDisks = true })
+	w.place(heirOfOld("restored", "old"))
+	w.mustNotHaveStarted("restored", "Waiting for the ephemeral disk")
+	w.writeDisk("third", "last words")
+	w.tell(func() { w.forceLocked("third") })
+	w.awaitEvent("restored", "no quorum")
+
+	// A move that is repeated finds the heir itself on the trail.
+	w.stopAgent()
+	must.NoError(t, os.Remove(filepath.Join(w.config.AllocDir, "restored", workload.DiskFolder, "done")))
+	w.Change(func() { w.server.holdsDisks = false })
+	w.startAgent()
+	w.awaitStatus("restored", workload.AllocRunning)
+	w.mustHaveDisk("restored", "last words")
+}
+
+func TestAfterARestoreAMovedDiskIsKeptAndSent(t *testing.T) {
+	w := movedTwice(t)
+	w.tell(func() { w.forceLocked("third") })
+	w.awaitLine("exit third/main", 1)
+	for _, id := range []structs.AllocID{"junk", "more"} {
+		w.place(service(id))
+		w.awaitStatus(id, workload.AllocRunning)
+		w.stop(id)
+		w.awaitStatus(id, workload.AllocComplete)
+	}
+	awaitGone(t, filepath.Join(w.config.AllocDir, "junk"))
+
+	w.serveFrames(w.sendOld("new"), endWith(nil))
+	w.place(heir("new", "other", "old"))
+	w.awaitStatus("new", workload.AllocRunning)
+	w.mustHaveDisk("new", "third")
+}
+
+func TestADiskIsNotFollowedIntoAnotherJob(t *testing.T) {
+	w := runningOld(t)
+	w.Change(func() { w.server.kept = []structs.AllocID{"old", "foreign"} })
+	w.stop("old")
+	w.place(heir("foreign", "", "old"))
+	w.awaitStatus("foreign", workload.AllocRunning)
+	w.stop("foreign")
+	must.Eq(t, []*wire.DiskFrame{{Missing: "its node has none of its folders: it never started, or they have been collected"}}, w.sendOld("new"))
+}
+
+func TestADiskThatWasCopiedBeforeIsSaidToBeOutdated(t *testing.T) {
+	w := runningOld(t)
+	w.sent("rows")
+	must.SliceEmpty(t, w.sendOld("new")[0].OtherCopies, must.Sprint("the same heir may ask again"))
+
+	w.serveFrames(w.sendOld("there"), endWith(nil))
+	for _, alloc := range []*workload.Allocation{heir("there", "other", "old"), heirOfOld("here", "old")} {
+		w.place(alloc)
+		w.awaitStatus(alloc.ID, workload.AllocRunning)
+		w.awaitEvent(alloc.ID, "may be out of date: it was copied to allocation new on node far")
+		w.mustHaveDisk(string(alloc.ID), "rows")
+	}
+}
+
+func TestAnUnreadableDiskNamesTheWaysOut(t *testing.T) {
+	w := runningOld(t)
+	data := filepath.Join(w.config.AllocDir, "old", "alloc/data")
+	for _, name := range []string{"one", "two"} {
+		must.NoError(t, os.WriteFile(filepath.Join(data, name), make([]byte, 1<<20), 0o644))
+	}
+	w.stop("old")
+	// Root can read any file, but not one that goes while the other is being sent.
+	err := w.client.sendDisk(t.Context(), askForOld("new"), func(*wire.DiskFrame) error { return os.RemoveAll(data) })
+	must.ErrorContains(t, err, data)
+	w.serveFrames(nil, endWith(err))
+	w.place(heir("new", "other", "old"))
+	w.awaitStatus("new", workload.AllocFailed)
+	w.awaitEvent("new", "run the job once with sticky in place of migrate")
+
+	empty := heir("empty", "other", "old")
+	empty.Group().MigrateDisk, empty.Group().StickyDisk = false, true
+	w.place(empty)
+	w.awaitStatus("empty", workload.AllocRunning)
+}
+
+func TestAMovedDiskIsKeptUntilRestoredServersHearOfItsFirstOwnersEnd(t *testing.T) {
+	w := movedTwice(t)
+	w.tell(func() {
+		w.server.failReports = math.MaxInt
+		w.addLocked(service("old"))
+		w.forceLocked("third")
+	})
+	w.Change(func() { w.server.kept = nil })
+	w.awaitLine("exit third/main", 1)
+	for _, id := range []structs.AllocID{"junk", "more"} {
+		w.place(service(id))
+		w.run(string(id) + "/main")
+		w.tell(func() { w.forceLocked(id) })
+		w.awaitLine("exit "+string(id)+"/main", 1)
+	}
+	awaitGone(t, filepath.Join(w.config.AllocDir, "junk"))
+	w.mustHaveDisk("third", "third")
+	w.Change(func() { w.server.failReports = 0 })
 }

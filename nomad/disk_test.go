@@ -26,7 +26,7 @@ func TestADiskGoesToItsSuccessorAlone(t *testing.T) {
 	join := func(s *nomad.Server, id structs.NodeID) *bareNode {
 		mux, info := &rpc.Mux{}, idleNode().Info
 		wire.SendDisk.Handle(mux, func(_ context.Context, r *wire.SendDiskRequest, emit func(*wire.DiskFrame) error) error {
-			return emit(&wire.DiskFrame{Data: []byte(r.Allocs[0])})
+			return emit(&wire.DiskFrame{Data: []byte(r.Allocs[0] + r.Heir + structs.AllocID(r.HeirNode))})
 		})
 		n := dialAs(t, s, wire.Identity{Node: id, Secret: string(id)}, mux)
 		info.Features = []structs.Feature{structs.FeatureStickyDisk}
@@ -57,10 +57,19 @@ func TestADiskGoesToItsSuccessorAlone(t *testing.T) {
 	mustRefuse(errs.Denied, a, wire.Identity{Node: "b", Secret: "wrong"})
 	got, class := fetch(b, b.Identity)
 	must.Eq(t, "", class)
-	must.Eq(t, string(old.ID), string(got.Data))
+	must.Eq(t, string(old.ID+next+"b"), string(got.Data))
 	kept, err := wire.KeptFolders.Call(t.Context(), a.link, &a.Identity)
 	must.NoError(t, err)
 	must.Eq(t, []structs.AllocID{old.ID}, kept.Allocs)
+
+	const refusals = 20 // more than the leader's own work writes meanwhile
+	before := leader.Cluster().Snapshot().Index()
+	for range refusals {
+		mustFailWith(t, errs.NotFound, errorOf(wire.TakeDisk.Call(t.Context(), a.link, &wire.DiskRequest{Identity: a.Identity, Alloc: next})))
+	}
+	changes, err := leader.Cluster().Commit(t.Context(), &state.PutNamespace{Namespace: structs.Namespace{Name: "next"}})
+	must.NoError(t, err)
+	must.Less(t, refusals, changes.Index-before, must.Sprint("refusals are not written"))
 
 	commitAll(t, leader, &state.MarkNodeDown{Node: "a"})
 	got, _ = fetch(b, b.Identity)

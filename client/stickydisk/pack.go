@@ -2,6 +2,7 @@ package stickydisk
 
 import (
 	"archive/tar"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -21,7 +22,7 @@ func pack(to io.Writer, folders []source) error {
 	p := packer{tar.NewWriter(to), map[uint64]string{}}
 	for _, s := range folders {
 		if err := p.addFolder(s); err != nil {
-			return err
+			return fmt.Errorf("in %s: %w", filepath.Join(string(s.dir), s.folder), err)
 		}
 	}
 	return p.archive.Close()

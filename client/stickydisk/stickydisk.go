@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/pannier-io/pannier/client/allocdir"
@@ -24,8 +25,9 @@ import (
 )
 
 const (
-	eventTaken   workload.TaskEventType = "Disk Taken Over"
-	eventMissing workload.TaskEventType = "Disk Missing"
+	eventTaken    workload.TaskEventType = "Disk Taken Over"
+	eventOutdated workload.TaskEventType = "Disk May Be Outdated"
+	eventMissing  workload.TaskEventType = "Disk Missing"
 
 	firstRetry, lastRetry = 50 * time.Millisecond, time.Second
 
@@ -35,7 +37,8 @@ const (
 // Node is what the hook needs of the agent.
 type Node interface {
 	// WithEnded waits until nothing of the allocations runs, and keeps their folders from collection during use.
-	WithEnded(ctx context.Context, ids []structs.AllocID, use func([]allocdir.Dir) error) error
+	// They are joined by those that their disk was MovedTo, short of the heir.
+	WithEnded(ctx context.Context, heir structs.AllocID, ids []structs.AllocID, use func([]allocdir.Dir) error) error
 	// Fetch and Take are the servers' FetchDisk and TakeDisk.
 	Fetch(ctx context.Context, id structs.AllocID, emit func(*wire.DiskFrame) error) error
 	Take(ctx context.Context, id structs.AllocID) error
@@ -64,6 +67,8 @@ type takeover struct {
 	tasks []hook.Task
 	// work is the hook's own folder, which no isolated task sees.
 	work string
+	// otherCopies names the allocations that were sent the same disk before.
+	otherCopies []string
 }
 
 // doneFile exists once the folders are in place. Tasks may have written in them since, so nothing is fetched again.
@@ -103,7 +108,7 @@ func (t *takeover) fill(ctx context.Context, alloc *workload.Allocation, what st
 	if err := t.retry(ctx, what, func() (err error) {
 		switch from := alloc.DiskFrom; {
 		case from.Node == alloc.Node:
-			missing, err = t.move(ctx, from.Allocs, folders)
+			missing, err = t.move(ctx, alloc, folders)
 		case alloc.Group().MigrateDisk:
 			missing, err = t.copy(ctx, alloc.ID, folders)
 		default:
@@ -113,9 +118,13 @@ func (t *takeover) fill(ctx context.Context, alloc *workload.Allocation, what st
 	}); err != nil {
 		return err
 	}
-	if missing == "" {
+	switch others := strings.Join(t.otherCopies, " and "); {
+	case missing == "" && others == "":
 		t.note(eventTaken, "Took over "+what)
-	} else {
+	case missing == "":
+		t.alloc.Logger().Warn("the allocation's ephemeral disk may be out of date", "copied_to", others)
+		t.note(eventOutdated, fmt.Sprintf("Starting on %s, which may be out of date: it was copied to %s before, and lacks anything written there", what, others))
+	default:
 		t.alloc.Logger().Warn("the allocation starts without its predecessor's ephemeral disk", "reason", missing)
 		t.note(eventMissing, fmt.Sprintf("Starting without %s: %s", what, missing))
 	}
@@ -123,8 +132,8 @@ func (t *takeover) fill(ctx context.Context, alloc *workload.Allocation, what st
 }
 
 // move takes the folders from allocations on this node. Each is in one place at any moment, so it can be cut short and repeated.
-func (t *takeover) move(ctx context.Context, from []structs.AllocID, folders []string) (missing string, err error) {
-	err = t.node.WithEnded(ctx, from, func(dirs []allocdir.Dir) error {
+func (t *takeover) move(ctx context.Context, alloc *workload.Allocation, folders []string) (missing string, err error) {
+	err = t.node.WithEnded(ctx, alloc.ID, alloc.DiskFrom.Allocs, func(dirs []allocdir.Dir) error {
 		found, err := locate(append(dirs, t.alloc.Dir()), folders)
 		if len(found) == 0 {
 			missing = noFolders
@@ -132,6 +141,8 @@ func (t *takeover) move(ctx context.Context, from []structs.AllocID, folders []s
 		if err != nil {
 			return err
 		}
+		t.otherCopies = otherCopies(dirs, heirName(alloc.ID, alloc.Node))
+		t.noteMove(dirs)
 		return t.moveIn(found)
 	})
 	return missing, err

@@ -10,6 +10,7 @@ import (
 	"github.com/pannier-io/pannier/client/allocdir"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 const frameSize = 128 << 10
@@ -20,21 +21,38 @@ func Send(ctx context.Context, node Node, request *wire.SendDiskRequest, emit fu
 	if err != nil {
 		return final(err)
 	}
-	return node.WithEnded(ctx, request.Allocs, func(dirs []allocdir.Dir) error {
+	return node.WithEnded(ctx, request.Heir, request.Allocs, func(dirs []allocdir.Dir) error {
 		found, err := locate(dirs, folders)
+		if errs.ClassOf(err) == errs.Final {
+			return unreadable(err)
+		}
 		if err != nil {
 			return err
 		}
 		if len(found) == 0 {
 			return emit(&wire.DiskFrame{Missing: noFolders})
 		}
+		heir := heirName(request.Heir, request.HeirNode)
+		if others := otherCopies(dirs, heir); len(others) > 0 {
+			if err := emit(&wire.DiskFrame{OtherCopies: others}); err != nil {
+				return err
+			}
+		}
 		frames := &frameWriter{ctx: ctx, emit: emit}
 		buffer := bufio.NewWriterSize(frames, frameSize)
 		if err := pack(buffer, found); err != nil && frames.err == nil {
-			return final(err)
+			return unreadable(err)
+		}
+		if frames.err == nil {
+			noteCopy(found[0].dir, heir)
 		}
 		return buffer.Flush() // it repeats the stream's error
 	})
+}
+
+// unreadable names the ways out, as every replacement will meet the same fault, and a drain waits for them.
+func unreadable(err error) error {
+	return errs.Errorf(errs.Final, "its node cannot read it: %v; mend or remove that file, or run the job once with sticky in place of migrate to start empty", err)
 }
 
 // frameWriter keeps its error, by which a broken stream is told from a file that cannot be read.
@@ -98,6 +116,10 @@ func (t *takeover) receive(ctx context.Context, id structs.AllocID, folders []st
 		unpacked <- err
 	}()
 	err = t.node.Fetch(ctx, id, func(frame *wire.DiskFrame) error {
+		if len(frame.OtherCopies) > 0 {
+			t.otherCopies = frame.OtherCopies
+			return nil
+		}
 		if missing = frame.Missing; missing != "" {
 			return nil
 		}

@@ -28,12 +28,17 @@ type DiskRequest struct {
 type SendDiskRequest struct {
 	Allocs []structs.AllocID
 	Tasks  []string
+	// Heir is the allocation that gets them.
+	Heir     structs.AllocID
+	HeirNode structs.NodeID
 }
 
 // DiskFrame is a piece of a tar archive, or else the only frame, which says why there is no data to be had.
 type DiskFrame struct {
 	Data    []byte
 	Missing string `codec:",omitempty"`
+	// OtherCopies, in a frame ahead of the data, names those that have been sent the disk before.
+	OtherCopies []string `codec:",omitempty"`
 }
 
 // KeptFoldersReply answers KeptFolders.

@@ -47,7 +47,7 @@ func (f fetcher) fetch(ctx context.Context, term leader.Term, r *wire.DiskReques
 			return errs.Errorf(errs.Busy, "allocation %s has yet to stop", id.Short())
 		}
 	}
-	request := &wire.SendDiskRequest{Allocs: from.Allocs}
+	request := &wire.SendDiskRequest{Allocs: from.Allocs, Heir: alloc.ID, HeirNode: alloc.Node}
 	for _, task := range alloc.Group().Tasks {
 		request.Tasks = append(request.Tasks, task.Name)
 	}
@@ -73,7 +73,7 @@ func take(ctx context.Context, term leader.Term, r *wire.DiskRequest) (*wire.Emp
 	if _, err := routing.Authenticate(term.Snapshot(), r.Identity); err != nil {
 		return nil, err
 	}
-	_, err := term.Commit(ctx, &state.TakeDisk{Node: r.Identity.Node, Alloc: r.Alloc})
+	_, err := term.Commit(leader.ForRequest(ctx), &state.TakeDisk{Node: r.Identity.Node, Alloc: r.Alloc})
 	return nil, err
 }
 

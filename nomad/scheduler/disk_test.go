@@ -138,3 +138,25 @@ func TestADrainWaitsForDataToLeave(t *testing.T) {
 		})
 	}
 }
+
+func TestAJobWithoutMigrateLeavesAnUnreadableDiskBehind(t *testing.T) {
+	withDiskOnA(t, migrates, func(w *world, first *workload.Allocation) {
+		w.join("b", passesDisks)
+		w.drain("a", time.Minute)
+		w.exit()
+		w.report(w.only("db"), workload.AllocFailed)
+		w.pass(time.Hour)
+		must.Eq(w.t, diskOf(first), w.only("db").DiskFrom)
+		w.report(w.only("db"), workload.AllocFailed)
+		must.Eq(w.t, structs.DrainRunning, w.drainStatus("a"))
+
+		w.submit("db", sticky)
+		empty := w.only("db")
+		must.False(w.t, empty.Group().MigrateDisk)
+		must.Eq(w.t, structs.DrainComplete, w.drainStatus("a"))
+
+		w.apply(takeDisk(empty))
+		w.submit("db", migrates)
+		must.Eq(w.t, "b", w.only("db").Disk().Node)
+	})
+}
