@@ -155,7 +155,7 @@ func accessTable(w *team) map[string]accessRow {
 		"DELETE /v1/acl/token/{id}":  {probe: probe{id: w.tokens[reader].AccessorID}, wrong: missing},
 
 		"PUT /v1/cluster/token":     {wrong: &probe{body: `{"Uses": -1}`}},
-		"DELETE /v1/cluster/tokens": {},
+		"DELETE /v1/cluster/tokens": {neverWrong: true},
 		"GET /v1/cluster/authority": {open: everyone},
 		"PUT /v1/cluster/join":      {probe: unknownJoin, wrong: &unknownJoin},
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/acl"
@@ -117,7 +118,8 @@ func (s *Snapshot) checkSnapshotAnswer(snapshot *structs.Snapshot, made *structs
 	if s.BelongsElsewhere(namespace, plugin, structs.ObjectSnapshot, made.ExternalID) {
 		return errs.Errorf(errs.Conflict, "the provider answered with a snapshot that came from another namespace")
 	}
-	if source := made.ExternalVolumeID; source != "" && source != snapshot.Provider.ExternalVolumeID {
+	// Some providers' IDs ignore case.
+	if source := made.ExternalVolumeID; source != "" && !strings.EqualFold(source, snapshot.Provider.ExternalVolumeID) {
 		if owners := s.Provenances(plugin, structs.ObjectDisk, source); len(owners) == 0 || anyOthers(namespace, owners) {
 			return errs.Errorf(errs.Conflict, "the provider answered with a snapshot of a disk that is not known to be this namespace's")
 		}

@@ -123,7 +123,7 @@ func TestExecGivesNoGroupOfAPackages(t *testing.T) {
 	}
 }
 
-func TestAContainerJoinsNoOtherAllocations(t *testing.T) {
+func TestAContainerJoinsNoOtherAllocationsAsRoot(t *testing.T) {
 	t.Parallel()
 	const namespace = "readlink /proc/self/ns/net"
 	first := newFixture(t, "docker")
@@ -145,7 +145,7 @@ func TestAContainerJoinsNoOtherAllocations(t *testing.T) {
 	must.Eq(t, first.output(logs.Stdout), second.run(namespace)+"ready\n")
 }
 
-func TestJoiningTheOperatorsContainerNeedsPermission(t *testing.T) {
+func TestJoiningTheOperatorsContainerNeedsPermissionAsRoot(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, "docker")
 	api := f.dockerAPI()

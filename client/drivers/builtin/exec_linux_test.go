@@ -306,7 +306,7 @@ func TestExecEndsWithTheLease(t *testing.T) {
 	})
 }
 
-func TestExecAndWhatItLeftEndWithTheLeaseOfAFrozenSupervisor(t *testing.T) {
+func TestExecAndWhatItLeftEndWithTheLeaseOfAFrozenSupervisorAsRoot(t *testing.T) {
 	eachDriver(t, func(f *fixture) {
 		f.spec.KillTimeout = 50 * time.Millisecond
 		f.launchLeased(deaf)

@@ -109,7 +109,7 @@ func TestSupervisorStoppedWithinTheKillTimeoutWakesAgain(t *testing.T) {
 	}, "exec")
 }
 
-func TestGuardAllowsForATasksTurnAndThenKills(t *testing.T) {
+func TestGuardAllowsForATasksTurnAndThenKillsAsRoot(t *testing.T) {
 	eachDriver(t, func(f *fixture) {
 		const limit = 2 * supervisor.KillGrace
 		f.spec.KillTimeout, f.spec.LeaseOrder.Limit = 50*time.Millisecond, limit
