@@ -87,7 +87,7 @@ func askForOld(heir structs.AllocID) *wire.SendDiskRequest {
 }
 
 func (w *world) sendOld(heir structs.AllocID) (frames []*wire.DiskFrame) {
-	must.NoError(w.t, wire.SendDisk.Call(w.t.Context(), w.server.session, askForOld(heir),
+	must.NoError(w.t, wire.SendDisk.Call(w.t.Context(), w.serverSession(), askForOld(heir),
 		func(frame *wire.DiskFrame) error { frames = append(frames, frame); return nil }))
 	return frames
 }

@@ -17,7 +17,10 @@ import (
 )
 
 func (w *world) serverSession() (session *rpc.Session) {
-	w.Change(func() { session = w.server.session })
+	w.until("a session", func() bool {
+		session = w.server.session
+		return session != nil && !session.Closed()
+	})
 	return session
 }
 
@@ -88,6 +91,6 @@ func TestANodeCanRefuseEveryCommand(t *testing.T) {
 	w.place(service("web"))
 	w.awaitStatus("web", workload.AllocRunning)
 	request := &wire.ExecRequest{Alloc: "web", Task: "main", Command: []string{"true"}}
-	err := wire.Exec.Call(t.Context(), w.server.session, request, nil, func(*wire.ExecOutput) error { return errs.Errorf(errs.Internal, "it is ready to run") })
+	err := wire.Exec.Call(t.Context(), w.serverSession(), request, nil, func(*wire.ExecOutput) error { return errs.Errorf(errs.Internal, "it is ready to run") })
 	must.Eq(t, errs.Denied, errs.ClassOf(err))
 }
