@@ -47,7 +47,7 @@ func TestTheAgentThawsWhatTheBuiltInPluginLeavesFrozen(t *testing.T) {
 			start()
 			w.Must(w.AwaitPlugin(w.Ctx, harness.PluginID, 1, 1))
 			w.Create(harness.Spec("db"))
-			w.Run(harness.Writer("db", "db"))
+			w.Run(harness.Service("db", "idle").Mount("data", "db", harness.SingleWriter))
 			w.AwaitAllocs("db", "running", 1)
 
 			root := openImageRoot(t, w.A)
