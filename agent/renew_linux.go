@@ -21,7 +21,7 @@ const (
 func (a *Agent) startRenewal() error {
 	a.run(func(ctx context.Context) error {
 		for {
-			if err := a.renewIfDue(ctx, time.Now()); err != nil && ctx.Err() == nil {
+			if err := a.renewIfDue(ctx); err != nil && ctx.Err() == nil {
 				a.logger.Warn(cannotRenew, "expires", a.credentials.Certificate().NotAfter, "error", err)
 			}
 			select {
@@ -34,10 +34,10 @@ func (a *Agent) startRenewal() error {
 	return nil
 }
 
-func (a *Agent) renewIfDue(ctx context.Context, now time.Time) error {
+func (a *Agent) renewIfDue(ctx context.Context) error {
 	present, ips := a.credentials.Certificate(), a.httpIPs()
 	grant := tlsutil.GrantOf(present)
-	if grant == nil || !tlsutil.NeedsRenewal(present, now) && (covers(present, ips) || a.askedForIPs) {
+	if grant == nil || !tlsutil.NeedsRenewal(present, time.Now()) && (covers(present, ips) || a.askedForIPs) {
 		return nil
 	}
 	key, err := tlsutil.NewKey()

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/pannier-io/pannier/internal/tlsutil"
 	"github.com/pannier-io/pannier/parse/agentconfig"
@@ -64,7 +63,7 @@ func (a *Agent) secure() (err error) {
 	}
 	if a.authority != nil {
 		// The certificate may have run out while the server was off.
-		if err := a.renewIfDue(context.Background(), time.Now()); err != nil {
+		if err := a.renewIfDue(context.Background()); err != nil {
 			a.logger.Warn(cannotRenew, "error", err)
 		}
 	}

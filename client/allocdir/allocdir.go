@@ -40,16 +40,21 @@ func (d Dir) Task(name string) drivers.Dirs {
 	}
 }
 
+// makeRoot opens the allocation's folder, which it makes if need be.
+func (d Dir) makeRoot() (*os.Root, error) {
+	if err := os.MkdirAll(string(d), 0o700); err != nil {
+		return nil, err
+	}
+	return os.OpenRoot(string(d))
+}
+
 // Create makes what is missing of the folders that a task needs, but for its secrets. passable
 // lets other users through, for a task that runs as one of them on the host's paths.
 func (d Dir) Create(task string, passable bool) error {
 	if task == SharedName || task != filepath.Base(task) || !filepath.IsLocal(task) {
 		return fmt.Errorf("a task cannot be named %q", task)
 	}
-	if err := os.MkdirAll(string(d), 0o700); err != nil {
-		return err
-	}
-	root, err := os.OpenRoot(string(d))
+	root, err := d.makeRoot()
 	if err != nil {
 		return err
 	}

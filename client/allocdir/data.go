@@ -45,10 +45,7 @@ func (d Dir) HasData(folder string) (bool, error) {
 
 // TakeData moves one of the DataFolders here from another folder of that layout. No task may have started.
 func (d Dir) TakeData(folder string, from Dir) error {
-	if err := os.MkdirAll(string(d), 0o700); err != nil {
-		return err
-	}
-	root, err := os.OpenRoot(string(d))
+	root, err := d.makeRoot()
 	if err != nil {
 		return err
 	}
