@@ -153,6 +153,11 @@ func (c *Client) RegisterJob(ctx context.Context, r JobRequest) (*JobReply, erro
 	return send[*JobReply](ctx, c, http.MethodPut, path("jobs"), r)
 }
 
+// ValidateJob has the cluster check a job, and does not run it.
+func (c *Client) ValidateJob(ctx context.Context, job *Job) (*JobValidation, error) {
+	return send[*JobValidation](ctx, c, http.MethodPut, path("validate", "job"), JobRequest{Job: job})
+}
+
 // StopJob stops a job and, with purge, forgets it.
 func (c *Client) StopJob(ctx context.Context, id string, purge bool) (*JobReply, error) {
 	return send[*JobReply](ctx, c, http.MethodDelete, path("job", id), nil, "purge", flag(purge))

@@ -41,6 +41,8 @@ type Node struct {
 	HostNetworks      map[string]HostNetwork
 	// Features are what the node can do that one of an earlier release cannot.
 	Features []string
+	// MaxKillTimeout is zero if the node has no limit, or is too old to say.
+	MaxKillTimeout time.Duration `json:",omitempty"`
 	// DrainStrategy is nil unless the node is being drained.
 	DrainStrategy *DrainStrategy
 	Events        []NodeEvent

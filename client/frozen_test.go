@@ -61,3 +61,23 @@ func TestATaskWhoseSupervisorIsFrozenCanBeStopped(t *testing.T) {
 	w.stop("one")
 	w.expect("exit one/main", "NodeUnpublish db", "NodeUnstage db")
 }
+
+func TestALongKillTimeoutDoesNotLengthenALease(t *testing.T) {
+	w := start(t)
+	alloc := leased("one", time.Hour, "db")
+	alloc.LeaseStopTime, mainOf(alloc).KillTimeout = workload.MaxLeaseStopTime, time.Hour
+	addTask(alloc, "shipper", workload.HookPrestart, true).KillTimeout = time.Hour
+	w.place(alloc)
+	w.awaitStatus("one", workload.AllocRunning)
+	for _, name := range []string{"one/main", "one/shipper"} {
+		must.Eq(t, workload.MaxLeaseStopTime, w.run(name).spec.LeaseOrder.Limit)
+		must.Eq(t, time.Hour, w.run(name).spec.KillTimeout)
+	}
+
+	// Nor does an agent that has adopted the task wait that long for a frozen supervisor.
+	w.stopAgent()
+	w.freeze("one/main")
+	w.setSilent(true)
+	w.startAgent()
+	w.awaitLine("exit one/main", 1)
+}

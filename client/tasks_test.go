@@ -172,6 +172,7 @@ func TestATaskGetsItsEnvironmentFilesAndHostVolumes(t *testing.T) {
 
 	w.stop("one")
 	awaitGone(t, spec.Dirs.Secrets)
+	w.awaitEvent("one", "max_kill_timeout cuts the kill_timeout of 1s")
 }
 
 func TestATemplateCannotBeLedOutOfTheTasksFolder(t *testing.T) {

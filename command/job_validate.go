@@ -1,8 +1,13 @@
 package command
 
 import (
+	"context"
+	"fmt"
+	"time"
+
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/convert"
+	"github.com/pannier-io/pannier/parse/agentconfig"
 	"github.com/pannier-io/pannier/parse/jobspec"
 )
 
@@ -10,22 +15,53 @@ var jobValidate = &spec{
 	name:    "job validate",
 	aliases: []string{"validate"},
 	args:    "FILE",
-	summary: "Check a job file, offline",
+	summary: "Check a job file",
 	about: `It makes the checks that a server makes on submission: it refuses what Pannier lacks, and warns of what
-		it leaves out. A FILE of - is standard input.`,
+		it leaves out. It needs no cluster. If one answers, it adds what depends on that, such as a kill_timeout that
+		the nodes would cut. A FILE of - is standard input.`,
 	examples: []string{"job validate db.nomad.hcl"},
 	setup: func(f *flags) action {
 		file := f.jobFile()
 		return func(c *call, args []string) error {
-			_, warnings, err := file.read(c, args[0])
+			job, warnings, err := file.read(c, args[0])
 			if err != nil {
 				return err
 			}
-			c.warn(warnings...)
+			if verdict := c.askCluster(job); verdict != nil {
+				c.warn(verdict.Warnings) // it repeats the others
+			} else {
+				c.warn(append(warnings, cutByDefault(job)...)...)
+			}
 			c.say("Job validation successful")
 			return nil
 		}
 	},
+}
+
+// askCluster returns nil unless a cluster soon agrees that the job is valid.
+func (c *call) askCluster(job *api.Job) *api.JobValidation {
+	const patience = 2 * time.Second
+	ctx, cancel := context.WithTimeout(c.ctx, patience)
+	defer cancel()
+	verdict, err := c.api.In(*job.Namespace).ValidateJob(ctx, job)
+	if err != nil || verdict == nil || verdict.Error != "" {
+		return nil
+	}
+	return verdict
+}
+
+// cutByDefault warns of the kill timeouts that a node with default settings would cut.
+func cutByDefault(job *api.Job) (warnings []string) {
+	limit := agentconfig.Default().Client.MaxKillTimeout
+	for _, group := range job.TaskGroups {
+		for _, task := range deref(group).Tasks {
+			if timeout := deref(deref(task).KillTimeout); timeout > limit {
+				warnings = append(warnings, fmt.Sprintf("group %q: task %q: kill_timeout = %s is cut to %s, unless the client's max_kill_timeout is raised",
+					deref(group.Name), task.Name, timeout, limit))
+			}
+		}
+	}
+	return warnings
 }
 
 // jobFile holds the flags that say how a job file is read.

@@ -199,6 +199,8 @@ job "j" {
 	job("").fails("job validate -", "command")
 	job("vault {}").fails("job validate -var command=x -", "vault")
 	must.StrContains(t, job(`service { name = "s" }`).run("validate -var command=x -").stderr, "Warning: ")
+	must.StrContains(t, job(`kill_timeout = "11m"`).run("validate -var command=x -").stderr, "kill_timeout = 11m0s is cut to 10m0s")
+	must.Eq(t, "", job(`kill_timeout = "10m"`).run("validate -var command=x -").stderr)
 }
 
 func TestCertificatesAreNeverOverwrittenAndKeysArePrivate(t *testing.T) {

@@ -16,6 +16,8 @@ var nodes = &table[structs.Node]{
 		"name":       func(n *structs.Node) key { return keyOf(n.Info.Name) },
 		"draining":   when(func(n *structs.Node) bool { return n.Drain != nil }, nodeKey),
 		"unreported": when((*structs.Node).OwesReport, nodeKey),
+		"kill limit": when(func(n *structs.Node) bool { return n.Info.MaxKillTimeout > 0 },
+			func(n *structs.Node) key { return key{}.ordered(uint64(n.Info.MaxKillTimeout)) }),
 	},
 	stamp: func(n, old *structs.Node, c *Changes) {
 		if n.CreateIndex, n.ModifyIndex = c.Index, c.Index; old != nil {
@@ -43,6 +45,17 @@ func (s *Snapshot) NodesByName() iter.Seq[*structs.Node] { return nodes.list(s, 
 
 // DrainingNodes lists the nodes that are being drained.
 func (s *Snapshot) DrainingNodes() iter.Seq[*structs.Node] { return nodes.list(s, "draining", key{}) }
+
+// NodesThatCut lists the nodes whose max_kill_timeout is below the timeout, the lowest first.
+func (s *Snapshot) NodesThatCut(timeout time.Duration) iter.Seq[*structs.Node] {
+	return func(yield func(*structs.Node) bool) {
+		for node := range nodes.list(s, "kill limit", key{}) {
+			if !node.Info.CutsKillTimeout(timeout) || !yield(node) {
+				return
+			}
+		}
+	}
+}
 
 func (s *Snapshot) needNode(id structs.NodeID) (*structs.Node, error) {
 	node := s.Node(id)
@@ -96,6 +109,9 @@ func (c *RegisterNode) apply(tx *txn) error {
 		}
 	}
 	node.Info, node.Machine, node.OnlyInBackup, node.Certified = c.Info, c.Machine, false, node.Certified || c.Certified
+	if old != nil && old.Has(structs.FeatureShortLeaseStop) && !node.Has(structs.FeatureShortLeaseStop) {
+		tx.lengthenLeases(&node)
+	}
 	return c.put(tx, &node, old == nil && tx.header.Epoch > 0)
 }
 

@@ -59,6 +59,8 @@ const (
 	FeatureExclusiveHostVolumes Feature = "exclusive-host-volumes"
 	// FeatureLeaseGuard ends a leased task in time under every driver, even if its supervisor is stopped or killed.
 	FeatureLeaseGuard Feature = "lease-guard"
+	// FeatureShortLeaseStop ends a leased task within its allocation's LeaseStopTime, however long its kill timeout.
+	FeatureShortLeaseStop Feature = "short-lease-stop"
 	// FeatureStickyDisk passes an allocation's ephemeral disk on to its replacement.
 	FeatureStickyDisk Feature = "sticky-disk"
 )

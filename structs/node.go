@@ -33,6 +33,13 @@ type NodeInfo struct {
 	Drivers         map[string]DriverInfo
 	HostVolumes     map[string]HostVolume
 	Features        []Feature `codec:",omitempty" since:"2,optional"`
+	// MaxKillTimeout cuts the kill timeouts of its tasks. It is zero if there is no limit, or the node is too old to say.
+	MaxKillTimeout time.Duration `codec:",omitempty" since:"2,optional"`
+}
+
+// CutsKillTimeout reports whether the node is known to kill a task sooner than that.
+func (i *NodeInfo) CutsKillTimeout(timeout time.Duration) bool {
+	return i.MaxKillTimeout > 0 && timeout > i.MaxKillTimeout
 }
 
 // DefaultNetwork is the host network of a port that names none.

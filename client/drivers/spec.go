@@ -64,7 +64,7 @@ type StopOrder struct {
 	File string
 	// Rank delays the kill signal until no task of a lower rank runs.
 	Rank int
-	// Limit is how long after the deadline the task is killed at the latest. It is at least the kill timeout.
+	// Limit is how long after the deadline the task is killed at the latest, whatever its kill timeout. Zero is that timeout.
 	Limit time.Duration
 }
 

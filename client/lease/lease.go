@@ -12,7 +12,7 @@ import (
 )
 
 // A supervisor whose deadline is not known is asked every probeInterval, and has
-// its kill timeout to answer or, if that is more, longestSilence.
+// its time to stop to answer or, if that is more, longestSilence.
 const (
 	probeInterval  = 250 * time.Millisecond
 	longestSilence = 3 * time.Second
@@ -109,7 +109,7 @@ func (l *lease) hold(running context.Context, task hook.Task) {
 		if l.extend(last) && last != 0 {
 			offer = last.Add(l.length)
 		}
-		due := drivers.Now().Add(max(task.KillTimeout(), longestSilence))
+		due := drivers.Now().Add(max(task.LeaseStopTime(), longestSilence))
 		if accepted != 0 {
 			due = accepted.Add(task.LeaseStopTime())
 		}

@@ -15,18 +15,21 @@ func (t *task) stopRank() int {
 	return max(0, slices.IndexFunc(stopOrder, func(picked func(*task) bool) bool { return picked(t) }))
 }
 
-// leaseOrder fits the order into the time that the servers allow for a lease's end: the group's longest kill timeout.
+// leaseOrder fits the order into the time that the servers allow for a lease's end.
 func (t *task) leaseOrder() drivers.StopOrder {
-	r := t.runner
+	r, alloc := t.runner, t.runner.Alloc()
 	order := drivers.StopOrder{Rank: t.stopRank(), Limit: t.killTimeout()}
 	if len(r.tasks) > 1 {
 		// No task can have this name.
 		order.File = filepath.Join(r.host.TaskStateDir, string(r.id), allocdir.SharedName)
 	}
 	if slices.ContainsFunc(r.tasks, func(other *task) bool { return beforePoststop(other) && other.stopRank() < order.Rank }) {
-		for _, config := range r.Alloc().Group().Tasks {
+		for _, config := range alloc.Group().Tasks {
 			order.Limit = max(order.Limit, r.host.killTimeout(config))
 		}
+	}
+	if alloc.LeaseStopTime > 0 {
+		order.Limit = min(order.Limit, alloc.LeaseStopTime)
 	}
 	return order
 }

@@ -96,7 +96,7 @@ func (t *task) askToStop(running context.Context, run drivers.Task) {
 	for told := false; ctx.Err() == nil; told = true {
 		err := run.Stop(ctx)
 		if !told {
-			t.note(eventKilling, fmt.Sprintf("Sent the kill signal; waiting %s before killing by force", t.killTimeout()))
+			t.note(eventKilling, t.describeStop())
 		}
 		if err == nil || running.Err() != nil {
 			break
@@ -105,6 +105,17 @@ func (t *task) askToStop(running context.Context, run drivers.Task) {
 		watch.Sleep(ctx, driverRetry)
 	}
 	<-ctx.Done()
+}
+
+func (t *task) describeStop() string {
+	if t.runner.ending() == endExpired {
+		return fmt.Sprintf("Sent the kill signal; killing by force %s after the lease's end", t.leaseOrder().Limit)
+	}
+	message := fmt.Sprintf("Sent the kill signal; waiting %s before killing by force", t.killTimeout())
+	if _, config := t.config(); config.KillTimeout > t.killTimeout() {
+		message += fmt.Sprintf(", as the node's max_kill_timeout cuts the kill_timeout of %s", config.KillTimeout)
+	}
+	return message
 }
 
 // keepKilling goes on until the run has ended, as a supervisor may freeze after it has answered.

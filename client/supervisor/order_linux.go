@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"os"
 	"time"
 
@@ -10,7 +11,7 @@ import (
 const turnPollInterval = 10 * time.Millisecond
 
 // leaseStopTime is how long after the lease's deadline the task may run.
-func (s Setup) leaseStopTime() time.Duration { return max(s.KillTimeout, s.Order.Limit) }
+func (s Setup) leaseStopTime() time.Duration { return cmp.Or(s.Order.Limit, s.KillTimeout) }
 
 // turn is a task's place in its StopOrder. While the task runs, its supervisor has a shared
 // lock on the byte of the file at its rank, which the kernel drops if the supervisor dies.

@@ -219,7 +219,10 @@ func validateJob(c *rest.Call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, warnings, err := convert.Job(request.Job)
+	job, warnings, err := convert.Job(request.Job)
+	if err == nil {
+		warnings = append(warnings, c.Server.Jobs.Warnings(job)...)
+	}
 	validation := &api.JobValidation{DriverConfigValidated: true, Warnings: present.Lines(warnings)}
 	if err != nil {
 		validation.Error, validation.ValidationErrors = err.Error(), strings.Split(err.Error(), "\n")

@@ -33,7 +33,7 @@ func NodeStub(n *structs.Node) *api.NodeStub {
 func Node(c *rest.Call, snap *state.Snapshot, n *structs.Node) *api.Node {
 	view := &api.Node{
 		NodeStub: *NodeStub(n), HTTPAddr: n.Info.HTTPAddr, TLSEnabled: n.Info.TLS,
-		Attributes: n.Info.Attributes, Meta: n.Info.Meta,
+		Attributes: n.Info.Attributes, Meta: n.Info.Meta, MaxKillTimeout: n.Info.MaxKillTimeout,
 		NodeResources: nodeResourcesView(n.Info.Total), ReservedResources: nodeResourcesView(n.Info.Reserved),
 		HostVolumes: eachValue(n.Info.HostVolumes, func(v structs.HostVolume) api.HostVolume { return api.HostVolume(v) }),
 		Features:    Each(n.Info.Features, func(f structs.Feature) string { return string(f) }),

@@ -50,7 +50,7 @@ func (s *Service) Register(ctx context.Context, job *workload.Job, options Regis
 	if err != nil {
 		return Result{}, err
 	}
-	shared := sharedPlugins(snap, owners, job.Namespace, s.cluster.Now())
+	warnings := append(sharedPlugins(snap, owners, job.Namespace, s.cluster.Now()), s.Warnings(job)...)
 	eval := newEval(job, workload.TriggerJobRegister)
 	register := &state.RegisterJob{Job: job, Eval: eval, Enforce: options.EnforceIndex, EnforceIndex: options.JobModifyIndex, Caller: options.Caller}
 	if old != nil {
@@ -61,14 +61,19 @@ func (s *Service) Register(ctx context.Context, job *workload.Job, options Regis
 		return Result{}, err
 	}
 	if len(changes.Jobs) > 0 {
-		return Result{Eval: eval.ID, Index: changes.Index, JobModifyIndex: changes.Index, Warnings: append(shared, strandedVolumes(snap, old, job)...)}, nil
+		return Result{Eval: eval.ID, Index: changes.Index, JobModifyIndex: changes.Index, Warnings: append(warnings, strandedVolumes(snap, old, job)...)}, nil
 	}
 	result := s.awaitEval(ctx, eval, changes.Index)
-	result.Warnings = shared
+	result.Warnings = warnings
 	if old != nil && !old.Stop && len(changes.Allocs) == 0 && scheduler.Summarize(snap, old).Status == scheduler.JobDead {
 		result.Warnings = append(result.Warnings, "the job is unchanged and has nothing left to run; to run it afresh, stop it first")
 	}
 	return result, nil
+}
+
+// Warnings says where the cluster, as it is now, would not do for a valid job all that it asks.
+func (s *Service) Warnings(job *workload.Job) []string {
+	return scheduler.CutKillTimeouts(s.cluster.Snapshot(), job)
 }
 
 func preserveCounts(job, old *workload.Job) {

@@ -40,6 +40,7 @@ type candidate struct {
 	displaces    int
 	attached     int
 	score        float64
+	cutsStop     int
 	peerVolumes  int
 	peers        int
 	placeOrder   uint32
@@ -53,6 +54,7 @@ func better(a, b *candidate) int {
 		cmp.Compare(a.displaces, b.displaces),
 		cmp.Compare(b.attached, a.attached),
 		cmp.Compare(b.score, a.score),
+		cmp.Compare(a.cutsStop, b.cutsStop),
 		cmp.Compare(a.peerVolumes, b.peerVolumes),
 		cmp.Compare(a.peers, b.peers),
 		cmp.Compare(a.placeOrder, b.placeOrder),
@@ -87,7 +89,8 @@ func (g *groupPlanner) place(o opening) bool {
 	return false
 }
 
-// rank returns nodes that fit, best first: up to limit, and those that it met on which readers would be replaced.
+// rank returns nodes that fit, best first: up to limit, and those that it met on which readers
+// would be replaced, or a kill timeout be cut that another node allows.
 func (s *search) rank(limit int) []*candidate {
 	s.score = s.scorer(s.rules)
 	// To sort the nodes pays only if one fits. After a miss all are tried, and only those that fit are scored.
@@ -98,7 +101,7 @@ func (s *search) rank(limit int) []*candidate {
 	var found []*candidate
 	for node := range s.nodesToTry(sorted) {
 		if c := s.try(node); c != nil {
-			if found = append(found, c); c.displaces == 0 {
+			if found = append(found, c); c.displaces == 0 && (c.cutsStop == 0 || !s.rules.someNodeWaits(s.snap)) {
 				limit--
 			}
 		}
@@ -198,6 +201,9 @@ func (s *search) try(node *structs.Node) *candidate {
 	}
 	if s.disk != nil && s.disk.Node == node.ID {
 		c.hasDisk = 1
+	}
+	if node.Info.CutsKillTimeout(s.rules.group.LongestKillTimeout()) {
+		c.cutsStop = 1
 	}
 	return c
 }

@@ -21,6 +21,8 @@ type rules struct {
 	// exclusions and attractions hold what is known of each node, as each slot asks again.
 	exclusions  map[*structs.Node]string
 	attractions map[*structs.Node]int
+	// patientNode holds the answer of someNodeWaits, once that has been asked.
+	patientNode *bool
 }
 
 type constraintTest struct {

@@ -37,7 +37,7 @@ func Default() *Config {
 			NodePool:       "default",
 			MinDynamicPort: 20000,
 			MaxDynamicPort: 32000,
-			MaxKillTimeout: 30 * time.Second,
+			MaxKillTimeout: 10 * time.Minute,
 			GCMaxAllocs:    50,
 		},
 		TLS: TLS{MinVersion: "tls12"},

@@ -46,6 +46,9 @@ type Allocation struct {
 	Job      *Job `codec:"-"`
 	JobIndex uint64
 	Ports    []AssignedPort
+	// LeaseStopTime is how long its tasks may run on after the end of its lease, and zero for the group's longest
+	// kill timeout. It is settled at placement, as its claims and its supervisors both go by it, and outlive upgrades.
+	LeaseStopTime time.Duration `codec:",omitempty" since:"2"`
 
 	// Stopped is true once the servers want it to end.
 	Stopped    bool

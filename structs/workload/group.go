@@ -57,19 +57,6 @@ func (g *Group) Plugins() []*PluginConfig {
 	return all
 }
 
-// lease returns the promise that the group's tasks keep on the node. Their order of stopping fits in the longest kill timeout.
-func (g *Group) lease(node *structs.Node) structs.Lease {
-	if g.StopOnClientAfter <= 0 {
-		return structs.Lease{}
-	}
-	lease := structs.Lease{After: g.StopOnClientAfter}
-	for _, task := range g.Tasks {
-		lease.StopTime = max(lease.StopTime, task.KillTimeout)
-		lease.NeedsDetach = lease.NeedsDetach || task.Driver == DriverDocker && !node.Has(structs.FeatureLeaseGuard)
-	}
-	return lease
-}
-
 func (g *Group) seLinuxLabel(block string) string {
 	for _, task := range g.Tasks {
 		for _, mount := range task.Mounts {
@@ -89,7 +76,7 @@ func NewClaim(alloc *Allocation, request *VolumeRequest, v *structs.Volume, node
 		Node: node.ID, NodeName: node.Info.Name,
 		Plugin: v.Plugin, ExternalNodeID: externalNodeID,
 		Access: request.Access(), MountOptions: request.MountOptions,
-		SELinuxLabel: group.seLinuxLabel(request.Name), Lease: group.lease(node),
+		SELinuxLabel: group.seLinuxLabel(request.Name), Lease: alloc.Lease(node),
 		State: structs.ClaimWaiting, Since: now,
 	}
 }

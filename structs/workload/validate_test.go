@@ -139,6 +139,6 @@ func TestSameVolumeTwice(t *testing.T) {
 
 func TestContainersLeaseNeedsADetachOnlyOnAnOlderNode(t *testing.T) {
 	group := &Group{StopOnClientAfter: time.Second, Tasks: []*Task{{Driver: DriverDocker}}}
-	must.True(t, group.lease(&structs.Node{}).NeedsDetach)
-	must.False(t, group.lease(&structs.Node{Info: structs.NodeInfo{Features: []structs.Feature{structs.FeatureLeaseGuard}}}).NeedsDetach)
+	must.True(t, group.LeaseOn(&structs.Node{}).NeedsDetach)
+	must.False(t, group.LeaseOn(&structs.Node{Info: structs.NodeInfo{Features: []structs.Feature{structs.FeatureLeaseGuard}}}).NeedsDetach)
 }

@@ -208,3 +208,22 @@ func TestAgentKillsTheTaskOfAFrozenSupervisor(t *testing.T) {
 		must.True(f, f.wait(task).Lost)
 	})
 }
+
+func TestALeasesLimitCutsALongKillTimeout(t *testing.T) {
+	eachDriver(t, func(f *fixture) {
+		f.spec.KillTimeout, f.spec.LeaseOrder.Limit = time.Hour, 500*time.Millisecond
+		deadline := f.launchLeased(deaf)
+		f.awaitNoProcess()
+		must.GreaterEq(f, deadline.Add(f.spec.LeaseOrder.Limit), drivers.Now())
+		must.True(f, f.wait(f.adopt()).LeaseExpired)
+	})
+}
+
+func TestGuardGoesByALeasesLimitAndNotALongKillTimeoutAsRoot(t *testing.T) {
+	eachDriver(t, func(f *fixture) {
+		f.spec.KillTimeout, f.spec.LeaseOrder.Limit = time.Hour, 50*time.Millisecond
+		f.launchLeased(deaf)
+		f.freezeSupervisor("cgroup2")
+		f.awaitNoProcess()
+	})
+}
