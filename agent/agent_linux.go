@@ -38,6 +38,8 @@ type Agent struct {
 	options Options
 	// temporary is true if the data folder is the agent's own, and goes with it.
 	temporary bool
+	// poweringDown is true once the machine is known to be going down.
+	poweringDown bool
 
 	output       *logOutput
 	root, logger hclog.Logger

@@ -23,8 +23,8 @@ type TaskGroup struct {
 
 	// Older spellings of the keys in Disconnect.
 	StopAfterClientDisconnect *time.Duration `hcl:"stop_after_client_disconnect" convert:"custom"`
-	MaxClientDisconnect       *time.Duration `hcl:"max_client_disconnect" ignored:"allocations on a down node are lost and replaced"`
-	PreventRescheduleOnLost   *bool          `hcl:"prevent_reschedule_on_lost" refused:"allocations on a down node are lost and replaced"`
+	MaxClientDisconnect       *time.Duration `hcl:"max_client_disconnect" convert:"custom"`
+	PreventRescheduleOnLost   *bool          `hcl:"prevent_reschedule_on_lost" convert:"custom"`
 
 	Services       []*Service     `hcl:"service" ignored:"nothing is registered, and its checks do not run"`
 	Scaling        *Unsupported   `hcl:"scaling" ignored:"change count and run the job again"`
@@ -62,9 +62,9 @@ type VolumeProvision struct {
 // DisconnectStrategy says what happens when a group's node loses the servers.
 type DisconnectStrategy struct {
 	StopOnClientAfter *time.Duration `hcl:"stop_on_client_after"`
-	LostAfter         *time.Duration `hcl:"lost_after" default:"0s" ignored:"allocations on a down node are lost and replaced"`
-	Replace           *bool          `hcl:"replace" default:"true" refused:"allocations on a down node are lost and replaced"`
-	Reconcile         *string        `hcl:"reconcile" oneof:"best_score keep_original keep_replacement longest_running" default:"keep_replacement" ignored:"the replacement is kept" except:"best_score"`
+	LostAfter         *time.Duration `hcl:"lost_after" default:"0s"`
+	Replace           *bool          `hcl:"replace" default:"true" convert:"custom"`
+	Reconcile         *string        `hcl:"reconcile" oneof:"best_score keep_original keep_replacement longest_running" default:"best_score" convert:"custom"`
 }
 
 // EphemeralDisk is the room that an allocation's own folder needs, and whether its replacement gets the data there.

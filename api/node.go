@@ -12,13 +12,16 @@ const (
 	Ineligible = "ineligible"
 )
 
+// NodeDisconnected is a value of a node's Status.
+const NodeDisconnected = "disconnected"
+
 // NodeStub is a node in a list.
 type NodeStub struct {
 	ID, Name, Address, Version      string
 	Datacenter, NodeClass, NodePool string
 	Drain                           bool
 	SchedulingEligibility           string
-	// Status is ready or down.
+	// Status is ready, down, or disconnected: down, with an allocation whose lost_after has yet to pass.
 	Status, StatusDescription string
 	Drivers                   map[string]*DriverInfo
 	LastDrain                 *DrainRecord

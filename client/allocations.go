@@ -156,16 +156,12 @@ func (s *allocations) besides(these []*allocation) (ids []structs.AllocID) {
 }
 
 func (s *allocations) abandonAll(ctx context.Context) error {
-	s.mu.Lock()
-	s.closed = true
-	var ends []<-chan struct{}
-	for _, known := range s.all {
+	all := s.close()
+	for _, known := range all {
 		known.Abandon()
-		ends = append(ends, known.Ended())
 	}
-	s.mu.Unlock()
-	for _, ended := range ends {
-		watch.Until(ctx, ended, watch.Never)
+	for _, known := range all {
+		watch.Until(ctx, known.Ended(), watch.Never)
 	}
 	return ctx.Err()
 }

@@ -66,6 +66,9 @@ func newFakeServer(t *testing.T, monitor *watch.Monitor) *fakeServer {
 		s.usage = append(s.usage, r.Volumes...)
 		return nil, nil
 	})
+	answer(s, mux, wire.Drain, func(*wire.DrainRequest) (*wire.Empty, error) {
+		return nil, errs.Errorf(errs.Conflict, "this server drains nothing")
+	})
 	s.serveDisks(mux)
 	wire.Sync.Handle(mux, s.sync)
 	ctx, cancel := context.WithCancel(context.Background())

@@ -12,7 +12,8 @@ import (
 var agentCommand = &spec{
 	name:    "agent",
 	summary: "Run a server, a client, or both",
-	about: `Flags go over the files. SIGINT and SIGTERM stop the agent and leave its tasks running; SIGHUP reloads the
+	about: `Flags go over the files. SIGINT and SIGTERM stop the agent and leave its tasks running, unless the machine
+		is going down or drain_on_shutdown applies; SIGHUP reloads the
 		certificates and the log level, and reopens the log file.
 
 		With -dev it is a whole cluster for trying things out: server, client and the built-in plugin under the ID

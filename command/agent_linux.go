@@ -1,6 +1,7 @@
 package command
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/signal"
@@ -39,11 +40,19 @@ func runAgent(c *call, options *agentOptions) error {
 		case received := <-signals:
 			switch received {
 			case os.Interrupt:
-				return a.Stop(config.LeaveOnInterrupt)
+				return stopAgent(c.ctx, a, config.LeaveOnInterrupt)
 			case syscall.SIGTERM:
-				return a.Stop(config.LeaveOnTerminate)
+				return stopAgent(c.ctx, a, config.LeaveOnTerminate)
 			}
 			a.Reload(options.load)
 		}
 	}
+}
+
+// stopAgent waits for the node's work only until the next signal.
+func stopAgent(ctx context.Context, a *agent.Agent, leave bool) error {
+	ctx, stop := signal.NotifyContext(context.WithoutCancel(ctx), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	a.SettleWork(ctx, leave)
+	return a.Stop(leave)
 }

@@ -87,9 +87,9 @@ func (c *call) showJob(prefix string, out *output, short, verbose, evals bool) e
 		if short {
 			return
 		}
-		summary := newTable("Task Group", "Queued", "Starting", "Running", "Failed", "Complete", "Lost")
+		summary := newTable("Task Group", "Queued", "Starting", "Running", "Failed", "Complete", "Lost", "Unknown")
 		for name, g := range sorted(r.Summary.Summary) {
-			summary.add(name, str(g.Queued), str(g.Starting), str(g.Running), str(g.Failed), str(g.Complete), str(g.Lost))
+			summary.add(name, str(g.Queued), str(g.Starting), str(g.Running), str(g.Failed), str(g.Complete), str(g.Lost), str(g.Unknown))
 		}
 		c.section("Summary", summary)
 		c.printJobProgress(r.Progress)

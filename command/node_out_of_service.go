@@ -49,7 +49,7 @@ func (c *call) nodeThatIsOff(word string, yes bool) (*api.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !yes && node.Status != string(structs.NodeDown) {
+	if !yes && node.Status == string(structs.NodeReady) {
 		return nil, fmt.Errorf("node %s is %s, not down: to take it out of use, drain it", named(node.Name, node.ID), node.Status)
 	}
 	return node, c.confirm(yes, "Node %s at %s went down %s. Its volumes (%s) will be detached without an unmount: "+

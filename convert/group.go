@@ -14,8 +14,7 @@ import (
 func (b block) group(given *api.TaskGroup, group workload.Group) *workload.Group {
 	b.read(given, &group)
 	limitAttempts(given.ReschedulePolicy, &group.Reschedule)
-	group.StopOnClientAfter = cmp.Or(group.StopOnClientAfter, valueOf(given.StopAfterClientDisconnect))
-	b.checkDisconnect(given, &group)
+	readDisconnect(given, &group)
 	for _, network := range given.Networks {
 		b.in("network").network(valueOf(network), &group)
 	}
@@ -29,19 +28,23 @@ func (b block) group(given *api.TaskGroup, group workload.Group) *workload.Group
 	return &group
 }
 
-// checkDisconnect refuses the wish that an allocation outlast its node's silence, where its data depends on that.
-func (b block) checkDisconnect(given *api.TaskGroup, group *workload.Group) {
-	const why = "is not supported with a sticky ephemeral_disk: an allocation on a down node is replaced without its data"
-	if group.KeepsDisk() && valueOf(valueOf(given.Disconnect).LostAfter) > 0 {
-		b.in("disconnect").check(errs.InvalidKey("lost_after", "lost_after %s", why))
-	}
-	if group.KeepsDisk() && valueOf(given.MaxClientDisconnect) > 0 {
-		b.check(errs.InvalidKey("max_client_disconnect", "max_client_disconnect %s", why))
+// readDisconnect takes the older spellings, and the keys that are stored so that zero is their default.
+func readDisconnect(given *api.TaskGroup, group *workload.Group) {
+	disconnect := valueOf(given.Disconnect)
+	group.StopOnClientAfter = cmp.Or(group.StopOnClientAfter, valueOf(given.StopAfterClientDisconnect))
+	group.LostAfter = cmp.Or(group.LostAfter, valueOf(given.MaxClientDisconnect))
+	group.NoReplacement = !valueOr(disconnect.Replace, true) || valueOf(given.PreventRescheduleOnLost)
+	if choice := workload.Reconcile(valueOf(disconnect.Reconcile)); choice != workload.BestScore {
+		group.Reconcile = choice
 	}
 }
 
 func apiGroup(group *workload.Group) *api.TaskGroup {
 	shown := show[api.TaskGroup](group)
+	if group.NoReplacement || group.Reconcile != "" {
+		shown.Disconnect = show[api.DisconnectStrategy](group)
+		shown.Disconnect.Replace, shown.Disconnect.Reconcile = new(!group.NoReplacement), new(string(cmp.Or(group.Reconcile, workload.BestScore)))
+	}
 	shown.Networks = apiNetworks(group)
 	shown.Tasks = each(group.Tasks, apiTask)
 	shown.Volumes = map[string]*api.VolumeRequest{}

@@ -20,8 +20,6 @@ var harmless = map[string]string{
 	"no token is given out, and a task that needs one is refused": "Task.Identities Task.Identity",
 	"it offers something to operators":                            "Job.UI Task.Actions TaskGroup.Scaling Task.ScalingPolicies",
 	"it is about capacity or placement":                           "Job.AllAtOnce NetworkResource.MBits Resources.DiskMB Resources.IOPS Resources.NUMA",
-	"volumes are fenced anyway, and it is refused with a sticky ephemeral_disk": `TaskGroup.MaxClientDisconnect DisconnectStrategy.LostAfter
-		DisconnectStrategy.Reconcile`,
 	"it paces or undoes an update, and never its data": `UpdateStrategy.ProgressDeadline UpdateStrategy.Stagger UpdateStrategy.AutoRevert
 		UpdateStrategy.AutoPromote UpdateStrategy.HealthCheck MigrateStrategy.HealthCheck`,
 	"a template reads only the environment, and is written at each start": `Template.ChangeMode Template.ChangeSignal Template.ChangeScript
@@ -59,17 +57,14 @@ func TestNoIgnoredKeyProtectsDataOrLimitsAccess(t *testing.T) {
 }
 
 func TestAKeyThatWouldProtectSomethingIsRefused(t *testing.T) {
-	const sticky = "ephemeral_disk { sticky = true }\n"
 	for want, e := range map[string]extras{
-		"network.cidr is not supported":               {group: `network { cidr = "10.0.0.0/8" }`},
-		"logs.enabled = false is not supported":       {task: `logs { enabled = false }`},
-		"disconnect.lost_after is not supported with": {group: sticky + `disconnect { lost_after = "1h" }`},
-		"max_client_disconnect is not supported with": {group: sticky + `max_client_disconnect = "1h"`},
+		"network.cidr is not supported":         {group: `network { cidr = "10.0.0.0/8" }`},
+		"logs.enabled = false is not supported": {task: `logs { enabled = false }`},
 	} {
 		_, _, err := e.convert(t)
 		test.ErrorContains(t, err, want)
 	}
-	_, warnings, err := extras{group: `disconnect { lost_after = "1h" }`, task: `logs { enabled = true }`}.convert(t)
+	_, warnings, err := extras{task: `logs { enabled = true }`}.convert(t)
 	must.NoError(t, err)
-	must.Len(t, 1, warnings)
+	must.SliceEmpty(t, warnings)
 }

@@ -124,6 +124,12 @@ func TestPoliciesAreInheritedKeyByKey(t *testing.T) {
 	must.Eq(t, workload.RestartPolicy{Interval: 30 * time.Minute, Delay: time.Second, Mode: "fail"}, group.Tasks[0].Restart)
 }
 
+func TestOlderSpellingsOfTheWaitForANode(t *testing.T) {
+	group := extras{group: "max_client_disconnect = \"1h\"\nprevent_reschedule_on_lost = true"}.mustConvert(t).Groups[0]
+	must.Eq(t, time.Hour, group.LostAfter)
+	must.True(t, group.NoReplacement)
+}
+
 func TestOlderSpellingOfTheLease(t *testing.T) {
 	must.Eq(t, time.Minute, extras{group: `stop_after_client_disconnect = "1m"`}.mustConvert(t).Groups[0].StopOnClientAfter)
 }
@@ -179,7 +185,6 @@ func TestRefusalsNameTheBlock(t *testing.T) {
 		`update.canary is not supported`:                               {job: `update { canary = 1 }`},
 		`group "g": network.mode "bridge" is not`:                      {group: `network { mode = "bridge" }`},
 		`group "g": service "": connect is not`:                        {group: "service {\nconnect {\nsidecar_service {}\n}\n}"},
-		`group "g": disconnect.replace = false is not`:                 {group: `disconnect { replace = false }`},
 		`volume "v": provision.size must be above zero`:                {group: fmt.Sprintf(csiVolume, "provision { size = 0 }")},
 		`volume "v": mount_flags holds "[REDACTED]"`:                   {group: fmt.Sprintf(csiVolume, `mount_options { mount_flags = ["[REDACTED]"] }`)},
 		`group "g": task "t": vault is not supported`:                  {task: `vault {}`},

@@ -82,13 +82,18 @@ func (tx *txn) stopAlloc(alloc *workload.Allocation, reason string, migrating bo
 	}
 	next := *alloc
 	next.Stopped, next.StopReason, next.Migrating = true, reason, migrating
-	tx.putAlloc(&next)
+	if tx.putAlloc(&next); tx.waitsOnDownNode(alloc) {
+		tx.loseAlloc(&next)
+	}
 }
 
 func (tx *txn) loseAlloc(alloc *workload.Allocation) {
 	next := *alloc
 	next.Status, next.Description, next.EndedAt = workload.AllocLost, "its node is down", tx.now
-	tx.putAlloc(&next)
+	next.Disconnected = false
+	if tx.putAlloc(&next); alloc.Disconnected {
+		tx.settleDisconnected(alloc.Node)
+	}
 }
 
 // updateAlloc takes a node's word, unless the allocation's status is final already.
@@ -97,7 +102,11 @@ func (tx *txn) updateAlloc(alloc *workload.Allocation, update workload.AllocUpda
 		return
 	}
 	next := *alloc
-	next.Status, next.Description, next.Tasks = update.Status, update.Description, update.Tasks
+	next.Tasks = update.Tasks
+	// A report is no heartbeat, and may be a late one.
+	if update.Status.Terminal() || !tx.waitsOnDownNode(alloc) {
+		next.Status, next.Description, next.Disconnected = update.Status, update.Description, false
+	}
 	switch {
 	case update.Status.Terminal():
 		next.EndedAt = tx.now
@@ -116,7 +125,9 @@ func (tx *txn) updateAlloc(alloc *workload.Allocation, update workload.AllocUpda
 	if update.Status == workload.AllocComplete && !alloc.Stopped && alloc.Job.Type != workload.JobBatch && alloc.CreateIndex < tx.header.RestoreIndex {
 		next.Stopped, next.StopReason, next.Migrating = true, "it was stopped after the restored backup was taken", true
 	}
-	tx.putAlloc(&next)
+	if tx.putAlloc(&next); alloc.Disconnected {
+		tx.settleDisconnected(alloc.Node)
+	}
 }
 
 // restarting reports whether a task that is meant to last is waiting to be started.

@@ -77,6 +77,8 @@ var kinds = map[byte]kind{
 	86: kindOf[SetEligibility](1),
 	87: kindOf[Collect](1),
 	95: kindOf[TakeDisk](2),
+
+	110: kindOf[BeginShutdown](2),
 }
 
 // CommandNames returns the names of the commands' types, in order.

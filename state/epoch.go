@@ -46,6 +46,9 @@ func (c *StartEpoch) carryOver(tx *txn) {
 		if nodes.put(tx, &node); present.Status == structs.NodeDown {
 			tx.markDown(&node, tx.now)
 		}
+		if present.Status == structs.NodeDown && present.OutOfService {
+			tx.loseUnknown(node.ID) // it may be down in the backup too
+		}
 	}
 	for _, present := range c.Instances {
 		if present.Role == structs.PluginNode && (present.NodeInfo != nil || tx.Instance(present.Plugin, present.Role, present.Node) == nil) {
@@ -91,6 +94,7 @@ func (c *StartEpoch) apply(tx *txn) error {
 	s := &tx.Snapshot
 	for node := range nodes.all(s) {
 		nodes.put(tx, tx.restoredNode(node))
+		tx.settleDisconnected(node.ID)
 	}
 	for a := range attachments.all(s) {
 		tx.putAttachment(a.MarkUncertain(tx.now))

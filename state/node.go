@@ -103,7 +103,7 @@ func (c *RegisterNode) apply(tx *txn) error {
 	case old.SecretHash != c.SecretHash:
 		return errs.Errorf(errs.Denied, "node %s is registered with another secret", c.Node)
 	default:
-		node = *tx.revived(old)
+		node = *tx.endShutdown(tx.revived(old), c.Machine.Run)
 		if err := c.takeMachine(tx, &node, old); err != nil {
 			return err
 		}
@@ -138,6 +138,7 @@ func (tx *txn) revived(node *structs.Node) *structs.Node {
 	}
 	node = tx.nodeEvent(node, "Cluster", "Node is back")
 	node.Status, node.StatusSince, node.LastHeard = structs.NodeReady, tx.now, time.Time{}
+	node.Disconnected = false
 	return node
 }
 
@@ -153,7 +154,7 @@ func (c *MarkNodeReady) apply(tx *txn) error {
 	return nil
 }
 
-// MarkNodeDown records that a node has missed its heartbeats, and loses its allocations.
+// MarkNodeDown records that a node has missed its heartbeats, and loses those of its allocations that do not wait for it.
 type MarkNodeDown struct {
 	Node structs.NodeID
 	// LastHeard is no earlier than the last heartbeat that any leader acknowledged.
@@ -176,7 +177,10 @@ func (tx *txn) markDown(node *structs.Node, lastHeard time.Time) {
 	node.Status, node.StatusSince, node.LastHeard = structs.NodeDown, tx.now, lastHeard
 	nodes.put(tx, node)
 	for alloc := range tx.NodeAllocs(node.ID) {
-		tx.loseAlloc(alloc)
+		tx.loseOrAwait(alloc)
+	}
+	if node.OutOfService {
+		tx.loseUnknown(node.ID)
 	}
 }
 
@@ -211,6 +215,9 @@ func (c *SetOutOfService) apply(tx *txn) error {
 		node.OutOfService = !c.Undo
 		nodes.put(tx, node)
 	}
+	if !c.Undo {
+		tx.loseUnknown(node.ID)
+	}
 	return nil
 }
 
@@ -233,7 +240,8 @@ func (c *PurgeNode) apply(tx *txn) error {
 }
 
 func (tx *txn) removeNode(node *structs.Node) {
-	nodes.remove(tx, node)
+	tx.loseUnknown(node.ID)
+	nodes.remove(tx, tx.Node(node.ID))
 	for instance := range tx.NodeInstances(node.ID) {
 		tx.removeInstance(instance)
 	}

@@ -16,6 +16,9 @@ type Plan struct {
 	Stop []Stop
 	// Overdue are stopped allocations for which a drain waits no longer.
 	Overdue []structs.AllocID `codec:",omitempty" since:"2"`
+	// Expire are unknown allocations whose lost_after has passed.
+	Expire    []structs.AllocID `codec:",omitempty" since:"2"`
+	Reinstate []Reinstatement   `codec:",omitempty" since:"2"`
 	// Update moves allocations to the job's latest version with no restart.
 	Update []structs.AllocID
 	Health []HealthUpdate `codec:"Judge"`
@@ -52,7 +55,7 @@ type Binding struct {
 
 // Empty reports whether the plan would change nothing.
 func (p *Plan) Empty() bool {
-	return len(p.Stop)+len(p.Overdue)+len(p.Update)+len(p.Health)+len(p.Bind)+len(p.Provision)+len(p.Expand)+len(p.Place)+len(p.Evals)+len(p.Contended) == 0
+	return len(p.Stop)+len(p.Overdue)+len(p.Expire)+len(p.Reinstate)+len(p.Update)+len(p.Health)+len(p.Bind)+len(p.Provision)+len(p.Expand)+len(p.Place)+len(p.Evals)+len(p.Contended) == 0
 }
 
 func (p *Plan) apply(tx *txn) error {
@@ -61,6 +64,9 @@ func (p *Plan) apply(tx *txn) error {
 		return errs.Errorf(errs.Stale, "job %s has changed", p.Job)
 	}
 	if err := p.checkReplacement(tx); err != nil {
+		return err
+	}
+	if err := p.endWaits(tx, job); err != nil {
 		return err
 	}
 	p.changeAllocs(tx, job)
@@ -90,6 +96,20 @@ func (p *Plan) checkReplacement(tx *txn) error {
 	for _, alloc := range p.Place {
 		if old := tx.Alloc(alloc.Previous); old != nil && (old.Next != "" || stopping[old.ID] && !old.Live()) {
 			return errs.Errorf(errs.Stale, "allocation %s has moved on", old.ID.Short())
+		}
+	}
+	return nil
+}
+
+func (p *Plan) endWaits(tx *txn, job *workload.Job) error {
+	for _, id := range p.Expire {
+		if err := tx.expire(id, job); err != nil {
+			return err
+		}
+	}
+	for _, r := range p.Reinstate {
+		if err := r.apply(tx); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -77,6 +77,10 @@ type Node struct {
 	StatusSince time.Time
 	// LastHeard is set on a down node: no heartbeat after it was acknowledged.
 	LastHeard time.Time
+	// Disconnected is true while it is down, and has an allocation whose lost_after has yet to pass.
+	Disconnected bool `codec:",omitempty" since:"2"`
+	// ShutdownRun is the run of its agent that has said that the machine is going down. It takes no work until another registers.
+	ShutdownRun string `codec:",omitempty" since:"2"`
 	// OutOfService is an operator's word that the down node is off. It lasts until undone.
 	OutOfService bool
 	Ineligible   bool
@@ -100,7 +104,9 @@ type Drain struct {
 	// Deadline is how long migrations get before all is stopped. Zero is for ever; negative is no time.
 	Deadline         time.Duration
 	IgnoreSystemJobs bool
-	StartedAt        time.Time
+	// Shutdown is true if the machine's shutdown is the only reason. What is tied to the node then stays.
+	Shutdown  bool `codec:",omitempty" since:"2"`
+	StartedAt time.Time
 }
 
 // ForceAt returns when whatever is left is stopped, or zero for never.
@@ -138,7 +144,7 @@ const maxNodeEvents = 10
 
 // Schedulable reports whether the node may be given new work.
 func (n *Node) Schedulable() bool {
-	return n.Status == NodeReady && !n.Ineligible && n.Drain == nil && !n.OutOfService
+	return n.Status == NodeReady && !n.Ineligible && n.Drain == nil && n.ShutdownRun == "" && !n.OutOfService
 }
 
 // With returns a copy of the node with the event added.

@@ -29,7 +29,7 @@ func (o outcome) expired() bool {
 // concludeLocked records the outcome, and decides whether and when the task runs again.
 func (t *task) concludeLocked(end outcome) (delay time.Duration, dead bool) {
 	r := t.runner
-	t.run = nil
+	t.run, t.launching = nil, false
 	if end.exit != nil {
 		t.state.add(exitEvent(*end.exit))
 	}

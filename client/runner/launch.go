@@ -17,7 +17,7 @@ func (t *task) launch(ctx context.Context) (drivers.Task, error) {
 	wanted, cancel := untilEither(ctx, t.stopping)
 	defer cancel()
 	r := t.runner
-	if err := r.monitor.Await(wanted, func() bool { return t.allowed }); err != nil {
+	if err := r.monitor.Await(wanted, func() bool { return t.allowed && !r.suspended }); err != nil {
 		return nil, err
 	}
 	// No process may exist that the next agent would not look for.
@@ -73,7 +73,10 @@ func (t *task) awaitReady(ctx context.Context) error {
 	if t.runner.ending() == endExpired {
 		return drivers.ErrLeaseExpired
 	}
-	return t.stopping.Err()
+	if err := t.stopping.Err(); err != nil {
+		return err
+	}
+	return t.beginLaunch(ctx)
 }
 
 func (t *task) awaitPredecessors(ctx context.Context) {

@@ -76,6 +76,8 @@ type Runner struct {
 	state   allocState
 	// orphansGone is true once the node has no orphan left that a new task could clash with.
 	orphansGone bool
+	// suspended is true once no task may start under this agent.
+	suspended bool
 }
 
 // New returns the runner of an allocation of which the node has no record. Its job must have its group.

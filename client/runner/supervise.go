@@ -22,7 +22,7 @@ func (t *task) supervise(ctx context.Context, run drivers.Task) (*drivers.Exit, 
 	wanted, unwanted := untilEither(running, t.stopping)
 	defer unwanted()
 	r.monitor.Change(func() {
-		t.run, t.endRun, t.endCause = run, unwanted, nil
+		t.run, t.launching, t.endRun, t.endCause = run, false, unwanted, nil
 		if !t.runningLocked() {
 			t.state.Phase, t.state.StartedAt, t.state.Healthy = workload.TaskRunning, cmp.Or(run.StartedAt(), time.Now()), false
 			t.state.add(workload.TaskEvent{Type: eventStarted, Message: "Task started by client"})
@@ -61,13 +61,15 @@ func (t *task) finishStart(wanted context.Context) {
 
 // interrupt has the present run stopped for a hook, unless another has.
 func (t *task) interrupt(kind workload.TaskEventType, message string, cause error) {
-	t.runner.monitor.Change(func() {
-		if t.endRun != nil {
-			t.noteLocked(kind, message)
-			t.endRun()
-			t.endRun, t.endCause = nil, cause
-		}
-	})
+	t.runner.monitor.Change(func() { t.interruptLocked(kind, message, cause) })
+}
+
+func (t *task) interruptLocked(kind workload.TaskEventType, message string, cause error) {
+	if t.endRun != nil {
+		t.noteLocked(kind, message)
+		t.endRun()
+		t.endRun, t.endCause = nil, cause
+	}
 }
 
 // stopRun returns when the run has ended.

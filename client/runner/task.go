@@ -52,6 +52,8 @@ type task struct {
 	allowed bool
 	// needed is true until the hooks that retire the task can do without it.
 	needed bool
+	// launching is true from the last check before a launch until the attempt is concluded, or has its run.
+	launching bool
 	// run is nil unless a process may be running.
 	run drivers.Task
 	// endRun is nil unless a run is being supervised that no hook has asked to end. endCause is why one has.

@@ -27,6 +27,8 @@ type Host struct {
 	// Dir is the agent's data folder.
 	Dir      string
 	IsServer bool
+	// Env holds variables, as KEY=VALUE, that go over those that its programs inherit.
+	Env []string
 
 	cluster   *Cluster
 	powerCuts atomic.Int64
@@ -137,7 +139,7 @@ func (h *Host) order(o order) (pid int, err error) {
 
 // Spawn starts a program on the host, and returns its PID there.
 func (h *Host) Spawn(path string, args ...string) (int, error) {
-	return h.order(order{Start: append([]string{path}, args...)})
+	return h.order(order{Start: append([]string{path}, args...), Env: h.Env})
 }
 
 // Signal signals one of the host's processes.

@@ -23,9 +23,9 @@ const (
 
 // An order asks a host's init to start a program, or to signal a process.
 type order struct {
-	Start  []string
-	PID    int
-	Signal syscall.Signal
+	Start, Env []string
+	PID        int
+	Signal     syscall.Signal
 }
 
 type answer struct {
@@ -82,7 +82,7 @@ func runInit(bootIDFile string) error {
 func (o order) obey() (reply answer) {
 	var err error
 	if len(o.Start) > 0 {
-		reply.PID, err = start(o.Start)
+		reply.PID, err = start(o.Start, o.Env)
 	} else {
 		err = syscall.Kill(o.PID, o.Signal)
 	}
@@ -92,14 +92,14 @@ func (o order) obey() (reply answer) {
 	return reply
 }
 
-func start(command []string) (int, error) {
+func start(command, env []string) (int, error) {
 	noInput, err := os.Open(os.DevNull)
 	if err != nil {
 		return 0, err
 	}
 	defer noInput.Close()
 	files := []uintptr{noInput.Fd(), os.Stdout.Fd(), os.Stderr.Fd()}
-	return syscall.ForkExec(command[0], command, &syscall.ProcAttr{Env: os.Environ(), Files: files})
+	return syscall.ForkExec(command[0], command, &syscall.ProcAttr{Env: append(env, os.Environ()...), Files: files})
 }
 
 func newBootID(file string) error {

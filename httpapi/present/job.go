@@ -27,7 +27,7 @@ func JobSummary(j *workload.Job, summary scheduler.Summary) *api.JobSummary {
 	return &api.JobSummary{
 		JobID: j.ID, Namespace: j.Namespace, Indexes: Indexes(j.CreateIndex, j.ModifyIndex),
 		Summary: eachValue(summary.Groups, func(g scheduler.GroupSummary) api.GroupSummary {
-			return api.GroupSummary{Queued: g.Queued, Starting: g.Starting, Running: g.Running, Failed: g.Failed, Complete: g.Complete, Lost: g.Lost}
+			return api.GroupSummary{Queued: g.Queued, Starting: g.Starting, Running: g.Running, Failed: g.Failed, Complete: g.Complete, Lost: g.Lost, Unknown: g.Unknown}
 		}),
 	}
 }

@@ -18,8 +18,14 @@ func NodeStub(n *structs.Node) *api.NodeStub {
 		}),
 		Indexes: Indexes(n.CreateIndex, n.ModifyIndex), OutOfService: n.OutOfService, StatusSince: n.StatusSince,
 	}
-	if n.Ineligible || n.Drain != nil || n.OutOfService {
+	if n.Ineligible || n.Drain != nil || n.ShutdownRun != "" || n.OutOfService {
 		stub.SchedulingEligibility = api.Ineligible
+	}
+	if n.Disconnected {
+		stub.Status = api.NodeDisconnected
+	}
+	if n.ShutdownRun != "" {
+		stub.StatusDescription = "its machine was told to shut down"
 	}
 	if n.OutOfService {
 		stub.StatusDescription = "declared out of service"

@@ -82,6 +82,7 @@ func New(cluster leader.Cluster, router *routing.Router, config Config) *Service
 		Method: wire.Usage, Serve: tracked(s, (*tracker).recordUsage),
 		Identity: func(r *wire.UsageRequest) wire.Identity { return r.Identity },
 	}.Handle(router)
+	s.handleDrains()
 	return s
 }
 

@@ -89,11 +89,17 @@ func (fs *syncs) wake(snap *state.Snapshot, changes *state.Changes) {
 	}
 	for _, c := range changes.Nodes {
 		// The node may be back by the time that its call looks, so the call has to end either way.
-		if f := fs.nodes[c.Row().ID]; f != nil && c.After == nil {
+		if f := fs.nodes[c.Row().ID]; f != nil && (c.After == nil || isAwaited(snap, c)) {
 			close(f.displaced)
 			delete(fs.nodes, c.Before.ID)
 		}
 	}
+}
+
+// isAwaited reports whether the node has come back to unknown allocations. It is then sent
+// all its work afresh, upon which a node of any release reports on what differs.
+func isAwaited(snap *state.Snapshot, c state.Change[structs.Node]) bool {
+	return c.Before != nil && c.Before.Status == structs.NodeDown && c.After.Status == structs.NodeReady && snap.HasUnknownAllocs(c.After.ID)
 }
 
 func noChanges(r *wire.SyncRequest) *wire.SyncReply { return &wire.SyncReply{Cursor: r.Cursor} }

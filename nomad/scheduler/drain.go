@@ -61,7 +61,7 @@ func (p *planner) markOverdue() {
 }
 
 func exempt(drain *structs.Drain, alloc *workload.Allocation) bool {
-	return drain.IgnoreSystemJobs && alloc.Job.Type == workload.JobSystem
+	return drain.IgnoreSystemJobs && alloc.Job.Type == workload.JobSystem || drain.Shutdown && alloc.StaysThroughShutdown()
 }
 
 // runsWorkloads reports whether a service or batch allocation, other than a plugin's, is left on the node.

@@ -116,7 +116,7 @@ func (p *planner) linkPlacements(eval *workload.Evaluation) {
 
 func (p *planner) trigger(previous *workload.Allocation) workload.Trigger {
 	switch {
-	case previous == nil || previous.Status == workload.AllocLost:
+	case previous == nil || previous.Status == workload.AllocLost || previous.Status == workload.AllocUnknown:
 		return workload.TriggerNodeUpdate
 	case previous.Status == workload.AllocFailed:
 		return workload.TriggerAllocFailure

@@ -69,6 +69,10 @@ func (p *planner) planGroup(group *workload.Group) {
 
 func (g *groupPlanner) review(at slot) {
 	last := g.jobAllocs.latest[at]
+	if g.reviewDisplaced(at, last) {
+		g.down++
+		return
+	}
 	if last == nil || !last.Live() {
 		g.reviewEmptySlot(at, last)
 		return
@@ -78,8 +82,10 @@ func (g *groupPlanner) review(at slot) {
 	switch turn := g.turnToLeave(last, node); {
 	case last.MoveWanted:
 		g.evict(last, g.reasonToMove(last))
-	case turn == leaveNow:
+	case turn == leaveNow, turn == leaveInTurn && last.Status == workload.AllocUnknown:
 		g.evict(last, reasonDrained)
+	case last.Status == workload.AllocUnknown:
+		g.reviewUnknown(last)
 	case g.retryScratch(last):
 		g.down++
 	default:

@@ -10,14 +10,16 @@ import (
 
 // Why allocations are stopped.
 const (
-	reasonJobStopped = "the job was stopped"
-	reasonNotNeeded  = "the job no longer needs it"
-	reasonUpdated    = "the job was updated"
-	reasonDrained    = "its node is being drained"
-	reasonAsked      = "an operator stopped it"
-	reasonReattach   = "its volume has to be attached anew, as when a writer needs it where it is read-only"
-	reasonNoRoom     = "the provider had no room for its scratch volume"
-	reasonNewClass   = "the class of its scratch volume was corrected"
+	reasonJobStopped   = "the job was stopped"
+	reasonNotNeeded    = "the job no longer needs it"
+	reasonUpdated      = "the job was updated"
+	reasonDrained      = "its node is being drained"
+	reasonAsked        = "an operator stopped it"
+	reasonReattach     = "its volume has to be attached anew, as when a writer needs it where it is read-only"
+	reasonReplaced     = "it was replaced while its node was down, and the replacement is kept"
+	reasonOriginalKept = "the allocation that it replaced is back, and is kept"
+	reasonNoRoom       = "the provider had no room for its scratch volume"
+	reasonNewClass     = "the class of its scratch volume was corrected"
 )
 
 // A planner makes one pass over one job.
@@ -81,6 +83,8 @@ func (p *planner) stopUnwanted() {
 			p.continueLater()
 		case p.job == nil || p.job.Stop:
 			p.stop(alloc, reasonJobStopped)
+		case isDisplaced(alloc) && hasSlotFor(p.job, alloc):
+			p.counts.add(alloc.GroupName, alloc.Node, -1) // its replacement counts for its slot
 		case !p.jobAllocs.isCurrent(p.job, alloc):
 			p.stop(alloc, reasonNotNeeded)
 		}

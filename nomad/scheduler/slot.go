@@ -26,13 +26,20 @@ type jobAllocs struct {
 	all []*workload.Allocation
 	// latest holds the last allocation in each slot, whether or not it has ended.
 	latest map[slot]*workload.Allocation
+	// displaced holds those that were replaced while they were unknown, and are still live.
+	displaced map[slot][]*workload.Allocation
 }
 
+func isDisplaced(alloc *workload.Allocation) bool { return alloc.Live() && alloc.Next != "" }
+
 func newJobAllocs(snap *state.Snapshot, job structs.JobKey) *jobAllocs {
-	r := &jobAllocs{latest: map[slot]*workload.Allocation{}}
+	r := &jobAllocs{latest: map[slot]*workload.Allocation{}, displaced: map[slot][]*workload.Allocation{}}
 	for alloc := range snap.PresentAllocs(job) {
 		r.all = append(r.all, alloc)
 		at := slotOf(alloc)
+		if isDisplaced(alloc) {
+			r.displaced[at] = append(r.displaced[at], alloc)
+		}
 		if other := r.latest[at]; alloc.Next == "" && (other == nil || other.CreateIndex < alloc.CreateIndex) {
 			r.latest[at] = alloc
 		}

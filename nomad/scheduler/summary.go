@@ -35,8 +35,8 @@ type Summary struct {
 
 // GroupSummary counts a group's allocations.
 type GroupSummary struct {
-	// Queued have no node yet. The next five count allocations by status, until they are collected.
-	Queued, Starting, Running, Failed, Complete, Lost int
+	// Queued have no node yet. The next six count allocations by status, until they are collected.
+	Queued, Starting, Running, Failed, Complete, Lost, Unknown int
 	// Desired is how many the job wants. Updated of those have its present version, and the last two judge these.
 	Desired, Updated, Healthy, Unhealthy int
 }
@@ -82,7 +82,8 @@ func (s *summarizer) wait(format string, args ...any) {
 func (s *summarizer) countAllocs() (active bool) {
 	for alloc := range s.snap.JobAllocs(s.job.Key()) {
 		active = active || !alloc.Status.Terminal()
-		if !alloc.Status.Terminal() && !s.jobAllocs.isCurrent(s.job, alloc) {
+		awaited := alloc.Status == workload.AllocUnknown && !s.job.Stop
+		if !alloc.Status.Terminal() && !awaited && !s.jobAllocs.isCurrent(s.job, alloc) {
 			s.Settled = s.Settled && alloc.Stopped && !s.job.Stop
 		}
 		counts, ok := s.Groups[alloc.GroupName]
@@ -100,6 +101,8 @@ func (s *summarizer) countAllocs() (active bool) {
 			counts.Complete++
 		case workload.AllocLost:
 			counts.Lost++
+		case workload.AllocUnknown:
+			counts.Unknown++
 		}
 		s.Groups[alloc.GroupName] = counts
 	}
@@ -127,8 +130,14 @@ func slots(snap *state.Snapshot, c *compiler, group *workload.Group, r *jobAlloc
 func (s *summarizer) countSlots(c *compiler, group *workload.Group) {
 	var counts GroupSummary
 	for _, at := range slots(s.snap, c, group, s.jobAllocs) {
-		counts.Desired++
 		last := s.jobAllocs.latest[at]
+		if last != nil && last.Live() && last.Status == workload.AllocUnknown {
+			// A system job is settled without the nodes that are down.
+			if s.explainUnknown(last); s.job.Type == workload.JobSystem {
+				continue
+			}
+		}
+		counts.Desired++
 		if last == nil || !last.Live() {
 			s.countEmptySlot(&counts, last)
 			s.explainCreations(group, at.index)

@@ -124,6 +124,9 @@ func (s *search) checkHolders(use volumeUse) bool {
 // isBeingReplaced reports whether the claim is one of the job's own that is ending, or is due to be replaced.
 func (s *search) isBeingReplaced(claim *structs.Claim) bool {
 	holder := s.snap.Alloc(claim.Alloc)
+	if holder != nil && holder.Status == workload.AllocUnknown && !s.stopping[holder.ID] {
+		return false
+	}
 	return holder != nil && holder.JobKey() == s.key && (s.stopping[holder.ID] || holder == s.previous || s.job.NeedsRestart(holder.Job, holder.GroupName))
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // Steps words the volume's unfinished steps. They come from the policy that the
@@ -38,7 +39,7 @@ func Explain(snap *state.Snapshot, key structs.VolumeKey, c Conditions) *structs
 		}
 	}
 	e.Stuck = slices.ContainsFunc(e.Steps, structs.PendingStep.Stuck)
-	e.Summary = summarize(e)
+	e.Summary = summarize(e) + v.keptForDownNode(e.Claims)
 	return e
 }
 
@@ -140,6 +141,17 @@ func (v *view) admissionWait(waiter *structs.Claim) string {
 		}
 	}
 	return "its turn"
+}
+
+// keptForDownNode is a sentence for the summary, if an allocation that waits for its node has the volume.
+func (v *view) keptForDownNode(claims []*structs.Claim) string {
+	for _, claim := range claims {
+		if alloc := v.snap.Alloc(claim.Alloc); alloc != nil && alloc.Live() && alloc.Status == workload.AllocUnknown {
+			return fmt.Sprintf(" The disconnect block of job %q keeps it on node %s, which is silent; `alloc stop` or `node out-of-service` ends that.",
+				claim.Job, nodeName(claim.Node, claim.NodeName))
+		}
+	}
+	return ""
 }
 
 func unmountWait(s step) string {

@@ -51,6 +51,7 @@ func allMilestones() []milestone {
 		backupRestored, forcedDeregister, abandonedAttachment, driftRepaired, unknownReported, deleteOvertaken, attachOvertaken,
 		fenceOvertaken, staleLeaderAsked, agentDiesMidway, fileLost, leftoverUndone, readersReplaced, attachedLate,
 		mountHealed, hangReported,
+		unknownReturned, unknownExpired, originalKept,
 		fenceMilestone(structs.FenceLease), fenceMilestone(structs.FenceTimeout), fenceMilestone(structs.FenceOutOfService), fenceMilestone(structs.FencePurged),
 	}
 	for _, name := range state.CommandNames() {

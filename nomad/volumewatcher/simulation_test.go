@@ -145,8 +145,9 @@ func (w *world) randomJob(id string) *workload.Job {
 	}
 	group.Tasks[0].Env = map[string]string{"VERSION": fmt.Sprint(len(w.log))}
 	if w.chance(0.5) {
-		return leased(job)
+		leased(job)
 	}
+	w.randomWait(group)
 	return job
 }
 
@@ -206,6 +207,7 @@ func (w *world) randomFault() {
 	case 2, 3:
 		w.cutOff(n, lasts)
 	case 4:
+		w.maybeAnnounceShutdown(n)
 		n.powerOff()
 		w.after(lasts, n.powerOn)
 		w.after(w.within(lasts), func() { w.declareOff(n) })

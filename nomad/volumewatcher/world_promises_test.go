@@ -135,6 +135,7 @@ func (w *world) conditions() Conditions {
 // checkChanges judges one entry: claims move one checkpoint at a time, and the node step is skipped only on good ground.
 func (w *world) checkChanges(cmd state.Command, c *state.Changes) {
 	w.checkPool(c)
+	w.checkWaits(cmd, c)
 	switch cmd.(type) {
 	case *state.DeregisterVolume, *state.DetachVolume:
 		for _, change := range c.Claims {

@@ -38,12 +38,23 @@ type Client struct {
 	DisableRemoteExec bool              `hcl:"disable_remote_exec"`
 	GCMaxAllocs       int               `hcl:"gc_max_allocs"`
 
+	// DrainOnShutdown is nil unless the block is given.
+	DrainOnShutdown *DrainOnShutdown `hcl:"drain_on_shutdown"`
+
 	HostVolumes  map[string]HostVolume  `hcl:"host_volume"`
 	HostNetworks map[string]HostNetwork `hcl:"host_network"`
 	CSIPlugins   map[string]CSIPlugin   `hcl:"csi_plugin"`
 
 	// Join is set by Finish: every server that Servers and ServerJoin name, as host:port.
 	Join []string
+}
+
+// DrainOnShutdown is the drain with which a client leaves, on a signal for which leave_on_interrupt or leave_on_terminate is set.
+type DrainOnShutdown struct {
+	// Deadline is an hour unless it is given. Force goes over it.
+	Deadline         time.Duration `hcl:"deadline"`
+	Force            bool          `hcl:"force"`
+	IgnoreSystemJobs bool          `hcl:"ignore_system_jobs"`
 }
 
 // Reserved is what the node keeps from the scheduler.

@@ -170,3 +170,16 @@ func TestBadFiles(t *testing.T) {
 		})
 	}
 }
+
+func TestDrainOnShutdown(t *testing.T) {
+	must.Nil(t, mustFinish(t, "leave_on_terminate = true").Client.DrainOnShutdown)
+	c, warnings, err := finish(`client { drain_on_shutdown {} }`)
+	must.NoError(t, err)
+	must.Eq(t, &DrainOnShutdown{Deadline: time.Hour}, c.Client.DrainOnShutdown)
+	must.StrContains(t, strings.Join(warnings, ""), "no effect without leave_on_interrupt")
+
+	c, warnings, err = finish(`leave_on_interrupt = true client { drain_on_shutdown { deadline = "5m" force = true ignore_system_jobs = true } }`)
+	must.NoError(t, err)
+	must.Eq(t, &DrainOnShutdown{Deadline: 5 * time.Minute, Force: true, IgnoreSystemJobs: true}, c.Client.DrainOnShutdown)
+	must.StrNotContains(t, strings.Join(warnings, ""), "drain_on_shutdown")
+}

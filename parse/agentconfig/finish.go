@@ -1,6 +1,7 @@
 package agentconfig
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/pannier-io/pannier/parse/conf"
 	"github.com/pannier-io/pannier/structs/errs"
@@ -104,6 +106,13 @@ func (c *Config) finishClient(f *findings) {
 	f.require(len(cl.Join) > 0 || c.Server.Enabled, errs.Keys("client", "servers"), "is required: name at least one server")
 	f.absolute(errs.Keys("client", "state_dir"), &cl.StateDir)
 	f.absolute(errs.Keys("client", "alloc_dir"), &cl.AllocDir)
+
+	if drain := cl.DrainOnShutdown; drain != nil {
+		drain.Deadline = cmp.Or(drain.Deadline, time.Hour)
+		if !c.LeaveOnInterrupt && !c.LeaveOnTerminate {
+			f.warnings = append(f.warnings, "client.drain_on_shutdown has no effect without leave_on_interrupt or leave_on_terminate")
+		}
+	}
 
 	var err error
 	cl.NetworkInterface, err = render(cl.NetworkInterface)

@@ -25,7 +25,7 @@ var inapplicable = map[string][]string{
 	"client": strings.Fields(`alloc_mounts_dir artifact bind_wildcard_default_host_network
 		bridge_network_hairpin_mode bridge_network_name bridge_network_subnet bridge_network_subnet_ipv6
 		cgroup_parent client_max_port client_min_port cni_config_dir cni_path common_plugin_dir
-		cpu_disable_dmidecode disk_free_mb disk_total_mb drain_on_shutdown fingerprint
+		cpu_disable_dmidecode disk_free_mb disk_total_mb fingerprint
 		gc_disk_usage_threshold gc_inode_usage_threshold gc_interval gc_parallel_destroys gc_volumes_on_node_gc
 		host_volume_plugin_dir host_volumes_dir network_speed no_host_uuid node_max_allocs
 		nomad_service_discovery preferred_address_family reservable_cores template users`),

@@ -13,7 +13,7 @@ import (
 
 // keysOf lists the keys of a block, and those of the blocks inside it.
 func keysOf(block reflect.Type) (keys []string) {
-	if block.Kind() == reflect.Map {
+	if block.Kind() == reflect.Map || block.Kind() == reflect.Pointer {
 		return keysOf(block.Elem())
 	}
 	if block.Kind() != reflect.Struct {

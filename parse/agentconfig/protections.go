@@ -42,8 +42,6 @@ var protections = map[string]protection{
 		"the source that is sent with a job is kept"},
 	"server.root_key_rotation_threshold": {isGiven, "run `pannier operator keys rotate` from a timer"},
 
-	"client.drain_on_shutdown": {func(c *Config, _ *conf.Value) bool { return c.LeaveOnInterrupt || c.LeaveOnTerminate },
-		"run `pannier node drain -enable` before the agent stops"},
 	"client.template": {func(_ *Config, v *conf.Value) bool {
 		denied := texts(append(within(v, "function_denylist"), within(v, "function_blacklist")...)...)
 		return slices.ContainsFunc(denied, func(name string) bool { return allAmong([]string{name}, "env", "toLower", "toUpper", "trimSpace") })

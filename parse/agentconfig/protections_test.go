@@ -132,8 +132,7 @@ func TestAProtectionIsRefusedUnlessItAsksForNothing(t *testing.T) {
 		"server.job_max_source_size":         {`server { job_max_source_size = "0" }`, `server { job_max_source_size = "10MB" }`},
 		"server.root_key_rotation_threshold": {`server { root_key_rotation_threshold = "24h" }`, `server { root_key_rotation_threshold = "" }`},
 
-		"client.drain_on_shutdown": {`leave_on_terminate = true client { drain_on_shutdown {} }`, `leave_on_interrupt = false leave_on_terminate = false client { drain_on_shutdown {} }`},
-		"client.template":          {`client { template { function_denylist = ["env"] } }`, `client { template { function_denylist = ["plugin"] } }`},
+		"client.template": {`client { template { function_denylist = ["env"] } }`, `client { template { function_denylist = ["plugin"] } }`},
 
 		"plugin.exec.config.denied_host_uids":         {driver("exec", `denied_host_uids = "0-999"`), driver("exec", `denied_host_uids = "0"`)},
 		"plugin.exec.config.denied_host_gids":         {driver("exec", `denied_host_gids = "0,6"`), driver("exec", `denied_host_gids = ""`)},

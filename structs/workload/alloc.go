@@ -12,8 +12,10 @@ type ClientStatus string
 
 // The statuses of an allocation. The last three are final.
 const (
-	AllocPending  ClientStatus = "pending"
-	AllocRunning  ClientStatus = "running"
+	AllocPending ClientStatus = "pending"
+	AllocRunning ClientStatus = "running"
+	// AllocUnknown is one that waits for its node, which has been down and is yet to report on it. It keeps its claims.
+	AllocUnknown  ClientStatus = "unknown"
 	AllocComplete ClientStatus = "complete"
 	AllocFailed   ClientStatus = "failed"
 	AllocLost     ClientStatus = "lost"
@@ -71,7 +73,9 @@ type Allocation struct {
 
 	Status      ClientStatus
 	Description string
-	Tasks       TaskStates
+	// Disconnected is true while its status is unknown, and its lost_after has yet to pass.
+	Disconnected bool `codec:",omitempty" since:"2"`
+	Tasks        TaskStates
 	// RunningSince is when its tasks last all came up, and EndedAt when its
 	// status became final. Both are by the leader's clock.
 	RunningSince, EndedAt time.Time

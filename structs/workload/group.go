@@ -34,6 +34,10 @@ type Group struct {
 	Migrate    RollPolicy       `change:"inplace"`
 	// StopOnClientAfter is the lease. Zero is none.
 	StopOnClientAfter time.Duration
+	// LostAfter is how long an allocation waits for its node, once that is down. With NoReplacement it waits for ever.
+	LostAfter     time.Duration `change:"inplace" codec:",omitempty" since:"2"`
+	NoReplacement bool          `change:"inplace" codec:",omitempty" since:"2"`
+	Reconcile     Reconcile     `change:"inplace" codec:",omitempty" since:"2,optional"`
 }
 
 // Volume returns the volume block of that name, or nil.
@@ -103,7 +107,7 @@ func (j *Job) validateGroup(g *Group) error {
 		validateSpreads(g.Spreads),
 		validateVariables("meta", g.Meta),
 		errs.AtKey("network", validatePorts(g.Ports)),
-		errs.AtKey("disconnect", validateLease(g.StopOnClientAfter)),
+		errs.AtKey("disconnect", cmp.Or(validateLease(g.StopOnClientAfter), g.validateWait())),
 		errs.InBlock("reschedule", g.Reschedule.validate()),
 		errs.InBlock("update", g.Update.validate()),
 		errs.InBlock("migrate", g.Migrate.validate()),

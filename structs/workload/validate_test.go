@@ -87,6 +87,8 @@ func TestBadJobsNameTheirFault(t *testing.T) {
 		"secrets is 9999":                         func(p jobParts) { p.task.Resources.SecretsMB = new(int64(9999)) },
 		"runs once on each node":                  func(p jobParts) { p.job.Type, p.group.Count = JobSystem, 2 },
 		`task "task": kill_timeout is 2562047h`:   func(p jobParts) { p.task.KillTimeout = math.MaxInt64 },
+		"give only one":                           func(p jobParts) { p.group.StopOnClientAfter, p.group.LostAfter = time.Hour, time.Hour },
+		"reconcile":                               func(p jobParts) { p.group.Reconcile = "both" },
 		"stop_on_client_after is 1ms":             func(p jobParts) { p.group.StopOnClientAfter = time.Millisecond },
 		"resources: memory is":                    func(p jobParts) { p.task.Resources.MemoryMB = math.MaxInt64 },
 		"reschedule: unlimited needs a delay":     func(p jobParts) { p.group.Reschedule.Unlimited = true },

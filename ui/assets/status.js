@@ -51,6 +51,7 @@ export const outOfService = (id) =>
 export function nodeBadge(node) {
   if (node.OutOfService) return badge('idle', 'Out of service');
   if (node.Status === 'down') return badge('bad', 'Down');
+  if (node.Status === 'disconnected') return badge('bad', 'Disconnected');
   if (node.Drain) return badge('warn', 'Draining');
   return node.SchedulingEligibility === 'eligible' ? badge('ok', 'Ready') : badge('idle', 'Ineligible');
 }

@@ -56,11 +56,13 @@ func (h *Hold) Unmounting() bool {
 }
 
 // Release says that no task of the allocation runs, or ever will again.
-func (h *Hold) Release() {
-	m := h.manager
+func (h *Hold) Release() { h.manager.Unmount(h.alloc) }
+
+// Unmount ends an allocation's hold. None of its tasks may run, or start under this agent. A claim that stays is mounted again by the next.
+func (m *Manager) Unmount(alloc structs.AllocID) {
 	m.monitor.Change(func() {
-		delete(m.holds, h.alloc)
-		for _, e := range m.entries[h.alloc] {
+		delete(m.holds, alloc)
+		for _, e := range m.entries[alloc] {
 			if e.endInspection != nil {
 				e.endInspection()
 			}

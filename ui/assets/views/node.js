@@ -17,11 +17,11 @@ export const render = ({ node, overview }, at) => [
     h('div', lost(data, overview.data?.DownNodes.find(({ ID }) => ID === data.ID)), attachments(data.Attachments ?? []), plugins(data), events(data.Events)),
     h('aside', card('Details', null, facts({
       ID: h('code', data.ID), Address: data.Address, Datacenter: data.Datacenter, Pool: data.NodePool, Class: data.NodeClass,
-      Version: data.Version, [data.Status === 'down' ? 'Down for' : 'Up for']: age(data.StatusSince),
+      Version: data.Version, [data.Status === 'ready' ? 'Up for' : 'Down for']: age(data.StatusSince),
     }))))),
 ];
 
-const lost = (node, down) => node.Status === 'down' && down?.Fence &&
+const lost = (node, down) => node.Status !== 'ready' && down?.Fence &&
   h('section.card.explain.bad', { 'data-key': 'lost' },
     h('p.summary', `This node is down and holds ${count(down.Volumes, 'volume')}.`), h('div.pad', fence(down.Fence), outOfService(node.ID)));
 

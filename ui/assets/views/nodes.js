@@ -15,7 +15,7 @@ export const render = ({ nodes }, { query }) => [
   gate(nodes, (rows) => [
     h('section.card', table(rows, (node) => node.ID, {
       Node: (node) => nodeLink(node.ID, node.Name),
-      State: (node) => [nodeBadge(node), node.Status === 'down' && muted(` for ${age(node.StatusSince)}`)],
+      State: (node) => [nodeBadge(node), node.Status !== 'ready' && muted(` for ${age(node.StatusSince)}`)],
       ID: (node) => h('code', short(node.ID)),
       Datacenter: (node) => node.Datacenter,
       Plugin: (node) => node.Plugins.map((p) => h('div', pluginLink(p.ID), !p.Healthy && [' ', badge('bad', 'Unhealthy')])),
