@@ -116,7 +116,7 @@ func checkKept(t *testing.T, path string, was, is any) {
 	case map[string]any:
 		is, _ := is.(map[string]any)
 		for key, value := range was {
-			if !strings.HasSuffix(path, "job") || key != "Status" { // that follows the allocations
+			if !strings.HasSuffix(path, "job") || key != "Status" && key != "Stable" { // those follow the allocations
 				checkKept(t, path+"."+key, value, is[key])
 			}
 		}

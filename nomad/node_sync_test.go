@@ -1,13 +1,16 @@
 package nomad_test
 
 import (
+	"context"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/nomad/nomadtest"
+	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
@@ -81,4 +84,27 @@ func TestAReportWithAMessageOfAnyLengthIsTaken(t *testing.T) {
 		Identity: n.Identity, Allocs: []workload.AllocUpdate{{ID: alloc.ID, Status: workload.AllocFailed, Description: long}},
 	})))
 	must.Eq(t, workload.AllocFailed, s.Cluster().Snapshot().Alloc(alloc.ID).Status)
+}
+
+// A node reports again only on what a full list shows to differ.
+func TestANodeThatReturnsToAnUnknownAllocationIsSentAllItsWork(t *testing.T) {
+	t.Parallel()
+	s, ctx := nomadtest.Server(t), t.Context()
+	n := dialAs(t, s, wire.Identity{Node: "idle", Secret: "s"}, nil)
+	must.NoError(t, errorOf(wire.Register.Call(ctx, n.link, &wire.RegisterRequest{Identity: n.Identity, Info: idleNode("nfs").Info})))
+	job := plainJob("db", 1)
+	job.Groups[0].NoReplacement = true
+	placeJob(t, s, job)
+	must.NoError(t, errorOf(s.Cluster().Commit(ctx, &state.MarkNodeDown{Node: "idle"})))
+	reply, err := n.sync(ctx, "")
+	must.NoError(t, err)
+
+	must.NoError(t, errorOf(s.Cluster().Commit(ctx, &state.MarkNodeReady{Node: "idle"})))
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	for reply.Full = false; !reply.Full; {
+		reply, err = n.sync(ctx, reply.Cursor)
+		must.NoError(t, err)
+	}
+	must.Eq(t, workload.AllocUnknown, reply.Allocs[0].Status)
 }
