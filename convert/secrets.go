@@ -2,7 +2,6 @@ package convert
 
 import (
 	"maps"
-	"strings"
 
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/structs/driverconfig"
@@ -42,27 +41,7 @@ func eachSecret(task *api.Task, visit secretVisitor) {
 			visit("template", valueOf(template.EmbeddedTmpl), func() { template.EmbeddedTmpl = new(api.Redacted) })
 		}
 	}
-	for _, path := range driverconfig.SecretKeys {
-		eachBelow(task.Config, path, nil, visit)
-	}
-}
-
-// eachBelow visits the single values at and below a path in a config. Like a driver, it reads keys in any case.
-func eachBelow(value any, path []string, hide func(), visit secretVisitor) {
-	switch value := value.(type) {
-	case map[string]any:
-		for key, inner := range value {
-			if len(path) == 0 || strings.EqualFold(key, path[0]) {
-				eachBelow(inner, path[min(1, len(path)):], func() { value[key] = api.Redacted }, visit)
-			}
-		}
-	case []any:
-		for i, inner := range value {
-			eachBelow(inner, path, func() { value[i] = api.Redacted }, visit)
-		}
-	default:
-		if len(path) == 0 {
-			visit("config", value, hide)
-		}
-	}
+	driverconfig.EachSecret(task.Config, func(value any, replace func(string)) {
+		visit("config", value, func() { replace(api.Redacted) })
+	})
 }

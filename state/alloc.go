@@ -74,6 +74,7 @@ func (tx *txn) putAlloc(alloc *workload.Allocation) {
 	if !alloc.Live() {
 		tx.releaseClaims(alloc.ID, alloc.Status == workload.AllocComplete || alloc.Status == workload.AllocFailed)
 	}
+	tx.followAlloc(alloc)
 }
 
 func (tx *txn) stopAlloc(alloc *workload.Allocation, reason string, migrating bool) {

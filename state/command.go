@@ -78,6 +78,15 @@ var kinds = map[byte]kind{
 	87: kindOf[Collect](1),
 	95: kindOf[TakeDisk](2),
 
+	120: kindOf[PutRepository](2),
+	121: kindOf[DeleteRepository](2),
+	122: kindOf[NoteRepository](2),
+	123: kindOf[StartCopier](2),
+	124: kindOf[RemoveCopier](2),
+	125: kindOf[AdvanceCopier](2),
+	126: kindOf[ReportCopier](2),
+	127: kindOf[FailCopier](2),
+
 	110: kindOf[BeginShutdown](2),
 }
 

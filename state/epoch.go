@@ -86,6 +86,7 @@ func (c *StartEpoch) apply(tx *txn) error {
 			tx.putPluginOwner(new(*owner))
 		}
 	}
+	tx.endCopiers()
 	c.carryOver(tx)
 	c.Access.carryOver(tx)
 	for _, p := range c.Unrecorded {

@@ -48,7 +48,7 @@ func (c *Collect) apply(tx *txn) error {
 // collectJob removes a job together with its allocations: a batch job that outlived them would run again.
 func (tx *txn) collectJob(job *workload.Job) {
 	active := filter(tx.PresentAllocs(job.Key()), func(a *workload.Allocation) bool { return !a.Status.Terminal() })
-	if firstOf(active) != nil || firstOf(tx.OpenEvals(job.Key())) != nil {
+	if job.IsCopier() || firstOf(active) != nil || firstOf(tx.OpenEvals(job.Key())) != nil {
 		return
 	}
 	for alloc := range tx.JobAllocs(job.Key()) {

@@ -126,6 +126,9 @@ func (c *StopJob) apply(tx *txn) error {
 	if job == nil {
 		return errs.Errorf(errs.NotFound, "job not found: %.140q", c.Job.ID)
 	}
+	if job.IsCopier() {
+		return errs.Errorf(errs.Invalid, "job %q is Pannier's own: to give up its copy, stop its allocation", job.ID)
+	}
 	if c.Purge {
 		jobs.remove(tx, job)
 	} else if !job.Stop {

@@ -62,6 +62,9 @@ func (c *DeleteNamespace) apply(tx *txn) error {
 	if snapshot := snapshots.first(&tx.Snapshot, "volume", keyOf(c.Name)); snapshot != nil {
 		return holds("snapshot", snapshot.Key.Name)
 	}
+	if r := firstOf(tx.Repositories(Page{Namespace: c.Name})); r != nil {
+		return holds("backup repository", r.Name)
+	}
 	for job := range tx.Jobs(Page{Namespace: c.Name}) {
 		if !job.Stop {
 			return holds("job", job.ID)

@@ -171,12 +171,12 @@ func (p *Plan) provide(tx *txn) error {
 
 // takes lets a system job's plugin onto a node that is closed to other work, as its volumes need one to leave.
 func takes(node *structs.Node, job *workload.Job, group string) bool {
-	return node.Schedulable() || node.TakesPlugins() && job.Type == workload.JobSystem && len(job.Group(group).Plugins()) > 0
+	return job.MayGoOn(node) || node.TakesPlugins() && job.Type == workload.JobSystem && len(job.Group(group).Plugins()) > 0
 }
 
 func (tx *txn) place(alloc *workload.Allocation, job *workload.Job) error {
 	node := tx.Node(alloc.Node)
-	if node == nil || !takes(node, job, alloc.GroupName) || tx.Alloc(alloc.ID) != nil {
+	if node == nil || !takes(node, job, alloc.GroupName) || tx.Alloc(alloc.ID) != nil || tx.CopierExcludes(job, node) != "" {
 		return errs.Errorf(errs.Stale, "node %s cannot take %s", alloc.Node.Short(), alloc.Name())
 	}
 	alloc.Job, alloc.JobIndex, alloc.NodeName, alloc.Status = job, job.ModifyIndex, node.Info.Name, workload.AllocPending

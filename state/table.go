@@ -37,6 +37,8 @@ const (
 	revocationTable
 	provenanceTable
 	pluginOwnerTable
+	repositoryTable
+	copierTable
 
 	maxTables = 32
 )
@@ -57,6 +59,7 @@ func tables() []anyTable {
 		snapshots, claims, attachments, jobs, allocs, evals, policies, tokens, formerDisks,
 		joinTokens, revocations,
 		provenances, pluginOwners,
+		repositories, copiers,
 	}
 }
 

@@ -95,6 +95,9 @@ type Changes struct {
 	Policies    []Change[acl.Policy]
 	Tokens      []Change[acl.Token]
 
+	Repositories []Change[structs.Repository]
+	Copiers      []Change[structs.Copier]
+
 	// Events are the lines added to volumes' histories, without the repeats that were folded.
 	Events []Event
 	// Sealing is true if the entry changed how secrets are sealed, and so perhaps which are lost.

@@ -193,6 +193,8 @@ const (
 	HolderDeletion SecretHolder = "deletion"
 	HolderSnapshot SecretHolder = "snapshot"
 	HolderJob      SecretHolder = "job"
+	// HolderRepository is a repository of backups.
+	HolderRepository SecretHolder = "repository"
 )
 
 // LostSecrets are those of one record that are sealed with keys that the servers lack.

@@ -3,6 +3,7 @@ package structs
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"maps"
 )
 
@@ -23,6 +24,14 @@ type MountFlags []string
 func (MountFlags) String() string               { return Redacted }
 func (MountFlags) GoString() string             { return Redacted }
 func (MountFlags) MarshalJSON() ([]byte, error) { return []byte(`"` + Redacted + `"`), nil }
+
+// UnmarshalJSON reads what MarshalJSON wrote as no flags.
+func (f *MountFlags) UnmarshalJSON(text []byte) error {
+	if *f = nil; string(text) == `"`+Redacted+`"` {
+		return nil
+	}
+	return json.Unmarshal(text, (*[]string)(f))
+}
 
 // Overlay returns base with the entries of top added. It changes neither, but
 // may return either.

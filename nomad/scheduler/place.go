@@ -64,7 +64,8 @@ func better(a, b *candidate) int {
 
 // place fills the opening, or records why it cannot yet.
 func (g *groupPlanner) place(o opening) bool {
-	if g.full() {
+	// A copier is never replaced: its owner decides what follows.
+	if g.full() || g.job.IsCopier() && o.previous != nil {
 		return false
 	}
 	// Slots with no past and no volumes of their own are all alike.
@@ -73,7 +74,7 @@ func (g *groupPlanner) place(o opening) bool {
 		g.leaveUnplaced(&rejections{})
 		return false
 	}
-	s := &search{groupPlanner: g, opening: o, id: structs.AllocID(g.newID()), disk: g.job.DiskAfter(o.previous)}
+	s := &search{groupPlanner: g, opening: o, id: g.allocID(), disk: g.job.DiskAfter(o.previous)}
 	s.resolveVolumes()
 	if len(s.rejections.obstacles) == 0 && !s.supplyVolume() {
 		if best := s.rank(sampleSize); len(best) > 0 {
@@ -134,12 +135,12 @@ func (s *search) nodesToTry(sorted bool) iter.Seq[*structs.Node] {
 			first = slices.Insert(first, 0, s.disk.Node)
 		}
 		for _, id := range first {
-			if node := s.snap.Node(id); node != nil && node.Schedulable() && !yield(node) {
+			if node := s.snap.Node(id); node != nil && s.job.MayGoOn(node) && !yield(node) {
 				return
 			}
 		}
 		for node := range s.allInTurn(sorted) {
-			if node.Schedulable() && !slices.Contains(first, node.ID) && !yield(node) {
+			if s.job.MayGoOn(node) && !slices.Contains(first, node.ID) && !yield(node) {
 				return
 			}
 		}
@@ -181,7 +182,7 @@ func (s *search) try(node *structs.Node) *candidate {
 	}
 	c, l := &candidate{node: node}, s.loadWithReservations(node)
 	var lacks string
-	if c.fullness, lacks = l.fit(s.rules.group, s.previous); lacks == "" {
+	if c.fullness, lacks = l.fit(s.rules.group, s.previous); lacks == "" || s.job.IsCopier() {
 		c.ports, lacks = l.assignPorts(s.rules.group, s.previous, s.random.IntN(math.MaxUint16))
 	}
 	if lacks == "" {
@@ -196,6 +197,9 @@ func (s *search) try(node *structs.Node) *candidate {
 	}
 	c.score, c.peers = s.score(node), s.counts.onNode(s.rules.group.Name, node.ID)
 	c.attached, c.displaces = s.stillAttached(node.ID), s.displacedReaders(node.ID)
+	if s.job.IsCopier() && node.Ineligible {
+		c.displaces++ // it will do if no other does
+	}
 	if s.previous != nil && s.previous.Status == workload.AllocFailed && s.previous.Node == node.ID {
 		c.failedBefore = 1
 	}
@@ -210,7 +214,7 @@ func (s *search) try(node *structs.Node) *candidate {
 
 // unsuited says why the node could not run the allocation even if it were empty, or "".
 func (s *search) unsuited(node *structs.Node) string {
-	if reason := s.rules.excludes(node); reason != "" {
+	if reason := cmp.Or(s.rules.excludes(node), s.copierExcluded(node)); reason != "" {
 		return reason
 	}
 	if reason := s.rules.missingFeature(node, s.index); reason != "" {

@@ -28,6 +28,8 @@ const (
 	anyRoom
 	// anyOffer: a volume class or a pooled volume changed.
 	anyOffer
+	// anyCopier: a copier or a repository changed.
+	anyCopier
 )
 
 // A subject is what one pass is about: a job, or a node's drain. One field is set.
@@ -97,6 +99,9 @@ func (a *workQueue) note(snap *state.Snapshot, changes *state.Changes) {
 	}
 	if len(changes.Classes) > 0 {
 		a.fire(topic{any: anyOffer})
+	}
+	if len(changes.Copiers)+len(changes.Repositories) > 0 {
+		a.fire(topic{any: anyCopier})
 	}
 	a.noteStorage(changes)
 }

@@ -75,7 +75,7 @@ func (s *search) resolveLasting(use *volumeUse) bool {
 		s.obstacle("%s", beingCreated(source, v))
 		use.topologies = v.CreateRequest().Topology.Required
 		s.creating = append(s.creating, *use)
-	case v.Owner != "":
+	case v.Owner != "" && v.Owner != s.id:
 		s.obstacle("CSI volume %s is the scratch volume of another allocation", source)
 	case !v.Supports(use.request.Capability):
 		s.obstacle("CSI volume %s lacks the capability (%s)", source, use.request.Capability)

@@ -36,6 +36,8 @@ const (
 
 // notSimulated are the commands that no history needs to apply.
 var notSimulated = []string{
+	"PutRepository", "DeleteRepository", "NoteRepository", // they touch no volume
+	"StartCopier", "RemoveCopier", "AdvanceCopier", "ReportCopier", "FailCopier", // a copier's claims are those of any allocation
 	"PutNamespace", "DeleteNamespace", "PutPolicy", "DeletePolicy", "PutToken", "DeleteTokens", "PutJoinToken", "UseJoinToken", "DeleteJoinTokens", // they touch no volume
 	"FinishDrain",       // it only notes that a drain's allocations have left
 	"ObserveRemembered", // it is about disks that no volume records

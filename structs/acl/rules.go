@@ -65,6 +65,11 @@ const (
 	WriteVolume    Capability = "csi-write-volume"
 	// AdoptVolume is Pannier's own: to take a disk or snapshot that the cluster has never known.
 	AdoptVolume Capability = "csi-adopt-volume"
+	// These are Pannier's own too. WriteBackup takes, verifies and deletes backups.
+	ReadBackup      Capability = "read-backup"
+	WriteBackup     Capability = "write-backup"
+	RestoreBackup   Capability = "restore-backup"
+	WriteRepository Capability = "write-backup-repository"
 
 	MountReadOnly  Capability = "mount-readonly"
 	MountReadWrite Capability = "mount-readwrite"
@@ -80,8 +85,8 @@ type vocabulary struct {
 }
 
 var (
-	reading = []Capability{ListJobs, ParseJob, ReadJob, ListVolume, ReadVolume}
-	writing = slices.Concat(reading, []Capability{SubmitJob, ReadLogs, ReadFS, AllocExec, AllocLifecycle, MountVolume, WriteVolume})
+	reading = []Capability{ListJobs, ParseJob, ReadJob, ListVolume, ReadVolume, ReadBackup}
+	writing = slices.Concat(reading, []Capability{SubmitJob, ReadLogs, ReadFS, AllocExec, AllocLifecycle, MountVolume, WriteVolume, WriteBackup, RestoreBackup, WriteRepository})
 
 	namespaceWords = vocabulary{
 		block:     "namespace",

@@ -58,8 +58,8 @@ type Docker struct {
 	Ulimit            map[string]string `key:"ulimit"`
 }
 
-// SecretKeys are the ways to the keys of a config that take credentials.
-var SecretKeys = [][]string{
+// secretKeys are the ways to the keys of a config that take credentials.
+var secretKeys = [][]string{
 	{"auth", "password"},
 	{"logging", "config"},
 	{"mount", "volume_options", "driver_config", "options"},

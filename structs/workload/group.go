@@ -90,6 +90,9 @@ func (g *Group) Features() (needed []structs.Feature) {
 	if slices.ContainsFunc(g.Volumes, (*VolumeRequest).exclusiveOnHost) {
 		needed = append(needed, structs.FeatureExclusiveHostVolumes)
 	}
+	if slices.ContainsFunc(g.Tasks, func(t *Task) bool { return t.Driver == DriverCopier }) {
+		needed = append(needed, structs.FeatureCopier)
+	}
 	if g.KeepsDisk() {
 		needed = append(needed, structs.FeatureStickyDisk)
 	}

@@ -1,0 +1,155 @@
+package state
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
+)
+
+// StartCopier has an order carried out. A repeat does nothing.
+type StartCopier struct{ Order structs.CopierOrder }
+
+func (c *StartCopier) apply(tx *txn) error { return tx.startCopier(c.Order) }
+
+// startCopier writes nothing if it fails.
+func (tx *txn) startCopier(order structs.CopierOrder) error {
+	if tx.Copier(order.Key) != nil {
+		return nil
+	}
+	r, err := tx.NeedRepository(order.RepositoryKey())
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(order.Validate(), tx.NeedRepositorySecrets(r), tx.checkCopierVolumes(&order)); err != nil {
+		return err
+	}
+	node, err := tx.nodeForCopier(&order, r)
+	if err != nil {
+		return err
+	}
+	name := fmt.Appendf(nil, "%s/%d/%d/%s/%s", tx.header.ClusterID, tx.header.Epoch, tx.changes.Index, order.Key.Namespace, order.Key.Name)
+	c := &structs.Copier{Order: order, Alloc: structs.AllocID(uuid.NewSHA1(uuid.Nil, name).String()), Phase: structs.CopierWaiting}
+	for i, wanted := range order.Volumes {
+		if snapshot := tx.VolumeSnapshot(wanted.Snapshot); snapshot != nil {
+			source, k := tx.Volume(structs.VolumeKey{Namespace: order.Key.Namespace, ID: wanted.Volume}), c.Mounted(i)
+			name := structs.ProviderName(tx.header.ClusterID, k, 0)
+			tx.putVolume(source.HelperFrom(snapshot, k.ID, name, wanted.Capability, c.Alloc, tx.helperPlaces(source, node), tx.now))
+		}
+	}
+	tx.putCopier(c)
+	jobs.put(tx, workload.NewCopierJob(c, r, tx.now))
+	return nil
+}
+
+func (s *Snapshot) checkCopierVolumes(order *structs.CopierOrder) error {
+	writer := s.Alloc(order.Shares)
+	if order.Shares != "" && (writer == nil || !writer.Live() || writer.Namespace != order.Key.Namespace) {
+		return errs.Failed(errs.ReasonCopierStopped, "allocation %s is no longer running", order.Shares.Short())
+	}
+	for _, wanted := range order.Volumes {
+		v, err := s.NeedVolume(structs.VolumeKey{Namespace: order.Key.Namespace, ID: wanted.Volume})
+		if err != nil {
+			return err
+		}
+		snapshot := s.VolumeSnapshot(wanted.Snapshot)
+		switch claim := s.Claim(structs.ClaimKey{Volume: v.Key(), Alloc: order.Shares}); {
+		case !v.Supports(wanted.Capability):
+			return errs.Errorf(errs.Invalid, "volume %q lacks the capability (%s)", v.Spec.ID, wanted.Capability)
+		case writer != nil && (claim == nil || claim.State != structs.ClaimTaken || claim.Access.Capability != wanted.Capability):
+			return errs.Errorf(errs.Conflict, "allocation %s does not hold volume %q in that way", writer.ID.Short(), v.Spec.ID)
+		case wanted.Snapshot == structs.SnapshotKey{}:
+		case snapshot == nil || snapshot.Volume.Namespace != order.Key.Namespace || snapshot.Key.Plugin != v.Plugin:
+			return errs.Errorf(errs.NotFound, "volume %q has no snapshot %.140q", v.Spec.ID, wanted.Snapshot.Name)
+		case snapshot.Phase != structs.SnapshotReady:
+			return errs.Errorf(errs.Conflict, "snapshot %q is %s", snapshot.Key.Name, snapshot.Phase)
+		}
+	}
+	return nil
+}
+
+// CopierExcludes says why the node cannot run the job, if that is a copier's, or returns "".
+func (s *Snapshot) CopierExcludes(job *workload.Job, node *structs.Node) string {
+	if !job.IsCopier() {
+		return ""
+	}
+	c := s.CopierOf(structs.CopierAlloc(job.ID))
+	if c == nil || c.Ended() {
+		return "the copier has ended"
+	}
+	return s.orderExcludes(&c.Order, s.Repository(c.Order.RepositoryKey()), node)
+}
+
+func (s *Snapshot) orderExcludes(order *structs.CopierOrder, r *structs.Repository, node *structs.Node) string {
+	if writer := s.Alloc(order.Shares); writer != nil && writer.Node != node.ID {
+		return "the volumes are mounted on node " + writer.Node.Short()
+	}
+	return s.RepositoryExcludes(r, node)
+}
+
+// nodeForCopier returns a node that could run the copier, if possible one that reaches its volumes. The scheduler may choose another.
+func (s *Snapshot) nodeForCopier(order *structs.CopierOrder, r *structs.Repository) (*structs.Node, error) {
+	candidates, pinned := s.Nodes(Page{}), r.Node
+	if writer := s.Alloc(order.Shares); writer != nil {
+		pinned = writer.Node
+	}
+	if pinned != "" {
+		node := s.Node(pinned)
+		if node == nil {
+			return nil, errs.Failed(errs.ReasonRepositoryUnreachable, "repository %q is a folder on node %s, which has left the cluster", r.Name, pinned.Short())
+		}
+		candidates = slices.Values([]*structs.Node{node})
+	}
+	var fallback *structs.Node
+	var reasons queue[string]
+	reason := errs.ReasonCopierStuck
+	for node := range candidates {
+		why := s.orderExcludes(order, r, node)
+		switch {
+		case !workload.TakesCopiers(node):
+			reasons.add("it is down or being drained")
+		case why != "":
+			if reasons.add(why); node.Has(structs.FeatureCopier) && node.Info.Attributes[structs.ResticAttribute] == "" {
+				reason = errs.ReasonNoRestic
+			}
+		case s.reachesAll(order, node):
+			return node, nil
+		default:
+			fallback = cmp.Or(fallback, node)
+		}
+	}
+	why := cmp.Or(strings.Join(reasons.items[:min(len(reasons.items), maxNamed)], "; or "), "there is none")
+	switch {
+	case fallback != nil:
+		return fallback, nil
+	case pinned != "":
+		return nil, errs.Failed(reason, "only node %s (%s) could run the copier, but %s", pinned.Short(), s.Node(pinned).Info.Name, why)
+	}
+	return nil, errs.Failed(reason, "no node can run the copier: %s", why)
+}
+
+func (s *Snapshot) reachesAll(order *structs.CopierOrder, node *structs.Node) bool {
+	return !slices.ContainsFunc(order.Volumes, func(wanted structs.CopierVolume) bool {
+		v := s.Volume(structs.VolumeKey{Namespace: order.Key.Namespace, ID: wanted.Volume})
+		instance := s.Instance(v.Plugin, structs.PluginNode, node.ID)
+		return instance == nil || instance.NodeInfo == nil || !instance.NodeInfo.Topology.Reaches(v.Topologies)
+	})
+}
+
+// helperPlaces has all of a copier's helper volumes made where one node reaches them.
+func (s *Snapshot) helperPlaces(source *structs.Volume, node *structs.Node) []structs.Topology {
+	plugin, instance := s.Plugin(source.Plugin), s.Instance(source.Plugin, structs.PluginNode, node.ID)
+	switch {
+	case plugin == nil || plugin.Controller == nil || !plugin.Controller.Topology:
+		return nil
+	case instance == nil || instance.NodeInfo == nil || len(instance.NodeInfo.Topology) == 0:
+		return source.Topologies
+	}
+	return []structs.Topology{instance.NodeInfo.Topology}
+}
