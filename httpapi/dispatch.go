@@ -18,6 +18,9 @@ import (
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
+// manyRows is how many a request has to read to be worth a line in the log.
+const manyRows = 10_000
+
 // dispatch takes one request to the agent that answers it.
 type dispatch struct {
 	*rest.Call
@@ -41,6 +44,9 @@ func (c *dispatch) run() error {
 
 func (c *dispatch) serve() error {
 	reply, err := c.route.Serve(c.Call)
+	if c.Cost.Rows > manyRows {
+		c.Logger.Debug("a request read many rows", "route", c.route.Pattern, "rows", c.Cost.Rows, "filtered", c.Params.Has("filter"))
+	}
 	if err != nil {
 		return err
 	}

@@ -50,6 +50,8 @@ func (s *Server) eraseUntil(index uint64) (done bool, err error) {
 
 // compact takes a Raft snapshot, and drops all of the log before it.
 func (s *Server) compact() error {
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
 	usual := s.raft.ReloadableConfig()
 	bare := usual
 	bare.TrailingLogs = 0

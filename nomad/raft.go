@@ -20,7 +20,6 @@ const (
 	raftConnsPerPeer = 3
 	// snapshotInterval is how often the log's length is checked. The log grows unchecked in between.
 	snapshotInterval = 10 * time.Second
-	snapshotEntries  = 32 << 10
 )
 
 func (s *Server) startRaft(conns *rpc.Inbox) (err error) {
@@ -29,7 +28,7 @@ func (s *Server) startRaft(conns *rpc.Inbox) (err error) {
 	timeout := s.config.ElectionTimeout
 	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = timeout, timeout, timeout
 	config.BatchApplyCh, config.MaxAppendEntries = true, 256
-	config.SnapshotInterval, config.SnapshotThreshold = snapshotInterval, snapshotEntries
+	config.SnapshotInterval, config.SnapshotThreshold = snapshotInterval, minSnapshotEntries
 	config.ShutdownOnRemove, config.NoLegacyTelemetry = false, true
 	// Raft would fall back on an older snapshot, and not say why the newest failed.
 	config.NoSnapshotRestoreOnStart = true

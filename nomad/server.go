@@ -46,6 +46,8 @@ type Server struct {
 	links    *links.Pool
 	progress progress
 	caughtUp atomic.Bool
+	// reloading is held while Raft's configuration is changed.
+	reloading sync.Mutex
 
 	subjects []leader.Subject
 	leader   atomic.Pointer[knownLeader]
@@ -97,6 +99,7 @@ func New(config Config) (*Server, error) {
 	s.loops.Go(s.lead)
 	s.loops.Go(s.catchUp)
 	s.loops.Go(s.eraseClearText)
+	s.loops.Go(s.paceSnapshots)
 	return s, nil
 }
 

@@ -27,8 +27,14 @@ var allocs = &table[workload.Allocation]{
 			}
 			return keyOf(string(a.Node), "active")
 		},
+		"namespace": func(a *workload.Allocation) key { return keyOf(a.Namespace) },
+		"eval":      func(a *workload.Allocation) key { return keyOf(string(a.Eval)) },
 		"disk": when(func(a *workload.Allocation) bool { return a.DiskFrom != nil && a.Next == "" },
 			func(a *workload.Allocation) key { return keyOf(string(a.DiskFrom.Node)) }),
+	},
+	multiIndexes: map[string]multiIndex[workload.Allocation]{"plugin": runningPluginKeys},
+	notes: map[string]func(*workload.Allocation) string{
+		"job": func(a *workload.Allocation) string { return string(key{}.ordered(a.CreateIndex)) },
 	},
 	stamp: func(a, old *workload.Allocation, c *Changes) {
 		if a.ModifyIndex, a.ModifiedAt = c.Index, c.At; old == nil {
@@ -45,7 +51,7 @@ func (s *Snapshot) Alloc(id structs.AllocID) *workload.Allocation {
 
 // Allocs lists allocations by ID.
 func (s *Snapshot) Allocs(p Page) iter.Seq[*workload.Allocation] {
-	return filter(allocs.byID(s, p), func(a *workload.Allocation) bool { return p.Namespace == "" || a.Namespace == p.Namespace })
+	return s.FindAllocs(AllocQuery{}, p)
 }
 
 // JobAllocs lists a job's allocations by ID, including those of a purged job of the same ID.

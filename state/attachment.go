@@ -13,6 +13,9 @@ var attachments = &table[structs.Attachment]{
 	indexes: map[string]index[structs.Attachment]{
 		"node":     func(a *structs.Attachment) key { return keyOf(string(a.Node)) },
 		"external": func(a *structs.Attachment) key { return keyOf(a.Volume.Namespace, a.Volume.ID, a.ExternalNodeID) },
+		"skipped": when(
+			func(a *structs.Attachment) bool { return !a.Published },
+			func(a *structs.Attachment) key { return keyOf(string(a.Plugin)) }),
 		"need": when(
 			func(a *structs.Attachment) bool { return a.Need != structs.NeedClaim },
 			func(a *structs.Attachment) key { return needKey(a.Need, a.Volume) }),

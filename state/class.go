@@ -14,6 +14,7 @@ var classes = &table[structs.VolumeClass]{
 	id: classTable, name: "classes",
 	key: func(c *structs.VolumeClass) key { return keyOf(c.Name) },
 	indexes: map[string]index[structs.VolumeClass]{
+		"plugin":  func(c *structs.VolumeClass) key { return keyOf(string(c.Settings.Plugin)) },
 		"default": when(func(c *structs.VolumeClass) bool { return c.Default }, func(*structs.VolumeClass) key { return keyOf("") }),
 	},
 	stamp: func(class, old *structs.VolumeClass, c *Changes) {
@@ -83,10 +84,8 @@ func (c *PutClass) apply(tx *txn) error {
 		if reflect.DeepEqual(old, class) {
 			return nil
 		}
-		stranded := func(v *structs.Volume) bool {
-			return v.Plugin == old.Settings.Plugin && v.Plugin != class.Settings.Plugin
-		}
-		if firstOf(filter(tx.classVolumes(class.Name), stranded)) != nil {
+		stranded := func(v *structs.Volume) bool { return v.Plugin == old.Settings.Plugin }
+		if old.Settings.Plugin != class.Settings.Plugin && firstOf(filter(tx.classVolumes(class.Name), stranded)) != nil {
 			return errs.Errorf(errs.Conflict, "plugin_id of class %q cannot be changed while volumes name it", class.Name)
 		}
 	}

@@ -68,7 +68,7 @@ func TestHandoverAllocatesLittleAtAnySize(t *testing.T) {
 	must.Less(t, 1.25*alone, testing.AllocsPerRun(20, move))
 }
 
-func TestIdleVolumeWithAFullHistoryTakesUnder5KB(t *testing.T) {
+func TestIdleVolumeWithAFullHistoryTakesUnder3KB(t *testing.T) {
 	const count, moves = 1000, 7
 	f := newFixture(t)
 	f.do(register("default", "used"))
@@ -81,13 +81,7 @@ func TestIdleVolumeWithAFullHistoryTakesUnder5KB(t *testing.T) {
 	history := f.snap().History(inDefault("used"))
 	must.Len(t, 50, history.Events.All())
 
-	heap := func() float64 {
-		runtime.GC()
-		var stats runtime.MemStats
-		runtime.ReadMemStats(&stats)
-		return float64(stats.HeapAlloc)
-	}
-	before := heap()
+	before := liveHeap()
 	for i := range count {
 		id := fmt.Sprintf("database-%d", i)
 		f.do(register("default", id))
@@ -97,8 +91,8 @@ func TestIdleVolumeWithAFullHistoryTakesUnder5KB(t *testing.T) {
 		}))
 		must.NoError(t, err)
 	}
-	each := (heap() - before) / count
+	each := (liveHeap() - before) / count
 	t.Logf("%.0f bytes, of which the events take %d", each, len(history.Events))
-	must.Less(t, 5000, each)
+	must.Less(t, 3000, each)
 	runtime.KeepAlive(f)
 }

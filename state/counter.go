@@ -1,10 +1,6 @@
 package state
 
-import (
-	"iter"
-
-	"github.com/hashicorp/go-memdb"
-)
+import "iter"
 
 // A group is some of a table's rows. The zero value is none.
 type group struct {
@@ -13,7 +9,7 @@ type group struct {
 }
 
 // A counter counts a group. Counters are never persisted, and no command writes
-// one: they follow from the rows on their way into memdb, so they cannot drift.
+// one: they follow from the rows as those are written, so they cannot drift.
 type counter struct {
 	group group
 	rows  int
@@ -34,28 +30,24 @@ func (t *table[T]) count(changes countChanges, row *T, rows int) {
 	}
 }
 
-func (changes countChanges) write(tx *memdb.Txn) {
-	var changed []*counter
+func (changes countChanges) write(w *writer) {
 	for g, rows := range changes {
 		if rows == 0 {
 			continue
 		}
-		if old := counters.get(&Snapshot{tx: tx}, g.key()); old != nil {
-			rows += old.rows
+		old, next := counters.lookUp(w.next, g.key()), &counter{g, rows}
+		if old != nil {
+			next.rows += old.rows
 		}
-		changed = append(changed, &counter{g, rows})
-	}
-	for _, c := range changed {
-		if c.rows == 0 {
-			assertOK(c, tx.Delete(counters.name, c))
-		} else {
-			counters.insert(tx, c)
+		if next.rows == 0 {
+			next = nil
 		}
+		counters.write(w, old, next)
 	}
 }
 
 // groups lists the table's counters. To a Watch, that is a read of the table.
 func (t *table[T]) groups(s *Snapshot) iter.Seq[*counter] {
-	firstOf(t.all(s))
-	return counters.list(&Snapshot{tx: s.tx}, primary, key{byte(t.id)})
+	s.note(t.id, t.primary, "")
+	return counters.list(&Snapshot{version: s.version}, primary, key{byte(t.id)})
 }

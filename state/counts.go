@@ -36,7 +36,7 @@ func (s *Snapshot) Occupancies() map[string]Occupancy {
 	all := map[string]Occupancy{}
 	for t := range histories.groups(s) {
 		o := all[t.group.first]
-		if t.group.second == groupClaimed {
+		if Use(t.group.second) == Claimed {
 			o.Claimed = t.rows
 		} else {
 			o.Unclaimed = t.rows

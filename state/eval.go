@@ -11,8 +11,9 @@ var evals = &table[workload.Evaluation]{
 	id: evalTable, name: "evals",
 	key: func(e *workload.Evaluation) key { return keyOf(string(e.ID)) },
 	indexes: map[string]index[workload.Evaluation]{
-		"job":  evalJob,
-		"open": when((*workload.Evaluation).Open, evalJob),
+		"job":    evalJob,
+		"status": func(e *workload.Evaluation) key { return keyOf(e.Namespace, string(e.Status)) },
+		"open":   when((*workload.Evaluation).Open, evalJob),
 	},
 	stamp: func(e, old *workload.Evaluation, c *Changes) {
 		e.CreateIndex, e.CreatedAt, e.ModifyIndex, e.ModifiedAt = c.Index, c.At, c.Index, c.At
@@ -32,7 +33,7 @@ func (s *Snapshot) Eval(id structs.EvalID) *workload.Evaluation {
 
 // Evals lists evaluations by ID.
 func (s *Snapshot) Evals(p Page) iter.Seq[*workload.Evaluation] {
-	return filter(evals.byID(s, p), func(e *workload.Evaluation) bool { return p.Namespace == "" || e.Namespace == p.Namespace })
+	return s.FindEvals(EvalQuery{}, p)
 }
 
 // JobEvals lists a job's evaluations.

@@ -19,10 +19,12 @@ type testedTable interface {
 	anyTable
 	rowType() reflect.Type
 	firstFormat() int
+	tableName() string
 }
 
 func (*table[T]) rowType() reflect.Type { return reflect.TypeFor[T]() }
 func (t *table[T]) firstFormat() int    { return t.since }
+func (t *table[T]) tableName() string   { return t.name }
 
 // storedLines describes all that the format stores.
 func storedLines(format int) []string {
@@ -35,7 +37,7 @@ func storedLines(format int) []string {
 	}
 	for _, table := range tables() {
 		if root, table := fmt.Sprintf("table %02d", table.tableID()), table.(testedTable); table.firstFormat() <= format {
-			lines = append(lines, root+" is "+table.schema().Name)
+			lines = append(lines, root+" is "+table.tableName())
 			lines = append(lines, pin.FieldsIn(format, root, table.rowType())...)
 		}
 	}

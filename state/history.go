@@ -1,7 +1,6 @@
 package state
 
 import (
-	"iter"
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
@@ -10,28 +9,29 @@ import (
 var histories = &table[structs.History]{
 	id: historyTable, name: "histories",
 	key: func(h *structs.History) key { return volumeKey(h.Volume) },
-	groupOf: func(h *structs.History) (string, string) {
-		if h.Claimed() {
-			return h.Volume.Namespace, groupClaimed
-		}
-		return h.Volume.Namespace, ""
+	indexes: map[string]index[structs.History]{
+		"use": func(h *structs.History) key { return keyOf(string(useIn(h))) },
 	},
+	notes: map[string]func(*structs.History) string{
+		"use": func(h *structs.History) string { return string(key{}.at(h.UnusedSince)) },
+	},
+	groupOf: func(h *structs.History) (string, string) { return h.Volume.Namespace, string(useIn(h)) },
 }
 
-const groupClaimed = "claimed"
+// Use says whether a volume has a claim, waiting ones too.
+type Use string
 
-// VolumesByUse lists the volumes that have a claim, or those that have none, by namespace and ID.
-func (s *Snapshot) VolumesByUse(claimed bool, p Page) iter.Seq[*structs.Volume] {
-	return func(yield func(*structs.Volume) bool) {
-		// The two tables have the same keys, and a walk costs far less than a lookup for each.
-		nextHistory, stop := iter.Pull(histories.byName(s, primary, key{}, p))
-		defer stop()
-		for v := range s.Volumes(p) {
-			if h, _ := nextHistory(); h.Claimed() == claimed && !yield(v) {
-				return
-			}
-		}
+// The uses are short, as each volume has one in a key.
+const (
+	Claimed   Use = "c"
+	Unclaimed Use = "u"
+)
+
+func useIn(h *structs.History) Use {
+	if h.Claimed() {
+		return Claimed
 	}
+	return Unclaimed
 }
 
 // History returns a volume's recent events, and since when it is unused.

@@ -11,12 +11,14 @@ const expiredTokenMemory = 24 * time.Hour
 
 var joinTokens = &table[structs.JoinToken]{
 	id: joinTokenTable, name: "join-tokens", since: 2,
-	key: func(t *structs.JoinToken) key { return keyOf(t.SecretHash) },
+	key:     func(t *structs.JoinToken) key { return keyOf(t.SecretHash) },
+	indexes: map[string]index[structs.JoinToken]{"expiry": func(t *structs.JoinToken) key { return key{}.at(t.ExpiresAt) }},
 }
 
 var revocations = &table[structs.Revocation]{
 	id: revocationTable, name: "revocations", since: 2,
-	key: func(r *structs.Revocation) key { return keyOf(string(r.Node)) },
+	key:     func(r *structs.Revocation) key { return keyOf(string(r.Node)) },
+	indexes: map[string]index[structs.Revocation]{"age": func(r *structs.Revocation) key { return key{}.at(r.At) }},
 }
 
 // JoinToken returns the join token whose secret has the hash.
@@ -36,10 +38,11 @@ func (s *Snapshot) CheckNotRevoked(node structs.NodeID) error {
 type PutJoinToken struct{ Token structs.JoinToken }
 
 func (c *PutJoinToken) apply(tx *txn) error {
-	for old := range joinTokens.all(&tx.Snapshot) {
-		if tx.now.Sub(old.ExpiresAt) > expiredTokenMemory {
-			joinTokens.remove(tx, old)
+	for old := range joinTokens.list(&tx.Snapshot, "expiry", key{}) {
+		if tx.now.Sub(old.ExpiresAt) <= expiredTokenMemory {
+			break
 		}
+		joinTokens.remove(tx, old)
 	}
 	joinTokens.put(tx, &c.Token)
 	return nil
@@ -74,10 +77,11 @@ func (tx *txn) removeJoinTokens() {
 }
 
 func (tx *txn) revoke(node structs.NodeID) {
-	for old := range revocations.all(&tx.Snapshot) {
-		if old.Lapsed(tx.now) {
-			revocations.remove(tx, old)
+	for old := range revocations.list(&tx.Snapshot, "age", key{}) {
+		if !old.Lapsed(tx.now) {
+			break
 		}
+		revocations.remove(tx, old)
 	}
 	revocations.put(tx, &structs.Revocation{Node: node, At: tx.now})
 }

@@ -14,10 +14,16 @@ var nodes = &table[structs.Node]{
 	key: nodeKey,
 	indexes: map[string]index[structs.Node]{
 		"name":       func(n *structs.Node) key { return keyOf(n.Info.Name) },
+		"status":     func(n *structs.Node) key { return keyOf(string(n.Status), n.Info.Name) },
 		"draining":   when(func(n *structs.Node) bool { return n.Drain != nil }, nodeKey),
 		"unreported": when((*structs.Node).OwesReport, nodeKey),
 		"kill limit": when(func(n *structs.Node) bool { return n.Info.MaxKillTimeout > 0 },
 			func(n *structs.Node) key { return key{}.ordered(uint64(n.Info.MaxKillTimeout)) }),
+	},
+	notes: map[string]func(*structs.Node) string{
+		"name": func(n *structs.Node) string {
+			return searchNote(n.Info.Name+"\x00"+string(n.ID), n.Info.Name, string(n.ID), n.Info.Address)
+		},
 	},
 	stamp: func(n, old *structs.Node, c *Changes) {
 		if n.CreateIndex, n.ModifyIndex = c.Index, c.Index; old != nil {
@@ -40,8 +46,10 @@ func (s *Snapshot) NodesNamed(name string) iter.Seq[*structs.Node] {
 	return nodes.list(s, "name", keyOf(name))
 }
 
-// NodesByName lists all nodes by name, then ID.
-func (s *Snapshot) NodesByName() iter.Seq[*structs.Node] { return nodes.list(s, "name", key{}) }
+// DownNodes lists the nodes that are down, by name.
+func (s *Snapshot) DownNodes() iter.Seq[*structs.Node] {
+	return nodes.list(s, "status", keyOf(string(structs.NodeDown)))
+}
 
 // DrainingNodes lists the nodes that are being drained.
 func (s *Snapshot) DrainingNodes() iter.Seq[*structs.Node] { return nodes.list(s, "draining", key{}) }

@@ -75,22 +75,18 @@ func (s *Store) Restore(r io.Reader) (err error) {
 	if format > Format {
 		return &NewerFormatError{format}
 	}
-	db := newDatabase()
-	in := restorer{Snapshot{db: db, tx: db.Txn(true)}, dec, map[JobVersion]*workload.Job{}, countChanges{}}
+	in := restorer{*(&Snapshot{version: emptyVersion()}).begin(), dec, map[JobVersion]*workload.Job{}}
 	if err := in.readRows(); err != nil {
 		return fmt.Errorf("the snapshot is damaged: %w", err)
 	}
-	in.countChanges.write(in.tx)
-	in.tx.Commit()
-	close(s.current.Swap(db).abandoned)
+	close(s.current.Swap(newDatabase(in.writer)).abandoned)
 	return nil
 }
 
 type restorer struct {
 	Snapshot
-	dec          *codec.Decoder
-	versions     map[JobVersion]*workload.Job
-	countChanges countChanges
+	dec      *codec.Decoder
+	versions map[JobVersion]*workload.Job
 }
 
 func (in *restorer) readRows() error {
@@ -123,8 +119,7 @@ func (t *table[T]) restore(in *restorer) error {
 	if err := in.dec.Decode(row); err != nil {
 		return fmt.Errorf("a row of %s: %w", t.name, err)
 	}
-	t.insert(in.tx, row)
-	t.count(in.countChanges, row, +1)
+	t.insert(in.writer, row)
 	return nil
 }
 
@@ -148,6 +143,6 @@ func (in *restorer) readAlloc() error {
 	if alloc.Job == nil || alloc.Job.ModifyIndex != alloc.JobIndex {
 		return fmt.Errorf("allocation %s has no job", alloc.ID)
 	}
-	allocs.insert(in.tx, alloc)
+	allocs.insert(in.writer, alloc)
 	return nil
 }

@@ -159,12 +159,8 @@ func (tx *txn) rememberPlugin(instance *structs.PluginInstance) {
 
 // attachSkipped has the volumes attached that went without, before the plugin was known to attach.
 func (tx *txn) attachSkipped(id structs.PluginID) {
-	for v := range tx.PluginVolumes(id, Page{}) {
-		for a := range tx.Attachments(v.Key()) {
-			if !a.Published {
-				tx.putAttachment(a.MarkUncertain(tx.now))
-			}
-		}
+	for a := range attachments.list(&tx.Snapshot, "skipped", keyOf(string(id))) {
+		tx.putAttachment(a.MarkUncertain(tx.now))
 	}
 }
 

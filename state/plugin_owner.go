@@ -69,9 +69,14 @@ func (s *Snapshot) ownerWith(id structs.PluginID, namespace string, caller struc
 
 // namedByOthers reports whether an instance of the plugin would be sent secrets that are not the namespace's.
 func (s *Snapshot) namedByOthers(id structs.PluginID, namespace string) bool {
-	return firstOf(filter(classes.all(s), func(c *structs.VolumeClass) bool { return c.Settings.Plugin == id })) != nil ||
-		firstOf(filter(s.PluginVolumes(id, Page{}), func(v *structs.Volume) bool { return v.Spec.Namespace != namespace })) != nil ||
-		firstOf(filter(s.VolumeSnapshots(id), func(v *structs.Snapshot) bool { return v.Volume.Namespace != namespace })) != nil
+	hasOthers := func(from source) bool {
+		for range filter(s.nextParts(from, span{}), func(n string) bool { return n != namespace }) {
+			return true
+		}
+		return false
+	}
+	k := keyOf(string(id))
+	return classes.first(s, "plugin", k) != nil || hasOthers(volumes.source("plugin", k)) || hasOthers(snapshots.source("namespace", k))
 }
 
 // checkTrusted refuses a class whose credentials would go to a plugin that a team has brought on its own.
@@ -84,15 +89,21 @@ func (s *Snapshot) checkTrusted(class *structs.VolumeClass, now time.Time) error
 		"if you trust that job, first submit it with a management token", owner.Plugin, strings.Join(owner.Namespaces, ", "), class.Name)
 }
 
-func hasPlugin(configs []*workload.PluginConfig, id structs.PluginID) bool {
-	return slices.ContainsFunc(configs, func(c *workload.PluginConfig) bool { return c.ID == id })
+// runningPluginKeys lists an allocation under each of its plugins, until it has ended.
+func runningPluginKeys(a *workload.Allocation) (keys []key) {
+	if a.Status.Terminal() || a.Job == nil || a.Group() == nil {
+		return nil
+	}
+	for _, plugin := range a.Group().Plugins() {
+		keys = append(keys, keyOf(string(plugin.ID), a.Namespace))
+	}
+	return keys
 }
 
 // runsPlugin counts allocations that are stopping too: a node plugin stays until its volumes are unmounted.
 func (s *Snapshot) runsPlugin(namespace string, id structs.PluginID) bool {
-	running := func(a *workload.Allocation) bool { return !a.Status.Terminal() && hasPlugin(a.Group().Plugins(), id) }
-	return firstOf(filter(s.PluginJobs(id), func(j *workload.Job) bool { return j.Namespace == namespace })) != nil ||
-		firstOf(filter(allocs.list(s, "job", keyOf(namespace)), running)) != nil
+	k := keyOf(string(id), namespace)
+	return jobs.first(s, "plugin", k) != nil || allocs.first(s, "plugin", k) != nil
 }
 
 func (tx *txn) putPluginOwner(owner *structs.PluginOwner) {

@@ -97,7 +97,7 @@ func (tx *txn) replaceSecrets(replace func(string) string) {
 		}
 		if next := *alloc; versions[alloc.Job] != alloc.Job {
 			next.Job = versions[alloc.Job]
-			allocs.rewrite(tx, &next)
+			allocs.insert(tx.writer, &next)
 		}
 	}
 	for _, t := range tables() {
@@ -108,13 +108,10 @@ func (tx *txn) replaceSecrets(replace func(string) string) {
 func (t *table[T]) replaceSecrets(tx *txn, replace func(string) string) {
 	for _, row := range slices.Collect(t.secretHolders(&tx.Snapshot)) {
 		if next := structs.ReplaceSecrets(row, replace); next != row {
-			t.rewrite(tx, next)
+			t.insert(tx.writer, next)
 		}
 	}
 }
-
-// rewrite replaces a row with no stamp, no notice and no way back.
-func (t *table[T]) rewrite(tx *txn, row *T) { t.draftIn(&tx.Snapshot).write(t.key(row), row) }
 
 func (t *table[T]) secretHolders(s *Snapshot) iter.Seq[*T] {
 	if !structs.MayHoldSecrets[T]() {

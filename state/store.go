@@ -1,4 +1,4 @@
-// Package state holds the replicated state: go-memdb tables, the queries on
+// Package state holds the replicated state: tables in memory, the queries on
 // them, and the commands that change them.
 //
 // A command applies whole or not at all. It reads no clock and draws no random
@@ -16,8 +16,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/go-memdb"
-
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
 )
@@ -25,41 +23,29 @@ import (
 // Store is the state of one server. One goroutine writes to it; any number read.
 type Store struct {
 	current atomic.Pointer[database]
-}
-
-// database is replaced whole by a restore, which closes abandoned.
-type database struct {
-	*memdb.MemDB
-	abandoned chan struct{}
-	// memos holds a *memo for each key that Remember was given.
-	memos sync.Map
-}
-
-func newDatabase() *database {
-	schema := &memdb.DBSchema{Tables: map[string]*memdb.TableSchema{}}
-	for _, t := range append(tables(), counters) {
-		table := t.schema()
-		schema.Tables[table.Name] = table
-	}
-	return &database{MemDB: assertOK(memdb.NewMemDB(schema)), abandoned: make(chan struct{})}
+	writing sync.Mutex
 }
 
 // NewStore returns a store that holds only the default namespace.
 func NewStore() *Store {
-	db := newDatabase()
-	tx := db.Txn(true)
-	metas.insert(tx, &meta{})
-	namespaces.insert(tx, &structs.Namespace{Name: structs.DefaultNamespace, Description: "Default shared namespace"})
-	tx.Commit()
+	w := newWriter(emptyVersion())
+	metas.insert(w, &meta{})
+	namespaces.insert(w, &structs.Namespace{Name: structs.DefaultNamespace, Description: "Default shared namespace"})
 	s := &Store{}
-	s.current.Store(db)
+	s.current.Store(newDatabase(w))
 	return s
 }
 
 // Snapshot returns the state as it is now. It is cheap, and never changes.
 func (s *Store) Snapshot() *Snapshot {
 	db := s.current.Load()
-	return &Snapshot{db: db, tx: db.Txn(false)}
+	return &Snapshot{db: db, version: db.latest.Load()}
+}
+
+// begin returns a state that starts as this one, and takes writes that nobody else sees.
+func (s *Snapshot) begin() *Snapshot {
+	w := newWriter(s.version)
+	return &Snapshot{db: s.db, version: w.next, writer: w}
 }
 
 // Entry is a command at its index in the log, with the time at which the leader stamped it.
@@ -95,24 +81,29 @@ func (s *Store) Apply(index uint64, now time.Time, cmd Command) (*Changes, error
 // An error means that one could be neither carried out nor refused, and that nothing has changed.
 // The caller must apply no more: another server may not have failed, and the states would part.
 func (s *Store) ApplyAll(entries []Entry) ([]Result, error) {
-	return s.current.Load().applyAll(entries, true)
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	next := s.Snapshot().begin()
+	next.writer.written = make([]indexKey, 0, 32)
+	results, err := next.applyAll(entries)
+	if err == nil {
+		next.db.commit(next.writer)
+	}
+	return results, err
 }
 
 // Try returns the error that the command would end in if it were the next entry. It changes
 // nothing and holds up no writer, so any goroutine may call it. The command is used up.
 func (s *Store) Try(now time.Time, cmd Command) error {
-	fork := &database{MemDB: s.current.Load().Snapshot()}
-	next := (&Snapshot{db: fork, tx: fork.Txn(false)}).Index() + 1
-	results, err := fork.applyAll([]Entry{{next, now, cmd}}, false)
+	fork := s.Snapshot().begin()
+	results, err := fork.applyAll([]Entry{{fork.Index() + 1, now, cmd}})
 	if err != nil {
 		return err
 	}
 	return results[0].Err
 }
 
-func (db *database) applyAll(entries []Entry, keep bool) (results []Result, err error) {
-	writing := Snapshot{db: db, tx: db.Txn(true), drafts: &drafts{countChanges: countChanges{}}}
-	defer writing.tx.Abort()
+func (s *Snapshot) applyAll(entries []Entry) (results []Result, err error) {
 	var entry Entry
 	defer func() {
 		if p := recover(); p != nil {
@@ -122,11 +113,7 @@ func (db *database) applyAll(entries []Entry, keep bool) (results []Result, err 
 	results = make([]Result, len(entries))
 	for i := range entries {
 		entry = entries[i]
-		results[i].Changes, results[i].Err = writing.apply(entry)
-	}
-	if keep {
-		writing.drafts.flush(writing.tx)
-		writing.tx.Commit()
+		results[i].Changes, results[i].Err = s.apply(entry)
 	}
 	return results, nil
 }
@@ -152,14 +139,6 @@ func (s *Snapshot) apply(entry Entry) (changes *Changes, err error) {
 	tx.settle()
 	header := tx.header
 	header.Index = entry.Index
-	metas.draftIn(s).write(metaKey, &header)
+	metas.insert(s.writer, &header)
 	return tx.changes, nil
-}
-
-// assertOK is for memdb's errors, which only a wrong schema causes.
-func assertOK[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }

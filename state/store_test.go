@@ -226,27 +226,6 @@ func TestNamespaceWithVolumesStays(t *testing.T) {
 	f.refused(&DeleteNamespace{Name: "other"}, errs.Conflict, `volume "db2"`)
 }
 
-func TestPagesOfVolumes(t *testing.T) {
-	f := newFixture(t)
-	for _, namespace := range []string{"default", "other"} {
-		for _, id := range []string{"app", "db", "db1", "db2"} {
-			f.do(register(namespace, id))
-		}
-	}
-	for page, want := range map[Page][]string{
-		{Namespace: "other"}:                 {"other/app", "other/db", "other/db1", "other/db2"},
-		{Namespace: "oth"}:                   nil,
-		{Namespace: "default", Prefix: "db"}: {"default/db", "default/db1", "default/db2"},
-		{Namespace: "default", Prefix: "db", FromNamespace: "default", FromID: "db1"}: {"default/db1", "default/db2"},
-		{Prefix: "a"}: {"default/app", "other/app"},
-		{Prefix: "db2", FromNamespace: "default", FromID: "e"}: {"other/db2"},
-	} {
-		must.Eq(t, want, ids(f.snap().Volumes(page)), must.Sprint(page))
-		must.Eq(t, want, ids(f.snap().PluginVolumes("disks", page)), must.Sprint(page))
-		must.Nil(t, ids(f.snap().PluginVolumes("disk", page)))
-	}
-}
-
 func TestWatchWakesForWhatItRead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t)

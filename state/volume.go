@@ -18,6 +18,12 @@ var volumes = &table[structs.Volume]{
 		"name": when(
 			func(v *structs.Volume) bool { return v.Created },
 			func(v *structs.Volume) key { return keyOf(string(v.Plugin), v.DiskName()) }),
+		"phase": when(
+			func(v *structs.Volume) bool { return v.Phase() != structs.VolumeReady },
+			func(v *structs.Volume) key { return keyOf(string(v.Phase())) }),
+		"source": when(
+			func(v *structs.Volume) bool { return v.Creation != nil && v.Source != structs.ContentSource{} },
+			func(v *structs.Volume) key { return sourceKey(v.Plugin, v.Source) }),
 		"bound": when(
 			func(v *structs.Volume) bool { return v.BoundAs != "" },
 			func(v *structs.Volume) key { return keyOf(v.Spec.Namespace, v.BoundAs) }),
@@ -32,6 +38,10 @@ var volumes = &table[structs.Volume]{
 			func(v *structs.Volume) bool { return v.Origin != nil && v.Origin.Name != v.Class },
 			func(v *structs.Volume) key { return keyOf(v.Origin.Name) }),
 	},
+	notes: map[string]func(*structs.Volume) string{
+		"plugin": func(v *structs.Volume) string { return searchNote(v.Spec.ID, v.Spec.ID, v.Spec.Name, v.ExternalID) },
+	},
+	share: shareVolume,
 	multiIndexes: map[string]multiIndex[structs.Volume]{
 		"class": func(v *structs.Volume) (keys []key) {
 			for _, name := range v.Classes() {
@@ -108,11 +118,6 @@ func (s *Snapshot) volumeOfMount(source structs.VolumeKey, plugin structs.Plugin
 // Volumes lists volumes by namespace and ID.
 func (s *Snapshot) Volumes(p Page) iter.Seq[*structs.Volume] {
 	return volumes.byName(s, primary, key{}, p)
-}
-
-// PluginVolumes lists a plugin's volumes by namespace and ID.
-func (s *Snapshot) PluginVolumes(plugin structs.PluginID, p Page) iter.Seq[*structs.Volume] {
-	return volumes.byName(s, "plugin", keyOf(string(plugin)), p)
 }
 
 // PooledVolumes lists the volumes on offer in a class and namespace, smallest first.

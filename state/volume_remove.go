@@ -47,12 +47,11 @@ func (s *Snapshot) CopyInProgress(v *structs.Volume) error {
 }
 
 func (s *Snapshot) beingCopied(plugin structs.PluginID, source structs.ContentSource) bool {
-	for v := range volumes.list(s, "unfinished", key{}) {
-		if v.Creation != nil && v.Plugin == plugin && v.Source == source {
-			return true
-		}
-	}
-	return false
+	return volumes.first(s, "source", sourceKey(plugin, source)) != nil
+}
+
+func sourceKey(plugin structs.PluginID, source structs.ContentSource) key {
+	return keyOf(string(plugin), source.SnapshotID, source.VolumeID)
 }
 
 // DeleteVolume marks a volume to be deleted at the provider. Unless it is deferred, the volume must be unused.

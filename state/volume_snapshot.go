@@ -16,6 +16,7 @@ var snapshots = &table[structs.Snapshot]{
 		"external": when(
 			func(s *structs.Snapshot) bool { return s.Provider.ExternalID != "" },
 			func(s *structs.Snapshot) key { return keyOf(string(s.Key.Plugin), s.Provider.ExternalID) }),
+		"namespace":  func(s *structs.Snapshot) key { return keyOf(string(s.Key.Plugin), s.Volume.Namespace) },
 		"unfinished": when(func(s *structs.Snapshot) bool { return s.Step() != "" }, snapshotWorkerKey),
 	},
 	stamp: func(s, old *structs.Snapshot, c *Changes) {

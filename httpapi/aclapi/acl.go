@@ -34,14 +34,8 @@ func holdsPolicy(c *rest.Call, name string) bool {
 
 func listPolicies(c *rest.Call, snap *state.Snapshot) (any, error) {
 	return rest.Listing[acl.Policy, api.ACLPolicy]{
-		Rows: snap.Policies,
-		ID:   func(p *acl.Policy) string { return p.Name },
-		View: func(p *acl.Policy) *api.ACLPolicy {
-			if !holdsPolicy(c, p.Name) {
-				return nil
-			}
-			return policyStub(p)
-		},
+		Rows: rest.Only(func(name string) bool { return holdsPolicy(c, name) }, snap.Policies),
+		ID:   func(p *acl.Policy) string { return p.Name }, View: policyStub,
 	}.Page(c)
 }
 

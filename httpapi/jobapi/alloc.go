@@ -10,7 +10,7 @@ import (
 )
 
 func listAllocs(c *rest.Call, snap *state.Snapshot) (any, error) {
-	list := present.AllocListing(snap.Allocs)
+	list := present.AllocListing(snap, state.AllocQuery{})
 	list.Namespace = func(a *workload.Allocation) string { return a.Namespace }
 	return list.Page(c)
 }

@@ -1,6 +1,8 @@
 package jobapi
 
 import (
+	"iter"
+
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/httpapi/present"
 	"github.com/pannier-io/pannier/httpapi/rest"
@@ -12,16 +14,11 @@ import (
 func evalID(e *workload.Evaluation) string { return string(e.ID) }
 
 func listEvals(c *rest.Call, snap *state.Snapshot) (any, error) {
-	job, status := c.Params.Get("job"), workload.EvalStatus(c.Params.Get("status"))
+	query := state.EvalQuery{JobID: c.Params.Get("job"), Status: workload.EvalStatus(c.Params.Get("status"))}
 	return rest.Listing[workload.Evaluation, api.Eval]{
-		Rows: snap.Evals, ID: evalID,
+		Rows: func(page state.Page) iter.Seq[*workload.Evaluation] { return snap.FindEvals(query, page) },
+		ID:   evalID, View: present.Eval,
 		Namespace: func(e *workload.Evaluation) string { return e.Namespace },
-		View: func(e *workload.Evaluation) *api.Eval {
-			if job != "" && e.JobID != job || status != "" && e.Status != status {
-				return nil
-			}
-			return present.Eval(e)
-		},
 	}.Page(c)
 }
 
@@ -46,6 +43,5 @@ func listEvalAllocs(c *rest.Call, snap *state.Snapshot) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	placed := rest.Where(snap.JobAllocs(eval.JobKey()), func(a *workload.Allocation) bool { return a.Eval == eval.ID })
-	return present.AllocListing(rest.Whole(placed)).Page(c)
+	return present.AllocListing(snap, state.AllocQuery{Job: eval.JobKey(), Eval: eval.ID}).Page(c)
 }

@@ -1,6 +1,8 @@
 package jobapi
 
 import (
+	"iter"
+
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/httpapi/present"
 	"github.com/pannier-io/pannier/httpapi/rest"
@@ -58,14 +60,20 @@ func listJobAllocs(c *rest.Call, snap *state.Snapshot) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	job := snap.Job(jobKey(c))
+	query := state.AllocQuery{Job: jobKey(c)}
 	// Without all, those of an earlier job of the same ID are left out.
-	current := func(a *workload.Allocation) bool { return all || job == nil || a.CreateIndex >= job.CreateIndex }
-	return present.AllocListing(rest.Whole(rest.Where(snap.JobAllocs(jobKey(c)), current))).Page(c)
+	if job := snap.Job(query.Job); job != nil && !all {
+		query.CreatedSince = job.CreateIndex
+	}
+	return present.AllocListing(snap, query).Page(c)
 }
 
 func listJobEvals(c *rest.Call, snap *state.Snapshot) (any, error) {
-	return rest.Listing[workload.Evaluation, api.Eval]{Rows: rest.Whole(snap.JobEvals(jobKey(c))), ID: evalID, View: present.Eval}.Page(c)
+	ofJob := func(page state.Page) iter.Seq[*workload.Evaluation] {
+		page.Namespace = c.Namespace()
+		return snap.FindEvals(state.EvalQuery{JobID: c.ID()}, page)
+	}
+	return rest.Listing[workload.Evaluation, api.Eval]{Rows: ofJob, ID: evalID, View: present.Eval}.Page(c)
 }
 
 // noDeployment is for Nomad's CLI, whose job status fails on a 404 here.

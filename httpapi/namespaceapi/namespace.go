@@ -21,7 +21,8 @@ func namespaceView(c *rest.Call, n *structs.Namespace) *api.Namespace {
 
 func listNamespaces(c *rest.Call, snap *state.Snapshot) (any, error) {
 	return rest.Listing[structs.Namespace, api.Namespace]{
-		Rows: snap.Namespaces, ID: func(n *structs.Namespace) string { return n.Name }, View: func(n *structs.Namespace) *api.Namespace { return namespaceView(c, n) },
+		Rows: rest.Only(c.Rights.Sees, snap.Namespaces),
+		ID:   func(n *structs.Namespace) string { return n.Name }, View: func(n *structs.Namespace) *api.Namespace { return namespaceView(c, n) },
 	}.Page(c)
 }
 

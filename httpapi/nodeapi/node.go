@@ -2,7 +2,7 @@ package nodeapi
 
 import (
 	"cmp"
-	"slices"
+	"iter"
 
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/httpapi/present"
@@ -33,10 +33,12 @@ func getNode(c *rest.Call, snap *state.Snapshot) (any, error) {
 }
 
 func listNodeAllocs(c *rest.Call, snap *state.Snapshot) (any, error) {
-	visible := rest.Where(snap.AllNodeAllocs(requestedNode(c)), func(a *workload.Allocation) bool { return c.ReadsJobs(a.Namespace) })
-	byID := slices.SortedFunc(visible, func(a, b *workload.Allocation) int { return cmp.Compare(a.ID, b.ID) })
+	visible := func(page state.Page) iter.Seq[*workload.Allocation] {
+		page.Visible = c.ReadsJobs
+		return snap.FindAllocs(state.AllocQuery{Node: requestedNode(c)}, page)
+	}
 	return rest.Listing[workload.Allocation, api.Alloc]{
-		Rows: rest.Whole(slices.Values(byID)), ID: present.AllocID,
+		Rows: visible, ID: present.AllocID,
 		View: func(a *workload.Allocation) *api.Alloc { return present.Alloc(c, a) },
 	}.Page(c)
 }

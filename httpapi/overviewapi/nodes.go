@@ -2,6 +2,8 @@ package overviewapi
 
 import (
 	"encoding/hex"
+	"iter"
+	"strings"
 
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/httpapi/present"
@@ -15,19 +17,32 @@ func listOverviewNodes(c *rest.Call, snap *state.Snapshot) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	search, plugin := requestedText(c), structs.PluginID(c.Params.Get("plugin_id"))
-	return rest.Listing[structs.Node, api.OverviewNode]{Rows: rest.Whole(snap.NodesByName()), ID: present.NodeID, Place: namePlace, View: func(n *structs.Node) *api.OverviewNode {
-		if status != "" && string(n.Status) != status || !search.isIn(string(n.ID), n.Info.Name, n.Info.Address) ||
-			plugin != "" && snap.Instance(plugin, structs.PluginNode, n.ID) == nil {
-			return nil
-		}
-		return &api.OverviewNode{NodeStub: *present.NodeStub(n), Plugins: nodePlugins(c, snap, n)}
-	}}.Page(c)
+	query := state.NodeQuery{Status: structs.NodeStatus(status), Plugin: structs.PluginID(c.Params.Get("plugin_id")), Text: requestedText(c)}
+	return rest.Listing[structs.Node, api.OverviewNode]{
+		Rows: func(page state.Page) iter.Seq[*structs.Node] {
+			query.FromName, query.FromID = parseNamePlace(page.FromID)
+			return snap.FindNodes(query, page)
+		},
+		ID: func(n *structs.Node) string { return n.Info.Name }, Place: namePlace,
+		View: func(n *structs.Node) *api.OverviewNode {
+			return &api.OverviewNode{NodeStub: *present.NodeStub(n), Plugins: nodePlugins(c, snap, n)}
+		},
+	}.Page(c)
 }
 
 // namePlace orders nodes by name. It is also a page's token, and so has to fit a header.
 func namePlace(n *structs.Node) string {
 	return hex.EncodeToString([]byte(n.Info.Name)) + "." + string(n.ID)
+}
+
+// parseNamePlace returns no ID for a place that namePlace did not give.
+func parseNamePlace(place string) (name string, id structs.NodeID) {
+	encoded, node, _ := strings.Cut(place, ".")
+	decoded, err := hex.DecodeString(encoded)
+	if err != nil {
+		return "", ""
+	}
+	return string(decoded), structs.NodeID(node)
 }
 
 func nodePlugins(c *rest.Call, snap *state.Snapshot, node *structs.Node) []api.NodePlugin {

@@ -19,9 +19,9 @@ const (
 )
 
 func getOverview(c *rest.Call, snap *state.Snapshot) (any, error) {
-	states := newVolumeStates(c.Server, snap)
-	view := &api.Overview{Now: time.Now(), Volumes: states.count(c.Lists), DownNodes: downNodes(c, snap, states)}
-	problems := findProblems(c, states, view.Now)
+	states, unfinished := newVolumeStates(c.Server, snap), snap.Unfinished()
+	view := &api.Overview{Now: time.Now(), Volumes: states.count(unfinished, c.Lists), DownNodes: downNodes(c, snap, states)}
+	problems := findProblems(c, states, unfinished, view.Now)
 	shown := problems[:min(len(problems), maxProblems)]
 	view.Troubles, view.MoreTroubles = present.Each(shown, problem.view), len(problems)-len(shown)
 	return view, nil
@@ -36,8 +36,8 @@ func (t problem) view() *api.Trouble {
 	return &api.Trouble{Namespace: t.volume.Namespace, VolumeID: t.volume.ID, Step: present.Step(t.volume, t.step)}
 }
 
-func findProblems(c *rest.Call, states *volumeStates, now time.Time) (problems []problem) {
-	for key := range states.unfinished {
+func findProblems(c *rest.Call, states *volumeStates, unfinished []structs.VolumeKey, now time.Time) (problems []problem) {
+	for _, key := range unfinished {
 		if !c.Asks(key.Namespace) || !c.ReadsVolumes(key.Namespace) || len(states.steps(key)) == 0 {
 			continue
 		}
@@ -72,7 +72,7 @@ func rank(s structs.PendingStep) int {
 // downNodes says no more of a node than its volumes' own explanations do.
 func downNodes(c *rest.Call, snap *state.Snapshot, states *volumeStates) []*api.DownNode {
 	views := []*api.DownNode{}
-	for node := range rest.Where(snap.Nodes(state.Page{}), func(n *structs.Node) bool { return n.Status == structs.NodeDown }) {
+	for node := range snap.DownNodes() {
 		view := &api.DownNode{ID: string(node.ID), Name: node.Info.Name, Since: node.StatusSince}
 		for attachment := range snap.NodeAttachments(node.ID) {
 			key := attachment.Volume

@@ -1,15 +1,12 @@
 package overviewapi
 
 import (
-	"iter"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/httpapi/present"
 	"github.com/pannier-io/pannier/httpapi/rest"
-	"github.com/pannier-io/pannier/httpapi/volumeapi"
 	"github.com/pannier-io/pannier/nomad"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
@@ -21,24 +18,20 @@ var volumeStateNames = present.Each(
 
 // volumeStates gives each volume of a snapshot its state. Only the unfinished ones are explained, and only once.
 type volumeStates struct {
-	server     *nomad.Server
-	snap       *state.Snapshot
-	unfinished map[structs.VolumeKey][]structs.PendingStep
+	server    *nomad.Server
+	snap      *state.Snapshot
+	explained map[structs.VolumeKey][]structs.PendingStep
 }
 
 func newVolumeStates(server *nomad.Server, snap *state.Snapshot) *volumeStates {
-	vs := &volumeStates{server: server, snap: snap, unfinished: map[structs.VolumeKey][]structs.PendingStep{}}
-	for _, key := range snap.Unfinished() {
-		vs.unfinished[key] = nil
-	}
-	return vs
+	return &volumeStates{server: server, snap: snap, explained: map[structs.VolumeKey][]structs.PendingStep{}}
 }
 
 func (vs *volumeStates) steps(key structs.VolumeKey) []structs.PendingStep {
-	steps, unfinished := vs.unfinished[key]
-	if unfinished && steps == nil {
+	steps, known := vs.explained[key]
+	if !known && vs.snap.IsUnfinished(key) {
 		steps = vs.server.Volumes.Steps(vs.snap, key)
-		vs.unfinished[key] = steps
+		vs.explained[key] = steps
 	}
 	return steps
 }
@@ -66,7 +59,7 @@ func restingState(h *structs.History) api.VolumeState {
 }
 
 // count takes every volume for a resting one, and then corrects that for the unfinished.
-func (vs *volumeStates) count(listed func(namespace string) bool) map[api.VolumeState]int {
+func (vs *volumeStates) count(unfinished []structs.VolumeKey, listed func(namespace string) bool) map[api.VolumeState]int {
 	counts := map[api.VolumeState]int{}
 	for _, name := range volumeStateNames {
 		counts[api.VolumeState(name)] = 0
@@ -77,7 +70,7 @@ func (vs *volumeStates) count(listed func(namespace string) bool) map[api.Volume
 			counts[api.StateFree] += occupancy.Unclaimed
 		}
 	}
-	for key := range vs.unfinished {
+	for _, key := range unfinished {
 		if v := vs.snap.Volume(key); v != nil && listed(key.Namespace) {
 			counts[restingState(vs.snap.History(key))]--
 			counts[vs.of(v)]++
@@ -100,42 +93,30 @@ func listOverviewVolumes(c *rest.Call, snap *state.Snapshot) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	wanted, query := api.VolumeState(name), volumeapi.Query{Plugin: structs.PluginID(c.Params.Get("plugin_id"))}
-	views, states, search := present.NewVolumes(c.Server, snap), newVolumeStates(c.Server, snap), requestedText(c)
-	candidates := func(page state.Page) iter.Seq[*structs.Volume] { return query.Candidates(snap, page) }
-	switch wanted {
-	case "":
-	case api.StateInUse, api.StateFree:
-		candidates = func(page state.Page) iter.Seq[*structs.Volume] {
-			return snap.VolumesByUse(wanted == api.StateInUse, page)
+	wanted, query := api.VolumeState(name), candidates[api.VolumeState(name)]
+	query.Plugin, query.Text = structs.PluginID(c.Params.Get("plugin_id")), requestedText(c)
+	views, states := present.NewVolumes(c.Server, snap), newVolumeStates(c.Server, snap)
+	return present.VolumeListing(snap, query, func(v *structs.Volume) *api.OverviewVolume {
+		now := states.of(v)
+		if wanted != "" && now != wanted {
+			return nil
 		}
-	default:
-		candidates = rest.Whole(volumeapi.VolumesAt(snap, slices.Collect(maps.Keys(states.unfinished))))
-	}
-	keep := func(v *structs.Volume) bool {
-		return (query.Plugin == "" || v.Plugin == query.Plugin) && search.isIn(v.Spec.ID, v.Spec.Name, v.ExternalID) && (wanted == "" || states.of(v) == wanted)
-	}
-	return rest.Listing[structs.Volume, api.OverviewVolume]{
-		Rows:      func(page state.Page) iter.Seq[*structs.Volume] { return rest.Where(candidates(page), keep) },
-		ID:        func(v *structs.Volume) string { return v.Spec.ID },
-		Namespace: func(v *structs.Volume) string { return v.Spec.Namespace }, ByNamespace: true,
-		View: func(v *structs.Volume) *api.OverviewVolume {
-			view := &api.OverviewVolume{VolumeStub: *views.Stub(c, v), State: states.of(v)}
-			if claim := states.holder(v.Key()); claim != nil && c.ReadsVolumes(v.Spec.Namespace) {
-				view.Holder = present.Claim(claim)
-			}
-			return view
-		},
-	}.Page(c)
+		view := &api.OverviewVolume{VolumeStub: *views.Stub(c, v), State: now}
+		if claim := states.holder(v.Key()); claim != nil && c.ReadsVolumes(v.Spec.Namespace) {
+			view.Holder = present.Claim(claim)
+		}
+		return view
+	}).Page(c)
 }
 
-// requestedText is found anywhere in a field, in either case.
-type searchText string
-
-func requestedText(c *rest.Call) searchText {
-	return searchText(strings.ToLower(strings.TrimSpace(c.Params.Get("search"))))
+// candidates finds the volumes that may be in each state. Only one with unfinished work can turn out to be in another.
+var candidates = map[api.VolumeState]state.VolumeQuery{
+	api.StateStuck:    {Unfinished: true},
+	api.StateCreating: {Phase: structs.VolumeCreating},
+	api.StateDeleting: {Phase: structs.VolumeTerminating},
+	api.StateChanging: {Phase: structs.VolumeReady, Unfinished: true},
+	api.StateInUse:    {Phase: structs.VolumeReady, Use: state.Claimed},
+	api.StateFree:     {Phase: structs.VolumeReady, Use: state.Unclaimed},
 }
 
-func (s searchText) isIn(fields ...string) bool {
-	return slices.ContainsFunc(fields, func(field string) bool { return strings.Contains(strings.ToLower(field), string(s)) })
-}
+func requestedText(c *rest.Call) string { return strings.TrimSpace(c.Params.Get("search")) }

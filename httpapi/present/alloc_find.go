@@ -12,7 +12,8 @@ import (
 
 func AllocID(a *workload.Allocation) string { return string(a.ID) }
 
-func AllocListing(rows func(state.Page) iter.Seq[*workload.Allocation]) rest.Listing[workload.Allocation, api.AllocStub] {
+func AllocListing(snap *state.Snapshot, query state.AllocQuery) rest.Listing[workload.Allocation, api.AllocStub] {
+	rows := func(page state.Page) iter.Seq[*workload.Allocation] { return snap.FindAllocs(query, page) }
 	return rest.Listing[workload.Allocation, api.AllocStub]{Rows: rows, ID: AllocID, View: AllocStub}
 }
 

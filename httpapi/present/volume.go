@@ -2,6 +2,7 @@ package present
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 
@@ -22,6 +23,16 @@ type Volumes struct {
 
 func NewVolumes(server *nomad.Server, snap *state.Snapshot) Volumes {
 	return Volumes{server: server, snap: snap, plugins: map[structs.PluginID]*api.PluginStub{}}
+}
+
+// VolumeListing lists the volumes that the query finds.
+func VolumeListing[View any](snap *state.Snapshot, query state.VolumeQuery, view func(*structs.Volume) *View) rest.Listing[structs.Volume, View] {
+	return rest.Listing[structs.Volume, View]{
+		Rows:      func(page state.Page) iter.Seq[*structs.Volume] { return snap.FindVolumes(query, page) },
+		ID:        func(v *structs.Volume) string { return v.Spec.ID },
+		Namespace: func(v *structs.Volume) string { return v.Spec.Namespace }, ByNamespace: true,
+		View: view,
+	}
 }
 
 func (vs Volumes) plugin(id structs.PluginID) *api.PluginStub {

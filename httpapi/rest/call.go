@@ -14,6 +14,7 @@ import (
 	"github.com/pannier-io/pannier/nomad"
 	"github.com/pannier-io/pannier/nomad/leader"
 	"github.com/pannier-io/pannier/parse/agentconfig"
+	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/acl"
 )
@@ -51,6 +52,8 @@ type Call struct {
 	Response *response
 	// Body is read ahead, so that it can be sent to a second leader.
 	Body []byte
+	// Cost is what a Reader read for the reply.
+	Cost state.Cost
 
 	Needs Permission
 	// Token is nil without ACLs, and for an anonymous request.

@@ -14,7 +14,7 @@ import (
 
 // A Listing is one kind of list. It gives every route paging, prefix, filter and reverse alike.
 type Listing[Row, View any] struct {
-	// Rows are in the order of their places. The page only saves work: rows outside it are dropped anyway.
+	// Rows are in the order of their places, or backwards if the page says so. The rest of the page only saves work: rows outside it are dropped anyway.
 	Rows func(state.Page) iter.Seq[*Row]
 	ID   func(*Row) string
 	// Place, if set, orders the rows instead of their IDs.
@@ -118,18 +118,15 @@ func (l Listing[Row, View]) position(row *Row) position {
 
 // from yields the rows that the request may see and asks for, starting at a position.
 func (l Listing[Row, View]) from(c *Call, start position, reverse bool) iter.Seq[*Row] {
-	page := state.Page{Namespace: c.ListedNamespace(), Prefix: c.Params.Get("prefix")}
-	var rows iter.Seq[*Row]
+	page := state.Page{Prefix: c.Params.Get("prefix"), FromNamespace: start.namespace, FromID: start.id, Reverse: reverse}
+	if l.Namespace != nil {
+		page.Namespace, page.Visible = c.ListedNamespace(), c.May
+	}
 	direction := 1
 	if reverse {
-		all := slices.Collect(l.Rows(page))
-		slices.Reverse(all)
-		rows, direction = slices.Values(all), -1
-	} else {
-		page.FromNamespace, page.FromID = start.namespace, start.id
-		rows = l.Rows(page)
+		direction = -1
 	}
-	return Where(rows, func(row *Row) bool {
+	return Where(l.Rows(page), func(row *Row) bool {
 		return strings.HasPrefix(l.ID(row), page.Prefix) &&
 			(start == position{} || l.position(row).compare(start)*direction >= 0) &&
 			(l.Namespace == nil || c.Lists(l.Namespace(row)))
@@ -153,7 +150,22 @@ func (c *Call) Lists(namespace string) bool { return c.Asks(namespace) && c.May(
 
 // Whole is for rows that are few enough to be walked from the start.
 func Whole[Row any](rows iter.Seq[*Row]) func(state.Page) iter.Seq[*Row] {
-	return func(state.Page) iter.Seq[*Row] { return rows }
+	return func(page state.Page) iter.Seq[*Row] {
+		if !page.Reverse {
+			return rows
+		}
+		all := slices.Collect(rows)
+		slices.Reverse(all)
+		return slices.Values(all)
+	}
+}
+
+// Only is for a list of which the caller may see just some IDs.
+func Only[Row any](keep func(id string) bool, rows func(state.Page) iter.Seq[*Row]) func(state.Page) iter.Seq[*Row] {
+	return func(page state.Page) iter.Seq[*Row] {
+		page.Keep = keep
+		return rows(page)
+	}
 }
 
 func Where[T any](rows iter.Seq[T], keep func(T) bool) iter.Seq[T] {

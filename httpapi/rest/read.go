@@ -43,6 +43,7 @@ func (c *Call) readOnce(read Reader) (any, *state.Watch, error) {
 	c.Response.Header().Del(api.HeaderNextToken)
 	reply, err := read(c, watch.Snapshot)
 	c.SetIndex(watch.Index())
+	c.Cost = watch.Cost()
 	return reply, watch, err
 }
 

@@ -18,39 +18,44 @@ const maxMatches = 20
 type finder func(*rest.Call, *state.Snapshot, state.Page) iter.Seq[string]
 
 var finders = map[api.SearchContext]finder{
-	api.SearchJobs: finding((*state.Snapshot).Jobs, func(c *rest.Call, j *workload.Job) (string, bool) {
-		return j.ID, c.Rights.Allows(j.Namespace, acl.ListJobs, acl.ReadJob)
-	}),
-	api.SearchAllocs: finding((*state.Snapshot).Allocs, func(c *rest.Call, a *workload.Allocation) (string, bool) {
-		return string(a.ID), c.ReadsJobs(a.Namespace)
-	}),
-	api.SearchEvals: finding((*state.Snapshot).Evals, func(c *rest.Call, e *workload.Evaluation) (string, bool) {
-		return string(e.ID), c.ReadsJobs(e.Namespace)
-	}),
-	api.SearchVolumes: finding((*state.Snapshot).Volumes, func(c *rest.Call, v *structs.Volume) (string, bool) {
-		return v.Spec.ID, c.Rights.Allows(v.Spec.Namespace, rest.ListVolumes...)
-	}),
-	api.SearchNodes: finding((*state.Snapshot).Nodes, func(c *rest.Call, n *structs.Node) (string, bool) {
-		return string(n.ID), c.Rights.Has(acl.Node, acl.Read)
-	}),
-	api.SearchPlugins: finding((*state.Snapshot).Plugins, func(c *rest.Call, p *structs.Plugin) (string, bool) {
-		return string(p.ID), c.Rights.Has(acl.Plugin, acl.List)
-	}),
-	api.SearchNamespaces: finding((*state.Snapshot).Namespaces, func(c *rest.Call, n *structs.Namespace) (string, bool) {
-		return n.Name, c.Rights.Sees(n.Name)
-	}),
+	api.SearchJobs:    inNamespaces((*state.Snapshot).Jobs, func(j *workload.Job) string { return j.ID }, acl.ListJobs, acl.ReadJob),
+	api.SearchAllocs:  inNamespaces((*state.Snapshot).Allocs, func(a *workload.Allocation) string { return string(a.ID) }, acl.ReadJob),
+	api.SearchEvals:   inNamespaces((*state.Snapshot).Evals, func(e *workload.Evaluation) string { return string(e.ID) }, acl.ReadJob),
+	api.SearchVolumes: inNamespaces((*state.Snapshot).Volumes, func(v *structs.Volume) string { return v.Spec.ID }, rest.ListVolumes...),
+	api.SearchNodes:   inScope((*state.Snapshot).Nodes, func(n *structs.Node) string { return string(n.ID) }, acl.Node, acl.Read),
+	api.SearchPlugins: inScope((*state.Snapshot).Plugins, func(p *structs.Plugin) string { return string(p.ID) }, acl.Plugin, acl.List),
+	api.SearchNamespaces: func(c *rest.Call, snap *state.Snapshot, page state.Page) iter.Seq[string] {
+		page.Keep = c.Rights.Sees
+		return idsOf(snap.Namespaces(page), func(n *structs.Namespace) string { return n.Name })
+	},
 }
 
 // absentKinds are Nomad's, and never match.
 var absentKinds = []api.SearchContext{"deployment", "host_volumes", "node_pools", "vars", "scaling_policy", "quotas", "recommendations"}
 
-func finding[Row any](rows func(*state.Snapshot, state.Page) iter.Seq[*Row], shown func(*rest.Call, *Row) (id string, ok bool)) finder {
+type lister[Row any] func(*state.Snapshot, state.Page) iter.Seq[*Row]
+
+func inNamespaces[Row any](rows lister[Row], id func(*Row) string, anyOf ...acl.Capability) finder {
 	return func(c *rest.Call, snap *state.Snapshot, page state.Page) iter.Seq[string] {
-		return func(yield func(string) bool) {
-			for row := range rows(snap, page) {
-				if id, ok := shown(c, row); ok && !yield(id) {
-					return
-				}
+		page.Visible = func(namespace string) bool { return c.Rights.Allows(namespace, anyOf...) }
+		return idsOf(rows(snap, page), id)
+	}
+}
+
+func inScope[Row any](rows lister[Row], id func(*Row) string, scope acl.Scope, level acl.Level) finder {
+	return func(c *rest.Call, snap *state.Snapshot, page state.Page) iter.Seq[string] {
+		if !c.Rights.Has(scope, level) {
+			return func(func(string) bool) {}
+		}
+		return idsOf(rows(snap, page), id)
+	}
+}
+
+func idsOf[Row any](rows iter.Seq[*Row], id func(*Row) string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for row := range rows {
+			if !yield(id(row)) {
+				return
 			}
 		}
 	}

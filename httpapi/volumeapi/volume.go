@@ -2,9 +2,6 @@ package volumeapi
 
 import (
 	"cmp"
-	"iter"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/pannier-io/pannier/api"
@@ -13,16 +10,6 @@ import (
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 )
-
-// Query is what a list of volumes is narrowed by.
-type Query struct {
-	Plugin    structs.PluginID
-	node      structs.NodeID
-	stuck     bool
-	unusedFor time.Duration
-	// unused is true if unusedFor was given, as zero may be.
-	unused bool
-}
 
 func listVolumeStubs(c *rest.Call, snap *state.Snapshot) (any, error) {
 	kind, badType := c.Params.Choice("type", "csi", "host")
@@ -35,59 +22,19 @@ func listVolumeStubs(c *rest.Call, snap *state.Snapshot) (any, error) {
 		// These would be Nomad's dynamic host volumes. Its CLI asks for them first.
 		return rest.NoRows(c, snap)
 	}
-	query := Query{
-		Plugin: structs.PluginID(c.Params.Get("plugin_id")), node: structs.NodeID(c.Params.Get("node_id")),
-		stuck: stuck, unusedFor: unusedFor, unused: c.Params.Get("unused_for") != "",
+	query := state.VolumeQuery{Plugin: structs.PluginID(c.Params.Get("plugin_id")), Node: structs.NodeID(c.Params.Get("node_id"))}
+	// Whether a step is stuck depends on the leader's clock and settings, so no index can say. A node's few volumes are all looked at.
+	query.Unfinished = stuck && query.Node == ""
+	if c.Params.Get("unused_for") != "" {
+		query.UnusedSince = time.Now().Add(-unusedFor)
 	}
-	views, now := present.NewVolumes(c.Server, snap), time.Now()
-	return rest.Listing[structs.Volume, api.VolumeStub]{
-		Rows:      func(page state.Page) iter.Seq[*structs.Volume] { return query.Candidates(snap, page) },
-		ID:        func(v *structs.Volume) string { return v.Spec.ID },
-		Namespace: func(v *structs.Volume) string { return v.Spec.Namespace }, ByNamespace: true,
-		View: func(v *structs.Volume) *api.VolumeStub {
-			if !query.admits(snap, v, now) {
-				return nil
-			}
-			if stub := views.Stub(c, v); stub.Stuck || !stuck {
-				return stub
-			}
-			return nil
-		},
-	}.Page(c)
-}
-
-// Candidates come from the narrowest index that the query allows.
-func (q Query) Candidates(snap *state.Snapshot, page state.Page) iter.Seq[*structs.Volume] {
-	switch {
-	case q.node != "":
-		keys := map[structs.VolumeKey]bool{}
-		for claim := range snap.NodeClaims(q.node) {
-			keys[claim.Volume] = true
+	views := present.NewVolumes(c.Server, snap)
+	return present.VolumeListing(snap, query, func(v *structs.Volume) *api.VolumeStub {
+		if stub := views.Stub(c, v); stub.Stuck || !stuck {
+			return stub
 		}
-		for attachment := range snap.NodeAttachments(q.node) {
-			keys[attachment.Volume] = true
-		}
-		return VolumesAt(snap, slices.Collect(maps.Keys(keys)))
-	case q.stuck:
-		return VolumesAt(snap, snap.Unfinished())
-	case q.Plugin != "":
-		return snap.PluginVolumes(q.Plugin, page)
-	}
-	return snap.Volumes(page)
-}
-
-func VolumesAt(snap *state.Snapshot, keys []structs.VolumeKey) iter.Seq[*structs.Volume] {
-	slices.SortFunc(keys, structs.VolumeKey.Compare)
-	return rest.Where(slices.Values(present.Each(keys, snap.Volume)), func(v *structs.Volume) bool { return v != nil })
-}
-
-func (q Query) admits(snap *state.Snapshot, v *structs.Volume, now time.Time) bool {
-	if q.unused {
-		if since := snap.History(v.Key()).UnusedSince; since.IsZero() || now.Sub(since) < q.unusedFor {
-			return false
-		}
-	}
-	return q.Plugin == "" || v.Plugin == q.Plugin
+		return nil
+	}).Page(c)
 }
 
 func volumeKey(c *rest.Call) structs.VolumeKey {

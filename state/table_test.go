@@ -82,12 +82,12 @@ func (m *model) check(s *Snapshot) {
 	must.True(m.t, slices.Equal(inOrder(jobs, maps.Values(m.jobs), byPlugin, keyOf(string(plugin))), slices.Collect(s.PluginJobs(plugin))))
 }
 
-// command writes at random, enough at times to overflow a draft, and may then fail.
+// command writes at random, and may then fail.
 func (m *model) command() script {
 	return func(tx *txn) error {
 		m.check(&tx.Snapshot)
 		before := model{m.t, m.random, maps.Clone(m.claims), maps.Clone(m.jobs)}
-		for range m.random.IntN(maxDrafted) {
+		for range m.random.IntN(48) {
 			m.write(tx)
 		}
 		want, listed := inOrder(claims, maps.Values(m.claims), claims.indexes["node"], key{}), []*structs.Claim(nil)
@@ -111,7 +111,7 @@ func (m *model) command() script {
 	}
 }
 
-func TestDraftedWritesReadLikeStoredOnes(t *testing.T) {
+func TestACommandReadsItsOwnWritesAndOlderSnapshotsDoNot(t *testing.T) {
 	for seed := range uint64(5) {
 		m := &model{t, rand.New(rand.NewPCG(seed, 0)), map[structs.ClaimKey]*structs.Claim{}, map[structs.JobKey]*workload.Job{}}
 		store, index := NewStore(), uint64(0)
@@ -121,8 +121,10 @@ func TestDraftedWritesReadLikeStoredOnes(t *testing.T) {
 				index++
 				entries[i] = Entry{Index: index, Command: m.command()}
 			}
+			older, then := store.Snapshot(), model{t, m.random, maps.Clone(m.claims), maps.Clone(m.jobs)}
 			_, err := store.ApplyAll(entries)
 			must.NoError(t, err)
+			then.check(older)
 			m.check(store.Snapshot())
 			states := map[string]int{}
 			for _, claim := range m.claims {
