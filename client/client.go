@@ -24,6 +24,7 @@ import (
 	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/client/lease"
 	"github.com/pannier-io/pannier/client/mounts"
+	"github.com/pannier-io/pannier/client/pause"
 	"github.com/pannier-io/pannier/client/registry"
 	"github.com/pannier-io/pannier/client/runner"
 	"github.com/pannier-io/pannier/internal/rpc"
@@ -46,6 +47,7 @@ type Client struct {
 	leases   *lease.Keeper
 	plugins  *registry.Registry
 	mounts   *mounts.Manager
+	pauses   *pause.Manager
 	allocs   *allocations
 	outbox   *outbox
 
@@ -160,9 +162,12 @@ func (c *Client) restore(config Config, run string) (restored []*runner.Runner, 
 	c.mounts, err = mounts.New(mounts.Config{
 		Dir: config.mountsDir, MovedDirs: movedMountDirs(config.StateDir, config.AllocDir), CopyDir: filepath.Join(config.StateDir, mountCopiesDir),
 		Store: c.folder.store, Plugins: c.plugins, Logger: c.logger.Named("mounts"),
-		Report: c.outbox.addClaim, Usage: c.outbox.addUsage, Recovered: c.changed.Notify, Look: config.look, Ask: config.ask, Detach: config.detach,
+		Report: c.outbox.addClaim, Usage: c.outbox.addUsage, Recovered: c.changed.Notify, Look: config.look, Ask: config.ask, Detach: config.detach, Flush: config.flush,
 	})
 	if err != nil {
+		return nil, nil, err
+	}
+	if c.pauses, err = pause.New(c.folder.store, c.mounts.Flush); err != nil {
 		return nil, nil, err
 	}
 	c.leases = lease.NewKeeper(&c.contact)

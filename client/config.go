@@ -1,6 +1,7 @@
 package client
 
 import (
+	"context"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -61,10 +62,11 @@ type Config struct {
 
 	// mountsDir follows from StateDir.
 	mountsDir string
-	// look, ask and detach stand in for the kernel's mounts in tests.
+	// look, ask, detach and flush stand in for the kernel's mounts in tests.
 	look   func(path string) (mounts.Presence, error)
 	ask    func(path string, mount *mountinfo.Info) error
 	detach func(path string) error
+	flush  func(ctx context.Context, path string) error
 	// boot stands in for the kernel's boot ID.
 	boot string
 	// testHooks come after the node's own.

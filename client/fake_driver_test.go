@@ -100,6 +100,8 @@ type fakeRun struct {
 	// busy is how many more times Destroy is refused.
 	busy      int
 	endPlugin func()
+	// paused is the ID of the pause that it is in.
+	paused string
 }
 
 func (r *fakeRun) Launch(_ context.Context, deadline drivers.BootTime) (err error) {
@@ -198,7 +200,10 @@ func (r *fakeRun) Signal(_ context.Context, signal string) error {
 }
 
 // Exec echoes the command, and exits with the number of its words.
-func (r *fakeRun) Exec(_ context.Context, spec drivers.ExecSpec) (int, error) {
+func (r *fakeRun) Exec(ctx context.Context, spec drivers.ExecSpec) (int, error) {
+	if spec.Command[0] == "note" {
+		return r.note(ctx, spec)
+	}
 	_, err := io.WriteString(spec.Stdout, r.name+": "+strings.Join(spec.Command, " "))
 	return len(spec.Command), err
 }

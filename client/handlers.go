@@ -21,6 +21,8 @@ func (c *Client) handlers(life context.Context, run string) *rpc.Mux {
 	wire.NodeExpand.Handle(mux, func(ctx context.Context, call *structs.NodeExpandCall) (*wire.Empty, error) {
 		return &wire.Empty{}, c.mounts.Expand(ctx, call)
 	})
+	wire.Pause.Handle(mux, c.pauses.Pause)
+	wire.Resume.Handle(mux, c.pauses.Resume)
 	wire.Logs.Handle(mux, c.streamLogs)
 	wire.ListFiles.Handle(mux, c.listFiles)
 	wire.StatFile.Handle(mux, c.statFile)

@@ -14,6 +14,7 @@ import (
 func (c *Client) hooks(config Config) []hook.Hook {
 	return append([]hook.Hook{
 		c.leases.Hook(),
+		c.pauses.Hook(),
 		stickydisk.Hook(diskNode{c}),
 		plugintask.Hook(c.plugins, c.mounts, filepath.Join(config.StateDir, "csi", "plugins")),
 		templates.Hook(),       // after all that adds to the environment

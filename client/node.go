@@ -42,7 +42,7 @@ func describe(id structs.NodeID, config Config) (*description, error) {
 	info.Name = cmp.Or(info.Name, machine.Attributes["unique.hostname"])
 	info.Datacenter, info.Pool = cmp.Or(info.Datacenter, "dc1"), cmp.Or(info.Pool, "default")
 	info.Version, info.Total, info.MaxKillTimeout = version.Number(), machine.Resources, config.MaxKillTimeout
-	info.Features = []structs.Feature{structs.FeatureExclusiveHostVolumes, structs.FeatureLeaseGuard, structs.FeatureShortLeaseStop, structs.FeatureStickyDisk}
+	info.Features = []structs.Feature{structs.FeatureExclusiveHostVolumes, structs.FeatureLeaseGuard, structs.FeaturePause, structs.FeatureShortLeaseStop, structs.FeatureStickyDisk}
 	info.Attributes = structs.Overlay(machine.Attributes, info.Attributes)
 	if err := findDefaultNetwork(&info, config.HostNetworks, config.Logger); err != nil {
 		return nil, err

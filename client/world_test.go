@@ -99,7 +99,7 @@ func newWorld(t *testing.T) *world {
 			defer w.Unlock()
 			return w.mounted[path], nil
 		},
-		ask: w.ask, detach: w.detach,
+		ask: w.ask, detach: w.detach, flush: w.flush,
 	}
 	t.Cleanup(func() {
 		w.stopAgent()

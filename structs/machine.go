@@ -57,6 +57,8 @@ type Feature string
 const (
 	// FeatureExclusiveHostVolumes keeps a host volume's exclusive writer apart from other writers of its folder.
 	FeatureExclusiveHostVolumes Feature = "exclusive-host-volumes"
+	// FeaturePause holds an allocation still for a backup.
+	FeaturePause Feature = "pause"
 	// FeatureLeaseGuard ends a leased task in time under every driver, even if its supervisor is stopped or killed.
 	FeatureLeaseGuard Feature = "lease-guard"
 	// FeatureShortLeaseStop ends a leased task within its allocation's LeaseStopTime, however long its kill timeout.

@@ -57,6 +57,7 @@ type Task interface {
 	Signal(ctx context.Context, signal string) error
 	Exec(ctx context.Context, spec drivers.ExecSpec) (exitCode int, err error)
 	RenewLease(ctx context.Context, deadline drivers.BootTime) error
+	Pauser() (drivers.Pauser, error)
 	// Kill goes on killing the present run by force until the context ends.
 	Kill(ctx context.Context)
 }

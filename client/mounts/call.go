@@ -24,6 +24,7 @@ const (
 	callChown
 	callChmod
 	callUnmount
+	callFlush
 )
 
 // Call is a system call that enters a volume's file system. It and Outcome are exported only for net/rpc.
@@ -45,6 +46,8 @@ func (c Call) run() error {
 		return syscall.Chmod(c.Path, c.Mode)
 	case callUnmount:
 		return syscall.Unmount(c.Path, c.Flags)
+	case callFlush:
+		return flush(c.Path)
 	}
 	if c.Mount.Mountpoint == "" {
 		return ask(c.Path, nil)

@@ -94,3 +94,16 @@ func (kernel) OtherNamespaces(texts ...string) map[int]policy.MountTable {
 	}
 	return tables
 }
+
+// flush writes out the block device at the path, or else the whole file system there.
+func flush(path string) error {
+	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err == nil && info.IsDir() {
+		return unix.Syncfs(int(file.Fd()))
+	}
+	return file.Sync()
+}

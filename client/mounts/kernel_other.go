@@ -14,6 +14,8 @@ import (
 
 func ask(string, *mountinfo.Info) error { return errors.ErrUnsupported }
 
+func flush(string) error { return errors.ErrUnsupported }
+
 func (kernel) MakePrivate(string) error                            { return errors.ErrUnsupported }
 func (kernel) Unmount(string) error                                { return errors.ErrUnsupported }
 func (kernel) ForceUnmount(string) error                           { return errors.ErrUnsupported }

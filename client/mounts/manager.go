@@ -60,6 +60,8 @@ type Config struct {
 	Ask func(path string, mount *mountinfo.Info) error
 	// Detach unmounts all that is at or below a path, without a plugin. Nil means tell the kernel.
 	Detach func(path string) error
+	// Flush writes out the volume at a path. Nil means tell the kernel.
+	Flush func(ctx context.Context, path string) error
 	// Recovered, if set, hears that Recovering has turned false.
 	Recovered func()
 }

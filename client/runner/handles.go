@@ -8,6 +8,7 @@ import (
 
 	"github.com/pannier-io/pannier/client/allocdir"
 	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/structs/errs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
@@ -82,6 +83,16 @@ func (t taskHandle) Exec(ctx context.Context, spec drivers.ExecSpec) (int, error
 
 func (t taskHandle) RenewLease(ctx context.Context, deadline drivers.BootTime) error {
 	return t.withRun(func(run drivers.Task) error { return run.RenewLease(ctx, deadline) })
+}
+
+func (t taskHandle) Pauser() (pauser drivers.Pauser, err error) {
+	err = t.withRun(func(run drivers.Task) error {
+		if pauser, _ = run.(drivers.Pauser); pauser == nil {
+			return errs.Errorf(errs.Invalid, "its driver cannot pause tasks")
+		}
+		return nil
+	})
+	return pauser, err
 }
 
 func (t taskHandle) Kill(ctx context.Context) {

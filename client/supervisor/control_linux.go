@@ -100,6 +100,8 @@ func (s *supervisor) handle(conn *connection) {
 		s.keepWaiting(conn.socket)
 	case request.Op == OpExec:
 		s.exec(conn, request.Command)
+	case request.Op == OpCheckPause || request.Op == OpPause || request.Op == OpResume:
+		conn.send(s.servePause(request))
 	default:
 		conn.send(replyFor(s.perform(request)))
 	}

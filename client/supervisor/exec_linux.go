@@ -23,7 +23,9 @@ type Exec struct {
 	Command
 	// A Write returns once the agent has closed its end, as it does when it hangs up.
 	Stdout, Stderr io.Writer
-	input          *input
+	// Started is to be called as soon as the command is. No pause begins until then.
+	Started func()
+	input   *input
 }
 
 // execGate admits commands while the task runs and its lease is live.
@@ -95,7 +97,13 @@ func (s *supervisor) exec(conn *connection, command *Command) {
 		defer cancel()
 		input.readUpdates(conn.decoder)
 	})
-	code, err := s.workload.Exec(ctx, Exec{Command: *command, Stdout: streams[1], Stderr: streams[2], input: input})
+	started, err := s.pauses.admit(ctx)
+	if err != nil {
+		conn.send(execReply(0, ErrNotRunning))
+		return
+	}
+	code, err := s.workload.Exec(ctx, Exec{Command: *command, Stdout: streams[1], Stderr: streams[2], Started: started, input: input})
+	started()
 	closeAll(streams)
 	conn.send(execReply(code, err))
 }

@@ -14,7 +14,9 @@ import (
 // It holds the groups open, as a sandbox has no path to them.
 type forker struct {
 	// tasks are the files by which a thread joins the groups of version 1.
-	tasks        []*os.File
+	tasks []*os.File
+	// thawed is the one by which it leaves the task's freezer, or nil.
+	thawed       *os.File
 	unified      *os.File
 	unprivileged bool
 	oomScore     oomScore
@@ -28,6 +30,11 @@ func newForker(cgroup Cgroup, sandboxed bool) (f *forker, err error) {
 			return nil, fmt.Errorf("open the task's cgroup: %w", err)
 		}
 		f.tasks = append(f.tasks, file)
+	}
+	if cgroup.Freezer != "" {
+		if f.thawed, err = os.OpenFile(cgroup.Freezer+"/../tasks", os.O_WRONLY, 0); err != nil {
+			return nil, fmt.Errorf("open the supervisor's cgroup: %w", err)
+		}
 	}
 	if cgroup.V2 != "" {
 		if f.unified, err = os.Open(cgroup.V2); err == nil && sandboxed {
@@ -52,6 +59,9 @@ func (f *forker) fork(program string, args []string, attr *syscall.ProcAttr) (pi
 		resetThread()
 		if err = f.confineThread(); err == nil {
 			pid, err = syscall.ForkExec(program, args, attr)
+		}
+		if f.thawed != nil {
+			_, _ = f.thawed.WriteString("0") // or a pause could catch the thread before it has ended
 		}
 	}()
 	<-done

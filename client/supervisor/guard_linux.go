@@ -68,6 +68,17 @@ func (g *guard) start() (err error) {
 		}
 		attr.Files = append(attr.Files, uintptr(g.timer))
 	}
+	// The supervisor's end shows on this pipe. Waiting for it would not do: the init of a PID namespace outlasts a frozen task.
+	alive, held, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer held.Close()
+	attr.Files = append(attr.Files, held.Fd())
+	go func() {
+		_, _ = alive.Read(make([]byte, 1))
+		KillPaused(g.StateDir)
+	}()
 	g.pid, err = syscall.ForkExec("/proc/self/exe", []string{Program, string(g.Role), os.Args[2]}, attr)
 	return err
 }

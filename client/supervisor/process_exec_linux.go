@@ -42,6 +42,7 @@ func (p *process) Exec(ctx context.Context, exec Exec) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	exec.Started()
 	stdio.start(exec)
 	var status unix.WaitStatus
 	select {

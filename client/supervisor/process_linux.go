@@ -21,6 +21,7 @@ const drainTimeout = 2 * time.Second
 type process struct {
 	Process
 	forker     *forker
+	freezer    Freezer
 	stdin      *os.File
 	outputs    []*os.File
 	copying    sync.WaitGroup
@@ -40,6 +41,9 @@ func prepareProcess(workload json.RawMessage) (_ Workload, err error) {
 		return nil, err
 	}
 	if p.forker, err = newForker(p.Cgroup, p.Sandbox != nil); err != nil {
+		return nil, err
+	}
+	if p.freezer, err = newFreezer(p.Cgroup); err != nil {
 		return nil, err
 	}
 	if p.Sandbox == nil {

@@ -58,6 +58,8 @@ const (
 	ExitFile = "exit.json"
 	// ExpiredFile exists once the lease has expired.
 	ExpiredFile = "lease-expired"
+	// FreezerFile holds the folder of the cgroup that the task is paused in, if it has one. The driver may write it instead.
+	FreezerFile = "freezer"
 )
 
 // Setup describes the task.
@@ -111,6 +113,12 @@ const (
 	// OpExec runs Request.Command. It comes with three pipes, for input, output and errors,
 	// is followed by any number of ExecUpdates, and is answered when the output has ended.
 	OpExec Op = "exec"
+	// OpCheckPause asks whether the task can be paused.
+	OpCheckPause Op = "check-pause"
+	// OpPause is answered when the task is frozen, which it stays until Request.Deadline at most. Request.Pause names the pause.
+	OpPause Op = "pause"
+	// OpResume ends that pause, and fails unless it has held until then.
+	OpResume Op = "resume"
 )
 
 // Request is a message on the control socket.
@@ -119,6 +127,7 @@ type Request struct {
 	Signal   syscall.Signal `json:",omitempty"`
 	Deadline time.Duration  `json:",omitempty"`
 	Command  *Command       `json:",omitempty"`
+	Pause    string         `json:",omitempty"`
 }
 
 // Command is one to run inside the task.
@@ -145,7 +154,12 @@ type Reply struct {
 	Exit         *Exit  `json:",omitempty"`
 	// Exec is in every answer to an OpExec, unless the supervisor is too old to know that.
 	Exec *ExecResult `json:",omitempty"`
+	// Pause is the same for the requests about a pause.
+	Pause *PauseResult `json:",omitempty"`
 }
+
+// PauseResult says what kind the Reply's error is.
+type PauseResult struct{ NotRunning bool }
 
 // ExecResult has a Command's exit status, or else says what kind the Reply's error is.
 type ExecResult struct {
@@ -185,6 +199,8 @@ type Process struct {
 type Cgroup struct {
 	V1 []string
 	V2 string
+	// Freezer is the one of V1 that can be frozen, if any.
+	Freezer string
 }
 
 // Sandbox is a task's own file system. The supervisor must have been started in

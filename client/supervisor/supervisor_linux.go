@@ -26,6 +26,8 @@ type Workload interface {
 	// Exec runs a command beside it, after Launch, and kills that when the context ends.
 	// It returns the exit status once the output is written.
 	Exec(ctx context.Context, exec Exec) (int, error)
+	// Freezer returns what holds its processes still, after Launch.
+	Freezer() (Freezer, error)
 	// Wait returns when all its processes are gone and its output is written.
 	Wait() Exit
 	// Sync flushes its volumes. It may run alongside Wait.
@@ -66,6 +68,7 @@ type supervisor struct {
 	lease          lease
 	turn           turn
 	execs          execGate
+	pauses         pauses
 	signalOnce     sync.Once
 	killing        atomic.Bool
 	expireOnce     sync.Once
@@ -173,7 +176,10 @@ func (s *supervisor) recordExpiry() {
 
 // stop sends the kill signal, and sees to it that the task is gone at the given moment.
 func (s *supervisor) stop(killAt time.Duration) {
-	go s.signalOnce.Do(func() { _ = s.workload.Signal(s.setup.KillSignal) })
+	go s.signalOnce.Do(func() {
+		_ = s.workload.Signal(s.setup.KillSignal)
+		s.pauses.stop()
+	})
 	sleepUntil(killAt)
 	s.kill()
 }
@@ -185,6 +191,7 @@ func (s *supervisor) kill() {
 	}
 	for {
 		_ = s.workload.Signal(syscall.SIGKILL)
+		s.pauses.stop()
 		time.Sleep(200 * time.Millisecond)
 	}
 }

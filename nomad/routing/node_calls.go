@@ -77,6 +77,8 @@ func (rt *Router) HangUp(ctx context.Context, node wire.NodeAddress) {
 func (rt *Router) handleRelays() {
 	rpc.RelayMethod(rt.mux, wire.Controller, rt.relay)
 	rpc.RelayMethod(rt.mux, wire.NodeExpand, rt.relay)
+	rpc.RelayMethod(rt.mux, wire.Pause, rt.relay)
+	rpc.RelayMethod(rt.mux, wire.Resume, rt.relay)
 	rpc.RelayStreams(rt.mux, rt.relay, string(wire.Logs))
 	links.Handle(rt.mux, wire.HangUp, func(ctx context.Context, node *wire.NodeAddress) (*wire.Empty, error) {
 		if r := rt.routes.get(*node); r != nil && !r.relayed {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -52,6 +53,10 @@ type supervisedContainer struct {
 	killSwitch atomic.Pointer[supervisor.KillSwitch]
 	// wholePins has the source of each pin that is needed only until the container has started.
 	wholePins map[string]string
+
+	freezerMu sync.Mutex
+	// freezer is nil until a pause has found the container's cgroup.
+	freezer *supervisor.CgroupFreezer
 }
 
 func prepareContainer(encoded json.RawMessage) (_ supervisor.Workload, err error) {

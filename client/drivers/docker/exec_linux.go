@@ -33,7 +33,7 @@ func (w *supervisedContainer) Exec(ctx context.Context, exec supervisor.Exec) (i
 	if err != nil {
 		return 0, err
 	}
-	if started.PID == 0 {
+	if exec.Started(); started.PID == 0 {
 		// The daemon gives its reason as the command's output.
 		var reason strings.Builder
 		_ = demultiplex(exec.TTY, &reason, &reason, stream.Reader)

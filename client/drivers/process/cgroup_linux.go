@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,8 @@ const (
 type cgroupParents struct {
 	unified     bool
 	cpu, memory string
+	// freezer is for version 1, and is empty if there is none to be had.
+	freezer string
 }
 
 var findCgroupParents = sync.OnceValues(func() (parents cgroupParents, err error) {
@@ -40,12 +43,13 @@ var findCgroupParents = sync.OnceValues(func() (parents cgroupParents, err error
 	}
 	if stat.Type == unix.CGROUP2_SUPER_MAGIC {
 		slice := filepath.Join(cgroupRoot, "pannier.slice")
-		return cgroupParents{true, slice, slice}, makeSlice(slice)
+		return cgroupParents{unified: true, cpu: slice, memory: slice}, makeSlice(slice)
 	}
 	// Below the agent's own groups, so that a limit on the agent covers its tasks.
 	if parents.cpu, err = writableOwnCgroup("cpu"); err == nil {
 		parents.memory, err = writableOwnCgroup("memory")
 	}
+	parents.freezer, _ = writableOwnCgroup("freezer") // signals will do
 	return parents, err
 })
 
@@ -103,7 +107,11 @@ func (p cgroupParents) plan(name string, limits drivers.Limits) (group superviso
 	add(limit > 0, memory, "memory.limit_in_bytes", limit)
 	add(limit > 0, memory, "memory.memsw.limit_in_bytes", limit)
 	add(reservation > 0, memory, "memory.soft_limit_in_bytes", reservation)
-	return supervisor.Cgroup{V1: []string{cpu, memory}}, settings
+	if group.V1 = []string{cpu, memory}; p.freezer != "" {
+		group.Freezer = filepath.Join(p.freezer, name)
+		group.V1 = append(group.V1, group.Freezer)
+	}
+	return group, settings
 }
 
 // cgroup is the control groups of the task in a state folder, if it has any.
@@ -127,7 +135,8 @@ func (c cgroup) create(limits drivers.Limits) (supervisor.Cgroup, error) {
 	if group.V2 != "" {
 		dirs = []string{group.V2}
 	}
-	err = errors.Join(os.MkdirAll(c.stateDir, 0o700), os.WriteFile(c.record(), []byte(strings.Join(dirs, "\n")), 0o600))
+	err = errors.Join(os.MkdirAll(c.stateDir, 0o700), os.WriteFile(c.record(), []byte(strings.Join(dirs, "\n")), 0o600),
+		os.WriteFile(filepath.Join(c.stateDir, supervisor.FreezerFile), []byte(cmp.Or(group.V2, group.Freezer)), 0o600))
 	if err != nil {
 		return group, err
 	}
@@ -197,5 +206,5 @@ func (c cgroup) remove(ctx context.Context) error {
 			return err
 		}
 	}
-	return os.RemoveAll(c.record())
+	return errors.Join(os.RemoveAll(filepath.Join(c.stateDir, supervisor.FreezerFile)), os.RemoveAll(c.record()))
 }

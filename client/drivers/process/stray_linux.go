@@ -16,12 +16,13 @@ func (d *driver) Strays(folders drivers.Folders) ([]drivers.Stray, error) {
 }
 
 func (d *driver) KillStray(ctx context.Context, folders drivers.Folders, stray drivers.Stray) error {
-	if err := supervised.KillStray(ctx, folders, stray, supervisor.RoleProcess, supervisor.RoleGuard); err != nil {
-		return err
-	}
 	// The groups are named after the state folder, so making them again gives the record that was lost.
 	group := cgroup{folders.StateDir(stray)}
 	if _, err := group.create(drivers.Limits{}); err != nil {
+		return err
+	}
+	supervisor.KillPaused(group.stateDir)
+	if err := supervised.KillStray(ctx, folders, stray, supervisor.RoleProcess, supervisor.RoleGuard); err != nil {
 		return err
 	}
 	return group.remove(ctx)

@@ -30,6 +30,7 @@ func (r *Run) Kill(ctx context.Context) error {
 			supervisor.Unfreeze(pid)
 		}
 	})
+	supervisor.KillPaused(r.dir)
 	if r.KillTask == nil {
 		return nil
 	}

@@ -137,6 +137,7 @@ func (r *Run) Wait(ctx context.Context) (drivers.Exit, error) {
 	}
 	reported := reply.Exit
 	if reported == nil {
+		supervisor.KillPaused(r.dir)
 		// An init process gives up its lock before its namespace is empty, but ends only after.
 		r.reap()
 		reported = r.recordedExit()
@@ -244,7 +245,7 @@ func (r *Run) Destroy(ctx context.Context) error {
 	if err := r.UnmountNested(); err != nil {
 		return err
 	}
-	for _, name := range []string{launchedFile, supervisor.ExitFile, socketFile, crashFile, lockFile} {
+	for _, name := range []string{launchedFile, supervisor.ExitFile, supervisor.FreezerFile, socketFile, crashFile, lockFile} {
 		if err := os.Remove(r.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
