@@ -46,6 +46,7 @@ type VolumeRequest struct {
 	Sticky         bool             `hcl:"sticky" refused:"use a CSI volume with per_alloc, or a constraint on the node"`
 
 	Provision *VolumeProvision `hcl:"provision" json:",omitempty"`
+	Grow      *VolumeGrow      `hcl:"grow" json:",omitempty"`
 	// Owner, Group and Mode (in octal) are given to the volume's root.
 	Owner string `hcl:"owner" json:",omitempty"`
 	Group string `hcl:"group" json:",omitempty"`

@@ -56,6 +56,8 @@ type Volume struct {
 	CurrentParameters map[string]string
 	Modification      *Modification `json:",omitempty"`
 	Expansion         *Expansion    `json:",omitempty"`
+	// Growing is set while a grow block applies to the volume: its own, or a job's.
+	Growing *Growing `json:",omitempty"`
 	// SecretKeys names the volume's secrets, whose values are never shown.
 	SecretKeys []string `json:",omitempty"`
 	// DeleteWhenUnused is true if the volume is to be deleted after its last release.
@@ -98,6 +100,14 @@ type Expansion struct {
 	// OnNodes is true once only the nodes' step is left.
 	OnNodes bool
 	Failure *Failure `json:",omitempty"`
+}
+
+// Growing is a grow block, with its defaults, and what it has done.
+type Growing struct {
+	VolumeGrow
+	LastGrown time.Time `json:",omitzero"`
+	// Stopped is max, usage or plugin if it will not expand the volume, however full. Reason says the same in words.
+	Stopped, Reason string `json:",omitempty"`
 }
 
 // Claim is one allocation's use of one volume.

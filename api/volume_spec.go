@@ -1,5 +1,7 @@
 package api
 
+import "time"
+
 // VolumeSpec is the part of a volume that its user gives. The hcl tags give
 // each field's key in a spec file.
 type VolumeSpec struct {
@@ -22,7 +24,16 @@ type VolumeSpec struct {
 	MutableParameters map[string]string `hcl:"mutable_parameters"`
 	Class             string            `hcl:"class"`
 	// Pool offers the volume to jobs that ask for one of its class.
-	Pool bool `hcl:"pool"`
+	Pool bool        `hcl:"pool"`
+	Grow *VolumeGrow `hcl:"grow" json:",omitempty"`
+}
+
+// VolumeGrow expands a volume as it fills. At and By are percentages, such as "80%".
+type VolumeGrow struct {
+	At       string        `hcl:"at"`
+	By       string        `hcl:"by"`
+	MaxBytes int64         `hcl:"max,bytes" stored:"Max"`
+	Cooldown time.Duration `hcl:"cooldown"`
 }
 
 // VolumeClassSpec is the part of a volume class that its user gives.

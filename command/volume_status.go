@@ -196,6 +196,11 @@ func volumeFields(v *api.Volume) *table {
 	if u := v.Usage; u != nil && u.TotalInodes > 0 {
 		t.add("Inodes", inodeUsage(u))
 	}
+	if g := v.Growing; g != nil {
+		t.add("Grow", fmt.Sprintf("by %s when %s full, up to %s", g.By, g.At, formatSize(g.MaxBytes)))
+		t.addIf("Last Grown", formatTime(g.LastGrown))
+		t.addIf("Cannot Grow", g.Reason)
+	}
 	if v.Condition != nil {
 		t.add("Condition", condition(v.Condition.Abnormal, v.Condition.Message))
 	}

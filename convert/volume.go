@@ -32,6 +32,9 @@ func VolumeSpec(given *api.VolumeSpec) (structs.VolumeSpec, error) {
 		CloneID:      given.CloneID,
 		Settings:     settings,
 	}
+	if grow := given.Grow; grow != nil {
+		spec.Grow = &structs.GrowRule{At: grow.At, By: grow.By, Max: grow.MaxBytes, Cooldown: grow.Cooldown}
+	}
 	return spec, cmp.Or(err, spec.Validate())
 }
 
@@ -67,7 +70,16 @@ func APIVolumeSpec(spec structs.VolumeSpec) api.VolumeSpec {
 		Context:               spec.Context,
 		Class:                 spec.Class,
 		Pool:                  spec.Pool,
+		Grow:                  APIGrow(spec.Grow),
 	}
+}
+
+// APIGrow returns a grow block, which may be nil, as replies show it.
+func APIGrow(rule *structs.GrowRule) *api.VolumeGrow {
+	if rule == nil {
+		return nil
+	}
+	return show[api.VolumeGrow](rule)
 }
 
 // VolumeClass returns the valid class that the user means.

@@ -29,6 +29,23 @@ groups:
         annotations:
           summary: Allocations have been waiting for their volumes for half an hour.
 
+      - alert: PannierVolumeAtMax
+        expr: pannier_volumes_not_growing{reason="max"} > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} volumes have reached the max of their grow block."
+          description: They can now fill up. Raise max, or remove the block. The leader's log names them.
+
+      - alert: PannierVolumeCannotGrow
+        expr: pannier_volumes_not_growing{reason!="max"} > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} volumes have a grow block that cannot work."
+          description: The leader's log names them, and "pannier volume status" says why.
+
       # A counter appears with its first event, which increase() alone would miss.
       - alert: PannierForcedDetach
         expr: >-

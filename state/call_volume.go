@@ -146,26 +146,41 @@ func (tx *txn) endSnapshot(call Call, result *structs.ControllerResult, f *struc
 		return f, errs.Errorf(errs.Stale, "snapshot %q is gone", call.Snapshot.Name)
 	}
 	if f == nil && call.Step == structs.StepSnapshot && tx.Format() > 1 {
-		if refusal := tx.checkSnapshotAnswer(snapshot, result.Snapshot); refusal != nil {
+		refusal := tx.checkGroupAnswer(snapshot, result.Snapshots)
+		if !snapshot.IsGroup() {
+			refusal = tx.checkSnapshotAnswer(snapshot, result.Snapshot)
+		}
+		if refusal != nil {
 			f = tx.nameTaken(refusal)
 		}
 	}
-	switch {
+	for _, source := range snapshot.Members {
+		if f != nil {
+			tx.record(source, failedEvent(call.Step, f))
+		}
+	}
+	switch parts := tx.withData(snapshot); {
 	case f != nil && tx.Format() == 1:
 		tx.replaceSnapshot(snapshot, snapshot.FailInFormat1(call.Step, f, tx.now))
 	case f != nil:
 		tx.replaceSnapshot(snapshot, snapshot.Fail(call.Step, f))
 	case call.Step == structs.StepDeleteSnapshot:
 		tx.removeSnapshot(snapshot)
-		tx.forget(snapshot.Provenance())
-	default:
-		next := snapshot.Taken(*result.Snapshot, tx.now)
-		if tx.Format() == 1 {
-			next = snapshot.TakenInFormat1(*result.Snapshot, tx.now)
+		for _, part := range parts {
+			tx.forget(part.Provenance())
 		}
-		snapshots.put(tx, next)
-		if next.Phase == structs.SnapshotReady {
-			tx.record(call.Volume, structs.VolumeEvent{Kind: structs.EventSnapshotted, Detail: call.Snapshot.Name, Took: result.Took})
+	default:
+		made := *result.Snapshot
+		made.Ready = tx.takeMembers(snapshot, result.Snapshots) && made.Ready
+		next := snapshot.Taken(made, tx.now)
+		if tx.Format() == 1 {
+			next = snapshot.TakenInFormat1(made, tx.now)
+		}
+		tx.replaceSnapshot(snapshot, next)
+		for _, part := range parts {
+			if next.Phase == structs.SnapshotReady {
+				tx.record(part.WorkerKey(), structs.VolumeEvent{Kind: structs.EventSnapshotted, Detail: part.Key.Name, Took: result.Took})
+			}
 		}
 	}
 	return f, nil

@@ -88,6 +88,8 @@ var kinds = map[byte]kind{
 	127: kindOf[FailCopier](2),
 
 	110: kindOf[BeginShutdown](2),
+	160: kindOf[CreateGroupSnapshot](2),
+	161: kindOf[GrowVolume](2),
 }
 
 // CommandNames returns the names of the commands' types, in order.

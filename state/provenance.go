@@ -132,7 +132,7 @@ func unrecordedIn(backup, present *Snapshot) (found []*structs.Provenance) {
 	for v := range filter(volumes.all(present), (*structs.Volume).MayExist) {
 		add(*v.Provenance())
 	}
-	for snapshot := range filter(snapshots.all(present), func(s *structs.Snapshot) bool { return !s.Foreign }) {
+	for snapshot := range filter(snapshots.all(present), func(s *structs.Snapshot) bool { return !s.Foreign && !s.IsGroup() }) {
 		add(*snapshot.Provenance())
 	}
 	return found

@@ -33,7 +33,8 @@ var volumes = &table[structs.Volume]{
 		"held-offer": when(
 			func(v *structs.Volume) bool { return v.Holds(structs.HoldOffer) },
 			func(v *structs.Volume) key { return keyOf(v.Spec.Namespace, v.Class) }),
-		"unfinished": when((*structs.Volume).Unfinished, func(*structs.Volume) key { return keyOf("") }),
+		"unfinished":  when((*structs.Volume).Unfinished, func(*structs.Volume) key { return keyOf("") }),
+		"not-growing": when(func(v *structs.Volume) bool { return v.GrowRecord().Stopped != "" }, func(*structs.Volume) key { return keyOf("") }),
 		"origin": when(
 			func(v *structs.Volume) bool { return v.Origin != nil && v.Origin.Name != v.Class },
 			func(v *structs.Volume) key { return keyOf(v.Origin.Name) }),

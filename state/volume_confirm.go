@@ -8,6 +8,9 @@ type ConfirmVolume struct{ Volume structs.VolumeKey }
 
 func (c *ConfirmVolume) apply(tx *txn) error {
 	for snapshot := range snapshots.list(&tx.Snapshot, "volume", volumeKey(c.Volume)) {
+		if snapshot.Group != "" {
+			snapshot = tx.VolumeSnapshot(structs.SnapshotKey{Plugin: snapshot.Key.Plugin, Name: snapshot.Group})
+		}
 		if snapshot.Held {
 			confirmed := *snapshot
 			confirmed.Held = false

@@ -35,7 +35,7 @@ func (s *Snapshot) CheckUnused(k structs.VolumeKey) error {
 // CopyInProgress returns an errs.Conflict while a snapshot or a clone is being
 // made from the volume: those may have to be replayed.
 func (s *Snapshot) CopyInProgress(v *structs.Volume) error {
-	for snapshot := range s.UnfinishedSnapshots(v.Key()) {
+	for _, snapshot := range s.unfinishedOf(v.Key()) {
 		if snapshot.Step() == structs.StepSnapshot {
 			return errs.Errorf(errs.Conflict, "volume in use: snapshot %q of %q is still being taken", snapshot.Key.Name, v.Spec.ID)
 		}
@@ -152,9 +152,8 @@ func (c *DeregisterVolume) apply(tx *txn) error {
 		return err
 	}
 	if c.Force {
-		for snapshot := range tx.UnfinishedSnapshots(c.Volume) {
-			tx.removeSnapshot(snapshot)
-			tx.remember(snapshot.Provenance())
+		for _, snapshot := range tx.unfinishedOf(c.Volume) {
+			tx.abandonSnapshot(snapshot)
 		}
 		intents.remove(tx, &structs.Intent{Volume: c.Volume})
 	}

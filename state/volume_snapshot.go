@@ -14,11 +14,12 @@ var snapshots = &table[structs.Snapshot]{
 	indexes: map[string]index[structs.Snapshot]{
 		"volume": func(s *structs.Snapshot) key { return volumeKey(s.Volume) },
 		"external": when(
-			func(s *structs.Snapshot) bool { return s.Provider.ExternalID != "" },
+			func(s *structs.Snapshot) bool { return s.Provider.ExternalID != "" && !s.IsGroup() },
 			func(s *structs.Snapshot) key { return keyOf(string(s.Key.Plugin), s.Provider.ExternalID) }),
 		"namespace":  func(s *structs.Snapshot) key { return keyOf(string(s.Key.Plugin), s.Volume.Namespace) },
 		"unfinished": when(func(s *structs.Snapshot) bool { return s.Step() != "" }, snapshotWorkerKey),
 	},
+	multiIndexes: map[string]multiIndex[structs.Snapshot]{"unfinished-group": unfinishedGroupKeys},
 	stamp: func(s, old *structs.Snapshot, c *Changes) {
 		if s.ModifyIndex = c.Index; old == nil {
 			s.CreateIndex = c.Index
@@ -71,6 +72,8 @@ func (s *Snapshot) snapshotToDelete(namespace string, plugin structs.PluginID, n
 		return nil, err
 	case found == nil:
 		return structs.ForeignSnapshot(namespace, plugin, nameOrID)
+	case found.Group != "":
+		return nil, errs.Errorf(errs.Conflict, "snapshot %q is a member of group snapshot %q, and goes only with that", nameOrID, found.Group)
 	case found.Step() == "" && !found.Of(s.Volume(found.Volume)):
 		orphan := *found
 		orphan.Orphan = true
@@ -96,9 +99,15 @@ func (tx *txn) replaceSnapshot(old, next *structs.Snapshot) {
 		return
 	}
 	snapshots.put(tx, next)
+	for _, member := range tx.GroupMembers(next) {
+		snapshots.put(tx, member.Following(next))
+	}
 }
 
 func (tx *txn) removeSnapshot(s *structs.Snapshot) {
+	for _, member := range tx.GroupMembers(s) {
+		snapshots.remove(tx, member)
+	}
 	snapshots.remove(tx, s)
 	tx.plugins.add(s.Key.Plugin)
 }
@@ -154,7 +163,7 @@ func (c *CreateSnapshot) apply(tx *txn) error {
 			snapshot.SoleClass, snapshot.ClassSecrets = v.SoleClass(), v.Origin.HasCredentials()
 		}
 		snapshots.put(tx, snapshot)
-	case !old.Of(v):
+	case !old.Of(v) || old.Group != "":
 		return errs.Errorf(errs.Conflict, "snapshot name %q is taken by a snapshot of another volume", c.Name)
 	case old.Phase == structs.SnapshotDeleting:
 		return errs.Errorf(errs.Conflict, "snapshot %q is being deleted", c.Name)
@@ -199,8 +208,11 @@ func (c *DeleteSnapshot) apply(tx *txn) error {
 	if err != nil {
 		return err
 	}
-	if id := snapshot.Provider.ExternalID; id != "" && tx.beingCopied(c.Plugin, structs.ContentSource{SnapshotID: id}) {
-		return errs.Errorf(errs.Conflict, "snapshot %q is in use: a volume is still being made from it", c.ID)
+	if snapshot.IsGroup() {
+		return tx.deleteGroup(snapshot, c.Secrets)
+	}
+	if err := tx.checkNotBeingCopied(snapshot); err != nil {
+		return err
 	}
 	secrets := tx.SecretsToDelete(snapshot, c.Secrets)
 	if v := tx.Volume(snapshot.Volume); snapshot.Of(v) {
@@ -214,6 +226,13 @@ func (c *DeleteSnapshot) apply(tx *txn) error {
 		}
 	}
 	tx.replaceSnapshot(snapshot, snapshot.MarkDeleted(secrets, tx.now))
+	return nil
+}
+
+func (s *Snapshot) checkNotBeingCopied(snapshot *structs.Snapshot) error {
+	if id := snapshot.Provider.ExternalID; id != "" && s.beingCopied(snapshot.Key.Plugin, structs.ContentSource{SnapshotID: id}) {
+		return errs.Errorf(errs.Conflict, "snapshot %q is in use: a volume is still being made from it", snapshot.Key.Name)
+	}
 	return nil
 }
 

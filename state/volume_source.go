@@ -25,6 +25,8 @@ func (s *Snapshot) snapshotSource(v *structs.Volume) (string, error) {
 		return "", errs.Errorf(errs.Invalid, "snapshot_id: %v", err)
 	case snapshot == nil:
 		return name, nil
+	case snapshot.IsGroup():
+		return "", errs.Errorf(errs.Invalid, "snapshot_id: %q is a group snapshot: name one of its members, such as %q", name, structs.MemberName(name, 0))
 	case snapshot.Phase != structs.SnapshotReady && (!snapshot.Held || !snapshot.Provider.Ready):
 		return "", errs.Errorf(errs.Conflict, "snapshot_id: snapshot %q is %s", name, snapshot.Phase)
 	}

@@ -27,6 +27,8 @@ const (
 	EventRegistered  EventKind = "registered"
 	EventUpdated     EventKind = "updated"
 	EventExpanded    EventKind = "expanded"
+	EventGrowing     EventKind = "growing"
+	EventNotGrowing  EventKind = "not-growing"
 	EventModified    EventKind = "modified"
 	EventSnapshotted EventKind = "snapshotted"
 	EventMarked      EventKind = "marked"

@@ -9,6 +9,17 @@ import (
 // volume was thawed meanwhile, so that a node may thaw without knowing whether the plugin is dead.
 const ManifestThawable = "pannier.io/thawable"
 
+// ManifestDrafts is set to "true" in the manifest of a plugin that has ControllerInfo.Drafts.
+const ManifestDrafts = "pannier.io/drafts"
+
+// What the built-in plugin calls itself, and how a volume's context says what that is made of.
+const (
+	BuiltInProvider  = "local.pannier.io"
+	BuiltInKindKey   = "kind"
+	BuiltInDirectory = "directory"
+	BuiltInImage     = "image"
+)
+
 // PluginType is the part of a plugin that a task or a socket provides.
 type PluginType string
 
@@ -62,6 +73,9 @@ type ControllerInfo struct {
 	// ExpandOffline is true if the plugin grows only volumes that are not in use.
 	ExpandOffline bool
 	Topology      bool
+	GroupSnapshot bool `codec:",omitempty" since:"2,optional"`
+	// Drafts is true if its snapshots are copies, of which the most can be made ahead: see SnapshotDraft.
+	Drafts bool `codec:",omitempty" since:"2,optional"`
 }
 
 // NodePluginInfo holds a node plugin's identity and capabilities.
@@ -126,6 +140,9 @@ func (p *Plugin) MountsByContext() bool {
 	}
 	return !p.NodeInfo.Stage || slices.Contains(stagingShareDrivers, p.Provider)
 }
+
+// IsBuiltIn reports whether the plugin, which may be nil, is Pannier's own.
+func (p *Plugin) IsBuiltIn() bool { return p != nil && p.Provider == BuiltInProvider }
 
 // ExpandsOffline reports whether the plugin grows only volumes that are not in use.
 func (p *Plugin) ExpandsOffline() bool {

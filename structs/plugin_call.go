@@ -24,6 +24,9 @@ type ControllerCall struct {
 	Snapshot       *SnapshotRequest
 	DeleteSnapshot *DeleteRequest
 
+	GroupSnapshot       *GroupSnapshotRequest `codec:",omitempty"`
+	DeleteGroupSnapshot *DeleteGroupRequest   `codec:",omitempty"`
+
 	Validate      *ValidateRequest
 	ListVolumes   *ListRequest
 	ListSnapshots *ListRequest
@@ -88,6 +91,18 @@ type ModifyRequest struct {
 type SnapshotRequest struct {
 	ExternalVolumeID, Name string
 	Parameters             map[string]string
+}
+
+// GroupSnapshotRequest is CreateVolumeGroupSnapshot. Its result has the group as Snapshot, and the members as Snapshots.
+type GroupSnapshotRequest struct {
+	Name              string
+	ExternalVolumeIDs []string
+}
+
+// DeleteGroupRequest is DeleteVolumeGroupSnapshot.
+type DeleteGroupRequest struct {
+	ExternalID string
+	MemberIDs  []string
 }
 
 // ValidateRequest is ValidateVolumeCapabilities. A refusal is an errs.Infeasible.

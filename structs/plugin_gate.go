@@ -2,6 +2,7 @@ package structs
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/pannier-io/pannier/structs/errs"
 )
@@ -27,6 +28,11 @@ func (p *Plugin) Allows(before, after *Volume) (needsController bool, err error)
 	if before == nil {
 		before = &Volume{}
 	}
+	if after.Spec.Grow != nil && before.Spec.Grow == nil {
+		if err := p.AllowsGrowing(); err != nil {
+			return false, fmt.Errorf("grow: %w", err)
+		}
+	}
 	if after.Creation != nil {
 		return true, p.allowsCreate(after)
 	}
@@ -34,7 +40,7 @@ func (p *Plugin) Allows(before, after *Volume) (needsController bool, err error)
 		needsController, err = true, p.allowsModify()
 	}
 	if after.Expansion != nil && after.Expansion != before.Expansion && !p.ExpandsOnNodeOnly() {
-		needsController, err = true, cmp.Or(err, p.need("expand volumes", func(c *ControllerInfo) bool { return c.Expand }))
+		needsController, err = true, cmp.Or(err, p.AllowsGrowing())
 	}
 	return needsController, err
 }
@@ -72,6 +78,19 @@ func (p *Plugin) AllowsDelete(v *Volume) error {
 // AllowsSnapshots returns nil if the plugin takes, restores and deletes snapshots.
 func (p *Plugin) AllowsSnapshots() error {
 	return p.need("work with snapshots", func(c *ControllerInfo) bool { return c.Snapshot })
+}
+
+// AllowsGroupSnapshots returns nil if the plugin takes group snapshots, and makes volumes from their members.
+func (p *Plugin) AllowsGroupSnapshots() error {
+	return p.need("take group snapshots", func(c *ControllerInfo) bool { return c.GroupSnapshot && c.Snapshot })
+}
+
+// AllowsGrowing returns nil if the plugin expands volumes, or is nil and so not known.
+func (p *Plugin) AllowsGrowing() error {
+	if p == nil || p.ExpandsOnNodeOnly() {
+		return nil
+	}
+	return p.need("expand volumes", func(c *ControllerInfo) bool { return c.Expand })
 }
 
 // AllowsListing returns nil if the plugin lists its volumes.

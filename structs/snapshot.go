@@ -41,6 +41,9 @@ type Snapshot struct {
 	// SoleClass is that of the source when it was taken. ClassSecrets is true if some of Secrets may be a class's.
 	SoleClass    string `codec:",omitempty" since:"2"`
 	ClassSecrets bool   `codec:",omitempty" since:"2"`
+	// Members has the sources of a group snapshot, which is always an Orphan. Group has its name in each of its members.
+	Members []VolumeKey `codec:",omitempty" since:"2"`
+	Group   string      `codec:",omitempty" since:"2"`
 
 	Phase SnapshotPhase
 	// Failed is true if the snapshot failed, so that no caller waits for its deletion.
@@ -102,7 +105,7 @@ func (s *Snapshot) Of(v *Volume) bool {
 // been taken is replayed before it is deleted, to learn its ID.
 func (s *Snapshot) Step() Step {
 	switch {
-	case s.Phase == SnapshotReady:
+	case s.Phase == SnapshotReady || s.Group != "":
 		return ""
 	case s.Phase == SnapshotDeleting && s.Provider.ExternalID != "":
 		return StepDeleteSnapshot

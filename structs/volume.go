@@ -50,6 +50,8 @@ type Volume struct {
 	Observed Observation
 	// Hold is nil unless the volume waits for an operator.
 	Hold *Hold `codec:",omitempty" since:"2"`
+	// Grown is nil unless a grow block has acted on the volume.
+	Grown *GrowRecord `codec:",omitempty" since:"2"`
 
 	Creation     *Creation
 	Expansion    *Expansion

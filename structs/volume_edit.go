@@ -182,6 +182,7 @@ func (s *VolumeSpec) Diff(to VolumeSpec) []string {
 	show("clone_id", s.CloneID, to.CloneID)
 	show("capacity_min", size(s.CapacityMin), size(to.CapacityMin))
 	show("capacity_max", size(s.CapacityMax), size(to.CapacityMax))
+	show("grow", s.Grow.String(), to.Grow.String())
 	show("capability", fmt.Sprint(s.Capabilities), fmt.Sprint(to.Capabilities))
 	show("mutable_parameters", formatPairs(a.MutableParameters), formatPairs(b.MutableParameters))
 	name("parameters", maps.Equal(a.Parameters, b.Parameters))

@@ -33,6 +33,8 @@ type VolumeSpec struct {
 	// SnapshotID or CloneID names the source of the data: by Pannier's name or the provider's ID.
 	SnapshotID, CloneID string
 	Settings            VolumeSettings
+	// Grow goes before that of any job.
+	Grow *GrowRule `codec:",omitempty" since:"2"`
 }
 
 // VolumeSettings are the part of a spec that a class can supply.
@@ -60,6 +62,7 @@ func (s *VolumeSpec) Validate() error {
 		Optional(ValidateExternalID, "clone_id", s.CloneID),
 		ValidateMap("context", s.Context),
 		s.Settings.validate(),
+		errs.InBlock("grow", s.Grow.Validate()),
 	); err != nil {
 		return err
 	}

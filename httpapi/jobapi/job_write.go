@@ -153,6 +153,8 @@ func lacksFor(c *rest.Call, namespace string, volume *workload.VolumeRequest) st
 		return mount.String()
 	case volume.Provision != nil && !c.Rights.Allows(namespace, acl.WriteVolume):
 		return string(acl.WriteVolume) + " for its provision block"
+	case volume.Grow != nil && !c.Rights.Allows(namespace, acl.WriteVolume):
+		return string(acl.WriteVolume) + " for its grow block"
 	}
 	return ""
 }

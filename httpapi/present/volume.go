@@ -125,7 +125,7 @@ func (vs Volumes) Full(v *structs.Volume, withAllocs bool) *api.Volume {
 
 		SecretKeys: slices.Sorted(maps.Keys(spec.Settings.Secrets)),
 		Claims:     Each(why.Claims, Claim), Attachments: Each(why.Attachments, Attachment), Steps: Steps(v.Key(), why.Steps),
-		CurrentParameters: v.Mutable, Modification: modificationView(v.Modification), Expansion: expansionView(v),
+		CurrentParameters: v.Mutable, Modification: modificationView(v.Modification), Expansion: expansionView(v), Growing: vs.growing(v),
 		DeleteWhenUnused: ValueOf(v.Deletion).Deferred, UnknownNodes: v.Observed.UnknownNodes,
 		Offered: v.Offered, BoundAs: v.BoundAs, OwnerAllocID: string(v.Owner), ScopedName: v.ScopedName,
 	}
@@ -140,6 +140,17 @@ func (vs Volumes) Full(v *structs.Volume, withAllocs bool) *api.Volume {
 		}
 	}
 	return view
+}
+
+func (vs Volumes) growing(v *structs.Volume) *api.Growing {
+	rule, record := vs.snap.GrowRule(v), v.GrowRecord()
+	if rule == nil {
+		return nil
+	}
+	return &api.Growing{
+		VolumeGrow: *convert.APIGrow(new(rule.WithDefaults())),
+		LastGrown:  record.At, Stopped: string(record.Stopped), Reason: record.Stopped.Describe(),
+	}
 }
 
 func modificationView(m *structs.Modification) *api.Modification {

@@ -46,6 +46,9 @@ func (s *Service) Register(ctx context.Context, job *workload.Job, options Regis
 	if err := job.Validate(); err != nil {
 		return Result{}, err
 	}
+	if err := snap.CheckGrowBlocks(job); err != nil {
+		return Result{}, err
+	}
 	owners, err := snap.PluginOwnersWith(job, options.Caller, s.cluster.Now())
 	if err != nil {
 		return Result{}, err

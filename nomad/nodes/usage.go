@@ -2,6 +2,7 @@ package nodes
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"github.com/pannier-io/pannier/internal/wire"
@@ -19,21 +20,32 @@ func newUsageCache() *usageCache {
 	return &usageCache{volumes: map[structs.VolumeKey]structs.VolumeUsage{}}
 }
 
-// recordUsage takes a node's word on the volumes that are attached to it.
-func (t *tracker) recordUsage(_ context.Context, r *wire.UsageRequest) (*wire.Empty, error) {
+// recordUsage takes a node's word on the volumes that are attached to it, and lets their grow blocks act on that.
+func (t *tracker) recordUsage(ctx context.Context, r *wire.UsageRequest) (*wire.Empty, error) {
 	if _, err := t.authenticate(r.Identity); err != nil {
 		return nil, err
 	}
+	var failures []error
+	for _, usage := range t.keepUsage(r) {
+		if grow := (&state.GrowVolume{Volume: usage.Volume, Used: usage.UsedBytes, Total: usage.TotalBytes}); grow.Matters(t.Snapshot(), t.Now()) {
+			_, err := t.Commit(ctx, grow)
+			failures = append(failures, err)
+		}
+	}
+	return nil, errors.Join(failures...)
+}
+
+func (t *tracker) keepUsage(r *wire.UsageRequest) (kept []structs.VolumeUsage) {
 	t.usage.mu.Lock()
 	defer t.usage.mu.Unlock()
 	snap := t.Snapshot()
 	for _, usage := range r.Volumes {
 		if snap.Attachment(usage.Volume, r.Identity.Node) != nil {
 			usage.At = t.Now()
-			t.usage.volumes[usage.Volume] = usage
+			t.usage.volumes[usage.Volume], kept = usage, append(kept, usage)
 		}
 	}
-	return nil, nil
+	return kept
 }
 
 func (u *usageCache) prune(changes *state.Changes) {

@@ -90,8 +90,10 @@ func (s *Service) DeleteSnapshot(ctx context.Context, request state.DeleteSnapsh
 	if err != nil {
 		return Result{}, err
 	}
-	if err := s.checkSourceOf(ctx, snap, unknownSnapshot{request.Namespace, plugin, snapshot.Provider.ExternalID, sealed}, request.Caller); err != nil {
-		return Result{}, err
+	if !snapshot.IsGroup() {
+		if err := s.checkSourceOf(ctx, snap, unknownSnapshot{request.Namespace, plugin, snapshot.Provider.ExternalID, sealed}, request.Caller); err != nil {
+			return Result{}, err
+		}
 	}
 	if err := snap.NeedSecrets(structs.Overlay(snapshot.Secrets, snap.SecretsToDelete(snapshot, request.Secrets)), nil); err != nil {
 		return Result{}, err
@@ -164,7 +166,7 @@ func (s *Service) ListSnapshots(ctx context.Context, plugin structs.PluginID, pa
 	if p.Controller == nil || !p.Controller.ListSnapshots {
 		var taken []structs.ProviderSnapshot
 		for snapshot := range snap.VolumeSnapshots(plugin) {
-			if made := snapshot.Provider; made.ExternalID != "" && (page.ExternalVolumeID == "" || page.ExternalVolumeID == made.ExternalVolumeID) {
+			if made := snapshot.Provider; made.ExternalID != "" && !snapshot.IsGroup() && (page.ExternalVolumeID == "" || page.ExternalVolumeID == made.ExternalVolumeID) {
 				taken = append(taken, made)
 			}
 		}

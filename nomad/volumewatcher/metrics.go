@@ -14,6 +14,7 @@ var (
 	attachmentsDesc = prometheus.NewDesc("pannier_attachments", "Attachments by state.", []string{"state"}, nil)
 	volumesDesc     = prometheus.NewDesc("pannier_volumes", "Volumes by plugin.", []string{"plugin"}, nil)
 	failingDesc     = prometheus.NewDesc("pannier_volumes_failing", "Volumes with a step whose last try failed.", nil, nil)
+	notGrowingDesc  = prometheus.NewDesc("pannier_volumes_not_growing", "Volumes whose grow block can do nothing for them, by reason.", []string{"reason"}, nil)
 	oldestDesc      = prometheus.NewDesc("pannier_oldest_release_age_seconds", "Age of the oldest unfinished release.", nil, nil)
 )
 
@@ -43,7 +44,7 @@ func newMetrics(w *Watcher, registerer prometheus.Registerer) *metrics {
 
 // Describe implements prometheus.Collector.
 func (*metrics) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{claimsDesc, attachmentsDesc, volumesDesc, failingDesc, oldestDesc} {
+	for _, desc := range []*prometheus.Desc{claimsDesc, attachmentsDesc, volumesDesc, failingDesc, notGrowingDesc, oldestDesc} {
 		out <- desc
 	}
 }
@@ -67,6 +68,13 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	}
 	for plugin, count := range counts.Volumes {
 		gauge(volumesDesc, float64(count), string(plugin))
+	}
+	stopped := map[structs.GrowStop]int{structs.GrowAtMax: 0, structs.GrowUnmeasured: 0, structs.GrowCannotExpand: 0}
+	for v := range snap.NotGrowing() {
+		stopped[v.Grown.Stopped]++
+	}
+	for reason, count := range stopped {
+		gauge(notGrowingDesc, float64(count), string(reason))
 	}
 	failing, oldest := backlog(snap, c)
 	gauge(failingDesc, float64(failing))

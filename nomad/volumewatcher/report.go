@@ -18,9 +18,9 @@ func (w *Watcher) report(c *state.Changes) {
 		case structs.EventClash:
 			level = hclog.Warn
 			w.metrics.clashes.WithLabelValues(string(e.Plugin)).Inc()
-		case structs.EventFailed, structs.EventDrift, structs.EventAbandoned:
+		case structs.EventFailed, structs.EventDrift, structs.EventAbandoned, structs.EventNotGrowing:
 			level = hclog.Warn
-		case structs.EventAttached, structs.EventDetached, structs.EventCreated, structs.EventExpanded, structs.EventModified, structs.EventMarked:
+		case structs.EventAttached, structs.EventDetached, structs.EventCreated, structs.EventExpanded, structs.EventGrowing, structs.EventModified, structs.EventMarked:
 			level = hclog.Info
 		}
 		if w.logger.GetLevel() > level {

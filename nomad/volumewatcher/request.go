@@ -27,7 +27,9 @@ func request(snap *state.Snapshot, begun *state.BeginCall, index uint64, instanc
 		Plugin: instance.Plugin, Run: instance.Run, Volume: key,
 		Intent: structs.IntentID{Epoch: snap.Epoch(), Index: index}, Timeout: begun.Timeout,
 	}
-	if snapshot := snap.VolumeSnapshot(begun.Call.Snapshot); snapshot != nil {
+	if snapshot := snap.VolumeSnapshot(begun.Call.Snapshot); snapshot != nil && snapshot.IsGroup() {
+		fillGroup(call, begun.Call.Step, snapshot, snap.GroupMembers(snapshot))
+	} else if snapshot != nil {
 		fillSnapshot(call, begun.Call.Step, snapshot)
 	} else {
 		fillVolume(call, begun.Call.Step, snap.Volume(key), snap.Attachment(key, begun.Call.Node))
@@ -48,6 +50,21 @@ func fillSnapshot(call *structs.ControllerCall, kind structs.Step, s *structs.Sn
 		return
 	}
 	call.Snapshot = &structs.SnapshotRequest{ExternalVolumeID: s.Provider.ExternalVolumeID, Name: s.Key.Name, Parameters: s.Parameters}
+}
+
+func fillGroup(call *structs.ControllerCall, kind structs.Step, group *structs.Snapshot, members []*structs.Snapshot) {
+	var sources, taken []string
+	for _, member := range members {
+		if sources = append(sources, member.Provider.ExternalVolumeID); member.Provider.ExternalID != "" {
+			taken = append(taken, member.Provider.ExternalID)
+		}
+	}
+	call.Secrets = group.Secrets
+	if kind == structs.StepDeleteSnapshot {
+		call.DeleteGroupSnapshot = &structs.DeleteGroupRequest{ExternalID: group.Provider.ExternalID, MemberIDs: taken}
+		return
+	}
+	call.GroupSnapshot = &structs.GroupSnapshotRequest{Name: group.Key.Name, ExternalVolumeIDs: sources}
 }
 
 func fillVolume(call *structs.ControllerCall, kind structs.Step, v *structs.Volume, a *structs.Attachment) {
@@ -99,7 +116,7 @@ func outcome(s *step, call *structs.ControllerCall, result *structs.ControllerRe
 func checkResult(call *structs.ControllerCall, result *structs.ControllerResult) error {
 	if result == nil ||
 		call.Create != nil && (result.Volume == nil || result.Volume.ExternalID == "") ||
-		call.Snapshot != nil && (result.Snapshot == nil || result.Snapshot.ExternalID == "") {
+		(call.Snapshot != nil || call.GroupSnapshot != nil) && (result.Snapshot == nil || result.Snapshot.ExternalID == "") {
 		return fmt.Errorf("plugin %q answered with no ID", call.Plugin)
 	}
 	if call.Expand != nil && !result.NodeExpansion && result.Capacity > 0 && result.Capacity < call.Expand.CapacityMin {

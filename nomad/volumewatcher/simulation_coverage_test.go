@@ -30,6 +30,8 @@ const (
 	readersReplaced     milestone = "a writer that needs a read-only attachment"
 	attachedLate        milestone = "an attach of a volume that was first used without a controller"
 	leftoverUndone      milestone = "a mount undone without a record"
+	groupDeleted        milestone = "a group snapshot that the provider took and deleted"
+	grownByRule         milestone = "a volume that its grow block expanded"
 	mountHealed         milestone = "a task that started again after its mount died"
 	hangReported        milestone = "a mount that hung for long enough to be reported"
 )
@@ -54,6 +56,7 @@ func allMilestones() []milestone {
 		fenceOvertaken, staleLeaderAsked, agentDiesMidway, fileLost, leftoverUndone, readersReplaced, attachedLate,
 		mountHealed, hangReported,
 		unknownReturned, unknownExpired, originalKept,
+		groupDeleted, grownByRule,
 		fenceMilestone(structs.FenceLease), fenceMilestone(structs.FenceTimeout), fenceMilestone(structs.FenceOutOfService), fenceMilestone(structs.FencePurged),
 	}
 	for _, name := range state.CommandNames() {

@@ -128,6 +128,9 @@ func (w *world) randomJob(id string) *workload.Job {
 	}
 	request := uses(pick(w, "v1", "v1", "v2"), mode)
 	request.ReadOnly = request.ReadOnly || w.chance(readers)
+	if !request.ReadOnly && w.store.Snapshot().Format() > 1 {
+		request.Grow = &growRule
+	}
 	job := service(id, pick(w, "", "a", "b"), request)
 	group := job.Groups[0]
 	switch w.rng.IntN(8) {
@@ -169,12 +172,18 @@ func (w *world) randomRequest() state.Command {
 	case 4:
 		return pick[state.Command](w, &state.KeepVolume{Volume: key}, &state.DetachVolume{Volume: key, Node: n.id}, w.collectOrder())
 	case 5, 6:
+		if w.store.Snapshot().Format() > 1 && w.chance(0.3) {
+			return w.randomMeasurement(key)
+		}
 		return &state.ExpandVolume{Volume: key, Size: pick[int64](w, gigabyte, 2*gigabyte, 3*gigabyte, 2*maxSize)}
 	case 7, 8:
 		return modifyOrder(id, pick(w, "100", "300", "impossible"))
 	case 9:
 		return pick[state.Command](w, &state.ModifyVolume{Volume: key, Target: structs.ModifyTarget{Class: "slow"}}, classOrder("slow", "50"), &state.DeleteClass{Name: "slow"})
 	case 10:
+		if w.store.Snapshot().Format() > 1 && w.chance(0.5) {
+			return w.randomGroupRequest()
+		}
 		name := pick(w, "s1", "s2")
 		if w.store.Snapshot().VolumeSnapshot(structs.SnapshotKey{Plugin: plugin, Name: name}) != nil {
 			return &state.DeleteSnapshot{Namespace: key.Namespace, Plugin: plugin, ID: name}

@@ -124,6 +124,9 @@ func (w *Watcher) Notify(c *state.Changes) {
 	}
 	for _, change := range c.Snapshots {
 		w.wake(change.Row().WorkerKey(), change.After != nil && change.After.Step() != "")
+		for _, source := range change.Row().Members {
+			w.wake(source, false) // its deletion waits for the group
+		}
 	}
 	for _, change := range c.Nodes {
 		w.nodeChanged(change)

@@ -96,6 +96,9 @@ func (w *world) cleanUpAfter(cmd state.Command, c *state.Changes) {
 		w.abandonCalls(cmd.Volume)
 		for _, change := range c.Snapshots {
 			delete(p.snapshots, change.Row().Key.Name)
+			if change.Row().IsGroup() {
+				w.abandonCalls(change.Row().WorkerKey())
+			}
 		}
 		v := c.Volumes[len(c.Volumes)-1].Before
 		if d := cmp.Or(p.disks[v.ExternalID], p.named(v.Spec.Name)); d != nil && w.random {

@@ -136,6 +136,7 @@ func (w *world) conditions() Conditions {
 func (w *world) checkChanges(cmd state.Command, c *state.Changes) {
 	w.checkPool(c)
 	w.checkWaits(cmd, c)
+	w.checkGrowth(cmd, c)
 	switch cmd.(type) {
 	case *state.DeregisterVolume, *state.DetachVolume:
 		for _, change := range c.Claims {

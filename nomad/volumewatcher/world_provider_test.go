@@ -88,7 +88,7 @@ const (
 func newProvider(w *world) *provider {
 	return &provider{
 		w: w, disks: map[string]*disk{}, snapshots: map[string]string{}, faults: map[structs.Step]callFault{}, abandonedUpTo: map[structs.VolumeKey]uint64{},
-		controller: structs.ControllerInfo{CreateDelete: true, Attach: true, Snapshot: true, Clone: true, Modify: true, Expand: true},
+		controller: structs.ControllerInfo{CreateDelete: true, Attach: true, Snapshot: true, GroupSnapshot: true, Clone: true, Modify: true, Expand: true},
 	}
 }
 
@@ -131,7 +131,7 @@ func classify(call *structs.ControllerCall) (structs.Step, string) {
 		return structs.StepExpand, fmt.Sprint("expand ", id, " ", call.Expand.CapacityMin)
 	case call.Modify != nil:
 		return structs.StepModify, "modify " + id + " " + call.Modify.Parameters["iops"]
-	case call.Snapshot != nil:
+	case call.Snapshot != nil || call.GroupSnapshot != nil:
 		return structs.StepSnapshot, "snapshot " + id
 	}
 	return structs.StepDeleteSnapshot, "delete-snapshot " + id
@@ -243,7 +243,12 @@ func (p *provider) perform(call *structs.ControllerCall) (*structs.ControllerRes
 		maps.Copy(p.disks[call.Modify.ExternalID].mutable, call.Modify.Parameters)
 	case call.Snapshot != nil:
 		result.Snapshot = p.snapshot(call.Snapshot.Name)
+	case call.GroupSnapshot != nil:
+		err = p.groupSnapshot(call.GroupSnapshot, result)
+	case call.DeleteGroupSnapshot != nil:
+		p.deleteGroupSnapshot(call.DeleteGroupSnapshot)
 	default:
+		p.checkNoMember(call.DeleteSnapshot.ExternalID)
 		maps.DeleteFunc(p.snapshots, func(_, id string) bool { return id == call.DeleteSnapshot.ExternalID })
 	}
 	if p.distort != nil {

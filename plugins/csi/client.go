@@ -43,6 +43,7 @@ type Client struct {
 
 	identity   spec.IdentityClient
 	controller spec.ControllerClient
+	groups     spec.GroupControllerClient
 	node       spec.NodeClient
 
 	// can is from the last Describe. Until then the plugin can do nothing optional.
@@ -63,7 +64,7 @@ func New(plugin structs.PluginID, socket string, metrics *Metrics) (*Client, err
 	if err != nil {
 		return nil, fmt.Errorf("connect to plugin %q: %w", plugin, err)
 	}
-	c.conn = conn
+	c.conn, c.groups = conn, spec.NewGroupControllerClient(conn)
 	c.identity, c.controller, c.node = spec.NewIdentityClient(conn), spec.NewControllerClient(conn), spec.NewNodeClient(conn)
 	return c, nil
 }

@@ -49,6 +49,10 @@ func (c *controllerCall) dispatch(ctx context.Context, call *structs.ControllerC
 		return c.snapshot(ctx, call.Snapshot)
 	case call.DeleteSnapshot != nil:
 		return c.deleteSnapshot(ctx, call.DeleteSnapshot)
+	case call.GroupSnapshot != nil:
+		return c.groupSnapshot(ctx, call.GroupSnapshot)
+	case call.DeleteGroupSnapshot != nil:
+		return c.deleteGroupSnapshot(ctx, call.DeleteGroupSnapshot)
 	case call.Validate != nil:
 		return c.validate(ctx, call.Validate)
 	case call.ListVolumes != nil:

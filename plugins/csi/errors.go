@@ -58,6 +58,13 @@ var verdicts = map[string]map[codes.Code]verdict{
 		codes.AlreadyExists:     nameTaken,
 		codes.ResourceExhausted: {errs.Final, errs.ReasonNoRoom},
 	},
+	"CreateVolumeGroupSnapshot": {
+		codes.InvalidArgument:    infeasible,
+		codes.FailedPrecondition: infeasible,
+		codes.AlreadyExists:      nameTaken,
+		codes.ResourceExhausted:  {errs.Final, errs.ReasonNoRoom},
+	},
+	"DeleteVolumeGroupSnapshot":  {codes.InvalidArgument: infeasible, codes.FailedPrecondition: inUse},
 	"DeleteSnapshot":             {codes.InvalidArgument: infeasible, codes.FailedPrecondition: inUse},
 	"ValidateVolumeCapabilities": {codes.InvalidArgument: infeasible, codes.NotFound: infeasible},
 	"ListVolumes":                {codes.InvalidArgument: infeasible, codes.Aborted: infeasible},

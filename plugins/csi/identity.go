@@ -27,6 +27,8 @@ type capabilities struct {
 	expansion  map[spec.PluginCapability_VolumeExpansion_Type]bool
 	controller map[spec.ControllerServiceCapability_RPC_Type]bool
 	node       map[spec.NodeServiceCapability_RPC_Type]bool
+
+	groupSnapshots, drafts bool
 }
 
 // Probe returns nil if the plugin is ready for calls.
@@ -54,6 +56,7 @@ func (c *Client) Describe(ctx context.Context, kind structs.PluginType, nodeID s
 	}
 	d := Description{Provider: scrub(info.GetName(), nil), Version: scrub(info.GetVendorVersion(), nil)}
 	d.Thawable = info.GetManifest()[structs.ManifestThawable] == "true"
+	can.drafts = info.GetManifest()[structs.ManifestDrafts] == "true"
 	if kind.Provides(structs.PluginController) {
 		d.Controller = can.controllerInfo()
 	}
@@ -88,6 +91,11 @@ func (c *Client) askCapabilities(ctx context.Context, kind structs.PluginType) (
 		can.controller = setOf(reply.GetCapabilities(), func(p *spec.ControllerServiceCapability) spec.ControllerServiceCapability_RPC_Type {
 			return p.GetRpc().GetType()
 		})
+	}
+	if kind.Provides(structs.PluginController) && can.service[spec.PluginCapability_Service_GROUP_CONTROLLER_SERVICE] {
+		if can.groupSnapshots, err = c.takesGroupSnapshots(ctx); err != nil {
+			return nil, err
+		}
 	}
 	if kind.Provides(structs.PluginNode) {
 		reply, err := c.node.NodeGetCapabilities(ctx, &spec.NodeGetCapabilitiesRequest{})
@@ -127,6 +135,8 @@ func (can *capabilities) controllerInfo() *structs.ControllerInfo {
 		Expand:             has[spec.ControllerServiceCapability_RPC_EXPAND_VOLUME],
 		ExpandOffline:      can.expansion[spec.PluginCapability_VolumeExpansion_OFFLINE] && !can.expansion[spec.PluginCapability_VolumeExpansion_ONLINE],
 		Topology:           can.service[spec.PluginCapability_Service_VOLUME_ACCESSIBILITY_CONSTRAINTS],
+		GroupSnapshot:      can.groupSnapshots,
+		Drafts:             can.drafts,
 	}
 }
 

@@ -29,6 +29,7 @@ type VolumeRequest struct {
 	MountOptions structs.MountOptions
 	// Provision is nil if the source has to exist.
 	Provision *Provision
+	Grow      *structs.GrowRule `change:"inplace" codec:",omitempty" since:"2"`
 	// Owner and Group are names or numbers, and Mode is octal. Each, if set, is
 	// given to the volume's root after it is mounted.
 	Owner, Group, Mode string
@@ -79,7 +80,7 @@ func (r *VolumeRequest) validate(jobType JobType, count int) error {
 	if r.Type == VolumeHost {
 		return r.validateHost()
 	}
-	return cmp.Or(r.validateAccess(count), r.validateRoot(), errs.InBlock("provision", r.validateProvision()))
+	return cmp.Or(r.validateAccess(count), r.validateRoot(), errs.InBlock("provision", r.validateProvision()), errs.InBlock("grow", r.validateGrow()))
 }
 
 func (r *VolumeRequest) validateHost() error {
@@ -88,6 +89,8 @@ func (r *VolumeRequest) validateHost() error {
 		return errs.InvalidKey("access_mode", "access_mode %.140q is not one of %q", mode, hostAccessModes)
 	case r.Provision != nil:
 		return errs.InvalidKey("provision", `provision needs type = "csi"`)
+	case r.Grow != nil:
+		return errs.InvalidKey("grow", `grow needs type = "csi"`)
 	case !r.MountOptions.Equal(structs.MountOptions{}):
 		return errs.InvalidKey("mount_options", `mount_options needs type = "csi"`)
 	case r.setsRoot():
@@ -139,6 +142,18 @@ func (r *VolumeRequest) validateProvision() error {
 		return errs.InvalidKey("ephemeral", "an ephemeral volume starts empty, so it cannot be read-only")
 	}
 	return structs.Optional(structs.ValidateID, "class", r.Provision.Class)
+}
+
+func (r *VolumeRequest) validateGrow() error {
+	switch {
+	case r.Grow == nil:
+		return nil
+	case r.Capability.AttachmentMode == structs.BlockDevice:
+		return errs.Errorf(errs.Invalid, "grow cannot be used with a block device, whose usage is not known")
+	case r.Access().ReadOnly:
+		return errs.Errorf(errs.Invalid, "grow cannot be used with a read-only volume")
+	}
+	return r.Grow.Validate()
 }
 
 // SteeringKey names a mount option of one of the job's volumes that a tenant wrote, and that could send a class's credentials elsewhere, or returns "".
