@@ -94,7 +94,7 @@ func (sel selection) walk(s *Snapshot, within span, yield func(position string, 
 // commonPrefix returns something that all keys in the span start with.
 func commonPrefix(s span) string {
 	for length := min(len(s.from), len(s.to)); length > 0; length-- {
-		if s.from[:length] == s.to[:length] || endOf(s.from[:length]) == s.to {
+		if s.from[:length] == s.to[:length] || prefixEnd(s.from[:length]) == s.to {
 			return s.from[:length]
 		}
 	}

@@ -9,10 +9,10 @@ type span struct {
 	reverse  bool
 }
 
-func spanOf(prefix string, reverse bool) span { return span{prefix, endOf(prefix), reverse} }
+func spanOf(prefix string, reverse bool) span { return span{prefix, prefixEnd(prefix), reverse} }
 
-// endOf returns the first string after all that start with the prefix, or "" if there is none.
-func endOf(prefix string) string {
+// prefixEnd returns the first string after all that start with the prefix, or "" if there is none.
+func prefixEnd(prefix string) string {
 	end := []byte(prefix)
 	for len(end) > 0 && end[len(end)-1] == 0xff {
 		end = end[:len(end)-1]
@@ -26,7 +26,7 @@ func endOf(prefix string) string {
 // startAt drops what is walked before the keys that start with the position, which is not empty.
 func (s span) startAt(position string) span {
 	if s.reverse {
-		return s.below(endOf(position))
+		return s.below(prefixEnd(position))
 	}
 	s.from = max(s.from, position)
 	return s
@@ -37,7 +37,7 @@ func (s span) past(position string) span {
 	if s.reverse {
 		return s.below(position)
 	}
-	s.from = max(s.from, endOf(position))
+	s.from = max(s.from, prefixEnd(position))
 	return s
 }
 

@@ -31,7 +31,7 @@ type tree struct {
 func (t *tree) walk(group string, within span, visit func(key string, row any) bool) {
 	first, limit := group+within.from, group+within.to
 	if within.to == "" {
-		limit = endOf(group)
+		limit = prefixEnd(group)
 	}
 	backwards := func(key string, row any) bool { return key == limit && limit != "" || key >= first && visit(key, row) }
 	switch {
