@@ -61,10 +61,7 @@ func (p *prober) Probe(ctx context.Context, table policy.MountTable, paths ...st
 }
 
 func (p *prober) begin(table policy.MountTable, paths []string) (probes []*probe) {
-	topmost := make(map[string]*mountinfo.Info, len(table))
-	for _, mount := range table {
-		topmost[mount.Mountpoint] = mount
-	}
+	topmost := table.Topmost()
 	keyOf := func(path string) probeKey {
 		if mount := topmost[path]; mount != nil {
 			return probeKey{path, mount.ID}

@@ -47,10 +47,11 @@ func (m *Manager) Expand(ctx context.Context, call *structs.NodeExpandCall) erro
 	var was entry
 	volume := call.Claim.Volume
 	if m.await(ctx, func() bool {
-		if m.busy[volume] {
+		if m.busy.mustWait(volume) {
 			return false
 		}
-		if m.busy[volume], e = true, m.findLocked(call.Claim); e != nil {
+		m.busy.take(volume)
+		if e = m.findLocked(call.Claim); e != nil {
 			was = *e
 		}
 		return true

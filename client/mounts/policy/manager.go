@@ -35,11 +35,10 @@ type Manager struct {
 
 	monitor watch.Monitor
 	// all holds the entries oldest first, so that equal inputs give equal actions.
-	all     []*entry
-	entries map[structs.AllocID][]*entry
-	holds   map[structs.AllocID]*Hold
-	// busy marks the volumes that have a call in flight.
-	busy     map[structs.VolumeKey]bool
+	all      []*entry
+	entries  map[structs.AllocID][]*entry
+	holds    map[structs.AllocID]*Hold
+	busy     busyVolumes
 	released *released
 	// uses go by their source names.
 	uses map[string]*structs.DiskUse
@@ -58,7 +57,7 @@ type Manager struct {
 func New(ctx context.Context, config Config, saved Saved) (*Manager, error) {
 	m := &Manager{
 		config: config, ctx: ctx, released: newReleased(config.File, saved.Released), uses: saved.Uses, lost: saved.Lost,
-		entries: map[structs.AllocID][]*entry{}, holds: map[structs.AllocID]*Hold{}, busy: map[structs.VolumeKey]bool{},
+		entries: map[structs.AllocID][]*entry{}, holds: map[structs.AllocID]*Hold{}, busy: busyVolumes{map[structs.VolumeKey]bool{}},
 		orphans: map[structs.AllocID]bool{},
 	}
 	for _, r := range inKeyOrder(saved.Records) {

@@ -89,6 +89,8 @@ func (m *Manager) work(e *entry) {
 			m.updateCopy(e)
 		case inspect:
 			m.inspect(e)
+			m.freeVolume(e.key.Volume)
+			continue
 		case unmount:
 			m.unmount(e)
 			m.updateCopy(e)
@@ -100,7 +102,7 @@ func (m *Manager) work(e *entry) {
 		}
 		m.monitor.Change(func() {
 			e.changing = false
-			delete(m.busy, e.key.Volume)
+			m.busy.release(e.key.Volume)
 		})
 	}
 }
@@ -114,14 +116,15 @@ func (m *Manager) awaitAction(e *entry) action {
 	case next == forget:
 		m.forgetLocked(e)
 	case next == confirm:
-	case next == idle, m.busy[e.key.Volume]:
+	case next == idle, m.busy.mustWait(e.key.Volume):
 		next, at = idle, time.Time{}
 	case !e.skipBackoff && m.now().Before(at):
 		next = idle
 	case next != inspect && e.probes > 0:
 		next, at, e.awaitsProbe = idle, time.Time{}, true
 	default:
-		m.busy[e.key.Volume], e.skipBackoff, e.changing = true, false, next != inspect
+		m.busy.take(e.key.Volume)
+		e.skipBackoff, e.changing = false, next != inspect
 	}
 	changed := m.monitor.ChangedLocked()
 	m.monitor.Unlock()
@@ -129,8 +132,4 @@ func (m *Manager) awaitAction(e *entry) action {
 		m.config.Runtime.Wait(m.ctx, changed, at)
 	}
 	return next
-}
-
-func (m *Manager) freeVolume(volume structs.VolumeKey) {
-	m.monitor.Change(func() { delete(m.busy, volume) })
 }

@@ -38,12 +38,12 @@ func (m *Manager) examine(ctx context.Context, records ...*Record) []examination
 	for i, r := range records {
 		targets[i] = m.targetOf(r)
 	}
-	all := make([]examination, len(records))
+	all, topmost := make([]examination, len(records)), table.Topmost()
 	for i, answer := range kernel.Probe(ctx, table, targets...) {
 		r := records[i]
-		x := examination{table: table, target: diagnose(r, table.at(targets[i]), answer)}
+		x := examination{table: table, target: diagnose(r, topmost[targets[i]], answer)}
 		if x.target.health == missing {
-			x.staging = diagnose(r, table.at(m.stagingOf(r)), kernel.Probe(ctx, table, m.stagingOf(r))[0])
+			x.staging = diagnose(r, topmost[m.stagingOf(r)], kernel.Probe(ctx, table, m.stagingOf(r))[0])
 		} else if replaced(r, x.target.mount, kernel) {
 			x.target.health, x.target.reason = dead, "the process that served it has been replaced"
 		}

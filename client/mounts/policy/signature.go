@@ -162,6 +162,15 @@ func (t MountTable) Below(dir string) (inside MountTable) {
 	return inside
 }
 
+// Topmost returns what is in sight at each mount point.
+func (t MountTable) Topmost() map[string]*mountinfo.Info {
+	topmost := make(map[string]*mountinfo.Info, len(t))
+	for _, mount := range t {
+		topmost[mount.Mountpoint] = mount
+	}
+	return topmost
+}
+
 // at returns the topmost mount at a path, or nil.
 func (t MountTable) at(path string) *mountinfo.Info {
 	for _, mount := range slices.Backward(t) {
