@@ -85,7 +85,7 @@ func ReplaceSecrets[T any](root T, replace func(string) string) T {
 }
 
 func replaceIn(v reflect.Value, replace func(string) string) (next reflect.Value, changed bool) {
-	if !v.IsValid() || !mayHoldSecrets(v.Type()) || v.IsZero() {
+	if !v.IsValid() || !mayHoldSecrets(v.Type()) || v.Kind() != reflect.Struct && v.IsZero() {
 		return v, false
 	}
 	switch v.Type() {
@@ -126,10 +126,8 @@ func replaceIn(v reflect.Value, replace func(string) string) (next reflect.Value
 			set(element, func(to reflect.Value) { next.SetMapIndex(key, to) })
 		}
 	case reflect.Struct:
-		for field, value := range v.Fields() {
-			if isStored(field) {
-				set(value, func(to reflect.Value) { next.FieldByIndex(field.Index).Set(to) })
-			}
+		for _, i := range secretFields(v.Type()) {
+			set(v.Field(i), func(to reflect.Value) { next.Field(i).Set(to) })
 		}
 	}
 	return next, changed
@@ -155,8 +153,8 @@ func shallowCopy(v reflect.Value) reflect.Value {
 
 var (
 	secretsType, flagsType = reflect.TypeFor[Secrets](), reflect.TypeFor[MountFlags]()
-	// secretHolders holds the result of mayHoldSecrets for each type.
-	secretHolders sync.Map
+	// secretHolders holds the result of mayHoldSecrets for each type, and holdingFields that of secretFields.
+	secretHolders, holdingFields sync.Map
 )
 
 // MayHoldSecrets reports whether a T can have any SecretValues.
@@ -171,12 +169,24 @@ func mayHoldSecrets(typ reflect.Type) (may bool) {
 	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
 		may = typ == secretsType || typ == flagsType || mayHoldSecrets(typ.Elem())
 	case reflect.Struct:
-		for field := range typ.Fields() {
-			may = may || isStored(field) && mayHoldSecrets(field.Type)
-		}
+		may = len(secretFields(typ)) > 0
 	}
 	secretHolders.Store(typ, may)
 	return may
+}
+
+// secretFields returns the indexes of a struct's fields that may hold secrets.
+func secretFields(typ reflect.Type) (indexes []int) {
+	if known, ok := holdingFields.Load(typ); ok {
+		return known.([]int)
+	}
+	for field := range typ.Fields() {
+		if isStored(field) && mayHoldSecrets(field.Type) {
+			indexes = append(indexes, field.Index[0])
+		}
+	}
+	holdingFields.Store(typ, indexes)
+	return indexes
 }
 
 func isStored(field reflect.StructField) bool {
