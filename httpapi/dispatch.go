@@ -15,6 +15,7 @@ import (
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/httpapi/agentapi"
 	"github.com/pannier-io/pannier/httpapi/rest"
+	"github.com/pannier-io/pannier/nomad/leader"
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
@@ -59,6 +60,8 @@ func (c *dispatch) atLeader() error {
 		switch here, err := c.Server.AwaitLeader(c.Context); {
 		case err != nil:
 			return err
+		case here && c.route.Commits:
+			return c.commitAsLeader()
 		case here:
 			return c.serveAsLeader()
 		}
@@ -97,6 +100,32 @@ func (c *dispatch) serveAsLeader() error {
 		return c.lost(errLeaderChanged)
 	}
 	return err
+}
+
+// commitAsLeader is serveAsLeader for a route that Commits. No reply leaves before the term is confirmed.
+func (c *dispatch) commitAsLeader() error {
+	whole := c.Context
+	inTerm, cancel := c.Server.Cluster().WhileLeading(whole)
+	defer cancel()
+	c.Context = inTerm
+	var reply any
+	err := c.Authorize()
+	if err == nil {
+		reply, err = c.route.Serve(c.Call)
+	}
+	c.Context = whole
+	switch {
+	// A later term's word says nothing of what was read in this one.
+	case !leader.HasProposed(whole) && (c.Server.VerifyLeader(inTerm) != nil || inTerm.Err() != nil):
+		return repeatable{error: leader.ErrNotLeader}
+	case errors.Is(err, leader.ErrNotLeader):
+		return repeatable{error: err}
+	case errors.Is(err, context.Canceled):
+		return c.lost(errLeaderChanged)
+	case err != nil:
+		return err
+	}
+	return c.Response.SendJSON(reply)
 }
 
 // answersHere reports whether this agent answers, leader or not. If so the request is authorized.

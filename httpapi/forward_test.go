@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/shoenig/test/must"
 
@@ -92,6 +93,27 @@ func TestADeposedLeaderStopsWaiting(t *testing.T) {
 		must.NoError(t, a.server.Shutdown())
 	}
 	refused(t, http.StatusServiceUnavailable, "leader", <-done)
+}
+
+func TestALeaderWithoutAQuorumAnswersNoRegistration(t *testing.T) {
+	t.Parallel()
+	// Raft does not depose this leader within the test.
+	leader, followers := serveAll(t, nomadtest.Cluster(t, 3, needsNoHeartbeats, func(c *nomad.Config) { c.ElectionTimeout = time.Minute }))
+	joinNode(t, leader.server)
+	leader.register("default", "db")
+	for _, a := range followers {
+		must.NoError(t, a.server.Shutdown())
+	}
+	// Neither is written: the first changes nothing, and the second is refused.
+	clash := volumeSpec("default", "other")
+	clash.ExternalID = volumeSpec("default", "db").ExternalID
+	answers := make(chan error)
+	for _, spec := range []*api.VolumeSpec{volumeSpec("default", "db"), clash} {
+		go func() { answers <- errorOf(leader.RegisterVolume(leader.ctx, spec)) }()
+	}
+	for range 2 {
+		refused(t, http.StatusServiceUnavailable, "leader", <-answers)
+	}
 }
 
 func TestNoLeaderIsAPlainRefusal(t *testing.T) {

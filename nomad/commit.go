@@ -48,6 +48,7 @@ func (t *term) commit(ctx context.Context, cmd state.Command) (*state.Changes, e
 			return nil, err
 		}
 	}
+	leader.NoteProposal(ctx)
 	began := time.Now()
 	future, err := t.proposer.propose(entry)
 	if err != nil {

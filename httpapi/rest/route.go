@@ -10,6 +10,9 @@ type Route struct {
 	RawBody bool
 	// Websocket lets the handler call Call.Upgrade.
 	Websocket bool
+	// Commits promises that the handler changes nothing but by its commits, fails if one does, and may be repeated.
+	// The leader then confirms its term only if nothing was committed, since a commit does that itself.
+	Commits bool
 }
 
 // place says which agent answers.
@@ -35,8 +38,9 @@ func Websocket(pattern string, needs Permission, serve Handler) Route {
 	return Route{Pattern: pattern, Needs: needs, Serve: serve, Place: OnLeaderOnly, Websocket: true}
 }
 
-func (r Route) On(p place) Route { r.Place = p; return r }
-func (r Route) Raw() Route       { r.RawBody = true; return r }
+func (r Route) On(p place) Route  { r.Place = p; return r }
+func (r Route) Raw() Route        { r.RawBody = true; return r }
+func (r Route) Committing() Route { r.Commits = true; return r }
 
 // A Handler returns what is sent as JSON, or nil for no body.
 type Handler func(*Call) (any, error)

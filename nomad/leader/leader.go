@@ -4,6 +4,7 @@ package leader
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/pannier-io/pannier/state"
@@ -62,6 +63,8 @@ type Subject interface {
 // Remote is another server that this one takes for the leader.
 type Remote struct {
 	Address string
+	// Since is when that belief began.
+	Since time.Time
 	// Context ends with that belief. A dead leader sends no reset, so nothing else ends a call to it.
 	Context context.Context
 }
@@ -78,11 +81,25 @@ type requestKey struct{}
 // ForRequest marks the context of a caller from outside the cluster. Commit tries such a caller's
 // command on the present state first, so that a refusal writes nothing. The leader's own work saves that cost.
 func ForRequest(ctx context.Context) context.Context {
-	return context.WithValue(ctx, requestKey{}, true)
+	return context.WithValue(ctx, requestKey{}, new(atomic.Bool))
 }
 
 // IsRequest reports whether the context comes from ForRequest.
 func IsRequest(ctx context.Context) bool { return ctx.Value(requestKey{}) != nil }
+
+// NoteProposal records that a command of the context's request, if it has one, is handed to Raft.
+func NoteProposal(ctx context.Context) {
+	if proposed, ok := ctx.Value(requestKey{}).(*atomic.Bool); ok {
+		proposed.Store(true)
+	}
+}
+
+// HasProposed reports whether a command of the request has been handed to Raft. If Commit
+// then returned the command's own result, that proves as much as Term.Verify does.
+func HasProposed(ctx context.Context) bool {
+	proposed, ok := ctx.Value(requestKey{}).(*atomic.Bool)
+	return ok && proposed.Load()
+}
 
 // Index passes on the outcome of a Commit to a caller that needs only the entry's index.
 func Index(changes *state.Changes, err error) (uint64, error) {
