@@ -72,6 +72,7 @@ func Start(config *agentconfig.Config, options Options) (*Agent, error) {
 	}{
 		{runsClient, resetProcess},
 		{true, a.startLog},
+		{config.Server.Enabled, a.holdBallast},
 		{true, a.secure},
 		{true, a.listen},
 		{true, a.makeDataDir},

@@ -148,6 +148,7 @@ func (c *Client) start(config Config) (err error) {
 	for _, loop := range []func(context.Context){c.keepRegistered, c.heartbeat, c.followLeader, c.sync, c.report, c.reportUsage, c.watchDrivers, c.collect, host.Orphans.Run} {
 		c.loops.Go(func() { loop(ctx) })
 	}
+	c.loops.Go(func() { wire.WatchLeader(ctx, c.link, c.identity.Node) })
 	c.logger.Info("client started", "node_id", c.identity.Node, "restored_allocations", len(restored))
 	return nil
 }

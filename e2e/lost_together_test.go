@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"os"
+	"regexp"
 	"testing"
 	"time"
 
@@ -34,7 +35,7 @@ func TestAReleaseDoesNotWaitForAHeartbeatToLeaveASilentLeader(t *testing.T) {
 	w.AwaitWriter("db", "b", ever)
 	log, err := os.ReadFile(w.A.LogFile())
 	must.NoError(t, err)
-	must.StrContains(t, string(log), "leaving a silent server")
+	must.RegexMatch(t, regexp.MustCompile("leaving a (silent|deposed) server"), string(log))
 }
 
 func TestNodeLostWithTheOnlyControllerFailsOverAndCleansUpOutOfService(t *testing.T) {

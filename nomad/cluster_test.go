@@ -61,6 +61,31 @@ func TestWritesOutliveTheLeader(t *testing.T) {
 	})
 }
 
+func TestEveryServerTellsANodeOfTheNextLeader(t *testing.T) {
+	t.Parallel()
+	servers := nomadtest.Cluster(t, 3, nomadtest.Steady)
+	leader := nomadtest.Leader(t, servers...)
+	rest, told := without(servers, leader), make(chan string, 2)
+	for _, s := range rest {
+		link := rpc.NewLink(rpc.LinkConfig{Servers: []string{s.Addr()}})
+		t.Cleanup(link.Close)
+		ask := func(known string) string {
+			reply, err := wire.NextLeader.Call(t.Context(), link, &wire.LeaderRequest{Node: "n", Known: known})
+			if err != nil {
+				return err.Error()
+			}
+			return reply.Address
+		}
+		must.Eq(t, leader.Addr(), ask(""))
+		go func() { told <- ask(leader.Addr()) }()
+	}
+	must.NoError(t, leader.Shutdown())
+	next := nomadtest.Leader(t, rest...)
+	for range rest {
+		must.Eq(t, next.Addr(), <-told)
+	}
+}
+
 func TestNoLeaderIsSaidPlainly(t *testing.T) {
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)

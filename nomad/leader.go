@@ -23,7 +23,7 @@ type knownLeader struct {
 }
 
 func newLeader(ctx context.Context, id raft.ServerID, address raft.ServerAddress) *knownLeader {
-	l := &knownLeader{id: id, Remote: leader.Remote{Address: string(address)}}
+	l := &knownLeader{id: id, Remote: leader.Remote{Address: string(address), Since: time.Now()}}
 	l.Context, l.cancel = context.WithCancelCause(ctx)
 	return l
 }

@@ -85,7 +85,7 @@ func New(config Config) (*Server, error) {
 	s.metrics = newMetrics(s)
 	s.Members.Start(s.raft, mux)
 	s.Keys.Start(s.Members, mux)
-	s.Router = routing.New(cluster{s}, mux, s.links, listener.Addr())
+	s.Router = routing.New(cluster{s}, mux, s.links, hostPort(s.address))
 	s.Subjects, s.subjects = newSubjects(cluster{s}, s.Router, s.Members, s.Keys, config)
 
 	transport := &rpc.Server{

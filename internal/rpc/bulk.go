@@ -158,7 +158,7 @@ func (s *Session) dialsBulk(credentials *tlsutil.Credentials, serve func(*Sessio
 		if err != nil {
 			return err
 		}
-		if err = s.bulk.set(func() (*Session, error) { return newSession(conn, protocolBulk, true, dialledServer) }); err != nil {
+		if err = s.bulk.set(func() (*Session, error) { return newSession(conn, protocolBulk, true, dialledServer, keepAlive) }); err != nil {
 			_ = conn.Close()
 		}
 		return err
@@ -226,6 +226,6 @@ func (s *Server) admitBulk(conn net.Conn, peer tlsutil.Peer) error {
 			return nil, err
 		}
 		_ = conn.SetDeadline(never)
-		return newSession(conn, protocolBulk, false, peer)
+		return newSession(conn, protocolBulk, false, peer, keepAlive)
 	})
 }

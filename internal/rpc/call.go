@@ -14,8 +14,9 @@ var expired, never = time.Unix(1, 0), time.Time{}
 
 // call is the caller's end of a stream whose request has been sent.
 type call struct {
-	name   string
-	stream net.Conn
+	name    string
+	session *Session
+	stream  net.Conn
 	// detach stops the caller's context from interrupting the stream.
 	detach func() bool
 }
@@ -54,7 +55,7 @@ func startOn(ctx context.Context, connect func(context.Context) (*Session, error
 	if err != nil {
 		return nil, errs.Errorf(errs.Unavailable, "%s was not sent to %s: %v", name, session.RemoteAddr(), err)
 	}
-	c := &call{name, stream, context.AfterFunc(ctx, func() { _ = stream.SetDeadline(expired) })}
+	c := &call{name, session, stream, context.AfterFunc(ctx, func() { _ = stream.SetDeadline(expired) })}
 	if _, err := stream.Write(message); err != nil {
 		c.close()
 		// A write that timed out may still be queued.
@@ -113,6 +114,13 @@ func (c *call) lost(ctx context.Context, err error) error {
 		err = context.Cause(ctx)
 	}
 	return errs.Errorf(errs.Uncertain, "no answer to %s from %s: %v", c.name, c.stream.RemoteAddr(), err)
+}
+
+// release ends a call that has had its whole answer, and leaves its stream to the next.
+func (c *call) release() {
+	if !c.detach() || !c.session.idle.keep(c.stream) {
+		_ = c.stream.Close()
+	}
 }
 
 func (c *call) close() {

@@ -2,38 +2,47 @@ package rpc
 
 import (
 	"context"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/shoenig/test"
 	"github.com/shoenig/test/must"
 	"github.com/shoenig/test/wait"
 
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
-func TestACallLeavesNoStreamOpen(t *testing.T) {
+func TestCallsInTurnShareOneStream(t *testing.T) {
 	session, err := linkTo(t, answering(func(_ context.Context, n *note) (*note, error) { return n, nil })).Session(t.Context())
 	must.NoError(t, err)
 	for _, text := range []string{"one", "two", "three"} {
 		reply, err := echo.Call(t.Context(), session, &note{text})
 		must.NoError(t, err)
 		must.Eq(t, text, reply.Text)
+		must.Eq(t, 1, session.streams.NumStreams())
 	}
-	must.Wait(t, wait.InitialSuccess(wait.Timeout(30*time.Second), wait.Gap(10*time.Millisecond),
-		wait.BoolFunc(func() bool { return session.streams.NumStreams() == 0 })))
 }
 
-func TestAnOlderAgentMayCallAgainOnTheSameStream(t *testing.T) {
-	c, err := start(t.Context(), linkTo(t, answering(func(_ context.Context, n *note) (*note, error) { return n, nil })), string(echo), &note{"first"})
+func TestAllIdleStreamsButOneAreClosed(t *testing.T) {
+	const calls = 3
+	var arrived, callers sync.WaitGroup
+	arrived.Add(calls)
+	session, err := linkTo(t, answering(func(_ context.Context, n *note) (*note, error) {
+		arrived.Done()
+		arrived.Wait()
+		return n, nil
+	})).Session(t.Context())
 	must.NoError(t, err)
-	defer c.close()
-	for _, text := range []string{"first", "second"} {
-		reply, err := receive[note](t.Context(), c)
-		must.NoError(t, err)
-		must.Eq(t, text, reply.Text)
-		must.NoError(t, writeFrame(c.stream, frameMethod, string(echo)))
-		must.NoError(t, writeFrame(c.stream, frameValue, &note{"second"}))
+	for range calls {
+		callers.Go(func() {
+			_, err := echo.Call(t.Context(), session, &note{})
+			test.NoError(t, err)
+		})
 	}
+	callers.Wait()
+	must.Wait(t, wait.InitialSuccess(wait.Timeout(30*time.Second), wait.Gap(10*time.Millisecond),
+		wait.BoolFunc(func() bool { return session.streams.NumStreams() == 1 })))
 }
 
 func TestALateAnswerNeverReachesTheNextCall(t *testing.T) {

@@ -23,8 +23,7 @@ const maxMethodSize = 256
 // frame for each value that has been taken. A frame is its kind, a 32-bit length, and
 // that much msgpack.
 //
-// Each call has a stream of its own. Only an agent of format 1 makes another call on a
-// stream after a Method's value, which is served for the sake of a rolling upgrade.
+// A stream carries one call at a time. After a Method's value, the caller may make another on it.
 type frameKind byte
 
 const (

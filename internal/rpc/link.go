@@ -46,6 +46,8 @@ type Link struct {
 	current *Session
 	address string
 	learned []string
+	// watched is the server of whose end a follower will tell, or "".
+	watched string
 	// left are the servers of earlier sessions, in the order in which they were left.
 	left []string
 }
@@ -141,7 +143,11 @@ func (l *Link) connect(ctx context.Context) (*Session, error) {
 
 // adopt makes a connection the link's session. The caller has the turn.
 func (l *Link) adopt(won attempt) (*Session, error) {
-	session, err := newSession(won.conn, protocolSession, true, dialledServer)
+	interval := keepAlive
+	if l.config.PingTimeout > 0 {
+		interval = rareKeepAlive
+	}
+	session, err := newSession(won.conn, protocolSession, true, dialledServer, interval)
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,9 @@ import (
 // power sends no reset, so a call that waits for a change would not notice.
 func (l *Link) probe(session *Session, address string) {
 	for !closesWithin(session.Done(), l.config.PingTimeout/2) {
+		if !l.needsPings(address) {
+			continue
+		}
 		unanswered, answer := context.WithCancel(l.ctx)
 		var ping sync.WaitGroup
 		ping.Go(func() {

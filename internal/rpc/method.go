@@ -42,12 +42,16 @@ func (m Method[Request, Reply]) Call(ctx context.Context, to Target, request *Re
 	if err != nil {
 		return nil, err
 	}
-	defer c.close()
 	reply, err := receive[Reply](ctx, c)
-	if reply == nil && err == nil {
+	if reply != nil {
+		c.release()
+		return reply, nil
+	}
+	c.close()
+	if err == nil {
 		err = c.lost(ctx, io.ErrUnexpectedEOF)
 	}
-	return reply, err
+	return nil, err
 }
 
 // Handle serves the method. The context ends when the caller gives up or the
@@ -92,6 +96,7 @@ func handleRequest[Request any](mux *Mux, name string, serve func(context.Contex
 			return nil, err
 		}
 		served.Do(func() {})
+		cancel()
 		watcher.Wait()
 		return following, nil
 	})

@@ -119,7 +119,7 @@ func (s *Server) admit(ctx context.Context, conn net.Conn, p protocol, peer tlsu
 	if _, err := conn.Write([]byte{byte(p)}); err != nil {
 		return err
 	}
-	session, err := newSession(conn, p, false, peer)
+	session, err := newSession(conn, p, false, peer, rareKeepAlive)
 	if err != nil {
 		return err
 	}

@@ -26,6 +26,10 @@ const (
 	// server forwards for many nodes, and gets more.
 	maxOpenCalls       = 4096
 	maxOpenServerCalls = 1 << 16
+	// keepAlive is how often an end asks whether the other is there. A node's session, of which a leader
+	// has thousands, is checked by its heartbeats. So both of its ends ask rarely, as does any end that did not dial.
+	keepAlive     = 10 * time.Second
+	rareKeepAlive = time.Minute
 	// bulkWriteTimeout also bounds a keep-alive, which on a full connection waits behind every stream's data.
 	bulkWriteTimeout = time.Minute
 	// bulkCloseTimeout is when a tunnel that one end has closed is reset. Until then an end that is not reading cannot tell.
@@ -36,6 +40,7 @@ const (
 type Session struct {
 	streams *yamux.Session
 	peer    tlsutil.Peer
+	idle    idleStreams
 	// bulk is nil if this is itself a bulk connection. builtin holds the methods that open it.
 	bulk    *bulkConn
 	builtin Mux
@@ -54,9 +59,9 @@ func Caller(ctx context.Context) *Session {
 // dialledServer is the other end of every connection that an agent dials.
 var dialledServer = tlsutil.Peer{Role: tlsutil.RoleServer}
 
-func newSession(conn net.Conn, p protocol, dialed bool, peer tlsutil.Peer) (*Session, error) {
+func newSession(conn net.Conn, p protocol, dialed bool, peer tlsutil.Peer, keepAlive time.Duration) (*Session, error) {
 	config := yamux.DefaultConfig()
-	config.KeepAliveInterval = 10 * time.Second
+	config.KeepAliveInterval = keepAlive
 	config.AcceptBacklog = 1024
 	config.LogOutput = io.Discard
 	if p == protocolBulk {
@@ -66,6 +71,7 @@ func newSession(conn net.Conn, p protocol, dialed bool, peer tlsutil.Peer) (*Ses
 	if dialed {
 		open = yamux.Client
 	}
+	conn = batchWrites(conn)
 	streams, err := open(conn, config)
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
@@ -97,6 +103,9 @@ func (s *Session) Close() { _ = s.streams.Close() }
 func (s *Session) open(ctx context.Context) (net.Conn, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
+	}
+	if stream := s.idle.take(); stream != nil && !s.Closed() {
+		return stream, nil
 	}
 	// Nothing but closing the session ends an Open that waits for a silent peer.
 	opened := make(chan struct{})
@@ -144,8 +153,7 @@ func (s *Session) serve(ctx context.Context, mux *Mux, logger hclog.Logger) {
 	}
 }
 
-// serveStream answers until a call fails or the caller closes the stream. During a rolling upgrade,
-// agents from before format 2 send one call after another on it.
+// serveStream answers one call after another, until one fails or the caller closes the stream.
 func (m *Mux) serveStream(ctx context.Context, stream net.Conn, logger hclog.Logger) error {
 	_ = stream.SetReadDeadline(time.Now().Add(requestTimeout))
 	first, err := readFrame(stream, maxMethodSize)

@@ -17,7 +17,7 @@ type Pace rate.Limit
 
 const (
 	// Paced is for nodes. A large cluster's heartbeats would each cost a round, so they wait a moment and share one.
-	Paced Pace = 50
+	Paced Pace = 20
 	// Unpaced is for callers that wait for one answer before they ask for the next.
 	Unpaced = Pace(rate.Inf)
 

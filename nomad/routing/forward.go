@@ -71,10 +71,13 @@ func (c NodeCall[Request, Reply]) noteRoute(ctx context.Context, rt *Router, req
 }
 
 func (c NodeCall[Request, Reply]) fromNode(ctx context.Context, rt *Router, request *Request) (reply *Reply, err error) {
+	node := c.Identity(request).Node
 	err = rt.server.WithLeader(ctx, func(t leader.Term) (err error) {
+		rt.awaitTurn(ctx, node, t.Start())
 		reply, err = c.here(ctx, t, request)
 		return err
 	}, func(l leader.Remote) (err error) {
+		rt.awaitTurn(ctx, node, l.Since)
 		reply, err = c.there(ctx, rt, l, request)
 		return err
 	})

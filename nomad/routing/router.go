@@ -5,9 +5,11 @@ package routing
 import (
 	"context"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/pannier-io/pannier/internal/rpc"
+	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/nomad/internal/links"
 	"github.com/pannier-io/pannier/nomad/leader"
 	"github.com/pannier-io/pannier/state"
@@ -27,13 +29,16 @@ type Router struct {
 	links   *links.Pool
 	routes  *routes
 	tunnels *rpc.Inbox
+	// watchers counts the nodes that wait here to hear of the next leader.
+	watchers atomic.Int64
 }
 
-// New returns a router that serves its methods on the mux. address is the one that tunnels seem to arrive at.
+// New returns a router that serves its methods on the mux. address is the one that other agents dial.
 func New(server Server, mux *rpc.Mux, pool *links.Pool, address net.Addr) *Router {
 	rt := &Router{server: server, mux: mux, links: pool, routes: newRoutes(), tunnels: rpc.NewInbox(address)}
 	rt.handleRelays()
 	rt.handleTunnels()
+	wire.NextLeader.Handle(mux, rt.nextLeader)
 	return rt
 }
 

@@ -63,6 +63,12 @@ func (rs *routes) get(node wire.NodeAddress) *route {
 	return nil
 }
 
+func (rs *routes) count() int {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	return len(rs.known)
+}
+
 // await is get, with a short wait.
 func (rs *routes) await(ctx context.Context, node wire.NodeAddress) *route {
 	if r := rs.get(node); r != nil {
