@@ -20,6 +20,9 @@ const (
 	lostNodes  = 100
 	unfinished = 100
 	hungCalls  = 200
+	elections  = 5
+	// returnTime lets every node find the leader, and a follower that watches it.
+	returnTime = 10 * time.Second
 )
 
 // loseNodes silences a hundred nodes with five volumes each, and watches the others' heartbeats.
@@ -78,7 +81,7 @@ func (r *rig) hangPlugin() error {
 	})
 }
 
-// failOver kills the leader in the middle of a hundred releases.
+// failOver kills one leader after another in the middle of a hundred releases.
 func (r *rig) failOver() error {
 	r.fleet.holdDetaches.Store(true)
 	defer r.fleet.holdDetaches.Store(false)
@@ -88,7 +91,17 @@ func (r *rig) failOver() error {
 	); err != nil {
 		return err
 	}
-	pause(r.ctx, time.Second)
+	for run := 1; run <= elections; run++ {
+		pause(r.ctx, returnTime)
+		if err := inOrder(r.findLeader, func() error { return r.timeElection(run) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// timeElection brings the old leader back afterwards, and waits for it to catch up.
+func (r *rig) timeElection(run int) error {
 	old := r.leader
 	old.PowerOff()
 	pause(r.ctx, 100*time.Millisecond) // no election is as quick as that
@@ -101,8 +114,14 @@ func (r *rig) failOver() error {
 		return err
 	}
 	elected, err := electionTime(r.leader)
-	r.results.set("election to first plugin call, ms", ms(called.Sub(elected)))
-	return errors.Join(err, old.PowerOn())
+	r.results.set(fmt.Sprintf("election %d to first plugin call, ms", run), ms(called.Sub(elected)))
+	if err := errors.Join(err, old.PowerOn()); err != nil {
+		return err
+	}
+	return cluster.Await(r.ctx, old.Name+" to catch up", func() error {
+		_, _, err := old.API().Volume(r.ctx, "idle[0]", api.Query{Stale: true})
+		return err
+	})
 }
 
 // restart times a follower from its start until it answers from its state. Restoring a backup leaves it a snapshot of all of that.

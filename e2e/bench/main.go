@@ -22,6 +22,7 @@ type options struct {
 	binary, profiles string
 	sizes            []int
 	cycles           int
+	tasks            bool
 	// nodes is zero to have them grow with the volumes.
 	nodes int
 	// only is empty for every measurement.
@@ -53,6 +54,7 @@ func main() {
 	flag.StringVar(&o.binary, "bin", "bin/pannier", "the binary to measure")
 	flag.StringVar(&o.profiles, "profiles", "", "a folder for the leader's CPU and heap profiles")
 	flag.IntVar(&o.cycles, "cycles", 100000, "attach and release cycles in the soak; 0 skips it")
+	flag.BoolVar(&o.tasks, "tasks", true, "measure real clients with idle tasks")
 	flag.IntVar(&o.nodes, "nodes", 0, "simulated nodes at every size (default one for every 50 volumes, up to 2000)")
 	flag.Func("sizes", "numbers of volumes, with commas; empty skips them (default 1000,10000,100000)", o.setSizes)
 	flag.Func("only", "the measurements to make at each size, with commas (default all)", o.setOnly)
@@ -84,7 +86,7 @@ func run(o options) (err error) {
 	if o.binary, err = filepath.Abs(o.binary); err != nil {
 		return err
 	}
-	var scale, soak table
+	var scale, tasks, soak table
 	for _, size := range o.sizes {
 		scale.addColumn(fmt.Sprint(size, " volumes"))
 		if err := withRig(ctx, o, &scale, func(r *rig) error { return r.measureScale(size) }); err != nil {
@@ -92,6 +94,12 @@ func run(o options) (err error) {
 		}
 	}
 	scale.print(os.Stdout)
+	if o.tasks {
+		if err := idleTasks(ctx, o, &tasks); err != nil {
+			return err
+		}
+		tasks.print(os.Stdout)
+	}
 	if o.cycles > 0 {
 		err = withRig(ctx, o, &soak, func(r *rig) error { return r.soak(o.cycles) })
 		soak.print(os.Stdout)

@@ -22,6 +22,8 @@ const (
 	hungPlugin    structs.PluginID = "hung"
 	// retryPause is how soon a node tries again while the servers elect a leader.
 	retryPause = 50 * time.Millisecond
+	// pingTimeout is a real client's.
+	pingTimeout = 1500 * time.Millisecond
 )
 
 // node does as a client does over RPC, but its tasks and mounts take no time.
@@ -37,16 +39,18 @@ func (f *fleet) startNode(ctx context.Context, number int) (*node, error) {
 	n := &node{fleet: f, identity: wire.Identity{Node: structs.NodeID(uuid.NewString()), Secret: uuid.NewString()}}
 	mux := &rpc.Mux{}
 	wire.Controller.Handle(mux, f.control)
-	n.link = rpc.NewLink(rpc.LinkConfig{Servers: f.servers, Mux: mux, Logger: hclog.NewNullLogger()})
+	n.link = rpc.NewLink(rpc.LinkConfig{Servers: f.servers, Mux: mux, PingTimeout: pingTimeout, Logger: hclog.NewNullLogger()})
 	reply, err := wire.Register.Call(ctx, n.link, n.registration(number))
 	if err != nil {
 		n.link.Close()
 		return nil, err
 	}
+	n.link.SetServers(reply.Servers)
 	n.link.Prefer(reply.Servers[0])
 	ctx, n.stop = context.WithCancel(ctx)
 	n.loops.Go(func() { n.heartbeat(ctx, number, reply) })
 	n.loops.Go(func() { n.follow(ctx) })
+	n.loops.Go(func() { wire.WatchLeader(ctx, n.link, n.identity.Node) })
 	return n, nil
 }
 
@@ -81,7 +85,7 @@ func (n *node) registration(number int) *wire.RegisterRequest {
 
 func (n *node) heartbeat(ctx context.Context, number int, last *wire.HeartbeatReply) {
 	// Real nodes do not start at the same moment.
-	wait := last.TTL / 2 * time.Duration(number%97) / 97
+	wait := last.TTL / 2 * time.Duration(number*617%maxNodes) / maxNodes
 	for pause(ctx, wait) {
 		began := time.Now()
 		reply, err := wire.Heartbeat.Call(ctx, n.link, &wire.HeartbeatRequest{Identity: n.identity})
@@ -92,10 +96,11 @@ func (n *node) heartbeat(ctx context.Context, number int, last *wire.HeartbeatRe
 			n.fleet.noteHeartbeat(time.Since(began))
 		}
 		if wait = retryPause; err == nil {
+			n.link.SetServers(reply.Servers)
 			if reply.Servers[0] != last.Servers[0] {
 				n.link.Prefer(reply.Servers[0])
 			}
-			wait, last = reply.TTL/2, reply
+			wait, last = reply.TTL/2-time.Since(began), reply
 		}
 	}
 }

@@ -1,0 +1,122 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/e2e/cluster"
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
+)
+
+const (
+	fewTasks, manyTasks = 25, 250
+	// inspectionTime is how often a node measures each of its mounts, the rarest thing that it does for an idle task.
+	inspectionTime = 30 * time.Second
+	localPlugin    = "local"
+)
+
+// idleTasks compares what a real client spends on each idle task with a volume, when it has few and when it has many.
+// A third client has none, and shows what is not the tasks' doing.
+func idleTasks(ctx context.Context, o options, results *table) (err error) {
+	c, err := cluster.New(cluster.Options{Binary: o.binary, Config: func(h *cluster.Host) string {
+		if h.IsServer {
+			return ""
+		}
+		return fmt.Sprintf("client {\n csi_plugin %q {\n type = \"monolith\"\n endpoint = %q\n }\n}", localPlugin, h.Dir+".sock")
+	}})
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil && ctx.Err() == nil {
+			c.WriteLogTails(os.Stderr, 10)
+		}
+		err = errors.Join(err, c.Close())
+	}()
+	counts, clients := []int{0, fewTasks, manyTasks}, map[int]*cluster.Host{}
+	for _, count := range counts {
+		clients[count] = c.AddClient(fmt.Sprint("c", count))
+	}
+	if err := c.Start(ctx); err != nil {
+		return err
+	}
+	for _, h := range clients {
+		if _, err := h.Spawn(o.binary, "plugin", localPlugin, "-dir", filepath.Join(c.Dir, "storage"), "-endpoint", h.Dir+".sock", "-node-id", h.Name); err != nil {
+			return err
+		}
+	}
+	if err := inOrder(
+		func() error { return c.AwaitPlugin(ctx, localPlugin, len(counts), len(counts)) },
+		func() error { return startIdleTasks(ctx, c.API(), clients[fewTasks].Name, fewTasks) },
+		func() error { return startIdleTasks(ctx, c.API(), clients[manyTasks].Name, manyTasks) },
+	); err != nil {
+		return err
+	}
+	pause(ctx, profileTime)
+	spent := map[int]time.Duration{}
+	for _, sign := range []time.Duration{-1, 1} {
+		if sign > 0 {
+			pause(ctx, 2*inspectionTime)
+		}
+		for count, h := range clients {
+			total, err := cpuOf(h.AgentProc())
+			if err != nil {
+				return err
+			}
+			spent[count] += sign * total
+		}
+	}
+	percent := func(d time.Duration) float64 { return 100 * float64(d) / float64(2*inspectionTime) }
+	each := func(count int) float64 { return percent(spent[count]-spent[0]) / float64(count) }
+	results.addColumn("idle tasks")
+	for _, count := range counts {
+		results.set(fmt.Sprintf("an agent's CPU with %d, %%", count), percent(spent[count]))
+	}
+	results.set(fmt.Sprintf("what each adds at %d, over that at %d", manyTasks, fewTasks), each(manyTasks)/each(fewTasks))
+	return ctx.Err()
+}
+
+// startIdleTasks runs tasks that sleep on the node, each with a new volume, and waits until all run.
+func startIdleTasks(ctx context.Context, client *api.Client, node string, count int) error {
+	mode, block := string(structs.SingleNodeWriter), "data"
+	if err := inParallel(count, func(i int) error {
+		id := fmt.Sprintf("%s[%d]", node, i)
+		_, err := client.CreateVolume(ctx, &api.VolumeSpec{
+			ID: id, Name: id, PluginID: localPlugin,
+			RequestedCapabilities: []*api.CSIVolumeCapability{{AccessMode: mode, AttachmentMode: string(structs.FileSystem)}},
+		})
+		return err
+	}); err != nil {
+		return err
+	}
+	group := &api.TaskGroup{
+		Name: new("group"), Count: &count, EphemeralDisk: &api.EphemeralDisk{SizeMB: new(1)},
+		Constraints: []*api.Constraint{{LTarget: "${node.unique.name}", Operand: "=", RTarget: node}},
+		Volumes: map[string]*api.VolumeRequest{block: {
+			Name: block, Type: string(workload.VolumeCSI), Source: node, PerAlloc: true, AccessMode: mode, AttachmentMode: string(structs.FileSystem),
+		}},
+		Tasks: []*api.Task{{
+			Name: "task", Driver: workload.DriverExec, Config: map[string]any{"command": "/bin/sleep", "args": []string{"3600"}},
+			VolumeMounts: []*api.VolumeMount{{Volume: &block, Destination: new("/data")}},
+		}},
+	}
+	if _, err := client.RegisterJob(ctx, api.JobRequest{Job: &api.Job{ID: &node, TaskGroups: []*api.TaskGroup{group}}}); err != nil {
+		return err
+	}
+	return cluster.Await(ctx, "the tasks on "+node, func() error {
+		pause(ctx, time.Second)
+		running, _, err := client.JobAllocs(ctx, node, api.Query{Filter: `ClientStatus == "running"`})
+		if err == nil && len(running) < count {
+			err = fmt.Errorf("%d of %d run", len(running), count)
+		}
+		return err
+	})
+}
