@@ -50,6 +50,7 @@ func (a *Agent) startServer() (err error) {
 func storageSettings(given agentconfig.Storage) structs.StorageSettings {
 	settings := structs.StorageSettings{
 		DeferredDelete: given.DeferredDelete,
+		KeepReplaced:   given.KeepReplaced,
 		Defaults:       structs.PluginSettings(given.StorageSettings),
 		Plugins:        map[structs.PluginID]structs.PluginSettings{},
 	}

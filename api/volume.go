@@ -69,6 +69,11 @@ type Volume struct {
 	BoundAs string `json:",omitempty"`
 	// OwnerAllocID is the one allocation of a scratch volume.
 	OwnerAllocID string `json:",omitempty"`
+	// Swaps counts the times that its ID came to mean another disk.
+	Swaps int `json:",omitempty"`
+	// ReplacedIn is the volume that gave this disk up. It is deleted at KeepUntil, unless that is zero.
+	ReplacedIn string    `json:",omitempty"`
+	KeepUntil  time.Time `json:",omitzero"`
 }
 
 // VolumeUsage is what a node measured on a mounted volume.

@@ -218,6 +218,10 @@ func volumeFields(v *api.Volume) *table {
 	t.addIf("Unknown Attachments", strings.Join(v.UnknownNodes, ", "))
 	t.addIf("Bound As", v.BoundAs)
 	t.addIf("Scratch Volume Of", shortID(v.OwnerAllocID))
+	t.addIf("Former Disk Of", v.ReplacedIn)
+	if !v.KeepUntil.IsZero() {
+		t.add("Kept Until", formatTime(v.KeepUntil))
+	}
 	if v.Offered {
 		t.add("Pool", "on offer")
 	}

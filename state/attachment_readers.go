@@ -3,7 +3,6 @@ package state
 import (
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
-	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // A node with only readers gets a read-only attachment, even in a mode that has writers. CSI cannot
@@ -48,8 +47,8 @@ func (tx *txn) makeWayForWriter(a *structs.Attachment) *structs.Attachment {
 // replaceUsers has the scheduler replace the allocations that may have the attachment mounted.
 func (tx *txn) replaceUsers(a *structs.Attachment) {
 	for claim := range claims.list(&tx.Snapshot, "node", useKey(place{a.Volume, a.Node}, useMounted)) {
-		if alloc := tx.Alloc(claim.Alloc); claim.State == structs.ClaimTaken && alloc != nil && !alloc.MoveWanted {
-			tx.changeAlloc(alloc.ID, func(a *workload.Allocation) { a.MoveWanted = true })
+		if claim.State == structs.ClaimTaken {
+			tx.wantMove(claim.Alloc)
 		}
 	}
 }

@@ -129,7 +129,8 @@ func (c *EndGrowth) apply(tx *txn) error {
 
 func (tx *txn) beginSnapshot(call Call) error {
 	snapshot := tx.VolumeSnapshot(call.Snapshot)
-	if snapshot == nil {
+	// A swap passes it to another volume's worker.
+	if snapshot == nil || snapshot.WorkerKey() != call.Volume && tx.Format() > 1 {
 		return errs.Errorf(errs.Stale, "snapshot %q is gone", call.Snapshot.Name)
 	}
 	next, err := snapshot.Begin(call.Step)

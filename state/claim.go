@@ -33,8 +33,10 @@ var claims = &table[structs.Claim]{
 			func(c *structs.Claim) key { return volumeKey(c.Volume).ordered(^uint64(c.State)) }),
 	},
 	stamp: func(claim, old *structs.Claim, c *Changes) {
-		if claim.CreateIndex, claim.ModifyIndex = c.Index, c.Index; old != nil {
+		if claim.ModifyIndex = c.Index; old != nil {
 			claim.CreateIndex = old.CreateIndex
+		} else if claim.MountedAs == "" { // one that follows its disk keeps its age
+			claim.CreateIndex = c.Index
 		}
 	},
 	groupOf: func(c *structs.Claim) (string, string) { return c.State.String(), "" },

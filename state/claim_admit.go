@@ -38,12 +38,17 @@ func (tx *txn) claimVolumes(alloc *workload.Allocation, node *structs.Node) erro
 func (tx *txn) newClaim(alloc *workload.Allocation, request *workload.VolumeRequest, node *structs.Node) (*structs.Claim, error) {
 	source := structs.VolumeKey{Namespace: alloc.Namespace, ID: request.SourceFor(alloc.Index, alloc.ID)}
 	v := tx.Source(source)
-	if v == nil || !v.OpenTo(alloc.ID, request.Capability) {
+	if v == nil || !v.OpenTo(alloc.ID, request.Capability) || tx.Destination(v) == nil || !tx.MayClaim(alloc.Job, v) {
 		return nil, errs.Errorf(errs.Stale, "volume %s cannot be claimed by %s", source, alloc.Name())
 	}
-	instance := tx.Instance(v.Plugin, structs.PluginNode, node.ID)
-	if instance == nil || !instance.Healthy {
-		return nil, errs.Errorf(errs.Stale, "plugin %q is not healthy on node %s", v.Plugin, node.ID.Short())
+	disk := tx.Destination(v)
+	instance := tx.Instance(disk.Plugin, structs.PluginNode, node.ID)
+	switch {
+	case instance == nil || !instance.Healthy:
+		return nil, errs.Errorf(errs.Stale, "plugin %q is not healthy on node %s", disk.Plugin, node.ID.Short())
+	case tx.Format() > 1 && !instance.NodeInfo.Topology.Reaches(disk.Topologies):
+		// The plan may be from before a swap.
+		return nil, errs.Errorf(errs.Stale, "volume %s cannot be reached from node %s", source, node.ID.Short())
 	}
 	v, err := v.Steer(alloc.Job.SteeringKey(request))
 	if err != nil {
@@ -51,7 +56,7 @@ func (tx *txn) newClaim(alloc *workload.Allocation, request *workload.VolumeRequ
 	}
 	tx.putVolume(v.Used())
 	claim := workload.NewClaim(alloc, request, v, node, instance.NodeInfo.ExternalNodeID, tx.now)
-	if source != v.Key() && tx.Format() > 1 {
+	if claim.Plugin = disk.Plugin; source != v.Key() && tx.Format() > 1 {
 		claim.BoundAs = source.ID
 	}
 	return claim, nil

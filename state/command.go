@@ -90,6 +90,11 @@ var kinds = map[byte]kind{
 	110: kindOf[BeginShutdown](2),
 	160: kindOf[CreateGroupSnapshot](2),
 	161: kindOf[GrowVolume](2),
+
+	150: kindOf[StartRestore](2),
+	151: kindOf[AdvanceReplacement](2),
+	152: kindOf[CancelReplacement](2),
+	154: kindOf[ExpireVolume](2),
 }
 
 // CommandNames returns the names of the commands' types, in order.

@@ -23,6 +23,8 @@ type StartEpoch struct {
 	Unrecorded []*structs.Provenance `codec:",omitempty" since:"2"`
 	// PluginOwners are that state's. They count for the IDs that are nobody's in the backup.
 	PluginOwners []*structs.PluginOwner `codec:",omitempty" since:"2"`
+	// Swapped are the disks that that state's volumes have been given since the backup.
+	Swapped []structs.DiskUse `codec:",omitempty" since:"2"`
 }
 
 // NewEpoch returns the command for a backup that is to replace the present state.
@@ -32,6 +34,7 @@ func NewEpoch(backup, present *Snapshot) *StartEpoch {
 		Unbroken:   backup.ClusterID() == present.ClusterID() && backup.Epoch() == present.Epoch() && backup.Index() <= present.Index(),
 		Access:     accessOf(present),
 		Unrecorded: unrecordedIn(backup, present), PluginOwners: slices.Collect(pluginOwners.all(present)),
+		Swapped: swappedSince(backup, present),
 	}
 }
 
@@ -112,8 +115,12 @@ func (c *StartEpoch) apply(tx *txn) error {
 			tx.stopAlloc(tx.Alloc(claim.Alloc), "its volume was being attached anew when the restored backup was taken", true)
 		}
 	}
+	tx.abandonReplacements()
 	for v := range volumes.all(s) {
 		tx.putVolume(v.Restored(tx.now))
+	}
+	for _, use := range c.Swapped {
+		tx.holdForOtherDisk(use)
 	}
 	for snapshot := range snapshots.all(s) {
 		snapshots.put(tx, snapshot.Restored())

@@ -31,7 +31,7 @@ func (tx *txn) changeFormerDisk(k structs.VolumeKey, change func(*structs.Former
 	if old := tx.FormerDisk(k); old != nil {
 		next = *old
 	}
-	if change(&next); next.ExternalID == "" && next.DeletedNames == 0 {
+	if change(&next); next.ExternalID == "" && next.DeletedNames == 0 && next.SpentNames == 0 {
 		formerDisks.remove(tx, &next)
 	} else {
 		formerDisks.put(tx, &next)
@@ -42,7 +42,7 @@ func (tx *txn) changeFormerDisk(k structs.VolumeKey, change func(*structs.Former
 func (s *Snapshot) AwaitedUses(id structs.NodeID, uses []structs.DiskUse) []structs.DiskUse {
 	m, node := s.meta(), s.Node(id)
 	return slices.DeleteFunc(slices.Clone(uses), func(use structs.DiskUse) bool {
-		return m.RestoreIndex == 0 || node != nil && !node.Unreported || use.Index <= m.BackupIndex || use.ExternalID == "" ||
+		return m.RestoreIndex == 0 || node != nil && !node.Unreported || use.Index <= m.BackupIndex && !s.behind(use) || use.ExternalID == "" ||
 			cmp.Or(structs.ValidateID("namespace", use.Source.Namespace), structs.ValidateID("source", use.Source.ID)) != nil
 	})
 }
@@ -61,12 +61,20 @@ func (tx *txn) adoptUse(node *structs.Node, use structs.DiskUse) {
 			}
 		}
 	}
+	tx.holdForOtherDisk(use)
+}
+
+// holdForOtherDisk keeps jobs off a volume whose name has meant another disk since the backup.
+func (tx *txn) holdForOtherDisk(use structs.DiskUse) {
 	v := tx.Source(use.Source)
 	if v != nil && v.Plugin == use.Plugin && v.ExternalID == use.ExternalID {
 		return
 	}
 	if len(tx.Provenances(use.Plugin, structs.ObjectDisk, use.ExternalID)) == 0 {
 		tx.remember(&structs.Provenance{Plugin: use.Plugin, Kind: structs.ObjectDisk, ExternalID: use.ExternalID, Namespace: use.Source.Namespace})
+	}
+	if v.Swapped().At.After(time.Unix(0, int64(tx.header.Epoch))) {
+		return // it has been given the disk that someone asked for
 	}
 	tx.changeFormerDisk(use.Source, func(d *structs.FormerDisk) { d.Plugin, d.ExternalID = use.Plugin, use.ExternalID })
 	if v != nil && !v.Holds(structs.HoldDelete) {
@@ -101,7 +109,7 @@ func (tx *txn) made(v *structs.Volume, provisioned bool) *structs.Volume {
 
 // rememberDeletion notes that the name of a job's lasting volume has no disk.
 func (tx *txn) rememberDeletion(v *structs.Volume) {
-	if v.Owner != "" || v.Spec.Name != structs.ProviderName(tx.ClusterID(), v.Key(), v.NameGeneration) || tx.Format() == 1 {
+	if v.Owner != "" || v.DiskName() != structs.ProviderName(tx.ClusterID(), v.Key(), v.NameGeneration) || tx.Format() == 1 {
 		return
 	}
 	tx.changeFormerDisk(v.Key(), func(d *structs.FormerDisk) { d.DeletedNames, d.DeletedAt = v.NameGeneration+1, tx.now })
@@ -118,5 +126,5 @@ func (tx *txn) forgetDeletion(former *structs.FormerDisk) {
 }
 
 func (tx *txn) forgetFormerDisk(k structs.VolumeKey) {
-	formerDisks.remove(tx, &structs.FormerDisk{Volume: k})
+	tx.changeFormerDisk(k, func(d *structs.FormerDisk) { *d = structs.FormerDisk{Volume: k, SpentNames: d.SpentNames} })
 }

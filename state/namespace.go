@@ -71,6 +71,7 @@ func (c *DeleteNamespace) apply(tx *txn) error {
 		}
 		jobs.remove(tx, job)
 	}
+	tx.forgetReplacements(c.Name, 0)
 	tx.disown(c.Name)
 	tx.dropPluginOwner(c.Name)
 	namespaces.remove(tx, namespace)

@@ -39,6 +39,7 @@ const (
 	pluginOwnerTable
 	repositoryTable
 	copierTable
+	replacementTable
 
 	maxTables = 32
 )
@@ -61,6 +62,7 @@ func tables() []anyTable {
 		joinTokens, revocations,
 		provenances, pluginOwners,
 		repositories, copiers,
+		replacements,
 	}
 }
 

@@ -97,6 +97,7 @@ type Changes struct {
 
 	Repositories []Change[structs.Repository]
 	Copiers      []Change[structs.Copier]
+	Replacements []Change[structs.Replacement]
 
 	// Events are the lines added to volumes' histories, without the repeats that were folded.
 	Events []Event

@@ -35,6 +35,9 @@ var volumes = &table[structs.Volume]{
 			func(v *structs.Volume) key { return keyOf(v.Spec.Namespace, v.Class) }),
 		"unfinished":  when((*structs.Volume).Unfinished, func(*structs.Volume) key { return keyOf("") }),
 		"not-growing": when(func(v *structs.Volume) bool { return v.GrowRecord().Stopped != "" }, func(*structs.Volume) key { return keyOf("") }),
+		"kept": when(
+			func(v *structs.Volume) bool { return !v.Swapped().KeepUntil.IsZero() },
+			func(v *structs.Volume) key { return key{}.ordered(uint64(v.Swap.KeepUntil.Unix())) }),
 		"origin": when(
 			func(v *structs.Volume) bool { return v.Origin != nil && v.Origin.Name != v.Class },
 			func(v *structs.Volume) key { return keyOf(v.Origin.Name) }),
@@ -52,8 +55,10 @@ var volumes = &table[structs.Volume]{
 		},
 	},
 	stamp: func(v, old *structs.Volume, c *Changes) {
-		if v.CreateIndex, v.ModifyIndex, v.ModifiedAt = c.Index, c.Index, c.At; old != nil {
+		if v.ModifyIndex, v.ModifiedAt = c.Index, c.At; old != nil {
 			v.CreateIndex = old.CreateIndex
+		} else if v.Swapped().From == "" { // a disk that is set aside keeps its age
+			v.CreateIndex = c.Index
 		}
 	},
 	groupOf: func(v *structs.Volume) (string, string) { return string(v.Plugin), "" },

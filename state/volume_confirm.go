@@ -22,6 +22,8 @@ func (c *ConfirmVolume) apply(tx *txn) error {
 	case err != nil && len(tx.changes.Snapshots) == 0:
 		return err
 	case err != nil:
+	case v.Vacant() && v.Swapped().Replacement == "":
+		tx.removeVolume(v)
 	case v.Holds(structs.HoldUse):
 		tx.putVolume(v.WithHold(nil))
 		tx.forgetFormerDisk(v.SourceKey())

@@ -34,7 +34,14 @@ func (tx *txn) order(order structs.VolumeOrder) error {
 // it. The first is nil for a new volume; both are the same if nothing changes.
 func (s *Snapshot) Preview(order structs.VolumeOrder, now time.Time) (before, after *structs.Volume, err error) {
 	k, class := order.Spec.Key(), s.Class(order.Spec.Class)
-	if before = s.Volume(k); before != nil {
+	if before = s.Volume(k); before.Vacant() {
+		// Whoever makes or registers the volume by hand has given up on its restore.
+		if err := before.MustBeSettled(); err != nil {
+			return nil, nil, err
+		}
+		before = nil
+	}
+	if before != nil {
 		after, err = s.withFlagsAgain(before, order.Spec.Settings.MountOptions.Flags, nil).Edit(order, class, s.capabilitiesInUse(k), now)
 	} else {
 		after, err = structs.NewVolume(order, class, now)
@@ -42,8 +49,11 @@ func (s *Snapshot) Preview(order structs.VolumeOrder, now time.Time) (before, af
 	if err != nil || after == before {
 		return before, after, err
 	}
-	if err := s.needNamespace(k.Namespace); err != nil {
+	if err := cmp.Or(before.MustBeSettled(), s.needNamespace(k.Namespace)); err != nil {
 		return nil, nil, err
+	}
+	if order.Provisioned && after.IsNew() {
+		after = s.withUnspentName(after)
 	}
 	if s.Plugin(after.Plugin) == nil {
 		return nil, nil, errs.Errorf(errs.Invalid, "plugin_id: there is no CSI plugin named %q", after.Plugin)
@@ -110,6 +120,9 @@ func (c *ModifyVolume) apply(tx *txn) error {
 
 // Retargeted returns the volume as the command would leave it.
 func (c *ModifyVolume) Retargeted(s *Snapshot, v *structs.Volume, now time.Time) (*structs.Volume, error) {
+	if err := v.MustBeSettled(); err != nil && (c.Target.Class != "" || len(c.Target.Parameters) > 0) {
+		return nil, err
+	}
 	class := s.Class(c.Target.Class)
 	if class != nil {
 		if err := class.Accepts(v.Plugin); err != nil {

@@ -160,6 +160,10 @@ func (c *DeregisterVolume) apply(tx *txn) error {
 	if v.MayExist() {
 		tx.remember(v.Provenance())
 	}
+	if v.Swapped().Count > 0 {
+		// Its name does not lead to it, so a job that provisions the ID would get an empty disk.
+		tx.changeFormerDisk(v.SourceKey(), func(d *structs.FormerDisk) { d.Plugin, d.ExternalID = v.Plugin, v.ExternalID })
+	}
 	tx.removeVolume(v)
 	return nil
 }

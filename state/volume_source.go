@@ -46,6 +46,8 @@ func (s *Snapshot) cloneSource(v *structs.Volume) (string, error) {
 		return "", errs.Errorf(errs.Invalid, "clone_id: volume %q not found in namespace %q", name, v.Spec.Namespace)
 	case source.Plugin != v.Plugin:
 		return "", errs.Errorf(errs.Invalid, "clone_id: volume %q belongs to plugin %q, not %q", name, source.Plugin, v.Plugin)
+	case source.Swapped().Role == structs.RoleFresh:
+		return "", source.MustBeSettled()
 	case source.Phase() != structs.VolumeReady:
 		return "", errs.Errorf(errs.Conflict, "clone_id: volume %q is %s", name, source.Phase())
 	}

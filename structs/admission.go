@@ -42,7 +42,7 @@ func (h Holders) Overlap() *Claim {
 
 // Admits reports whether the volume can take the waiting claim now.
 func (h Holders) Admits(v *Volume, waiter *Claim) bool {
-	return v != nil && v.Phase() == VolumeReady && h.Blocker(waiter.Access) == nil
+	return v != nil && v.Phase() == VolumeReady && !v.Swapped().Closed && !waiter.Misplaced && h.Blocker(waiter.Access) == nil
 }
 
 // IsNext reports whether only releases that are under way keep the waiter out.

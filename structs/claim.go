@@ -53,6 +53,12 @@ type Claim struct {
 	BoundAs  string `codec:",omitempty" since:"2"`
 	Node     NodeID
 	NodeName string
+	// MountedAs is the ID that the volume had, if its disk has been set aside since the claim was taken.
+	MountedAs string `codec:",omitempty" since:"2"`
+	// Swaps is the volume's count of them at admission.
+	Swaps int `codec:",omitempty" since:"2"`
+	// Misplaced is true for a waiter whose node cannot reach the disk that the volume has come to mean.
+	Misplaced bool `codec:",omitempty" since:"2"`
 
 	Plugin PluginID
 	// ExternalID is set on admission. ExternalNodeID is the provider's ID of the node.
@@ -124,7 +130,7 @@ func (c *Claim) Take(v *Volume, now time.Time) *Claim {
 		return c
 	}
 	next := c.moved(ClaimTaken, now)
-	next.ExternalID = v.ExternalID
+	next.ExternalID, next.Swaps = v.ExternalID, v.Swapped().Count
 	return next
 }
 
@@ -268,11 +274,13 @@ type DiskUse struct {
 	ExternalID string
 	// Index is the entry that made the claim.
 	Index uint64
+	// Swaps is how often the volume had been given another disk by then.
+	Swaps int `codec:",omitempty" since:"2"`
 }
 
 // Use returns what a node remembers of the claim once it has mounted it.
 func (c *Claim) Use() DiskUse {
-	return DiskUse{Source: VolumeKey{c.Volume.Namespace, cmp.Or(c.BoundAs, c.Volume.ID)}, Plugin: c.Plugin, ExternalID: c.ExternalID, Index: c.CreateIndex}
+	return DiskUse{Source: VolumeKey{c.Volume.Namespace, cmp.Or(c.BoundAs, c.Volume.ID)}, Plugin: c.Plugin, ExternalID: c.ExternalID, Index: c.CreateIndex, Swaps: c.Swaps}
 }
 
 // Stray returns the claim that sees to the release of a mount that the state knows nothing of.

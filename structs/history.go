@@ -39,6 +39,7 @@ const (
 	EventClash       EventKind = "clash"
 	EventContended   EventKind = "contended"
 	EventConfirmed   EventKind = "confirmed"
+	EventSwapped     EventKind = "swapped"
 )
 
 // VolumeEvent is one line of a volume's history. It is stored only in an EventLog.

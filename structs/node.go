@@ -161,7 +161,7 @@ func (n *Node) OwesReport() bool { return n.Unreported || len(n.UnknownMounts) >
 func (n *Node) MayHold(v *Volume) bool {
 	return n.Unreported || slices.ContainsFunc(n.UnknownMounts, func(m MountReport) bool {
 		if m.ByName() {
-			return m.Plugin == v.Plugin && m.Claim.Volume.ID == v.Spec.ID
+			return m.Plugin == v.Plugin && (m.Claim.Volume.ID == v.Spec.ID || m.Claim.Volume.ID == v.Swapped().From)
 		}
 		return m.Plugin == v.Plugin && m.ExternalID == v.ExternalID
 	})

@@ -25,6 +25,7 @@ const (
 	StepSnapshot            Step = "snapshot"
 	StepDeleteSnapshot      Step = "delete-snapshot"
 	StepConfirm             Step = "confirm"
+	StepReplaceDisk         Step = "replace-disk"
 )
 
 // Progress is how far a step that calls a plugin has come.

@@ -23,14 +23,16 @@ type PluginSettings struct {
 type StorageSettings struct {
 	// DeferredDelete allows new delete-when-unused marks. Old ones are always finished.
 	DeferredDelete bool
-	Defaults       PluginSettings
+	// KeepReplaced is how long a volume's old disk is kept after a swap. Zero is until someone deletes it.
+	KeepReplaced time.Duration
+	Defaults     PluginSettings
 	// Plugins holds the complete settings of each plugin that departs from the defaults.
 	Plugins map[PluginID]PluginSettings
 }
 
 // DefaultStorageSettings returns the settings of a server that is given none.
 func DefaultStorageSettings() StorageSettings {
-	return StorageSettings{DeferredDelete: true, Defaults: PluginSettings{
+	return StorageSettings{DeferredDelete: true, KeepReplaced: 7 * 24 * time.Hour, Defaults: PluginSettings{
 		MaxWaitForUnmount:    6 * time.Minute,
 		ForceDetachOnTimeout: true,
 		MaxConcurrentCalls:   32,

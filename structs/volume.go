@@ -52,6 +52,8 @@ type Volume struct {
 	Hold *Hold `codec:",omitempty" since:"2"`
 	// Grown is nil unless a grow block has acted on the volume.
 	Grown *GrowRecord `codec:",omitempty" since:"2"`
+	// Swap is nil unless the volume has, or has had, a part in the replacement of a disk.
+	Swap *Swap `codec:",omitempty" since:"2"`
 
 	Creation     *Creation
 	Expansion    *Expansion
@@ -124,6 +126,9 @@ func (v *Volume) mustBeReady() error {
 	if phase := v.Phase(); phase != VolumeReady {
 		return errs.Errorf(errs.Conflict, "volume %q is %s", v.Spec.ID, phase)
 	}
+	if v.Swapped().Role == RoleFresh {
+		return v.MustBeSettled()
+	}
 	return nil
 }
 
@@ -140,7 +145,8 @@ func (v *Volume) WantedSize() int64 {
 
 // Unfinished reports whether any of the volume's own operations is under way.
 func (v *Volume) Unfinished() bool {
-	return v.Creation != nil || v.Expansion != nil || v.Growth != nil || v.Modification != nil || v.Deletion != nil || v.Hold != nil
+	return v.Creation != nil || v.Expansion != nil || v.Growth != nil || v.Modification != nil || v.Deletion != nil || v.Hold != nil ||
+		v.Swapped().Replacement != ""
 }
 
 // Settings returns the spec's settings, with its class's filled in.

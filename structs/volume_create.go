@@ -123,9 +123,9 @@ func (v *Volume) Bind(source string) (*Volume, error) {
 	return &next, nil
 }
 
-// Used returns the volume as one that may hold data, and so is not on offer.
+// Used returns the volume as one that may hold data, and so is neither on offer nor deleted by a retention.
 func (v *Volume) Used() *Volume {
-	if !v.Offered {
+	if v = v.Kept(); !v.Offered {
 		return v
 	}
 	next := *v

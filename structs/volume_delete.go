@@ -39,17 +39,19 @@ func (v *Volume) DeletionSecrets() Secrets {
 	return Overlay(v.Settings().Secrets, v.Deletion.Secrets)
 }
 
-// Unmark takes back a deletion that has not begun.
+// Unmark takes back a deletion that has not begun, or that a retention would begin.
 func (v *Volume) Unmark() (*Volume, error) {
 	switch {
 	case v.Deletion == nil:
-		return v, nil
+		return v.Kept(), nil
 	case v.Deletion.Progress.Unsettled() && !v.Holds(HoldDelete):
 		return nil, errs.Errorf(errs.Conflict, "volume %q may be gone already: the provider has been asked to delete it", v.Spec.ID)
+	case v.Swapped().Role == RoleFresh:
+		return nil, v.MustBeSettled()
 	case v.Owner != "":
 		return nil, errs.Errorf(errs.Conflict, "volume %q is the scratch volume of allocation %s, and goes with it", v.Spec.ID, v.Owner.Short())
 	}
-	next := *v
+	next := *v.Kept()
 	next.Deletion = nil
 	if v.Holds(HoldDelete) {
 		// It may have had a second reason for a hold.

@@ -17,6 +17,7 @@ func (v *Volume) Edit(order VolumeOrder, class *VolumeClass, inUse []Capability,
 	if err := order.Spec.Validate(); err != nil {
 		return nil, err
 	}
+	order.Spec = v.sinceSwaps(order.Spec)
 	if v.Phase() == VolumeCreating && order.Create {
 		return v.editCreation(order, class, now)
 	}

@@ -43,6 +43,12 @@ func (v *Volume) WithHold(hold *Hold) *Volume {
 
 // Restored returns the volume as it comes out of a backup: nothing that it was in the middle of is taken on trust.
 func (v *Volume) Restored(now time.Time) *Volume {
+	if v.Vacant() {
+		return v
+	}
+	if !v.Swapped().KeepUntil.IsZero() {
+		v = v.WithSwap(func(s *Swap) { s.Doubted = true })
+	}
 	if v.Creation != nil {
 		next, creation := *v, *v.Creation
 		creation.Progress.Uncertain = true

@@ -45,6 +45,8 @@ type FormerDisk struct {
 	// DeletedNames counts the generations of the provider name that are known to have no disk, since DeletedAt.
 	DeletedNames int
 	DeletedAt    time.Time
+	// SpentNames counts the generations whose disks have become other volumes by a swap.
+	SpentNames int
 }
 
 // Differs reports whether the former disk, which may be nil, still exists and is not the volume's.

@@ -13,7 +13,7 @@ func (v *Volume) Begin(step Step, class *VolumeClass) (*Volume, error) {
 	switch {
 	case v.Holds(HoldCreate) || v.Holds(HoldDelete):
 		return nil, errs.Errorf(errs.Stale, "volume %s waits for an operator to confirm it", v.Key())
-	case step == StepCreate && v.Creation != nil:
+	case step == StepCreate && v.Creation != nil && !v.Vacant():
 		c := *v.Creation
 		c.Progress = c.Progress.begin()
 		next.Creation = &c

@@ -78,7 +78,7 @@ func (vs Volumes) health(v *structs.Volume, why *structs.Explanation) api.Volume
 	plugin := vs.plugin(v.Plugin)
 	health := api.VolumeHealth{
 		Provider: plugin.Provider, PluginCounts: plugin.PluginCounts,
-		Schedulable: v.Usable() && plugin.NodesHealthy > 0 &&
+		Schedulable: v.Usable() && v.Swapped().Role != structs.RoleFresh && plugin.NodesHealthy > 0 &&
 			(plugin.ControllersHealthy > 0 || !vs.snap.Plugin(v.Plugin).Attaches()),
 		Phase: string(v.Phase()), Capacity: v.Capacity, Stuck: why.Stuck, Summary: why.Summary,
 		UnusedSince: ValueOf(why.History).UnusedSince,
@@ -128,6 +128,7 @@ func (vs Volumes) Full(v *structs.Volume, withAllocs bool) *api.Volume {
 		CurrentParameters: v.Mutable, Modification: modificationView(v.Modification), Expansion: expansionView(v), Growing: vs.growing(v),
 		DeleteWhenUnused: ValueOf(v.Deletion).Deferred, UnknownNodes: v.Observed.UnknownNodes,
 		Offered: v.Offered, BoundAs: v.BoundAs, OwnerAllocID: string(v.Owner), ScopedName: v.ScopedName,
+		Swaps: v.Swapped().Count, ReplacedIn: v.Swapped().From, KeepUntil: v.Swapped().KeepUntil,
 	}
 	for _, claim := range holders(why) {
 		if claim.Access.ReadOnly {

@@ -95,6 +95,9 @@ func (g *groupPlanner) review(at slot) {
 
 func (g *groupPlanner) reasonToMove(alloc *workload.Allocation) string {
 	for claim := range g.snap.AllocClaims(alloc.ID) {
+		if claim.Misplaced || g.snap.Volume(claim.Volume).Swapped().Closed {
+			return reasonSwap
+		}
 		if a := g.snap.Attachment(claim.Volume, claim.Node); a != nil && (a.WriterWaits || a.Fenced) {
 			return reasonReattach
 		}

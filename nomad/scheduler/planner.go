@@ -20,6 +20,7 @@ const (
 	reasonOriginalKept = "the allocation that it replaced is back, and is kept"
 	reasonNoRoom       = "the provider had no room for its scratch volume"
 	reasonNewClass     = "the class of its scratch volume was corrected"
+	reasonSwap         = "its volume is being given another disk"
 )
 
 // A planner makes one pass over one job.
@@ -92,7 +93,8 @@ func (p *planner) stopUnwanted() {
 }
 
 func (p *planner) stop(alloc *workload.Allocation, reason string) {
-	p.plan.Stop = append(p.plan.Stop, state.Stop{Alloc: alloc.ID, Reason: reason, Migrating: reason == reasonDrained || reason == reasonAsked || reason == reasonReattach})
+	migrating := reason == reasonDrained || reason == reasonAsked || reason == reasonReattach || reason == reasonSwap
+	p.plan.Stop = append(p.plan.Stop, state.Stop{Alloc: alloc.ID, Reason: reason, Migrating: migrating})
 	p.stopping[alloc.ID] = true
 	p.counts.add(alloc.GroupName, alloc.Node, -1)
 }

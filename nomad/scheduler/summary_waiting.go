@@ -38,6 +38,9 @@ func claimWait(snap *state.Snapshot, claim *structs.Claim) string {
 		if v := snap.Volume(claim.Volume); v != nil && v.Creation != nil {
 			return "to be created" + lastError(v.Creation.Progress.Failure)
 		}
+		if snap.Volume(claim.Volume).Swapped().Closed {
+			return "to be given its new disk"
+		}
 		holder := snap.Holders(claim.Volume).Blocker(claim.Access)
 		if holder == nil {
 			return ""

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -61,9 +62,14 @@ func (s *search) resolveLasting(use *volumeUse) bool {
 	case v == nil:
 		return s.resolveClass(use)
 	}
-	use.key, use.plugin, use.topologies = v.Key(), v.Plugin, v.Topologies
+	next := s.snap.Destination(v)
+	use.key, use.plugin, use.topologies = v.Key(), cmp.Or(next, v).Plugin, cmp.Or(next, v).Topologies
 	s.await(topic{volume: use.key})
 	switch {
+	case v.Vacant() || next == nil || next != v && v.Creation != nil:
+		s.obstacle("CSI volume %s waits for a restore: see 'volume explain %s'", source, v.Spec.ID)
+	case !s.snap.MayClaim(s.job, v):
+		s.obstacle("CSI volume %s is only a new disk for a restore or a verification", source)
 	case v.Hold != nil && !v.Usable():
 		s.obstacle("CSI volume %s is held since a backup was restored: see 'volume explain %s'", source, v.Spec.ID)
 	case v.Phase() == structs.VolumeTerminating:

@@ -17,6 +17,8 @@ func (s *Service) Confirm(ctx context.Context, key structs.VolumeKey) (Result, e
 	result := Result{Index: changes.Index}
 	for _, change := range changes.Volumes {
 		switch v := change.Before; {
+		case v.Vacant():
+			result.Changes = append(result.Changes, "its ID is free, and a job that provisions it gets an empty disk")
 		case v.Holds(structs.HoldDelete):
 			result.Changes = append(result.Changes, "it is deleted once it is unused")
 		case v.Holds(structs.HoldCreate):

@@ -47,7 +47,7 @@ func (v *view) describe(s step) structs.PendingStep {
 	p := structs.PendingStep{
 		Step: s.kind, Node: s.node, NodeName: s.nodeName, Since: s.progress.Since,
 		InFlight: s.progress.Open && s.hold == holdNothing, Failure: s.progress.Failure, Fence: s.fence,
-		Deferred: slices.Contains([]hold{holdConfirm, holdUnused, holdClass, holdOffline, holdMount, holdSecrets}, s.hold),
+		Deferred: slices.Contains([]hold{holdConfirm, holdUnused, holdClass, holdOffline, holdMount, holdSecrets, holdReplacement, holdVacant}, s.hold),
 		WaitsFor: v.waitsFor(s), Remedies: v.remedies(s),
 	}
 	if s.claim != nil {
@@ -108,6 +108,10 @@ func (v *view) waitsFor(s step) string {
 		return "another request or a restart of the plugin, which has refused this one for good: " + s.progress.Failure.Err.Message
 	case holdSecrets:
 		return s.lost.String()
+	case holdReplacement:
+		return v.replacementWait(v.volume)
+	case holdVacant:
+		return "another restore, or an operator: the last one did not finish, and a job would start on an empty disk"
 	case holdSnapshot:
 		return fmt.Sprintf("the provider to make snapshot %q ready", s.snapshot.Key.Name)
 	}
@@ -126,13 +130,18 @@ func (v *view) holdReason(s step) string {
 	case v.volume.Holds(structs.HoldOffer):
 		return "the volume was in its pool, and a job may have taken it since"
 	}
-	return fmt.Sprintf("the volume is disk %q, but a node had disk %q mounted under its ID", v.volume.ExternalID, v.volume.Hold.Disk)
+	return fmt.Sprintf("the volume is disk %q, but its ID has meant disk %q since", v.volume.ExternalID, v.volume.Hold.Disk)
 }
 
 // admissionWait names what keeps the waiter out: on this volume, or on another that its allocation needs.
 func (v *view) admissionWait(waiter *structs.Claim) string {
 	for _, claim := range slices.AppendSeq([]*structs.Claim{waiter}, v.snap.AllocClaims(waiter.Alloc)) {
 		name := fmt.Sprintf("volume %q", claim.Volume.ID)
+		if volume := v.snap.Volume(claim.Volume); volume.Swapped().Closed {
+			return v.replacementWait(volume)
+		} else if claim.Misplaced {
+			return fmt.Sprintf("its allocation to be replaced, as the disk that %s has now cannot be reached from its node", name)
+		}
 		if blocker := v.snap.Holders(claim.Volume).Blocker(claim.Access); blocker != nil {
 			return fmt.Sprintf("%s to be released by %s", name, blocker.Describe())
 		}
@@ -181,5 +190,5 @@ func summarize(e *structs.Explanation) string {
 	case len(e.Claims) > 1:
 		return fmt.Sprintf("In use by %d allocations.", len(e.Claims))
 	}
-	return "Free: nothing claims it, and it is attached nowhere."
+	return "Free: nothing claims it, and it is attached nowhere." + retention(e.Volume)
 }

@@ -12,6 +12,9 @@ func (v *view) withCall(s step) step {
 	if call := s.call(v.key); v.snap.NeedsNoCall(call) {
 		return s.commits(&state.SkipCall{Call: call})
 	}
+	if v.snap.AwaitsSwap(v.volume) {
+		return s.held(holdReplacement)
+	}
 	if s.lost = v.lostFor(s); s.lost != nil {
 		return s.held(holdSecrets)
 	}

@@ -13,8 +13,11 @@ func (v *view) lifecycle() (early, late []step) {
 		late = append(late, v.snapshot(snapshot))
 	}
 	volume := v.volume
+	if swap := volume.Swapped(); swap.Replacement != "" || volume.Vacant() {
+		late = append(late, v.replaceDisk())
+	}
 	switch {
-	case volume == nil:
+	case volume == nil, volume.Vacant():
 		return nil, late
 	case volume.Holds(structs.HoldCreate) || volume.Holds(structs.HoldDelete):
 		return nil, append(late, v.confirmation())

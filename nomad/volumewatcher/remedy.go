@@ -29,9 +29,14 @@ func (v *view) remedies(s step) []structs.Remedy {
 		return v.holdRemedies(s)
 	case holdSharedID:
 		return []structs.Remedy{{Advice: "Stop the jobs of all but one of those volumes, and deregister them. For this one:", Command: v.command("volume deregister")}}
+	case holdReplacement, holdVacant:
+		return v.replacementRemedies()
 	case holdSecrets:
 		return v.secretRemedies(s)
 	case holdUnused:
+		if v.volume.Swapped().Role == structs.RoleFresh {
+			return nil // it cannot be kept, and its copier is being stopped
+		}
 		return []structs.Remedy{{Advice: "Stop the jobs that use it, or keep the volume:", Command: v.command("volume delete -when-unused -undo")}}
 	case holdClass:
 		return append([]structs.Remedy{{Advice: "Apply the class.", Command: "pannier volume class apply FILE"}}, v.giveUpRemedies(s)...)
@@ -95,7 +100,7 @@ func (v *view) holdRemedies(s step) []structs.Remedy {
 		return []structs.Remedy{{Advice: "If it is still to go, delete it again.", Command: command("volume snapshot delete", v.key.Namespace, string(v.plugin), s.snapshot.Provider.ExternalID)}}
 	case s.snapshot != nil:
 		return []structs.Remedy{confirm("Let the volume's snapshots, and whatever else it holds, go on.")}
-	case v.volume.Holds(structs.HoldDelete) && v.volume.Owner == "":
+	case v.volume.Holds(structs.HoldDelete) && v.volume.Owner == "" && v.volume.Swapped().Role != structs.RoleFresh:
 		return []structs.Remedy{{Advice: "Keep the volume.", Command: v.command("volume delete -when-unused -undo")}, confirm("Or let it be destroyed.")}
 	case v.volume.Holds(structs.HoldDelete):
 		return []structs.Remedy{confirm("Let the scratch volume be destroyed.")}

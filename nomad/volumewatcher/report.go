@@ -20,7 +20,8 @@ func (w *Watcher) report(c *state.Changes) {
 			w.metrics.clashes.WithLabelValues(string(e.Plugin)).Inc()
 		case structs.EventFailed, structs.EventDrift, structs.EventAbandoned, structs.EventNotGrowing:
 			level = hclog.Warn
-		case structs.EventAttached, structs.EventDetached, structs.EventCreated, structs.EventExpanded, structs.EventGrowing, structs.EventModified, structs.EventMarked:
+		case structs.EventAttached, structs.EventDetached, structs.EventCreated, structs.EventExpanded, structs.EventGrowing, structs.EventModified,
+			structs.EventMarked, structs.EventSwapped:
 			level = hclog.Info
 		}
 		if w.logger.GetLevel() > level {

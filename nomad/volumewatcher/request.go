@@ -23,6 +23,9 @@ func request(snap *state.Snapshot, begun *state.BeginCall, index uint64, instanc
 	if open := snap.Intent(key); open == nil || open.Index != index {
 		return nil
 	}
+	if v := snap.Volume(key); v != nil && v.Plugin != instance.Plugin && begun.Call.Snapshot == (structs.SnapshotKey{}) {
+		return nil // the step was decided before a swap
+	}
 	call := &structs.ControllerCall{
 		Plugin: instance.Plugin, Run: instance.Run, Volume: key,
 		Intent: structs.IntentID{Epoch: snap.Epoch(), Index: index}, Timeout: begun.Timeout,

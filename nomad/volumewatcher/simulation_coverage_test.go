@@ -59,6 +59,7 @@ func allMilestones() []milestone {
 		groupDeleted, grownByRule,
 		fenceMilestone(structs.FenceLease), fenceMilestone(structs.FenceTimeout), fenceMilestone(structs.FenceOutOfService), fenceMilestone(structs.FencePurged),
 	}
+	all = append(all, swapMilestones...)
 	for _, name := range state.CommandNames() {
 		if !slices.Contains(notSimulated, name) {
 			all = append(all, commandMilestone(name))

@@ -98,6 +98,9 @@ func playHistory(t *testing.T, seed uint64) *world {
 		if seed%5 == 0 {
 			w.changeKeys(turn)
 		}
+		if seed%4 == 1 && w.chance(0.3) {
+			w.randomReplacement()
+		}
 		w.pass(w.within(pick(w, 30*time.Millisecond, time.Second, 3*time.Second, 20*time.Second)))
 		switch {
 		case w.chance(0.17):
@@ -320,7 +323,7 @@ func (w *world) stuck() string {
 			return fmt.Sprintf("allocation %s is %s", alloc.ID.Short(), alloc.Status)
 		}
 	}
-	return cmp.Or(w.unhealed(snap), w.unrepairedDrift(snap))
+	return cmp.Or(w.unswapped(snap), w.unhealed(snap), w.unrepairedDrift(snap))
 }
 
 // checkSettled is "nothing stuck": with no further event, all that can finish does.

@@ -74,6 +74,8 @@ const (
 	holdSnapshot         // the provider, to make a snapshot ready
 	holdRefused          // a change, after an answer that forbids a retry
 	holdSecrets          // secrets whose key is lost
+	holdReplacement      // a step of the replacement of its disk
+	holdVacant           // another restore, or an operator, after one has failed
 )
 
 // step is one piece of work. The worker can take it if it has a command or an instance.

@@ -51,6 +51,7 @@ type term struct {
 	running       sync.WaitGroup
 	workers       map[structs.VolumeKey]*worker
 	driftCheckers map[structs.PluginID]bool
+	replacer      *replacer // nil unless running
 }
 
 // New returns a watcher that is not running. registerer may be nil.
@@ -83,6 +84,9 @@ func (w *Watcher) begin(ctx context.Context) *term {
 	for plugin := range snap.Plugins(state.Page{}) {
 		w.startDriftCheck(plugin)
 	}
+	if len(snap.OpenReplacements()) > 0 || snap.NextToExpire() != nil {
+		w.wakeReplacer()
+	}
 	return w.term
 }
 
@@ -105,6 +109,7 @@ func (w *Watcher) Notify(c *state.Changes) {
 		return
 	}
 	w.report(c)
+	w.notifyReplacer(c)
 	if c.Sealing {
 		for _, worker := range w.term.workers {
 			worker.wake()

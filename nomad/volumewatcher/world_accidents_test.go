@@ -61,12 +61,12 @@ func (w *world) noteRequest(cmd state.Command) {
 func (w *world) checkNotEmpty(n *node, a *nodeAlloc) {
 	for _, mount := range a.mounts {
 		source, d := mount.claims[0].Use().Source, w.provider.disks[mount.disk]
-		if !strings.HasPrefix(source.ID, "j") || d == nil {
+		if !strings.HasPrefix(source.ID, "j") || d == nil || w.isLeftBehind(mount) {
 			continue
 		}
 		isNamed := d.name == structs.ProviderName("cluster", source, 0)
 		// That a disk goes only when it is asked to is checked at its deletion.
-		if was, had := w.data[source]; had && was.disk != d && !w.consented && slices.Contains(slices.Collect(maps.Values(w.provider.disks)), was.disk) {
+		if was, had := w.data[source]; had && was.disk != d && w.setAside[was.disk.id].IsZero() && !w.consented && slices.Contains(slices.Collect(maps.Values(w.provider.disks)), was.disk) {
 			// Where the name cannot lead to the disk, only the node that used it knows of it.
 			known := was.user.id == was.id && !was.user.forgot && was.user.epoch == w.store.Snapshot().Epoch()
 			if known || was.named && isNamed {
@@ -176,6 +176,9 @@ func (w *world) install(backup []byte) {
 		changes, err := w.store.Apply(uint64(len(w.log)), w.now, cmd)
 		must.NoError(w.t, err)
 		w.reachBy(cmd, changes)
+		if len(changes.Replacements) > 0 {
+			w.reach(restoreAbandoned)
+		}
 	}
 }
 

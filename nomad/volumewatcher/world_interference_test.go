@@ -101,7 +101,7 @@ func (w *world) cleanUpAfter(cmd state.Command, c *state.Changes) {
 			}
 		}
 		v := c.Volumes[len(c.Volumes)-1].Before
-		if d := cmp.Or(p.disks[v.ExternalID], p.named(v.Spec.Name)); d != nil && w.random {
+		if d := cmp.Or(p.disks[v.ExternalID], p.named(v.DiskName())); d != nil && w.random {
 			snap := w.store.Snapshot()
 			if snap.Format() > 1 && v.MayExist() && !snap.BelongsElsewhere("another", plugin, structs.ObjectDisk, cmp.Or(v.ExternalID, d.name)) {
 				w.fail("%s was deregistered, and any namespace may take it", d.id)

@@ -144,6 +144,7 @@ func (w *world) append(entry []byte) (*state.Changes, error) {
 	w.checkChanges(cmd, changes)
 	w.cleanUpAfter(cmd, changes)
 	w.noteRequest(cmd)
+	w.checkSwap(changes)
 	w.reachBy(cmd, changes)
 	w.leader.watcher.Notify(changes)
 	w.replan()

@@ -77,7 +77,7 @@ func (w *world) checkNothingLeaked(snap *state.Snapshot) {
 			continue
 		}
 		i := slices.IndexFunc(volumes, func(v *structs.Volume) bool {
-			return v.ExternalID == d.id || v.Creation != nil && v.Spec.Name == d.name && v.MayExist()
+			return v.ExternalID == d.id || v.Creation != nil && v.DiskName() == d.name && v.MayExist()
 		})
 		if i < 0 {
 			w.fail("the state knows nothing of %s (%s)", d.id, d.name)
@@ -149,7 +149,7 @@ func (w *world) checkChanges(cmd state.Command, c *state.Changes) {
 	for _, change := range c.Claims {
 		before, after := change.Before, change.After
 		switch {
-		case before == nil:
+		case before == nil, after == nil && followsItsDisk(c, before):
 		case w.outOfBand && after != nil && before.State == structs.ClaimUnpublishing && after.State == structs.ClaimNodeDetached:
 			w.checkNodeStep(after)
 		case w.outOfBand:
@@ -187,13 +187,13 @@ func (w *world) checkNodeStep(claim *structs.Claim) {
 		switch a := n.alloc(claim.Alloc); {
 		case !claim.Granted && (n.epoch != w.store.Snapshot().Epoch() || n.id != claim.Node) && w.outOfBand:
 			// It was mounted after the backup. The volume waits for the node all the same.
-		case claim.Forced == "" && n.kernel.targetOf(claim.Key()) != nil && !w.forced[claim.Key()]:
+		case claim.Forced == "" && n.kernel.hasTarget(claim) && !w.forced[claim.MountKey()]:
 			w.fail("the claim of %s is node-detached, but mounted on %s", claim.Describe(), n.name)
-		case claim.Forced != "" && claim.Forced != structs.FenceTimeout && a != nil && a.running && !w.forced[claim.Key()]:
+		case claim.Forced != "" && claim.Forced != structs.FenceTimeout && a != nil && a.running && !w.forced[claim.MountKey()]:
 			w.fail("the claim of %s was forced (%s) while its task ran", claim.Describe(), claim.Forced)
 		}
 	}
-	w.forced[claim.Key()] = w.forced[claim.Key()] || claim.Forced != ""
+	w.forced[claim.MountKey()] = w.forced[claim.MountKey()] || claim.Forced != ""
 }
 
 // checkDetach runs as a detach from the machine takes effect.
@@ -230,11 +230,11 @@ func (w *world) checkSecondAttach(call *structs.ControllerCall, other string) {
 // checkAbandoned runs as an operator removes a claim by force.
 func (w *world) checkAbandoned(claim *structs.Claim) {
 	for _, n := range w.nodes {
-		if a := n.alloc(claim.Alloc); a != nil && a.running && claim.MayBeMounted() && !w.forced[claim.Key()] {
+		if a := n.alloc(claim.Alloc); a != nil && a.running && claim.MayBeMounted() && !w.forced[claim.MountKey()] {
 			w.fail("the claim of %s was abandoned while its task ran", claim.Describe())
 		}
 	}
-	w.forced[claim.Key()] = true
+	w.forced[claim.MountKey()] = true
 }
 
 // checkMountCall runs as an agent asks its plugin to stage or publish. It returns the claim.
@@ -289,6 +289,7 @@ func (w *world) checkDelete(id string) {
 	if onNode && snap.Epoch() == 0 || v == nil || v.Deletion == nil || snap.CheckUnused(v.Key()) != nil {
 		w.fail("%s was deleted while in use, or unasked", d.name)
 	}
+	w.checkKept(v)
 	if v.Deletion.Progress.Since.Before(snap.RestoredAt()) && !w.asked[v.Key()] {
 		w.fail("%s was deleted on the word of a backup", d.name)
 	}

@@ -279,9 +279,9 @@ func (p *provider) create(r *structs.CreateRequest) (*structs.ProviderVolume, er
 		case d.zone["zone"] == fullZone:
 			return nil, &errs.Error{Class: errs.Final, Reason: errs.ReasonNoRoom, Message: "the zone is full"}
 		}
-		p.disks[d.id] = d
+		p.disks[d.id], p.w.filled[d.id] = d, r.Source.SnapshotID != ""
 	}
-	made := &structs.ProviderVolume{ExternalID: d.id, Capacity: d.size}
+	made := &structs.ProviderVolume{ExternalID: d.id, Capacity: d.size, Source: r.Source}
 	if d.zone != nil {
 		made.Topologies = []structs.Topology{d.zone}
 	}

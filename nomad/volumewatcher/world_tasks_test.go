@@ -144,6 +144,7 @@ func (n *node) start(a *nodeAlloc) {
 		}
 		a.running, a.healing, a.runs, w.touched = true, false, a.runs+1, true
 		n.restartOnLoss(a)
+		w.checkRestoredData(a)
 		w.checkNotEmpty(n, a)
 		n.send()
 	})

@@ -74,12 +74,13 @@ type world struct {
 	reached    map[milestone]bool
 	driftFound map[structs.VolumeKey]bool
 	accidents
+	swaps
 	trace []string
 }
 
 // newWorld starts nodes a, b and c. All run the node plugin; c, then b, run controllers.
 func newWorld(t testing.TB, seed uint64, options ...func(*world)) *world {
-	w := &world{t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 0)), now: startOfTime, store: state.NewStore(), voters: 3, accidents: newAccidents()}
+	w := &world{t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 0)), now: startOfTime, store: state.NewStore(), voters: 3, accidents: newAccidents(), swaps: newSwaps()}
 	w.settings = structs.DefaultStorageSettings()
 	w.settings.Defaults.CallTimeout, w.settings.Defaults.MaxWaitForUnmount = callTimeout, maxWait
 	w.provider, w.forced = newProvider(w), map[structs.ClaimKey]bool{}

@@ -31,7 +31,7 @@ func Default() *Config {
 			JobGCThreshold:       4 * time.Hour,
 			EvalGCThreshold:      time.Hour,
 			EventBufferSize:      100,
-			Storage:              Storage{DeferredDelete: storage.DeferredDelete, StorageSettings: StorageSettings(storage.Defaults)},
+			Storage:              Storage{DeferredDelete: storage.DeferredDelete, KeepReplaced: storage.KeepReplaced, StorageSettings: StorageSettings(storage.Defaults)},
 		},
 		Client: Client{
 			NodePool:       "default",

@@ -48,6 +48,7 @@ type JoinLists struct {
 type Storage struct {
 	StorageSettings
 	DeferredDelete bool                        `hcl:"deferred_delete"`
+	KeepReplaced   time.Duration               `hcl:"keep_replaced"`
 	Plugins        map[string]StorageOverrides `hcl:"plugin"`
 }
 

@@ -154,4 +154,6 @@ func (m *Manager) reportLeftoverLocked(l *leftover) {
 	}
 }
 
-func (l *leftover) isOf(e *entry) bool { return l.plugin == e.plugin() && l.volume == e.key.Volume.ID }
+func (l *leftover) isOf(e *entry) bool {
+	return l.plugin == e.plugin() && (l.volume == e.key.Volume.ID || e.order != nil && l.volume == e.order.Claim.MountedAs)
+}

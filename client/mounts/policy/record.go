@@ -37,7 +37,12 @@ type Record struct {
 // isOf reports whether the mount is of the claim's volume, or of its disk.
 func (r *Record) isOf(order *wire.ClaimOrder) bool {
 	c := order.Claim
-	return r.Mount.Claim.Volume == c.Volume || !order.SharedID && r.Mount.Plugin == c.Plugin && r.Mount.ExternalID == c.ExternalID
+	sameDisk := r.Mount.Plugin == c.Plugin && r.Mount.ExternalID == c.ExternalID
+	if r.Mount.Claim.Volume == c.Volume {
+		// A mount of the disk that was swapped out may hang for ever, and is in nobody's way.
+		return sameDisk || c.Swaps == 0 || r.Staging == NewRecord(c).Staging
+	}
+	return sameDisk && (!order.SharedID || r.Mount.Claim == c.MountKey())
 }
 
 // Whole reports whether a record that was read has all that undoing it needs.
@@ -50,12 +55,16 @@ func RowKey(key structs.ClaimKey) string { return fmt.Sprintf("%s/%s", key.Alloc
 
 // NewRecord returns the record of a mount for the claim.
 func NewRecord(c *structs.Claim) *Record {
+	staging := usage(c.Access.OfAttachment())
+	if c.Swaps > 0 {
+		staging += fmt.Sprint("-", c.Swaps)
+	}
 	return &Record{
 		Mount: structs.MountReport{
 			Claim: c.Key(), Plugin: c.Plugin, ExternalID: c.ExternalID, ExternalNodeID: c.ExternalNodeID, Access: c.Access,
 		},
-		// Readers and writers that share an attachment share its staging too.
-		Staging: filepath.Join(stagingDir, c.Volume.Namespace, c.Volume.ID, usage(c.Access.OfAttachment())),
+		// Readers and writers that share an attachment share its staging too. Two disks of one volume never do.
+		Staging: filepath.Join(stagingDir, c.Volume.Namespace, c.Volume.ID, staging),
 		Target:  filepath.Join(TargetsDir, string(c.Alloc), c.Volume.ID, usage(c.Access)),
 	}
 }

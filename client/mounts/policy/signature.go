@@ -76,7 +76,7 @@ func (p claimPaths) hold(mount *mountinfo.Info) bool {
 // These match what NewRecord makes, in any agent's folder and in any plugin's view of it.
 var (
 	anyTarget  = regexp.MustCompile(`/per-alloc/[^/]+/[^/]+/r[ow]-(file-system|block-device)-[a-z-]+(/|$)`)
-	anyStaging = regexp.MustCompile(`/staging/[^/]+/[^/]+/r[ow]-(file-system|block-device)-[a-z-]+(/|$)`)
+	anyStaging = regexp.MustCompile(`/staging/[^/]+/[^/]+/r[ow]-(file-system|block-device)-[a-z0-9-]+(/|$)`)
 )
 
 // newSignature works out a signature from the tables before and after the plugin's calls.
