@@ -20,6 +20,7 @@ type TaskGroup struct {
 	EphemeralDisk    *EphemeralDisk            `hcl:"ephemeral_disk" stored:"."`
 	ShutdownDelay    *time.Duration            `hcl:"shutdown_delay"`
 	Meta             map[string]string         `hcl:"meta"`
+	Backup           *BackupPolicy             `hcl:"backup" json:",omitempty"`
 
 	// Older spellings of the keys in Disconnect.
 	StopAfterClientDisconnect *time.Duration `hcl:"stop_after_client_disconnect" convert:"custom"`
@@ -58,6 +59,35 @@ type VolumeProvision struct {
 	Class     string `hcl:"class"`
 	SizeBytes *int64 `hcl:"size,bytes" stored:"Size" convert:"omitempty"`
 	Ephemeral bool   `hcl:"ephemeral"`
+}
+
+// BackupPolicy says how, and when, each allocation's lasting volumes are backed up.
+type BackupPolicy struct {
+	// Schedule and Verify are cron expressions.
+	Schedule   string           `hcl:"schedule"`
+	Verify     string           `hcl:"verify"`
+	TimeZone   string           `hcl:"time_zone"`
+	Repository string           `hcl:"repository"`
+	MaxPause   *time.Duration   `hcl:"max_pause" default:"10s"`
+	Keep       *BackupKeep      `hcl:"keep"`
+	Before     []*BackupCommand `hcl:"before"`
+	After      []*BackupCommand `hcl:"after"`
+}
+
+// BackupKeep says which scheduled backups stay: the last ones, and the newest of each of so many hours, days, weeks and months.
+type BackupKeep struct {
+	Last    int `hcl:"last"`
+	Hourly  int `hcl:"hourly"`
+	Daily   int `hcl:"daily"`
+	Weekly  int `hcl:"weekly"`
+	Monthly int `hcl:"monthly"`
+}
+
+// BackupCommand runs in a task, before or after the instant of a backup.
+type BackupCommand struct {
+	Task    string   `hcl:"task"`
+	Command string   `hcl:"command"`
+	Args    []string `hcl:"args"`
 }
 
 // DisconnectStrategy says what happens when a group's node loses the servers.

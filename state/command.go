@@ -88,6 +88,13 @@ var kinds = map[byte]kind{
 	127: kindOf[FailCopier](2),
 
 	110: kindOf[BeginShutdown](2),
+
+	130: kindOf[StartBackups](2),
+	131: kindOf[AdvanceBackup](2),
+	132: kindOf[EndBackupCall](2),
+	133: kindOf[DeleteBackup](2),
+	134: kindOf[ForgetBackups](2),
+	135: kindOf[AdvanceSchedule](2),
 	160: kindOf[CreateGroupSnapshot](2),
 	161: kindOf[GrowVolume](2),
 

@@ -90,6 +90,7 @@ func (c *StartEpoch) apply(tx *txn) error {
 		}
 	}
 	tx.endCopiers()
+	tx.holdBackups()
 	c.carryOver(tx)
 	c.Access.carryOver(tx)
 	for _, p := range c.Unrecorded {

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 
@@ -71,7 +72,7 @@ func (c *RegisterJob) apply(tx *txn) error {
 		return err
 	}
 	old := tx.Job(c.Job.Key())
-	if err := c.enforce(old); err != nil {
+	if err := cmp.Or(c.enforce(old), tx.checkRepositoriesOf(c.Job)); err != nil {
 		return err
 	}
 	owners, err := tx.PluginOwnersWith(c.Job, c.Caller, tx.now)

@@ -72,6 +72,9 @@ func (c *DeleteNamespace) apply(tx *txn) error {
 		jobs.remove(tx, job)
 	}
 	tx.forgetReplacements(c.Name, 0)
+	if err := tx.releaseNamespace(c.Name); err != nil {
+		return err
+	}
 	tx.disown(c.Name)
 	tx.dropPluginOwner(c.Name)
 	namespaces.remove(tx, namespace)

@@ -83,6 +83,7 @@ func (p *Plan) apply(tx *txn) error {
 	}
 	for _, k := range p.Contended {
 		tx.record(k, structs.VolumeEvent{Kind: structs.EventContended, Detail: "job " + p.Job.ID + " waits for it"})
+		tx.yieldVolume(k, p.Job.ID)
 	}
 	return nil
 }

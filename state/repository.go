@@ -141,7 +141,7 @@ func (c *DeleteRepository) apply(tx *txn) error {
 		return err
 	}
 	repositories.remove(tx, r)
-	return nil
+	return tx.releaseRepository(c.Repository)
 }
 
 // NoteRepository records which repository was found at the URL and, for a folder, on which node.

@@ -40,6 +40,8 @@ const (
 	repositoryTable
 	copierTable
 	replacementTable
+	backupTable
+	backupScheduleTable
 
 	maxTables = 32
 )
@@ -63,6 +65,7 @@ func tables() []anyTable {
 		provenances, pluginOwners,
 		repositories, copiers,
 		replacements,
+		backups, backupSchedules,
 	}
 }
 

@@ -38,6 +38,7 @@ func (tx *txn) settle() {
 	tx.unsettled.drain(tx.settlePlace)
 	tx.plugins.drain(tx.settlePlugin)
 	tx.classes.drain(tx.settleClass)
+	tx.settleBackups()
 }
 
 // queue is a set that keeps its order, which a map would not keep alike on every server.
@@ -98,6 +99,9 @@ type Changes struct {
 	Repositories []Change[structs.Repository]
 	Copiers      []Change[structs.Copier]
 	Replacements []Change[structs.Replacement]
+
+	Backups         []Change[structs.Backup]
+	BackupSchedules []Change[structs.BackupSchedule]
 
 	// Events are the lines added to volumes' histories, without the repeats that were folded.
 	Events []Event

@@ -196,6 +196,9 @@ func (c *DeleteSnapshot) Target(s *Snapshot) (*structs.Snapshot, error) {
 	case snapshot.Foreign:
 		return snapshot, s.CheckAccess(c.Caller, c.Namespace, c.Plugin, structs.ObjectSnapshot, snapshot.Provider.ExternalID)
 	}
+	if err := s.checkNotKept(snapshot); err != nil {
+		return nil, err
+	}
 	v := s.Volume(snapshot.Volume)
 	if len(c.Secrets) > 0 && !c.Caller.MaySteer() && (snapshot.ClassSecrets || snapshot.Of(v) && v.Origin.HasCredentials()) {
 		return nil, errs.Errorf(errs.Denied, "Permission denied: secrets could send those of the snapshot's class elsewhere, and so need operator:write")

@@ -38,6 +38,7 @@ const (
 	EventDrift       EventKind = "drift"
 	EventClash       EventKind = "clash"
 	EventContended   EventKind = "contended"
+	EventBackedUp    EventKind = "backed-up"
 	EventConfirmed   EventKind = "confirmed"
 	EventSwapped     EventKind = "swapped"
 )

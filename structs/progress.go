@@ -24,6 +24,7 @@ const (
 	StepNodeExpand          Step = "node-expand"
 	StepSnapshot            Step = "snapshot"
 	StepDeleteSnapshot      Step = "delete-snapshot"
+	StepBackup              Step = "backup"
 	StepConfirm             Step = "confirm"
 	StepReplaceDisk         Step = "replace-disk"
 )

@@ -86,6 +86,9 @@ func mayRun(c *rest.Call, job *workload.Job) error {
 		return rest.Denied("a node_pool rule denies nodes of the pool %q", pool)
 	}
 	for _, group := range job.Groups {
+		if group.Backup != nil && !c.Rights.Allows(job.Namespace, acl.WriteBackup) {
+			return rest.Denied("the backup block of group %q needs %s in namespace %q", group.Name, acl.WriteBackup, job.Namespace)
+		}
 		for _, volume := range group.Volumes {
 			if lacking := lacksFor(c, job.Namespace, volume); lacking != "" {
 				return rest.Denied("volume %q of group %q needs %s", volume.Name, group.Name, lacking)

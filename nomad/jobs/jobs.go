@@ -76,7 +76,7 @@ func (s *Service) Register(ctx context.Context, job *workload.Job, options Regis
 
 // Warnings says where the cluster, as it is now, would not do for a valid job all that it asks.
 func (s *Service) Warnings(job *workload.Job) []string {
-	return scheduler.CutKillTimeouts(s.cluster.Snapshot(), job)
+	return append(scheduler.CutKillTimeouts(s.cluster.Snapshot(), job), leftOutOfBackups(job)...)
 }
 
 func preserveCounts(job, old *workload.Job) {

@@ -105,3 +105,15 @@ func nameVolumes(volumes map[structs.VolumeKey]bool, namespace string) string {
 	}
 	return strings.Join(names, ", ")
 }
+
+// leftOutOfBackups warns of the host volumes that a group with a backup block writes to.
+func leftOutOfBackups(job *workload.Job) (warnings []string) {
+	for _, group := range job.Groups {
+		for _, volume := range group.Volumes {
+			if group.Backup != nil && volume.Type == workload.VolumeHost && !volume.ReadOnly {
+				warnings = append(warnings, fmt.Sprintf("group %q: volume %q is a host volume, which its backups leave out", group.Name, volume.Name))
+			}
+		}
+	}
+	return warnings
+}

@@ -43,8 +43,9 @@ var notSimulated = []string{
 	"PutNamespace", "DeleteNamespace", "PutPolicy", "DeletePolicy", "PutToken", "DeleteTokens", "PutJoinToken", "UseJoinToken", "DeleteJoinTokens", // they touch no volume
 	"FinishDrain",       // it only notes that a drain's allocations have left
 	"ObserveRemembered", // it is about disks that no volume records
-	"TakeDisk",          // it is about allocations' own folders
-	"StopAwaiting",      // only old logs hold it
+	"StartBackups", "AdvanceBackup", "EndBackupCall", "DeleteBackup", "ForgetBackups", "AdvanceSchedule",
+	"TakeDisk",     // it is about allocations' own folders
+	"StopAwaiting", // only old logs hold it
 }
 
 func commandMilestone(name string) milestone          { return milestone("the command " + name) }

@@ -34,6 +34,8 @@ type Group struct {
 	Migrate    RollPolicy       `change:"inplace"`
 	// StopOnClientAfter is the lease. Zero is none.
 	StopOnClientAfter time.Duration
+	// Backup is nil if the group has no backup block.
+	Backup *BackupPolicy `change:"inplace" codec:",omitempty" since:"2"`
 	// LostAfter is how long an allocation waits for its node, once that is down. With NoReplacement it waits for ever.
 	LostAfter     time.Duration `change:"inplace" codec:",omitempty" since:"2"`
 	NoReplacement bool          `change:"inplace" codec:",omitempty" since:"2"`
@@ -126,7 +128,7 @@ func (j *Job) validateGroup(g *Group) error {
 	if err := eachBlock("task", g.Tasks, func(t *Task) string { return t.Name }, g.validateTask); err != nil {
 		return err
 	}
-	return g.validateRoles()
+	return cmp.Or(g.validateRoles(), errs.InBlock("backup", g.validateBackup()))
 }
 
 // minLease leaves room for four heartbeats at a pace that a cluster can bear.
