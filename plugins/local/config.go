@@ -17,10 +17,9 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
-)
 
-// pluginName is what the plugin calls itself to an orchestrator.
-const pluginName = "local.pannier.io"
+	"github.com/pannier-io/pannier/structs"
+)
 
 // Kind is how a volume is stored.
 type Kind string
@@ -29,9 +28,9 @@ const (
 	// KindAuto picks an image where one can work, and a directory otherwise.
 	KindAuto Kind = ""
 	// KindDirectory works anywhere and on many nodes at once, but has no size limit.
-	KindDirectory Kind = "directory"
+	KindDirectory Kind = structs.BuiltInDirectory
 	// KindImage has a size limit and a block mode, and needs loop devices.
-	KindImage Kind = "image"
+	KindImage Kind = structs.BuiltInImage
 )
 
 func (k Kind) validate() error {
@@ -66,6 +65,9 @@ type Config struct {
 	// Tests have their own.
 	fstab        string
 	copyPatience time.Duration
+	// settleTime is longer than any write to a file takes.
+	settleTime time.Duration
+	noWriteLog bool
 }
 
 func (c Config) withDefaults() (Config, error) {
@@ -85,6 +87,7 @@ func (c Config) withDefaults() (Config, error) {
 	}
 	c.fstab = cmp.Or(c.fstab, "/etc/fstab")
 	c.copyPatience = cmp.Or(c.copyPatience, 15*time.Second)
+	c.settleTime = cmp.Or(c.settleTime, time.Minute)
 	var hostErr, dirErr, stateErr error
 	if c.NodeID == "" {
 		c.NodeID, hostErr = os.Hostname()

@@ -3,7 +3,6 @@
 package local
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -45,17 +44,12 @@ func copySparse(from, to *os.File) error {
 	if err != nil {
 		return err
 	}
-	for end := int64(0); end < size; {
-		start, err := from.Seek(end, unix.SEEK_DATA)
-		if err == nil {
-			end, err = from.Seek(start, unix.SEEK_HOLE)
-		}
-		if errors.Is(err, unix.ENXIO) { // only a hole is left
-			break
-		} else if err != nil {
-			return err
-		}
-		if _, err := io.Copy(io.NewOffsetWriter(to, start), io.NewSectionReader(from, start, end-start)); err != nil {
+	spans, err := dataSpans(from, span{0, size})
+	if err != nil {
+		return err
+	}
+	for _, s := range spans {
+		if _, err := io.Copy(io.NewOffsetWriter(to, s.start), io.NewSectionReader(from, s.start, s.size())); err != nil {
 			return err
 		}
 	}

@@ -22,6 +22,8 @@ type treeCopy struct {
 	linked map[inodeID]string // the first copy of each inode that has several names
 	sealed map[string]inodeFlags
 	xattrs xattrCopier
+	// draft, if set, is the folder of one to take files from. Syncing is then left to the caller.
+	draft string
 }
 
 // inodeID has the time of birth, since a task may free a number and use it again.
@@ -31,7 +33,13 @@ type inodeID struct {
 	born         unix.StatxTimestamp
 }
 
-func copyTree(from, to string) error {
+func (i *inode) id() inodeID {
+	return inodeID{i.stat.Dev_major, i.stat.Dev_minor, i.stat.Ino, i.stat.Btime}
+}
+
+func copyTree(from, to string) error { return new(treeCopy).run(from, to) }
+
+func (t *treeCopy) run(from, to string) error {
 	original, err := openInode(unix.AT_FDCWD, from+"/.") // the root alone may be a link
 	if err != nil {
 		return fmt.Errorf("copy %s: %w", from, err)
@@ -48,7 +56,7 @@ func copyTree(from, to string) error {
 	}
 	defer into.Close()
 
-	t := &treeCopy{parent: parent, linked: map[inodeID]string{}, sealed: map[string]inodeFlags{}}
+	t.parent, t.linked, t.sealed = parent, map[inodeID]string{}, map[string]inodeFlags{}
 	if err := t.copy(original, int(into.Fd()), filepath.Base(to)); err != nil {
 		return err
 	}
@@ -81,15 +89,17 @@ func copyFailed(path string, err error) error {
 func (t *treeCopy) copy(from *inode, dir int, path string) (err error) {
 	defer func() { err = copyFailed(path, err) }()
 	if from.kind() != unix.S_IFDIR && from.stat.Nlink > 1 {
-		id := inodeID{from.stat.Dev_major, from.stat.Dev_minor, from.stat.Ino, from.stat.Btime}
+		id := from.id()
 		if first, ok := t.linked[id]; ok {
 			return t.parent.Link(first, path)
 		}
 		t.linked[id] = path
 	}
 	name := filepath.Base(path)
-	if err := makeLike(from, dir, name); err != nil {
-		return fmt.Errorf("make it: %w", err)
+	if !t.takeDraft(from, dir, name) {
+		if err := makeLike(from, dir, name); err != nil {
+			return fmt.Errorf("make it: %w", err)
+		}
 	}
 	to, err := openInode(dir, name)
 	if err != nil {
@@ -125,7 +135,7 @@ func (t *treeCopy) fill(from, to *inode, path string) error {
 		return err
 	}
 	defer reader.Close()
-	access := os.O_WRONLY
+	access := os.O_RDWR
 	if from.kind() == unix.S_IFDIR {
 		access = os.O_RDONLY
 	}
@@ -148,12 +158,15 @@ func (t *treeCopy) fill(from, to *inode, path string) error {
 	if from.kind() == unix.S_IFDIR {
 		err = t.copyChildren(reader, to, path)
 	} else {
-		err = copyBytes(reader, writer)
+		err = finishFile(from, to, reader, writer)
 	}
 	if err != nil {
 		return err
 	}
-	return cmp.Or(t.copyMetadata(from, to), writer.Sync())
+	if err := t.copyMetadata(from, to); err != nil || t.draft != "" {
+		return err
+	}
+	return writer.Sync()
 }
 
 func (t *treeCopy) copyChildren(from *os.File, to *inode, path string) error {
@@ -161,6 +174,11 @@ func (t *treeCopy) copyChildren(from *os.File, to *inode, path string) error {
 	if err := dropACLs(to.path()); err != nil {
 		return err
 	}
+	return eachChild(from, path, func(child *inode, path string) error { return t.copy(child, int(to.Fd()), path) })
+}
+
+// eachChild visits what is in the directory at path, but for what is deleted meanwhile.
+func eachChild(from *os.File, path string, visit func(child *inode, path string) error) error {
 	names, err := from.Readdirnames(0)
 	if ignoreAbsent(err) != nil {
 		return err
@@ -172,8 +190,8 @@ func (t *treeCopy) copyChildren(from *os.File, to *inode, path string) error {
 		} else if err != nil {
 			return copyFailed(filepath.Join(path, name), err)
 		}
-		if err := cmp.Or(t.copy(child, int(to.Fd()), filepath.Join(path, name)), child.Close()); err != nil {
-			return err
+		if err := cmp.Or(visit(child, filepath.Join(path, name)), child.Close()); err != nil {
+			return copyFailed(filepath.Join(path, name), err)
 		}
 	}
 	return nil

@@ -94,6 +94,9 @@ func (p *plugin) create(ctx context.Context, v *volume, req *csi.CreateVolumeReq
 		})
 	case v.Source.Snapshot != "":
 		return p.snapshots.with(ctx, v.Source.Snapshot, func(from *snapshot) error {
+			if from.Draft {
+				return invalid("snapshot %s is a draft, from which no volume can be made", from.ID)
+			}
 			return copyOf(from.contents, func(data string) error { return copyData(p.snapshots.data(from.ID), data, from.Kind) })
 		})
 	}

@@ -87,7 +87,11 @@ func (f filesystem) configure(options []string) (*os.File, error) {
 // open opens the root of a device's file system through a mount that has no
 // path, since the node that mounted it may be in another mount namespace.
 func (f filesystem) open(device *loop, options []string) (*os.File, error) {
-	config, err := f.configure(append([]string{"source=" + device.Name()}, options...))
+	return f.openRoot(append([]string{"source=" + device.Name()}, options...))
+}
+
+func (f filesystem) openRoot(options []string) (*os.File, error) {
+	config, err := f.configure(options)
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +108,7 @@ func (f filesystem) open(device *loop, options []string) (*os.File, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("openat", err)
 	}
-	return os.NewFile(uintptr(root), device.Name()), nil
+	return os.NewFile(uintptr(root), string(f)), nil
 }
 
 // mountBriefly mounts a device and lets go of it.

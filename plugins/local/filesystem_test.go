@@ -146,20 +146,13 @@ func TestFlagsThatCouldNeverMountAreRefusedAtCreation(t *testing.T) {
 	must.StrContains(t, reply.GetMessage(), "mount flags")
 }
 
-func syncFilesystem(t *testing.T, target string) {
-	root, err := os.Open(target)
-	must.NoError(t, err)
-	defer root.Close()
-	must.NoError(t, unix.Syncfs(int(root.Fd())))
-}
-
 func (r rig) mustGiveRoomBack(id, target string) {
 	write(r.t, target, "big", strings.Repeat("x", 16*mib))
-	syncFilesystem(r.t, target)
+	must.NoError(r.t, syncFilesystem(target))
 	full := r.bytesOnDisk(id)
 	must.NoError(r.t, os.Remove(filepath.Join(target, "big")))
 	eventually(r.t, "the room to come back", func() bool {
-		syncFilesystem(r.t, target)
+		must.NoError(r.t, syncFilesystem(target))
 		return r.bytesOnDisk(id) < full-12*mib
 	})
 }
@@ -174,9 +167,9 @@ func TestOnlyAPreallocatedImageKeepsItsRoom(t *testing.T) {
 		r.preallocate(id, true)
 		for range 2 { // as it was mounted before, and mounted anew
 			write(t, target, "big", strings.Repeat("x", mib))
-			syncFilesystem(t, target)
+			must.NoError(t, syncFilesystem(target))
 			must.NoError(t, os.Remove(filepath.Join(target, "big")))
-			syncFilesystem(t, target)
+			must.NoError(t, syncFilesystem(target))
 			_ = run(fstrim, target) // it may say that the device has no discards
 			must.GreaterEq(t, size, r.bytesOnDisk(id))
 			r.release(id, target)
@@ -292,7 +285,7 @@ func TestExt4ThatNeedsAnOperatorIsNotMounted(t *testing.T) {
 	_, err := os.ReadDir(filepath.Join(r.mount(id, plain), "dir"))
 	must.Error(t, err)
 	eventually(t, "the report", func() bool {
-		syncFilesystem(t, target)
+		must.NoError(t, syncFilesystem(target))
 		return len(r.ailments(id, target)) > 0
 	})
 	r.release(id, target)

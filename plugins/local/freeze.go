@@ -23,82 +23,77 @@ const (
 	frozenMark = "frozen"
 )
 
-// copyVolume copies a volume's data, on whichever machine can make the copy one of an instant.
-func (p *plugin) copyVolume(v *volume, to string) error {
-	if v.Kind == KindDirectory {
-		return copyData(p.volumes.data(v.ID), to, v.Kind)
-	}
-	device, err := claimLoop(p.volumes.data(v.ID), unix.LO_FLAGS_AUTOCLEAR)
-	if _, elsewhere := errors.AsType[elsewhereError](err); elsewhere {
-		if err = p.askForCopy(v, to); !errors.Is(err, errUnanswered) {
-			return err
-		}
-		// The other machine may have let go meanwhile.
-		device, err = claimLoop(p.volumes.data(v.ID), unix.LO_FLAGS_AUTOCLEAR)
-		if _, still := errors.AsType[elsewhereError](err); still {
-			return refuse("volume %s is in use on another machine, and %v", v.ID, errUnanswered)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	defer device.Close()
-	return p.copyImage(v, device, to)
-}
-
-// copyImage copies an image that this machine has on a device. A mounted one is frozen meanwhile.
-func (p *plugin) copyImage(v *volume, device *loop, to string) error {
-	copyIt := func() error { return copyData(p.volumes.data(v.ID), to, v.Kind) }
-	if device.isNew || v.BlockUser != "" || v.Filesystem == "" {
-		return cmp.Or(device.Sync(), copyIt())
-	}
-	root, err := v.Filesystem.open(device, nil)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	return p.whileFrozen(v, root, copyIt)
-}
-
 // freezeLock is not the volume's own, which stays with the plugin that asked for the copy.
 func freezeLock(id string) string { return id + "/" + frozenMark }
 
 func (p *plugin) frozenMark(id string) string { return filepath.Join(p.volumes.folder(id), frozenMark) }
 
-// whileFrozen succeeds only if nothing could write to the file system while do ran.
-func (p *plugin) whileFrozen(v *volume, root *os.File, do func() error) error {
-	unlock, err := p.volumes.lock(context.Background(), freezeLock(v.ID))
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	if err := p.thawIfMarked(v, root); err != nil {
-		return err
-	}
-	dismiss, err := startThawer(root)
-	if err != nil {
-		return err
-	}
-	defer dismiss()
-	if err := os.WriteFile(p.frozenMark(v.ID), nil, 0o600); err != nil {
-		return err
-	}
-	if err := unix.IoctlSetInt(int(root.Fd()), ioctlFreeze, 0); err != nil {
-		_ = os.Remove(p.frozenMark(v.ID)) // the freeze's error says more
-		if errors.Is(err, unix.EBUSY) {
-			return refuse("another program has frozen the file system of volume %s", v.ID)
+// A mountedImage is a volume with the root of its file system.
+type mountedImage struct {
+	*volume
+	root *os.File
+	// frozen is true once this process has frozen it.
+	frozen bool
+}
+
+// whileFrozen succeeds only if nothing could write to any of the file systems while do ran.
+func (p *plugin) whileFrozen(images []*mountedImage, do func() error) (err error) {
+	for _, image := range images {
+		done, err := p.readyToFreeze(image)
+		if err != nil {
+			return err
 		}
-		return os.NewSyscallError("freeze", err)
+		defer done()
 	}
-	err = do()
-	wasFrozen, thawErr := thaw(root)
-	if thawErr != nil {
-		return errors.Join(err, thawErr)
+	if err = atOnce(images, p.freeze); err == nil {
+		err = do()
+	}
+	return cmp.Or(atOnce(images, p.endFreeze), err)
+}
+
+// readyToFreeze does what is slow, ahead of any freeze.
+func (p *plugin) readyToFreeze(image *mountedImage) (done func(), err error) {
+	unlock, err := p.volumes.lock(context.Background(), freezeLock(image.ID))
+	if err != nil {
+		return nil, err
+	}
+	var dismiss func()
+	if err = p.thawIfMarked(image.volume, image.root); err == nil {
+		dismiss, err = startThawer(image.root)
+	}
+	if err != nil {
+		unlock()
+		return nil, err
+	}
+	return func() { dismiss(); unlock() }, nil
+}
+
+func (p *plugin) freeze(image *mountedImage) error {
+	if err := os.WriteFile(p.frozenMark(image.ID), nil, 0o600); err != nil {
+		return err
+	}
+	err := unix.IoctlSetInt(int(image.root.Fd()), ioctlFreeze, 0)
+	if image.frozen = err == nil; err != nil {
+		_ = os.Remove(p.frozenMark(image.ID)) // the freeze's error says more
+	}
+	if errors.Is(err, unix.EBUSY) {
+		return refuse("another program has frozen the file system of volume %s", image.ID)
+	}
+	return os.NewSyscallError("freeze", err)
+}
+
+func (p *plugin) endFreeze(image *mountedImage) error {
+	if !image.frozen {
+		return nil
+	}
+	wasFrozen, err := thaw(image.root)
+	if err != nil {
+		return err
 	}
 	if !wasFrozen {
-		err = fmt.Errorf("the file system of volume %s was thawed during the copy", v.ID)
+		err = fmt.Errorf("the file system of volume %s was thawed during the copy", image.ID)
 	}
-	return errors.Join(err, ignoreAbsent(os.Remove(p.frozenMark(v.ID))))
+	return errors.Join(err, ignoreAbsent(os.Remove(p.frozenMark(image.ID))))
 }
 
 func thaw(root *os.File) (wasFrozen bool, err error) {

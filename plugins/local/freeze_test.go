@@ -169,7 +169,7 @@ func TestACopyIsThrownAwayIfTheVolumeWasThawedMeanwhile(t *testing.T) {
 	r := newRig(t, Config{})
 	id := r.make(request("db", 8*mib, plain))
 	root := openRoot(t, r.mount(id, plain))
-	must.ErrorContains(t, r.whileFrozen(&volume{ID: id}, root, func() error {
+	must.ErrorContains(t, r.whileFrozen([]*mountedImage{{volume: &volume{ID: id}, root: root}}, func() error {
 		_, err := thaw(root)
 		return err
 	}), "thawed during the copy")

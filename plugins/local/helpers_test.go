@@ -33,7 +33,7 @@ func TestMain(m *testing.M) {
 }
 
 // serve runs a plugin on its socket until the test ends.
-func serve(t *testing.T, config Config) {
+func serve(t testing.TB, config Config) {
 	ctx, cancel := context.WithCancel(context.Background())
 	ready, ended := make(chan struct{}), make(chan error, 1)
 	config.Ready = func() { close(ready) }
@@ -53,11 +53,11 @@ func serve(t *testing.T, config Config) {
 // A rig drives one node's plugin as an orchestrator would.
 type rig struct {
 	*plugin
-	t     *testing.T
+	t     testing.TB
 	paths string
 }
 
-func newRig(t *testing.T, config Config) rig {
+func newRig(t testing.TB, config Config) rig {
 	config.Endpoint = "unused"
 	if config.Dir == "" {
 		config.Dir = filepath.Join(testenv.ShortDir(t), "folder")
@@ -173,19 +173,19 @@ func (r rig) totalBytes(id, target string) int64 {
 	return reply.GetUsage()[0].GetTotal()
 }
 
-func write(t *testing.T, dir, name, text string) {
+func write(t testing.TB, dir, name, text string) {
 	t.Helper()
 	must.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o640))
 }
 
-func mustRead(t *testing.T, dir, name, want string) {
+func mustRead(t testing.TB, dir, name, want string) {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join(dir, name))
 	must.NoError(t, err)
 	must.Eq(t, want, string(text))
 }
 
-func mustCode(t *testing.T, want codes.Code, err error) {
+func mustCode(t testing.TB, want codes.Code, err error) {
 	t.Helper()
 	must.Eq(t, want, status.Code(err), must.Sprint(err))
 }

@@ -15,8 +15,11 @@ import (
 
 func (*plugin) GetPluginInfo(context.Context, *csi.GetPluginInfoRequest) (*csi.GetPluginInfoResponse, error) {
 	return &csi.GetPluginInfoResponse{
-		Name: pluginName, VendorVersion: version.Number(),
-		Manifest: map[string]string{structs.ManifestThawable: "true"}, // the thawer may be killed with the plugin
+		Name: structs.BuiltInProvider, VendorVersion: version.Number(),
+		Manifest: map[string]string{
+			structs.ManifestThawable: "true", // the thawer may be killed with the plugin
+			structs.ManifestDrafts:   "true",
+		},
 	}, nil
 }
 
@@ -34,6 +37,7 @@ func (p *plugin) GetPluginCapabilities(context.Context, *csi.GetPluginCapabiliti
 	online := &csi.PluginCapability_VolumeExpansion{Type: csi.PluginCapability_VolumeExpansion_ONLINE}
 	all := []*csi.PluginCapability{
 		service(csi.PluginCapability_Service_CONTROLLER_SERVICE),
+		service(csi.PluginCapability_Service_GROUP_CONTROLLER_SERVICE),
 		{Type: &csi.PluginCapability_VolumeExpansion_{VolumeExpansion: online}},
 	}
 	if len(p.config.Topology) > 0 {

@@ -50,10 +50,12 @@ func (i *inode) open(access int) (*os.File, error) {
 }
 
 func (i *inode) setTimes(accessed, modified unix.StatxTimestamp) error {
-	atime, atimeErr := unix.TimeToTimespec(time.Unix(accessed.Sec, int64(accessed.Nsec)))
-	mtime, mtimeErr := unix.TimeToTimespec(time.Unix(modified.Sec, int64(modified.Nsec)))
+	atime, atimeErr := unix.TimeToTimespec(timeOf(accessed))
+	mtime, mtimeErr := unix.TimeToTimespec(timeOf(modified))
 	if err := cmp.Or(atimeErr, mtimeErr); err != nil {
 		return err
 	}
 	return unix.UtimesNano(i.path(), []unix.Timespec{atime, mtime})
 }
+
+func timeOf(t unix.StatxTimestamp) time.Time { return time.Unix(t.Sec, int64(t.Nsec)) }

@@ -193,7 +193,7 @@ func TestARestartThawsWhatADeadPluginFroze(t *testing.T) {
 	must.ErrorIs(t, unix.IoctlSetInt(int(root.Fd()), ioctlThaw, 0), syscall.EINVAL)
 }
 
-func mustHaveNoLoops(t *testing.T, image string) {
+func mustHaveNoLoops(t testing.TB, image string) {
 	t.Helper()
 	must.Wait(t, wait.InitialSuccess(wait.Timeout(30*time.Second), wait.Gap(10*time.Millisecond), wait.ErrorFunc(func() error {
 		return eachLoop(image, func(device *loop) error { return refuse("%s is left", device.Name()) })

@@ -11,10 +11,12 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/pannier-io/pannier/structs"
 )
 
 const (
-	kindParameter     = "kind"
+	kindParameter     = structs.BuiltInKindKey
 	defaultImageBytes = 1 << 30
 	sectorBytes       = 512
 )

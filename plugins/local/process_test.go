@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -28,7 +29,7 @@ const processVariable = "PANNIER_TEST_LOCAL_PLUGIN"
 // A process is a plugin that runs apart from the test, and can be killed.
 type process struct {
 	Dir, Endpoint string
-	// Hidden is a loop device that it cannot see, as if it were on another machine.
+	// Hidden lists loop devices that it cannot see, as if they were on another machine.
 	Hidden   string
 	Patience time.Duration
 	// Freeze is a volume that it freezes, and never finishes copying.
@@ -45,8 +46,8 @@ func runAsProcess() {
 }
 
 func (p process) run() error {
-	if p.Hidden != "" {
-		if err := unix.Mount("/dev/null", p.Hidden, "", unix.MS_BIND, ""); err != nil {
+	for device := range strings.FieldsSeq(p.Hidden) {
+		if err := unix.Mount("/dev/null", device, "", unix.MS_BIND, ""); err != nil {
 			return err
 		}
 	}
@@ -65,7 +66,7 @@ func (p process) run() error {
 			if err != nil {
 				return err
 			}
-			return plugin.whileFrozen(v, root, func() error {
+			return plugin.whileFrozen([]*mountedImage{{volume: v, root: root}}, func() error {
 				ready()
 				<-time.After(time.Hour)
 				return nil
@@ -74,8 +75,13 @@ func (p process) run() error {
 	})
 }
 
+type controller struct {
+	csi.ControllerClient
+	csi.GroupControllerClient
+}
+
 // start runs the process on the rig's folder. kill ends its whole process group.
-func (r rig) start(p process) (controller csi.ControllerClient, kill func()) {
+func (r rig) start(p process) (_ controller, kill func()) {
 	p.Dir, p.Endpoint = r.config.Dir, filepath.Join(testenv.ShortDir(r.t), "csi.sock")
 	text, err := json.Marshal(p)
 	must.NoError(r.t, err)
@@ -97,7 +103,7 @@ func (r rig) start(p process) (controller csi.ControllerClient, kill func()) {
 	conn, err := grpc.NewClient("unix://"+p.Endpoint, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	must.NoError(r.t, err)
 	r.t.Cleanup(func() { _ = conn.Close() })
-	return csi.NewControllerClient(conn), kill
+	return controller{csi.NewControllerClient(conn), csi.NewGroupControllerClient(conn)}, kill
 }
 
 func (r rig) device(id string) string {
@@ -108,7 +114,7 @@ func (r rig) device(id string) string {
 	return device.Name()
 }
 
-func eventually(t *testing.T, what string, done func() bool) {
+func eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
 	must.Wait(t, wait.InitialSuccess(wait.Timeout(time.Minute), wait.Gap(10*time.Millisecond), wait.BoolFunc(done)), must.Sprint("waiting for ", what))
 }

@@ -53,6 +53,10 @@ type snapshot struct {
 	Name   string    `json:"name"`
 	Volume string    `json:"volume"`
 	Taken  time.Time `json:"taken"`
+	// Group is the ID of the group that it is a member of, and then it has no name.
+	Group string `json:"group,omitempty"`
+	// Draft is true if its data is only of use to a later snapshot.
+	Draft bool `json:"draft,omitempty"`
 	contents
 }
 
@@ -97,7 +101,7 @@ func (v *volume) describe() *csi.Volume {
 
 func (s *snapshot) describe() *csi.Snapshot {
 	return &csi.Snapshot{
-		SnapshotId: s.ID, SourceVolumeId: s.Volume, SizeBytes: s.Bytes,
+		SnapshotId: s.ID, SourceVolumeId: s.Volume, SizeBytes: s.Bytes, GroupSnapshotId: s.Group,
 		CreationTime: timestamppb.New(s.Taken), ReadyToUse: true,
 	}
 }

@@ -25,12 +25,14 @@ import (
 type plugin struct {
 	csi.UnimplementedIdentityServer
 	csi.UnimplementedControllerServer
+	csi.UnimplementedGroupControllerServer
 	csi.UnimplementedNodeServer
 
 	config    Config
 	folder    *folder
 	volumes   catalog[volume]
 	snapshots catalog[snapshot]
+	groups    catalog[group]
 	nodes     catalog[node]
 	copies    catalog[copyRequest]
 }
@@ -49,6 +51,7 @@ func Serve(ctx context.Context, config Config) error {
 	server := grpc.NewServer(grpc.UnaryInterceptor(p.intercept))
 	csi.RegisterIdentityServer(server, p)
 	csi.RegisterControllerServer(server, p)
+	csi.RegisterGroupControllerServer(server, p)
 	csi.RegisterNodeServer(server, p)
 
 	p.config.Logger.Info("serving volumes", "dir", p.config.Dir, "endpoint", p.config.Endpoint,
@@ -91,6 +94,7 @@ func open(ctx context.Context, config Config) (*plugin, error) {
 		config:    config,
 		volumes:   catalog[volume]{dir: filepath.Join(config.Dir, "volumes"), noun: "volume"},
 		snapshots: catalog[snapshot]{dir: filepath.Join(config.Dir, "snapshots"), noun: "snapshot"},
+		groups:    catalog[group]{dir: filepath.Join(config.Dir, "groups"), noun: "group snapshot"},
 		nodes:     catalog[node]{dir: filepath.Join(config.Dir, "nodes"), noun: "node"},
 		copies:    catalog[copyRequest]{dir: filepath.Join(config.Dir, "copies"), noun: "copy"},
 	}
@@ -107,7 +111,7 @@ func open(ctx context.Context, config Config) (*plugin, error) {
 
 // join starts this node's use of a folder.
 func (p *plugin) join(ctx context.Context) error {
-	if err := cmp.Or(p.registerNode(ctx), os.MkdirAll(p.copies.dir, 0o700)); err != nil {
+	if err := cmp.Or(p.registerNode(ctx), os.MkdirAll(p.copies.dir, 0o700), os.MkdirAll(filepath.Join(p.groups.dir, heldDir), 0o700)); err != nil {
 		return err
 	}
 	return p.thawAbandoned()
@@ -176,7 +180,7 @@ func coded(err error) error {
 func (p *plugin) inRightFolder(ctx context.Context, req any, handle grpc.UnaryHandler) (any, error) {
 	switch req.(type) {
 	case *csi.ProbeRequest, *csi.GetPluginInfoRequest, *csi.GetPluginCapabilitiesRequest, *csi.ControllerGetCapabilitiesRequest,
-		*csi.NodeGetCapabilitiesRequest, *csi.NodeGetInfoRequest, *csi.NodeUnpublishVolumeRequest:
+		*csi.GroupControllerGetCapabilitiesRequest, *csi.NodeGetCapabilitiesRequest, *csi.NodeGetInfoRequest, *csi.NodeUnpublishVolumeRequest:
 		return handle(ctx, req)
 	}
 	if err := p.folder.check(ctx); err != nil {

@@ -9,6 +9,8 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/pannier-io/pannier/structs"
 )
 
 func (p *plugin) CreateSnapshot(ctx context.Context, req *csi.CreateSnapshotRequest) (*csi.CreateSnapshotResponse, error) {
@@ -17,8 +19,10 @@ func (p *plugin) CreateSnapshot(ctx context.Context, req *csi.CreateSnapshotRequ
 		return nil, missing("a name")
 	case req.GetSourceVolumeId() == "":
 		return nil, missing("the source volume ID")
-	case len(req.GetParameters()) > 0:
-		return nil, invalid("snapshots take no parameters")
+	}
+	mode, err := modeIn(req)
+	if err != nil {
+		return nil, err
 	}
 	folderID, err := p.folder.identify(ctx)
 	if err != nil {
@@ -32,10 +36,8 @@ func (p *plugin) CreateSnapshot(ctx context.Context, req *csi.CreateSnapshotRequ
 
 	s, err := p.snapshots.get(id)
 	if isNotFound(err) {
-		err = p.volumes.with(ctx, req.GetSourceVolumeId(), func(v *volume) error {
-			s = &snapshot{ID: id, Name: req.GetName(), Volume: v.ID, Taken: time.Now().UTC(), contents: v.contents}
-			return p.snapshots.add(id, s, func(data string) error { return p.copyVolume(v, data) })
-		})
+		s = &snapshot{ID: id, Name: req.GetName(), Volume: req.GetSourceVolumeId(), Draft: mode == draftCopy}
+		err = p.withDraft(ctx, folderID, req, func(draft string) error { return p.takeSnapshot(ctx, s, mode, draft) })
 	}
 	if err != nil {
 		return nil, err
@@ -46,8 +48,52 @@ func (p *plugin) CreateSnapshot(ctx context.Context, req *csi.CreateSnapshotRequ
 	return &csi.CreateSnapshotResponse{Snapshot: s.describe()}, nil
 }
 
+func modeIn(req *csi.CreateSnapshotRequest) (copyMode, error) {
+	switch given := req.GetParameters(); {
+	case len(given) == 0:
+		return wholeCopy, nil
+	case len(given) == 1 && given[structs.SnapshotDraft] == "true":
+		return draftCopy, nil
+	case len(given) == 1 && given[structs.SnapshotFromDraft] != "" && given[structs.SnapshotFromDraft] != req.GetName():
+		return finalCopy, nil
+	}
+	return "", invalid("a snapshot takes no parameters but %s=true, or %s=NAME of another", structs.SnapshotDraft, structs.SnapshotFromDraft)
+}
+
+// withDraft runs use with the data of the volume's draft that the request names, under its lock, or with "" if there is none.
+func (p *plugin) withDraft(ctx context.Context, folder folderID, req *csi.CreateSnapshotRequest, use func(data string) error) error {
+	name := req.GetParameters()[structs.SnapshotFromDraft]
+	if name == "" {
+		return use("")
+	}
+	id, unlock, err := lockName(ctx, p.snapshots, folder, name)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if draft, err := p.snapshots.get(id); err != nil || !draft.Draft || draft.Volume != req.GetSourceVolumeId() {
+		return use("")
+	}
+	return use(p.snapshots.data(id))
+}
+
+func (p *plugin) takeSnapshot(ctx context.Context, s *snapshot, mode copyMode, draft string) error {
+	return p.volumes.with(ctx, s.Volume, func(v *volume) error {
+		s.contents = v.contents
+		return p.snapshots.add(s.ID, s, func(data string) error {
+			defer func() { s.Taken = time.Now().UTC() }()
+			return p.copyVolumes(mode, []copyJob{{volume: v, to: data, draft: draft}})
+		})
+	})
+}
+
 func (p *plugin) DeleteSnapshot(ctx context.Context, req *csi.DeleteSnapshotRequest) (*csi.DeleteSnapshotResponse, error) {
-	return &csi.DeleteSnapshotResponse{}, p.snapshots.delete(ctx, req.GetSnapshotId(), func(*snapshot) error { return nil })
+	return &csi.DeleteSnapshotResponse{}, p.snapshots.delete(ctx, req.GetSnapshotId(), func(s *snapshot) error {
+		if _, err := p.groups.get(s.Group); s.Group != "" && !isNotFound(err) {
+			return invalid("snapshot %s is a member of group snapshot %s, and goes only with that", s.ID, s.Group)
+		}
+		return nil
+	})
 }
 
 func (p *plugin) GetSnapshot(_ context.Context, req *csi.GetSnapshotRequest) (*csi.GetSnapshotResponse, error) {
