@@ -1,7 +1,9 @@
 package state
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"testing"
 	"time"
 
@@ -83,5 +85,26 @@ func BenchmarkTry(b *testing.B) {
 		if err := f.store.Try(now, cmd); err != nil {
 			must.NoError(b, err)
 		}
+	}
+}
+
+// BenchmarkRaftSnapshot writes and reads a state of 20,000 volumes.
+func BenchmarkRaftSnapshot(b *testing.B) {
+	const count = 20_000
+	f := newFixture(b)
+	for i := range count {
+		f.do(register("default", fmt.Sprintf("db[%d]", i)))
+	}
+	whole := f.bytes()
+	for name, run := range map[string]func() error{
+		"persist": func() error { return f.snap().Persist(io.Discard) },
+		"restore": func() error { return NewStore().Restore(bytes.NewReader(whole)) },
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				must.NoError(b, run())
+			}
+			b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*count), "µs/volume")
+		})
 	}
 }

@@ -79,6 +79,7 @@ func (s *Store) Restore(r io.Reader) (err error) {
 	if err := in.readRows(); err != nil {
 		return fmt.Errorf("the snapshot is damaged: %w", err)
 	}
+	in.version.shrink()
 	close(s.current.Swap(newDatabase(in.writer)).abandoned)
 	return nil
 }

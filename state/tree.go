@@ -78,6 +78,15 @@ func emptyVersion() *version {
 	return v
 }
 
+// shrink copies every node to its size. Keys that come in order, as in a restore, leave each with twice the room that it needs.
+// Without it, a restored volume takes a seventh more memory: see docs/performance.md.
+func (v *version) shrink() {
+	for _, t := range v.trees {
+		t.rows = *t.rows.Copy()
+		t.rows.ScanMut(func(string, any) bool { return true })
+	}
+}
+
 // A writer makes the next version. Nobody else sees that until it is committed.
 type writer struct {
 	next         *version

@@ -10,6 +10,7 @@ import (
 
 // shareVolume makes a new row point at the other's memory wherever the two are equal. Each row is
 // decoded on its own, and would otherwise have its own copy of the same secrets, parameters and class.
+// Without it, an unused volume takes half as much again: see docs/performance.md.
 func shareVolume(v, other *structs.Volume) {
 	spec, settings, theirs := &v.Spec, &v.Spec.Settings, &other.Spec.Settings
 	shareText(&spec.Name, spec.ID)

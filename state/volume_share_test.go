@@ -41,7 +41,8 @@ func TestAnUnusedVolumeTakesLittleMemory(t *testing.T) {
 		must.NoError(t, f.store.Restore(bytes.NewReader(f.bytes())))
 		restored := (liveHeap() - before) / count
 		t.Logf("%.0f bytes as registered, and %.0f as restored", registered, restored)
-		must.Less(t, limit, max(registered, restored))
+		must.Less(t, limit, registered)
+		must.Less(t, registered, restored)
 		runtime.KeepAlive(f)
 	}
 }

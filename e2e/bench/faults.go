@@ -118,10 +118,7 @@ func (r *rig) timeElection(run int) error {
 	if err := errors.Join(err, old.PowerOn()); err != nil {
 		return err
 	}
-	return cluster.Await(r.ctx, old.Name+" to catch up", func() error {
-		_, _, err := old.API().Volume(r.ctx, "idle[0]", api.Query{Stale: true})
-		return err
-	})
+	return r.awaitVolume(old, volumeID("idle", 0))
 }
 
 // restart times a follower from its start until it answers from its state. Restoring a backup leaves it a snapshot of all of that.
@@ -129,14 +126,6 @@ func (r *rig) restart(size int) error {
 	r.fleet.lose(len(r.fleet.nodes))
 	var backup bytes.Buffer
 	follower := r.Servers[slices.IndexFunc(r.Servers, func(h *cluster.Host) bool { return h != r.leader })]
-	has := func(id string) func() error {
-		return func() error {
-			return cluster.Await(r.ctx, follower.Name+" to have "+id, func() error {
-				_, _, err := follower.API().Volume(r.ctx, id, api.Query{Stale: true})
-				return err
-			})
-		}
-	}
 	var began time.Time
 	err := inOrder(
 		r.findLeader,
@@ -154,7 +143,7 @@ func (r *rig) restart(size int) error {
 		},
 		func() error { return follower.StopAgent(r.ctx, syscall.SIGKILL) },
 		func() error { began = time.Now(); return follower.StartAgent() },
-		has(fmt.Sprintf("idle[%d]", size-1)),
+		func() error { return r.awaitVolume(follower, volumeID("idle", size-1)) },
 	)
 	r.results.set("restart from a snapshot, ms", ms(time.Since(began)))
 	return err

@@ -25,6 +25,8 @@ type options struct {
 	tasks            bool
 	// nodes is zero to have them grow with the volumes.
 	nodes int
+	// largest is zero to skip the growth to it.
+	largest int
 	// only is empty for every measurement.
 	only []string
 }
@@ -34,7 +36,7 @@ func (o *options) wants(measurement string) bool {
 }
 
 func (o *options) setOnly(list string) error {
-	known := []string{idleMeasurement}
+	known := []string{idleMeasurement, deletionMeasurement}
 	for _, m := range measurements {
 		known = append(known, m.name)
 	}
@@ -50,14 +52,15 @@ func (o *options) setOnly(list string) error {
 func main() {
 	cluster.RunIfHost()
 
-	o := options{sizes: []int{1000, 10000, 100000}}
+	o := options{sizes: []int{100000}}
 	flag.StringVar(&o.binary, "bin", "bin/pannier", "the binary to measure")
 	flag.StringVar(&o.profiles, "profiles", "", "a folder for the leader's CPU and heap profiles")
-	flag.IntVar(&o.cycles, "cycles", 100000, "attach and release cycles in the soak; 0 skips it")
+	flag.IntVar(&o.cycles, "cycles", 50000, "attach and release cycles in the soak; 0 skips it")
 	flag.BoolVar(&o.tasks, "tasks", true, "measure real clients with idle tasks")
 	flag.IntVar(&o.nodes, "nodes", 0, "simulated nodes at every size (default one for every 50 volumes, up to 2000)")
-	flag.Func("sizes", "numbers of volumes, with commas; empty skips them (default 1000,10000,100000)", o.setSizes)
+	flag.Func("sizes", "numbers of volumes, with commas; empty skips them (default 100000)", o.setSizes)
 	flag.Func("only", "the measurements to make at each size, with commas (default all)", o.setOnly)
+	flag.IntVar(&o.largest, "largest", 1000000, "the volumes that a cluster of 1000 is grown to; 0 skips that")
 	flag.Parse()
 	if err := run(o); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -78,6 +81,9 @@ func (o *options) setSizes(list string) error {
 }
 
 func run(o options) (err error) {
+	if o.largest != 0 && o.largest <= smallestSize {
+		return fmt.Errorf("-largest must be 0, or more than %d", smallestSize)
+	}
 	if err := sandbox.Enter(); err != nil {
 		return err
 	}
@@ -99,6 +105,9 @@ func run(o options) (err error) {
 			return err
 		}
 		tasks.print(os.Stdout)
+	}
+	if err := compare(ctx, o); err != nil {
+		return err
 	}
 	if o.cycles > 0 {
 		err = withRig(ctx, o, &soak, func(r *rig) error { return r.soak(o.cycles) })

@@ -74,7 +74,7 @@ func folderSize(dir string) (bytes int64) {
 
 // countElections reports the changes of leader that nothing asked for.
 func (r *rig) countElections() error {
-	elections := -1
+	elections := -1 - r.restarts
 	for _, server := range r.Servers {
 		text, err := os.ReadFile(server.LogFile())
 		if err != nil {

@@ -23,19 +23,27 @@ func (r *rig) read(server *cluster.Host) (now reading, err error) {
 	if err := r.profile(server, "heap", "heap-"+server.Name); err != nil {
 		return now, err
 	}
-	metrics, err := server.API().Metrics(r.ctx)
+	values, err := r.gauges(server)
 	if err != nil {
 		return now, err
-	}
-	values := map[string]float64{}
-	for _, gauge := range metrics.Gauges {
-		values[gauge.Name] = gauge.Value
 	}
 	now = reading{heap: values["go_memstats_heap_alloc_bytes"], goroutines: values["go_goroutines"]}
 	if now.heap == 0 {
 		err = fmt.Errorf("the metrics of %s lack its heap", server.Name)
 	}
 	return now, err
+}
+
+func (r *rig) gauges(server *cluster.Host) (map[string]float64, error) {
+	metrics, err := server.API().Metrics(r.ctx)
+	if err != nil {
+		return nil, err
+	}
+	values := map[string]float64{}
+	for _, gauge := range metrics.Gauges {
+		values[gauge.Name] = gauge.Value
+	}
+	return values, nil
 }
 
 // profileCPU profiles the leader from now on, if that was asked for. The function that it returns waits for the end.

@@ -36,6 +36,8 @@ type rig struct {
 	api     *api.Client
 	results *table
 	jobs    atomic.Int64
+	// restarts counts the times that all servers were restarted at once.
+	restarts int
 }
 
 func withRig(ctx context.Context, o options, results *table, measure func(*rig) error) (err error) {
@@ -70,6 +72,8 @@ func (r *rig) findLeader() (err error) {
 	return err
 }
 
+func volumeID(source string, i int) string { return fmt.Sprintf("%s[%d]", source, i) }
+
 func volumeSpec(id string, plugin structs.PluginID) *api.VolumeSpec {
 	spec := &api.VolumeSpec{ID: id, Name: id, PluginID: string(plugin), Secrets: map[string]string{"password": "not-a-real-password"}}
 	for _, mode := range []structs.AccessMode{structs.SingleNodeWriter, structs.MultiNodeReader} {
@@ -79,11 +83,13 @@ func volumeSpec(id string, plugin structs.PluginID) *api.VolumeSpec {
 }
 
 // register adds the volumes source[0] to source[count-1].
-func (r *rig) register(source string, count int) error {
-	return inParallel(count, func(i int) error {
+func (r *rig) register(source string, count int) error { return r.registerRange(source, 0, count) }
+
+func (r *rig) registerRange(source string, from, to int) error {
+	return inParallel(to-from, func(i int) error {
 		// A starved machine can lose its leader. That is counted, and the request repeated.
 		return cluster.Await(r.ctx, "a registration", func() error {
-			_, err := r.api.RegisterVolume(r.ctx, volumeSpec(fmt.Sprintf("%s[%d]", source, i), instantPlugin))
+			_, err := r.api.RegisterVolume(r.ctx, volumeSpec(volumeID(source, from+i), instantPlugin))
 			return err
 		})
 	})

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -17,9 +18,12 @@ const (
 	smallestSize   = 1000
 	volumesPerNode = 50
 	maxNodes       = 2000
-	idleTime       = 20 * time.Second
-	// settleTime lets a Raft snapshot that the writes have made due go by.
-	settleTime  = 20 * time.Second
+	fewNodes       = smallestSize / volumesPerNode
+	// maxRegistered is how many of a size's volumes come by request. The rest are seeded.
+	maxRegistered = 5000
+	idleTime      = 20 * time.Second
+	// settleTime lets the work of the last writes end.
+	settleTime  = 5 * time.Second
 	profileTime = 5 * time.Second
 	readers     = 1000
 	pageSize    = 100
@@ -31,7 +35,7 @@ type measurement struct {
 	run  func(r *rig, size int) error
 }
 
-// idleMeasurement is made before and after the volumes are added.
+// idleMeasurement is made before the others.
 const idleMeasurement = "idle"
 
 var measurements = []measurement{
@@ -50,10 +54,17 @@ var measurements = []measurement{
 func (r *rig) measureScale(size int) error {
 	nodes := cmp.Or(r.options.nodes, min(size/volumesPerNode, maxNodes))
 	r.results.set("nodes", float64(nodes))
-	if err := inOrder(func() error { return r.fleet.grow(r.ctx, nodes) }, func() error { return r.fill(size) }); err != nil {
-		return err
-	}
-	for _, m := range measurements {
+	return inOrder(
+		func() error { return r.fleet.grow(r.ctx, min(nodes, fewNodes)) },
+		func() error { return r.fill(0, size) },
+		func() error { return r.fleet.grow(r.ctx, nodes-len(r.fleet.nodes)) },
+		r.idle,
+		func() error { return r.measure(measurements, size) },
+	)
+}
+
+func (r *rig) measure(list []measurement, size int) error {
+	for _, m := range list {
 		if r.options.wants(m.name) {
 			if err := m.run(r, size); err != nil {
 				return fmt.Errorf("%s: %w", m.name, err)
@@ -63,50 +74,52 @@ func (r *rig) measureScale(size int) error {
 	return nil
 }
 
-// fill registers the volumes, and compares the leader before and after.
-func (r *rig) fill(size int) error {
-	before, err := r.idle("idle leader's CPU with no volumes, %")
+// fill adds the volumes idle[from] to idle[size-1], and weighs the leader before and after.
+func (r *rig) fill(from, size int) error {
+	before, err := r.read(r.leader)
 	if err != nil {
 		return err
 	}
+	seeded := max(from, size-maxRegistered)
+	if seeded > from {
+		began := time.Now()
+		if err := r.seed("idle", from, seeded, func(*structs.VolumeOrder) {}); err != nil {
+			return err
+		}
+		r.results.set("seeding, and the restart of all servers, s", time.Since(began).Seconds())
+		debug.FreeOSMemory() // or this process would collect its copy during a measurement
+	}
 	profiled, began := r.profileCPU(fmt.Sprint("register-", size), profileTime), time.Now()
-	err = r.register("idle", size)
-	r.results.set("registrations a second", float64(size)/time.Since(began).Seconds())
+	err = r.registerRange("idle", seeded, size)
+	r.results.set("registrations a second", float64(size-seeded)/time.Since(began).Seconds())
 	if err := errors.Join(err, profiled(), r.findLeader()); err != nil {
 		return err
 	}
-	after, err := r.idle("idle leader's CPU with them, %")
+	after, err := r.read(r.leader)
+	if err == nil {
+		r.results.set("heap of an idle volume, KB", (after.heap-before.heap)/float64(size-from)/1000)
+	}
+	return err
+}
+
+func (r *rig) idle() error {
+	if !r.options.wants(idleMeasurement) {
+		return nil
+	}
+	pause(r.ctx, settleTime)
+	before, err := cpuOf(r.leader.AgentProc())
 	if err != nil {
 		return err
 	}
-	if r.options.wants(idleMeasurement) {
-		r.results.set("heap of an idle volume, KB", (after.heap-before.heap)/float64(size)/1000)
-	}
-	return nil
-}
-
-func (r *rig) idle(row string) (reading, error) {
-	if !r.options.wants(idleMeasurement) {
-		return reading{}, nil
-	}
-	pause(r.ctx, settleTime)
-	live, err := r.read(r.leader)
-	if err != nil {
-		return live, err
-	}
-	before, err := cpuOf(r.leader.AgentProc())
-	if err != nil {
-		return live, err
-	}
 	pause(r.ctx, idleTime)
 	after, err := cpuOf(r.leader.AgentProc())
-	r.results.set(row, 100*float64(after-before)/float64(idleTime))
-	return live, err
+	r.results.set("idle leader's CPU, %", 100*float64(after-before)/float64(idleTime))
+	return err
 }
 
 // timeCycle runs a job on one volume and stops it, until the claim is freed.
 func (r *rig) timeCycle(row string) error {
-	times, err := timeEach(200, func(int) error {
+	times, err := timeEach(400, func(int) error {
 		if err := r.cycle("idle", 1); err != nil {
 			return err
 		}
@@ -120,6 +133,7 @@ func (r *rig) timeCycle(row string) error {
 	})
 	if err == nil {
 		r.results.set(row, ms(median(times)))
+		r.results.set("slowest "+row, ms(slices.Max(times)))
 	}
 	return err
 }

@@ -9,7 +9,7 @@ import (
 
 // soak runs the sustained load for so many cycles, and looks at the servers after each fifth of that.
 func (r *rig) soak(cycles int) error {
-	if err := inOrder(func() error { return r.fleet.grow(r.ctx, smallestSize/volumesPerNode) }, r.registerLoad); err != nil {
+	if err := inOrder(func() error { return r.fleet.grow(r.ctx, fewNodes) }, r.registerLoad); err != nil {
 		return err
 	}
 	const stages = 5

@@ -15,25 +15,42 @@ import (
 // table has a row for each figure. Figures go into the column that was added last.
 type table struct {
 	columns, rows []string
-	cells         map[[2]string]string
+	cells         map[[2]string]float64
 }
 
 func (t *table) addColumn(name string) { t.columns = append(t.columns, name) }
 
 func (t *table) set(row string, value float64) {
 	if t.cells == nil {
-		t.cells = map[[2]string]string{}
+		t.cells = map[[2]string]float64{}
 	}
 	if !slices.Contains(t.rows, row) {
 		t.rows = append(t.rows, row)
 	}
-	text := fmt.Sprintf("%.3g", value)
-	if value >= 100 {
-		text = fmt.Sprintf("%.0f", value)
-	}
 	column := t.columns[len(t.columns)-1]
-	t.cells[[2]string{row, column}] = text
-	fmt.Fprintf(os.Stderr, "%s: %s: %s\n", column, row, text)
+	t.cells[[2]string{row, column}] = value
+	fmt.Fprintf(os.Stderr, "%s: %s: %s\n", column, row, t.text(row, column))
+}
+
+func (t *table) text(row, column string) string {
+	switch value, known := t.cells[[2]string{row, column}]; {
+	case !known:
+		return ""
+	case value >= 100:
+		return fmt.Sprintf("%.0f", value)
+	default:
+		return fmt.Sprintf("%.3g", value)
+	}
+}
+
+// addRatios adds a column with the second over the first.
+func (t *table) addRatios() {
+	t.addColumn("ratio")
+	for _, row := range t.rows {
+		if first := t.cells[[2]string{row, t.columns[0]}]; first != 0 {
+			t.set(row, t.cells[[2]string{row, t.columns[1]}]/first)
+		}
+	}
 }
 
 func (t *table) print(out io.Writer) {
@@ -45,7 +62,7 @@ func (t *table) print(out io.Writer) {
 	for _, row := range t.rows {
 		fmt.Fprint(w, row)
 		for _, column := range t.columns {
-			fmt.Fprint(w, "\t", t.cells[[2]string{row, column}])
+			fmt.Fprint(w, "\t", t.text(row, column))
 		}
 		fmt.Fprintln(w)
 	}
