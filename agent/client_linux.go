@@ -54,7 +54,7 @@ func (a *Agent) startClient() (err error) {
 	config := client.Config{
 		StateDir: cmp.Or(c.Client.StateDir, filepath.Join(c.DataDir, "client")),
 		AllocDir: cmp.Or(c.Client.AllocDir, filepath.Join(c.DataDir, "alloc")),
-		Servers:  c.Client.Join, TLS: a.rpcCredentials,
+		Servers:  c.Client.Join, TLS: a.rpcCredentials, Peers: client.PeerConfig(c.Listen.Peer),
 		Region: c.Region, Node: nodeInfo(c), NetworkInterface: c.Client.NetworkInterface,
 		MaxKillTimeout: c.Client.MaxKillTimeout, GCMaxAllocs: c.Client.GCMaxAllocs, DisableRemoteExec: c.Client.DisableRemoteExec,
 		Logger: a.root.Named("client"), Metrics: a.metrics,

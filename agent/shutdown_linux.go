@@ -17,7 +17,7 @@ const (
 )
 
 // SettleWork does what a client owes its tasks when it is told to stop, and comes before Stop. With leave it
-// drains the node, if the agent's file says so. It stops the tasks if the machine is going down.
+// drains the node, if the agent's file says so. It stops the tasks if the machine is going down, and else gets them time for the agent's return.
 func (a *Agent) SettleWork(ctx context.Context, leave bool) {
 	if a.client == nil {
 		return
@@ -35,6 +35,10 @@ func (a *Agent) SettleWork(ctx context.Context, leave bool) {
 		a.logger.Info("the machine is going down: stopping the tasks, their mounts and the plugins")
 		if err := a.client.PowerDown(ctx); err != nil {
 			a.logger.Error("cannot stop all the node's work", "error", err)
+		}
+	} else if !a.config.Dev {
+		if err := a.client.TakeLeave(ctx); err != nil {
+			a.logger.Warn("the agent has no leave to stop, so its node goes down and its leases end as usual", "error", err)
 		}
 	}
 }

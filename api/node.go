@@ -46,6 +46,14 @@ type Node struct {
 	Features []string
 	// MaxKillTimeout is zero if the node has no limit, or is too old to say.
 	MaxKillTimeout time.Duration `json:",omitempty"`
+	// PeerAddr is where other nodes reach it.
+	PeerAddr string `json:",omitempty"`
+	// Witnesses are empty unless it has, or lately had, an exclusive writer or a lease.
+	Witnesses []Witness `json:",omitempty"`
+	// Verdict is what has come of a down node's witnesses: spared, revoked, refused or dead.
+	Verdict string `json:",omitempty"`
+	// AwayUntil is set from a clean stop of its agent until the next has cut the leases back.
+	AwayUntil time.Time `json:",omitzero"`
 	// DrainStrategy is nil unless the node is being drained.
 	DrainStrategy *DrainStrategy
 	Events        []NodeEvent
@@ -54,6 +62,13 @@ type Node struct {
 
 	// Attachments lists the volumes on the node that the token may read.
 	Attachments []*Attachment `json:",omitempty"`
+}
+
+// Witness is a node that renews another's leases, and tells the leader whether that one lives.
+type Witness struct {
+	ID, Name, PeerAddr string
+	// Status is counts, joining, leaving or unreachable.
+	Status string
 }
 
 // HostNetwork is a network on which a node offers ports.

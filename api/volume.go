@@ -172,10 +172,10 @@ type PendingStep struct {
 
 // Fence says when an unmount stops being waited for, or why it never will.
 type Fence struct {
-	// Ground is out-of-service, purged, lease or timeout.
+	// Ground is out-of-service, purged, lease, found-dead or timeout.
 	Ground string    `json:",omitempty"`
 	At     time.Time `json:",omitzero"`
-	// Veto is heartbeating, setting or cannot-detach.
+	// Veto is heartbeating, setting, cannot-detach, witnesses or restored.
 	Veto string `json:",omitempty"`
 }
 

@@ -27,6 +27,7 @@ import (
 	"github.com/pannier-io/pannier/client/pause"
 	"github.com/pannier-io/pannier/client/registry"
 	"github.com/pannier-io/pannier/client/runner"
+	"github.com/pannier-io/pannier/client/witnesses"
 	"github.com/pannier-io/pannier/internal/rpc"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/plugins/csi"
@@ -35,21 +36,24 @@ import (
 
 // Client is a running node agent.
 type Client struct {
-	logger   hclog.Logger
-	folder   *folder
-	allocDir string
-	drivers  map[string]drivers.Driver
-	noExec   bool
-	identity wire.Identity
-	link     *rpc.Link
-	node     *description
-	contact  lease.Contact
-	leases   *lease.Keeper
-	plugins  *registry.Registry
-	mounts   *mounts.Manager
-	pauses   *pause.Manager
-	allocs   *allocations
-	outbox   *outbox
+	logger    hclog.Logger
+	folder    *folder
+	allocDir  string
+	drivers   map[string]drivers.Driver
+	noExec    bool
+	identity  wire.Identity
+	link      *rpc.Link
+	node      *description
+	contact   lease.Contact
+	leases    *lease.Keeper
+	peers     *peerPort
+	witnesses *witnesses.Service
+	absence   absence
+	plugins   *registry.Registry
+	mounts    *mounts.Manager
+	pauses    *pause.Manager
+	allocs    *allocations
+	outbox    *outbox
 
 	// changed asks for a registration if anything is new, and heartbeatNow for a heartbeat.
 	changed, heartbeatNow watch.Notifier
@@ -123,12 +127,17 @@ func (c *Client) start(config Config) (err error) {
 	if c.node, err = describe(c.identity.Node, config); err != nil {
 		return err
 	}
+	if c.peers, err = listenForPeers(config, c.folder.store, &c.node.fixed); err != nil {
+		return err
+	}
+	c.node.refresh(context.Background(), firstDriverTimeout)
 	run := rand.Text()
 	c.identity.Run = run
 	restored, host, err := c.restore(config, run)
 	if err != nil {
-		return err
+		return errors.Join(err, c.peers.listener.Close())
 	}
+	c.witnesses = c.newWitnesses()
 	ctx, cancel := context.WithCancel(context.Background())
 	c.cancel, c.shutdown = cancel, sync.OnceValue(c.close)
 	c.allocs = newAllocations(ctx, host, c.leases, cmp.Or(config.GCMaxAllocs, defaultGCMaxAllocs))
@@ -149,6 +158,9 @@ func (c *Client) start(config Config) (err error) {
 		c.loops.Go(func() { loop(ctx) })
 	}
 	c.loops.Go(func() { wire.WatchLeader(ctx, c.link, c.identity.Node) })
+	for _, loop := range []func(context.Context){c.servePeers, c.witnesses.Run, c.endAbsence} {
+		c.loops.Go(func() { loop(ctx) })
+	}
 	c.logger.Info("client started", "node_id", c.identity.Node, "restored_allocations", len(restored))
 	return nil
 }

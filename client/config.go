@@ -33,6 +33,8 @@ type Config struct {
 	Servers []string
 	// TLS is nil for plain RPC.
 	TLS *tlsutil.Credentials
+	// Peers is where the node listens for other nodes.
+	Peers PeerConfig
 
 	Region string
 	// Node is what the agent's file says of the node. The client adds Version,

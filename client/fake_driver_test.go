@@ -208,6 +208,19 @@ func (r *fakeRun) Exec(ctx context.Context, spec drivers.ExecSpec) (int, error) 
 	return len(spec.Command), err
 }
 
+func (r *fakeRun) CutLease(ctx context.Context, deadline drivers.BootTime) error {
+	if err := r.thawed(ctx); err != nil {
+		return err
+	}
+	r.world.Change(func() {
+		if r.exit == nil && r.lease != nil && deadline < r.deadline {
+			r.deadline = deadline
+			r.lease.Reset(time.Duration(deadline - drivers.Now()))
+		}
+	})
+	return nil
+}
+
 func (r *fakeRun) RenewLease(ctx context.Context, deadline drivers.BootTime) (err error) {
 	if err := r.thawed(ctx); err != nil {
 		return err

@@ -23,6 +23,7 @@ func (c *Client) handlers(life context.Context, run string) *rpc.Mux {
 	})
 	wire.Pause.Handle(mux, c.pauses.Pause)
 	wire.Resume.Handle(mux, c.pauses.Resume)
+	wire.Testify.Handle(mux, c.witnesses.Testify)
 	wire.Logs.Handle(mux, c.streamLogs)
 	wire.ListFiles.Handle(mux, c.listFiles)
 	wire.StatFile.Handle(mux, c.statFile)

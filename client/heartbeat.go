@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -12,8 +13,9 @@ import (
 
 const (
 	// firstTTL stands until a server has named one.
-	firstTTL     = 10 * time.Second
-	minHeartbeat = 10 * time.Millisecond
+	firstTTL         = 10 * time.Second
+	minHeartbeat     = 10 * time.Millisecond
+	renewalsPerLease = 4
 	// minHeartbeatTimeout keeps a very short lease from ending every session before it can answer.
 	minHeartbeatTimeout = 250 * time.Millisecond
 	// pingTimeout is about as long as an election, so a silent leader is left by the time that there is another.
@@ -32,19 +34,23 @@ func (c *Client) heartbeatInterval() time.Duration {
 	}
 	interval := ttl / 2
 	if lease := c.leases.Shortest(); lease > 0 {
-		interval = min(interval, lease/4)
+		interval = min(interval, lease/renewalsPerLease)
 	}
 	return max(interval, minHeartbeat)
 }
 
 func (c *Client) heartbeat(ctx context.Context) {
 	for retry := (backoff{}); c.status.Await(ctx, func() bool { return c.status.refusal == nil }) == nil; {
-		began, interval := time.Now(), c.heartbeatInterval()
-		switch err := c.sendHeartbeat(ctx, max(interval, minHeartbeatTimeout)); {
+		began, lease, interval := time.Now(), c.leases.Shortest(), c.heartbeatInterval()
+		switch err := c.sendHeartbeat(ctx, lease, max(interval, minHeartbeatTimeout)); {
 		case ctx.Err() != nil:
 		case err == nil:
 			retry = backoff{}
-			watch.Until(ctx, c.heartbeatNow, began.Add(c.heartbeatInterval()))
+			// The leader counts on the pace of the lease that it was told of, even if that has ended since.
+			if interval = c.heartbeatInterval(); lease > 0 {
+				interval = min(interval, max(lease/renewalsPerLease, minHeartbeat))
+			}
+			watch.Until(ctx, c.heartbeatNow, began.Add(interval))
 		case errs.ClassOf(err) == errs.NotFound || isRevoked(err):
 			c.mustRegister()
 			_ = c.awaitRegistered(ctx)
@@ -59,7 +65,7 @@ func (c *Client) heartbeat(ctx context.Context) {
 	}
 }
 
-func (c *Client) sendHeartbeat(ctx context.Context, timeout time.Duration) error {
+func (c *Client) sendHeartbeat(ctx context.Context, lease, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	session, err := c.link.Session(ctx)
@@ -67,7 +73,7 @@ func (c *Client) sendHeartbeat(ctx context.Context, timeout time.Duration) error
 		return err
 	}
 	sent := drivers.Now()
-	reply, err := wire.Heartbeat.Call(ctx, session, &wire.HeartbeatRequest{Identity: c.identity})
+	reply, err := wire.Heartbeat.Call(ctx, session, &wire.HeartbeatRequest{Identity: c.identity, Lease: lease})
 	switch {
 	case err == nil:
 		if reply.Register {
@@ -95,6 +101,9 @@ func (c *Client) acknowledged(sent drivers.BootTime, reply *wire.HeartbeatReply)
 	c.status.Change(func() {
 		if c.status.heartbeatErr != nil {
 			c.logger.Info("in touch with a leader")
+		}
+		if reply.TTL < cmp.Or(c.status.ttl, firstTTL) {
+			c.witnesses.Hurry()
 		}
 		c.status.ttl, c.status.heartbeatErr = reply.TTL, nil
 		if len(reply.Servers) > 0 {

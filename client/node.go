@@ -29,6 +29,7 @@ type description struct {
 	current  atomic.Pointer[structs.Node]
 }
 
+// describe returns a description that has to be refreshed before it is read.
 func describe(id structs.NodeID, config Config) (*description, error) {
 	info := config.Node
 	if info.Address == "" {
@@ -42,7 +43,7 @@ func describe(id structs.NodeID, config Config) (*description, error) {
 	info.Name = cmp.Or(info.Name, machine.Attributes["unique.hostname"])
 	info.Datacenter, info.Pool = cmp.Or(info.Datacenter, "dc1"), cmp.Or(info.Pool, "default")
 	info.Version, info.Total, info.MaxKillTimeout = version.Number(), machine.Resources, config.MaxKillTimeout
-	info.Features = []structs.Feature{structs.FeatureExclusiveHostVolumes, structs.FeatureLeaseGuard, structs.FeaturePause, structs.FeatureShortLeaseStop, structs.FeatureStickyDisk}
+	info.Features = []structs.Feature{structs.FeatureExclusiveHostVolumes, structs.FeatureLeaseGuard, structs.FeaturePause, structs.FeatureShortLeaseStop, structs.FeatureStickyDisk, structs.FeatureWitnesses}
 	info.Attributes = structs.Overlay(machine.Attributes, info.Attributes)
 	if err := findDefaultNetwork(&info, config.HostNetworks, config.Logger); err != nil {
 		return nil, err
@@ -50,9 +51,7 @@ func describe(id structs.NodeID, config Config) (*description, error) {
 	info.MinDynamicPort = cmp.Or(info.MinDynamicPort, defaultMinDynamicPort)
 	info.MaxDynamicPort = cmp.Or(info.MaxDynamicPort, defaultMaxDynamicPort)
 
-	d := &description{fixed: structs.Node{ID: id, Info: info, Machine: fingerprint.Identify(config.StateDir)}, drivers: config.Drivers, networks: config.HostNetworks}
-	d.refresh(context.Background(), firstDriverTimeout)
-	return d, nil
+	return &description{fixed: structs.Node{ID: id, Info: info, Machine: fingerprint.Identify(config.StateDir)}, drivers: config.Drivers, networks: config.HostNetworks}, nil
 }
 
 func (d *description) get() *structs.Node { return d.current.Load() }

@@ -48,10 +48,12 @@ func (c *Client) sync(ctx context.Context) {
 // apply returns false if an allocation's lease could not be started from the reply.
 func (c *Client) apply(reply *wire.SyncReply) (leased bool) {
 	before := c.heartbeatInterval()
+	c.followOrders(reply)
 	leased = c.allocs.apply(reply)
 	c.mounts.Update(reply)
 	if c.heartbeatInterval() < before {
 		c.heartbeatNow.Notify()
+		c.witnesses.Hurry()
 	}
 	return leased
 }

@@ -73,6 +73,7 @@ func (c *call) showNode(n *api.Node, out *output, short, verbose bool) error {
 		return err
 	}
 	c.section("Attachments", attachmentTable(n.Attachments))
+	c.printWitnesses(n, verbose)
 	if verbose {
 		c.printNodeDetails(n)
 	}
@@ -89,6 +90,34 @@ func (c *call) showNode(n *api.Node, out *output, short, verbose bool) error {
 		c.mapSection("Meta", n.Meta)
 	}
 	return nil
+}
+
+var verdicts = map[string]string{
+	"spared":  "its writers and leases are kept while its witnesses may be hearing from it",
+	"revoked": "its leases are revoked, but too few of its witnesses have answered",
+	"refused": "its witnesses refuse to renew its leases",
+	"dead":    "its witnesses have found it dead",
+}
+
+func statusNote(n *api.Node) string {
+	switch {
+	case !n.AwayUntil.IsZero() && n.Status == "ready":
+		return "; its agent has stopped, and is expected back by " + formatTime(n.AwayUntil)
+	case verdicts[n.Verdict] != "":
+		return "; " + verdicts[n.Verdict]
+	}
+	return ""
+}
+
+func (c *call) printWitnesses(n *api.Node, verbose bool) {
+	t := newTable("ID", "Name", "Peer Address", "Status")
+	for _, w := range n.Witnesses {
+		t.add(idFormat(verbose)(w.ID), w.Name, w.PeerAddr, w.Status)
+	}
+	c.section("Witnesses", t)
+	if slices.ContainsFunc(n.Witnesses, func(w api.Witness) bool { return w.Status == "unreachable" }) {
+		c.say("An unreachable witness does not count. It and this node, at %s, must each be able to connect to the other.", n.PeerAddr)
+	}
 }
 
 func stubsOf(allocs []*api.Alloc) (stubs []*api.AllocStub) {
@@ -119,7 +148,7 @@ func nodeFields(n *api.Node) *table {
 		{"DC", n.Datacenter},
 		{"Drain", drain},
 		{"Eligibility", n.SchedulingEligibility},
-		{"Status", nodeState(&n.NodeStub)},
+		{"Status", nodeState(&n.NodeStub) + statusNote(n)},
 		{"Status Since", formatTime(n.StatusSince)},
 		{"CSI Controllers", joinKeys(n.CSIControllerPlugins)},
 		{"CSI Drivers", joinKeys(n.CSINodePlugins)},

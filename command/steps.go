@@ -130,11 +130,14 @@ var (
 		structs.VetoHeartbeating: "never while the node is up, as it may still be writing",
 		structs.VetoSetting:      "never by itself: force_detach_on_timeout is false",
 		structs.VetoCannotDetach: "never by itself: this plugin cannot cut a node off from a volume",
+		structs.VetoWitnesses:    "not until enough of the node's witnesses refuse to renew its lease",
+		structs.VetoRestored:     "never by itself: the node has not reported since a backup was restored",
 	}
 	fenceReasons = map[structs.FenceKind]string{
 		structs.FenceOutOfService: "the node was declared out of service",
 		structs.FencePurged:       "the node was purged",
 		structs.FenceLease:        "by then stop_on_client_after has stopped its tasks",
+		structs.FenceFoundDead:    "the node's witnesses have found it dead",
 		structs.FenceTimeout:      "that is the end of max_wait_for_unmount",
 	}
 )

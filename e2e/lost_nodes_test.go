@@ -12,6 +12,7 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/e2e/cluster"
 	"github.com/pannier-io/pannier/e2e/harness"
 	"github.com/pannier-io/pannier/e2e/provider"
 )
@@ -45,13 +46,12 @@ func TestNodeLostUnderALeaseFailsOver(t *testing.T) {
 	}
 	w.SetEligible(w.B, true)
 
-	for _, name := range lost {
+	// They are each other's witnesses, so they are lost in turn.
+	for i, lose := range []func(*cluster.Host){w.PowerOff, (*cluster.Host).CutOff, func(h *cluster.Host) { w.Must(h.StopAgent(w.Ctx, syscall.SIGKILL)) }} {
+		name := lost[i]
+		awaitWitnesses(w, w.Host(name), "counts", len(lost)-i)
 		w.Provider.Fence(name)
-	}
-	w.PowerOff(w.A)
-	w.Host("cut-off").CutOff()
-	w.Must(w.Host("no-agent").StopAgent(w.Ctx, syscall.SIGKILL))
-	for _, name := range lost {
+		lose(w.Host(name))
 		w.AwaitWriter(name, "b", ever)
 		mustHaveBeenForced(t, w, name)
 		must.SliceEmpty(t, w.Host(name).Processes("/bin/worker"))

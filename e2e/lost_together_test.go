@@ -24,7 +24,7 @@ func underLease(job harness.Job, lease time.Duration) harness.Job {
 // No heartbeat is due during the test, so the nodes have to notice the silence by themselves.
 func TestAReleaseDoesNotWaitForAHeartbeatToLeaveASilentLeader(t *testing.T) {
 	t.Parallel()
-	w := startDB(t, harness.Options{Servers: 3, Proxied: true, ServerConfig: "min_heartbeat_ttl = \"1h\"\nfailover_heartbeat_ttl = \"1h\"\n"})
+	w := startDB(t, harness.Options{Servers: 3, Proxied: true, ServerConfig: noHeartbeatLimit})
 	leader := w.Leader()
 	leader.CutOffWhen(func() bool { return claimState(w, leader) == "unpublishing" })
 	_, err := leader.API().DrainNode(w.Ctx, w.A.NodeID(), api.DrainRequest{DrainSpec: &api.DrainSpec{Deadline: cluster.Timeout * 10}})

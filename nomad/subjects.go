@@ -39,7 +39,7 @@ func newSubjects(cluster leader.Cluster, router *routing.Router, members *member
 		Namespaces: namespaces.New(cluster),
 		Nodes: nodes.New(cluster, router, nodes.Config{
 			MinHeartbeatTTL: config.MinHeartbeatTTL, HeartbeatGrace: config.HeartbeatGrace, FailoverHeartbeatTTL: config.FailoverHeartbeatTTL,
-			Servers: members.Addresses, Keys: keys, Logger: config.Logger, Registerer: config.Registerer,
+			Storage: config.Storage, Servers: members.Addresses, Keys: keys, Logger: config.Logger, Registerer: config.Registerer,
 		}),
 		Volumes: volumes.New(cluster, router, keys, config.Storage, config.Logger.Named("volumes"), config.Registerer),
 		Jobs:    jobs.New(cluster, config.Logger.Named("scheduler")),

@@ -34,6 +34,9 @@ type BeginCall struct {
 }
 
 func (c *BeginCall) apply(tx *txn) error {
+	if err := tx.checkEarlierCall(c); err != nil {
+		return err
+	}
 	if err := tx.begin(c.Call, true); err != nil {
 		return err
 	}

@@ -87,6 +87,13 @@ var kinds = map[byte]kind{
 	126: kindOf[ReportCopier](2),
 	127: kindOf[FailCopier](2),
 
+	100: kindOf[ChooseWitnesses](2),
+	101: kindOf[ReportWitnesses](2),
+	102: kindOf[RevokeLeases](2),
+	103: kindOf[RecordTestimony](2),
+	104: kindOf[BeginAbsence](2),
+	105: kindOf[EndAbsence](2),
+
 	110: kindOf[BeginShutdown](2),
 
 	130: kindOf[StartBackups](2),

@@ -44,6 +44,9 @@ func (c *StartEpoch) carryOver(tx *txn) {
 	for _, present := range c.Nodes {
 		listed[present.ID] = true
 		node := *cmp.Or(tx.Node(present.ID), present)
+		if node.Absence = present.Absence; tx.Node(present.ID) == nil {
+			node.Witnesses = nil
+		}
 		node.Info, node.Machine, node.DisplacedRun, node.AssumedIndex = present.Info, present.Machine, present.DisplacedRun, present.AssumedIndex
 		node.OutOfService, node.OnlyInBackup, node.Certified = present.OutOfService, present.OnlyInBackup, present.Certified
 		if nodes.put(tx, &node); present.Status == structs.NodeDown {
@@ -91,6 +94,10 @@ func (c *StartEpoch) apply(tx *txn) error {
 	}
 	tx.endCopiers()
 	tx.holdBackups()
+	for node := range nodes.all(&tx.Snapshot) {
+		tx.loseSpared(node.ID)
+		tx.forgetWitnesses(node.ID)
+	}
 	c.carryOver(tx)
 	c.Access.carryOver(tx)
 	for _, p := range c.Unrecorded {

@@ -65,6 +65,6 @@ func (tx *txn) collectJob(job *workload.Job) {
 // node is a purged one, so forgetting it too soon would force a detach.
 // One that is out of service is kept, or it would be given work on its return. So is one that a purge could still shut out.
 func (s *Snapshot) Collectable(node *structs.Node, now time.Time) bool {
-	return node.Status == structs.NodeDown && !node.MayHoldCertificate(now) && !node.OwesReport() && !node.OutOfService &&
+	return node.Status == structs.NodeDown && !node.MayHoldCertificate(now) && !node.OwesReport() && !node.OutOfService && !node.Spared() &&
 		firstOf(s.NodeClaims(node.ID)) == nil && firstOf(s.NodeAttachments(node.ID)) == nil && !s.HasUnknownAllocs(node.ID)
 }

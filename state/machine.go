@@ -28,7 +28,7 @@ func (c *RegisterNode) CheckMachine(s *Snapshot, old *structs.Node) error {
 		why = "is not down"
 	case claim != nil:
 		why = fmt.Sprintf("may still have volume %q mounted", claim.Volume.ID)
-	case s.HasUnknownAllocs(old.ID):
+	case s.HasUnknownAllocs(old.ID), old.Spared() && firstOf(s.NodeAllocs(old.ID)) != nil:
 		why = "may still run an allocation that waits for it"
 	case old.OwesReport() && !old.OutOfService:
 		why = "has not said what it has mounted since a backup was restored"

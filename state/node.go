@@ -7,6 +7,7 @@ import (
 
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/witness"
 )
 
 var nodes = &table[structs.Node]{
@@ -25,6 +26,7 @@ var nodes = &table[structs.Node]{
 			return searchNote(n.Info.Name+"\x00"+string(n.ID), n.Info.Name, string(n.ID), n.Info.Address)
 		},
 	},
+	multiIndexes: map[string]multiIndex[structs.Node]{"witness": witnessKeys},
 	stamp: func(n, old *structs.Node, c *Changes) {
 		if n.CreateIndex, n.ModifyIndex = c.Index, c.Index; old != nil {
 			n.CreateIndex = old.CreateIndex
@@ -120,6 +122,7 @@ func (c *RegisterNode) apply(tx *txn) error {
 	if old != nil && old.Has(structs.FeatureShortLeaseStop) && !node.Has(structs.FeatureShortLeaseStop) {
 		tx.lengthenLeases(&node)
 	}
+	tx.registerWitness(&node, old)
 	return c.put(tx, &node, old == nil && tx.header.Epoch > 0)
 }
 
@@ -146,7 +149,7 @@ func (tx *txn) revived(node *structs.Node) *structs.Node {
 	}
 	node = tx.nodeEvent(node, "Cluster", "Node is back")
 	node.Status, node.StatusSince, node.LastHeard = structs.NodeReady, tx.now, time.Time{}
-	node.Disconnected = false
+	node.Disconnected, node.Witnesses = false, witness.Revive(node.Witnesses)
 	return node
 }
 
@@ -184,9 +187,7 @@ func (tx *txn) markDown(node *structs.Node, lastHeard time.Time) {
 	node = tx.nodeEvent(node, "Cluster", "Node heartbeat missed")
 	node.Status, node.StatusSince, node.LastHeard = structs.NodeDown, tx.now, lastHeard
 	nodes.put(tx, node)
-	for alloc := range tx.NodeAllocs(node.ID) {
-		tx.loseOrAwait(alloc)
-	}
+	tx.loseUnspared(node)
 	if node.OutOfService {
 		tx.loseUnknown(node.ID)
 	}
@@ -213,6 +214,7 @@ func (c *SetOutOfService) apply(tx *txn) error {
 	}
 	message := "Node put back in service"
 	if !c.Undo {
+		node = tx.takeOffIfAway(node)
 		if err := mustBeDown(node, "declared out of service"); err != nil {
 			return err
 		}
@@ -224,6 +226,7 @@ func (c *SetOutOfService) apply(tx *txn) error {
 		nodes.put(tx, node)
 	}
 	if !c.Undo {
+		tx.loseSpared(node.ID)
 		tx.loseUnknown(node.ID)
 	}
 	return nil
@@ -237,7 +240,7 @@ func (c *PurgeNode) apply(tx *txn) error {
 	if err != nil {
 		return err
 	}
-	if err := mustBeDown(node, "purged"); err != nil {
+	if err := mustBeDown(tx.takeOffIfAway(node), "purged"); err != nil {
 		return err
 	}
 	if node.Certified {
@@ -248,6 +251,7 @@ func (c *PurgeNode) apply(tx *txn) error {
 }
 
 func (tx *txn) removeNode(node *structs.Node) {
+	tx.loseSpared(node.ID)
 	tx.loseUnknown(node.ID)
 	nodes.remove(tx, tx.Node(node.ID))
 	for instance := range tx.NodeInstances(node.ID) {

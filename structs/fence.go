@@ -9,9 +9,9 @@ import (
 const leaseMargin = 2 * time.Second
 
 // Lease is a promise, kept by each task's supervisor, that the task stops once
-// its node has been without a leader for a while. The zero value is no promise.
+// its node has been without a leader, and without its witnesses, for a while. The zero value is no promise.
 type Lease struct {
-	// After is how long after its last acknowledged heartbeat the node starts to stop the tasks.
+	// After is how long after its last renewal the node starts to stop the tasks.
 	After time.Duration
 	// StopTime is how long that takes at most.
 	StopTime time.Duration
@@ -27,6 +27,7 @@ const (
 	FenceOutOfService FenceKind = "out-of-service"
 	FencePurged       FenceKind = "purged"
 	FenceLease        FenceKind = "lease"
+	FenceFoundDead    FenceKind = "found-dead"
 	FenceTimeout      FenceKind = "timeout"
 )
 
@@ -38,6 +39,8 @@ const (
 	VetoHeartbeating Veto = "heartbeating"
 	VetoSetting      Veto = "setting"
 	VetoCannotDetach Veto = "cannot-detach"
+	VetoWitnesses    Veto = "witnesses"
+	VetoRestored     Veto = "restored"
 )
 
 // Fence says from when, and why, a node counts as no longer using a volume. It
@@ -59,6 +62,8 @@ func (f Fence) String() string {
 		return "it is detached by force at " + at + ", when the lease of its tasks has run out"
 	case f.Kind == FenceTimeout:
 		return "it is detached by force at " + at + ", when max_wait_for_unmount has passed"
+	case f.Kind == FenceFoundDead:
+		return "it is detached by force now, as the node's witnesses have found it dead"
 	case f.Kind != "":
 		return "it is detached by force now, as the node is " + string(f.Kind)
 	case f.Veto == VetoHeartbeating:
@@ -67,6 +72,10 @@ func (f Fence) String() string {
 		return "it is not detached by force, as force_detach_on_timeout is off; `node out-of-service` ends the wait"
 	case f.Veto == VetoCannotDetach:
 		return "it is not released by force, as its plugin is not known to cut a writer off; `node out-of-service` ends the wait"
+	case f.Veto == VetoWitnesses:
+		return "its lease cannot be counted on until enough of the node's witnesses refuse to renew it; `node out-of-service` ends the wait"
+	case f.Veto == VetoRestored:
+		return "its lease cannot be counted on, as the node has not reported since a backup was restored; `node out-of-service` ends the wait"
 	}
 	return ""
 }
@@ -88,6 +97,7 @@ func (c *Claim) Fence(v *Volume, node *Node, a *Attachment, rules FenceRules) Fe
 	canDetach := a != nil && a.Published && !rules.DetachIsNoFence
 	// A writer that shares the volume today would write on beside an exclusive one tomorrow.
 	mustBeCutOff := c.Access.ExclusiveWriter() || rules.DetachIsNoFence && !c.Access.ReadOnly && v.admitsExclusiveWriter()
+	leased := c.Lease.After > 0 && (canDetach || !c.Lease.NeedsDetach)
 	switch {
 	case node == nil:
 		return Fence{Kind: FencePurged}
@@ -95,15 +105,48 @@ func (c *Claim) Fence(v *Volume, node *Node, a *Attachment, rules FenceRules) Fe
 		return Fence{Veto: VetoHeartbeating}
 	case node.OutOfService:
 		return Fence{Kind: FenceOutOfService}
-	case c.Lease.After > 0 && (canDetach || !c.Lease.NeedsDetach):
-		heard := later(node.LastHeard, rules.LeaderSince)
-		return Fence{Kind: FenceLease, At: heard.Add(c.Lease.After).Add(c.Lease.StopTime).Add(leaseMargin)}
+	case leased && node.LeaseVeto() == "":
+		return Fence{Kind: FenceLease, At: node.lastRenewal(rules.LeaderSince).Add(c.Lease.total())}
+	case leased && (mustBeCutOff && !canDetach || !rules.OnTimeout):
+		return Fence{Veto: node.LeaseVeto()}
 	case mustBeCutOff && !canDetach:
 		return Fence{Veto: VetoCannotDetach}
 	case !rules.OnTimeout:
 		return Fence{Veto: VetoSetting}
+	case canDetach && node.FoundDeadSince(c.ReleaseWanted):
+		return Fence{Kind: FenceFoundDead}
 	}
-	return Fence{Kind: FenceTimeout, At: later(c.ReleaseWanted, node.StatusSince).Add(rules.MaxWait)}
+	at := later(c.ReleaseWanted, node.StatusSince).Add(rules.MaxWait)
+	if leased {
+		// The lease is revoked at about that time, and stops the task in order.
+		at = at.Add(c.Lease.total())
+	}
+	return Fence{Kind: FenceTimeout, At: at}
+}
+
+func (l Lease) total() time.Duration { return l.After + l.StopTime + leaseMargin }
+
+// LeaseVeto says why a down node's leases may still be renewed, or returns "".
+func (n *Node) LeaseVeto() Veto {
+	switch w := n.Witnesses; {
+	case w != nil && w.Unknown:
+		return VetoRestored
+	case n.Witnessed() && w.LastGrant.IsZero():
+		return VetoWitnesses
+	}
+	return ""
+}
+
+// lastRenewal returns the latest moment from which a down node's leases can run, whoever renewed them.
+func (n *Node) lastRenewal(leaderSince time.Time) time.Time {
+	last := later(n.LastHeard, leaderSince)
+	if w := n.Witnesses; w != nil {
+		last = later(last, later(w.LastGrant, w.Changed))
+	}
+	if n.Absence != nil {
+		last = later(last, n.Absence.End(leaderSince))
+	}
+	return last
 }
 
 // Fence says when the volume no longer waits for a node that may have mounted it since a restored backup was taken.

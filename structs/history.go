@@ -76,6 +76,8 @@ type History struct {
 	UnusedSince time.Time
 	// LastUnanswered is the last detached attachment that had an unanswered attach.
 	LastUnanswered *Attachment `codec:"Ghost"`
+	// Overtaken is the last call on a lost node that another controller did not wait for.
+	Overtaken *OpenCall `codec:",omitempty" since:"2"`
 	// Search is nil unless the volume has been looked for since the restore of a backup.
 	Search *Search `codec:",omitempty" since:"2"`
 }

@@ -49,3 +49,29 @@ func (i *Intent) After(f *Failure) *Intent {
 	}
 	return &left
 }
+
+// OpenCall is an unanswered call on a lost node, which later calls have not waited for.
+type OpenCall struct {
+	Step Step
+	// ExternalNodeID is the machine of an attach or a detach. Empty is all of them.
+	ExternalNodeID string
+	Instance       NodeID
+	Deadline       time.Time
+}
+
+// Tolerates reports whether no harm is done if the open call lands after the step, which is for the machine.
+// unused is true if that is the lost node itself, and nothing there was ever told to mount the volume.
+func (o *OpenCall) Tolerates(step Step, machine string, unused bool) bool {
+	elsewhere := o.ExternalNodeID != "" && machine != "" && o.ExternalNodeID != machine
+	switch {
+	case step != StepControllerPublish && step != StepControllerUnpublish, o.Step == StepCreate, o.Step == StepDelete:
+		return false
+	case o.Step == StepControllerUnpublish:
+		// A late detach would take the disk from under its next user.
+		return step == o.Step || elsewhere
+	case o.Step == StepControllerPublish:
+		// A late attach would undo a fence. Where there is no writer, it is only detached again.
+		return step == o.Step || elsewhere || unused
+	}
+	return true
+}

@@ -65,6 +65,8 @@ const (
 	FeatureShortLeaseStop Feature = "short-lease-stop"
 	// FeatureStickyDisk passes an allocation's ephemeral disk on to its replacement.
 	FeatureStickyDisk Feature = "sticky-disk"
+	// FeatureWitnesses has witnesses, and is one for other nodes.
+	FeatureWitnesses Feature = "witnesses"
 )
 
 // Has reports whether the node has said that it has the feature.

@@ -33,6 +33,8 @@ type NodeInfo struct {
 	Drivers         map[string]DriverInfo
 	HostVolumes     map[string]HostVolume
 	Features        []Feature `codec:",omitempty" since:"2,optional"`
+	// Peer is its port for other nodes.
+	Peer Peer `codec:",omitempty" since:"2,optional"`
 	// MaxKillTimeout cuts the kill timeouts of its tasks. It is zero if there is no limit, or the node is too old to say.
 	MaxKillTimeout time.Duration `codec:",omitempty" since:"2,optional"`
 }
@@ -81,6 +83,9 @@ type Node struct {
 	Disconnected bool `codec:",omitempty" since:"2"`
 	// ShutdownRun is the run of its agent that has said that the machine is going down. It takes no work until another registers.
 	ShutdownRun string `codec:",omitempty" since:"2"`
+	// Witnesses is nil unless it has, or lately had, an exclusive writer or a lease.
+	Witnesses *Witnesses `codec:",omitempty" since:"2"`
+	Absence   *Absence   `codec:",omitempty" since:"2"`
 	// OutOfService is an operator's word that the down node is off. It lasts until undone.
 	OutOfService bool
 	Ineligible   bool
@@ -144,7 +149,7 @@ const maxNodeEvents = 10
 
 // Schedulable reports whether the node may be given new work.
 func (n *Node) Schedulable() bool {
-	return n.Status == NodeReady && !n.Ineligible && n.Drain == nil && n.ShutdownRun == "" && !n.OutOfService
+	return n.Status == NodeReady && !n.Ineligible && n.Drain == nil && n.ShutdownRun == "" && !n.OutOfService && !n.Away()
 }
 
 // With returns a copy of the node with the event added.

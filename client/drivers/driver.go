@@ -96,6 +96,8 @@ type Task interface {
 	// ErrLeaseExpired if the old one has passed. It does nothing to a task that has
 	// no lease, or that has ended for another reason.
 	RenewLease(ctx context.Context, deadline BootTime) error
+	// CutLease is RenewLease for a deadline that may only move backwards. It fails for a supervisor from before format 2.
+	CutLease(ctx context.Context, deadline BootTime) error
 
 	// Destroy kills what still runs and frees what the run held. It keeps the logs,
 	// and the record of an expired lease. It can be repeated. It takes some

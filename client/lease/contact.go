@@ -1,9 +1,9 @@
-// Package lease records how long the node has been without a leader, and is the hook
+// Package lease records how long the node has been without a renewal, and is the hook
 // that ends an allocation once that is longer than its stop_on_client_after.
 //
-// Every lease on the node runs from the same moment: when the last heartbeat that
-// a leader acknowledged was sent. The servers count from later, when they heard
-// it, so a lease always ends here before they think that it has.
+// Every lease on the node runs from the same moment: when the last request was sent that a leader,
+// or a majority of its witnesses, granted. They count from later, when they heard it, so a lease
+// always ends here before the servers think that it has. Only a leader can start one.
 package lease
 
 import (
@@ -17,7 +17,8 @@ import (
 // Contact is the node's record of acknowledged heartbeats. The zero value has had none.
 type Contact struct {
 	monitor watch.Monitor
-	last    drivers.BootTime
+	// last is a leader's. renewed is no earlier, and lies ahead while the agent has leave to stop.
+	last, renewed drivers.BootTime
 	// longest is the longest silence that has ended since the mark.
 	longest time.Duration
 }
@@ -26,11 +27,28 @@ type Contact struct {
 func (c *Contact) Acknowledged(sent drivers.BootTime) {
 	c.monitor.Change(func() {
 		c.longest = c.silenceLocked()
-		c.last = max(c.last, sent)
+		c.last, c.renewed = max(c.last, sent), max(c.renewed, sent)
 	})
 }
 
-// Last returns the moment from which leases run, or zero, and a channel that is closed when it moves.
+// Extend lets the leases that are live run from the moment given.
+func (c *Contact) Extend(from drivers.BootTime) {
+	c.monitor.Lock()
+	defer c.monitor.Unlock()
+	if from > c.renewed {
+		c.renewed = from
+		c.monitor.WakeLocked()
+	}
+}
+
+// Renewed returns the moment from which leases run, or zero, and a channel that is closed when it moves.
+func (c *Contact) Renewed() (drivers.BootTime, <-chan struct{}) {
+	c.monitor.Lock()
+	defer c.monitor.Unlock()
+	return c.renewed, c.monitor.ChangedLocked()
+}
+
+// Last is Renewed for a leader's acknowledgements alone. The channel may also be closed for another renewal.
 func (c *Contact) Last() (drivers.BootTime, <-chan struct{}) {
 	c.monitor.Lock()
 	defer c.monitor.Unlock()

@@ -52,12 +52,12 @@ func (l *lease) end() drivers.BootTime {
 	return l.deadline
 }
 
-// keep moves the deadline with each acknowledged heartbeat. Supervisors stop their
+// keep moves the deadline with each renewal. Supervisors stop their
 // own tasks in time; this deadline is for the tasks that do not run yet, which must
 // not start on the strength of a heartbeat that comes after a gap.
 func (l *lease) keep(ctx context.Context) {
 	for watch.Until(ctx, l.confirmed, watch.Never); ctx.Err() == nil; {
-		last, renewed := l.contact.Last()
+		last, renewed := l.contact.Renewed()
 		if !l.extend(last) {
 			return
 		}
@@ -96,7 +96,7 @@ func (l *lease) awaitConfirmation(ctx context.Context, task hook.Task) error {
 	return ctx.Err()
 }
 
-// hold passes each acknowledged heartbeat on to a run's supervisor, and kills the run
+// hold passes each renewal on to a run's supervisor, and kills the run
 // if it outstays the last deadline that the supervisor has accepted. Each run has
 // its own loop, so that a frozen supervisor costs no other its lease.
 func (l *lease) hold(running context.Context, task hook.Task) {
@@ -104,7 +104,7 @@ func (l *lease) hold(running context.Context, task hook.Task) {
 	// be at any moment, so until then the supervisor has to keep answering.
 	var accepted drivers.BootTime
 	for running.Err() == nil {
-		last, renewed := l.contact.Last()
+		last, renewed := l.contact.Renewed()
 		var offer drivers.BootTime
 		if l.extend(last) && last != 0 {
 			offer = last.Add(l.length)

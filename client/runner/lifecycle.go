@@ -34,6 +34,9 @@ func (r *Runner) Run(ctx context.Context, predecessors []*Runner) {
 	for _, t := range r.tasks {
 		t.adopt(ctx)
 	}
+	if ctx.Err() == nil {
+		close(r.adopted)
+	}
 	r.monitor.Change(r.skipPrestartLocked)
 	r.noticeReboot()
 	helpers.Go(func() { r.awaitOrphans(ctx) })

@@ -67,6 +67,8 @@ type Runner struct {
 	predecessors []*Runner
 	// isSetUp is closed once the allocation's BeforeStart steps are done.
 	isSetUp, ended chan struct{}
+	// adopted is closed once every run of an earlier agent has been found.
+	adopted chan struct{}
 	// sudden ends once the tasks have to stop with no delay.
 	sudden context.Context
 	hurry  context.CancelFunc
@@ -106,7 +108,7 @@ func build(host *Host, alloc *workload.Allocation, state allocState, restored bo
 	r := &Runner{
 		host: host, id: alloc.ID, dir: allocdir.Dir(filepath.Join(host.AllocDir, string(alloc.ID))),
 		logger: host.Logger.With("alloc", alloc.ID.Short()), restored: restored,
-		isSetUp: make(chan struct{}), ended: make(chan struct{}), alloc: alloc, state: state,
+		isSetUp: make(chan struct{}), adopted: make(chan struct{}), ended: make(chan struct{}), alloc: alloc, state: state,
 	}
 	if r.sudden, r.hurry = context.WithCancel(context.Background()); state.Ending.sudden() || alloc.Overdue {
 		r.hurry()

@@ -184,7 +184,7 @@ func shows(alloc *workload.Allocation, update workload.AllocUpdate) bool {
 func (r *Runner) outcomeLocked() (workload.ClientStatus, string) {
 	switch {
 	case r.state.Ending == endExpired:
-		return workload.AllocLost, fmt.Sprintf("The node was without a leader for %s (stop_on_client_after), so it stopped the tasks", r.alloc.Group().StopOnClientAfter)
+		return workload.AllocLost, fmt.Sprintf("The node was without a leader, and its witnesses, for %s (stop_on_client_after), so it stopped the tasks", r.alloc.Group().StopOnClientAfter)
 	case r.state.Ending == endAbandoned:
 		return workload.AllocLost, "The servers gave up the allocation or its volumes, so the node stopped the tasks"
 	case r.anyLocked((*task).failedLocked):

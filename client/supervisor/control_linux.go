@@ -133,6 +133,12 @@ func (s *supervisor) perform(request Request) error {
 		return s.workload.Signal(request.Signal)
 	case OpRenew:
 		return s.lease.renew(BootClock(), request.Deadline)
+	case OpCut:
+		cuts, err := s.lease.cut(BootClock(), request.Deadline)
+		if cuts > 0 {
+			go s.enforceLease(cuts) // the last one sleeps until the old deadline
+		}
+		return err
 	default:
 		return fmt.Errorf("the task's supervisor is too old for %q: restart the task", request.Op)
 	}

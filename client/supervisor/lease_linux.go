@@ -14,6 +14,7 @@ type lease struct {
 	deadline time.Duration // zero for no lease
 	lapsed   bool
 	settled  bool // the task has ended, so time no longer counts
+	cuts     int
 	// moved hears of each deadline, in order.
 	moved func(deadline time.Duration) error
 }
@@ -55,6 +56,28 @@ func (l *lease) renew(now, deadline time.Duration) error {
 	}
 	l.deadline = deadline
 	return l.moved(deadline)
+}
+
+// cut returns how often the deadline has been brought forward, or zero if it is early enough as it is.
+func (l *lease) cut(now, deadline time.Duration) (cuts int, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.expiredLocked(now) {
+		return 0, errLeaseExpired
+	}
+	// The task gets its time to stop from now at the earliest.
+	if deadline = max(deadline, now); deadline >= l.deadline {
+		return 0, nil
+	}
+	l.deadline = deadline
+	l.cuts++
+	return l.cuts, l.moved(deadline)
+}
+
+func (l *lease) cutSince(cuts int) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.cuts > cuts
 }
 
 // settle gives the final word on whether the lease expired.

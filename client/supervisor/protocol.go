@@ -110,6 +110,8 @@ const (
 	OpSignal Op = "signal"
 	// OpRenew moves the lease's deadline to Request.Deadline.
 	OpRenew Op = "renew"
+	// OpCut brings it forward to Request.Deadline.
+	OpCut Op = "cut"
 	// OpExec runs Request.Command. It comes with three pipes, for input, output and errors,
 	// is followed by any number of ExecUpdates, and is answered when the output has ended.
 	OpExec Op = "exec"

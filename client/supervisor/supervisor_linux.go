@@ -142,17 +142,21 @@ func (s *supervisor) launch() error {
 			return errLeaseExpired
 		}
 		s.turn.hold()
-		go s.enforceLease()
+		go s.enforceLease(0)
 	}
 	return s.workload.Launch(s.agent.files, s.stdout, s.stderr)
 }
 
-func (s *supervisor) enforceLease() {
+// enforceLease leaves the lease to its successor, once that has been cut more often than the number given.
+func (s *supervisor) enforceLease(cuts int) {
 	for !s.lease.expired(BootClock()) {
-		if s.lease.isSettled() {
+		if s.lease.isSettled() || s.lease.cutSince(cuts) {
 			return
 		}
 		sleepUntil(s.lease.end())
+	}
+	if s.lease.cutSince(cuts) {
+		return
 	}
 	// The stop must not wait for a disk.
 	go s.stopInTurn(s.lease.end())

@@ -27,6 +27,8 @@ const (
 	httpPort        = 14646
 	rpcPort         = 14647
 	proxyPort       = 14648
+	// peerPort is the default, which the last release would refuse to be told.
+	peerPort = 4649
 )
 
 // Options describe a cluster.

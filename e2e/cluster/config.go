@@ -84,6 +84,9 @@ func (h *Host) writeConfig() error {
 	} else {
 		basic += fmt.Sprintf(clientConfig, strings.Join(servers, ", "))
 	}
+	if !h.IsServer && h.cluster.options.Proxied {
+		basic = strings.Replace(basic, "advertise {", fmt.Sprintf("advertise {\n  peer = %q", h.address(proxyPort)), 1)
+	}
 	own := "# nothing more\n"
 	if config := h.cluster.options.Config; config != nil {
 		own = config(h) + "\n"

@@ -48,7 +48,7 @@ func (h *Host) LogFile() string { return h.Dir + ".log" }
 
 // PowerOn boots the host, with a new boot ID, and starts its agent.
 func (h *Host) PowerOn() error {
-	if h.IsServer && h.cluster.options.Proxied {
+	if h.cluster.options.Proxied {
 		if err := h.cluster.network.proxy(h); err != nil {
 			return err
 		}

@@ -11,7 +11,7 @@ import (
 	"sync"
 )
 
-// network carries RPC between hosts. Servers advertise its proxies, so no agent
+// network carries RPC between hosts. Servers, and clients to their peers, advertise its proxies, so no agent
 // can learn a way round them.
 type network struct {
 	hosts   func() []*Host
@@ -102,7 +102,11 @@ func (n *network) link(near net.Conn, server *Host) {
 	if caller == nil {
 		return // it could not be cut off, so it has to dial again
 	}
-	far, err := net.Dial("tcp", server.address(rpcPort))
+	port := peerPort
+	if server.IsServer {
+		port = rpcPort
+	}
+	far, err := net.Dial("tcp", server.address(port))
 	if err != nil {
 		return
 	}

@@ -48,6 +48,7 @@ func Node(c *rest.Call, snap *state.Snapshot, n *structs.Node) *api.Node {
 		}),
 		CSIControllerPlugins: map[string]*api.CSIInfo{}, CSINodePlugins: map[string]*api.CSIInfo{},
 	}
+	showWitnesses(view, snap, n)
 	view.HostNetworks = map[string]api.HostNetwork{}
 	for name, address := range n.Info.Networks {
 		view.HostNetworks[name] = api.HostNetwork{Name: name, Address: address}

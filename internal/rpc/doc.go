@@ -9,6 +9,8 @@
 // that dialled the session dials that too, when either end first needs it, and shows
 // a secret that it was given on the session. It ends with the session.
 //
+// Nodes also call each other, at a port of their own: see PeerServer.
+//
 // Every error has a class. A handler's own crosses unchanged. Otherwise
 // errs.Unavailable means that no handler ran, and errs.Uncertain
 // that one may have.

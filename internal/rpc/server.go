@@ -42,6 +42,10 @@ type Server struct {
 func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 	s.sessions, s.tickets = map[string]int{}, map[ticket]*Session{}
 	s.Logger = cmp.Or(s.Logger, hclog.NewNullLogger())
+	acceptAll(ctx, listener, s.Logger, func(conn net.Conn) { s.serveConn(ctx, conn) })
+}
+
+func acceptAll(ctx context.Context, listener net.Listener, logger hclog.Logger, serve func(net.Conn)) {
 	var conns sync.WaitGroup
 	defer conns.Wait()
 	conns.Go(func() { <-ctx.Done(); _ = listener.Close() })
@@ -49,11 +53,11 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 		conn, err := listener.Accept()
 		switch {
 		case err == nil:
-			conns.Go(func() { s.serveConn(ctx, conn) })
+			conns.Go(func() { serve(conn) })
 		case errors.Is(err, net.ErrClosed):
 			return
 		default:
-			s.Logger.Error("cannot accept a connection", "error", err)
+			logger.Error("cannot accept a connection", "error", err)
 			time.Sleep(acceptPause)
 		}
 	}

@@ -161,6 +161,8 @@ type Peer struct {
 	Role Role
 	// Node, if set, is the only one that it may act for.
 	Node structs.NodeID
+	// Key is the public half of its NodeKey, if it showed one.
+	Key string
 }
 
 // PeerOf returns what the other end of a connection has proved.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/witness"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
@@ -40,7 +41,11 @@ type RegisterRequest struct {
 }
 
 // HeartbeatRequest says that a node is alive.
-type HeartbeatRequest struct{ Identity Identity }
+type HeartbeatRequest struct {
+	Identity Identity
+	// Lease is the node's shortest, or zero. Its next heartbeat comes well within that.
+	Lease time.Duration `codec:",omitempty"`
+}
 
 // HeartbeatReply is a verified leader's acknowledgement, given only to a node
 // that is committed as ready. It renews leases from when the request was sent.
@@ -89,6 +94,8 @@ type SyncReply struct {
 	Claims        []*ClaimOrder
 	RemovedAllocs []structs.AllocID
 	RemovedClaims []structs.ClaimKey
+	// Witnesses is nil if they have not changed, or the servers are too old to have any.
+	Witnesses *witness.Orders `codec:",omitempty"`
 }
 
 // ClaimOrder is a claim, and what its mount needs if it is ready.

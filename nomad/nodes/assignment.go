@@ -9,6 +9,7 @@ import (
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/witness"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
@@ -17,6 +18,8 @@ import (
 type assignment struct {
 	allocs map[structs.AllocID]*workload.Allocation
 	claims map[structs.ClaimKey]claimRows
+	// witnesses is nil for a node that knows of none.
+	witnesses *witness.Orders
 }
 
 // claimRows are what a claim's order is made from. Only a ready claim has a
@@ -31,7 +34,10 @@ type claimRows struct {
 }
 
 func assignmentOf(snap *state.Snapshot, node structs.NodeID) *assignment {
-	w := &assignment{map[structs.AllocID]*workload.Allocation{}, map[structs.ClaimKey]claimRows{}}
+	w := &assignment{allocs: map[structs.AllocID]*workload.Allocation{}, claims: map[structs.ClaimKey]claimRows{}}
+	if row := snap.Node(node); row != nil && row.Has(structs.FeatureWitnesses) {
+		w.witnesses = snap.WitnessOrders(row)
+	}
 	for alloc := range snap.NodeAllocs(node) {
 		w.allocs[alloc.ID] = alloc
 	}
@@ -70,7 +76,10 @@ func (w *assignment) since(old *assignment) *wire.SyncReply {
 		}
 	}
 	reply.RemovedAllocs, reply.RemovedClaims = missing(old.allocs, w.allocs), missing(old.claims, w.claims)
-	if !reply.Full && len(reply.Allocs)+len(reply.Claims)+len(reply.RemovedAllocs)+len(reply.RemovedClaims) == 0 {
+	if w.witnesses != nil && (old.witnesses == nil || !w.witnesses.Same(old.witnesses)) {
+		reply.Witnesses = w.witnesses
+	}
+	if !reply.Full && reply.Witnesses == nil && len(reply.Allocs)+len(reply.Claims)+len(reply.RemovedAllocs)+len(reply.RemovedClaims) == 0 {
 		return nil
 	}
 	slices.SortFunc(reply.Allocs, func(a, b *workload.Allocation) int { return cmp.Compare(a.CreateIndex, b.CreateIndex) })

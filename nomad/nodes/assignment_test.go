@@ -11,7 +11,7 @@ import (
 )
 
 func assignmentWith(allocs []*workload.Allocation, claims ...claimRows) *assignment {
-	w := &assignment{map[structs.AllocID]*workload.Allocation{}, map[structs.ClaimKey]claimRows{}}
+	w := &assignment{allocs: map[structs.AllocID]*workload.Allocation{}, claims: map[structs.ClaimKey]claimRows{}}
 	for _, alloc := range allocs {
 		w.allocs[alloc.ID] = alloc
 	}

@@ -25,7 +25,7 @@ func (t *tracker) register(ctx context.Context, r *wire.RegisterRequest) (*wire.
 		return nil, errs.Errorf(errs.Invalid, "the node lists an empty plugin")
 	}
 	r.Machine.Run = r.Identity.Run
-	err := t.heartbeats.acknowledge(ctx, r.Identity.Node, &state.RegisterNode{
+	err := t.heartbeats.acknowledge(ctx, r.Identity.Node, 0, &state.RegisterNode{
 		Node: r.Identity.Node, SecretHash: structs.HashSecret(r.Identity.Secret), Machine: r.Machine,
 		Info: r.Info, Plugins: r.Plugins, Mounts: r.Mounts, MountsIncomplete: r.MountsIncomplete,
 		Uses: t.Snapshot().AwaitedUses(r.Identity.Node, r.Uses), Refused: r.Refused, Certified: r.Certified,
@@ -42,7 +42,7 @@ func (t *tracker) register(ctx context.Context, r *wire.RegisterRequest) (*wire.
 func (t *tracker) heartbeat(ctx context.Context, r *wire.HeartbeatRequest) (*wire.HeartbeatReply, error) {
 	node, err := t.authenticate(r.Identity)
 	if err == nil {
-		err = t.heartbeats.acknowledge(ctx, node.ID, nil)
+		err = t.heartbeats.acknowledge(ctx, node.ID, r.Lease, nil)
 	}
 	if err != nil {
 		return nil, err

@@ -15,6 +15,7 @@ import (
 	"github.com/pannier-io/pannier/nomad/leader"
 	"github.com/pannier-io/pannier/nomad/routing"
 	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
 )
 
 // Config says when a node is down, and where it finds the servers.
@@ -22,6 +23,8 @@ type Config struct {
 	// A node is down after MinHeartbeatTTL plus HeartbeatGrace without a
 	// heartbeat. A new leader waits at least FailoverHeartbeatTTL for the first.
 	MinHeartbeatTTL, HeartbeatGrace, FailoverHeartbeatTTL time.Duration
+	// Storage says how long a node that only its witnesses hear keeps its volumes.
+	Storage structs.StorageSettings
 	// Servers returns the addresses that nodes may dial, this server's first.
 	Servers func() []string
 	// Keys opens the secrets that nodes are sent.
@@ -33,10 +36,10 @@ type Config struct {
 
 // Service serves the nodes' calls, and the requests about nodes.
 type Service struct {
-	cluster    leader.Cluster
-	router     *routing.Router
-	config     Config
-	markedDown prometheus.Counter
+	cluster leader.Cluster
+	router  *routing.Router
+	config  Config
+	metrics *metrics
 	// tracker is nil between terms.
 	tracker atomic.Pointer[tracker]
 }
@@ -44,21 +47,35 @@ type Service struct {
 // tracker is all that the leader keeps in memory of the nodes. It lasts for one term.
 type tracker struct {
 	leader.Term
-	router     *routing.Router
-	config     Config
-	markedDown prometheus.Counter
+	router  *routing.Router
+	config  Config
+	metrics *metrics
 
 	heartbeats *heartbeats
+	inquiries  *inquiries
+	chooser    *chooser
 	syncs      *syncs
 	usage      *usageCache
 }
 
+type metrics struct{ markedDown, revoked, foundDead prometheus.Counter }
+
+func newMetrics(registerer prometheus.Registerer) *metrics {
+	counter := func(name, help string) prometheus.Counter {
+		c := prometheus.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+		registerer.MustRegister(c)
+		return c
+	}
+	return &metrics{
+		markedDown: counter("pannier_nodes_marked_down_total", "Nodes that this server, as leader, marked down."),
+		revoked:    counter("pannier_nodes_revoked_total", "Down nodes whose leases this server, as leader, revoked."),
+		foundDead:  counter("pannier_nodes_found_dead_total", "Times that witnesses found a node dead while this server led."),
+	}
+}
+
 // New returns the service of one server, and has the router bring it the nodes' calls.
 func New(cluster leader.Cluster, router *routing.Router, config Config) *Service {
-	s := &Service{cluster: cluster, router: router, config: config, markedDown: prometheus.NewCounter(prometheus.CounterOpts{
-		Name: "pannier_nodes_marked_down_total", Help: "Nodes that this server, as leader, marked down.",
-	})}
-	config.Registerer.MustRegister(s.markedDown)
+	s := &Service{cluster: cluster, router: router, config: config, metrics: newMetrics(config.Registerer)}
 	routing.NodeCall[wire.RegisterRequest, wire.HeartbeatReply]{
 		Method: wire.Register, Serve: tracked(s, (*tracker).register),
 		Identity:  func(r *wire.RegisterRequest) wire.Identity { return r.Identity },
@@ -83,6 +100,7 @@ func New(cluster leader.Cluster, router *routing.Router, config Config) *Service
 		Identity: func(r *wire.UsageRequest) wire.Identity { return r.Identity },
 	}.Handle(router)
 	s.handleDrains()
+	s.handleWitnesses()
 	return s
 }
 
@@ -100,10 +118,12 @@ func tracked[Request, Reply any](s *Service, serve func(*tracker, context.Contex
 
 // Lead starts to time the nodes' heartbeats.
 func (s *Service) Lead(term leader.Term) {
-	t := &tracker{Term: term, router: s.router, config: s.config, markedDown: s.markedDown, syncs: newSyncs(), usage: newUsageCache()}
-	t.heartbeats = newHeartbeats(t)
+	t := &tracker{Term: term, router: s.router, config: s.config, metrics: s.metrics, syncs: newSyncs(), usage: newUsageCache()}
+	t.heartbeats, t.chooser = newHeartbeats(t), newChooser(t)
+	t.inquiries = &inquiries{term: t, woken: map[structs.NodeID]chan struct{}{}}
 	t.heartbeats.expectAll()
 	unsubscribe := term.Subscribe(t.notify)
+	term.Go(t.chooser.run)
 	s.tracker.Store(t)
 	term.Defer(func() {
 		s.tracker.Store(nil)
@@ -114,7 +134,10 @@ func (s *Service) Lead(term leader.Term) {
 
 func (t *tracker) notify(changes *state.Changes) {
 	if changes != nil {
-		t.syncs.wake(t.Snapshot(), changes)
+		snap := t.Snapshot()
+		t.syncs.wake(snap, changes)
+		t.chooser.notify(snap, changes)
+		t.inquiries.notify(snap, changes)
 		t.usage.prune(changes)
 	}
 }

@@ -1,8 +1,10 @@
 package nodes
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"slices"
 	"sync"
 	"time"
 
@@ -88,10 +90,27 @@ func (fs *syncs) wake(snap *state.Snapshot, changes *state.Changes) {
 		}
 	}
 	for _, c := range changes.Nodes {
+		wakeWitnesses(snap, c, wake)
 		// The node may be back by the time that its call looks, so the call has to end either way.
 		if f := fs.nodes[c.Row().ID]; f != nil && (c.After == nil || isAwaited(snap, c)) {
 			close(f.displaced)
 			delete(fs.nodes, c.Before.ID)
+		}
+	}
+}
+
+// wakeWitnesses wakes the nodes whose orders as holders or witnesses the change may alter.
+func wakeWitnesses(snap *state.Snapshot, c state.Change[structs.Node], wake func(structs.NodeID)) {
+	before, after := cmp.Or(c.Before, &structs.Node{}), cmp.Or(c.After, &structs.Node{})
+	moved := before.Info.Peer != after.Info.Peer
+	if moved || before.Witnesses != after.Witnesses || before.Absence != after.Absence {
+		for _, id := range slices.Concat(before.Witnesses.Members(), after.Witnesses.Members(), []structs.NodeID{c.Row().ID}) {
+			wake(id)
+		}
+	}
+	if moved {
+		for holder := range snap.NodesWitnessedBy(c.Row().ID) {
+			wake(holder.ID)
 		}
 	}
 }

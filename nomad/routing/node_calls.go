@@ -9,6 +9,7 @@ import (
 	"github.com/pannier-io/pannier/nomad/internal/links"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/witness"
 )
 
 // CallController has a node call its controller plugin. errs.Unavailable means that no call was made.
@@ -20,6 +21,11 @@ func (rt *Router) CallController(ctx context.Context, node structs.NodeID, call 
 func (rt *Router) ExpandOnNode(ctx context.Context, node structs.NodeID, call *structs.NodeExpandCall) error {
 	_, err := callNode(ctx, rt, node, wire.NodeExpand, call)
 	return err
+}
+
+// Testify asks a witness about a silent node.
+func (rt *Router) Testify(ctx context.Context, node structs.NodeID, question *witness.Question) (*witness.Testimony, error) {
+	return callNode(ctx, rt, node, wire.Testify, question)
 }
 
 func callNode[Request, Reply any](ctx context.Context, rt *Router, id structs.NodeID, m rpc.Method[Request, Reply], request *Request) (reply *Reply, err error) {
@@ -79,6 +85,7 @@ func (rt *Router) handleRelays() {
 	rpc.RelayMethod(rt.mux, wire.NodeExpand, rt.relay)
 	rpc.RelayMethod(rt.mux, wire.Pause, rt.relay)
 	rpc.RelayMethod(rt.mux, wire.Resume, rt.relay)
+	rpc.RelayMethod(rt.mux, wire.Testify, rt.relay)
 	rpc.RelayStreams(rt.mux, rt.relay, string(wire.Logs))
 	links.Handle(rt.mux, wire.HangUp, func(ctx context.Context, node *wire.NodeAddress) (*wire.Empty, error) {
 		if r := rt.routes.get(*node); r != nil && !r.relayed {

@@ -34,7 +34,9 @@ func Explain(snap *state.Snapshot, key structs.VolumeKey, c Conditions) *structs
 	}
 	slices.SortStableFunc(e.Claims, func(a, b *structs.Claim) int { return cmp.Compare(a.CreateIndex, b.CreateIndex) })
 	for _, claim := range e.Claims {
-		if claim.Settled() && !claim.Mounted {
+		if node := snap.Node(claim.Node); claim.State == structs.ClaimTaken && node != nil && node.Spared() && snap.Alloc(claim.Alloc).Status != workload.AllocUnknown {
+			e.Steps = append(e.Steps, v.describe(v.spared(claim, node)))
+		} else if claim.Settled() && !claim.Mounted {
 			e.Steps = append(e.Steps, v.describe(v.mount(claim)))
 		}
 	}
@@ -64,7 +66,9 @@ func (v *view) waitsFor(s step) string {
 	case holdAdmission:
 		return v.admissionWait(s.claim)
 	case holdUnmount:
-		return unmountWait(s)
+		return v.unmountWait(s)
+	case holdWitnesses:
+		return fmt.Sprintf("the node, which is down but keeps its tasks while its witnesses may be hearing from it, until %s at the latest", s.notBefore.UTC().Format("15:04:05 MST"))
 	case holdNeighbours:
 		return "the release of its other claims on node " + nodeName(s.node, s.nodeName)
 	case holdDetach:
@@ -163,8 +167,21 @@ func (v *view) keptForDownNode(claims []*structs.Claim) string {
 	return ""
 }
 
-func unmountWait(s step) string {
-	switch {
+// spared is the release that a claim on such a node has not been given yet. No worker takes it.
+func (v *view) spared(c *structs.Claim, node *structs.Node) step {
+	s := claimStep(structs.StepNodeUnpublish, c).held(holdWitnesses)
+	s.progress, s.notBefore = structs.Progress{Since: node.StatusSince}, node.StatusSince.Add(v.snap.CaseOf(node, v.storage).MaxWait)
+	return s
+}
+
+func (v *view) unmountWait(s step) string {
+	switch node := v.snap.Node(s.node); {
+	case node != nil && node.Away():
+		return "the node's agent, which has stopped and is expected back, to unmount the volume"
+	case s.fence.Veto != structs.VetoHeartbeating && node != nil && node.Spared():
+		return "the node, which is down but may be in touch with its witnesses"
+	case s.fence.Veto != structs.VetoHeartbeating && node != nil && node.LeaseVeto() == structs.VetoWitnesses:
+		return "the node, which is down, and of whose witnesses too few answer"
 	case s.fence.Veto != structs.VetoHeartbeating:
 		return "the node, which is down and may still have the volume mounted"
 	case s.claim.TasksExited:

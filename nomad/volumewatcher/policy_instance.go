@@ -9,7 +9,8 @@ import (
 
 // withCall completes a step that is due: with no call if the plugin has none for it, else with a controller.
 func (v *view) withCall(s step) step {
-	if call := s.call(v.key); v.snap.NeedsNoCall(call) {
+	call := s.call(v.key)
+	if v.snap.NeedsNoCall(call) {
 		return s.commits(&state.SkipCall{Call: call})
 	}
 	if v.snap.AwaitsSwap(v.volume) {
@@ -18,32 +19,23 @@ func (v *view) withCall(s step) step {
 	if s.lost = v.lostFor(s); s.lost != nil {
 		return s.held(holdSecrets)
 	}
-	if intent := v.snap.Intent(v.key); intent != nil && !v.ended(intent) {
+	if open := v.snap.OvertakenWait(call, v.now); open != nil {
+		s.awaited, s.notBefore = v.snap.Node(open.Instance), open.Deadline
+		return s.held(holdEarlierCall)
+	}
+	if intent := v.snap.Intent(v.key); intent != nil && !v.snap.InstanceGone(v.plugin, intent.Instance) {
 		// A driver locks only within its process, so no other may be asked while this one could still be at work.
 		pinned := v.snap.Instance(v.plugin, structs.PluginController, intent.Instance)
 		healthy, running := v.snap.InstanceHealthy(pinned), v.now.Before(intent.Deadline)
 		switch {
 		case healthy && (running || v.unreachable[intent.Instance].IsZero()):
 			return v.on(s, pinned)
-		case running:
+		case running && !v.snap.MayOvertake(intent, call, v.now):
 			s.awaited, s.notBefore = v.snap.Node(intent.Instance), intent.Deadline
 			return s.held(holdEarlierCall)
 		}
 	}
 	return v.on(s, preferred(v.snap, v.plugin, v.unreachable))
-}
-
-// ended reports whether the process that the intent names is known to be gone.
-func (v *view) ended(intent *structs.Intent) bool {
-	node := v.snap.Node(intent.Instance)
-	switch {
-	case node == nil:
-		return true
-	case node.Status == structs.NodeDown:
-		return node.OutOfService
-	}
-	instance := v.snap.Instance(v.plugin, structs.PluginController, intent.Instance)
-	return instance == nil || instance.Exited
 }
 
 // on gives the step to the instance, after its back-off. One that has turned healthy since the failure is tried at once.

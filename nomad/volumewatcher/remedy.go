@@ -15,6 +15,8 @@ func (v *view) remedies(s step) []structs.Remedy {
 	switch s.hold {
 	case holdUnmount:
 		return v.unmountRemedies(s, plugin)
+	case holdWitnesses:
+		return []structs.Remedy{{Advice: "Restore the node's way to the servers, and nothing stops.", Command: command("node status", "", string(s.node))}, outOfService(s.node)}
 	case holdPlugin:
 		plugin.Advice = "Start or repair the plugin; the step goes on as soon as it is healthy."
 		return append([]structs.Remedy{plugin}, v.giveUpRemedies(s)...)
@@ -77,6 +79,13 @@ func (v *view) unmountRemedies(s step, plugin structs.Remedy) []structs.Remedy {
 // silenceRemedies are for a wait on a node that does not answer.
 func (v *view) silenceRemedies(s step, node structs.NodeID) []structs.Remedy {
 	remedies := []structs.Remedy{{Advice: "Bring the node back; it then unmounts by itself."}, outOfService(node)}
+	switch row := v.snap.Node(node); {
+	case row == nil || s.hold != holdUnmount:
+	case row.LeaseVeto() == structs.VetoWitnesses && !row.Spared():
+		remedies = append(remedies, structs.Remedy{Advice: "Or bring back its witnesses; the wait ends once enough of them answer.", Command: command("node status", "", string(node))})
+	case s.fence.Kind == structs.FenceTimeout && !row.Witnessed() && s.claim.NeedsWitnesses() && !v.rules.DetachIsNoFence:
+		remedies = append(remedies, structs.Remedy{Advice: "It had no witnesses to find it dead. For next time, open the clients' peer ports to each other.", Command: command("node status", "", string(node))})
+	}
 	if s.fence.Veto != structs.VetoCannotDetach {
 		return remedies
 	}

@@ -33,6 +33,8 @@ const (
 	groupDeleted        milestone = "a group snapshot that the provider took and deleted"
 	grownByRule         milestone = "a volume that its grow block expanded"
 	mountHealed         milestone = "a task that started again after its mount died"
+	nodeSpared          milestone = "a down node that kept its tasks, as its witnesses heard it"
+	downEarly           milestone = "a node that a new leader marked down on its witnesses' word"
 	hangReported        milestone = "a mount that hung for long enough to be reported"
 )
 
@@ -55,7 +57,7 @@ func allMilestones() []milestone {
 	all := []milestone{
 		backupRestored, forcedDeregister, abandonedAttachment, driftRepaired, unknownReported, deleteOvertaken, attachOvertaken,
 		fenceOvertaken, staleLeaderAsked, agentDiesMidway, fileLost, leftoverUndone, readersReplaced, attachedLate,
-		mountHealed, hangReported,
+		mountHealed, hangReported, nodeSpared, downEarly, fenceMilestone(structs.FenceFoundDead),
 		unknownReturned, unknownExpired, originalKept,
 		groupDeleted, grownByRule,
 		fenceMilestone(structs.FenceLease), fenceMilestone(structs.FenceTimeout), fenceMilestone(structs.FenceOutOfService), fenceMilestone(structs.FencePurged),

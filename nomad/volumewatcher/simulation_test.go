@@ -77,6 +77,9 @@ func playHistory(t *testing.T, seed uint64) *world {
 		p.detachIsNoFence, p.refusesEveryNode, p.keepsNames = w.chance(0.4), w.chance(0.5), w.chance(0.5)
 		p.shares, p.skipsStaging, w.startsOld, w.random = w.chance(0.5), w.chance(0.25), w.chance(0.2), true
 		p.skipsDeadMounts = w.chance(0.5)
+		if seed%2 == 0 {
+			withWitnesses([]string{"d", "e"}[:pick(w, 0, 0, 0, 1, 1, 2)]...)(w)
+		}
 		if w.chance(0.1) {
 			startsNodeOnly(w)
 			w.after(w.within(20*time.Second), w.startControllers)
@@ -106,6 +109,8 @@ func playHistory(t *testing.T, seed uint64) *world {
 		case w.chance(0.17):
 			pick(w, accidents...)()
 			w.upgrade()
+		case w.witnesses && w.chance(0.15):
+			w.randomWitnessFault()
 		case w.chance(0.42):
 			w.randomFault()
 		case w.chance(0.12):
@@ -250,7 +255,9 @@ func (w *world) randomFault() {
 
 func (w *world) cutOff(n *node, lasts time.Duration) {
 	w.note("node %s is cut off", n.name)
-	n.cutOff = true
+	if n.cutOff = true; w.witnesses && w.random {
+		n.stillReaches = pick(w, nobody, nobody, everyNode, othersCutOff)
+	}
 	w.after(lasts, func() { n.cutOff = false })
 }
 
@@ -269,6 +276,8 @@ func (w *world) heal() {
 	w.note("the faults end")
 	w.faultRate = 0
 	w.pass(time.Second)
+	w.passUntil(time.Minute, func() bool { return w.leader != nil })
+	clear(w.blocked)
 	for _, n := range w.nodes {
 		n.cutOff, n.unmountFails, n.kernel.hangsUntil = false, false, w.now
 		for _, m := range n.kernel.mounts {

@@ -33,13 +33,14 @@ type view struct {
 	volume      *structs.Volume
 	plugin      structs.PluginID
 	settings    structs.PluginSettings
+	storage     structs.StorageSettings
 	rules       structs.FenceRules
 	now         time.Time
 	unreachable unreachable
 }
 
 func newView(snap *state.Snapshot, key structs.VolumeKey, c Conditions) *view {
-	v := &view{snap: snap, key: key, volume: snap.Volume(key), now: c.Now}
+	v := &view{snap: snap, key: key, volume: snap.Volume(key), storage: c.Settings, now: c.Now}
 	if v.volume != nil {
 		v.plugin = v.volume.Plugin
 	} else {
@@ -58,6 +59,7 @@ const (
 	holdNothing     hold = iota
 	holdAdmission        // other claims, or another volume of its allocation
 	holdUnmount          // the node's report
+	holdWitnesses        // the return of a node that only its witnesses may hear
 	holdNeighbours       // the release of the node's other claims
 	holdDetach           // the detach of an obstruction
 	holdOverlap          // the release of a mount that was made after a restored backup

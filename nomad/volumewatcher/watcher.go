@@ -156,7 +156,8 @@ func (w *Watcher) nodeChanged(change state.Change[structs.Node]) {
 		for _, worker := range w.term.workers {
 			worker.wake()
 		}
-	case before == nil || after == nil || before.Status != after.Status || before.OutOfService != after.OutOfService:
+	case before == nil || after == nil || before.Status != after.Status || before.OutOfService != after.OutOfService ||
+		after.Status == structs.NodeDown && before.Witnesses != after.Witnesses:
 		snap := w.cluster.Snapshot()
 		w.wakeNode(snap, change.Row().ID)
 		for instance := range snap.NodeInstances(change.Row().ID) {

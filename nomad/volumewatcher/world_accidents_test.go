@@ -112,6 +112,7 @@ func (w *world) clone(n *node) *node {
 	c := w.addNode(fmt.Sprint(n.info, "-clone", w.newIDs))
 	c.info, c.id, c.controller, c.forgot = n.info, n.id, n.controller, n.forgot
 	c.file.synced, c.file.copies, c.kernel.folders, c.ended = n.file.read(), maps.Clone(n.file.copies), maps.Clone(n.kernel.folders), maps.Clone(n.ended)
+	c.file.witnesses = n.file.witnesses
 	for _, a := range n.allocs {
 		c.allocs = append(c.allocs, &nodeAlloc{n: c, id: a.id, leased: a.leased, blocks: a.blocks, stopping: a.ended != "", ended: a.ended, orphan: a.orphan})
 	}
@@ -206,7 +207,9 @@ func (w *world) repairIdentities() {
 			n.wipe()
 		}
 	}
-	w.pass(downAfter + 2*time.Second)
+	if w.pass(downAfter + 2*time.Second); w.witnesses {
+		w.pass(failoverAfter - downAfter)
+	}
 	for row := range w.store.Snapshot().Nodes(state.Page{}) {
 		if w.agentOf(row.ID) == nil {
 			must.NoError(w.t, w.commit(&state.PurgeNode{Node: row.ID}))

@@ -32,6 +32,7 @@ type agent struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	mounts *policy.Manager
+	witnessing
 
 	// work is the state as leader last sent it, or nil. listed are its claims on the node.
 	work   *state.Snapshot
@@ -46,9 +47,10 @@ type agent struct {
 
 // nodeFile is what the agents of a machine have stored.
 type nodeFile struct {
-	synced policy.Saved
-	queued []queuedWrite
-	copies map[string]*policy.Record
+	synced    policy.Saved
+	queued    []queuedWrite
+	copies    map[string]*policy.Record
+	witnesses witnessFile
 }
 
 type queuedWrite struct {
@@ -98,6 +100,7 @@ func (n *node) startAgent() {
 	must.NoError(n.w.t, err)
 	n.agent, n.starts, n.refused = a, n.starts+1, false
 	n.newRun()
+	a.startWitnessing()
 	for _, alloc := range n.allocs {
 		alloc.takeHold()
 	}

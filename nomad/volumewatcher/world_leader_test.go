@@ -30,6 +30,11 @@ type leader struct {
 	proposed []*proposal
 	heard    map[structs.NodeID]time.Time
 	since    time.Time
+	// chosenAt is the length of the log when it last chose witnesses. It asks about a node no sooner than busyUntil.
+	chosenAt  int
+	busyUntil map[structs.NodeID]time.Time
+	// hangUps end the open calls to a node.
+	hangUps map[structs.NodeID][]func()
 }
 
 type proposal struct {
@@ -42,6 +47,7 @@ type proposal struct {
 func (w *world) elect() {
 	ctx, cancel := context.WithCancel(context.Background())
 	l := &leader{w: w, cancel: cancel, term: uint64(len(w.leaders)), heard: map[structs.NodeID]time.Time{}, since: w.now}
+	l.busyUntil, l.hangUps = map[structs.NodeID]time.Time{}, map[structs.NodeID][]func(){}
 	l.watcher = New(l, w.settings, hclog.NewNullLogger(), nil)
 	l.watcher.runtime = l
 	w.leader, w.leaders = l, append(w.leaders, l)
@@ -205,15 +211,29 @@ func (l *leader) timeNodes() {
 		return
 	}
 	for n := range w.store.Snapshot().Nodes(state.Page{}) {
-		heard := l.heard[n.ID]
-		if heard.IsZero() {
-			heard = l.since
+		heard, limit := l.heardFrom(n), downAfter
+		if n.Witnessed() && l.heard[n.ID].IsZero() {
+			limit = failoverAfter
 		}
-		if n.Status == structs.NodeReady && w.now.Sub(heard) > downAfter {
-			_ = w.commit(&state.MarkNodeDown{Node: n.ID, LastHeard: heard}) // cannot fail: the node exists
+		if n.Status == structs.NodeReady && w.now.Sub(heard) > limit && (!n.Away() || w.now.After(n.Absence.End(l.since))) {
+			l.markDown(n.ID, heard)
+		}
+		if w.witnesses {
+			l.inquire(w.store.Snapshot().Node(n.ID))
 		}
 	}
+	if w.witnesses {
+		l.chooseWitnesses()
+	}
 	w.after(time.Second, l.timeNodes)
+}
+
+func (l *leader) markDown(id structs.NodeID, heard time.Time) {
+	_ = l.w.commit(&state.MarkNodeDown{Node: id, LastHeard: heard}) // it may have been purged
+	for _, hangUp := range l.hangUps[id] {
+		hangUp()
+	}
+	delete(l.hangUps, id)
 }
 
 func (l *leader) Now() time.Time { return l.w.now }
@@ -288,7 +308,10 @@ func (l *leader) callNode(ctx context.Context, id structs.NodeID, timeout time.D
 			})
 		}
 	})
-	w.after(timeout+answerGrace, func() { end(nil, errs.Errorf(errs.Uncertain, "no answer")) })
+	giveUp := func() { end(nil, errs.Errorf(errs.Uncertain, "no answer")) }
+	if w.after(timeout+answerGrace, giveUp); w.witnesses {
+		l.hangUps[id] = append(l.hangUps[id], giveUp)
+	}
 	w.block(func() bool { return ended || ctx.Err() != nil })
 	end(nil, errs.Errorf(errs.Uncertain, "the leader changed"))
 	return result, err

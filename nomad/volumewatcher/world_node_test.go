@@ -44,6 +44,10 @@ type node struct {
 	staleLeader *leader
 	// acked is when the last acknowledged heartbeat was sent, and heard the last that a true leader acknowledged.
 	acked, heard time.Time
+	// renewed is the moment from which its leases run. Its clock has run at the rate since it booted.
+	renewed, booted time.Time
+	rate            float64
+	stillReaches    side
 
 	allocs []*nodeAlloc
 	// ended keeps a restored backup from starting an allocation again.
@@ -51,7 +55,7 @@ type node struct {
 }
 
 func (w *world) addNode(name string) *node {
-	n := &node{w: w, name: name, info: name, id: structs.NodeID(name), file: newNodeFile(), ended: map[structs.AllocID]workload.ClientStatus{}}
+	n := &node{w: w, name: name, info: name, id: structs.NodeID(name), rate: 1, file: newNodeFile(), ended: map[structs.AllocID]workload.ClientStatus{}}
 	n.kernel = kernel{n: n, folders: map[string]bool{}}
 	w.nodes = append(w.nodes, n)
 	return n
@@ -91,7 +95,10 @@ func (n *node) powerOn() {
 	}
 	n.w.note("node %s is powered on", n.name)
 	n.on, n.pluginDown = true, false
-	n.boots++
+	n.boots, n.booted = n.boots+1, n.w.now
+	if n.w.random && n.w.witnesses {
+		n.rate = 0.98 + 0.04*n.w.rng.Float64()
+	}
 	n.startAgent()
 	n.tick(n.boots)
 }
@@ -139,6 +146,7 @@ func (n *node) tick(boot int) {
 		return
 	}
 	n.heartbeat()
+	n.callWitnesses()
 	n.sync()
 	n.act()
 	n.w.after(time.Second, func() { n.tick(boot) })
@@ -181,18 +189,23 @@ func (n *node) heartbeat() {
 	if !w.chance(w.faultRate) { // or the reply is lost
 		n.heard = w.now
 		n.renewLeases()
+		n.agent.cutLeases()
 	}
 }
 
 func (n *node) renewLeases() {
-	sent := n.w.now
-	n.acked = sent
-	n.w.after(lease, func() {
-		if n.acked.Equal(sent) {
-			n.expireLeases()
-		}
-	})
+	n.acked = n.w.now
+	n.renewFrom(n.acked)
 }
+
+func (n *node) renewFrom(sent time.Time) {
+	if sent.After(n.renewed.Add(time.Microsecond)) {
+		n.renewed = sent
+		n.w.after(n.leaseEnd().Sub(n.w.now), n.expireLeases)
+	}
+}
+
+func (n *node) leaseEnd() time.Time { return n.renewed.Add(time.Duration(float64(lease) / n.rate)) }
 
 func (n *node) registration() *state.RegisterNode {
 	p, mounts := n.w.provider, n.agent.mounts
@@ -211,6 +224,9 @@ func (n *node) registration() *state.RegisterNode {
 	}}
 	r.Machine, r.Refused, r.Uses = n.machine(), n.refused, n.w.store.Snapshot().AwaitedUses(n.id, mounts.Uses())
 	r.Mounts, r.MountsIncomplete = mounts.List(), mounts.Recovering()
+	if n.w.witnesses {
+		r.Info.Peer, r.Info.Features = structs.Peer{Address: n.name, Key: n.agent.key}, append(r.Info.Features, structs.FeatureWitnesses)
+	}
 	if n.controller {
 		r.Plugins = append(r.Plugins, &controller)
 	}
@@ -231,6 +247,7 @@ func (n *node) sync() {
 	w.after(10*time.Millisecond+w.lag(), func() {
 		if a.syncing = false; n.agent == a && n.reachable() && !n.refused && work.Epoch() == w.store.Snapshot().Epoch() {
 			reply := a.receive(work, a.work == nil || a.leader != l)
+			a.followOrders(work, reply.Full)
 			a.work, a.leader = work, l
 			n.takeAllocs()
 			a.mounts.Update(reply)

@@ -45,9 +45,9 @@ func (w *world) checkOneWriter(snap *state.Snapshot) {
 	}
 }
 
-// writes reports whether a running task reaches the disk by the mount. One with no lease may run on after a detach that is a fence.
+// writes reports whether a running task reaches the disk by the mount. One whose lease was not counted on may run on after a detach that is a fence.
 func (w *world) writes(a *nodeAlloc, m *mount) bool {
-	return !m.claims[0].Access.ReadOnly && (!m.deviceGone || a.leased || w.provider.detachIsNoFence)
+	return !m.claims[0].Access.ReadOnly && (!m.deviceGone || a.leased && !w.detached[m.claims[0].MountKey()] || w.provider.detachIsNoFence)
 }
 
 // clash spells out the access modes anew, so that it does not share a mistake with the admission rule.
@@ -183,13 +183,18 @@ func (w *world) checkNodeStep(claim *structs.Claim) {
 	if claim.Forced == structs.FenceTimeout && w.now.Sub(claim.ReleaseWanted) < maxWait {
 		w.fail("the claim of %s was forced before its wait was over", claim.Describe())
 	}
+	byDetach := claim.Forced == structs.FenceTimeout || claim.Forced == structs.FenceFoundDead
+	if claim.Forced == structs.FenceFoundDead && w.provider.detachIsNoFence {
+		w.fail("the claim of %s was forced on its witnesses' word, and no detach cuts it off", claim.Describe())
+	}
+	w.detached[claim.MountKey()] = byDetach && w.witnesses
 	for _, n := range w.nodes {
 		switch a := n.alloc(claim.Alloc); {
 		case !claim.Granted && (n.epoch != w.store.Snapshot().Epoch() || n.id != claim.Node) && w.outOfBand:
 			// It was mounted after the backup. The volume waits for the node all the same.
 		case claim.Forced == "" && n.kernel.hasTarget(claim) && !w.forced[claim.MountKey()]:
 			w.fail("the claim of %s is node-detached, but mounted on %s", claim.Describe(), n.name)
-		case claim.Forced != "" && claim.Forced != structs.FenceTimeout && a != nil && a.running && !w.forced[claim.MountKey()]:
+		case claim.Forced != "" && !byDetach && a != nil && a.running && !w.forced[claim.MountKey()]:
 			w.fail("the claim of %s was forced (%s) while its task ran", claim.Describe(), claim.Forced)
 		}
 	}

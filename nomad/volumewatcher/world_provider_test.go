@@ -153,6 +153,9 @@ func (p *provider) handle(n *node, call *structs.ControllerCall, reply func(*str
 		if other.volume != call.Volume {
 			continue
 		}
+		if h := w.store.Snapshot().History(call.Volume); other.node != n && h != nil && h.Overtaken != nil && (call.Attach != nil || call.Detach != nil) {
+			continue // whatever harm it does is caught when it lands
+		}
 		if other.node != n {
 			w.fail("%s reached the controller on %s while the one on %s was at work on the volume", text, n.id, other.node.id)
 		}

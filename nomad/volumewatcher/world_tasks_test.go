@@ -21,6 +21,8 @@ type nodeAlloc struct {
 	blocks []*workload.VolumeRequest
 
 	running, stopping bool
+	// extended is when its lease ends at the earliest, as an agent had leave to stop.
+	extended time.Time
 	// runs counts its starts. healing is true from a stop for a dead mount until the next of them.
 	runs    int
 	healing bool
@@ -134,7 +136,7 @@ func (n *node) start(a *nodeAlloc) {
 			a.Revoked()
 			return
 		}
-		if a.leased && w.now.Sub(n.acked) >= lease {
+		if a.leased && (w.now.Sub(n.acked) >= lease || !w.now.Before(n.leaseEnd())) {
 			user.Exited()
 			return
 		}
@@ -142,6 +144,7 @@ func (n *node) start(a *nodeAlloc) {
 		for _, block := range a.blocks {
 			a.mounts = append(a.mounts, w.checkStart(n, a, paths[block.Name]))
 		}
+		a.extended = time.Time{}
 		a.running, a.healing, a.runs, w.touched = true, false, a.runs+1, true
 		n.restartOnLoss(a)
 		w.checkRestoredData(a)
@@ -153,7 +156,7 @@ func (n *node) start(a *nodeAlloc) {
 // expireLeases is the supervisors' part. Each task writes for as long as it possibly may.
 func (n *node) expireLeases() {
 	for _, a := range n.allocs {
-		if a.leased {
+		if now := n.w.now; a.leased && !now.Before(n.leaseEnd()) && !now.Before(a.extended) {
 			n.end(a, workload.AllocLost, slowestStop)
 		}
 	}

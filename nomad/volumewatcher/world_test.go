@@ -64,6 +64,12 @@ type world struct {
 	jobs     []structs.JobKey
 	planning bool
 
+	// witnesses is true if the nodes have that feature. blocked holds the pairs of which the first cannot call the second.
+	witnesses bool
+	blocked   map[[2]*node]bool
+	// detached holds the claims whose fence was the detach alone.
+	detached map[structs.ClaimKey]bool
+
 	// outOfBand is true once a test has changed the provider behind the cluster's back.
 	outOfBand bool
 	touched   bool // something that the promises depend on has changed
@@ -84,6 +90,7 @@ func newWorld(t testing.TB, seed uint64, options ...func(*world)) *world {
 	w.settings = structs.DefaultStorageSettings()
 	w.settings.Defaults.CallTimeout, w.settings.Defaults.MaxWaitForUnmount = callTimeout, maxWait
 	w.provider, w.forced = newProvider(w), map[structs.ClaimKey]bool{}
+	w.detached = map[structs.ClaimKey]bool{}
 	w.reached, w.driftFound = map[milestone]bool{}, map[structs.VolumeKey]bool{}
 	for _, name := range []string{"a", "b", "c"} {
 		w.addNode(name).controller = name != "a"

@@ -84,6 +84,39 @@ func (c *Config) finishAddresses(f *findings) {
 	f.require(!c.Server.Enabled || c.Ports.RPC == 0 || !slices.Contains(c.Listen.HTTP, c.Listen.RPC), errs.Keys("ports", "http"), "and ports.rpc must differ")
 }
 
+// finishPeer follows the RPC addresses, unless the file gives others.
+func (c *Config) finishPeer(f *findings) {
+	f.require(0 <= c.Ports.Peer && c.Ports.Peer <= maxPort, errs.Keys("ports", "peer"), "must be from 0 to %d", maxPort)
+	host, _, _ := net.SplitHostPort(c.Listen.RPC)
+	bound := address{host, c.Ports.Peer}
+	if c.Addresses.Peer != "" {
+		given, err := parseAddresses(c.Addresses.Peer, c.Ports.Peer)
+		if f.check(errs.Keys("addresses", "peer"), err); err != nil {
+			return
+		}
+		f.require(len(given) == 1, errs.Keys("addresses", "peer"), "takes one address")
+		bound = given[0]
+	}
+	peer := PeerListen{Host: bound.host, Port: bound.port, OrAnyPort: bound.port == defaultPeerPort && !c.Gives("ports.peer")}
+	remote := slices.ContainsFunc(c.Client.Join, func(server string) bool {
+		host, _, _ := net.SplitHostPort(server)
+		return !address{host: host}.isLoopback()
+	})
+	switch {
+	case c.Advertise.Peer != "":
+		public, err := advertisedAddress(c.Advertise.Peer, address{host: bound.host})
+		f.check(errs.Keys("advertise", "peer"), err)
+		peer.AdvertiseHost, peer.AdvertisePort = public.host, public.port
+	case bound.isUnspecified() || c.Addresses.Peer == "" && c.Advertise.RPC != "":
+		peer.AdvertiseHost, _, _ = net.SplitHostPort(c.Listen.AdvertiseRPC)
+	}
+	// Loopback is only the default, and is of no use among several machines.
+	if remote && bound.isLoopback() && c.Addresses.Peer+c.Addresses.RPC == "" && !c.Gives("bind_addr") {
+		peer.Host = ""
+	}
+	c.Listen.Peer = peer
+}
+
 // listener works out where one listener binds, and the address that others are given for it.
 func (c *Config) listener(f *findings, name, own, advertise string, port int) (bind []string, advertised string) {
 	f.require(0 <= port && port <= maxPort, errs.Keys("ports", name), "must be from 0 to %d", maxPort)

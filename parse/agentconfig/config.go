@@ -46,12 +46,15 @@ type Config struct {
 type Ports struct {
 	HTTP int `hcl:"http"`
 	RPC  int `hcl:"rpc"`
+	// Peer is where a client listens for other clients.
+	Peer int `hcl:"peer"`
 }
 
 // Addresses holds an address or a go-sockaddr template for each listener.
 type Addresses struct {
 	HTTP string `hcl:"http"`
 	RPC  string `hcl:"rpc"`
+	Peer string `hcl:"peer"`
 }
 
 // Listen holds the addresses in effect, each as host:port.
@@ -61,6 +64,20 @@ type Listen struct {
 	RPC           string
 	AdvertiseHTTP string
 	AdvertiseRPC  string
+	// Peer is a client's alone.
+	Peer PeerListen
+}
+
+// PeerListen says where a client listens for other clients, and what they are told.
+type PeerListen struct {
+	// Host is empty for the node's own address.
+	Host string
+	Port int
+	// OrAnyPort is true if nobody has asked for that port.
+	OrAnyPort bool
+	// AdvertiseHost and AdvertisePort are zero where they are the same.
+	AdvertiseHost string
+	AdvertisePort int
 }
 
 // TLS says which listeners use TLS, and with which files.

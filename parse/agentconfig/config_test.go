@@ -34,12 +34,25 @@ func TestDefaultIsLoopback(t *testing.T) {
 	must.Eq(t, Listen{
 		HTTP: []string{"127.0.0.1:4646"}, RPC: "127.0.0.1:4647",
 		AdvertiseHTTP: "127.0.0.1:4646", AdvertiseRPC: "127.0.0.1:4647",
+		Peer: PeerListen{Host: "127.0.0.1", Port: 4649, OrAnyPort: true},
 	}, mustFinish(t, "").Listen)
 	must.False(t, Default().Drivers.RawExec.Config.Enabled)
 
 	_, err := Default().Finish()
 	must.ErrorContains(t, err, "neither server nor client is enabled")
 	must.ErrorContains(t, err, "data_dir is required")
+}
+
+func TestThePeerPortFollowsTheRPCAddress(t *testing.T) {
+	const client = `server { enabled = false } client { servers = ["192.0.2.9"] } acl { enabled = false } tls { rpc = false } `
+	for src, want := range map[string]PeerListen{
+		`ports { peer = 4649 }`:   {Port: 4649},
+		`bind_addr = "127.0.0.1"`: {Host: "127.0.0.1", Port: 4649, OrAnyPort: true},
+		`addresses { rpc = "0.0.0.0" } advertise { rpc = "192.0.2.1:1" }`: {Host: "0.0.0.0", Port: 4649, OrAnyPort: true, AdvertiseHost: "192.0.2.1"},
+		`addresses { peer = "192.0.2.1:7" } advertise { peer = "nat:8" }`: {Host: "192.0.2.1", Port: 7, AdvertiseHost: "nat", AdvertisePort: 8},
+	} {
+		must.Eq(t, want, mustFinish(t, client+src).Listen.Peer, must.Sprint(src))
+	}
 }
 
 func TestFolderMergesInOrder(t *testing.T) {
@@ -95,6 +108,7 @@ func TestAddresses(t *testing.T) {
 	must.Eq(t, Listen{
 		HTTP: []string{"127.0.0.1:4646", "[::1]:4646"}, RPC: "0.0.0.0:5000",
 		AdvertiseHTTP: "127.0.0.1:4646", AdvertiseRPC: "node.example:5000",
+		Peer: PeerListen{Host: "0.0.0.0", Port: 4649, OrAnyPort: true, AdvertiseHost: "node.example"},
 	}, c.Listen)
 
 	c = mustFinish(t, `server { server_join { retry_join = ["192.0.2.1:4648", "192.0.2.1", "127.0.0.1:4648", "2001:db8::1"] } }`)

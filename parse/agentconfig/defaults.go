@@ -10,6 +10,7 @@ const (
 	defaultHTTPPort = 4646
 	defaultRPCPort  = 4647
 	nomadSerfPort   = 4648
+	defaultPeerPort = 4649
 )
 
 // Default returns the configuration of an agent that has no files.
@@ -20,7 +21,7 @@ func Default() *Config {
 		Datacenter: "dc1",
 		LogLevel:   "info",
 		BindAddr:   "127.0.0.1",
-		Ports:      Ports{HTTP: defaultHTTPPort, RPC: defaultRPCPort},
+		Ports:      Ports{HTTP: defaultHTTPPort, RPC: defaultRPCPort, Peer: defaultPeerPort},
 		Server: Server{
 			ServerJoin:           ServerJoin{RetryInterval: 30 * time.Second},
 			RaftMultiplier:       1,

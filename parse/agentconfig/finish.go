@@ -31,6 +31,7 @@ func (c *Config) Finish() (warnings []string, err error) {
 	if c.Client.Enabled {
 		c.finishClient(f)
 		c.applyOptions(f)
+		c.finishPeer(f)
 	}
 	c.finishSecurity(f)
 	c.refuseProtections(f)

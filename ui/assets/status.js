@@ -34,7 +34,8 @@ function nextTry(step) {
 }
 
 const grounds = { lease: 'when the lease of its tasks runs out', timeout: 'when max_wait_for_unmount has passed' };
-const vetoes = { setting: 'force_detach_on_timeout is off', 'cannot-detach': 'the plugin cannot cut a writer off' };
+const vetoes = { setting: 'force_detach_on_timeout is off', 'cannot-detach': 'the plugin cannot cut a writer off',
+  witnesses: 'not until enough of the node’s witnesses refuse to renew its lease', restored: 'the node has not reported since a backup was restored' };
 
 export function fence({ Ground: ground, At: at, Veto: veto }) {
   if (!ground) return h('p', h('strong', 'No forced detach will come'), `: ${vetoes[veto] ?? veto}.`);

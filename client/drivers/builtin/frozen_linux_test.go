@@ -88,6 +88,18 @@ func (f *fixture) awaitNoProcess() {
 	f.await(func() bool { return len(f.taskProcesses()) == 0 })
 }
 
+func TestALeaseThatIsCutEndsInOrderAtItsNewDeadline(t *testing.T) {
+	eachOf(t, func(f *fixture) {
+		f.launchLeased(`trap 'exit 3' TERM; ` + forever)
+		task := f.adopt()
+		must.NoError(f, task.RenewLease(f.Context(), drivers.Now().Add(time.Hour)))
+		must.NoError(f, task.CutLease(f.Context(), drivers.Now().Add(time.Minute)))
+		must.NoError(f, task.CutLease(f.Context(), drivers.Now()))
+		exit := f.wait(task)
+		must.Eq(f, drivers.Exit{Code: 3, LeaseExpired: true, At: exit.At}, exit)
+	}, "raw_exec")
+}
+
 func TestStoppedSupervisorWakesToEndItsLease(t *testing.T) {
 	eachDriver(t, func(f *fixture) {
 		f.launchLeased(`trap 'exit 3' TERM; setsid sleep 60 & ` + forever)

@@ -222,6 +222,11 @@ func (r *Run) RenewLease(ctx context.Context, deadline drivers.BootTime) error {
 	return nil
 }
 
+// CutLease implements drivers.Task.
+func (r *Run) CutLease(ctx context.Context, deadline drivers.BootTime) error {
+	return r.tell(ctx, supervisor.Request{Op: supervisor.OpCut, Deadline: time.Duration(deadline)})
+}
+
 // Destroy implements drivers.Task.
 func (r *Run) Destroy(ctx context.Context) error {
 	r.destroying.Lock()

@@ -1,0 +1,106 @@
+package rpc
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"syscall"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/pannier-io/pannier/internal/tlsutil"
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/witness"
+)
+
+// PeerServer is the end at which a node listens for other nodes. It always uses TLS, with the keys that the servers hand out.
+//
+// A peer's session has no bulk connection, and carries a Stream or Duplex itself. So a large one should dial a session of its own.
+type PeerServer struct {
+	Mux *Mux
+	Key *tlsutil.NodeKey
+	// Admit returns the node that has the public key, or "" to refuse it. A handler
+	// gets both from its Caller, and must check that the node may still make the call.
+	Admit  func(key string) structs.NodeID
+	Logger hclog.Logger
+}
+
+// Serve accepts until the context ends. It then closes the listener and every session, and waits for the handlers.
+func (s *PeerServer) Serve(ctx context.Context, listener net.Listener) {
+	acceptAll(ctx, listener, s.Logger, func(raw net.Conn) {
+		defer raw.Close()
+		defer context.AfterFunc(ctx, func() { _ = raw.Close() })()
+		session, err := s.admit(raw)
+		if err != nil {
+			// A probe hangs up at once, and a new witness may call before this node has heard of it.
+			s.Logger.Debug("refused a connection", "from", raw.RemoteAddr(), "error", err)
+			return
+		}
+		session.serve(ctx, s.Mux, s.Logger)
+	})
+}
+
+func (s *PeerServer) admit(raw net.Conn) (*Session, error) {
+	_ = raw.SetDeadline(time.Now().Add(dialTimeout))
+	peer := tlsutil.Peer{Role: tlsutil.RoleClient}
+	conn := abruptConn{tls.Server(raw, s.Key.Pinned(func(key string) bool {
+		peer.Node, peer.Key = s.Admit(key), key
+		return peer.Node != ""
+	}))}
+	p, err := readProtocol(conn)
+	if err != nil {
+		return nil, err
+	}
+	if p != protocolSession {
+		return nil, errors.New("it asks for no session")
+	}
+	if _, err := conn.Write([]byte{byte(p)}); err != nil {
+		return nil, err
+	}
+	_ = raw.SetDeadline(never)
+	return newSession(conn, p, false, peer, rareKeepAlive)
+}
+
+// PeerKey returns the public key of the node at the other end of a PeerServer's session.
+func (s *Session) PeerKey() string { return s.peer.Key }
+
+// DialPeer returns a session with the node that has the peer's key. The caller closes it. It serves no calls back.
+func DialPeer(ctx context.Context, own *tlsutil.NodeKey, peer structs.Peer) (*Session, error) {
+	var conn net.Conn
+	_, err := dial(ctx, peer.Address, nil, func(raw net.Conn) error {
+		conn = abruptConn{tls.Client(raw, own.Pinned(func(key string) bool { return key == peer.Key }))}
+		return protocolSession.propose(conn)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return newSession(conn, protocolSession, true, tlsutil.Peer{Role: tlsutil.RoleClient, Key: peer.Key}, keepAlive)
+}
+
+// Probe finds out whether a machine answers at the address within the time, whatever has become of its agent.
+func Probe(ctx context.Context, address string, within time.Duration) witness.Outcome {
+	conn, err := (&net.Dialer{Timeout: within}).DialContext(ctx, "tcp", address)
+	if err == nil {
+		_ = conn.Close()
+	} else if ctx.Err() != nil {
+		return ""
+	}
+	return outcomeOf(err)
+}
+
+// outcomeOf gives none for an error that may be this machine's own.
+func outcomeOf(err error) witness.Outcome {
+	_, unresolved := errors.AsType[*net.DNSError](err)
+	failure, _ := errors.AsType[net.Error](err)
+	switch {
+	case err == nil, errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, syscall.ECONNRESET):
+		return witness.Alive
+	case unresolved:
+		return ""
+	case errors.Is(err, syscall.EHOSTUNREACH), failure != nil && failure.Timeout():
+		return witness.Silent
+	}
+	return ""
+}
