@@ -4,6 +4,7 @@
 //	worker write JOURNAL…   append to each file until stopped; they must exist
 //	worker relay SOCKET     serve CSI_ENDPOINT by passing it through to SOCKET
 //	worker put FILE TEXT    write the text at the start of a file or device
+//	worker fill FILE BYTES  make a file that takes up that much room
 //	worker get FILE         print a file's or device's first line
 //	worker space PATH       print the free bytes there when they change, until stopped
 //	worker idle             do nothing until stopped
@@ -19,6 +20,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -45,6 +47,8 @@ func run(ctx context.Context, args []string) error {
 		return relay(ctx, args[1])
 	case is("put", 2):
 		return os.WriteFile(args[1], []byte(args[2]+"\n"), 0o644)
+	case is("fill", 2):
+		return fill(args[1], args[2])
 	case is("get", 1):
 		return get(args[1])
 	case is("space", 1):
@@ -54,6 +58,23 @@ func run(ctx context.Context, args []string) error {
 		return nil
 	}
 	return fmt.Errorf("unknown command %q", args)
+}
+
+func fill(path, bytes string) error {
+	size, err := strconv.ParseInt(bytes, 10, 64)
+	if err != nil {
+		return err
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	// Each piece is synced, as cached writes count towards the task's memory.
+	for piece := make([]byte, 8<<20); size > 0 && err == nil; size -= int64(len(piece)) {
+		_, err = file.Write(piece[:min(size, int64(len(piece)))])
+		err = cmp.Or(err, file.Sync())
+	}
+	return cmp.Or(err, file.Close())
 }
 
 // repeat runs step at once, at each beat, and a last time when ctx ends.

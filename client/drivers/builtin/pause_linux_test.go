@@ -169,7 +169,7 @@ func TestGuardKillsAPausedTaskWhoseSupervisorDies(t *testing.T) {
 	})
 }
 
-func TestAgentKillsAPausedTaskWhoseSupervisorDies(t *testing.T) {
+func TestAgentKillsAPausedTaskWhoseSupervisorDiesAsRoot(t *testing.T) {
 	eachDriver(t, func(f *fixture) {
 		testenv.RequireRoot(f) // without a cgroup, nothing finds a raw_exec task's other sessions
 		task := f.startTicking(forever)
