@@ -37,7 +37,7 @@ func pack(t *testing.T, archive, dir string, folders ...string) {
 		if entry.IsDir() {
 			return out.WriteHeader(header)
 		}
-		if !entry.Type().IsRegular() || entry.Name() == "cgroups" { // a list of the kernel's folders
+		if !entry.Type().IsRegular() || entry.Name() == "cgroups" || entry.Name() == "freezer" { // these name the kernel's folders
 			return nil
 		}
 		content, err := os.ReadFile(filepath.Join(dir, name))

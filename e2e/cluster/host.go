@@ -17,7 +17,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
+	"github.com/pannier-io/pannier/client/supervisor"
 	"github.com/pannier-io/pannier/internal/sandbox"
 )
 
@@ -101,10 +103,29 @@ func (h *Host) PowerOff() {
 	}
 	h.powerCuts.Add(1)
 	_ = h.init.Process.Kill() // it may have failed to boot
-	_ = h.init.Wait()         // reports the kill
+	h.awaitInit()
 	h.hangUp()
 	h.init, h.agent, h.paused = nil, 0, false
 	h.removeCgroups()
+}
+
+// awaitInit thaws the host's paused tasks if it has to, as under version 1 of cgroups they would outlast the kill.
+func (h *Host) awaitInit() {
+	ended := make(chan error, 1)
+	go func() { ended <- h.init.Wait() }()
+	for {
+		select {
+		case <-ended: // it reports the kill
+			return
+		case <-time.After(250 * time.Millisecond):
+		}
+		_ = filepath.WalkDir(h.Dir, func(path string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.Name() == supervisor.FreezerFile {
+				supervisor.KillPaused(filepath.Dir(path))
+			}
+			return nil
+		})
+	}
 }
 
 // removeCgroups does what a real power cut would to the groups of exec tasks,

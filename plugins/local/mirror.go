@@ -158,7 +158,7 @@ func (m *mirror) copyPiece(piece span, buffer []byte) error {
 	}
 	if m.live && piece.size() >= mirrorChunk {
 		// The final sync reports any failure.
-		_ = unix.SyncFileRange(int(m.to.Fd()), piece.start, piece.size(), unix.SYNC_FILE_RANGE_WAIT_BEFORE|unix.SYNC_FILE_RANGE_WRITE)
+		_ = unix.SyncFileRange(int(m.to.Fd()), piece.start, piece.size(), unix.SYNC_FILE_RANGE_WRITE_AND_WAIT)
 	}
 	return nil
 }

@@ -199,3 +199,27 @@ func TestADraftOfABlockDeviceIsBroughtUpToDateAsRoot(t *testing.T) {
 		must.True(t, os.SameFile(begun, finished))
 	})
 }
+
+func TestAStoreThroughAMappingJustAfterAFilesDraftIsSeenAsRoot(t *testing.T) {
+	eachFolder(t, func(t *testing.T, dir string) {
+		file, draft := openFile(t, dir+".file"), dir+".draft"
+		must.NoError(t, file.Truncate(mib))
+		mapped, err := unix.Mmap(int(file.Fd()), 0, mib, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+		must.NoError(t, err)
+		defer func() { must.NoError(t, unix.Munmap(mapped)) }()
+		mapped[0]++
+		original, err := openInode(unix.AT_FDCWD, file.Name())
+		must.NoError(t, err)
+		defer original.Close()
+		const settled = 20 * time.Millisecond
+		eventually(t, "the file to settle", func() bool { return time.Since(timeOf(original.stat.Ctime)) > settled })
+		must.NoError(t, draftFile(original, file, draft, settled))
+		drafted, err := os.Stat(draft)
+		must.NoError(t, err)
+		must.True(t, drafted.ModTime().Equal(timeOf(original.stat.Ctime)))
+
+		mapped[0]++
+		must.NoError(t, original.refresh())
+		must.False(t, drafted.ModTime().Equal(timeOf(original.stat.Ctime)))
+	})
+}
