@@ -2,7 +2,7 @@ package agent
 
 import "runtime"
 
-// ballastSize keeps a small heap from being collected many times a second under load.
+// ballastSize keeps a small heap from being collected many times a second under load. See docs/performance.md.
 const ballastSize = 32 << 20
 
 // holdBallast makes the heap look larger to the collector. The ballast is never

@@ -50,7 +50,7 @@ func (c *Client) heartbeat(ctx context.Context) {
 			if interval = c.heartbeatInterval(); lease > 0 {
 				interval = min(interval, max(lease/renewalsPerLease, minHeartbeat))
 			}
-			watch.Until(ctx, c.heartbeatNow, began.Add(interval))
+			watch.Until(ctx, c.heartbeatNow, wire.NextHeartbeat(began, interval))
 		case errs.ClassOf(err) == errs.NotFound || isRevoked(err):
 			c.mustRegister()
 			_ = c.awaitRegistered(ctx)

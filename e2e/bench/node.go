@@ -100,7 +100,7 @@ func (n *node) heartbeat(ctx context.Context, number int, last *wire.HeartbeatRe
 			if reply.Servers[0] != last.Servers[0] {
 				n.link.Prefer(reply.Servers[0])
 			}
-			wait, last = reply.TTL/2-time.Since(began), reply
+			wait, last = time.Until(wire.NextHeartbeat(began, reply.TTL/2)), reply
 		}
 	}
 }

@@ -15,7 +15,7 @@ const (
 )
 
 // batchingConn sends whatever is written during one system call with the next.
-// yamux writes each header and body apart, which costs a call several of them.
+// yamux writes each header and body apart, which costs a call several of them. See docs/performance.md.
 type batchingConn struct {
 	net.Conn
 	sent chan struct{} // closed once the sender has returned
