@@ -23,6 +23,12 @@ var backups = &table[structs.Backup]{
 	key: func(b *structs.Backup) key { return keyOf(b.Key.Namespace, b.Key.ID) },
 	indexes: map[string]index[structs.Backup]{
 		"unfinished": when((*structs.Backup).Unfinished, func(b *structs.Backup) key { return keyOf(b.Key.Namespace) }),
+		"running": when(
+			func(b *structs.Backup) bool { return b.Scheduled && !b.Ended() },
+			func(b *structs.Backup) key { return slotKey(b.Slot()) }),
+		"opening": when(
+			func(b *structs.Backup) bool { return b.Phase == structs.BackupWaiting || b.InstantOpen() },
+			func(b *structs.Backup) key { return key{}.ordered(^b.CreateIndex) }),
 		"good": when(
 			func(b *structs.Backup) bool { return b.Phase == structs.BackupGood && b.Manifest.Group != "" },
 			func(b *structs.Backup) key { return newestFirst(seriesKey(b.Slot(), b.Repository), b) }),
@@ -36,11 +42,9 @@ var backups = &table[structs.Backup]{
 			func(b *structs.Backup) key { return keyOf(b.Key.Namespace, b.Repository) }),
 	},
 	multiIndexes: map[string]multiIndex[structs.Backup]{
-		"kept": func(b *structs.Backup) (keys []key) {
+		"snapshot": func(b *structs.Backup) (keys []key) {
 			for _, own := range b.Snapshots {
-				if b.KeepsSnapshots() {
-					keys = append(keys, keyOf(string(own.Key.Plugin), own.Key.Name))
-				}
+				keys = append(keys, keyOf(string(own.Key.Plugin), own.Key.Name))
 			}
 			return keys
 		},
@@ -98,6 +102,15 @@ func (s *Snapshot) Backups(p Page) iter.Seq[*structs.Backup] {
 // UnfinishedBackups lists those that have a step left, but for the removal of data from a repository.
 func (s *Snapshot) UnfinishedBackups() iter.Seq[*structs.Backup] {
 	return backups.list(s, "unfinished", key{})
+}
+
+// OpeningBackups lists those that are yet to take their instant, newest first.
+func (s *Snapshot) OpeningBackups() iter.Seq[*structs.Backup] {
+	return backups.list(s, "opening", key{})
+}
+
+func (s *Snapshot) backupsWith(snapshot structs.SnapshotKey) iter.Seq[*structs.Backup] {
+	return backups.list(s, "snapshot", keyOf(string(snapshot.Plugin), snapshot.Name))
 }
 
 // GoodBackups lists a slot's good backups in one repository, or with "" those that keep snapshots, newest first.
@@ -270,10 +283,9 @@ func (tx *txn) spoil(b *structs.Backup, why string) {
 
 // noteRefusal keeps a plugin's answer for the backup whose snapshot it is about. The snapshot's own row may not.
 func (tx *txn) noteRefusal(o *Outcome) {
-	for b := range backups.list(&tx.Snapshot, "unfinished", keyOf(o.Volume.Namespace)) {
+	for _, b := range slices.Collect(tx.backupsWith(o.Snapshot)) {
 		i := slices.IndexFunc(b.Snapshots, func(s structs.BackupSnapshot) bool { return s.Key == o.Snapshot })
 		switch {
-		case i < 0:
 		case o.Step == structs.StepDeleteSnapshot:
 			tx.changeBackup(b, func(b *structs.Backup) { b.Cleanup = structs.Failed(b.Cleanup, &o.Failure.Err, tx.now, 0) })
 		case !b.Ended() && !b.Snapshots[i].Draft && b.Refusal != o.Failure.Err.Message:

@@ -34,30 +34,31 @@ func (c *AdvanceBackup) apply(tx *txn) error {
 // EndBackupCall is the outcome of the calls that pause, or resume, all of a backup's writers.
 type EndBackupCall struct {
 	Backup structs.BackupKey
-	// Try is the backup's. Resumed is false for the outcome of the pauses.
+	// Try is the backup's. Resumed are the writers that have answered, and none for the outcome of the pauses.
 	Try     int
-	Resumed bool
+	Resumed []structs.AllocID
 	// Error says why a pause did not begin, or did not hold. Warning says that an `after` command failed.
 	Error, Warning string
 	Frozen         time.Duration
 }
 
 func (c *EndBackupCall) apply(tx *txn) error {
-	b := tx.Backup(c.Backup)
+	b, resumed := tx.Backup(c.Backup), len(c.Resumed) > 0
 	switch {
 	case b == nil || b.Try != c.Try || len(b.Pauses) == 0,
-		!c.Resumed && b.Phase != structs.BackupPausing,
-		c.Resumed && b.Phase != structs.BackupResuming && !b.Ended():
+		!resumed && b.Phase != structs.BackupPausing,
+		resumed && b.Phase != structs.BackupResuming && !b.Ended():
 		return errs.Errorf(errs.Stale, "backup %s does not wait for that call", c.Backup.Short())
-	case c.Resumed:
+	case resumed:
 		b = new(*b)
-		b.Pauses, b.Frozen, b.Warning = nil, b.Frozen+c.Frozen, cmp.Or(errs.Shorten(c.Warning, errs.MaxMessage), b.Warning)
+		b.Pauses = slices.DeleteFunc(slices.Clone(b.Pauses), func(pause structs.BackupPause) bool { return slices.Contains(c.Resumed, pause.Alloc) })
+		b.Frozen, b.Warning = b.Frozen+c.Frozen, cmp.Or(errs.Shorten(c.Warning, errs.MaxMessage), b.Warning)
 	}
 	if b.Ended() {
 		tx.putBackup(b)
 	} else if why := cmp.Or(tx.backupTrouble(b), c.Error); why != "" {
 		tx.endBackup(b, structs.BackupFailed, why)
-	} else if c.Resumed {
+	} else if resumed {
 		tx.enter(b, structs.BackupSettling)
 	} else {
 		tx.enter(b, structs.BackupCutting)
@@ -212,9 +213,7 @@ func (s *Snapshot) mayHaveWritten(c *structs.Copier) bool {
 // tidyBackup takes the step that tidyStep has found due.
 func (tx *txn) tidyBackup(b *structs.Backup) {
 	next := *b
-	if !tx.now.Before(callDeadline(b)) || !slices.ContainsFunc(b.Pauses, func(pause structs.BackupPause) bool { return tx.nodeIsUp(pause.Node) }) {
-		next.Pauses = nil
-	}
+	next.Pauses = slices.DeleteFunc(slices.Clone(b.Pauses), func(pause structs.BackupPause) bool { return tx.pauseIsOver(b, pause, tx.now) })
 	if next.Copier = b.Copier && tx.CopierLeftovers(b.CopierKey()); !next.Copier {
 		unwanted := b.Unwanted()
 		for _, own := range unwanted {

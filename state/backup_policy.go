@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 const (
@@ -98,10 +99,11 @@ func (s *Snapshot) backupTrouble(b *structs.Backup) string {
 		return err.Error()
 	}
 	for _, pause := range b.Pauses {
-		if !s.nodeIsUp(pause.Node) {
+		alloc := s.Alloc(pause.Alloc)
+		if !s.nodeIsUp(pause.Node) || alloc != nil && alloc.Status == workload.AllocLost {
 			return fmt.Sprintf("node %s, which runs allocation %s, is down", pause.Node.Short(), pause.Alloc.Short())
 		}
-		if alloc := s.Alloc(pause.Alloc); b.InstantOpen() && (alloc == nil || !alloc.Live()) {
+		if b.InstantOpen() && (alloc == nil || !alloc.Live()) {
 			return fmt.Sprintf("allocation %s was stopped, or has ended", pause.Alloc.Short())
 		}
 	}
@@ -251,12 +253,25 @@ func (s *Snapshot) tidyStep(b *structs.Backup, now time.Time) (step BackupStep) 
 	if step.Tidy || len(b.Pauses) == 0 {
 		return step
 	}
-	// A node that does not answer ends the pause by itself.
-	step.Resume = slices.DeleteFunc(slices.Clone(b.Pauses), func(pause structs.BackupPause) bool { return !s.nodeIsUp(pause.Node) })
-	if step.WaitsFor, step.Until = "its pause to end", callDeadline(b); len(step.Resume) == 0 || !now.Before(step.Until) {
-		return BackupStep{Tidy: true}
+	step.WaitsFor, step.Until = "its pause to end", time.Time{}
+	for _, pause := range b.Pauses {
+		if s.pauseIsOver(b, pause, now) {
+			return BackupStep{Tidy: true}
+		}
+		if end := callDeadline(b).Add(pause.Limit); step.Until.IsZero() || end.Before(step.Until) {
+			step.Until = end
+		}
+		if s.nodeIsUp(pause.Node) {
+			step.Resume = append(step.Resume, pause)
+		}
 	}
 	return step
+}
+
+// pauseIsOver reports whether the node has ended the pause of an ended backup by itself.
+func (s *Snapshot) pauseIsOver(b *structs.Backup, pause structs.BackupPause, now time.Time) bool {
+	alloc := s.Alloc(pause.Alloc)
+	return alloc == nil || alloc.Status.Terminal() || !now.Before(callDeadline(b).Add(pause.Limit))
 }
 
 func (s *Snapshot) deletionStep(b *structs.Backup, unwanted []structs.BackupSnapshot, now time.Time) (step BackupStep) {

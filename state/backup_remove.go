@@ -49,8 +49,8 @@ func (tx *txn) dropBackup(b *structs.Backup) {
 
 // checkNotKept refuses to delete a snapshot that is a good backup's data.
 func (s *Snapshot) checkNotKept(snapshot *structs.Snapshot) error {
-	for b := range backups.list(s, "kept", keyOf(string(snapshot.Key.Plugin), snapshot.Key.Name)) {
-		if slices.Contains(b.Snapshots, structs.BackupSnapshot{Key: snapshot.Key, Index: snapshot.CreateIndex}) {
+	for b := range s.backupsWith(snapshot.Key) {
+		if b.KeepsSnapshots() && slices.Contains(b.Snapshots, structs.BackupSnapshot{Key: snapshot.Key, Index: snapshot.CreateIndex}) {
 			return errs.Errorf(errs.Conflict, "snapshot %q is the data of backup %s: delete the backup instead", snapshot.Key.Name, b.Key.Short())
 		}
 	}

@@ -109,10 +109,8 @@ func (tx *txn) followGroup(slot structs.BackupSlot, group *workload.Group) {
 	switch {
 	case old == nil:
 		// The job may have been stopped, and be back while its last backup is still under way.
-		for b := range backups.list(&tx.Snapshot, "unfinished", keyOf(slot.Namespace)) {
-			if b.Scheduled && !b.Ended() && b.Slot() == slot {
-				next.Running = b.Key.ID
-			}
+		if b := backups.first(&tx.Snapshot, "running", slotKey(slot)); b != nil {
+			next.Running = b.Key.ID
 		}
 	case old.Cron == p.Schedule && old.Verify == p.Verify && old.TimeZone == p.TimeZone:
 		next = new(*old)

@@ -19,6 +19,9 @@ func (p *provider) groupSnapshot(r *structs.GroupSnapshotRequest, result *struct
 		_ = p.missing()
 		return errs.Errorf(errs.Infeasible, "no such disk")
 	}
+	if p.w.refusesGroups {
+		return errs.Errorf(errs.Infeasible, "the disks are in use on two machines")
+	}
 	result.Snapshot = p.snapshot(r.Name)
 	for i, source := range r.ExternalVolumeIDs {
 		member := p.snapshot(structs.MemberName(r.Name, i))

@@ -41,13 +41,12 @@ const (
 // notSimulated are the commands that no history needs to apply.
 var notSimulated = []string{
 	"PutRepository", "DeleteRepository", "NoteRepository", // they touch no volume
-	"StartCopier", "RemoveCopier", "AdvanceCopier", "ReportCopier", "FailCopier", // a copier's claims are those of any allocation
+	"StartCopier", "RemoveCopier", "AdvanceCopier", // a copier's owner does these within its own commands
 	"PutNamespace", "DeleteNamespace", "PutPolicy", "DeletePolicy", "PutToken", "DeleteTokens", "PutJoinToken", "UseJoinToken", "DeleteJoinTokens", // they touch no volume
 	"FinishDrain",       // it only notes that a drain's allocations have left
 	"ObserveRemembered", // it is about disks that no volume records
-	"StartBackups", "AdvanceBackup", "EndBackupCall", "DeleteBackup", "ForgetBackups", "AdvanceSchedule",
-	"TakeDisk",     // it is about allocations' own folders
-	"StopAwaiting", // only old logs hold it
+	"TakeDisk",          // it is about allocations' own folders
+	"StopAwaiting",      // only old logs hold it
 }
 
 func commandMilestone(name string) milestone          { return milestone("the command " + name) }
@@ -63,6 +62,7 @@ func allMilestones() []milestone {
 		fenceMilestone(structs.FenceLease), fenceMilestone(structs.FenceTimeout), fenceMilestone(structs.FenceOutOfService), fenceMilestone(structs.FencePurged),
 	}
 	all = append(all, swapMilestones...)
+	all = append(all, backupMilestones...)
 	for _, name := range state.CommandNames() {
 		if !slices.Contains(notSimulated, name) {
 			all = append(all, commandMilestone(name))

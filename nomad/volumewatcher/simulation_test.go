@@ -80,6 +80,10 @@ func playHistory(t *testing.T, seed uint64) *world {
 		if seed%2 == 0 {
 			withWitnesses([]string{"d", "e"}[:pick(w, 0, 0, 0, 1, 1, 2)]...)(w)
 		}
+		if seed%8 == 2 || seed%32 == 1 {
+			takesBackups(w)
+			pick(w, func(w *world) { w.refusesGroups = w.chance(0.3) }, withoutGroups, withDrafts, withoutSnapshots)(w)
+		}
 		if w.chance(0.1) {
 			startsNodeOnly(w)
 			w.after(w.within(20*time.Second), w.startControllers)
@@ -104,6 +108,9 @@ func playHistory(t *testing.T, seed uint64) *world {
 		if seed%4 == 1 && w.chance(0.3) {
 			w.randomReplacement()
 		}
+		if w.takesBackups && w.chance(0.4) {
+			w.randomBackup()
+		}
 		w.pass(w.within(pick(w, 30*time.Millisecond, time.Second, 3*time.Second, 20*time.Second)))
 		switch {
 		case w.chance(0.17):
@@ -122,6 +129,7 @@ func playHistory(t *testing.T, seed uint64) *world {
 		}
 	}
 	w.heal()
+	w.checkBackupsEnd()
 	w.checkSettled()
 	w.checkCleanedUp()
 	w.checkReplay()
@@ -159,6 +167,7 @@ func (w *world) randomJob(id string) *workload.Job {
 		leased(job)
 	}
 	w.randomWait(group)
+	w.randomBackupBlock(group)
 	return job
 }
 

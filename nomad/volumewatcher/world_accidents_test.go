@@ -114,7 +114,7 @@ func (w *world) clone(n *node) *node {
 	c.file.synced, c.file.copies, c.kernel.folders, c.ended = n.file.read(), maps.Clone(n.file.copies), maps.Clone(n.kernel.folders), maps.Clone(n.ended)
 	c.file.witnesses = n.file.witnesses
 	for _, a := range n.allocs {
-		c.allocs = append(c.allocs, &nodeAlloc{n: c, id: a.id, leased: a.leased, blocks: a.blocks, stopping: a.ended != "", ended: a.ended, orphan: a.orphan})
+		c.allocs = append(c.allocs, &nodeAlloc{n: c, id: a.id, leased: a.leased, copies: a.copies, blocks: a.blocks, stopping: a.ended != "", ended: a.ended, orphan: a.orphan})
 	}
 	w.note("node %s is cloned", n.name)
 	c.powerOn()
@@ -177,6 +177,9 @@ func (w *world) install(backup []byte) {
 		changes, err := w.store.Apply(uint64(len(w.log)), w.now, cmd)
 		must.NoError(w.t, err)
 		w.reachBy(cmd, changes)
+		if clear(w.dropped); slices.ContainsFunc(changes.Backups, func(c state.Change[structs.Backup]) bool { return !c.Before.Ended() }) {
+			w.reach(backupHeld)
+		}
 		if len(changes.Replacements) > 0 {
 			w.reach(restoreAbandoned)
 		}

@@ -52,7 +52,9 @@ func (w *world) elect() {
 	l.watcher.runtime = l
 	w.leader, w.leaders = l, append(w.leaders, l)
 	w.note("a leader is elected")
-	l.watcher.begin(ctx)
+	if l.watcher.begin(ctx); w.takesBackups {
+		l.leadBackups(ctx)
+	}
 	w.replan()
 	l.timeNodes()
 }
@@ -151,6 +153,7 @@ func (w *world) append(entry []byte) (*state.Changes, error) {
 	w.cleanUpAfter(cmd, changes)
 	w.noteRequest(cmd)
 	w.checkSwap(changes)
+	w.checkBackups(cmd, changes)
 	w.reachBy(cmd, changes)
 	w.leader.watcher.Notify(changes)
 	w.replan()
@@ -184,7 +187,7 @@ func (w *world) replan() {
 	w.planning = true
 	w.after(20*time.Millisecond+w.lag(), func() {
 		w.planning = false
-		for _, job := range w.jobs {
+		for _, job := range slices.Concat(w.jobs, w.copierJobs()) {
 			var seed [32]byte
 			copy(seed[:], fmt.Sprint(w.rng.Uint64()))
 			plan, wake := scheduler.Plan(w.store.Snapshot(), job, w.now, seed)

@@ -375,6 +375,7 @@ func (p *provider) snapshot(name string) *structs.ProviderSnapshot {
 		p.made++
 		id = fmt.Sprint("snapshot-", p.made)
 		p.snapshots[name] = id
+		p.w.noteCut(name)
 	}
 	return &structs.ProviderSnapshot{ExternalID: id, Ready: ready}
 }

@@ -19,6 +19,9 @@ type nodeAlloc struct {
 	id     structs.AllocID
 	leased bool
 	blocks []*workload.VolumeRequest
+	// copies is true for a copier. pauses are a job's, by their IDs.
+	copies bool
+	pauses map[string]*pause
 
 	running, stopping bool
 	// extended is when its lease ends at the earliest, as an agent had leave to stop.
@@ -89,7 +92,7 @@ func (n *node) takeAllocs() {
 		switch a, group := n.alloc(row.ID), row.Group(); {
 		case a == nil:
 			a = &nodeAlloc{n: n, id: row.ID, leased: group.StopOnClientAfter > 0, blocks: group.Volumes, stopping: n.ended[row.ID] != "", ended: n.ended[row.ID]}
-			n.allocs = append(n.allocs, a)
+			a.copies, n.allocs = row.Job.IsCopier(), append(n.allocs, a)
 			a.takeHold()
 		case a.orphan && !a.stopping:
 			release := a.release
@@ -149,6 +152,8 @@ func (n *node) start(a *nodeAlloc) {
 		n.restartOnLoss(a)
 		w.checkRestoredData(a)
 		w.checkNotEmpty(n, a)
+		a.write()
+		a.startCopying()
 		n.send()
 	})
 }

@@ -81,6 +81,8 @@ type world struct {
 	driftFound map[structs.VolumeKey]bool
 	accidents
 	swaps
+	backingUp
+	copying
 	trace []string
 }
 
