@@ -17,8 +17,10 @@ import (
 	"github.com/pannier-io/pannier/client"
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/drivers/builtin"
+	"github.com/pannier-io/pannier/client/drivers/process"
 	"github.com/pannier-io/pannier/parse/agentconfig"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // unmountTimeout is how long a development agent waits for its mounts to go, once its tasks have had their time.
@@ -84,6 +86,7 @@ func (a *Agent) startClient() (err error) {
 		return err
 	}
 	config.Drivers = builtin.New(settings)
+	config.Drivers[workload.DriverCopier] = process.NewCopier(settings)
 
 	if a.client, err = client.New(config); err != nil {
 		return err

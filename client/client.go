@@ -20,6 +20,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/pannier-io/pannier/client/copiers"
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/client/lease"
@@ -54,6 +55,7 @@ type Client struct {
 	pauses    *pause.Manager
 	allocs    *allocations
 	outbox    *outbox
+	reader    *copiers.Reader
 
 	// changed asks for a registration if anything is new, and heartbeatNow for a heartbeat.
 	changed, heartbeatNow watch.Notifier
@@ -76,6 +78,7 @@ func New(config Config) (*Client, error) {
 	}
 	c := &Client{
 		logger: config.Logger, folder: folder, identity: folder.identity, allocDir: config.AllocDir, drivers: config.Drivers, noExec: config.DisableRemoteExec,
+		reader: copiers.NewReader(filepath.Join(config.StateDir, "restic")),
 		outbox: newOutbox(), changed: watch.NewNotifier(), heartbeatNow: watch.NewNotifier(),
 	}
 	if err := c.start(config); err != nil {

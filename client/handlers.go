@@ -29,6 +29,7 @@ func (c *Client) handlers(life context.Context, run string) *rpc.Mux {
 	wire.StatFile.Handle(mux, c.statFile)
 	wire.ReadFile.Handle(mux, c.readFile)
 	wire.SendDisk.Handle(mux, c.sendDisk)
+	wire.ReadRepository.Handle(mux, c.reader.Serve)
 	wire.Exec.Handle(mux, c.exec)
 	return mux
 }

@@ -3,6 +3,7 @@ package client
 import (
 	"path/filepath"
 
+	"github.com/pannier-io/pannier/client/copiers"
 	"github.com/pannier-io/pannier/client/hook"
 	"github.com/pannier-io/pannier/client/plugintask"
 	"github.com/pannier-io/pannier/client/stickydisk"
@@ -17,6 +18,7 @@ func (c *Client) hooks(config Config) []hook.Hook {
 		c.pauses.Hook(),
 		stickydisk.Hook(diskNode{c}),
 		plugintask.Hook(c.plugins, c.mounts, filepath.Join(config.StateDir, "csi", "plugins")),
+		copiers.Hook(c.callForCopier, c.mounts, config.AllocDir),
 		templates.Hook(),       // after all that adds to the environment
 		volumes.Hook(c.mounts), // last, so that nothing waits between the check of a mount and the launch
 	}, config.testHooks...)

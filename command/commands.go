@@ -10,6 +10,7 @@ func commands() []*spec {
 		volumeExpand, volumeModify, volumeDetach, volumeDeregister, volumeDelete, volumeConfirm, volumeImport,
 		volumeSnapshotCreate, volumeSnapshotList, volumeSnapshotDelete,
 		volumeClassApply, volumeClassList, volumeClassStatus, volumeClassDelete,
+		backupRepositoryApply, backupRepositoryList, backupRepositoryDelete,
 		pluginStatus, pluginLocal,
 
 		jobRun, jobStatus, jobStop, jobValidate, jobInspect,
@@ -33,6 +34,8 @@ var groups = map[string]string{
 	"acl policy":        "Work with ACL policies",
 	"acl token":         "Work with ACL tokens",
 	"alloc":             "Look at allocations, their logs and files, or run a command in one",
+	"backup":            "Take, restore and verify backups of volumes",
+	"backup repository": "Work with the places where backups are kept",
 	"cluster":           "Set up a secured cluster, with one command on each machine",
 	"config":            "Check an agent's files",
 	"eval":              "Look at the scheduler's evaluations",

@@ -90,6 +90,11 @@ func accessTable(w *team) map[string]accessRow {
 		"GET /v1/plugins":                               {open: anyToken},
 		"GET /v1/plugin/csi/{id}":                       {probe: probe{id: testPlugin}, open: anyToken},
 
+		"GET /v1/backup-repositories":       {open: reader},
+		"GET /v1/backup-repository/{id}":    {probe: probe{id: teamRepository}, open: reader},
+		"PUT /v1/backup-repository/{id}":    {probe: probe{id: teamRepository, body: toJSON(remoteRepository())}, wrong: &probe{id: teamRepository, body: `{}`}},
+		"DELETE /v1/backup-repository/{id}": {probe: probe{id: teamRepository}, wrong: missing},
+
 		"GET /v1/overview":         {open: listers},
 		"GET /v1/overview/volumes": {open: listers},
 		"GET /v1/overview/nodes":   {open: anyToken},

@@ -120,6 +120,7 @@ func startTeam(t *testing.T) *team {
 func (w *team) addVolumes() {
 	w.register(teamName)
 	got(w.ApplyVolumeClass(w.ctx, &api.VolumeClassSpec{Name: "fast", PluginID: testPlugin, Secrets: map[string]string{"password": testSecret}}))
+	got(w.ApplyRepository(w.ctx, remoteRepository()))
 	for _, id := range []string{teamVolume, teamSpare} {
 		spec := volumeSpec(teamName, id)
 		spec.RequestedCapabilities[0].AccessMode, spec.Context = "multi-node-multi-writer", map[string]string{"share": teamDetail}

@@ -11,6 +11,7 @@ import (
 	"github.com/pannier-io/pannier/httpapi/namespaceapi"
 	"github.com/pannier-io/pannier/httpapi/nodeapi"
 	"github.com/pannier-io/pannier/httpapi/overviewapi"
+	"github.com/pannier-io/pannier/httpapi/repositoryapi"
 	"github.com/pannier-io/pannier/httpapi/rest"
 	"github.com/pannier-io/pannier/httpapi/searchapi"
 	"github.com/pannier-io/pannier/httpapi/taskapi"
@@ -21,6 +22,7 @@ import (
 func routes(events *eventapi.Feed) []rest.Route {
 	return slices.Concat(
 		volumeapi.Routes,
+		repositoryapi.Routes,
 		overviewapi.Routes,
 		jobapi.Routes,
 		taskapi.Routes,

@@ -2,6 +2,7 @@ package nomad
 
 import (
 	"github.com/pannier-io/pannier/nomad/auth"
+	"github.com/pannier-io/pannier/nomad/copiers"
 	"github.com/pannier-io/pannier/nomad/disks"
 	"github.com/pannier-io/pannier/nomad/gc"
 	"github.com/pannier-io/pannier/nomad/jobs"
@@ -27,6 +28,7 @@ type Subjects struct {
 	Volumes    *volumes.Service
 	Jobs       *jobs.Service
 	GC         *gc.Service
+	Copiers    *copiers.Service
 	Watches    *watches.Service
 }
 
@@ -44,8 +46,9 @@ func newSubjects(cluster leader.Cluster, router *routing.Router, members *member
 		Volumes: volumes.New(cluster, router, keys, config.Storage, config.Logger.Named("volumes"), config.Registerer),
 		Jobs:    jobs.New(cluster, config.Logger.Named("scheduler")),
 		GC:      gc.New(cluster, keep, config.Logger),
+		Copiers: copiers.New(cluster, router, keys, config.Logger.Named("copiers")),
 		Watches: watches.New(router),
 	}
 	disks.Serve(router)
-	return s, []leader.Subject{members, keys, s.Nodes, s.Volumes, s.Jobs, s.GC}
+	return s, []leader.Subject{members, keys, s.Nodes, s.Volumes, s.Jobs, s.Copiers, s.GC}
 }

@@ -58,6 +58,8 @@ func (c *ReportCopier) apply(tx *txn) error {
 	}
 	next := *copier
 	switch next.Phase = c.Phase; {
+	case c.Phase == structs.CopierFailed && copier.Order.Kind == structs.CopyForget && r.ID == "":
+		next.Phase, next.EndedAt = structs.CopierDone, tx.now // nothing is written to a repository before its ID is known
 	case c.Phase == structs.CopierFailed:
 		next.Failure, next.EndedAt = cmp.Or(c.Failure, errs.AsError(errs.Errorf(errs.Final, "the copier failed"))), tx.now
 	case c.Phase == structs.CopierRunning && copier.Phase == structs.CopierWaiting && c.Run != "":

@@ -43,6 +43,11 @@ func (s *Snapshot) Job(k structs.JobKey) *workload.Job { return jobs.get(s, jobK
 // Jobs lists jobs by namespace and ID.
 func (s *Snapshot) Jobs(p Page) iter.Seq[*workload.Job] { return jobs.byName(s, primary, key{}, p) }
 
+// UserJobs is Jobs without those of copiers.
+func (s *Snapshot) UserJobs(p Page) iter.Seq[*workload.Job] {
+	return filter(s.Jobs(p), func(j *workload.Job) bool { return !j.IsCopier() })
+}
+
 // PluginJobs lists the jobs that run the plugin and are not stopped.
 func (s *Snapshot) PluginJobs(id structs.PluginID) iter.Seq[*workload.Job] {
 	return jobs.list(s, "plugin", keyOf(string(id)))

@@ -28,6 +28,8 @@ type (
 	Holder = policy.Holder
 	// User is one task of a held allocation.
 	User = policy.User
+	// Loan lets a process with no claim read through an allocation's mounts.
+	Loan = policy.Loan
 	// Paths maps the names of volume blocks to their places on the host.
 	Paths = policy.Paths
 	// Presence is what is at the path of a mount.

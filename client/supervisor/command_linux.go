@@ -32,6 +32,9 @@ func changeDir(path string) error {
 }
 
 func (p *Process) findCommand() (string, error) {
+	if p.Sandbox != nil && p.Sandbox.Privileged {
+		return p.Command, nil // the agent's own program, in which no job has a say
+	}
 	for _, path := range p.candidates() {
 		if runnable(path, strings.HasPrefix(path, p.LocalDir+"/")) {
 			return path, nil

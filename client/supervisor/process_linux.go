@@ -49,6 +49,7 @@ func prepareProcess(workload json.RawMessage) (_ Workload, err error) {
 	if p.Sandbox == nil {
 		return p, adoptOrphans()
 	}
+	p.forker.unprivileged = !p.Sandbox.Privileged
 	if err := p.Sandbox.enter(); err != nil {
 		return nil, fmt.Errorf("build the task's root: %w", err)
 	}

@@ -219,6 +219,8 @@ type Sandbox struct {
 	Files []string
 	// Volumes match the files that come with the Launch, which are detached mounts.
 	Volumes []Volume
+	// Privileged leaves the task the supervisor's capabilities.
+	Privileged bool `json:",omitempty"`
 }
 
 // Bind shows a host path in a sandbox.

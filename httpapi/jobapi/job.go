@@ -15,7 +15,7 @@ import (
 
 func listJobs(c *rest.Call, snap *state.Snapshot) (any, error) {
 	return rest.Listing[workload.Job, api.JobStub]{
-		Rows: snap.Jobs, ByNamespace: true,
+		Rows: snap.UserJobs, ByNamespace: true,
 		ID:        func(j *workload.Job) string { return j.ID },
 		Namespace: func(j *workload.Job) string { return j.Namespace },
 		View:      func(j *workload.Job) *api.JobStub { return present.JobStub(c, j, scheduler.Summarize(snap, j)) },

@@ -18,7 +18,7 @@ const maxMatches = 20
 type finder func(*rest.Call, *state.Snapshot, state.Page) iter.Seq[string]
 
 var finders = map[api.SearchContext]finder{
-	api.SearchJobs:    inNamespaces((*state.Snapshot).Jobs, func(j *workload.Job) string { return j.ID }, acl.ListJobs, acl.ReadJob),
+	api.SearchJobs:    inNamespaces((*state.Snapshot).UserJobs, func(j *workload.Job) string { return j.ID }, acl.ListJobs, acl.ReadJob),
 	api.SearchAllocs:  inNamespaces((*state.Snapshot).Allocs, func(a *workload.Allocation) string { return string(a.ID) }, acl.ReadJob),
 	api.SearchEvals:   inNamespaces((*state.Snapshot).Evals, func(e *workload.Evaluation) string { return string(e.ID) }, acl.ReadJob),
 	api.SearchVolumes: inNamespaces((*state.Snapshot).Volumes, func(v *structs.Volume) string { return v.Spec.ID }, rest.ListVolumes...),

@@ -21,7 +21,7 @@ type Places struct {
 	Root, Devices string
 }
 
-func filesPath(name string) string { return path.Join("volumes", name) }
+func filesPath(name string) string  { return path.Join("volumes", name) }
 func deviceFile(name string) string { return name + ".img" }
 
 // Draft reads volumes that are in use, so that the Write that follows has little to send.

@@ -25,10 +25,13 @@ type CopierConfig struct {
 	Shared map[string]string `json:",omitempty"`
 }
 
+// CopierDevices is the folder in which a copier finds block devices.
+const CopierDevices = "/devices"
+
 // CopierPath returns where a copier finds the volume.
 func CopierPath(v structs.CopierVolume) string {
 	if v.IsDevice() {
-		return "/devices/" + v.Name
+		return CopierDevices + "/" + v.Name
 	}
 	return "/volumes/" + v.Name
 }

@@ -71,6 +71,10 @@ func (d *driver) Prepare(ctx context.Context, spec *drivers.TaskSpec) (drivers.T
 	if err != nil {
 		return nil, err
 	}
+	return d.spawn(ctx, spec, process)
+}
+
+func (d *driver) spawn(ctx context.Context, spec *drivers.TaskSpec, process *supervisor.Process) (_ drivers.Task, err error) {
 	if err := newTask(supervised.At(spec.StateDir), spec.StateDir).Clear(ctx); err != nil {
 		return nil, err
 	}

@@ -47,6 +47,8 @@ type Manager struct {
 	leftovers map[string]*leftover
 	// orphans are the allocations that HoldOrphan holds.
 	orphans map[structs.AllocID]bool
+	// lent counts the loans of each allocation's mounts.
+	lent map[structs.AllocID]int
 	// lost is true from the loss of the records until the servers have listed the node's claims.
 	lost bool
 	// listed is true once no claim is expected to account for a leftover.
@@ -58,7 +60,7 @@ func New(ctx context.Context, config Config, saved Saved) (*Manager, error) {
 	m := &Manager{
 		config: config, ctx: ctx, released: newReleased(config.File, saved.Released), uses: saved.Uses, lost: saved.Lost,
 		entries: map[structs.AllocID][]*entry{}, holds: map[structs.AllocID]*Hold{}, busy: busyVolumes{map[structs.VolumeKey]bool{}},
-		orphans: map[structs.AllocID]bool{},
+		orphans: map[structs.AllocID]bool{}, lent: map[structs.AllocID]int{},
 	}
 	for _, r := range inKeyOrder(saved.Records) {
 		e := m.addLocked(r.Mount.Claim)

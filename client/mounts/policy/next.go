@@ -25,7 +25,7 @@ func (m *Manager) nextLocked(e *entry) (action, time.Time) {
 	switch {
 	case e.order == nil && e.record == nil:
 		return forget, time.Time{}
-	case m.orphans[e.key.Alloc]:
+	case m.orphans[e.key.Alloc], m.lent[e.key.Alloc] > 0 && (!held || e.death != nil):
 		return idle, time.Time{}
 	case !held && e.record != nil && m.hasLeftoverLocked(e):
 		return idle, time.Time{} // it may share the staging

@@ -1,0 +1,18 @@
+package client
+
+import (
+	"context"
+
+	"github.com/pannier-io/pannier/internal/wire"
+	"github.com/pannier-io/pannier/structs"
+)
+
+// callForCopier is a copiers.Call.
+func (c *Client) callForCopier(ctx context.Context, alloc structs.AllocID, status wire.CopierStatus) (*wire.CopierReply, error) {
+	if err := c.awaitRegistered(ctx); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return wire.Copier.Call(ctx, c.link, &wire.CopierRequest{Identity: c.identity, Alloc: alloc, Status: status})
+}

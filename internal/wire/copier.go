@@ -1,0 +1,67 @@
+package wire
+
+import (
+	"github.com/pannier-io/pannier/internal/rpc"
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+)
+
+// Copier passes a copier's status to the leader, which answers once it has news, or after a second. It may be repeated.
+const Copier rpc.Method[CopierRequest, CopierReply] = "Node.Copier"
+
+// ReadRepository is what the leader calls on a node to learn what a repository holds.
+const ReadRepository rpc.Stream[RepositoryRequest, RepositoryFrame] = "Client.ReadRepository"
+
+// CopierRequest is about one of the node's copiers.
+type CopierRequest struct {
+	Identity Identity
+	Alloc    structs.AllocID
+	Status   CopierStatus
+}
+
+// CopierStatus is all that a copier's process has to say. Its agent passes it on.
+type CopierStatus struct {
+	// Run is new in each process.
+	Run string
+	// Phase is the last that it has reached by itself, and Heard the last that a reply has named.
+	Phase, Heard structs.CopierPhase
+	// RepositoryID is set until a reply has Noted it.
+	RepositoryID string
+	Progress     structs.CopyProgress
+	Result       structs.CopyResult
+	Failure      *errs.Error
+}
+
+// CopierReply is the leader's word to a copier. Each renews its lease.
+type CopierReply struct {
+	// Phase is the state's. Once that is a final one, the copier has to exit.
+	Phase structs.CopierPhase
+	// WaitsFor says who has its turn first.
+	WaitsFor string
+	// Work is sent until it has been heard.
+	Work *CopierWork
+	// Noted is true if the status had a RepositoryID, and the state has that too.
+	Noted bool
+}
+
+// CopierWork is an order with all that it takes. It is never written to a disk.
+type CopierWork struct {
+	Order structs.CopierOrder
+	// Repository has its secrets in the clear.
+	Repository *structs.Repository
+	// Team and Member are as in restic.Options.
+	Team, Member string
+}
+
+// RepositoryRequest asks for a list of the backups or, with Backup, for the manifest of the one whose ID starts so.
+type RepositoryRequest struct {
+	// Repository has its secrets in the clear.
+	Repository *structs.Repository
+	Backup     string
+}
+
+// RepositoryFrame has one of its fields set. The ID comes first.
+type RepositoryFrame struct {
+	ID       string
+	Manifest *structs.Manifest
+}
