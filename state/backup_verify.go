@@ -8,8 +8,11 @@ import (
 )
 
 // startVerification begins a scheduled verification. On an error it writes nothing.
-func (tx *txn) startVerification(*structs.Backup, string) error {
-	return errs.Errorf(errs.Invalid, "this version cannot verify a backup")
+func (tx *txn) startVerification(b *structs.Backup, id string) error {
+	cmd := RestoreOf(b, structs.ReplaceVerify)
+	// Whoever could submit the job has asked for it.
+	cmd.Key.ID, cmd.Caller = id, structs.Caller{Tenant: true}
+	return cmd.apply(tx)
 }
 
 // noteVerification records how a verification has ended: failure is empty if it passed. A backup that fails one no longer counts as its slot's last good one.

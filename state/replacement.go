@@ -132,6 +132,9 @@ func (tx *txn) putReplacement(r *structs.Replacement) {
 			tx.releaseTarget(r, target)
 		}
 	}
+	if r.Kind == structs.ReplaceVerify && r.Phase != structs.ReplaceCancelled {
+		tx.noteVerification(structs.BackupKey{Namespace: r.Key.Namespace, ID: r.Backup}, r.Error)
+	}
 	tx.forgetReplacements(r.Key.Namespace, keptReplacements)
 }
 

@@ -19,8 +19,11 @@ func (c *StartRestore) repositoryKey() structs.RepositoryKey {
 	return structs.RepositoryKey{Namespace: c.Key.Namespace, Name: c.Repository}
 }
 
-// checkReadable refuses a backup that no copier could read.
+// checkReadable refuses a backup that is not whole, or that no copier could read.
 func (s *Snapshot) checkReadable(c *StartRestore) error {
+	if b := s.Backup(structs.BackupKey{Namespace: c.Key.Namespace, ID: c.Backup}); b != nil && b.CheckGood() != nil {
+		return b.CheckGood()
+	}
 	if c.Repository == "" {
 		return nil
 	}

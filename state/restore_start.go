@@ -23,19 +23,6 @@ type RestoreSource struct {
 	Snapshot structs.SnapshotKey
 }
 
-// RestoreSources returns the volumes of a backup, without their snapshots.
-func RestoreSources(m *structs.Manifest) (sources []RestoreSource) {
-	job, _ := workload.JobOf(m) // the data can do without a job that cannot be read
-	for _, v := range m.Volumes {
-		source := RestoreSource{Volume: v}
-		if request := requestFor(job, source.name()); request != nil {
-			source.JobFSType = request.MountOptions.FSType
-		}
-		sources = append(sources, source)
-	}
-	return sources
-}
-
 // name returns the name by which the job asks for the volume.
 func (source RestoreSource) name() string { return cmp.Or(source.Volume.BoundAs, source.Volume.ID) }
 
@@ -83,6 +70,23 @@ type StartRestore struct {
 	Caller   structs.Caller
 }
 
+// RestoreOf returns the command for a backup, with no ID and no options yet.
+func RestoreOf(b *structs.Backup, kind structs.ReplacementKind) *StartRestore {
+	cmd := &StartRestore{Key: structs.ReplacementKey{Namespace: b.Key.Namespace}, Kind: kind, Backup: b.Key.ID, Repository: b.Repository}
+	job, _ := workload.JobOf(&b.Manifest) // the data can do without a job that cannot be read
+	for i, v := range b.Manifest.Volumes {
+		source := RestoreSource{Volume: v}
+		if request := requestFor(job, source.name()); request != nil {
+			source.JobFSType = request.MountOptions.FSType
+		}
+		if b.Repository == "" {
+			source.Snapshot = b.Parts[i].Snapshot
+		}
+		cmd.Sources = append(cmd.Sources, source)
+	}
+	return cmd
+}
+
 // RestorePlan is what a StartRestore would write. Its lists go with the replacement's parts.
 type RestorePlan struct {
 	Replacement *structs.Replacement
@@ -111,7 +115,7 @@ func (c *StartRestore) apply(tx *txn) error {
 
 // Plan works out the command's rows without writing them, or refuses it.
 func (c *StartRestore) Plan(s *Snapshot, now time.Time) (*RestorePlan, error) {
-	if err := cmp.Or(s.NeedFormat(2), s.needNamespace(c.Key.Namespace), c.validate(s)); err != nil {
+	if err := cmp.Or(s.NeedFormat(2), s.needNamespace(c.Key.Namespace), s.checkReadable(c), c.validate(s)); err != nil {
 		return nil, err
 	}
 	r := &structs.Replacement{Key: c.Key, Kind: c.Kind, Backup: c.Backup, Repository: c.Repository, Keep: c.Keep, Phase: structs.ReplaceCreating, Since: now}
@@ -131,7 +135,7 @@ func (c *StartRestore) validate(s *Snapshot) error {
 	case c.Class != "" && s.Class(c.Class) == nil:
 		return errs.Errorf(errs.Invalid, "class %.140q does not exist", c.Class)
 	}
-	return cmp.Or(structs.ValidateID("the restore's ID", c.Key.ID), structs.ValidateID("the backup's ID", c.Backup), c.Secrets.Validate(), s.checkReadable(c))
+	return cmp.Or(structs.ValidateID("the restore's ID", c.Key.ID), structs.ValidateID("the backup's ID", c.Backup), c.Secrets.Validate())
 }
 
 func (c *StartRestore) addPart(s *Snapshot, plan *RestorePlan, source RestoreSource, now time.Time) error {
