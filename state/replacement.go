@@ -159,12 +159,34 @@ func (tx *txn) releaseTarget(r *structs.Replacement, v *structs.Volume) {
 
 // requestFor returns the block in which a job that is not stopped asks for the volume, or nil.
 func (s *Snapshot) requestFor(k structs.VolumeKey) *workload.VolumeRequest {
-	for job := range s.Jobs(Page{Namespace: k.Namespace}) {
-		if request := requestFor(job, k.ID); request != nil && !job.Stop && !job.IsCopier() {
-			return request
+	source := k.ID
+	if i := strings.LastIndexByte(source, '['); i >= 0 {
+		source = source[:i]
+	}
+	for _, name := range []string{k.ID, source} {
+		for job := range jobs.list(s, "source", keyOf(k.Namespace, name)) {
+			if request := requestFor(job, k.ID); request != nil {
+				return request
+			}
 		}
 	}
 	return nil
+}
+
+// sourceKeys lists a job that is not stopped under the source of each of its CSI volumes.
+func sourceKeys(job *workload.Job) (keys []key) {
+	var sources queue[string]
+	for _, group := range job.Groups {
+		for _, r := range group.Volumes {
+			if r.Type == workload.VolumeCSI && !job.Stop && !job.IsCopier() {
+				sources.add(r.Source)
+			}
+		}
+	}
+	for _, source := range sources.items {
+		keys = append(keys, keyOf(job.Namespace, source))
+	}
+	return keys
 }
 
 // requestFor returns the block in which the job, which may be nil, asks for the volume or would with a higher count, or nil.
