@@ -80,6 +80,9 @@ func playHistory(t *testing.T, seed uint64) *world {
 		if seed%2 == 0 {
 			withWitnesses([]string{"d", "e"}[:pick(w, 0, 0, 0, 1, 1, 2)]...)(w)
 		}
+		if seed%4 == 1 || seed%16 == 4 {
+			w.replaces, w.hasRestic, w.written = true, true, writeCounts{}
+		}
 		if seed%8 == 2 || seed%32 == 1 {
 			takesBackups(w)
 			pick(w, func(w *world) { w.refusesGroups = w.chance(0.3) }, withoutGroups, withDrafts, withoutSnapshots)(w)
@@ -105,7 +108,7 @@ func playHistory(t *testing.T, seed uint64) *world {
 		if seed%5 == 0 {
 			w.changeKeys(turn)
 		}
-		if seed%4 == 1 && w.chance(0.3) {
+		if w.replaces && w.chance(0.3) {
 			w.randomReplacement()
 		}
 		if w.takesBackups && w.chance(0.4) {

@@ -43,7 +43,7 @@ func (w *world) disksInUse() (disks []string) {
 	for _, n := range w.nodes {
 		for _, a := range n.allocs {
 			for _, m := range a.mounts {
-				if !a.fills() {
+				if !a.copies {
 					disks = append(disks, m.disk)
 				}
 			}

@@ -125,6 +125,8 @@ func (c *copierTask) finish(order *structs.CopierOrder) {
 	case structs.CopyBackup:
 		w.checkOneInstant(order.Manifest.ID, c.passed)
 		w.published[order.Manifest.ID] = true
+	case structs.CopyRestore, structs.CopyVerify:
+		w.fill(c.a)
 	case structs.CopyForget:
 		for _, id := range order.Forget {
 			w.checkUnwanted(id)

@@ -17,16 +17,21 @@ const (
 	claimSetAside    milestone = "a swap that left the old disk with a node that may have it mounted"
 	swapAfterCall    milestone = "a swap that waited for a controller call"
 	madeByRestore    milestone = "a volume that a restore made"
+	filledByCopier   milestone = "a new disk that a copier filled"
 	restoreFailed    milestone = "a restore that failed"
 	restoreAbandoned milestone = "a restore in a restored backup of the state"
 )
 
-var swapMilestones = []milestone{swappedUnderJob, swappedTogether, claimSetAside, swapAfterCall, madeByRestore, restoreFailed, restoreAbandoned}
+var swapMilestones = []milestone{swappedUnderJob, swappedTogether, claimSetAside, swapAfterCall, madeByRestore, filledByCopier, restoreFailed, restoreAbandoned}
 
 // swaps is what the world remembers of replacements.
 type swaps struct {
+	// replaces is true in a random history that has any.
+	replaces bool
 	// forRestore holds the names of the disks that replacements have ordered, and filled the IDs of those that have all their data.
 	forRestore, filled map[string]bool
+	// swappedIn holds the IDs of those that a volume has been given.
+	swappedIn map[string]bool
 	// setAside holds when each disk was swapped out, by its ID.
 	setAside map[string]time.Time
 	// together lists, for each swap, how often each of its volumes had been swapped by then.
@@ -35,21 +40,24 @@ type swaps struct {
 }
 
 func newSwaps() swaps {
-	return swaps{forRestore: map[string]bool{}, filled: map[string]bool{}, setAside: map[string]time.Time{}}
+	return swaps{forRestore: map[string]bool{}, filled: map[string]bool{}, swappedIn: map[string]bool{}, setAside: map[string]time.Time{}}
+}
+
+func (w *world) restoreOf(b *structs.Backup, kind structs.ReplacementKind) *state.StartRestore {
+	w.restores++
+	order := state.RestoreOf(b, kind)
+	order.Key.ID, order.Keep, order.Secrets = fmt.Sprintf("%08d", w.restores), keepReplaced, secrets
+	return order
 }
 
 // restoreOrder restores the volumes in place, from the snapshot or else from the repository.
 func (w *world) restoreOrder(snapshot string, names ...string) *state.StartRestore {
-	w.restores++
-	order := &state.StartRestore{
-		Key:  structs.ReplacementKey{Namespace: structs.DefaultNamespace, ID: fmt.Sprintf("%08d", w.restores)},
-		Kind: structs.ReplaceRestore, Backup: "backup", Keep: keepReplaced, Secrets: secrets,
-	}
+	order := w.restoreOf(&structs.Backup{Key: structs.BackupKey{Namespace: structs.DefaultNamespace, ID: "backup"}}, structs.ReplaceRestore)
 	for _, name := range names {
 		v := &structs.Volume{Spec: createOrder(name).Order.Spec, Plugin: plugin}
 		source := state.RestoreSource{Volume: v.ForManifest(structs.FileSystem, structs.MountOptions{})}
 		if source.Snapshot = (structs.SnapshotKey{Plugin: plugin, Name: snapshot}); snapshot == "" {
-			order.Repository = swapRepository
+			order.Repository = vault
 		}
 		order.Sources = append(order.Sources, source)
 	}
@@ -71,8 +79,13 @@ func (w *world) randomReplacement() {
 		snapshot = "kept"
 		_ = w.commit(&state.CreateSnapshot{Volume: volumeKey("v1"), Name: snapshot})
 		w.pass(time.Second)
+	} else {
+		_ = w.commit(repositoryOrder(vault))
 	}
 	order := w.restoreOrder(snapshot, pick(w, []string{"v1"}, []string{"v1", "v2"}, []string{"v1", "v2"}, []string{"j1[0]"})...)
+	if good := w.backupsIn(structs.BackupGood); len(good) > 0 && w.chance(0.7) {
+		order = w.restoreOf(pick(w, good...), structs.ReplaceRestore)
+	}
 	switch {
 	case w.chance(0.1):
 		order.Kind = structs.ReplaceVerify
@@ -146,6 +159,8 @@ func (w *world) checkSwapped(snap *state.Snapshot, r *structs.Replacement, at ti
 		if slices.ContainsFunc(w.provider.working, func(op *operation) bool { return op.volume == v.Key() }) {
 			w.fail("%s was swapped while a controller was at work on it", v.Key())
 		}
+		w.swappedIn[v.ExternalID] = true
+		delete(w.data, v.SourceKey())
 		if counts[v.Key()] = v.Swapped().Count; len(snap.Holders(v.Key())) > 0 {
 			w.reach(swappedUnderJob)
 		}
@@ -190,9 +205,20 @@ func (w *world) isLeftBehind(m *mount) bool {
 	return !w.setAside[m.disk].IsZero() && (claim == nil || claim.ExternalID != m.disk)
 }
 
+// fill runs as a copier has written all of a backup to its mounts.
+func (w *world) fill(a *nodeAlloc) {
+	for _, m := range a.mounts {
+		if w.swappedIn[m.disk] {
+			w.fail("copier %s has written to %s, which is a volume's disk by now", a.id.Short(), m.disk)
+		}
+		w.filled[m.disk] = true
+	}
+	w.reach(filledByCopier)
+}
+
 // checkRestoredData runs as a job's task starts.
 func (w *world) checkRestoredData(a *nodeAlloc) {
-	if a.fills() {
+	if a.copies {
 		return
 	}
 	snap := w.store.Snapshot()
