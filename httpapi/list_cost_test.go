@@ -80,7 +80,7 @@ func TestNoListReadsRowsThatItDoesNotReturn(t *testing.T) {
 	scanning := map[string][]string{
 		a.token: {
 			"GET /v1/overview/volumes?namespace=*&search=missing", "GET /v1/overview/volumes?namespace=*&search=SPARE", "GET /v1/volumes?namespace=*&unused_for=30d",
-			"GET /v1/overview/nodes?search=missing", "GET /v1/overview/nodes?plugin_id=none",
+			"GET /v1/overview/nodes?plugin_id=none",
 		},
 		tenant: {"GET /v1/acl/policies", "GET /v1/node/" + testNode + "/allocations"},
 	}

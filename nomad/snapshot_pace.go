@@ -4,17 +4,23 @@ import "time"
 
 const (
 	minSnapshotEntries = 32 << 10
-	// rowsPerEntry is about how many rows can be restored in the time that it takes to replay one entry.
-	rowsPerEntry = 4
+	// volumesPerEntry is about how many volumes can be restored in the time that it takes to replay one entry.
+	volumesPerEntry = 2
 )
 
 // snapshotEntries is how many entries go by between two Raft snapshots. Each writes the whole state,
-// so at a fixed number a write would cost more the more rows there are.
-func snapshotEntries(rows int) uint64 { return uint64(max(minSnapshotEntries, rows/rowsPerEntry)) }
+// so at a fixed number a write would cost more the more volumes there are.
+func snapshotEntries(volumes int) uint64 {
+	return uint64(max(minSnapshotEntries, volumes/volumesPerEntry))
+}
 
 func (s *Server) paceSnapshots() {
 	for {
-		if err := s.setSnapshotEntries(snapshotEntries(s.fsm.state.Snapshot().Rows())); err != nil {
+		volumes := 0
+		for _, count := range s.fsm.state.Snapshot().Counts().Volumes {
+			volumes += count
+		}
+		if err := s.setSnapshotEntries(snapshotEntries(volumes)); err != nil {
 			s.logger.Warn("cannot change how often Raft snapshots are taken", "error", err)
 		}
 		select {

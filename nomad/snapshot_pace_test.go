@@ -6,10 +6,10 @@ import (
 	"github.com/shoenig/test/must"
 )
 
-func TestSnapshotsCostAnEntryNoMoreAsTheStateGrows(t *testing.T) {
-	for _, rows := range []int{0, 100_000, 2_000_000, 20_000_000} {
-		entries := snapshotEntries(rows)
+func TestSnapshotsCostAnEntryNoMoreAsTheStateGvolumes(t *testing.T) {
+	for _, volumes := range []int{0, 100_000, 2_000_000, 20_000_000} {
+		entries := snapshotEntries(volumes)
 		must.GreaterEq(t, minSnapshotEntries, entries)
-		must.LessEq(t, rowsPerEntry, uint64(rows)/entries)
+		must.LessEq(t, volumesPerEntry, uint64(volumes)/entries)
 	}
 }

@@ -33,9 +33,6 @@ var allocs = &table[workload.Allocation]{
 			func(a *workload.Allocation) key { return keyOf(string(a.DiskFrom.Node)) }),
 	},
 	multiIndexes: map[string]multiIndex[workload.Allocation]{"plugin": runningPluginKeys},
-	notes: map[string]func(*workload.Allocation) string{
-		"job": func(a *workload.Allocation) string { return string(key{}.ordered(a.CreateIndex)) },
-	},
 	stamp: func(a, old *workload.Allocation, c *Changes) {
 		if a.ModifyIndex, a.ModifiedAt = c.Index, c.At; old == nil {
 			a.CreateIndex, a.CreatedAt = c.Index, c.At

@@ -1,6 +1,10 @@
 package state
 
-import "iter"
+import (
+	"iter"
+
+	"github.com/hashicorp/go-memdb"
+)
 
 // A group is some of a table's rows. The zero value is none.
 type group struct {
@@ -30,24 +34,28 @@ func (t *table[T]) count(changes countChanges, row *T, rows int) {
 	}
 }
 
-func (changes countChanges) write(w *writer) {
+func (changes countChanges) write(tx *memdb.Txn) {
+	var changed []*counter
 	for g, rows := range changes {
 		if rows == 0 {
 			continue
 		}
-		old, next := counters.lookUp(w.next, g.key()), &counter{g, rows}
-		if old != nil {
-			next.rows += old.rows
+		if old := counters.get(&Snapshot{tx: tx}, g.key()); old != nil {
+			rows += old.rows
 		}
-		if next.rows == 0 {
-			next = nil
+		changed = append(changed, &counter{g, rows})
+	}
+	for _, c := range changed {
+		if c.rows == 0 {
+			assertOK(c, tx.Delete(counters.name, c))
+		} else {
+			counters.insert(tx, c)
 		}
-		counters.write(w, old, next)
 	}
 }
 
 // groups lists the table's counters. To a Watch, that is a read of the table.
 func (t *table[T]) groups(s *Snapshot) iter.Seq[*counter] {
-	s.note(t.id, t.primary, "")
-	return counters.list(&Snapshot{version: s.version}, primary, key{byte(t.id)})
+	t.first(s, primary, key{})
+	return counters.list(&Snapshot{tx: s.tx}, primary, key{byte(t.id)})
 }

@@ -12,7 +12,7 @@ import (
 // AllocQuery narrows a list of allocations by each field that is set.
 type AllocQuery struct {
 	Job structs.JobKey
-	// CreatedSince is an index, and goes with Job.
+	// CreatedSince is an index. The older ones are read too.
 	CreatedSince uint64
 	Eval         structs.EvalID
 	Node         structs.NodeID
@@ -22,10 +22,7 @@ type AllocQuery struct {
 func (s *Snapshot) FindAllocs(q AllocQuery, p Page) iter.Seq[*workload.Allocation] {
 	var all []anyOf
 	if q.Job != (structs.JobKey{}) {
-		since := string(key{}.ordered(q.CreatedSince))
-		ofJob := func(age string) source {
-			return allocs.source("job", keyOf(q.Job.Namespace, q.Job.ID, age)).where(func(rest string) bool { return rest[len(rest)-len(since):] >= since })
-		}
+		ofJob := func(age string) source { return allocs.source("job", keyOf(q.Job.Namespace, q.Job.ID, age)) }
 		all = append(all, anyOf{ofJob("past"), ofJob("present")})
 	}
 	if q.Eval != "" {
@@ -41,7 +38,7 @@ func (s *Snapshot) FindAllocs(q AllocQuery, p Page) iter.Seq[*workload.Allocatio
 		}
 		all = append(all, shown)
 	}
-	return allocs.selectByID(s, p, all...)
+	return filter(allocs.selectByID(s, p, all...), func(a *workload.Allocation) bool { return a.CreateIndex >= q.CreatedSince })
 }
 
 // leavesOut reports whether the page may lack a namespace with which the source's keys go on.
@@ -86,7 +83,7 @@ type NodeQuery struct {
 	Status structs.NodeStatus
 	// Plugin has its node role there.
 	Plugin structs.PluginID
-	// Text is any part of the ID, the name or the address, in either case.
+	// Text is any part of the ID, the name or the address, in either case. The nodes without it are read too.
 	Text string
 	// The list starts at the node with this name and ID.
 	FromName string
@@ -95,10 +92,9 @@ type NodeQuery struct {
 
 // FindNodes lists nodes by name, then ID. Of the page it takes the direction, and the prefix, which is of names.
 func (s *Snapshot) FindNodes(q NodeQuery, p Page) iter.Seq[*structs.Node] {
-	text := strings.ToLower(q.Text)
-	sel := selection{parts: 2, all: []anyOf{{nodes.source("name", nil).where(func(rest string) bool { return strings.Contains(rest, text) })}}}
+	sel := selection{parts: 2, all: []anyOf{{nodes.source("name", nil)}}}
 	if q.Status != "" {
-		sel.all = append(sel.all, anyOf{nodes.source("status", keyOf(string(q.Status)))})
+		sel.all = []anyOf{{nodes.source("status", keyOf(string(q.Status)))}}
 	}
 	if q.Plugin != "" {
 		hosts := s.open(anyOf{instances.source(primary, keyOf(string(q.Plugin), string(structs.PluginNode)))}, 1, "")
@@ -108,5 +104,9 @@ func (s *Snapshot) FindNodes(q NodeQuery, p Page) iter.Seq[*structs.Node] {
 	if q.FromID != "" {
 		within = within.startAt(string(keyOf(q.FromName, string(q.FromID))))
 	}
-	return nodes.selected(s, sel, just(within))
+	text := strings.ToLower(q.Text)
+	hasText := func(field string) bool { return strings.Contains(strings.ToLower(field), text) }
+	return filter(nodes.selected(s, sel, just(within)), func(n *structs.Node) bool {
+		return hasText(string(n.ID)) || hasText(n.Info.Name) || hasText(n.Info.Address)
+	})
 }

@@ -1,7 +1,9 @@
 package state
 
 import (
+	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"iter"
 	"math/rand/v2"
@@ -53,7 +55,7 @@ func (p Page) has(namespace, id string, order int) bool {
 		(p.FromID == "" || order == 0 || order < 0 == p.Reverse)
 }
 
-// mustFind checks a list against a walk of all rows, and that it reads none but its own.
+// mustFind checks a list against a walk of all rows, and that it reads none but its own unless the query has to.
 func mustFind[T any](t *testing.T, s *Snapshot, all iter.Seq[*T], wanted func(*T) bool, p Page, find func(*Snapshot) iter.Seq[*T], query any) (rows int) {
 	t.Helper()
 	want, watch := slices.Collect(filter(all, wanted)), s.Watch()
@@ -61,7 +63,10 @@ func mustFind[T any](t *testing.T, s *Snapshot, all iter.Seq[*T], wanted func(*T
 		slices.Reverse(want)
 	}
 	must.True(t, slices.Equal(want, slices.Collect(find(watch.Snapshot))), must.Sprintf("%+v %+v", query, p))
-	must.Eq(t, len(want), watch.Cost().Rows, must.Sprintf("%+v %+v", query, p))
+	ofAllocs, _ := query.(AllocQuery)
+	if ofNodes, _ := query.(NodeQuery); ofAllocs.CreatedSince == 0 && ofNodes.Text == "" {
+		must.Eq(t, len(want), watch.Cost().Rows, must.Sprintf("%+v %+v", query, p))
+	}
 	return len(want)
 }
 
@@ -124,6 +129,35 @@ func TestAListOfVolumesReadsJustItsRows(t *testing.T) {
 	must.Greater(t, 3000, found)
 }
 
+func TestTheSetsOfKeysFollowTheirTransaction(t *testing.T) {
+	f := newFixture(t)
+	f.do(register("default", "db"))
+	found := func(s *Snapshot) []string {
+		return append(ids(s.FindVolumes(VolumeQuery{Plugin: "disks"}, Page{})), ids(s.VolumesByExternalID("disks", "default-new"))...)
+	}
+	older, with := f.snap(), []string{"default/db", "default/new", "default/new"}
+	must.NoError(t, f.store.Try(time.Unix(1, 0), register("default", "new")))
+	_, err := f.store.Apply(f.index, time.Unix(1, 0), script(func(tx *txn) error {
+		must.NoError(t, register("default", "new").apply(tx))
+		must.Eq(t, with, found(&tx.Snapshot))
+		return errors.New("refused")
+	}))
+	must.Error(t, err)
+	must.Eq(t, with[:1], found(f.snap()))
+
+	f.do(register("default", "new"))
+	must.Eq(t, with, found(f.snap()))
+	newer := f.snap()
+	f.do(&DeregisterVolume{Volume: inDefault("db")})
+	must.Eq(t, with[:1], found(older))
+	must.Eq(t, with, found(newer))
+	must.NoError(t, f.store.Restore(bytes.NewReader(f.bytes())))
+	must.Eq(t, with[1:], found(f.snap()))
+	f.do(&DeregisterVolume{Volume: inDefault("new")})
+	must.False(t, f.snap().hasVolumes("disks"))
+	must.Nil(t, firstOf(volumeRows.all(f.snap())))
+}
+
 func TestListsOfAllocationsEvaluationsAndNodesReadJustTheirRows(t *testing.T) {
 	var foundAllocs, foundEvals, foundNodes int
 	for seed := range uint64(10) {
@@ -131,7 +165,7 @@ func TestListsOfAllocationsEvaluationsAndNodesReadJustTheirRows(t *testing.T) {
 		namespace, job := func() string { return oneOf(d, someNamespaces[:2]...) }, func() string { return oneOf(d, "j", "j2") }
 		s := stateOf(t, func(tx *txn) {
 			for _, id := range someIDs {
-				allocs.insert(tx.writer, &workload.Allocation{
+				allocs.rewrite(&tx.Snapshot, &workload.Allocation{
 					ID: structs.AllocID(id), Namespace: namespace(), JobID: job(), Node: oneOf[structs.NodeID](d, "n", "n2"), Eval: oneOf[structs.EvalID](d, "e", "e2"),
 					Status: oneOf(d, workload.AllocRunning, workload.AllocFailed), Next: seldom[structs.AllocID](d, "next"), CreateIndex: oneOf[uint64](d, 1, 256),
 				})

@@ -8,13 +8,8 @@ import (
 
 var histories = &table[structs.History]{
 	id: historyTable, name: "histories",
-	key: func(h *structs.History) key { return volumeKey(h.Volume) },
-	indexes: map[string]index[structs.History]{
-		"use": func(h *structs.History) key { return keyOf(string(useIn(h))) },
-	},
-	notes: map[string]func(*structs.History) string{
-		"use": func(h *structs.History) string { return string(key{}.at(h.UnusedSince)) },
-	},
+	key:     func(h *structs.History) key { return volumeKey(h.Volume) },
+	part:    func(r *volumeRow) **structs.History { return &r.history },
 	groupOf: func(h *structs.History) (string, string) { return h.Volume.Namespace, string(useIn(h)) },
 }
 

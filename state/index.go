@@ -38,6 +38,13 @@ const primary = "id"
 // Rows with equal keys follow in the order of the primary index.
 type index[T any] func(*T) key
 
+func (f index[T]) FromObject(row any) (bool, []byte, error) {
+	k := f(row.(*T))
+	return k != nil, k, nil
+}
+
+func (index[T]) FromArgs(args ...any) ([]byte, error) { return args[0].(key), nil }
+
 func when[T any](listed func(*T) bool, of func(*T) key) index[T] {
 	return func(row *T) key {
 		if !listed(row) {
@@ -49,3 +56,14 @@ func when[T any](listed func(*T) bool, of func(*T) key) index[T] {
 
 // multiIndex lists a row under any number of keys.
 type multiIndex[T any] func(*T) []key
+
+func (f multiIndex[T]) FromObject(row any) (bool, [][]byte, error) {
+	keys := f(row.(*T))
+	raw := make([][]byte, len(keys))
+	for i, k := range keys {
+		raw[i] = k
+	}
+	return len(keys) > 0, raw, nil
+}
+
+func (multiIndex[T]) FromArgs(args ...any) ([]byte, error) { return args[0].(key), nil }

@@ -21,11 +21,6 @@ var nodes = &table[structs.Node]{
 		"kill limit": when(func(n *structs.Node) bool { return n.Info.MaxKillTimeout > 0 },
 			func(n *structs.Node) key { return key{}.ordered(uint64(n.Info.MaxKillTimeout)) }),
 	},
-	notes: map[string]func(*structs.Node) string{
-		"name": func(n *structs.Node) string {
-			return searchNote(n.Info.Name+"\x00"+string(n.ID), n.Info.Name, string(n.ID), n.Info.Address)
-		},
-	},
 	multiIndexes: map[string]multiIndex[structs.Node]{"witness": witnessKeys},
 	stamp: func(n, old *structs.Node, c *Changes) {
 		if n.CreateIndex, n.ModifyIndex = c.Index, c.Index; old != nil {

@@ -2,6 +2,7 @@ package state
 
 import (
 	"iter"
+	"slices"
 	"strings"
 )
 
@@ -19,6 +20,11 @@ type Page struct {
 }
 
 func (p Page) sees(namespace string) bool { return p.Visible == nil || p.Visible(namespace) }
+
+// isPlain reports whether the page is narrowed by no more than a namespace and a prefix.
+func (p Page) isPlain() bool {
+	return p.Visible == nil && p.Keep == nil && p.FromNamespace == "" && p.FromID == "" && !p.Reverse
+}
 
 // keeps is Keep for a position, whose last part is an ID.
 func (p Page) keeps() func(position string) bool {
@@ -41,6 +47,12 @@ func (s *Snapshot) namespacesIn(from source, p Page, within span) iter.Seq[strin
 
 // byName pages through the rows that have the key group in an index, in a table keyed by namespace and ID.
 func (t *table[T]) byName(s *Snapshot, index string, group key, p Page) iter.Seq[*T] {
+	if p.isPlain() && (p.Namespace != "" || p.Prefix == "") {
+		if p.Namespace != "" {
+			group = slices.Concat(group, keyOf(p.Namespace).then(p.Prefix))
+		}
+		return t.list(s, index, group)
+	}
 	return t.selectByName(s, selection{all: []anyOf{{t.source(index, group)}}}, p)
 }
 
@@ -69,6 +81,9 @@ func (t *table[T]) byID(s *Snapshot, p Page) iter.Seq[*T] { return t.selectByID(
 
 // selectByID is byID for the rows that meet all of the conditions.
 func (t *table[T]) selectByID(s *Snapshot, p Page, all ...anyOf) iter.Seq[*T] {
+	if len(all) == 0 && p.isPlain() {
+		return t.list(s, primary, key(p.Prefix))
+	}
 	if len(all) == 0 {
 		all = []anyOf{{t.source(primary, nil)}}
 	}

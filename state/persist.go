@@ -75,12 +75,12 @@ func (s *Store) Restore(r io.Reader) (err error) {
 	if format > Format {
 		return &NewerFormatError{format}
 	}
-	in := restorer{*(&Snapshot{version: emptyVersion()}).begin(), dec, map[JobVersion]*workload.Job{}}
+	in := restorer{Snapshot: *newDatabase().begin(), dec: dec, versions: map[JobVersion]*workload.Job{}}
 	if err := in.readRows(); err != nil {
 		return fmt.Errorf("the snapshot is damaged: %w", err)
 	}
-	in.version.shrink()
-	close(s.current.Swap(newDatabase(in.writer)).abandoned)
+	in.commit()
+	close(s.current.Swap(in.db).abandoned)
 	return nil
 }
 
@@ -88,6 +88,8 @@ type restorer struct {
 	Snapshot
 	dec      *codec.Decoder
 	versions map[JobVersion]*workload.Job
+	// last is the row that was read before, of any table.
+	last any
 }
 
 func (in *restorer) readRows() error {
@@ -120,7 +122,11 @@ func (t *table[T]) restore(in *restorer) error {
 	if err := in.dec.Decode(row); err != nil {
 		return fmt.Errorf("a row of %s: %w", t.name, err)
 	}
-	t.insert(in.writer, row)
+	if last, alike := in.last.(*T); alike && t.share != nil {
+		t.share(row, last)
+	}
+	t.rewrite(&in.Snapshot, row)
+	in.last = row
 	return nil
 }
 
@@ -144,6 +150,6 @@ func (in *restorer) readAlloc() error {
 	if alloc.Job == nil || alloc.Job.ModifyIndex != alloc.JobIndex {
 		return fmt.Errorf("allocation %s has no job", alloc.ID)
 	}
-	allocs.insert(in.writer, alloc)
+	allocs.rewrite(&in.Snapshot, alloc)
 	return nil
 }

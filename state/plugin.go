@@ -167,7 +167,7 @@ func (tx *txn) attachSkipped(id structs.PluginID) {
 // settlePlugin keeps a plugin's row for just as long as something names it.
 func (tx *txn) settlePlugin(id structs.PluginID) {
 	s, k := &tx.Snapshot, keyOf(string(id))
-	used := firstOf(instances.list(s, primary, k)) != nil || volumes.first(s, "plugin", k) != nil ||
+	used := firstOf(instances.list(s, primary, k)) != nil || s.hasVolumes(id) ||
 		firstOf(snapshots.list(s, primary, k)) != nil || jobs.first(s, "plugin", k) != nil
 	tx.settleOwner(id, used)
 	switch p := tx.Plugin(id); {
@@ -176,7 +176,7 @@ func (tx *txn) settlePlugin(id structs.PluginID) {
 	case !used && p != nil:
 		plugins.remove(tx, p)
 	case used && tx.header.format() > 1: // the entry may be the one that raises it
-		if nodeOnly := p.RunsNodeOnly(s.controllerAnnounced(id), volumes.first(s, "plugin", k) != nil); nodeOnly != p.NodeOnly {
+		if nodeOnly := p.RunsNodeOnly(s.controllerAnnounced(id), s.hasVolumes(id)); nodeOnly != p.NodeOnly {
 			next := *p
 			next.NodeOnly = nodeOnly
 			plugins.put(tx, &next)

@@ -76,7 +76,8 @@ func (s *Snapshot) namedByOthers(id structs.PluginID, namespace string) bool {
 		return false
 	}
 	k := keyOf(string(id))
-	return classes.first(s, "plugin", k) != nil || hasOthers(volumes.source("plugin", k)) || hasOthers(snapshots.source("namespace", k))
+	return classes.first(s, "plugin", k) != nil || hasOthers(snapshots.source("namespace", k)) ||
+		slices.ContainsFunc(s.pluginSources(VolumeQuery{Plugin: id}), hasOthers)
 }
 
 // checkTrusted refuses a class whose credentials would go to a plugin that a team has brought on its own.

@@ -13,11 +13,10 @@ import (
 
 // costOf returns what a command reads, whether or not it is refused. It changes nothing.
 func (f *fixture) costOf(cmd Command) Cost {
-	fork := f.snap().begin()
-	fork.reads = newReads()
-	_, err := fork.applyAll([]Entry{{f.index + 1, time.Unix(int64(f.index), 0), cmd}})
-	must.NoError(f.t, err)
-	return fork.reads.cost
+	fork := (&database{MemDB: f.snap().db.Snapshot()}).begin()
+	fork.cost = &Cost{}
+	_, _ = fork.apply(Entry{f.index + 1, time.Unix(int64(f.index), 0), cmd})
+	return *fork.cost
 }
 
 func create(id string, source structs.ContentSource) *PutVolume {

@@ -97,7 +97,7 @@ func (tx *txn) replaceSecrets(replace func(string) string) {
 		}
 		if next := *alloc; versions[alloc.Job] != alloc.Job {
 			next.Job = versions[alloc.Job]
-			allocs.insert(tx.writer, &next)
+			allocs.rewrite(&tx.Snapshot, &next)
 		}
 	}
 	for _, t := range tables() {
@@ -108,7 +108,8 @@ func (tx *txn) replaceSecrets(replace func(string) string) {
 func (t *table[T]) replaceSecrets(tx *txn, replace func(string) string) {
 	for _, row := range slices.Collect(t.secretHolders(&tx.Snapshot)) {
 		if next := structs.ReplaceSecrets(row, replace); next != row {
-			t.insert(tx.writer, next)
+			t.shareWithNeighbours(&tx.Snapshot, next)
+			t.rewrite(&tx.Snapshot, next)
 		}
 	}
 }

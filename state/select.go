@@ -8,23 +8,27 @@ import (
 // A source is the keys of one index that start with a group. Each goes on with the
 // position of a row in a list, such as a volume's namespace and ID, and may have more after that.
 type source struct {
-	table tableID
-	index indexID
+	keys  sortedKeys
 	group string
 	// matches, if set, is given each key without its group.
 	matches func(rest string) bool
 }
 
-func (t *table[T]) source(index string, group key) source {
-	return source{table: t.id, index: t.indexID(index), group: string(group)}
+// sortedKeys is an index that can be walked from any key.
+type sortedKeys interface {
+	// open returns the index as it is now, and notes a read of all that it has under the prefix.
+	open(s *Snapshot, prefix string) walker
 }
+
+// A walker visits the keys in the span until visit returns false. row is nil if the index does not hold it.
+type walker func(within span, visit func(key string, row any) bool)
 
 func (s source) where(matches func(rest string) bool) source { s.matches = matches; return s }
 
 // anyOf has a position if one of its sources has it.
 type anyOf []source
 
-// A selection finds positions from keys alone, so that only the rows that it finds are read.
+// A selection finds positions by seeking in indexes, so that it passes over the other rows without visiting them.
 type selection struct {
 	// parts is how many make up a position.
 	parts int
@@ -42,7 +46,7 @@ func (t *table[T]) selected(s *Snapshot, sel selection, spans iter.Seq[span]) it
 			sel.walk(s, within, func(position string, found any) bool {
 				row, own := found.(*T)
 				if !own {
-					row = t.lookUp(s.version, key(position))
+					row = t.lookUp(s, key(position))
 				}
 				s.spend(Cost{Rows: 1})
 				more = row == nil || yield(row)
@@ -104,9 +108,9 @@ func commonPrefix(s span) string {
 // A cursor is a source as it was when a list began, and how far that list has got in it.
 type cursor struct {
 	source
-	snap  *Snapshot
-	tree  *tree
-	parts int
+	snap   *Snapshot
+	walker walker
+	parts  int
 	// position is empty before the first look, and ended is true once one has found nothing.
 	position string
 	row      any
@@ -119,11 +123,7 @@ type cursors []cursor
 func (s *Snapshot) open(sources anyOf, parts int, prefix string) cursors {
 	opened := make(cursors, len(sources))
 	for i, from := range sources {
-		s.note(from.table, from.index, from.group+prefix)
-		opened[i] = cursor{source: from, snap: s, tree: s.version.trees[from.index], parts: parts}
-		if s.isWriting(opened[i].tree) {
-			opened[i].tree.walkers++ // for good: a command seldom comes here
-		}
+		opened[i] = cursor{source: from, snap: s, walker: from.keys.open(s, from.group+prefix), parts: parts}
 	}
 	return opened
 }
@@ -131,7 +131,7 @@ func (s *Snapshot) open(sources anyOf, parts int, prefix string) cursors {
 // walk visits each position once.
 func (c *cursor) walk(within span, visit func(position string, row any) bool) {
 	last := ""
-	c.tree.walk(c.group, within, func(key string, row any) bool {
+	c.walker(within.under(c.group), func(key string, row any) bool {
 		c.snap.spend(Cost{Keys: 1})
 		rest := key[len(c.group):]
 		if c.matches != nil && !c.matches(rest) {

@@ -1,24 +1,21 @@
 package state
 
+import (
+	"context"
+
+	"github.com/hashicorp/go-memdb"
+)
+
 // Snapshot is the state at one moment. A query for one row returns nil if there is none.
 type Snapshot struct {
-	db      *database
-	version *version
-	// reads, if set, is told of each query.
-	reads *reads
-	// writer is nil outside a transaction.
-	writer *writer
-}
-
-// isWriting reports whether a write through the snapshot would change the tree in place.
-func (s *Snapshot) isWriting(t *tree) bool { return s.writer != nil && t.born == s.version.number }
-
-// Rows returns how many rows there are, in all tables.
-func (s *Snapshot) Rows() (rows int) {
-	for _, t := range tables() {
-		rows += t.size(s)
-	}
-	return rows
+	db *database
+	tx *memdb.Txn
+	// noted, if set, is told of each query.
+	noted func(query)
+	// cost, if set, is added to by each query.
+	cost *Cost
+	// drafts is nil outside a transaction.
+	drafts *drafts
 }
 
 // Index returns the index of the last entry that was applied.
@@ -26,6 +23,61 @@ func (s *Snapshot) Index() uint64 { return s.meta().Index }
 
 // Epoch returns a number that rises each time that a backup is restored.
 func (s *Snapshot) Epoch() uint64 { return s.meta().Epoch }
+
+// Watch is a snapshot that remembers what is read through it. It is for one goroutine.
+type Watch struct {
+	*Snapshot
+	set  memdb.WatchSet
+	read [maxTables]bool
+}
+
+// Watch returns the same state, as a view that can wait for its results to change.
+func (s *Snapshot) Watch() *Watch {
+	w := &Watch{set: memdb.NewWatchSet()}
+	w.Snapshot = &Snapshot{db: s.db, tx: s.tx, cost: &Cost{}, noted: func(q query) {
+		if w.read[q.table] = true; q.changed != nil {
+			w.set.Add(q.changed)
+		}
+	}}
+	w.set.Add(s.db.abandoned)
+	return w
+}
+
+// Index returns the last entry that changed a table that was read. It is at least 1.
+func (w *Watch) Index() uint64 {
+	index, m := uint64(1), w.meta()
+	for id, read := range w.read {
+		if read {
+			index = max(index, m.Tables[id])
+		}
+	}
+	return index
+}
+
+// Wait returns nil once anything that was read may have changed, or else the context's error.
+func (w *Watch) Wait(ctx context.Context) error { return w.set.WatchCtx(ctx) }
+
+func (s *Snapshot) note(q query) {
+	if s.noted != nil {
+		s.noted(q)
+	}
+}
+
+// noteTable makes the table's changes count in a Watch's index. The read that wakes it is of another.
+func (s *Snapshot) noteTable(id tableID) { s.note(query{table: id}) }
+
+// Cost is what some queries have read: rows, and the entries of indexes that they stepped on to find them.
+type Cost struct{ Rows, Keys int }
+
+// Cost returns what has been read so far.
+func (w *Watch) Cost() Cost { return *w.cost }
+
+func (s *Snapshot) spend(cost Cost) {
+	if s.cost != nil {
+		s.cost.Rows += cost.Rows
+		s.cost.Keys += cost.Keys
+	}
+}
 
 // meta is the one row that describes the state as a whole.
 type meta struct {
@@ -49,4 +101,4 @@ var metaKey = keyOf("meta")
 var metas = &table[meta]{id: metaTable, name: "meta", key: func(*meta) key { return metaKey }}
 
 // meta is not watched: every entry changes it.
-func (s *Snapshot) meta() *meta { return metas.lookUp(s.version, metaKey) }
+func (s *Snapshot) meta() *meta { return metas.lookUp(&Snapshot{tx: s.tx, drafts: s.drafts}, metaKey) }

@@ -52,6 +52,19 @@ func (s span) holds(position string) bool {
 	return position >= s.from && (s.to == "" || position < s.to)
 }
 
+// under returns the span of the keys that consist of the group and something in this span.
+func (s span) under(group string) span {
+	if s.to == "" {
+		return span{group + s.from, prefixEnd(group), s.reverse}
+	}
+	return span{group + s.from, group + s.to, s.reverse}
+}
+
+// step visits a key that a walk from the span's start, or back from its limit, has come to. It reports whether to go on.
+func (s span) step(key string, row any, visit func(key string, row any) bool) bool {
+	return s.reverse && key == s.to || s.holds(key) && visit(key, row)
+}
+
 // leading returns the first parts of a key, each with its zero byte.
 func leading(key string, parts int) string {
 	length := 0

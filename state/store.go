@@ -1,4 +1,4 @@
-// Package state holds the replicated state: tables in memory, the queries on
+// Package state holds the replicated state: go-memdb tables, the queries on
 // them, and the commands that change them.
 //
 // A command applies whole or not at all. It reads no clock and draws no random
@@ -16,6 +16,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hashicorp/go-memdb"
+
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
 )
@@ -23,29 +25,41 @@ import (
 // Store is the state of one server. One goroutine writes to it; any number read.
 type Store struct {
 	current atomic.Pointer[database]
-	writing sync.Mutex
+}
+
+// database is replaced whole by a restore, which closes abandoned.
+type database struct {
+	*memdb.MemDB
+	abandoned chan struct{}
+	// memos holds a *memo for each key that Remember was given.
+	memos sync.Map
+}
+
+func newDatabase() *database {
+	schema := &memdb.DBSchema{Tables: map[string]*memdb.TableSchema{}}
+	for _, t := range append(tables(), counters, keySetRows) {
+		table := t.schema()
+		schema.Tables[table.Name] = table
+	}
+	return &database{MemDB: assertOK(memdb.NewMemDB(schema)), abandoned: make(chan struct{})}
 }
 
 // NewStore returns a store that holds only the default namespace.
 func NewStore() *Store {
-	w := newWriter(emptyVersion())
-	metas.insert(w, &meta{})
-	namespaces.insert(w, &structs.Namespace{Name: structs.DefaultNamespace, Description: "Default shared namespace"})
+	db := newDatabase()
+	tx := db.Txn(true)
+	metas.insert(tx, &meta{})
+	namespaces.insert(tx, &structs.Namespace{Name: structs.DefaultNamespace, Description: "Default shared namespace"})
+	tx.Commit()
 	s := &Store{}
-	s.current.Store(newDatabase(w))
+	s.current.Store(db)
 	return s
 }
 
 // Snapshot returns the state as it is now. It is cheap, and never changes.
 func (s *Store) Snapshot() *Snapshot {
 	db := s.current.Load()
-	return &Snapshot{db: db, version: db.latest.Load()}
-}
-
-// begin returns a state that starts as this one, and takes writes that nobody else sees.
-func (s *Snapshot) begin() *Snapshot {
-	w := newWriter(s.version)
-	return &Snapshot{db: s.db, version: w.next, writer: w}
+	return &Snapshot{db: db, tx: db.Txn(false)}
 }
 
 // Entry is a command at its index in the log, with the time at which the leader stamped it.
@@ -81,29 +95,34 @@ func (s *Store) Apply(index uint64, now time.Time, cmd Command) (*Changes, error
 // An error means that one could be neither carried out nor refused, and that nothing has changed.
 // The caller must apply no more: another server may not have failed, and the states would part.
 func (s *Store) ApplyAll(entries []Entry) ([]Result, error) {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	next := s.Snapshot().begin()
-	next.writer.written = make([]indexKey, 0, 32)
-	results, err := next.applyAll(entries)
-	if err == nil {
-		next.db.commit(next.writer)
-	}
-	return results, err
+	return s.current.Load().applyAll(entries, true)
 }
 
 // Try returns the error that the command would end in if it were the next entry. It changes
 // nothing and holds up no writer, so any goroutine may call it. The command is used up.
 func (s *Store) Try(now time.Time, cmd Command) error {
-	fork := s.Snapshot().begin()
-	results, err := fork.applyAll([]Entry{{fork.Index() + 1, now, cmd}})
+	fork := &database{MemDB: s.current.Load().Snapshot()}
+	next := (&Snapshot{db: fork, tx: fork.Txn(false)}).Index() + 1
+	results, err := fork.applyAll([]Entry{{next, now, cmd}}, false)
 	if err != nil {
 		return err
 	}
 	return results[0].Err
 }
 
-func (s *Snapshot) applyAll(entries []Entry) (results []Result, err error) {
+// begin starts a transaction.
+func (db *database) begin() *Snapshot {
+	return &Snapshot{db: db, tx: db.Txn(true), drafts: &drafts{countChanges: countChanges{}, keySets: keySetDrafts{}}}
+}
+
+func (s *Snapshot) commit() {
+	s.drafts.flush(s.tx)
+	s.tx.Commit()
+}
+
+func (db *database) applyAll(entries []Entry, keep bool) (results []Result, err error) {
+	writing := db.begin()
+	defer writing.tx.Abort()
 	var entry Entry
 	defer func() {
 		if p := recover(); p != nil {
@@ -113,7 +132,10 @@ func (s *Snapshot) applyAll(entries []Entry) (results []Result, err error) {
 	results = make([]Result, len(entries))
 	for i := range entries {
 		entry = entries[i]
-		results[i].Changes, results[i].Err = s.apply(entry)
+		results[i].Changes, results[i].Err = writing.apply(entry)
+	}
+	if keep {
+		writing.commit()
 	}
 	return results, nil
 }
@@ -139,6 +161,14 @@ func (s *Snapshot) apply(entry Entry) (changes *Changes, err error) {
 	tx.settle()
 	header := tx.header
 	header.Index = entry.Index
-	metas.insert(s.writer, &header)
+	metas.draftIn(s).write(metaKey, &header)
 	return tx.changes, nil
+}
+
+// assertOK is for memdb's errors, which only a wrong schema causes.
+func assertOK[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
 }

@@ -2,10 +2,8 @@ package state
 
 import (
 	"iter"
-	"maps"
-	"slices"
-	"strings"
 
+	"github.com/hashicorp/go-memdb"
 	"github.com/hashicorp/go-msgpack/v2/codec"
 )
 
@@ -46,11 +44,10 @@ const (
 	maxTables = 32
 )
 
-// anyTable is what the store and Raft snapshots need of a table, whatever its rows.
+// anyTable is what the schema and Raft snapshots need of a table, whatever its rows.
 type anyTable interface {
 	tableID() tableID
-	numberIndexes(first indexID) (next indexID)
-	size(s *Snapshot) int
+	schema() *memdb.TableSchema
 	persist(s *Snapshot, enc *codec.Encoder) error
 	restore(in *restorer) error
 	visitSecrets(s *Snapshot, visit func(values []string))
@@ -69,7 +66,7 @@ func tables() []anyTable {
 	}
 }
 
-// A table is rows of one type, and the indexes that find them.
+// table gives memdb's untyped tables a type.
 type table[T any] struct {
 	id   tableID
 	name string
@@ -78,8 +75,8 @@ type table[T any] struct {
 	key          index[T]
 	indexes      map[string]index[T]
 	multiIndexes map[string]multiIndex[T]
-	// notes holds, for some indexes, what their keys end in. A list can judge that without reading the row.
-	notes map[string]func(*T) string
+	// part, if set, says where in a volumeRow the table's rows are kept. It then has no table of its own in memdb, and only the volumes may have indexes.
+	part func(*volumeRow) **T
 	// share, if set, lets a new row use another's memory for what is equal in both.
 	share func(row, other *T)
 	// stamp, if set, writes the entry's index and time into a row. old is nil if it is new.
@@ -88,70 +85,49 @@ type table[T any] struct {
 	groupOf func(*T) (first, second string)
 	// log, if set, returns the list that the table's changes are added to.
 	log func(*Changes) *[]Change[T]
-
-	primary     indexID
-	secondaries []secondary[T]
-}
-
-// secondary has either one or many.
-type secondary[T any] struct {
-	id   indexID
-	name string
-	one  index[T]
-	many multiIndex[T]
-	note func(*T) string
-}
-
-var indexCount indexID
-
-func init() {
-	for _, t := range append(tables(), counters) {
-		indexCount = t.numberIndexes(indexCount)
-	}
-}
-
-func (t *table[T]) numberIndexes(first indexID) (next indexID) {
-	t.primary, next = first, first+1
-	for _, name := range append(slices.Sorted(maps.Keys(t.indexes)), slices.Sorted(maps.Keys(t.multiIndexes))...) {
-		t.secondaries = append(t.secondaries, secondary[T]{next, name, t.indexes[name], t.multiIndexes[name], t.notes[name]})
-		next++
-	}
-	return next
-}
-
-func (t *table[T]) indexID(name string) indexID {
-	if name == primary {
-		return t.primary
-	}
-	for i := range t.secondaries {
-		if t.secondaries[i].name == name {
-			return t.secondaries[i].id
-		}
-	}
-	panic("table " + t.name + " has no index " + name)
 }
 
 func (t *table[T]) tableID() tableID { return t.id }
 
-func (t *table[T]) size(s *Snapshot) int { return s.version.trees[t.primary].rows.Len() }
+func (t *table[T]) schema() *memdb.TableSchema {
+	if t.part != nil {
+		return volumeRows.schema()
+	}
+	indexes := map[string]*memdb.IndexSchema{primary: {Name: primary, Unique: true, Indexer: t.key}}
+	for name, indexer := range t.indexes {
+		indexes[name] = &memdb.IndexSchema{Name: name, AllowMissing: true, Indexer: indexer}
+	}
+	for name, indexer := range t.multiIndexes {
+		indexes[name] = &memdb.IndexSchema{Name: name, AllowMissing: true, Indexer: indexer}
+	}
+	return &memdb.TableSchema{Name: t.name, Indexes: indexes}
+}
 
 // get returns the row with the primary key, or nil.
 func (t *table[T]) get(s *Snapshot, k key) *T {
-	row := t.lookUp(s.version, k)
-	if s.reads != nil {
-		s.note(t.id, t.primary, string(k))
-	}
+	row := t.lookUp(s, k)
 	if row != nil {
-		s.spend(Cost{Rows: 1, Keys: 1})
+		s.spend(Cost{Rows: 1})
 	}
 	return row
 }
 
-// lookUp is a get that no Watch hears of.
-func (t *table[T]) lookUp(v *version, k key) *T {
-	found, _ := v.trees[t.primary].rows.Get(string(k))
-	row, _ := found.(*T)
-	return row
+// lookUp is a get that is not counted.
+func (t *table[T]) lookUp(s *Snapshot, k key) *T {
+	if t.part != nil {
+		s.noteTable(t.id)
+		if whole := volumeRows.lookUp(s, k); whole != nil {
+			return *t.part(whole)
+		}
+		return nil
+	}
+	if d := t.draftIn(s); d != nil {
+		return d.get(k)
+	}
+	changed, raw, err := s.tx.FirstWatch(t.name, primary, k)
+	s.note(query{table: t.id, name: t.name, index: primary, key: k, one: true, changed: assertOK(changed, err)})
+	found, _ := raw.(*T)
+	return found
 }
 
 // first returns the first row under the key in a secondary index, or nil.
@@ -165,21 +141,27 @@ func (t *table[T]) list(s *Snapshot, index string, prefix key) iter.Seq[*T] {
 	return func(yield func(*T) bool) { t.visit(s, index, prefix, yield) }
 }
 
-func (t *table[T]) visit(s *Snapshot, index string, k key, yield func(*T) bool) {
-	id, prefix := t.indexID(index), string(k)
-	s.note(t.id, id, prefix)
-	walked := s.version.trees[id]
-	if s.isWriting(walked) {
-		walked.walkers++
-		defer func() { walked.walkers-- }()
+func (t *table[T]) visit(s *Snapshot, index string, prefix key, yield func(*T) bool) {
+	if t.part != nil {
+		s.noteTable(t.id)
+		volumeRows.visit(s, index, prefix, func(whole *volumeRow) bool { return *t.part(whole) == nil || yield(*t.part(whole)) })
+		return
 	}
-	walked.rows.Ascend(prefix, func(key string, row any) bool {
-		if !strings.HasPrefix(key, prefix) {
-			return false
-		}
-		s.spend(Cost{Rows: 1, Keys: 1})
-		return yield(row.(*T))
-	})
+	counted := func(row *T) bool {
+		s.spend(Cost{Rows: 1})
+		return yield(row)
+	}
+	if d := t.draftIn(s); d != nil {
+		d.list(index, prefix, counted)
+	} else {
+		rowsOf[T](t.seek(s, index, prefix))(counted)
+	}
+}
+
+func (t *table[T]) seek(s *Snapshot, index string, prefix key) memdb.ResultIterator {
+	rows := assertOK(s.tx.Get(t.name, index, prefix))
+	s.note(query{table: t.id, name: t.name, index: index, key: prefix, changed: rows.WatchCh()})
+	return rows
 }
 
 func (t *table[T]) all(s *Snapshot) iter.Seq[*T] { return t.list(s, primary, key{}) }

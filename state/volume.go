@@ -11,10 +11,6 @@ var volumes = &table[structs.Volume]{
 	id: volumeTable, name: "volumes",
 	key: func(v *structs.Volume) key { return volumeKey(v.Key()) },
 	indexes: map[string]index[structs.Volume]{
-		"plugin": func(v *structs.Volume) key { return keyOf(string(v.Plugin)) },
-		"external": when(
-			func(v *structs.Volume) bool { return v.ExternalID != "" },
-			func(v *structs.Volume) key { return keyOf(string(v.Plugin), v.ExternalID) }),
 		"name": when(
 			func(v *structs.Volume) bool { return v.Created },
 			func(v *structs.Volume) key { return keyOf(string(v.Plugin), v.DiskName()) }),
@@ -42,9 +38,7 @@ var volumes = &table[structs.Volume]{
 			func(v *structs.Volume) bool { return v.Origin != nil && v.Origin.Name != v.Class },
 			func(v *structs.Volume) key { return keyOf(v.Origin.Name) }),
 	},
-	notes: map[string]func(*structs.Volume) string{
-		"plugin": func(v *structs.Volume) string { return searchNote(v.Spec.ID, v.Spec.ID, v.Spec.Name, v.ExternalID) },
-	},
+	part:  func(r *volumeRow) **structs.Volume { return &r.volume },
 	share: shareVolume,
 	multiIndexes: map[string]multiIndex[structs.Volume]{
 		"class": func(v *structs.Volume) (keys []key) {
@@ -109,7 +103,7 @@ func (s *Snapshot) AttachIsAmbiguous(v *structs.Volume) bool {
 
 // VolumesByExternalID lists the records with the ID. Only network shares have more than one.
 func (s *Snapshot) VolumesByExternalID(plugin structs.PluginID, id string) iter.Seq[*structs.Volume] {
-	return volumes.list(s, "external", keyOf(string(plugin), id))
+	return volumes.selected(s, selection{parts: 2, all: []anyOf{{byExternalID.source(keyOf(string(plugin), id))}}}, just(span{}))
 }
 
 // volumeOfMount returns the record of what a node mounted under the source name, or nil.

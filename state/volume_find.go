@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"iter"
 	"strings"
 	"time"
@@ -40,15 +41,8 @@ func (s *Snapshot) FindVolumes(q VolumeQuery, p Page) iter.Seq[*structs.Volume] 
 	default:
 		need(volumes.source("phase", keyOf(string(q.Phase))))
 	}
-	if q.Use != "" {
-		need(histories.source("use", keyOf(string(q.Use))))
-	}
-	if !q.UnusedSince.IsZero() {
-		limit := string(key{}.at(q.UnusedSince))
-		need(histories.source("use", keyOf(string(Unclaimed))).where(func(rest string) bool { return rest[len(rest)-len(limit):] <= limit }))
-	}
-	if q.Plugin != "" || q.Text != "" {
-		need(s.pluginSources(q.Plugin, strings.ToLower(q.Text))...)
+	if q.Plugin != "" || q.Use != "" || !q.UnusedSince.IsZero() || q.Text != "" {
+		need(s.pluginSources(q)...)
 	}
 	if len(sel.all) == 0 {
 		need(volumes.source(primary, nil))
@@ -56,28 +50,40 @@ func (s *Snapshot) FindVolumes(q VolumeQuery, p Page) iter.Seq[*structs.Volume] 
 	return volumes.selectByName(s, sel, p)
 }
 
-// pluginSources finds the volumes with the text, of one plugin or else of all.
-func (s *Snapshot) pluginSources(only structs.PluginID, text string) (sources anyOf) {
-	plugins := just(string(only))
-	if only == "" {
-		plugins = s.nextParts(volumes.source("plugin", nil), span{})
+// pluginSources finds the volumes that fit the query's plugin, use, time and text.
+func (s *Snapshot) pluginSources(q VolumeQuery) (sources anyOf) {
+	text, latest := strings.ToLower(q.Text), string(key{}.at(q.UnusedSince))
+	matches := func(rest string) bool {
+		// The namespace is not searched.
+		texts, since := rest[len(leading(rest, 1)):len(rest)-len(latest)], rest[len(rest)-len(latest):]
+		return strings.Contains(texts, text) && (q.UnusedSince.IsZero() || since <= latest)
+	}
+	plugins := just(string(q.Plugin))
+	if q.Plugin == "" {
+		plugins = s.nextParts(byPlugin.source(nil), span{})
 	}
 	for plugin := range plugins {
-		sources = append(sources, volumes.source("plugin", keyOf(plugin)).where(func(rest string) bool {
-			return strings.Contains(rest[len(leading(rest, 1)):], text) // the namespace is not searched
-		}))
+		for _, use := range []Use{Claimed, Unclaimed} {
+			if cmp.Or(q.Use, use) == use && (use == Unclaimed || q.UnusedSince.IsZero()) {
+				sources = append(sources, byPlugin.source(keyOf(plugin, string(use))).where(matches))
+			}
+		}
 	}
 	return sources
 }
 
-// searchNote returns the fields in lower case, but for those that a search finds in the key's own part.
-func searchNote(own string, fields ...string) (note string) {
-	for _, field := range fields {
-		if field = strings.ToLower(field); !strings.Contains(own, field) && !strings.Contains(note, field) {
-			note += field + "\x00"
+func (s *Snapshot) hasVolumes(plugin structs.PluginID) bool {
+	return s.open(anyOf{byPlugin.source(nil)}, 1, "").have(string(keyOf(string(plugin))))
+}
+
+// searchTexts returns the ID, the name and the provider's ID in lower case, but for those that a search finds in the ID as it is.
+func searchTexts(v *structs.Volume) (texts string) {
+	for _, text := range []string{v.Spec.ID, v.Spec.Name, v.ExternalID} {
+		if text = strings.ToLower(text); !strings.Contains(v.Spec.ID, text) && !strings.Contains(texts, text) {
+			texts += text + "\x00"
 		}
 	}
-	return note
+	return texts
 }
 
 // unfinishedWork has each volume that Unfinished lists.
@@ -90,6 +96,7 @@ func unfinishedWork() anyOf {
 
 // IsUnfinished reports whether Unfinished lists the volume.
 func (s *Snapshot) IsUnfinished(k structs.VolumeKey) bool {
-	position := string(volumeKey(k))
-	return s.open(unfinishedWork(), 2, position).have(position)
+	own := volumeKey(k)
+	return volumes.first(s, "unfinished", append(keyOf(""), own...)) != nil || claims.first(s, "unsettled", own) != nil ||
+		firstOf(s.UnneededAttachments(k)) != nil || snapshots.first(s, "unfinished", own) != nil
 }

@@ -2,66 +2,52 @@ package state
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/shoenig/test/must"
+
+	"github.com/pannier-io/pannier/structs"
 )
 
-// The change comes once before the wait begins, and once during it.
-func TestAWaitEndsForJustTheChangesThatBearOnItsReads(t *testing.T) {
-	lists := func(q VolumeQuery, p Page) func(*Snapshot) {
-		return func(s *Snapshot) { _ = slices.Collect(s.FindVolumes(q, p)) }
-	}
-	many := func(s *Snapshot) {
-		for i := range maxPrefixes + 1 {
-			s.Volume(inDefault(fmt.Sprint("none-", i)))
-		}
-		s.Volume(inDefault("db2"))
-	}
+func TestAWaitOnAListEndsWhenItGainsOrChangesARow(t *testing.T) {
+	added := func(f *fixture) { f.do(register("default", "db2")) }
+	claimed := func(f *fixture) { f.place("app", "a", structs.SingleNodeWriter, []string{"db"}, "1") }
+	expanded := func(f *fixture) { f.do(&ExpandVolume{Volume: inDefault("db"), Size: 1 << 30}) }
 	for name, c := range map[string]struct {
-		read  func(*Snapshot)
-		wakes bool
+		query  VolumeQuery
+		page   Page
+		change func(*fixture)
 	}{
-		"its row":            {func(s *Snapshot) { s.Volume(inDefault("db2")) }, true},
-		"another row":        {func(s *Snapshot) { s.Volume(inDefault("db")) }, false},
-		"many rows":          {many, true},
-		"all":                {lists(VolumeQuery{}, Page{}), true},
-		"its prefix":         {lists(VolumeQuery{}, Page{Namespace: "default", Prefix: "db"}), true},
-		"another prefix":     {lists(VolumeQuery{}, Page{Namespace: "default", Prefix: "db1"}), false},
-		"another namespace":  {lists(VolumeQuery{}, Page{Namespace: "other"}), false},
-		"a later page":       {lists(VolumeQuery{}, Page{Namespace: "default", FromNamespace: "default", FromID: "db1"}), true},
-		"a page in reverse":  {lists(VolumeQuery{}, Page{Namespace: "default", FromNamespace: "default", FromID: "e", Reverse: true}), true},
-		"a search":           {lists(VolumeQuery{Text: "b2"}, Page{}), true},
-		"another plugin":     {lists(VolumeQuery{Plugin: "disk"}, Page{}), false},
-		"the claimed ones":   {lists(VolumeQuery{Use: Claimed}, Page{}), false},
-		"the unclaimed ones": {lists(VolumeQuery{Use: Unclaimed}, Page{}), true},
-		"the counts":         {func(s *Snapshot) { s.Occupancies() }, true},
+		"a prefix":           {VolumeQuery{}, Page{Prefix: "db"}, added},
+		"a later page":       {VolumeQuery{}, Page{Namespace: "default", FromNamespace: "default", FromID: "db1"}, added},
+		"a page in reverse":  {VolumeQuery{}, Page{Namespace: "default", FromNamespace: "default", FromID: "e", Reverse: true}, added},
+		"a search":           {VolumeQuery{Text: "b2"}, Page{}, added},
+		"a plugin's":         {VolumeQuery{Plugin: "disks"}, Page{}, expanded},
+		"the unfinished":     {VolumeQuery{Unfinished: true}, Page{}, expanded},
+		"a node's":           {VolumeQuery{Node: "a"}, Page{}, claimed},
+		"the claimed ones":   {VolumeQuery{Use: Claimed}, Page{}, claimed},
+		"the unclaimed ones": {VolumeQuery{Use: Unclaimed}, Page{}, claimed},
 	} {
-		for _, before := range []bool{true, false} {
-			synctest.Test(t, func(t *testing.T) {
-				f := newFixture(t)
-				f.do(register("default", "db"))
+		synctest.Test(t, func(t *testing.T) {
+			f := newFixture(t)
+			f.do(register("default", "db"))
+			read := func() *Watch {
 				watch := f.snap().Watch()
-				c.read(watch.Snapshot)
-				ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-				defer cancel()
-				if before {
-					f.do(register("default", "db2"))
-				}
-				ended := make(chan error)
-				go func() { ended <- watch.Wait(ctx) }()
-				if synctest.Wait(); !before {
-					f.do(register("default", "db2"))
-				}
-				must.Eq(t, c.wakes, <-ended == nil, must.Sprint(name, ", before: ", before))
-				for _, left := range watch.db.interests {
-					must.MapEmpty(t, left)
-				}
-			})
-		}
+				_ = slices.Collect(watch.FindVolumes(c.query, c.page))
+				return watch
+			}
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			watch := read()
+			f.do(&MarkNodeDown{Node: "b"})
+			must.Error(t, watch.Wait(ctx), must.Sprint(name))
+
+			c.change(f)
+			must.NoError(t, watch.Wait(t.Context()), must.Sprint(name))
+			must.Greater(t, watch.Index(), read().Index(), must.Sprint(name))
+		})
 	}
 }

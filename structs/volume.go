@@ -15,18 +15,12 @@ type Volume struct {
 	// Origin is the class that supplied the volume's settings, if any.
 	Origin *VolumeClass
 	Plugin PluginID
-	// Created is true if Pannier made, or is making, the disk under DiskName.
-	Created bool
 	// ScopedName, if set, stands in for Spec.Name at the provider.
 	ScopedName string `codec:",omitempty" since:"2"`
-	// Steered is true once a tenant has written something that could send credentials elsewhere.
-	Steered bool `codec:",omitempty" since:"2"`
 	// NameGeneration is that of the name, if a job asked for the disk.
 	NameGeneration int `codec:",omitempty" since:"2"`
 	// Source is the provider's name for what the disk was filled from.
 	Source ContentSource
-	// SourceIgnored is true if the provider's answer named no source, though it was given one.
-	SourceIgnored bool
 
 	// ExternalID is empty until the provider has answered a create.
 	ExternalID string
@@ -39,12 +33,21 @@ type Volume struct {
 	// Class is the class whose mutable parameters were last applied.
 	Class string
 
-	// Offered is true while the volume waits in its class's pool.
-	Offered bool
 	// BoundAs is the source name under which a provision request took it from the pool.
 	BoundAs string
 	// Owner is the one allocation of a scratch volume, which is deleted after it.
 	Owner AllocID
+
+	// The flags are together, where they take one word, as that keeps a volume within 704 bytes.
+
+	// Created is true if Pannier made, or is making, the disk under DiskName.
+	Created bool
+	// Steered is true once a tenant has written something that could send credentials elsewhere.
+	Steered bool `codec:",omitempty" since:"2"`
+	// SourceIgnored is true if the provider's answer named no source, though it was given one.
+	SourceIgnored bool
+	// Offered is true while the volume waits in its class's pool.
+	Offered bool
 
 	// Observed is what the last comparison with the provider found.
 	Observed Observation

@@ -82,12 +82,12 @@ func (m *model) check(s *Snapshot) {
 	must.True(m.t, slices.Equal(inOrder(jobs, maps.Values(m.jobs), byPlugin, keyOf(string(plugin))), slices.Collect(s.PluginJobs(plugin))))
 }
 
-// command writes at random, and may then fail.
+// command writes at random, enough at times to overflow a draft, and may then fail.
 func (m *model) command() script {
 	return func(tx *txn) error {
 		m.check(&tx.Snapshot)
 		before := model{m.t, m.random, maps.Clone(m.claims), maps.Clone(m.jobs)}
-		for range m.random.IntN(48) {
+		for range m.random.IntN(maxDrafted) {
 			m.write(tx)
 		}
 		want, listed := inOrder(claims, maps.Values(m.claims), claims.indexes["node"], key{}), []*structs.Claim(nil)
