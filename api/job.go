@@ -104,6 +104,8 @@ type JobValidation struct {
 	DriverConfigValidated bool
 	ValidationErrors      []string
 	Error, Warnings       string
+	// Forecasts say what will happen to each volume block's volumes if their node dies.
+	Forecasts []*Forecast `json:",omitempty"`
 }
 
 // JobParseRequest asks for a job file to be turned into a Job.

@@ -198,6 +198,8 @@ type Explanation struct {
 	Claims      []*Claim
 	Attachments []*Attachment
 	History     []VolumeEvent
+	// Forecasts say what will happen if a holder's node dies.
+	Forecasts []*Forecast
 }
 
 // VolumeEvent is one line of a volume's history.

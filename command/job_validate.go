@@ -3,12 +3,15 @@ package command
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/convert"
 	"github.com/pannier-io/pannier/parse/agentconfig"
 	"github.com/pannier-io/pannier/parse/jobspec"
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/forecast"
 )
 
 var jobValidate = &spec{
@@ -18,24 +21,42 @@ var jobValidate = &spec{
 	summary: "Check a job file",
 	about: `It makes the checks that a server makes on submission: it refuses what Pannier lacks, and warns of what
 		it leaves out. It needs no cluster. If one answers, it adds what depends on that, such as a kill_timeout that
-		the nodes would cut. A FILE of - is standard input.`,
+		the nodes would cut. For each volume block it says what will happen if the node dies, and how long that takes;
+		with no cluster it takes the servers' settings to be the defaults. FILE is HCL or JSON, and - is standard input.`,
 	examples: []string{"job validate db.nomad.hcl"},
 	setup: func(f *flags) action {
-		file := f.jobFile()
+		file, out := f.jobFile(), f.output()
 		return func(c *call, args []string) error {
 			job, warnings, err := file.read(c, args[0])
 			if err != nil {
 				return err
 			}
-			if verdict := c.askCluster(job); verdict != nil {
-				c.warn(verdict.Warnings) // it repeats the others
-			} else {
-				c.warn(append(warnings, cutByDefault(job)...)...)
+			verdict := c.askCluster(job)
+			if verdict == nil {
+				if verdict, err = judgeAlone(job, warnings); err != nil {
+					return err
+				}
 			}
-			c.say("Job validation successful")
-			return nil
+			return out.print(c, verdict, func() {
+				c.warn(verdict.Warnings)
+				c.say("Job validation successful")
+				c.printJobForecasts(verdict.Forecasts)
+			})
 		}
 	},
+}
+
+// judgeAlone answers as a server would that has default settings, and knows nothing else.
+func judgeAlone(job *api.Job, warnings []string) (*api.JobValidation, error) {
+	stored, _, err := convert.Job(job)
+	if err != nil {
+		return nil, err
+	}
+	server := agentconfig.Default().Server
+	forecasts := forecast.OfJob(stored, structs.DefaultStorageSettings().Defaults, server.MinHeartbeatTTL+server.HeartbeatGrace)
+	return &api.JobValidation{
+		DriverConfigValidated: true, Warnings: strings.Join(append(warnings, cutByDefault(job)...), "\n"), Forecasts: convert.APIForecasts(forecasts),
+	}, nil
 }
 
 // askCluster returns nil unless a cluster soon agrees that the job is valid.
@@ -68,7 +89,6 @@ func cutByDefault(job *api.Job) (warnings []string) {
 type jobFile struct{ vars, varFiles *[]string }
 
 func (f *flags) jobFile() jobFile {
-	f.Bool("json", false, "Say that FILE is JSON, which is also detected.")
 	f.forNomad("hcl2-strict")
 	return jobFile{f.list("var", "Set the variable `NAME=VALUE`."), f.list("var-file", "Set variables from `FILE`.")}
 }

@@ -16,7 +16,8 @@ var volumeExplain = &spec{
 	args:    "VOLUME",
 	summary: "Say what a volume is doing, why, and what you can do",
 	about: `For each unfinished step it gives the node, the age, the last error, the next try and when a forced
-		detach would come. Then it lists the holders, the waiters and the recent history.`,
+		detach would come. Then it lists the holders and the waiters, says what will happen if a holder's node
+		dies, and shows the recent history.`,
 	examples: []string{"volume explain db"},
 	setup: func(f *flags) action {
 		out := f.output()
@@ -44,6 +45,7 @@ func (c *call) printExplanation(e *api.Explanation, verbose bool) {
 	c.say("%s", e.Summary)
 	c.printSteps(e.Steps, e.Now)
 	c.printClaims(e.Claims, e.Attachments, e.Now)
+	c.printVolumeForecasts(e.Forecasts)
 	c.printHistory(e, verbose)
 }
 

@@ -82,10 +82,15 @@ func (s *Snapshot) sameProviderNode(k structs.VolumeKey, node structs.NodeID, ex
 
 // FenceOf says when an unpublishing claim no longer needs its node's word. a is the attachment on that node, or nil.
 func (s *Snapshot) FenceOf(c *structs.Claim, a *structs.Attachment, rules structs.FenceRules) structs.Fence {
+	return c.Fence(s.Volume(c.Volume), s.Node(c.Node), a, s.RulesFor(c, rules))
+}
+
+// RulesFor narrows a plugin's rules to one claim.
+func (s *Snapshot) RulesFor(c *structs.Claim, rules structs.FenceRules) structs.FenceRules {
 	if s.sameProviderNode(c.Volume, c.Node, c.ExternalNodeID) != nil {
 		rules.DetachIsNoFence = true // none will be sent
 	}
-	return c.Fence(s.Volume(c.Volume), s.Node(c.Node), a, rules)
+	return rules
 }
 
 func (tx *txn) putAttachment(a *structs.Attachment) {

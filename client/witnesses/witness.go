@@ -3,7 +3,6 @@ package witnesses
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/pannier-io/pannier/internal/rpc"
 	"github.com/pannier-io/pannier/internal/wire"
@@ -11,9 +10,6 @@ import (
 	"github.com/pannier-io/pannier/structs/errs"
 	"github.com/pannier-io/pannier/structs/witness"
 )
-
-// probeTime is long enough for the kernel to send a lost first packet again.
-const probeTime = 2 * time.Second
 
 var errRefused = errs.Errorf(errs.Denied, "this node is no witness of the caller, or the servers have revoked its leases")
 
@@ -67,7 +63,7 @@ func (s *Service) Testify(ctx context.Context, q *witness.Question) (*witness.Te
 		}
 	}
 	if address != "" {
-		testimony.Outcome = rpc.Probe(ctx, address, probeTime)
+		testimony.Outcome = rpc.Probe(ctx, address, witness.ProbeTime)
 	}
 	return &testimony, nil
 }

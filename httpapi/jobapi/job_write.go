@@ -13,6 +13,7 @@ import (
 	"github.com/pannier-io/pannier/parse/jobspec"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/acl"
+	"github.com/pannier-io/pannier/structs/forecast"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
@@ -231,8 +232,19 @@ func validateJob(c *rest.Call) (any, error) {
 	validation := &api.JobValidation{DriverConfigValidated: true, Warnings: present.Lines(warnings)}
 	if err != nil {
 		validation.Error, validation.ValidationErrors = err.Error(), strings.Split(err.Error(), "\n")
+	} else {
+		validation.Forecasts = convert.APIForecasts(forecasts(c, job))
 	}
 	return validation, nil
+}
+
+// forecasts tells a caller who may not read volumes nothing of them, or of the cluster's plugins.
+func forecasts(c *rest.Call, job *workload.Job) []forecast.Forecast {
+	fc := c.Server.Volumes.Forecaster(c.Snapshot(), c.Server.Nodes.Timeout())
+	if !c.Rights.Allows(job.Namespace, rest.ReadVolume...) {
+		return forecast.OfJob(job, fc.Settings.Defaults, fc.Timeout)
+	}
+	return fc.Job(job)
 }
 
 func parseJob(c *rest.Call) (any, error) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/convert"
 	"github.com/pannier-io/pannier/httpapi/present"
 	"github.com/pannier-io/pannier/httpapi/rest"
 	"github.com/pannier-io/pannier/state"
@@ -59,6 +60,7 @@ func explainVolume(c *rest.Call, snap *state.Snapshot) (any, error) {
 		ID: v.Spec.ID, Namespace: v.Spec.Namespace, PluginID: string(v.Plugin), Phase: string(v.Phase()),
 		Summary: why.Summary, Stuck: why.Stuck, Now: time.Now(),
 		Steps: present.Steps(v.Key(), why.Steps), Claims: present.Each(why.Claims, present.Claim), Attachments: present.Each(why.Attachments, present.Attachment),
-		History: present.Each(present.ValueOf(why.History).Events.All(), present.VolumeEvent),
+		History:   present.Each(present.ValueOf(why.History).Events.All(), present.VolumeEvent),
+		Forecasts: convert.APIForecasts(c.Server.Volumes.Forecaster(snap, c.Server.Nodes.Timeout()).Volume(v.Key())),
 	}, nil
 }

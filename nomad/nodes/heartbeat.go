@@ -85,7 +85,7 @@ func (hs *heartbeats) unlock(id structs.NodeID, h *heartbeat) {
 }
 
 func (hs *heartbeats) timeout() time.Duration {
-	return hs.term.config.MinHeartbeatTTL + hs.term.config.HeartbeatGrace
+	return hs.term.config.timeout()
 }
 
 // expectAll gives each ready node time to find the new leader. A holder's witnesses may cut that short.

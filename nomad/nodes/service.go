@@ -34,6 +34,8 @@ type Config struct {
 	Registerer prometheus.Registerer
 }
 
+func (c *Config) timeout() time.Duration { return c.MinHeartbeatTTL + c.HeartbeatGrace }
+
 // Service serves the nodes' calls, and the requests about nodes.
 type Service struct {
 	cluster leader.Cluster
@@ -141,3 +143,6 @@ func (t *tracker) notify(changes *state.Changes) {
 		t.usage.prune(changes)
 	}
 }
+
+// Timeout returns the silence after which any node is down.
+func (s *Service) Timeout() time.Duration { return s.config.timeout() }

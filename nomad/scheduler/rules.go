@@ -71,6 +71,14 @@ func (r *rules) add(scope string, constraints []workload.Constraint, affinities 
 	}
 }
 
+// Admits returns a test of whether the group's allocation of an index could run on a node, were there room and its CSI volumes.
+func Admits(job *workload.Job, group *workload.Group) func(node *structs.Node, index int) bool {
+	r := newRules(&compiler{job: job}, group)
+	return func(node *structs.Node, index int) bool {
+		return r.excludes(node) == "" && r.missingFeature(node, index) == ""
+	}
+}
+
 // readEveryNode reports whether each placement has to.
 func (r *rules) readEveryNode() bool { return len(r.affinities)+len(r.spreads) > 0 }
 

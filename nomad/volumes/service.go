@@ -4,6 +4,7 @@ package volumes
 
 import (
 	"context"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/prometheus/client_golang/prometheus"
@@ -49,6 +50,11 @@ func (s *Service) Lead(term leader.Term) {
 // Explain says what a volume is doing and why, or returns nil if there is none. Any server can.
 func (s *Service) Explain(snap *state.Snapshot, key structs.VolumeKey) *structs.Explanation {
 	return volumewatcher.Explain(snap, key, s.watcher.Conditions())
+}
+
+// Forecaster says what becomes of volumes if their nodes die. timeout is the silence after which a node is down.
+func (s *Service) Forecaster(snap *state.Snapshot, timeout time.Duration) volumewatcher.Forecaster {
+	return volumewatcher.Forecaster{Snap: snap, Conditions: s.watcher.Conditions(), Timeout: timeout}
 }
 
 // Steps returns a volume's unfinished steps. Its cost does not depend on the claims that are simply in use.

@@ -9,6 +9,8 @@ import (
 const (
 	// LeaseGrace is how long after its lease has ended a node is left ready. Its fence is due well after that.
 	LeaseGrace = time.Second
+	// ProbeTime is how long a witness tries to connect: long enough for the kernel to send a lost first packet again.
+	ProbeTime = 2 * time.Second
 
 	minPause, maxPause = 250 * time.Millisecond, 10 * time.Second
 )
