@@ -11,7 +11,7 @@ BUILD := go build -ldflags '-s -w -X $(STAMP).number=$(VERSION) -X $(STAMP).comm
 # Only the race detector needs a C compiler.
 export CGO_ENABLED := 0
 
-.PHONY: build install test lint demo sim bench dist clean help
+.PHONY: build install test lint demo sim bench bench-failover dist clean help
 
 build: ## Write the static binary bin/pannier
 	$(BUILD) -o bin/pannier .
@@ -41,9 +41,12 @@ HISTORIES ?= 100000
 sim: ## Simulate HISTORIES fault histories; SEED=n replays one
 	PANNIER_SIM_HISTORIES=$(HISTORIES) PANNIER_SIM_SEED=$(SEED) go test -count=1 -timeout 0 -run Simulation ./nomad/...
 
-bench: build ## Measure scale; PEER=path also compares with another binary (needs root and iproute2)
+bench: build bench-failover ## Measure failover and scale; PEER=path also compares with another binary (needs root and iproute2)
 	go run ./e2e/bench -bin bin/pannier $(BENCHFLAGS)
 	$(if $(PEER),go run ./e2e/bench/peer -bin bin/pannier -peer '$(PEER)')
+
+bench-failover: build ## Measure only the downtime after a machine dies
+	PANNIER_TEST_BINARY='$(CURDIR)/bin/pannier' go test -run '^$$' -bench Failover -benchtime 1x ./e2e
 
 PLATFORMS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 dist: ## Write tarballs, Debian packages and checksums to dist/

@@ -5,6 +5,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -19,15 +20,27 @@ type network struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	mu       sync.Mutex
-	changed  *sync.Cond
-	proxied  map[*Host]bool
-	cut      map[*Host]bool
+	mu      sync.Mutex
+	changed *sync.Cond
+	// ports holds each host's proxy, or the deafPort in its place.
+	ports    map[*Host]io.Closer
+	cut      map[*Host]cut
 	triggers map[*Host]func() bool
 }
 
+// A cut says whom a host cannot reach.
+type cut int
+
+const (
+	fromNobody cut = iota
+	fromServers
+	fromAll
+)
+
+func (c cut) hides(other *Host) bool { return c == fromAll || c == fromServers && other.IsServer }
+
 func newNetwork(hosts func() []*Host) *network {
-	n := &network{hosts: hosts, proxied: map[*Host]bool{}, cut: map[*Host]bool{}, triggers: map[*Host]func() bool{}}
+	n := &network{hosts: hosts, ports: map[*Host]io.Closer{}, cut: map[*Host]cut{}, triggers: map[*Host]func() bool{}}
 	n.changed = sync.NewCond(&n.mu)
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	return n
@@ -35,38 +48,45 @@ func newNetwork(hosts func() []*Host) *network {
 
 // CutOff stops all RPC to and from the host. Its peers see silence, not a reset.
 // It still reaches its storage, and its HTTP port still answers.
-func (h *Host) CutOff() { h.cluster.network.set(h, true, nil) }
+func (h *Host) CutOff() { h.cluster.network.set(h, fromAll, nil) }
 
-// Reconnect undoes CutOff and CutOffWhen, and delivers what was held back.
-func (h *Host) Reconnect() { h.cluster.network.set(h, false, nil) }
+// CutOffFromServers is CutOff, but the host and the clients still reach each other.
+func (h *Host) CutOffFromServers() { h.cluster.network.set(h, fromServers, nil) }
+
+// Reconnect undoes each kind of cut, and delivers what was held back.
+func (h *Host) Reconnect() { h.cluster.network.set(h, fromNobody, nil) }
 
 // CutOffWhen asks condition before each piece of RPC that the host sends, and
 // cuts it off once that is true. So nothing that the host does after reaching
 // the condition gets out, however short the moment is.
-func (h *Host) CutOffWhen(condition func() bool) { h.cluster.network.set(h, false, condition) }
+func (h *Host) CutOffWhen(condition func() bool) { h.cluster.network.set(h, fromNobody, condition) }
 
 // IsCutOff reports whether the host is cut off now.
 func (h *Host) IsCutOff() bool { return h.cluster.network.isCut(h) }
 
-func (n *network) set(h *Host, cut bool, trigger func() bool) {
+func (n *network) set(h *Host, from cut, trigger func() bool) {
 	if !h.cluster.options.Proxied {
 		panic("cutting a host off needs Options.Proxied")
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.cut[h], n.triggers[h] = cut, trigger
+	n.cut[h], n.triggers[h] = from, trigger
 	n.changed.Broadcast()
 }
 
 func (n *network) isCut(h *Host) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.cut[h]
+	return n.cut[h] != fromNobody
 }
 
 func (n *network) close() {
 	n.cancel()
 	n.mu.Lock()
+	for _, port := range n.ports {
+		_ = port.Close() // nothing was written to it
+	}
+	clear(n.ports)
 	n.changed.Broadcast()
 	n.mu.Unlock()
 	n.running.Wait()
@@ -75,15 +95,14 @@ func (n *network) close() {
 func (n *network) proxy(server *Host) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.proxied[server] {
+	if n.ports[server] != nil {
 		return nil
 	}
 	listener, err := net.Listen("tcp", server.address(proxyPort))
 	if err != nil {
 		return err
 	}
-	n.proxied[server] = true
-	context.AfterFunc(n.ctx, func() { _ = listener.Close() })
+	n.ports[server] = listener
 	n.running.Go(func() {
 		for {
 			near, err := listener.Accept()
@@ -132,9 +151,9 @@ func (n *network) copyUnlessCut(to, from net.Conn, receiver, sender *Host) {
 
 		n.mu.Lock()
 		if fired && n.triggers[sender] != nil {
-			n.cut[sender], n.triggers[sender] = true, nil
+			n.cut[sender], n.triggers[sender] = fromAll, nil
 		}
-		for (n.cut[sender] || n.cut[receiver]) && n.ctx.Err() == nil {
+		for (n.cut[sender].hides(receiver) || n.cut[receiver].hides(sender)) && n.ctx.Err() == nil {
 			n.changed.Wait()
 		}
 		n.mu.Unlock()

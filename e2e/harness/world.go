@@ -48,12 +48,12 @@ type World struct {
 	// Ctx lasts until the final checks are done.
 	Ctx context.Context
 
-	t       *testing.T
+	t       testing.TB
 	options Options
 }
 
 // Start returns a world that is ready for volumes and jobs.
-func Start(t *testing.T, options Options) *World {
+func Start(t testing.TB, options Options) *World {
 	t.Helper()
 	w := New(t, options)
 	w.Boot()
@@ -61,7 +61,7 @@ func Start(t *testing.T, options Options) *World {
 }
 
 // New lays a world out without booting it, for a test that first makes certificates or data folders.
-func New(t *testing.T, options Options) *World {
+func New(t testing.TB, options Options) *World {
 	t.Helper()
 	testenv.RequireMounts(t)
 	if options.Clients == nil {
@@ -160,4 +160,17 @@ func (w *World) PowerOff(h *cluster.Host) {
 	h.PowerOff()
 	w.Must(sandbox.UnmountAll(h.Dir))
 	w.Provider.ForgetMounts(h.Name)
+}
+
+// Vanish is PowerOff for good, after which the hosts' addresses give no answer. They all fall silent at one moment.
+func (w *World) Vanish(hosts ...*cluster.Host) {
+	w.t.Helper()
+	for _, h := range hosts {
+		h.CutOff()
+	}
+	for _, h := range hosts {
+		w.Must(h.Vanish())
+		w.Provider.Fence(h.Name)
+		w.PowerOff(h)
+	}
 }

@@ -150,7 +150,7 @@ func (p *Provider) folder(id string) string { return filepath.Join(p.dir, "volum
 // Folder is where a directory volume's files are.
 func (p *Provider) Folder(volume string) string { return p.folder(p.Disk(volume).ID) }
 
-// Fence says that the node is lost, so that detaching under its mounts is no fault.
+// Fence says that the node is lost, so that it is no fault to detach under its mounts, or to move a volume while a call is open there.
 func (p *Provider) Fence(node string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -105,7 +105,8 @@ func (p *Provider) begin(c *Call) (*trouble, error) {
 
 	overlapping := slices.IndexFunc(p.calls, func(other *Call) bool {
 		sameLane := other.Method.onNode() == c.Method.onNode() && (c.Method.onController() || other.Via == c.Via)
-		return other.Ended.IsZero() && other.Volume == c.Volume && sameLane
+		overtakes := p.fenced[other.Via] && other.Via != c.Via && (c.Method == Attach || c.Method == Detach)
+		return other.Ended.IsZero() && other.Volume == c.Volume && sameLane && !overtakes
 	})
 	p.calls = append(p.calls, c)
 	if overlapping >= 0 {
