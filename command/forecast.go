@@ -41,7 +41,7 @@ func (c *call) printForecast(title string, f *api.Forecast) {
 		paragraphs = append(paragraphs, hindrance.Description)
 	}
 	if f.Assumed {
-		paragraphs = append(paragraphs, "This goes by the job alone, and takes it that other nodes can reach the volume.")
+		paragraphs = append(paragraphs, "This goes by the job alone, and assumes that other nodes reach the volume.")
 	}
 	for _, paragraph := range paragraphs {
 		for _, line := range fill(paragraph, lineWidth-2) {

@@ -35,7 +35,7 @@ func TestJobValidateForecastsWithNoAgent(t *testing.T) {
 
 Volume "data" of group "g" (db), if its node dies
   It moves after about 15s, when its lease has run out.
-  This goes by the job alone, and takes it that other nodes can reach the volume.
+  This goes by the job alone, and assumes that other nodes reach the volume.
 
 Volume "logs" of group "g" (var-log), if its node dies
   It stays with its node, and is out of reach until that is back.

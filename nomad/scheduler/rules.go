@@ -71,11 +71,14 @@ func (r *rules) add(scope string, constraints []workload.Constraint, affinities 
 	}
 }
 
-// Admits returns a test of whether the group's allocation of an index could run on a node, were there room and its CSI volumes.
-func Admits(job *workload.Job, group *workload.Group) func(node *structs.Node, index int) bool {
-	r := newRules(&compiler{job: job}, group)
-	return func(node *structs.Node, index int) bool {
-		return r.excludes(node) == "" && r.missingFeature(node, index) == ""
+// Admits returns a test of whether a group's allocation of an index could run on a node, were there room and its CSI volumes.
+func Admits(job *workload.Job) func(group *workload.Group, index int, node *structs.Node) bool {
+	c, known := &compiler{job: job}, map[*workload.Group]*rules{}
+	return func(group *workload.Group, index int, node *structs.Node) bool {
+		if known[group] == nil {
+			known[group] = newRules(c, group)
+		}
+		return known[group].excludes(node) == "" && known[group].missingFeature(node, index) == ""
 	}
 }
 

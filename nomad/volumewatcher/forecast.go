@@ -55,13 +55,13 @@ func strictest(capabilities []structs.Capability) structs.Capability {
 
 // Job has a forecast for each volume block, or several where its per_alloc volumes differ.
 func (fc Forecaster) Job(job *workload.Job) (all []forecast.Forecast) {
+	admits := scheduler.Admits(job)
 	for _, group := range job.Groups {
-		admits := scheduler.Admits(job, group)
 		for _, block := range group.Volumes {
 			var alike []forecast.Facts
 			for index := range max(1, min(group.Count, maxForecasts)) {
 				if index == 0 || block.PerAlloc {
-					alike = merge(alike, fc.ofSlot(job, group, block, index, admits))
+					alike = merge(alike, fc.ofSlot(job, group, block, index, func(node *structs.Node) bool { return admits(group, index, node) }))
 				}
 			}
 			for _, f := range alike {
@@ -91,8 +91,8 @@ type site struct {
 	admits     func(*structs.Node) bool
 }
 
-func (fc Forecaster) ofSlot(job *workload.Job, group *workload.Group, block *workload.VolumeRequest, index int, admits func(*structs.Node, int) bool) forecast.Facts {
-	at, source := site{admits: func(node *structs.Node) bool { return admits(node, index) }}, block.Source
+func (fc Forecaster) ofSlot(job *workload.Job, group *workload.Group, block *workload.VolumeRequest, index int, admits func(*structs.Node) bool) forecast.Facts {
+	at, source := site{admits: admits}, block.Source
 	var v *structs.Volume
 	if !block.Ephemeral() {
 		source = block.SourceFor(index, "")
@@ -144,8 +144,8 @@ func (fc Forecaster) ofClaim(v *structs.Volume, claim *structs.Claim, node *stru
 	if node.Absence != nil {
 		f.Hindrances = append(f.Hindrances, forecast.AgentAway)
 	}
-	admits := scheduler.Admits(job, group)
-	at := site{v.Plugin, v.Topologies, func(other *structs.Node) bool { return other.ID != node.ID && admits(other, alloc.Index) }}
+	admits := scheduler.Admits(job)
+	at := site{v.Plugin, v.Topologies, func(other *structs.Node) bool { return other.ID != node.ID && admits(group, alloc.Index, other) }}
 	if len(fc.nodesAt(at, 1)) == 0 {
 		f.Hindrances = append(f.Hindrances, forecast.OnlyOneNode)
 	}
@@ -218,9 +218,9 @@ func (fc Forecaster) controllerTrouble(f forecast.Facts, plugin structs.PluginID
 		return nil
 	}
 	if alloc := fc.Snap.Alloc(only.Alloc); alloc != nil && alloc.Job.Type != workload.JobSystem && !alloc.Group().NoReplacement {
-		admits := scheduler.Admits(alloc.Job, alloc.Group())
+		admits := scheduler.Admits(alloc.Job)
 		for node := range fc.Snap.Nodes(state.Page{}) {
-			if node.ID != only.Node && node.Schedulable() && admits(node, alloc.Index) {
+			if node.ID != only.Node && node.Schedulable() && admits(alloc.Group(), alloc.Index, node) {
 				return []forecast.Hindrance{forecast.OnlyController}
 			}
 		}
