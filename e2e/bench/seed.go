@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"syscall"
 	"time"
 
@@ -22,6 +21,9 @@ import (
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 )
+
+// restoreTime is added to the usual wait, as all servers restore a large state on the same cores.
+const restoreTime = 4 * time.Minute
 
 // seed adds the volumes source[from] to source[to-1] far faster than requests could. It registers the first, applies
 // the same command for the others to a copy of the state, and restarts the servers from a Raft snapshot of that copy.
@@ -99,7 +101,6 @@ func (r *rig) restartFrom(folder string, index uint64, volume string) error {
 	onEach := func(do func(*cluster.Host) error) func() error {
 		return func() error {
 			var g errgroup.Group
-			g.SetLimit(runtime.NumCPU()) // a restore that shares a core could outlast the wait for it
 			for _, server := range r.Servers {
 				g.Go(func() error { return do(server) })
 			}
@@ -125,8 +126,14 @@ func (r *rig) restartFrom(folder string, index uint64, volume string) error {
 		// A copy that is still on its way to the disk would hold up the first commits.
 		func() error { syscall.Sync(); return nil },
 		onEach((*cluster.Host).StartAgent),
+		onEach(func(h *cluster.Host) error {
+			err := r.awaitVolume(h, volume)
+			for began := time.Now(); err != nil && r.ctx.Err() == nil && time.Since(began) < restoreTime; {
+				err = r.awaitVolume(h, volume)
+			}
+			return err
+		}),
 		r.findLeader,
-		onEach(func(h *cluster.Host) error { return r.awaitVolume(h, volume) }),
 	)
 }
 
