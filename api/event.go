@@ -16,6 +16,7 @@ const (
 	TopicJob        Topic = "Job"
 	TopicAllocation Topic = "Allocation"
 	TopicEvaluation Topic = "Evaluation"
+	TopicBackup     Topic = "Backup"
 	TopicNode       Topic = "Node"
 )
 
@@ -43,6 +44,9 @@ type EventPayload struct {
 	Allocation *Alloc      `json:",omitempty"`
 	Evaluation *Eval       `json:",omitempty"`
 	Node       *Node       `json:",omitempty"`
+	Backup     *Backup     `json:",omitempty"`
+	// BackupSchedule comes instead when a backup is missed.
+	BackupSchedule *BackupSchedule `json:",omitempty"`
 	// History comes with a volume: the lines that this change added to its history.
 	History []VolumeEvent `json:",omitempty"`
 }

@@ -54,6 +54,8 @@ type JobProgress struct {
 	Description string `json:",omitempty"`
 	Groups      []GroupProgress
 	Waits       []*Wait
+	// Backups has one for each allocation that is backed up on a schedule.
+	Backups []*BackupSchedule `json:",omitempty"`
 }
 
 // GroupProgress counts a group's allocations. All but Outdated are of the latest version.

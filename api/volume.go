@@ -18,6 +18,8 @@ type VolumeHealth struct {
 	// Stuck is true if a step is failing or waiting. Summary says what the volume is doing.
 	Stuck   bool
 	Summary string
+	// BackupMissed is true if a backup of it that was due is not there.
+	BackupMissed bool `json:",omitempty"`
 	// UnusedSince is zero while the volume has a claim.
 	UnusedSince time.Time `json:",omitzero"`
 	// Usage is the last measurement on a node, if there is one.
@@ -58,6 +60,8 @@ type Volume struct {
 	Expansion         *Expansion    `json:",omitempty"`
 	// Growing is set while a grow block applies to the volume: its own, or a job's.
 	Growing *Growing `json:",omitempty"`
+	// Backups is nil if it has neither a good backup nor a schedule.
+	Backups *VolumeBackups `json:",omitempty"`
 	// SecretKeys names the volume's secrets, whose values are never shown.
 	SecretKeys []string `json:",omitempty"`
 	// DeleteWhenUnused is true if the volume is to be deleted after its last release.

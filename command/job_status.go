@@ -93,6 +93,7 @@ func (c *call) showJob(prefix string, out *output, short, verbose, evals bool) e
 		}
 		c.section("Summary", summary)
 		c.printJobProgress(r.Progress)
+		c.printBackupSchedules(r.Progress.Backups)
 		if evals || verbose {
 			c.section("Evaluations", evalTable(r.Evaluations, verbose))
 		}

@@ -87,6 +87,9 @@ func volumeState(h api.VolumeHealth) string {
 	if h.Stuck {
 		state += ", stuck"
 	}
+	if h.BackupMissed {
+		state += ", backup missed"
+	}
 	if deref(h.Condition).Abnormal {
 		state += ", abnormal"
 	}
@@ -156,6 +159,7 @@ func (c *call) showVolume(prefix string, out *output, short, verbose bool) error
 			return
 		}
 		c.printSteps(v.Steps, time.Now())
+		c.printBackupSchedules(deref(v.Backups).Schedules)
 		c.section("Mutable Parameters", mutableTable(v))
 		if verbose {
 			c.mapSection("Parameters", v.Parameters)
@@ -208,6 +212,7 @@ func volumeFields(v *api.Volume) *table {
 		t.add("Modification", m.Status)
 		t.addIf("Target Class", m.Class)
 	}
+	t.addIf("Last Good Backup", lastGood(deref(v.Backups).LastGood, deref(v.Backups).LastGoodAt))
 	t.add("Schedulable", str(v.Schedulable))
 	addPluginCounts(&t, v.PluginCounts)
 	t.add("Access Mode", v.AccessMode)

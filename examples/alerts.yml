@@ -67,6 +67,42 @@ groups:
         annotations:
           summary: Most {{ $labels.method }} calls to {{ $labels.plugin }} fail.
 
+  - name: pannier-backups
+    rules:
+      # A failed run is tried again after one minute, and five minutes after that.
+      - alert: PannierBackupMissed
+        expr: pannier_backups_missed > 0
+        for: 20m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $value }} allocations lack a backup that was due."
+          description: '"pannier volume status" shows which, and "pannier job status" says why.'
+
+      # Set this to a little more than the time between two runs of your rarest schedule.
+      - alert: PannierBackupOld
+        expr: pannier_backup_last_good_age_seconds > 26 * 3600
+        labels:
+          severity: critical
+        annotations:
+          summary: An allocation has had no good backup for {{ $value | humanizeDuration }}.
+
+      - alert: PannierBackupUnrestorable
+        expr: pannier_backup_verifications_failed > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: A backup has failed its verification.
+          description: '"pannier backup list" shows which, and "pannier backup status" says why.'
+
+      - alert: PannierBackupsUndeleted
+        expr: pannier_backups_undeleted > 0
+        for: 6h
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} backups take up room that they should have given back."
+
   - name: pannier-cluster
     rules:
       - alert: PannierNoLeader

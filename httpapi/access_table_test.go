@@ -90,6 +90,11 @@ func accessTable(w *team) map[string]accessRow {
 		"GET /v1/plugins":                               {open: anyToken},
 		"GET /v1/plugin/csi/{id}":                       {probe: probe{id: testPlugin}, open: anyToken},
 
+		"GET /v1/backups":        {open: reader},
+		"PUT /v1/backups":        {probe: probe{body: `{"JobID": "` + teamJob + `"}`}, wrong: &probe{body: `{"Volumes": ["missing"]}`}},
+		"GET /v1/backup/{id}":    {probe: probe{id: w.backup}, open: reader},
+		"DELETE /v1/backup/{id}": {probe: probe{id: w.backup}, wrong: &probe{id: w.backup[:3]}},
+
 		"GET /v1/backup-repositories":       {open: reader},
 		"GET /v1/backup-repository/{id}":    {probe: probe{id: teamRepository}, open: reader},
 		"PUT /v1/backup-repository/{id}":    {probe: probe{id: teamRepository, body: toJSON(remoteRepository())}, wrong: &probe{id: teamRepository, body: `{}`}},

@@ -89,6 +89,7 @@ type team struct {
 	*agent
 	metrics       *prometheus.Registry
 	alloc, failed *api.Alloc
+	backup        string
 	tokens        map[who]*api.ACLToken
 }
 
@@ -110,6 +111,11 @@ func startTeam(t *testing.T) *team {
 		reader:   w.grant(`namespace "canary-team" { policy = "read" }` + shared),
 	}
 	w.addVolumes()
+	w.backup = got(w.CreateBackups(w.ctx, api.BackupRequest{Volumes: []string{teamSpare}}))[0].ID
+	nomadtest.Await(t, "the backup to end", func() bool {
+		b, _, err := w.Backup(w.ctx, w.backup, "", api.Query{})
+		return err == nil && !b.Unfinished
+	})
 	w.addJobs(node)
 	// This is the last event, and each token may see it.
 	last := got(server.Nodes.SetEligibility(w.ctx, testNode, false))

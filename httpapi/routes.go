@@ -5,6 +5,7 @@ import (
 
 	"github.com/pannier-io/pannier/httpapi/aclapi"
 	"github.com/pannier-io/pannier/httpapi/agentapi"
+	"github.com/pannier-io/pannier/httpapi/backupapi"
 	"github.com/pannier-io/pannier/httpapi/clusterapi"
 	"github.com/pannier-io/pannier/httpapi/eventapi"
 	"github.com/pannier-io/pannier/httpapi/jobapi"
@@ -23,6 +24,7 @@ func routes(events *eventapi.Feed) []rest.Route {
 	return slices.Concat(
 		volumeapi.Routes,
 		repositoryapi.Routes,
+		backupapi.Routes,
 		overviewapi.Routes,
 		jobapi.Routes,
 		taskapi.Routes,

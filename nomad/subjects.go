@@ -2,6 +2,7 @@ package nomad
 
 import (
 	"github.com/pannier-io/pannier/nomad/auth"
+	"github.com/pannier-io/pannier/nomad/backups"
 	"github.com/pannier-io/pannier/nomad/copiers"
 	"github.com/pannier-io/pannier/nomad/disks"
 	"github.com/pannier-io/pannier/nomad/gc"
@@ -28,6 +29,7 @@ type Subjects struct {
 	Volumes    *volumes.Service
 	Jobs       *jobs.Service
 	GC         *gc.Service
+	Backups    *backups.Service
 	Copiers    *copiers.Service
 	Watches    *watches.Service
 }
@@ -49,6 +51,7 @@ func newSubjects(cluster leader.Cluster, router *routing.Router, members *member
 		Copiers: copiers.New(cluster, router, keys, config.Logger.Named("copiers")),
 		Watches: watches.New(router),
 	}
+	s.Backups = backups.New(cluster, router, s.Copiers, config.Logger.Named("backups"), config.Registerer)
 	disks.Serve(router)
-	return s, []leader.Subject{members, keys, s.Nodes, s.Volumes, s.Jobs, s.Copiers, s.GC}
+	return s, []leader.Subject{members, keys, s.Nodes, s.Volumes, s.Jobs, s.Copiers, s.Backups, s.GC}
 }

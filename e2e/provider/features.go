@@ -19,6 +19,7 @@ import (
 func (f Features) lacks(m Method) bool {
 	return f.NoController && m.onController() ||
 		f.NoAttach && (m == Attach || m == Detach) ||
+		f.NoSnapshots && m == CreateSnapshot ||
 		f.NoStage && (m == Stage || m == Unstage)
 }
 
@@ -111,7 +112,8 @@ func (f Features) applyTo(reply proto.Message) {
 		})
 	case *csi.ControllerGetCapabilitiesResponse:
 		reply.Capabilities = slices.DeleteFunc(reply.Capabilities, func(c *csi.ControllerServiceCapability) bool {
-			return f.NoAttach && strings.Contains(c.GetRpc().GetType().String(), "PUBLISH")
+			name := c.GetRpc().GetType().String()
+			return f.NoAttach && strings.Contains(name, "PUBLISH") || f.NoSnapshots && strings.Contains(name, "SNAPSHOT")
 		})
 	case *csi.NodeGetCapabilitiesResponse:
 		reply.Capabilities = slices.DeleteFunc(reply.Capabilities, func(c *csi.NodeServiceCapability) bool {

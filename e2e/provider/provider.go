@@ -22,7 +22,7 @@ import (
 
 // Features take abilities away from the provider. The zero value has them all.
 type Features struct {
-	NoController, NoAttach, NoStage bool
+	NoController, NoAttach, NoStage, NoSnapshots bool
 	// Driver, if set, is the name that the plugin gives in place of the built-in one's.
 	Driver string
 	// OfflineExpansion lets a volume grow only while it is detached.

@@ -29,6 +29,7 @@ func eventsOf(c *rest.Call, changes *state.Changes, snap *state.Snapshot) []lazy
 		present.Each(kept(changes.Evals), func(change state.Change[workload.Evaluation]) lazyEvent { return evalEvent(c, change) }),
 		present.Each(kept(changes.Allocs), func(change state.Change[workload.Allocation]) lazyEvent { return allocEvent(c, change) }),
 		volumeEvents(c, changes, snap),
+		backupEvents(c, changes, snap),
 	)
 }
 

@@ -2,6 +2,7 @@ package jobapi
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/httpapi/present"
@@ -24,6 +25,7 @@ func getJobProgress(c *rest.Call, snap *state.Snapshot, job *workload.Job) (any,
 		}),
 		Waits: append(present.Each(summary.Waiting, func(reason string) *api.Wait { return &api.Wait{Reason: reason} }), stuckSteps(c, snap, job)...),
 	}
+	progress.Backups = present.Each(slices.Collect(snap.JobBackupSchedules(job.Key())), present.BackupSchedule)
 	switch {
 	case summary.Settled:
 		progress.State = api.ProgressDone

@@ -91,6 +91,7 @@ func (vs Volumes) health(v *structs.Volume, why *structs.Explanation) api.Volume
 			health.CurrentWriters++
 		}
 	}
+	health.BackupMissed = slices.ContainsFunc(vs.snap.VolumeBackupSchedules(v), func(s *structs.BackupSchedule) bool { return s.Missed != "" })
 	condition := v.Observed.Condition
 	if usage, ok := vs.server.Nodes.Usage(v.Key()); ok {
 		health.Usage = &api.VolumeUsage{
@@ -128,7 +129,8 @@ func (vs Volumes) Full(v *structs.Volume, withAllocs bool) *api.Volume {
 		CurrentParameters: v.Mutable, Modification: modificationView(v.Modification), Expansion: expansionView(v), Growing: vs.growing(v),
 		DeleteWhenUnused: ValueOf(v.Deletion).Deferred, UnknownNodes: v.Observed.UnknownNodes,
 		Offered: v.Offered, BoundAs: v.BoundAs, OwnerAllocID: string(v.Owner), ScopedName: v.ScopedName,
-		Swaps: v.Swapped().Count, ReplacedIn: v.Swapped().From, KeepUntil: v.Swapped().KeepUntil,
+		Backups: volumeBackups(vs.snap, v),
+		Swaps:   v.Swapped().Count, ReplacedIn: v.Swapped().From, KeepUntil: v.Swapped().KeepUntil,
 	}
 	for _, claim := range holders(why) {
 		if claim.Access.ReadOnly {

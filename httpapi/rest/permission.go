@@ -134,3 +134,6 @@ var (
 	ReadVolume  = []acl.Capability{acl.ReadVolume, acl.MountVolume, acl.WriteVolume, acl.ReadJob}
 	ListVolumes = []acl.Capability{acl.ListVolume, acl.ReadVolume, acl.MountVolume, acl.WriteVolume, acl.ListJobs}
 )
+
+// ReadBackup also lets those who take or restore backups see them.
+var ReadBackup = []acl.Capability{acl.ReadBackup, acl.WriteBackup, acl.RestoreBackup}

@@ -321,3 +321,28 @@ func TestSchedulesOfOneMinuteTakeTurns(t *testing.T) {
 	w.pass(75 * time.Second)
 	must.Len(t, 20, w.backupsIn(structs.BackupGood))
 }
+
+func TestBackupsOutliveTheirJobAndGoWithTheirRepositoryOrNamespace(t *testing.T) {
+	w := withDatabase(t, nil)
+	key := w.startBackup(backups.Request{Job: "app", Repository: vault})
+	remove := &state.DeleteRepository{Repository: structs.RepositoryKey{Namespace: key.Namespace, Name: vault}}
+	must.ErrorContains(t, w.commit(remove), "is in the way")
+	w.awaitBackups()
+	w.do(w.stopOrder("app", true))
+	must.NoError(t, w.store.Snapshot().Backup(key).CheckGood())
+	w.do(remove)
+	must.Nil(t, w.store.Snapshot().Backup(key))
+	must.True(t, w.published[key.ID])
+	must.ErrorContains(t, w.commit(w.runOrder(database(backupPolicy("@daily", vault)))), "does not exist")
+
+	// The rows of a team's failures must not pass to a later namespace of its name.
+	w.do(&state.PutNamespace{Namespace: structs.Namespace{Name: "team"}})
+	job := database(backupPolicy("* * * * *", ""))
+	job.Namespace = "team"
+	w.do(&state.RegisterJob{Job: job, Eval: w.eval(job.Key())})
+	w.pass(time.Minute)
+	must.StrContains(t, w.backupsIn(structs.BackupFailed)[0].Error, `"db" does not exist`)
+	w.do(&state.StopJob{Job: job.Key(), Eval: w.eval(job.Key())})
+	w.do(&state.DeleteNamespace{Name: "team"})
+	must.SliceEmpty(t, w.backupsIn(structs.BackupFailed))
+}

@@ -183,7 +183,8 @@ func (w *world) randomBackupBlock(group *workload.Group) {
 	case 1:
 		group.Count, group.Volumes = 2, []*workload.VolumeRequest{uses("v1", structs.MultiNodeMultiWriter), uses("v2", structs.MultiNodeMultiWriter)}
 	}
-	if group.Backup = backupPolicy(pick(w, "", "*/20 * * * * * *"), pick(w, "", vault, vault)); w.chance(0.3) {
+	group.Backup = backupPolicy(pick(w, "", "*/20 * * * * * *", "*/10 * * * * * *"), pick(w, "", "", vault, vault, vault))
+	if group.Backup.Keep.Last = pick(w, 1, 1, 2); w.chance(0.3) {
 		group.Backup.Before = []workload.BackupCommand{{Command: "checkpoint"}}
 	}
 }
@@ -273,7 +274,7 @@ func (w *world) checkBackups(cmd state.Command, c *state.Changes) {
 		case before == nil && b.Scheduled:
 			w.checkNoOverlap(snap, b)
 		case before == nil:
-		case wasGood && (change.After == nil || b.Phase != structs.BackupGood) && !asked:
+		case wasGood && (change.After == nil || b.Phase != structs.BackupGood) && !asked && len(c.Repositories) == 0:
 			w.checkExpired(snap, before)
 		case b.Phase == structs.BackupGood && !wasGood:
 			w.checkGood(b)
@@ -324,7 +325,7 @@ func (w *world) checkExpired(snap *state.Snapshot, b *structs.Backup) {
 			newer++
 		}
 	}
-	if !b.Scheduled || b.Held || newer < 2 {
+	if !b.Scheduled || b.Held || newer < snap.Job(jobKey(b.Manifest.JobID)).Groups[0].Backup.Keep.Last {
 		w.fail("retention removed backup %s, which has %d newer ones: %+v", b.Key.ID, newer, b)
 	}
 }
