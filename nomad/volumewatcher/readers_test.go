@@ -79,3 +79,12 @@ func TestARestoredBackupMayBeWrongAboutReadOnly(t *testing.T) {
 		must.False(t, !readOnly && w.provider.named("db").readOnly["a"])
 	}
 }
+
+func TestAFreedSharersRecordCannotComeBack(t *testing.T) {
+	w := withVolume(t)
+	w.run(service("first", "a", uses("db", structs.MultiNodeMultiWriter)))
+	w.run(service("last", "a", uses("db", structs.MultiNodeMultiWriter)))
+	must.MapLen(t, 2, w.node("a").file.synced.Records)
+	w.stopJob("first")
+	must.MapLen(t, 1, w.node("a").file.synced.Records)
+}

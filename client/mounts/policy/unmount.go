@@ -13,7 +13,7 @@ import (
 func (m *Manager) unmount(e *entry) {
 	began := m.now()
 	m.forceIfStalled(e)
-	r, _, err := m.takeDown(e)
+	r, unstaged, err := m.takeDown(e)
 	if err != nil {
 		m.monitor.Change(func() { m.failLocked(e, structs.StepNodeUnpublish, err, false) })
 		return
@@ -21,6 +21,12 @@ func (m *Manager) unmount(e *entry) {
 	took := m.now().Sub(began)
 	// If a crash loses this write, the calls are repeated, which does no harm.
 	m.config.File.PutRecord(RowKey(e.key), nil)
+	if !unstaged {
+		// But a record that came back after its claim was freed would keep the last claim from unstaging before the detach.
+		if err := m.config.File.Sync(); err != nil {
+			m.config.Logger.Error("cannot record an unmount", "volume", e.key.Volume, "error", err)
+		}
+	}
 	m.monitor.Change(func() { e.record, e.failure, e.death, e.took = nil, nil, nil, took })
 	m.config.Plugins.Unpin(r.Mount.Plugin)
 	m.config.Logger.Info("unmounted", "volume", e.key.Volume, "alloc", e.key.Alloc.Short())
