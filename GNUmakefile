@@ -11,7 +11,7 @@ BUILD := go build -ldflags '-s -w -X $(STAMP).number=$(VERSION) -X $(STAMP).comm
 # Only the race detector needs a C compiler.
 export CGO_ENABLED := 0
 
-.PHONY: build install test lint demo sim bench bench-failover dist clean help
+.PHONY: build install test lint demo sim model bench bench-failover dist clean help
 
 build: ## Write the static binary bin/pannier
 	$(BUILD) -o bin/pannier .
@@ -40,6 +40,11 @@ demo: build ## Move a volume across a five-agent cluster; KEEP=1 leaves it up
 HISTORIES ?= 100000
 sim: ## Simulate HISTORIES fault histories; SEED=n replays one
 	PANNIER_SIM_HISTORIES=$(HISTORIES) PANNIER_SIM_SEED=$(SEED) go test -count=1 -timeout 0 -run Simulation ./nomad/...
+
+LEASE_HISTORIES ?= 1000000
+model: ## Check the lease: its whole Promela model (needs spin and gcc), and LEASE_HISTORIES histories; SEED=n replays one
+	PANNIER_TEST_NO_SKIP=1 PANNIER_MODEL_TOGETHER=1 PANNIER_SIM_HISTORIES=$(LEASE_HISTORIES) PANNIER_SIM_SEED=$(SEED) \
+		go test -count=1 -timeout 0 -v -run '$(if $(SEED),LeaseSimulation$$,Model|LeaseSimulation)' ./structs/witness
 
 bench: build bench-failover ## Measure failover and scale; PEER=path also compares with another binary (needs root and iproute2)
 	go run ./e2e/bench -bin bin/pannier $(BENCHFLAGS)
