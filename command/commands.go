@@ -10,7 +10,7 @@ func commands() []*spec {
 		volumeExpand, volumeModify, volumeDetach, volumeDeregister, volumeDelete, volumeConfirm, volumeImport,
 		volumeSnapshotCreate, volumeSnapshotList, volumeSnapshotDelete,
 		volumeClassApply, volumeClassList, volumeClassStatus, volumeClassDelete,
-		backupCreate, backupList, backupStatus, backupDelete,
+		backupCreate, backupList, backupStatus, backupRestore, backupVerify, backupDelete,
 		backupRepositoryApply, backupRepositoryList, backupRepositoryDelete,
 		pluginStatus, pluginLocal,
 

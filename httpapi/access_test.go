@@ -87,10 +87,10 @@ func jobBody(namespace string) string {
 // team is a cluster at rest, in which one namespace has one of everything.
 type team struct {
 	*agent
-	metrics       *prometheus.Registry
-	alloc, failed *api.Alloc
-	backup        string
-	tokens        map[who]*api.ACLToken
+	metrics         *prometheus.Registry
+	alloc, failed   *api.Alloc
+	backup, restore string
+	tokens          map[who]*api.ACLToken
 }
 
 func startTeam(t *testing.T) *team {
@@ -115,6 +115,11 @@ func startTeam(t *testing.T) *team {
 	nomadtest.Await(t, "the backup to end", func() bool {
 		b, _, err := w.Backup(w.ctx, w.backup, "", api.Query{})
 		return err == nil && !b.Unfinished
+	})
+	w.restore = got(w.VerifyBackup(w.ctx, w.backup, api.RestoreRequest{})).ID
+	nomadtest.Await(t, "the verification to end", func() bool {
+		r, _, err := w.Restore(w.ctx, w.restore, api.Query{})
+		return err == nil && r.Ended && r.Volumes[0].NewVolumeID == ""
 	})
 	w.addJobs(node)
 	// This is the last event, and each token may see it.

@@ -14,6 +14,7 @@ import (
 	"github.com/pannier-io/pannier/httpapi/overviewapi"
 	"github.com/pannier-io/pannier/httpapi/repositoryapi"
 	"github.com/pannier-io/pannier/httpapi/rest"
+	"github.com/pannier-io/pannier/httpapi/restoreapi"
 	"github.com/pannier-io/pannier/httpapi/searchapi"
 	"github.com/pannier-io/pannier/httpapi/taskapi"
 	"github.com/pannier-io/pannier/httpapi/volumeapi"
@@ -25,6 +26,7 @@ func routes(events *eventapi.Feed) []rest.Route {
 		volumeapi.Routes,
 		repositoryapi.Routes,
 		backupapi.Routes,
+		restoreapi.Routes,
 		overviewapi.Routes,
 		jobapi.Routes,
 		taskapi.Routes,
