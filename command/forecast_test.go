@@ -1,9 +1,7 @@
 package command
 
 import (
-	"encoding/json"
 	"testing"
-	"time"
 
 	"github.com/shoenig/test/must"
 
@@ -40,10 +38,6 @@ Volume "data" of group "g" (db), if its node dies
 Volume "logs" of group "g" (var-log), if its node dies
   It stays with its node, and is out of reach until that is back.
 `, user.ok("job validate -"))
-
-	var verdict api.JobValidation
-	must.NoError(t, json.Unmarshal([]byte(user.ok("job validate -json -")), &verdict))
-	must.Eq(t, api.Verdict{Outcome: "lease", After: 15 * time.Second}, verdict.Forecasts[0].Verdict)
 }
 
 func TestExplainGivesHoldersThatFareAlikeOneForecast(t *testing.T) {

@@ -22,7 +22,6 @@ var jobRun = &spec{
 	examples: []string{"job run db.nomad.hcl", "job run -detach -var version=17 db.nomad.hcl"},
 	setup: func(f *flags) action {
 		f.forNomad("policy-override")
-		f.Bool("json", false, "Say that FILE is JSON, which is also detected.")
 		var request api.JobRequest
 		file, detach, verbose := f.jobFile(), f.detach(), f.verbose()
 		printOnly := f.Bool("output", false, "Print the request as JSON in place of sending it.")

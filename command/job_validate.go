@@ -25,7 +25,7 @@ var jobValidate = &spec{
 		with no cluster it takes the servers' settings to be the defaults. FILE is HCL or JSON, and - is standard input.`,
 	examples: []string{"job validate db.nomad.hcl"},
 	setup: func(f *flags) action {
-		file, out := f.jobFile(), f.output()
+		file := f.jobFile()
 		return func(c *call, args []string) error {
 			job, warnings, err := file.read(c, args[0])
 			if err != nil {
@@ -37,11 +37,10 @@ var jobValidate = &spec{
 					return err
 				}
 			}
-			return out.print(c, verdict, func() {
-				c.warn(verdict.Warnings)
-				c.say("Job validation successful")
-				c.printJobForecasts(verdict.Forecasts)
-			})
+			c.warn(verdict.Warnings)
+			c.say("Job validation successful")
+			c.printJobForecasts(verdict.Forecasts)
+			return nil
 		}
 	},
 }
@@ -90,6 +89,7 @@ type jobFile struct{ vars, varFiles *[]string }
 
 func (f *flags) jobFile() jobFile {
 	f.forNomad("hcl2-strict")
+	f.Bool("json", false, "Say that FILE is JSON, which is also detected.")
 	return jobFile{f.list("var", "Set the variable `NAME=VALUE`."), f.list("var-file", "Set variables from `FILE`.")}
 }
 
