@@ -36,7 +36,6 @@ type Task interface {
 	// Config returns it as the job now has it.
 	Config() *workload.Task
 	Capabilities() drivers.Capabilities
-	KillTimeout() time.Duration
 	// LeaseStopTime is how long after its lease's deadline it may run, as it waits for its turn and stops.
 	LeaseStopTime() time.Duration
 	Logger() hclog.Logger

@@ -42,7 +42,6 @@ func (a allocHandle) Alert(kind workload.TaskEventType, message string) {
 type taskHandle struct{ *task }
 
 func (t taskHandle) Capabilities() drivers.Capabilities { return t.capabilities() }
-func (t taskHandle) KillTimeout() time.Duration         { return t.killTimeout() }
 func (t taskHandle) LeaseStopTime() time.Duration       { return t.leaseOrder().Limit }
 func (t taskHandle) Logger() hclog.Logger               { return t.logger }
 func (t taskHandle) Dead() bool                         { return t.isDead() }
