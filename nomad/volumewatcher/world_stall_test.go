@@ -33,7 +33,7 @@ func (w *world) raceCall(call state.Call) time.Duration {
 			_ = w.commit(w.runOrder(service("j2", "", uses(key.ID, structs.SingleNodeWriter))))
 		})
 		w.after(stall/2, func() { _ = w.commit(&state.DeleteVolume{Volume: key, Deferred: true}) })
-	case call.Step == structs.StepControllerPublish && snap.Unlocated(v) && w.provider.disks[v.ExternalID] != nil && w.chance(0.2):
+	case call.Step == structs.StepControllerPublish && v != nil && snap.Unlocated(v) && w.provider.disks[v.ExternalID] != nil && w.chance(0.2):
 		// After a restore, an operator finds the disk on a machine that the backup lacks.
 		w.attachToUnknown(w.provider.disks[v.ExternalID], maxWait)
 		w.after(0, func() { _ = w.commit(&state.SearchVolume{Volume: key, ExternalNodeID: unknownMachine}) })
