@@ -49,6 +49,7 @@ type Agent struct {
 	authority                   *tlsutil.Authority
 	server                      *nomad.Server
 	client                      *client.Client
+	disk                        *client.OwnDisk
 
 	listeners []net.Listener
 	// askedForIPs is true once a renewal has named the agent's addresses. The cluster may leave one out.
@@ -78,6 +79,7 @@ func Start(config *agentconfig.Config, options Options) (*Agent, error) {
 		{true, a.makeDataDir},
 		{config.Server.Enabled, a.startServer},
 		{config.Dev && runsClient, a.startDevPlugin},
+		{runsClient, a.startDisk},
 		{runsClient, a.startClient},
 		{true, a.serveHTTP},
 		{config.TLS.RPC, a.startRenewal},

@@ -59,7 +59,7 @@ func (a *Agent) startClient() (err error) {
 		Servers:  c.Client.Join, TLS: a.rpcCredentials, Peers: client.PeerConfig(c.Listen.Peer),
 		Region: c.Region, Node: nodeInfo(c), NetworkInterface: c.Client.NetworkInterface,
 		MaxKillTimeout: c.Client.MaxKillTimeout, GCMaxAllocs: c.Client.GCMaxAllocs, DisableRemoteExec: c.Client.DisableRemoteExec,
-		Logger: a.root.Named("client"), Metrics: a.metrics,
+		Logger: a.root.Named("client"), Metrics: a.metrics, Disk: a.disk,
 	}
 	config.Inheritance.Allow, config.Inheritance.Deny = c.Client.EnvAllowlist, c.Client.EnvDenylist
 	for _, name := range slices.Sorted(maps.Keys(c.Client.HostNetworks)) {
@@ -70,7 +70,7 @@ func (a *Agent) startClient() (err error) {
 		config.Servers = append([]string{a.server.Addr()}, config.Servers...)
 	}
 	hidden := slices.Concat(a.options.ConfigPaths, linkedFolders(c.DataDir, config.StateDir), []string{
-		c.DataDir, config.StateDir, config.AllocDir, c.LogFile,
+		c.DataDir, config.StateDir, config.AllocDir, c.LogFile, c.Client.Disk.Dir,
 		c.TLS.KeyFile, c.TLS.CAKeyFile, c.Server.SecretsKeyFile, c.Drivers.Docker.Config.TLS.Key, c.Drivers.Docker.Config.Auth.Config,
 	})
 	for _, path := range a.options.ConfigPaths {

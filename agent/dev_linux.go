@@ -1,8 +1,6 @@
 package agent
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -37,30 +35,17 @@ func (a *Agent) startDevPlugin() error {
 	if _, taken := a.config.Client.CSIPlugins[devPluginID]; taken {
 		return nil
 	}
-	// The socket has a folder of its own, since the data folder's path may be too long for one.
-	sockets, err := sandbox.TempDir()
+	socket, err := a.servePlugin(devPluginID, local.Config{
+		Dir:      filepath.Join(a.config.DataDir, "volumes"),
+		StateDir: a.config.DataDir, // so that removing the data folder starts afresh
+		NodeID:   a.config.Name,
+	})
 	if err != nil {
 		return err
-	}
-	a.onStop(func() error { return os.RemoveAll(sockets) })
-	if err := os.Chmod(sockets, 0o700); err != nil {
-		return err
-	}
-	ready := make(chan struct{})
-	config := local.Config{
-		Endpoint: filepath.Join(sockets, "local.sock"), Dir: filepath.Join(a.config.DataDir, "volumes"),
-		StateDir: a.config.DataDir, // so that removing the data folder starts afresh
-		NodeID:   a.config.Name, Logger: a.root.Named("plugin.local"), Ready: func() { close(ready) },
-	}
-	a.run(func(ctx context.Context) error { return local.Serve(ctx, config) })
-	select {
-	case <-a.failed:
-		return errors.New("the built-in plugin did not start")
-	case <-ready:
 	}
 	if a.config.Client.CSIPlugins == nil {
 		a.config.Client.CSIPlugins = map[string]agentconfig.CSIPlugin{}
 	}
-	a.config.Client.CSIPlugins[devPluginID] = agentconfig.CSIPlugin{Type: string(structs.PluginMonolith), Endpoint: config.Endpoint}
+	a.config.Client.CSIPlugins[devPluginID] = agentconfig.CSIPlugin{Type: string(structs.PluginMonolith), Endpoint: socket}
 	return nil
 }

@@ -44,7 +44,7 @@ type VolumeRequest struct {
 	AttachmentMode string           `hcl:"attachment_mode" oneof:"file-system block-device" stored:"Capability.AttachmentMode"`
 	MountOptions   *CSIMountOptions `hcl:"mount_options" convert:"omitempty"`
 	PerAlloc       bool             `hcl:"per_alloc"`
-	Sticky         bool             `hcl:"sticky" refused:"use a CSI volume with per_alloc, or a constraint on the node"`
+	Sticky         bool             `hcl:"sticky"`
 
 	Provision *VolumeProvision `hcl:"provision" json:",omitempty"`
 	Grow      *VolumeGrow      `hcl:"grow" json:",omitempty"`

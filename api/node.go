@@ -62,6 +62,30 @@ type Node struct {
 
 	// Attachments lists the volumes on the node that the token may read.
 	Attachments []*Attachment `json:",omitempty"`
+	// Disk is nil unless the node has offered its own disk for volumes.
+	Disk *NodeDisk `json:",omitempty"`
+	// StickyAllocs names the allocations, of jobs that the token may read, that a sticky host volume ties to the node.
+	StickyAllocs []string `json:",omitempty"`
+}
+
+// NodeDisk is the folder in which a node keeps volumes.
+type NodeDisk struct {
+	Folder string
+	// RoomBytes is what its volumes may take in all, and PromisedBytes the sum of their sizes.
+	RoomBytes, PromisedBytes int64
+	// Volumes are those that the token may read, and OtherVolumes counts the rest. The node has the only copy of each.
+	Volumes                 []NodeDiskVolume
+	OtherVolumes, Snapshots int
+	// Heir is the ID of a node that offers the same folder, and has it once this one is purged.
+	Heir string `json:",omitempty"`
+}
+
+// NodeDiskVolume is a volume on a node's disk.
+type NodeDiskVolume struct {
+	Namespace, ID string
+	SizeBytes     int64
+	// LastBackup is the instant of its last good backup, if that is in a repository.
+	LastBackup time.Time `json:",omitzero"`
 }
 
 // Witness is a node that renews another's leases, and tells the leader whether that one lives.

@@ -42,6 +42,7 @@ type Client struct {
 	allocDir  string
 	drivers   map[string]drivers.Driver
 	noExec    bool
+	disk      *OwnDisk
 	identity  wire.Identity
 	link      *rpc.Link
 	node      *description
@@ -79,7 +80,7 @@ func New(config Config) (*Client, error) {
 	c := &Client{
 		logger: config.Logger, folder: folder, identity: folder.identity, allocDir: config.AllocDir, drivers: config.Drivers, noExec: config.DisableRemoteExec,
 		reader: copiers.NewReader(filepath.Join(config.StateDir, "restic")),
-		outbox: newOutbox(), changed: watch.NewNotifier(), heartbeatNow: watch.NewNotifier(),
+		disk:   config.Disk, outbox: newOutbox(), changed: watch.NewNotifier(), heartbeatNow: watch.NewNotifier(),
 	}
 	if err := c.start(config); err != nil {
 		return nil, errors.Join(err, folder.close())
@@ -150,6 +151,9 @@ func (c *Client) start(config Config) (err error) {
 
 	for _, plugin := range config.Plugins {
 		c.plugins.Add(registry.Spec{ID: plugin.ID, Type: plugin.Type, Socket: plugin.Socket}).Started()
+	}
+	if c.disk != nil {
+		c.plugins.Add(registry.Spec{ID: structs.DiskPlugin, Type: structs.PluginMonolith, Socket: c.disk.Socket, OwnDisk: true}).Started()
 	}
 	c.mounts.Start()
 	c.allocs.start(restored)

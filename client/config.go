@@ -49,6 +49,8 @@ type Config struct {
 	Drivers map[string]drivers.Driver
 	// Plugins are the CSI plugins that something else runs.
 	Plugins []SocketPlugin
+	// Disk is nil unless the node offers its own disk for volumes.
+	Disk *OwnDisk
 
 	// MaxKillTimeout caps each task's kill_timeout. Zero is no cap.
 	MaxKillTimeout time.Duration
@@ -80,4 +82,11 @@ type SocketPlugin struct {
 	ID     structs.PluginID
 	Type   structs.PluginType
 	Socket string
+}
+
+// OwnDisk is the plugin that keeps volumes on the node.
+type OwnDisk struct {
+	Socket string
+	// Room returns the bytes that its volumes may take in all. It must not block, and should seldom change.
+	Room func() int64
 }

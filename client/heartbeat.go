@@ -98,6 +98,9 @@ func (c *Client) missed(err error) {
 // acknowledged renews the leases, and learns who the servers are.
 func (c *Client) acknowledged(sent drivers.BootTime, reply *wire.HeartbeatReply) {
 	c.contact.Acknowledged(sent)
+	if c.plugins.SetDiskIDTaken(reply.DiskIDTaken) && c.disk != nil {
+		c.mustRegister()
+	}
 	c.status.Change(func() {
 		if c.status.heartbeatErr != nil {
 			c.logger.Info("in touch with a leader")

@@ -70,6 +70,10 @@ func (c *Client) keepRegistered(ctx context.Context) {
 		c.status.Unlock()
 		node := c.node.get()
 		request := &wire.RegisterRequest{Identity: c.identity, Machine: node.Machine, Info: node.Info, Plugins: c.plugins.List(), MountsIncomplete: c.mounts.Recovering()}
+		if c.disk != nil {
+			request.Disk = c.plugins.ListOwnDisk()
+			request.DiskRoom = c.disk.Room()
+		}
 		if registered && reflect.DeepEqual(request, last) {
 			watch.Until(ctx, c.changed, watch.Never)
 			continue

@@ -72,6 +72,7 @@ func (c *call) showNode(n *api.Node, out *output, short, verbose bool) error {
 	if err != nil {
 		return err
 	}
+	c.printNodeDisk(n.Disk)
 	c.section("Attachments", attachmentTable(n.Attachments))
 	c.printWitnesses(n, verbose)
 	if verbose {

@@ -9,4 +9,9 @@ server {
 
 client {
   enabled = true
+
+  # Volumes that jobs ask for are kept here, unless a volume class is the default.
+  disk {
+    dir = "/var/lib/pannier-disk"
+  }
 }

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
@@ -34,7 +35,7 @@ type BeginCall struct {
 }
 
 func (c *BeginCall) apply(tx *txn) error {
-	if err := tx.checkEarlierCall(c); err != nil {
+	if err := cmp.Or(tx.checkEarlierCall(c), tx.checkFolderOfCall(c)); err != nil {
 		return err
 	}
 	if err := tx.begin(c.Call, true); err != nil {

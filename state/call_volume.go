@@ -20,6 +20,8 @@ func (tx *txn) beginOwn(call Call) error {
 		inUse = cmp.Or(tx.CheckUnused(call.Volume), tx.CopyInProgress(v), tx.checkWait(call.Volume, tx.ReportWait(v)))
 	case call.Step == structs.StepExpand && tx.ExpandMustWait(v):
 		inUse = tx.CheckUnused(call.Volume)
+	case call.Step == structs.StepExpand:
+		inUse = tx.CheckRoomToExpand(v)
 	}
 	if inUse != nil {
 		return errs.Errorf(errs.Stale, "%v", inUse)

@@ -31,12 +31,18 @@ func (s *Snapshot) Class(name string) *structs.VolumeClass { return classes.get(
 // DefaultClass returns the class of provision requests that name none.
 func (s *Snapshot) DefaultClass() *structs.VolumeClass { return classes.first(s, "default", keyOf("")) }
 
+// nodeDiskClass stands in for the default class. It has no name, so its volumes have no class.
+var nodeDiskClass = &structs.VolumeClass{Settings: structs.VolumeSettings{Plugin: structs.DiskPlugin}}
+
 // ProvisionClass returns the class that a provision block means.
 func (s *Snapshot) ProvisionClass(p *workload.Provision) *structs.VolumeClass {
 	if p.Class != "" {
 		return s.Class(p.Class)
 	}
-	return s.DefaultClass()
+	if class := s.DefaultClass(); class != nil || !s.Plugin(structs.DiskPlugin).OnNodeDisks() {
+		return class
+	}
+	return nodeDiskClass
 }
 
 // Classes lists volume classes by name.

@@ -56,6 +56,9 @@ func (c *FinishDrain) apply(tx *txn) error {
 	if node == nil || node.ModifyIndex != c.NodeIndex {
 		return errs.Errorf(errs.Stale, "node %s has changed", c.Node.Short())
 	}
+	if node.Drain != nil && !node.Drain.Shutdown && tx.HasVolumes(node) {
+		return errs.Errorf(errs.Stale, "node %s has volumes on its disk", c.Node.Short())
+	}
 	nodes.put(tx, tx.endDrain(node, structs.DrainComplete))
 	return nil
 }

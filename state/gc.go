@@ -23,7 +23,7 @@ type JobVersion struct {
 
 func (c *Collect) apply(tx *txn) error {
 	for _, id := range c.Allocs {
-		if alloc := tx.Alloc(id); alloc != nil && alloc.Status.Terminal() {
+		if alloc := tx.Alloc(id); alloc != nil && alloc.Status.Terminal() && !tx.MarksStickyVolume(alloc) {
 			allocs.remove(tx, alloc)
 		}
 	}
@@ -47,7 +47,7 @@ func (c *Collect) apply(tx *txn) error {
 
 // collectJob removes a job together with its allocations: a batch job that outlived them would run again.
 func (tx *txn) collectJob(job *workload.Job) {
-	active := filter(tx.PresentAllocs(job.Key()), func(a *workload.Allocation) bool { return !a.Status.Terminal() })
+	active := filter(tx.PresentAllocs(job.Key()), func(a *workload.Allocation) bool { return !a.Status.Terminal() || tx.MarksStickyVolume(a) })
 	if job.IsCopier() || firstOf(active) != nil || firstOf(tx.OpenEvals(job.Key())) != nil {
 		return
 	}
@@ -63,8 +63,10 @@ func (tx *txn) collectJob(job *workload.Job) {
 
 // Collectable reports whether the node may be forgotten. To a claim, a missing
 // node is a purged one, so forgetting it too soon would force a detach.
-// One that is out of service is kept, or it would be given work on its return. So is one that a purge could still shut out.
+// One that is out of service is kept, or it would be given work on its return. So is one that a purge could still shut out,
+// and one that has the only copy of anything.
 func (s *Snapshot) Collectable(node *structs.Node, now time.Time) bool {
 	return node.Status == structs.NodeDown && !node.MayHoldCertificate(now) && !node.OwesReport() && !node.OutOfService && !node.Spared() &&
-		firstOf(s.NodeClaims(node.ID)) == nil && firstOf(s.NodeAttachments(node.ID)) == nil && !s.HasUnknownAllocs(node.ID)
+		firstOf(s.NodeClaims(node.ID)) == nil && firstOf(s.NodeAttachments(node.ID)) == nil && !s.HasUnknownAllocs(node.ID) &&
+		!s.HasVolumes(node) && firstOf(s.FolderSnapshots(node.OwnDisk().Folder)) == nil && firstOf(s.StickyAllocs(node.ID)) == nil
 }

@@ -18,6 +18,8 @@ var nodes = &table[structs.Node]{
 		"status":     func(n *structs.Node) key { return keyOf(string(n.Status), n.Info.Name) },
 		"draining":   when(func(n *structs.Node) bool { return n.Drain != nil }, nodeKey),
 		"unreported": when((*structs.Node).OwesReport, nodeKey),
+		"folder":     when(func(n *structs.Node) bool { return n.OwnDisk().Folder != "" }, func(n *structs.Node) key { return keyOf(string(n.Disk.Folder)) }),
+		"disputed":   when(func(n *structs.Node) bool { return n.OwnDisk().Disputed != "" }, func(n *structs.Node) key { return keyOf(string(n.Disk.Disputed)) }),
 		"kill limit": when(func(n *structs.Node) bool { return n.Info.MaxKillTimeout > 0 },
 			func(n *structs.Node) key { return key{}.ordered(uint64(n.Info.MaxKillTimeout)) }),
 	},
@@ -91,6 +93,9 @@ type RegisterNode struct {
 	Machine structs.Machine `codec:",omitempty" since:"2,optional"`
 	// Certified is true if the agent showed a certificate that the cluster gave this node.
 	Certified bool `codec:",omitempty" since:"2,optional"`
+	// Disk has the instances of the node's own disk, which a server of format 1 would take for one shared provider's.
+	Disk     []*structs.PluginInstance `codec:",omitempty" since:"2,optional"`
+	DiskRoom int64                     `codec:",omitempty" since:"2,optional"`
 }
 
 func (c *RegisterNode) apply(tx *txn) error {
@@ -128,8 +133,9 @@ func (c *RegisterNode) put(tx *txn, node *structs.Node, isNew bool) error {
 		mounts = slices.DeleteFunc(slices.Clone(node.UnknownMounts), func(m structs.MountReport) bool { return !slices.Contains(c.Mounts, m) })
 	}
 	node.Unreported, node.UnknownMounts = awaited && c.MountsIncomplete, tx.adoptMounts(node, mounts)
+	disk := c.takeDisk(tx, node)
 	nodes.put(tx, node)
-	if err := tx.replaceInstances(c.Node, c.Plugins); err != nil || !awaited {
+	if err := tx.replaceInstances(c.Node, c.Plugins, disk); err != nil || !awaited {
 		return err
 	}
 	for _, use := range c.Uses {

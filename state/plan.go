@@ -180,6 +180,9 @@ func (tx *txn) place(alloc *workload.Allocation, job *workload.Job) error {
 	if node == nil || !takes(node, job, alloc.GroupName) || tx.Alloc(alloc.ID) != nil || tx.CopierExcludes(job, node) != "" {
 		return errs.Errorf(errs.Stale, "node %s cannot take %s", alloc.Node.Short(), alloc.Name())
 	}
+	if home := tx.StickyNode(job, tx.Alloc(alloc.Previous)); home != nil && home.ID != node.ID {
+		return errs.Errorf(errs.Stale, "the sticky host volume of %s is on node %s", alloc.Name(), home.ID.Short())
+	}
 	alloc.Job, alloc.JobIndex, alloc.NodeName, alloc.Status = job, job.ModifyIndex, node.Info.Name, workload.AllocPending
 	alloc.DiskFrom = job.DiskAfter(tx.Alloc(alloc.Previous))
 	alloc.LeaseStopTime = alloc.Group().LeaseStopTimeOn(node)

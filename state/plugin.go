@@ -83,12 +83,20 @@ func (s *Snapshot) HealthyControllers(plugin structs.PluginID) iter.Seq[*structs
 	return filter(instances.list(s, "healthy", keyOf(string(plugin))), s.InstanceHealthy)
 }
 
-// replaceInstances makes a node's instances those that it lists.
-func (tx *txn) replaceInstances(node structs.NodeID, listed []*structs.PluginInstance) error {
+// replaceInstances makes a node's instances those that it lists, and those of its own disk.
+func (tx *txn) replaceInstances(node structs.NodeID, listed, disk []*structs.PluginInstance) error {
 	kept := map[string]bool{}
+	for _, instance := range disk {
+		instance.Node = node
+		kept[string(instances.key(instance))] = true
+		tx.putInstance(instance)
+	}
 	for _, instance := range listed {
 		if err := structs.ValidateID("plugin ID", string(instance.Plugin)); err != nil {
 			return err
+		}
+		if len(disk) > 0 && hasDiskID(instance) {
+			continue
 		}
 		instance.Node = node
 		kept[string(instances.key(instance))] = true

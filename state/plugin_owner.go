@@ -35,6 +35,9 @@ func (s *Snapshot) PluginOwnersWith(job *workload.Job, caller structs.Caller, no
 		return nil, nil
 	}
 	for _, plugin := range job.Plugins() {
+		if err := s.checkNotDiskID(plugin.ID, caller, now); err != nil {
+			return nil, err
+		}
 		owner, err := s.ownerWith(plugin.ID, job.Namespace, caller, now)
 		if err != nil {
 			return nil, err
@@ -169,7 +172,7 @@ func (tx *txn) vetInstance(i *structs.PluginInstance) *structs.PluginInstance {
 	if i.Refused = false; tx.Format() == 1 {
 		return i
 	}
-	if !tx.admitsInstance(i, tx.now) {
+	if !tx.admitsInstance(i, tx.now) || tx.Plugin(i.Plugin).OnNodeDisks() {
 		return i.AsRefused()
 	}
 	if namespace, known := tx.bringer(i); known && tx.PluginOwner(i.Plugin, tx.now) == nil {
@@ -184,7 +187,9 @@ func (tx *txn) vetInstance(i *structs.PluginInstance) *structs.PluginInstance {
 
 // PluginsOutdated reports whether one of the node's instances was refused, and would no longer be. The node then has to list them again.
 func (s *Snapshot) PluginsOutdated(node structs.NodeID, now time.Time) bool {
-	outdated := func(i *structs.PluginInstance) bool { return i.Refused && s.admitsInstance(i, now) }
+	outdated := func(i *structs.PluginInstance) bool {
+		return i.Refused && s.admitsInstance(i, now) && !s.Plugin(i.Plugin).OnNodeDisks()
+	}
 	return firstOf(filter(s.NodeInstances(node), outdated)) != nil
 }
 

@@ -155,6 +155,9 @@ func (c *StartRestore) lacks(s *Snapshot, plan *RestorePlan, node *structs.Node)
 			return "it is outside the topology of class " + v.Class
 		}
 	}
+	if lacks := s.diskLacks(node, plan.Fresh); lacks != "" {
+		return lacks
+	}
 	if r := s.Repository(c.repositoryKey()); r != nil {
 		return s.RepositoryExcludes(r, node)
 	}

@@ -34,6 +34,7 @@ var volumes = &table[structs.Volume]{
 		"kept": when(
 			func(v *structs.Volume) bool { return !v.Swapped().KeepUntil.IsZero() },
 			func(v *structs.Volume) key { return key{}.ordered(uint64(v.Swap.KeepUntil.Unix())) }),
+		"folder": when(func(v *structs.Volume) bool { return v.Folder() != "" }, func(v *structs.Volume) key { return keyOf(string(v.Folder())) }),
 		"origin": when(
 			func(v *structs.Volume) bool { return v.Origin != nil && v.Origin.Name != v.Class },
 			func(v *structs.Volume) key { return keyOf(v.Origin.Name) }),

@@ -61,6 +61,11 @@ func (s *Snapshot) Preview(order structs.VolumeOrder, now time.Time) (before, af
 	if err := s.own(before, after, order.Caller); err != nil {
 		return nil, nil, err
 	}
+	if after.IsNew() && s.Plugin(after.Plugin).OnNodeDisks() {
+		if err := s.placeInFolder(before, after); err != nil {
+			return nil, nil, err
+		}
+	}
 	if !order.Caller.MaySteer() {
 		if after, err = after.Steer(s.steeringKey(before, after)); err != nil {
 			return nil, nil, err

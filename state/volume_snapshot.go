@@ -16,6 +16,9 @@ var snapshots = &table[structs.Snapshot]{
 		"external": when(
 			func(s *structs.Snapshot) bool { return s.Provider.ExternalID != "" && !s.IsGroup() },
 			func(s *structs.Snapshot) key { return keyOf(string(s.Key.Plugin), s.Provider.ExternalID) }),
+		"folder": when(
+			func(s *structs.Snapshot) bool { return s.Folder() != "" && !s.IsGroup() },
+			func(s *structs.Snapshot) key { return keyOf(string(s.Folder())) }),
 		"namespace":  func(s *structs.Snapshot) key { return keyOf(string(s.Key.Plugin), s.Volume.Namespace) },
 		"unfinished": when(func(s *structs.Snapshot) bool { return s.Step() != "" }, snapshotWorkerKey),
 	},

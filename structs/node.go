@@ -92,6 +92,8 @@ type Node struct {
 	// Drain is nil unless the node is being drained.
 	Drain     *Drain
 	LastDrain *DrainRecord
+	// Disk is nil until the node has offered its own disk for volumes.
+	Disk *NodeDisk `codec:",omitempty" since:"2"`
 	// Unreported is true from the restore of a backup until the node has said what it has mounted.
 	Unreported bool
 	// OnlyInBackup is true while all that is known of the node is as old as the restored backup.

@@ -101,6 +101,8 @@ type Plugin struct {
 	NodeInfo   *NodePluginInfo
 	// NodeOnly is true while the plugin is used without the controller that its driver has.
 	NodeOnly bool `codec:",omitempty" since:"2"`
+	// NodeDisks is true for the plugin that agents run themselves, in which each node has a folder of its own.
+	NodeDisks bool `codec:",omitempty" since:"2"`
 
 	CreatedAt, ModifiedAt    time.Time
 	CreateIndex, ModifyIndex uint64

@@ -43,6 +43,8 @@ func CheckTogether(volumes []*Volume) error {
 			return differ("namespaces")
 		case v.Plugin != first.Plugin:
 			return differ("plugins")
+		case v.Folder() != first.Folder():
+			return differ("nodes")
 		case !maps.Equal(v.Settings().Secrets, first.Settings().Secrets):
 			return differ("secrets")
 		case slices.ContainsFunc(volumes[:i], func(earlier *Volume) bool { return earlier.ExternalID == v.ExternalID }):

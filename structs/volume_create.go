@@ -62,7 +62,9 @@ func checkClass(name string, class *VolumeClass, plugin PluginID) error {
 // as long as an earlier one may have succeeded.
 func (v *Volume) CreateRequest() *CreateRequest {
 	settings := v.Settings()
-	if places := v.Creation.Places; len(places) > 0 {
+	if folder := v.Folder(); folder != "" {
+		settings.Topology = TopologyRequest{Required: folder.Places(), Preferred: folder.Places()}
+	} else if places := v.Creation.Places; len(places) > 0 {
 		place := []Topology{places[v.Creation.Refusals%len(places)]}
 		settings.Topology = TopologyRequest{Required: place, Preferred: place}
 	}

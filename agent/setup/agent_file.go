@@ -47,6 +47,12 @@ client {
 {{- with .Servers }}
   servers = {{ template "list" . }}
 {{- end }}
+{{- if not .NoClient }}
+
+  disk {
+    dir = {{ quote .DiskDir }}
+  }
+{{- end }}
 }
 
 acl {

@@ -52,6 +52,7 @@ func (f folder) ofLoneServer() bool {
 
 func nameOf(c *agentconfig.Config) string       { return c.Name }
 func datacenterOf(c *agentconfig.Config) string { return c.Datacenter }
+func diskDirOf(c *agentconfig.Config) string    { return c.Client.Disk.Dir }
 func dataDirOf(c *agentconfig.Config) string    { return c.DataDir }
 
 // given returns the value that the files give a key, or "".

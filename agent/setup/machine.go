@@ -41,7 +41,9 @@ const (
 type Machine struct {
 	// DataDir is below Dir by default, unless that is in /etc.
 	Dir, DataDir string
-	Bind         netip.Addr
+	// DiskDir is beside DataDir by default.
+	DiskDir string
+	Bind    netip.Addr
 	// Name is empty for the host name, and Datacenter for the cluster's.
 	Name, Datacenter string
 	// NoClient keeps a server from running tasks.
@@ -87,6 +89,7 @@ func (m *Machine) check(server bool) (found folder, err error) {
 	}
 	m.Name, m.Datacenter = cmp.Or(m.Name, found.given("name", nameOf)), cmp.Or(m.Datacenter, found.given("datacenter", datacenterOf))
 	m.DataDir, err = filepath.Abs(cmp.Or(m.DataDir, found.given("data_dir", dataDirOf), usual))
+	m.DiskDir = cmp.Or(m.DiskDir, found.given("client.disk.dir", diskDirOf), m.DataDir+"-disk")
 	return found, err
 }
 

@@ -24,6 +24,8 @@ type Spec struct {
 	Socket    string
 	// Base is the folder of the plugin's mounts as it sees it, or empty if it sees the host's paths.
 	Base string
+	// OwnDisk marks the plugin in the agent. It takes calls only while its ID is no other plugin's.
+	OwnDisk bool
 }
 
 // Instance is one plugin task, across its restarts, or one socket.
@@ -133,7 +135,7 @@ func (i *Instance) neededLocked() bool {
 
 func (i *Instance) replacedLocked(role structs.PluginType) bool {
 	return slices.ContainsFunc(i.registry.instances, func(other *Instance) bool {
-		return other != i && other.plays(i.spec.ID, role) && !other.retiring && (other.usableLocked() || other.queued)
+		return other != i && !other.spec.OwnDisk && other.plays(i.spec.ID, role) && !other.retiring && (other.usableLocked() || other.queued)
 	})
 }
 

@@ -51,6 +51,8 @@ type Registry struct {
 	pins map[structs.PluginID]int
 	// runs counts the times that an instance has turned healthy.
 	runs int
+	// diskIDTaken is the servers' last word on whose structs.DiskPlugin is, and nil before their first.
+	diskIDTaken *bool
 }
 
 // New returns an empty registry.
@@ -70,14 +72,27 @@ func (r *Registry) change(change func()) {
 	r.config.Changed()
 }
 
-// List returns, for each role of each plugin, the instance that answers for it.
-func (r *Registry) List() []*structs.PluginInstance {
+// List returns, for each role of each plugin, the instance that answers for it. It leaves out the node's own disk.
+func (r *Registry) List() []*structs.PluginInstance { return r.list(false) }
+
+// ListOwnDisk returns the instances of the node's own disk, if it has one.
+func (r *Registry) ListOwnDisk() []*structs.PluginInstance { return r.list(true) }
+
+// SetDiskIDTaken notes whether structs.DiskPlugin means another plugin, and reports whether it has ceased to.
+func (r *Registry) SetDiskIDTaken(taken bool) (freed bool) {
+	r.monitor.Lock()
+	defer r.monitor.Unlock()
+	freed, r.diskIDTaken = r.diskIDTaken != nil && *r.diskIDTaken && !taken, &taken
+	return freed
+}
+
+func (r *Registry) list(ownDisk bool) []*structs.PluginInstance {
 	r.monitor.Lock()
 	defer r.monitor.Unlock()
 	var list []*structs.PluginInstance
 	for _, instance := range r.instances {
 		for _, role := range roles {
-			if r.chooseLocked(instance.spec.ID, role) == instance {
+			if r.fittestLocked(instance.spec.ID, role, ownDisk) == instance {
 				list = append(list, instance.listingLocked(role))
 			}
 		}
@@ -88,11 +103,24 @@ func (r *Registry) List() []*structs.PluginInstance {
 	return list
 }
 
-// chooseLocked returns the fittest instance in the role, the newest among equals, or nil.
+// chooseLocked returns the instance that takes the role's calls, or nil. The node's own disk
+// and another plugin of its ID never stand in for each other, however unhealthy one is.
 func (r *Registry) chooseLocked(plugin structs.PluginID, role structs.PluginType) *Instance {
+	own, other := r.fittestLocked(plugin, role, true), r.fittestLocked(plugin, role, false)
+	switch {
+	case r.diskIDTaken == nil:
+		return cmp.Or(other, own)
+	case *r.diskIDTaken:
+		return other
+	}
+	return cmp.Or(own, other)
+}
+
+// fittestLocked returns the fittest instance in the role, the newest among equals, or nil.
+func (r *Registry) fittestLocked(plugin structs.PluginID, role structs.PluginType, ownDisk bool) *Instance {
 	var best *Instance
 	for _, instance := range r.instances {
-		if instance.plays(plugin, role) && (best == nil || instance.fitnessLocked() >= best.fitnessLocked()) {
+		if instance.plays(plugin, role) && instance.spec.OwnDisk == ownDisk && (best == nil || instance.fitnessLocked() >= best.fitnessLocked()) {
 			best = instance
 		}
 	}

@@ -29,6 +29,7 @@ func getNode(c *rest.Call, snap *state.Snapshot) (any, error) {
 			view.Attachments = append(view.Attachments, present.Attachment(attachment))
 		}
 	}
+	view.Disk, view.StickyAllocs = nodeDisk(c, snap, node), stickyAllocs(c, snap, node.ID)
 	return view, nil
 }
 
@@ -88,7 +89,8 @@ func purgeNode(c *rest.Call) (any, error) {
 
 // changeNode makes the write, and says what is different after it.
 func changeNode(c *rest.Call, write func() (uint64, error)) (any, error) {
-	before := c.Snapshot().Node(requestedNode(c))
+	snap := c.Snapshot()
+	before := snap.Node(requestedNode(c))
 	index, err := write()
 	if err != nil {
 		return nil, err
@@ -98,6 +100,7 @@ func changeNode(c *rest.Call, write func() (uint64, error)) (any, error) {
 	after := c.Snapshot().Node(requestedNode(c))
 	if after == nil {
 		reply.Changes = []string{"the node is purged"}
+		reply.Warnings = nodeDisk(c, snap, before).Loss()
 		return reply, nil
 	}
 	reply.Changes = nodeChanges(cmp.Or(before, after), after)

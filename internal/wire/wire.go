@@ -26,6 +26,9 @@ type RegisterRequest struct {
 	Identity Identity
 	Info     structs.NodeInfo
 	Plugins  []*structs.PluginInstance
+	// Disk has the instances of the node's own disk, and DiskRoom the bytes that its volumes may take in all.
+	Disk     []*structs.PluginInstance `codec:",omitempty"`
+	DiskRoom int64                     `codec:",omitempty"`
 	// Mounts are all that the node has recorded. They matter after a backup is restored.
 	Mounts []structs.MountReport
 	// MountsIncomplete is true while the node has mounts of which it has no record.
@@ -58,6 +61,8 @@ type HeartbeatReply struct {
 	Register bool
 	// ACLs is true if the cluster has had its first token.
 	ACLs bool
+	// DiskIDTaken is true if structs.DiskPlugin means another plugin than the node's own disk.
+	DiskIDTaken bool `codec:",omitempty"`
 }
 
 // RenewRequest asks for a certificate in place of the one that the node shows.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/nomad/routing"
+	"github.com/pannier-io/pannier/nomad/scheduler"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/workload"
@@ -46,8 +47,10 @@ func (t *tracker) awaitDrain(ctx context.Context, r *wire.DrainRequest) (*wire.D
 		if err != nil {
 			return nil, err
 		}
-		if node.Drain == nil || watch.Wait(ctx) != nil {
-			return &wire.DrainReply{Done: node.Drain == nil}, nil
+		// The agent is about to stop, and cannot wait for the volumes on its disk to go.
+		done := node.Drain == nil || watch.HasVolumes(node) && scheduler.Emptied(watch.Snapshot, node)
+		if done || watch.Wait(ctx) != nil {
+			return &wire.DrainReply{Done: done}, nil
 		}
 	}
 }

@@ -21,7 +21,7 @@ func (t *tracker) register(ctx context.Context, r *wire.RegisterRequest) (*wire.
 	if _, err := t.authenticate(r.Identity); errs.ClassOf(err) == errs.Denied {
 		return nil, err
 	}
-	if slices.Contains(r.Plugins, nil) {
+	if slices.Contains(r.Plugins, nil) || slices.Contains(r.Disk, nil) {
 		return nil, errs.Errorf(errs.Invalid, "the node lists an empty plugin")
 	}
 	r.Machine.Run = r.Identity.Run
@@ -29,6 +29,7 @@ func (t *tracker) register(ctx context.Context, r *wire.RegisterRequest) (*wire.
 		Node: r.Identity.Node, SecretHash: structs.HashSecret(r.Identity.Secret), Machine: r.Machine,
 		Info: r.Info, Plugins: r.Plugins, Mounts: r.Mounts, MountsIncomplete: r.MountsIncomplete,
 		Uses: t.Snapshot().AwaitedUses(r.Identity.Node, r.Uses), Refused: r.Refused, Certified: r.Certified,
+		Disk: r.Disk, DiskRoom: r.DiskRoom,
 	})
 	if err != nil {
 		return nil, err
@@ -49,12 +50,15 @@ func (t *tracker) heartbeat(ctx context.Context, r *wire.HeartbeatRequest) (*wir
 	}
 	// A cluster of format 1 has left the machine and the features out of the registration.
 	cutShort := node.Machine.Run != r.Identity.Run && t.Snapshot().Format() > 1
-	readmitted := t.Snapshot().PluginsOutdated(node.ID, t.Now())
+	readmitted := t.Snapshot().PluginsOutdated(node.ID, t.Now()) || t.Snapshot().DisputeEnded(node)
 	return t.acknowledgement(cutShort || readmitted || node.OwesReport() || node.Status == structs.NodeDown), nil
 }
 
 func (t *tracker) acknowledgement(register bool) *wire.HeartbeatReply {
-	return &wire.HeartbeatReply{TTL: t.config.MinHeartbeatTTL, Servers: t.config.Servers(), Register: register, ACLs: t.Snapshot().ACLBootstrap() != 0}
+	snap := t.Snapshot()
+	return &wire.HeartbeatReply{
+		TTL: t.config.MinHeartbeatTTL, Servers: t.config.Servers(), Register: register, ACLs: snap.ACLBootstrap() != 0, DiskIDTaken: snap.DiskIDTaken(t.Now()),
+	}
 }
 
 func (t *tracker) report(ctx context.Context, r *wire.ReportRequest) (*wire.Empty, error) {

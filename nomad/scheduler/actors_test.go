@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -86,6 +87,9 @@ func (w *world) create() {
 		case v.Creation != nil:
 			request := v.CreateRequest()
 			disk := &structs.ProviderVolume{ExternalID: request.Name, Capacity: request.CapacityMin, Topologies: request.Topology.Required}
+			if folder := v.Folder(); folder != "" {
+				disk.ExternalID = fmt.Sprintf("%s-volume-%016x", folder, w.snap().Index())
+			}
 			w.call(state.Call{Volume: v.Key(), Step: structs.StepCreate}, structs.ControllerResult{Volume: disk}, nil)
 		case v.Deletion != nil && len(slices.Collect(w.snap().Claims(v.Key()))) == 0:
 			w.call(state.Call{Volume: v.Key(), Step: structs.StepDelete}, structs.ControllerResult{}, nil)
@@ -121,7 +125,11 @@ func (w *world) start() {
 
 func (w *world) call(call state.Call, result structs.ControllerResult, failure *structs.Failure) {
 	w.t.Helper()
-	w.apply(&state.BeginCall{Call: call, Instance: "a", Timeout: time.Minute})
+	instance := structs.NodeID("a")
+	if node := w.snap().NodeWithFolder(w.snap().Volume(call.Volume).Folder()); node != nil {
+		instance = node.ID
+	}
+	w.apply(&state.BeginCall{Call: call, Instance: instance, Timeout: time.Minute})
 	w.apply(&state.EndCall{Volume: call.Volume, Intent: w.snap().Intent(call.Volume).Index, Result: result, Failure: failure})
 }
 

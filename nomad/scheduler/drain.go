@@ -18,7 +18,7 @@ const (
 )
 
 // turnToLeave is the order of a drain. Services go at their own pace, batch
-// work gets until the deadline, and system jobs follow both. A plugin stays
+// work and what cannot leave its data get until the deadline, and system jobs follow. A plugin stays
 // for as long as a volume needs it, whatever the deadline says.
 func (p *planner) turnToLeave(alloc *workload.Allocation, node *structs.Node) turn {
 	if node.Drain == nil || exempt(node.Drain, alloc) || p.pluginNeeded(alloc) {
@@ -29,7 +29,9 @@ func (p *planner) turnToLeave(alloc *workload.Allocation, node *structs.Node) tu
 	}
 	switch alloc.Job.Type {
 	case workload.JobService:
-		return leaveInTurn
+		if !p.tiedToNode(alloc) {
+			return leaveInTurn
+		}
 	case workload.JobSystem:
 		p.await(topic{node: node.ID})
 		if !runsWorkloads(p.snap, node.ID) {
@@ -139,9 +141,14 @@ func releasesPlugin(snap *state.Snapshot, node *structs.Node, plugin structs.Plu
 	return false
 }
 
-// drained reports whether a draining node has given up all that it can: its
-// allocations have ended and, unless it is down, their volumes are detached and their data has left.
+// drained reports whether a drain is complete.
 func drained(snap *state.Snapshot, node *structs.Node) bool {
+	return !keepsVolumes(snap, node) && Emptied(snap, node)
+}
+
+// Emptied reports whether a draining node has given up all that it can: its
+// allocations have ended and, unless it is down, their volumes are detached and their ephemeral disks have left.
+func Emptied(snap *state.Snapshot, node *structs.Node) bool {
 	if node.Status == structs.NodeReady && releasesPlugin(snap, node, "") {
 		return false
 	}

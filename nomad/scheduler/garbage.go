@@ -23,7 +23,7 @@ func Garbage(snap *state.Snapshot, now time.Time, keep Retention) (entries []*st
 	old := func(since time.Time, kept time.Duration) bool { return kept == 0 || now.Sub(since) >= kept }
 	var all state.Collect
 	for alloc := range snap.Allocs(state.Page{}) {
-		if alloc.Status.Terminal() && old(alloc.EndedAt, keep.Evals) && !remembered(snap, alloc) {
+		if alloc.Status.Terminal() && old(alloc.EndedAt, keep.Evals) && !remembered(snap, alloc) && !snap.MarksStickyVolume(alloc) {
 			all.Allocs = append(all.Allocs, alloc.ID)
 		}
 	}
@@ -33,7 +33,7 @@ func Garbage(snap *state.Snapshot, now time.Time, keep Retention) (entries []*st
 		}
 	}
 	for job := range snap.Jobs(state.Page{}) {
-		if (job.Stop || job.Type == workload.JobBatch) && old(lastActive(snap, job), keep.Jobs) && Summarize(snap, job).Status == JobDead {
+		if (job.Stop || job.Type == workload.JobBatch) && old(lastActive(snap, job), keep.Jobs) && Summarize(snap, job).Status == JobDead && !hasStickyVolume(snap, job) {
 			all.Jobs = append(all.Jobs, state.JobVersion{Job: job.Key(), Index: job.ModifyIndex})
 		}
 	}
@@ -76,4 +76,8 @@ func lastActive(snap *state.Snapshot, job *workload.Job) time.Time {
 		}
 	}
 	return last
+}
+
+func hasStickyVolume(snap *state.Snapshot, job *workload.Job) bool {
+	return slices.ContainsFunc(slices.Collect(snap.PresentAllocs(job.Key())), snap.MarksStickyVolume)
 }

@@ -23,6 +23,8 @@ type search struct {
 	volumes []volumeUse
 	// disk is the ephemeral disk to take over, or nil.
 	disk *workload.DiskSource
+	// home is the only node that will do, as it has the slot's data, or nil.
+	home *structs.Node
 	// creating are those that the slot waits for.
 	creating   []volumeUse
 	score      func(*structs.Node) float64
@@ -76,7 +78,7 @@ func (g *groupPlanner) place(o opening) bool {
 	}
 	s := &search{groupPlanner: g, opening: o, id: g.allocID(), disk: g.job.DiskAfter(o.previous)}
 	s.resolveVolumes()
-	if len(s.rejections.obstacles) == 0 && !s.supplyVolume() {
+	if s.checkSticky() && len(s.rejections.obstacles) == 0 && !s.supplyVolume() {
 		if best := s.rank(sampleSize); len(best) > 0 {
 			s.settleOn(best[0])
 			return true
@@ -127,6 +129,12 @@ func (s *search) nodesToTry(sorted bool) iter.Seq[*structs.Node] {
 		if s.node != "" {
 			if node := s.snap.Node(s.node); takesSystemWork(s.snap, s.rules.group, node) {
 				yield(node)
+			}
+			return
+		}
+		if s.home != nil {
+			if s.job.MayGoOn(s.home) {
+				yield(s.home)
 			}
 			return
 		}
@@ -186,7 +194,7 @@ func (s *search) try(node *structs.Node) *candidate {
 		c.ports, lacks = l.assignPorts(s.rules.group, s.previous, s.random.IntN(math.MaxUint16))
 	}
 	if lacks == "" {
-		lacks = cmp.Or(l.takenHostVolume(s.rules.group, s.index, s.previous), s.overAttachLimit(l))
+		lacks = cmp.Or(l.takenHostVolume(s.rules.group, s.index, s.previous), s.overAttachLimit(l), s.lacksDiskRoom(node))
 	}
 	if lacks == "" && !s.hasRoomFor(s.job, node) {
 		lacks = lacksRoomForJob
@@ -248,6 +256,7 @@ func (s *search) settleOn(c *candidate) {
 	s.noteJob(s.job, c.node)
 	s.pay(alloc)
 	s.counts.add(alloc.GroupName, alloc.Node, 1)
+	s.promiseRoom(c.node)
 	s.claimVolumes(alloc, l)
 	s.plan.Place = append(s.plan.Place, alloc)
 }

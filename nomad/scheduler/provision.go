@@ -37,14 +37,15 @@ func (s *search) resolveClass(use *volumeUse) bool {
 	name, class := use.request.Provision.Class, s.snap.ProvisionClass(use.request.Provision)
 	switch {
 	case class == nil && name == "":
-		s.obstacle("CSI volume %s names no class, and no volume class is the default", use.name())
+		s.obstacle("CSI volume %s names no class, and no volume class is the default, nor does a node offer its disk", use.name())
+		s.await(topic{plugin: structs.DiskPlugin})
 	case class == nil:
 		s.obstacle("missing volume class %s", name)
 	case class.Terminating:
 		s.obstacle("volume class %s is being deleted", class.Name)
 	default:
 		use.class, use.plugin, use.topologies = class, class.Settings.Plugin, class.Settings.Topology.Required
-		return true
+		return s.followEarlierDisk(use)
 	}
 	return false
 }
@@ -90,7 +91,7 @@ func (s *search) checkCreation(use volumeUse) bool {
 
 // rankForClass returns the nodes that fit in the class's preferred topologies or, if none does, in any.
 func (s *search) rankForClass(use *volumeUse) []*candidate {
-	if preferred := use.class.Settings.Topology.Preferred; len(preferred) > 0 {
+	if preferred := use.class.Settings.Topology.Preferred; len(preferred) > 0 && use.earlier == "" {
 		if best := s.rankForNewVolume(use, s.within(use, preferred)); len(best) > 0 {
 			return best
 		}
@@ -105,6 +106,7 @@ func (s *search) create(use *volumeUse) {
 	}
 	s.obstacle("%s", beingCreated(use.key.ID, nil))
 	s.reserve(best[0])
+	s.promiseRoom(best[0].node)
 	s.notePlace(use, best[0].node)
 	i := len(s.plan.Provision)
 	s.order(*use, nil, "")
@@ -175,6 +177,7 @@ func (s *search) bind(use *volumeUse) bool {
 		}
 		unreachable = append(unreachable, v.Topologies)
 	}
+	use.unpooled = true
 	return false
 }
 
@@ -193,14 +196,17 @@ func (s *search) placeOf(use volumeUse, node structs.NodeID) structs.Topology {
 	if !s.snap.Plugin(use.plugin).Controller.Topology {
 		return nil
 	}
+	if s.onNodeDisks(use) {
+		return s.snap.Node(node).OwnDisk().Folder.Places()[0]
+	}
 	return s.nodePlugin(use, node).Topology
 }
 
 // places returns the topologies to try: that of the slot's own node, then those that the job's other slots leave.
 func (s *search) places(use volumeUse, own *candidate) []structs.Topology {
 	places := addPlace(nil, s.placeOf(use, own.node.ID))
-	if places == nil {
-		return nil
+	if places == nil || s.onNodeDisks(use) { // room is promised on one disk alone
+		return places
 	}
 	s.counts.add(s.group.Name, own.node.ID, -1)
 	defer s.counts.add(s.group.Name, own.node.ID, 1)
@@ -219,9 +225,13 @@ func addPlace(places []structs.Topology, place structs.Topology) []structs.Topol
 
 func (s *search) order(use volumeUse, places []structs.Topology, owner structs.AllocID) {
 	s.touched[use.key] = true
+	var settings structs.VolumeSettings
+	if use.class.Name == "" {
+		settings = use.class.Settings
+	}
 	s.plan.Provision = append(s.plan.Provision, structs.VolumeOrder{
 		Spec: structs.VolumeSpec{
-			Namespace: use.key.Namespace, ID: use.key.ID, Class: use.class.Name,
+			Namespace: use.key.Namespace, ID: use.key.ID, Class: use.class.Name, Settings: settings,
 			// Format 1 has no cluster ID, and a name must not meet another cluster's.
 			Name:        structs.ProviderName(cmp.Or(s.snap.ClusterID(), s.newID()), use.key, 0),
 			CapacityMin: use.request.Provision.Size, Capabilities: []structs.Capability{use.request.Capability},
@@ -254,6 +264,7 @@ func (s *search) recreate(use *volumeUse) {
 		return
 	}
 	s.reserve(best[0])
+	s.promiseRoom(best[0].node)
 	if s.notePlace(use, best[0].node); stays && !corrected {
 		return
 	}
@@ -277,7 +288,7 @@ func (s *search) rankForSamePlace(use *volumeUse) []*candidate {
 	v := use.failing
 	reason := v.Creation.Progress.Failure.Err.Reason
 	if len(v.Creation.Places) == 0 || reason == errs.ReasonNoRoom || reason == errs.ReasonNameTaken ||
-		v.Plugin != use.plugin || !v.Origin.Settings.Topology.Equal(use.class.Settings.Topology) {
+		v.Plugin != use.plugin || !v.Settings().Topology.Equal(use.class.Settings.Topology) {
 		return nil
 	}
 	return s.within(use, v.CreateRequest().Topology.Required)(sampleSize)
@@ -285,6 +296,9 @@ func (s *search) rankForSamePlace(use *volumeUse) []*candidate {
 
 // classCorrected reports whether the request's class has been edited since the volume was ordered, or is a new default.
 func classCorrected(v *structs.Volume, request *workload.VolumeRequest, class *structs.VolumeClass) bool {
+	if v.Origin == nil {
+		return class.Name != ""
+	}
 	if class.Name == v.Origin.Name {
 		return class.ModifyIndex != v.Origin.ModifyIndex
 	}

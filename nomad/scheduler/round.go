@@ -24,6 +24,8 @@ type round struct {
 	allNodes []*structs.Node
 	loads    map[structs.NodeID]*load
 	jobSizes map[*workload.Job]int
+	// roomLeft is what each node's disk can still promise.
+	roomLeft map[structs.NodeID]int64
 	// claims stand for each volume's holders, waiters and planned users.
 	claims map[structs.VolumeKey][]*structs.Claim
 	// touched marks the volumes and source names that the round makes, binds or claims, and grown those that it expands.
@@ -35,6 +37,7 @@ func newRound(snap *state.Snapshot, now time.Time, seed [32]byte) *round {
 	return &round{
 		snap: snap, now: now, source: source, random: rand.New(source),
 		loads:    map[structs.NodeID]*load{},
+		roomLeft: map[structs.NodeID]int64{},
 		jobSizes: map[*workload.Job]int{},
 		claims:   map[structs.VolumeKey][]*structs.Claim{},
 		touched:  map[structs.VolumeKey]bool{},

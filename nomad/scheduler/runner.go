@@ -254,6 +254,9 @@ func (r *round) pass(s subject) (cmd state.Command, out outcome, err error) {
 		cmd = &state.FinishDrain{Node: node.ID, NodeIndex: node.ModifyIndex}
 	default:
 		out.await(topic{node: node.ID})
+		if keepsVolumes(r.snap, node) {
+			out.await(topic{any: anyRoom})
+		}
 		for _, job := range jobsWithDataToMove(r.snap, node) {
 			out.await(topic{job: job})
 		}

@@ -142,6 +142,9 @@ func (a *workQueue) noteStorage(changes *state.Changes) {
 		if v.BoundAs != "" {
 			a.fire(topic{volume: structs.VolumeKey{Namespace: v.Spec.Namespace, ID: v.BoundAs}})
 		}
+		if old := c.Before; old.Folder() != "" && (c.After.Folder() != old.Folder() || c.After.Promised() < old.Promised() || old.MayExist() && !c.After.MayExist()) {
+			a.fire(topic{any: anyRoom})
+		}
 		if v.Offered {
 			a.fire(topic{any: anyOffer})
 		}

@@ -20,6 +20,10 @@ type volumeUse struct {
 	class *structs.VolumeClass
 	// failing is an earlier try at making it, which has made nothing so far.
 	failing *structs.Volume
+	// unpooled is true once no pooled volume has turned out to be within reach.
+	unpooled bool
+	// earlier is the folder on a node's disk that has the source's old disk, if any.
+	earlier structs.FolderID
 }
 
 // A contention is a volume that another job holds, with the words for that.
@@ -79,6 +83,7 @@ func (s *search) resolveLasting(use *volumeUse) bool {
 		return s.resolveClass(use)
 	case v.Phase() == structs.VolumeCreating:
 		s.obstacle("%s", beingCreated(source, v))
+		s.checkFolder(source, s.snap.FolderOfVolume(v))
 		use.topologies = v.CreateRequest().Topology.Required
 		s.creating = append(s.creating, *use)
 	case v.Owner != "" && v.Owner != s.id:
@@ -89,7 +94,7 @@ func (s *search) resolveLasting(use *volumeUse) bool {
 		s.obstacle("the group names CSI volume %s twice, once by the name that it is bound as", v.Spec.ID)
 	default:
 		s.grow(v, use.request)
-		return s.checkHolders(*use)
+		return s.checkFolder(source, s.snap.FolderOfVolume(next)) && s.checkHolders(*use)
 	}
 	return false
 }

@@ -41,7 +41,7 @@ func Explain(snap *state.Snapshot, key structs.VolumeKey, c Conditions) *structs
 		}
 	}
 	e.Stuck = slices.ContainsFunc(e.Steps, structs.PendingStep.Stuck)
-	e.Summary = summarize(e) + v.keptForDownNode(e.Claims)
+	e.Summary = summarize(e) + v.keptForDownNode(e.Claims) + v.outOfReach()
 	return e
 }
 
@@ -49,7 +49,7 @@ func (v *view) describe(s step) structs.PendingStep {
 	p := structs.PendingStep{
 		Step: s.kind, Node: s.node, NodeName: s.nodeName, Since: s.progress.Since,
 		InFlight: s.progress.Open && s.hold == holdNothing, Failure: s.progress.Failure, Fence: s.fence,
-		Deferred: slices.Contains([]hold{holdConfirm, holdUnused, holdClass, holdOffline, holdMount, holdSecrets, holdReplacement, holdVacant}, s.hold),
+		Deferred: slices.Contains([]hold{holdConfirm, holdUnused, holdClass, holdOffline, holdMount, holdSecrets, holdReplacement, holdRoom, holdVacant}, s.hold),
 		WaitsFor: v.waitsFor(s), Remedies: v.remedies(s),
 	}
 	if s.claim != nil {
@@ -83,6 +83,10 @@ func (v *view) waitsFor(s step) string {
 			return fmt.Sprintf("plugin %q to be healthy on node %s", v.plugin, nodeName(s.node, s.nodeName))
 		}
 		return fmt.Sprintf("a healthy controller of plugin %q", v.plugin)
+	case holdFolder:
+		return v.snap.FolderTrouble(v.folderOf(s))
+	case holdRoom:
+		return fmt.Sprintf("room on its node's disk: %v", v.snap.CheckRoomToExpand(v.volume))
 	case holdEarlierCall:
 		return fmt.Sprintf("the time-out of an unanswered call to the controller on node %s, at %s",
 			nodeName(s.awaited.ID, s.awaited.Info.Name), s.notBefore.UTC().Format("15:04:05 MST"))

@@ -76,7 +76,15 @@ func (w *Watcher) Ask(ctx context.Context, call structs.ControllerCall) (*struct
 		w.mu.Lock()
 		tried := g.unreachable
 		w.mu.Unlock()
-		instance := preferred(w.cluster.Snapshot(), call.Plugin, tried)
+		snap := w.cluster.Snapshot()
+		instance := preferred(snap, call.Plugin, tried)
+		if call.Validate != nil && snap.Plugin(call.Plugin).OnNodeDisks() {
+			folder := structs.FolderOf(call.Validate.ExternalID)
+			if trouble := snap.FolderTrouble(folder); trouble != "" {
+				return nil, errs.Errorf(errs.Unavailable, "it is on %s", trouble)
+			}
+			instance = snap.FolderController(folder)
+		}
 		if instance == nil || asked[instance.Node] {
 			return nil, err
 		}

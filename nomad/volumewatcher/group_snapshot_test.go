@@ -92,7 +92,7 @@ func TestGroupSnapshotsMembersAreSourcesAndGoOnlyTogether(t *testing.T) {
 	w := withTwoVolumes(t)
 	w.do(groupOrder("db", "log"))
 	w.do(groupOrder("db", "log"))
-	w.wantRepeats("snapshot disks/group")
+	w.wantRepeats("snapshot disk/group")
 	must.Eq(t, errs.Conflict, errs.ClassOf(w.commit(groupOrder("log", "db"))))
 
 	snap := w.store.Snapshot()
@@ -160,7 +160,7 @@ func TestGroupSnapshotOfOtherDisksIsNeitherKeptNorDeleted(t *testing.T) {
 	w.provider.distort = func(r *structs.ControllerResult) { r.Snapshots[0].ExternalVolumeID = "another" }
 	w.do(groupOrder("db", "log"))
 	must.Nil(t, w.group())
-	w.wantCalls("snapshot disks/group")
+	w.wantCalls("snapshot disk/group")
 }
 
 func TestVolumesThatCannotBeSnapshottedTogether(t *testing.T) {

@@ -295,7 +295,7 @@ func TestSnapshotIsRepeatedUntilReadyAndOutlivesItsVolume(t *testing.T) {
 
 	w.do(&state.DeleteVolume{Volume: volumeKey("db")})
 	w.do(&state.DeleteSnapshot{Namespace: structs.DefaultNamespace, Plugin: plugin, ID: "nightly"})
-	w.wantRepeats("snapshot db", "delete db", "delete-snapshot disks/nightly")
+	w.wantRepeats("snapshot db", "delete db", "delete-snapshot disk/nightly")
 	must.MapEmpty(t, w.provider.snapshots)
 	must.Nil(t, w.store.Snapshot().VolumeSnapshot(key))
 }
@@ -317,7 +317,7 @@ func TestSnapshotIsDeletedByItsOwnPluginAfterItsVolumesIDIsReused(t *testing.T) 
 		w.do(&state.DeleteVolume{Volume: volumeKey("db")})
 		w.do(successor)
 		w.do(remove)
-		w.wantCalls("delete db", "delete-snapshot disks/nightly")
+		w.wantCalls("delete db", "delete-snapshot disk/nightly")
 		must.MapEmpty(t, w.provider.snapshots)
 	})
 	t.Run("under way already", func(t *testing.T) {

@@ -23,6 +23,9 @@ func (v *view) withCall(s step) step {
 		s.awaited, s.notBefore = v.snap.Node(open.Instance), open.Deadline
 		return s.held(holdEarlierCall)
 	}
+	if v.snap.Plugin(v.plugin).OnNodeDisks() {
+		return v.inFolder(s)
+	}
 	if intent := v.snap.Intent(v.key); intent != nil && !v.snap.InstanceGone(v.plugin, intent.Instance) {
 		// A driver locks only within its process, so no other may be asked while this one could still be at work.
 		pinned := v.snap.Instance(v.plugin, structs.PluginController, intent.Instance)

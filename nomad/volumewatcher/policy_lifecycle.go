@@ -69,6 +69,10 @@ func (v *view) expand() step {
 	if v.snap.ExpandMustWait(v.volume) {
 		return s.held(holdOffline)
 	}
+	if v.snap.CheckRoomToExpand(v.volume) != nil {
+		s.notBefore = v.now.Add(roomInterval)
+		return s.held(holdRoom)
+	}
 	if v.volume.Expansion.RefusedInUse() {
 		return v.afterSearch(s, v.snap.ReportWait(v.volume))
 	}

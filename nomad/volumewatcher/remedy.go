@@ -20,6 +20,10 @@ func (v *view) remedies(s step) []structs.Remedy {
 	case holdPlugin:
 		plugin.Advice = "Start or repair the plugin; the step goes on as soon as it is healthy."
 		return append([]structs.Remedy{plugin}, v.giveUpRemedies(s)...)
+	case holdFolder:
+		return v.folderRemedies(s)
+	case holdRoom:
+		return append([]structs.Remedy{{Advice: "Delete other volumes or snapshots on that node, or enlarge its disk."}}, v.giveUpRemedies(s)...)
 	case holdEarlierCall:
 		return []structs.Remedy{outOfService(s.awaited.ID)}
 	case holdReport:

@@ -77,6 +77,8 @@ const (
 	holdRefused          // a change, after an answer that forbids a retry
 	holdSecrets          // secrets whose key is lost
 	holdReplacement      // a step of the replacement of its disk
+	holdFolder           // the node that has its folder
+	holdRoom             // room on that node's disk
 	holdVacant           // another restore, or an operator, after one has failed
 )
 

@@ -154,6 +154,7 @@ func (w *world) append(entry []byte) (*state.Changes, error) {
 	w.noteRequest(cmd)
 	w.checkSwap(changes)
 	w.checkBackups(cmd, changes)
+	w.checkFolders(cmd, changes)
 	w.reachBy(cmd, changes)
 	w.leader.watcher.Notify(changes)
 	w.replan()

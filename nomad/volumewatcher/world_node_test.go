@@ -231,6 +231,7 @@ func (n *node) registration() *state.RegisterNode {
 	if n.controller {
 		r.Plugins = append(r.Plugins, &controller)
 	}
+	n.offerDisk(r)
 	return r
 }
 

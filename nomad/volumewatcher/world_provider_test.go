@@ -185,6 +185,7 @@ func (p *provider) handle(n *node, call *structs.ControllerCall, reply func(*str
 		p.working = slices.DeleteFunc(p.working, func(other *operation) bool { return other == op })
 		if t.err == nil || t.anyway {
 			w.touched = true
+			w.enterFolder(n, call)
 			if result, err := p.perform(call); t.err == nil {
 				reply(result, err)
 			}
@@ -271,7 +272,7 @@ func (p *provider) create(r *structs.CreateRequest) (*structs.ProviderVolume, er
 	}
 	if d == nil {
 		p.made++
-		d = &disk{id: fmt.Sprint("disk-", p.made), name: r.Name, size: r.CapacityMin, usable: r.CapacityMin, attached: map[string]bool{}, readOnly: map[string]bool{}, drifted: map[string]bool{}, mutable: map[string]string{}}
+		d = &disk{id: p.newID("disk"), name: r.Name, size: r.CapacityMin, usable: r.CapacityMin, attached: map[string]bool{}, readOnly: map[string]bool{}, drifted: map[string]bool{}, mutable: map[string]string{}}
 		maps.Copy(d.mutable, r.MutableParameters)
 		if len(r.Topology.Required) > 0 {
 			d.zone = r.Topology.Required[0]
@@ -373,7 +374,7 @@ func (p *provider) snapshot(name string) *structs.ProviderSnapshot {
 	id, ready := p.snapshots[name]
 	if !ready {
 		p.made++
-		id = fmt.Sprint("snapshot-", p.made)
+		id = p.newID("snapshot")
 		p.snapshots[name] = id
 		p.w.noteCut(name)
 	}

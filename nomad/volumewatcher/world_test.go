@@ -19,7 +19,7 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const (
-	plugin      structs.PluginID = "disks"
+	plugin      structs.PluginID = structs.DiskPlugin // another provider has the ID, unless the nodes offer their disks
 	callTimeout                  = 10 * time.Second
 	maxWait                      = 40 * time.Second
 	downAfter                    = 4 * time.Second // from a node's last heartbeat until it is down
@@ -79,6 +79,8 @@ type world struct {
 	random     bool
 	reached    map[milestone]bool
 	driftFound map[structs.VolumeKey]bool
+	// folders is nil unless the nodes keep the volumes on their own disks.
+	folders *folders
 	accidents
 	swaps
 	backingUp

@@ -41,12 +41,20 @@ type Client struct {
 	// DrainOnShutdown is nil unless the block is given.
 	DrainOnShutdown *DrainOnShutdown `hcl:"drain_on_shutdown"`
 
+	Disk Disk `hcl:"disk"`
+
 	HostVolumes  map[string]HostVolume  `hcl:"host_volume"`
 	HostNetworks map[string]HostNetwork `hcl:"host_network"`
 	CSIPlugins   map[string]CSIPlugin   `hcl:"csi_plugin"`
 
 	// Join is set by Finish: every server that Servers and ServerJoin name, as host:port.
 	Join []string
+}
+
+// Disk offers a folder of the node for volumes.
+type Disk struct {
+	// Dir is empty if the node offers none, but for a development agent, which has one in its data folder.
+	Dir string `hcl:"dir"`
 }
 
 // DrainOnShutdown is the drain with which a client leaves, on a signal for which leave_on_interrupt or leave_on_terminate is set.

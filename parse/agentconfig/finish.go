@@ -14,7 +14,9 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/parse/conf"
+	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 const maxPort = 65535
@@ -107,6 +109,7 @@ func (c *Config) finishClient(f *findings) {
 	f.require(len(cl.Join) > 0 || c.Server.Enabled, errs.Keys("client", "servers"), "is required: name at least one server")
 	f.absolute(errs.Keys("client", "state_dir"), &cl.StateDir)
 	f.absolute(errs.Keys("client", "alloc_dir"), &cl.AllocDir)
+	c.finishDisk(f)
 
 	if drain := cl.DrainOnShutdown; drain != nil {
 		drain.Deadline = cmp.Or(drain.Deadline, time.Hour)
@@ -136,6 +139,20 @@ func (c *Config) finishClient(f *findings) {
 		block := errs.Keys("client").ToBlock(errs.Key{Name: "csi_plugin", Label: id})
 		f.require(filepath.IsAbs(plugin.Endpoint), block.To("endpoint"), "must be a socket, as in unix:///run/csi/csi.sock")
 		cl.CSIPlugins[id] = plugin
+	}
+}
+
+func (c *Config) finishDisk(f *findings) {
+	cl, key := &c.Client, errs.Keys("client", "disk", "dir")
+	if f.absolute(key, &cl.Disk.Dir); cl.Disk.Dir == "" {
+		return
+	}
+	for _, dir := range []string{c.DataDir, cl.StateDir, cl.AllocDir} {
+		overlaps := dir != "" && (workload.PathWithin(cl.Disk.Dir, dir) || workload.PathWithin(dir, cl.Disk.Dir))
+		f.require(!overlaps, key, "must be apart from %s, so that clearing the agent's files destroys no volume", dir)
+	}
+	if _, taken := cl.CSIPlugins[string(structs.DiskPlugin)]; taken {
+		f.warn("client.disk has no effect, as a csi_plugin block has the ID %q", structs.DiskPlugin)
 	}
 }
 

@@ -133,6 +133,7 @@ func (s catalog[T]) remove(id string) error {
 	if err := syncPath(folder); err != nil {
 		return err
 	}
+	removeSubvolume(filepath.Join(folder, "data"))
 	return removeTree(folder)
 }
 

@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -40,6 +41,12 @@ func (k Kind) validate() error {
 	return nil
 }
 
+// OwnDisk is what the plugin of a node's own disk tells its agent. It is safe for concurrent use.
+type OwnDisk struct{ room atomic.Int64 }
+
+// Room returns the bytes that the volumes may take in all: the free space, and what they have written.
+func (d *OwnDisk) Room() int64 { return d.room.Load() }
+
 // Config describes one plugin process. Only Endpoint and Dir are required.
 type Config struct {
 	// Endpoint is the socket to listen on: a path, or unix://path.
@@ -57,6 +64,8 @@ type Config struct {
 	Topology map[string]string
 	// MaxVolumes limits the volumes attached to this node. Zero means no limit.
 	MaxVolumes int64
+	// OwnDisk, if set, makes the plugin that of one node's own disk. Its folder's ID is then its topology, and begins the ID of all that it holds.
+	OwnDisk *OwnDisk
 	// Logger may be nil.
 	Logger hclog.Logger
 	// Ready, if set, is called once the socket accepts connections.

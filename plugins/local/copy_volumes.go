@@ -62,6 +62,8 @@ func (p *plugin) copyVolumes(mode copyMode, jobs []copyJob) error {
 func (p *plugin) copyDirectory(mode copyMode, job copyJob) error {
 	from := p.volumes.data(job.ID)
 	switch {
+	case job.Subvolume:
+		return snapshotSubvolume(from, job.to, within(job.to, p.snapshots.dir))
 	case mode == draftCopy:
 		return draftTree(from, job.to, p.config.settleTime)
 	case job.draft != "":

@@ -29,6 +29,9 @@ func (p *plugin) CreateVolume(ctx context.Context, req *csi.CreateVolumeRequest)
 	if err != nil {
 		return nil, err
 	}
+	if p.config.OwnDisk != nil && !folderID.isAmong(req.GetAccessibilityRequirements().GetRequisite()) {
+		return nil, refuse("the volume is meant for another folder than %s", folderID)
+	}
 	id, unlock, err := lockName(ctx, p.volumes, folderID, req.GetName())
 	if err != nil {
 		return nil, err
@@ -45,7 +48,11 @@ func (p *plugin) CreateVolume(ctx context.Context, req *csi.CreateVolumeRequest)
 	if err != nil {
 		return nil, err
 	}
-	return &csi.CreateVolumeResponse{Volume: v.describe()}, nil
+	made := v.describe()
+	if p.config.OwnDisk != nil {
+		made.AccessibleTopology = []*csi.Topology{folderID.topology()}
+	}
+	return &csi.CreateVolumeResponse{Volume: made}, nil
 }
 
 func sourceIn(req *csi.CreateVolumeRequest) source {
@@ -97,8 +104,15 @@ func (p *plugin) create(ctx context.Context, v *volume, req *csi.CreateVolumeReq
 			if from.Draft {
 				return invalid("snapshot %s is a draft, from which no volume can be made", from.ID)
 			}
+			if from.Subvolume {
+				return copyOf(from.contents, func(data string) error { return snapshotSubvolume(p.snapshots.data(from.ID), data, false) })
+			}
 			return copyOf(from.contents, func(data string) error { return copyData(p.snapshots.data(from.ID), data, from.Kind) })
 		})
+	}
+	if kind == KindAuto && p.config.OwnDisk != nil && suitsSubvolume(req.GetVolumeCapabilities()) && p.hasSubvolumes() {
+		v.contents = contents{Kind: KindDirectory, Subvolume: true, Bytes: cmp.Or(req.GetCapacityRange().GetRequiredBytes(), req.GetCapacityRange().GetLimitBytes())}
+		return p.add(v, req, makeSubvolume)
 	}
 	if v.contents, err = planContents(req, cmp.Or(kind, p.config.Kind), inspectHost()); err != nil {
 		return err

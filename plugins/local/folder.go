@@ -59,6 +59,8 @@ type folder struct {
 	snapshots  catalog[snapshot]
 	nodes      catalog[node]
 	logger     hclog.Logger
+	// own is true for a node's own disk.
+	own bool
 	// join runs whenever the folder is new to this process, or has been mounted anew.
 	join func(context.Context) error
 
@@ -102,6 +104,9 @@ func (f *folder) checkLocked(ctx context.Context) error {
 	}
 	if err := seen.judge(); err != nil {
 		return status.Error(codes.Unavailable, err.Error())
+	}
+	if f.own && !seen.found.isOwnDisk() && (seen.found != "" || seen.occupied) {
+		return status.Errorf(codes.Unavailable, "%s is the folder of a `pannier plugin local`: give the disk block another", f.dir)
 	}
 	if now, err := os.Stat(f.nodes.dir); err != nil || !os.SameFile(now, f.joined) {
 		if err := f.prepare(ctx); err != nil {
@@ -179,7 +184,9 @@ func (f *folder) adopt(ctx context.Context) error {
 		if err := cmp.Or(markAllHeld(f.volumes), markAllHeld(f.snapshots)); err != nil {
 			return err
 		}
-		id = folderID(uuid.NewString())
+		if id = folderID(uuid.NewString()); f.own {
+			id = newOwnDiskID()
+		}
 		if err := writeFolderID(path, id); err != nil {
 			return err
 		}

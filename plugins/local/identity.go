@@ -40,13 +40,13 @@ func (p *plugin) GetPluginCapabilities(context.Context, *csi.GetPluginCapabiliti
 		service(csi.PluginCapability_Service_GROUP_CONTROLLER_SERVICE),
 		{Type: &csi.PluginCapability_VolumeExpansion_{VolumeExpansion: online}},
 	}
-	if len(p.config.Topology) > 0 {
+	if len(p.config.Topology) > 0 || p.config.OwnDisk != nil {
 		all = append(all, service(csi.PluginCapability_Service_VOLUME_ACCESSIBILITY_CONSTRAINTS))
 	}
 	return &csi.GetPluginCapabilitiesResponse{Capabilities: all}, nil
 }
 
-func (*plugin) ControllerGetCapabilities(context.Context, *csi.ControllerGetCapabilitiesRequest) (*csi.ControllerGetCapabilitiesResponse, error) {
+func (p *plugin) ControllerGetCapabilities(context.Context, *csi.ControllerGetCapabilitiesRequest) (*csi.ControllerGetCapabilitiesResponse, error) {
 	reply := &csi.ControllerGetCapabilitiesResponse{}
 	for _, kind := range []csi.ControllerServiceCapability_RPC_Type{
 		csi.ControllerServiceCapability_RPC_CREATE_DELETE_VOLUME,
@@ -64,6 +64,9 @@ func (*plugin) ControllerGetCapabilities(context.Context, *csi.ControllerGetCapa
 		csi.ControllerServiceCapability_RPC_LIST_SNAPSHOTS,
 		csi.ControllerServiceCapability_RPC_GET_SNAPSHOT,
 	} {
+		if p.config.OwnDisk != nil && isList(kind) {
+			continue // no node can list what the others have
+		}
 		rpc := &csi.ControllerServiceCapability_Rpc{Rpc: &csi.ControllerServiceCapability_RPC{Type: kind}}
 		reply.Capabilities = append(reply.Capabilities, &csi.ControllerServiceCapability{Type: rpc})
 	}
@@ -84,7 +87,10 @@ func (*plugin) NodeGetCapabilities(context.Context, *csi.NodeGetCapabilitiesRequ
 	return reply, nil
 }
 
-func (p *plugin) NodeGetInfo(context.Context, *csi.NodeGetInfoRequest) (*csi.NodeGetInfoResponse, error) {
+func (p *plugin) NodeGetInfo(ctx context.Context, _ *csi.NodeGetInfoRequest) (*csi.NodeGetInfoResponse, error) {
+	if p.config.OwnDisk != nil {
+		return p.describeOwnDisk(ctx)
+	}
 	reply := &csi.NodeGetInfoResponse{NodeId: p.config.NodeID, MaxVolumesPerNode: p.config.MaxVolumes}
 	if len(p.config.Topology) > 0 {
 		reply.AccessibleTopology = &csi.Topology{Segments: p.config.Topology}

@@ -35,6 +35,9 @@ func idPrefix(name string) string {
 // can reach its namesake in another.
 func idIn(folder folderID, name string) string {
 	sum := sha256.Sum256([]byte(string(folder) + "/" + name))
+	if folder.isOwnDisk() {
+		return fmt.Sprintf("%s-%.15s-%x", folder, idFor(name), sum[:8])
+	}
 	return fmt.Sprintf("%s%x", idPrefix(name), sum[:4])
 }
 

@@ -84,6 +84,9 @@ func (p *plugin) NodeGetVolumeStats(_ context.Context, req *csi.NodeGetVolumeSta
 		return &csi.NodeGetVolumeStatsResponse{Usage: []*csi.VolumeUsage{{Unit: csi.VolumeUsage_BYTES, Total: size}}}, err
 	}
 	bytes, inodes, err := usage(path)
+	if err == nil && v.Subvolume && v.Bytes > 0 {
+		bytes, err = subvolumeUsage(p.volumes.data(v.ID), v.Bytes)
+	}
 	return &csi.NodeGetVolumeStatsResponse{Usage: []*csi.VolumeUsage{bytes, inodes}}, err
 }
 

@@ -14,7 +14,9 @@ import (
 // contents describes the data of a volume, and passes to its snapshots and clones.
 type contents struct {
 	Kind Kind `json:"kind"`
-	// Bytes is an image's size. For a directory it is only what was asked for.
+	// Subvolume is true for a directory that is a btrfs subvolume, with a quota of Bytes unless that is zero.
+	Subvolume bool `json:"subvolume,omitempty"`
+	// Bytes is an image's size. For a plain directory it is only what was asked for.
 	Bytes int64 `json:"bytes"`
 	// Filesystem is made with the image and never later, so that no mount can
 	// format over data. It is empty for a directory or a bare block device.
@@ -83,6 +85,9 @@ func (v *volume) attachedNodes() []string { return slices.Sorted(maps.Keys(v.Att
 
 func (v *volume) describe() *csi.Volume {
 	out := &csi.Volume{VolumeId: v.ID, CapacityBytes: v.Bytes, VolumeContext: map[string]string{kindParameter: string(v.Kind)}}
+	if v.Subvolume {
+		out.VolumeContext[kindParameter] = subvolumeKind
+	}
 	if len(v.Topology) > 0 {
 		out.AccessibleTopology = []*csi.Topology{{Segments: v.Topology}}
 	}

@@ -35,6 +35,7 @@ type plugin struct {
 	groups    catalog[group]
 	nodes     catalog[node]
 	copies    catalog[copyRequest]
+	meter     roomMeter
 }
 
 // Serve runs the plugin until ctx ends, and lets calls in flight finish. Mounts
@@ -64,7 +65,11 @@ func Serve(ctx context.Context, config Config) error {
 	serving, stop := context.WithCancel(ctx)
 	defer stop()
 	chores.Go(func() { every(serving, reserveInterval, p.keepReserved) })
-	chores.Go(func() { every(serving, copyInterval, func(ctx context.Context) { p.answerCopies(ctx, &chores) }) })
+	if p.config.OwnDisk != nil {
+		chores.Go(func() { every(serving, roomInterval, func(ctx context.Context) { p.measureRoom(ctx, true) }) })
+	} else {
+		chores.Go(func() { every(serving, copyInterval, func(ctx context.Context) { p.answerCopies(ctx, &chores) }) })
+	}
 	defer context.AfterFunc(ctx, server.GracefulStop)()
 	err = server.Serve(listener)
 	server.GracefulStop()
@@ -100,7 +105,10 @@ func open(ctx context.Context, config Config) (*plugin, error) {
 	}
 	p.folder = &folder{
 		dir: config.Dir, memory: memory{dir: config.Dir, stateDir: config.StateDir}, fstab: config.fstab,
-		volumes: p.volumes, snapshots: p.snapshots, nodes: p.nodes, logger: config.Logger, join: p.join,
+		volumes: p.volumes, snapshots: p.snapshots, nodes: p.nodes, logger: config.Logger, join: p.join, own: config.OwnDisk != nil,
+	}
+	if config.OwnDisk != nil {
+		return p, nil // whatever ails the folder, the agent has other work
 	}
 	// A folder that is missing may yet be mounted, and until then Probe says so.
 	if err := p.folder.check(ctx); err != nil && status.Code(err) != codes.Unavailable {

@@ -69,6 +69,9 @@ func (p *plugin) ControllerModifyVolume(ctx context.Context, req *csi.Controller
 
 // fitImage gives an image the size and the reservation in its record.
 func (p *plugin) fitImage(v *volume) error {
+	if v.Subvolume {
+		return limitSubvolume(p.volumes.data(v.ID), v.Bytes)
+	}
 	if v.Kind != KindImage {
 		return nil
 	}

@@ -20,11 +20,13 @@ const (
 
 // VolumeRequest is a group's volume block.
 type VolumeRequest struct {
-	Name         string
-	Type         VolumeType
-	Source       string
-	PerAlloc     bool
-	ReadOnly     bool
+	Name     string
+	Type     VolumeType
+	Source   string
+	PerAlloc bool
+	ReadOnly bool
+	// Sticky keeps each index of the group on the node whose host volume it first got.
+	Sticky       bool `change:"inplace" codec:",omitempty" since:"2"`
 	Capability   structs.Capability
 	MountOptions structs.MountOptions
 	// Provision is nil if the source has to exist.
@@ -79,6 +81,9 @@ func (r *VolumeRequest) validate(jobType JobType, count int) error {
 	}
 	if r.Type == VolumeHost {
 		return r.validateHost()
+	}
+	if r.Sticky {
+		return errs.InvalidKey("sticky", `sticky needs type = "host": a CSI volume is the same disk on every node`)
 	}
 	return cmp.Or(r.validateAccess(count), r.validateRoot(), errs.InBlock("provision", r.validateProvision()), errs.InBlock("grow", r.validateGrow()))
 }

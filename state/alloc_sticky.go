@@ -1,0 +1,26 @@
+package state
+
+import (
+	"iter"
+
+	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
+)
+
+// MarksStickyVolume reports whether the allocation is all that says which node has its slot's sticky host volume.
+func (s *Snapshot) MarksStickyVolume(alloc *workload.Allocation) bool {
+	return alloc.Next == "" && s.StickyNode(s.Job(alloc.JobKey()), alloc) != nil
+}
+
+// StickyNode returns the only node on which the allocation, which may be nil, can be replaced. It is nil for any, as after a purge.
+func (s *Snapshot) StickyNode(job *workload.Job, previous *workload.Allocation) *structs.Node {
+	if job.StickyVolume(previous) == "" {
+		return nil
+	}
+	return s.Node(previous.Node)
+}
+
+// StickyAllocs lists the allocations, ended ones too, whose slots are tied to the node by a host volume.
+func (s *Snapshot) StickyAllocs(node structs.NodeID) iter.Seq[*workload.Allocation] {
+	return filter(s.AllNodeAllocs(node), s.MarksStickyVolume)
+}
