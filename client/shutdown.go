@@ -57,7 +57,7 @@ func (c *Client) PowerDown(ctx context.Context) error {
 		switch alloc := known.Alloc(); {
 		case len(alloc.Group().Plugins()) > 0:
 			plugins = append(plugins, known)
-		case alloc.Job.Type == workload.JobSystem && !alloc.Group().HasVolume(workload.VolumeCSI):
+		case alloc.Job.Type == workload.JobSystem && !alloc.Group().HasVolume(workload.VolumeCSI) && len(alloc.HostVolumes) == 0:
 			system = append(system, known)
 		default:
 			workloads = append(workloads, known)

@@ -68,6 +68,11 @@ func (c *call) findVolume(prefix string) (*call, string, error) {
 	m, err := resolve(c, "volume"+c.where(), prefix, c.volumes(api.VolumeFilter{}), func(v *api.VolumeStub) match {
 		return match{v.ID, v.Namespace, v.PluginID}
 	})
+	if err != nil {
+		if host, missing := c.findHostVolume(prefix); missing == nil {
+			m, err = host, nil
+		}
+	}
 	return c.in(m.namespace), m.id, err
 }
 

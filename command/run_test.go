@@ -47,7 +47,7 @@ func TestMistakesInTheCommandLineAreNamed(t *testing.T) {
 		"volume status -unused-for 3x":   "such as 90s, 12h or 30d",
 		"volume status -unused-for 9e9d": "such as 90s, 12h or 30d",
 		"volume status -stuck db":        "cannot go with VOLUME",
-		"volume status -type host":       `the only type is "csi"`,
+		"volume status -type nfs":        `the types are "csi" and "host"`,
 		"volume status -t '{{'":          "template",
 		"volume modify db":               "give KEY=VALUE",
 		"volume modify db iops":          "KEY=VALUE",

@@ -13,10 +13,11 @@ var volumeCreate = &spec{
 	args:    "FILE",
 	summary: "Make a volume at its provider, or update it",
 	about: `FILE is a specification in HCL or JSON, or - for standard input. Giving the same one again changes
-		nothing. An edited one says what changed, and may grow or modify the volume.`,
+		nothing. An edited one says what changed, and may grow or modify the volume. One with type = "host" makes a
+		new dynamic host volume each time, unless it has an id.`,
 	examples: []string{"volume create volume.hcl"},
 	setup: func(f *flags) action {
-		return submitVolume(f, "Creating", (*api.Client).CreateVolume, func(v *api.Volume) string {
+		return submitVolume(f, "Creating", true, (*api.Client).CreateVolume, func(v *api.Volume) string {
 			return fmt.Sprintf("Created external volume %s with ID %s", v.ExternalID, v.ID)
 		})
 	},
@@ -25,13 +26,16 @@ var volumeCreate = &spec{
 type volumeSubmitter func(*api.Client, context.Context, *api.VolumeSpec) (*api.VolumesReply, error)
 
 // submitVolume is the setup of a command that sends a specification.
-func submitVolume(f *flags, doing string, submit volumeSubmitter, made func(*api.Volume) string) action {
+func submitVolume(f *flags, doing string, hostAllowed bool, submit volumeSubmitter, made func(*api.Volume) string) action {
 	f.forNomad("policy-override")
 	out := f.output()
 	return func(c *call, args []string) error {
-		volume, err := c.readVolumeSpec(args[0])
+		volume, host, err := c.readVolumeSpec(args[0], hostAllowed)
 		if err != nil {
 			return err
+		}
+		if host != nil {
+			return c.createHostVolume(host, out)
 		}
 		volume.Namespace = cmp.Or(volume.Namespace, c.api.Namespace())
 		c = c.in(volume.Namespace)

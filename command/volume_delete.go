@@ -9,12 +9,19 @@ var volumeDelete = &spec{
 	about:    "It takes a whole ID, and is refused while the volume is in use.",
 	examples: []string{"volume delete db", "volume delete -when-unused db", "volume delete -when-unused -undo db"},
 	setup: func(f *flags) action {
-		f.csiOnly()
+		host := f.hostType()
+		force := f.Bool("force", false, "With -type host, forget a volume whose node or disk is gone.")
 		out, secretPairs := f.output(), f.secrets()
 		whenUnused := f.Bool("when-unused", false, "Mark the volume: nothing new may use it, and it is deleted after its last release.")
 		undo := f.Bool("undo", false, "Take that mark away.")
 		return func(c *call, args []string) error {
 			id := args[0]
+			switch {
+			case *force && (!*host || *whenUnused || *undo):
+				return usagef("-force goes only with -type host; see volume deregister")
+			case *host && !*whenUnused && !*undo:
+				return c.deleteHostVolume(id, *force, out)
+			}
 			secrets, err := secretPairs.toMap("-secret")
 			if err != nil {
 				return err

@@ -13,7 +13,7 @@ var volumeRegister = &spec{
 	about:    "FILE is a specification whose external_id is the provider's ID, or - for standard input.",
 	examples: []string{"volume register volume.hcl"},
 	setup: func(f *flags) action {
-		return submitVolume(f, "Registering", (*api.Client).RegisterVolume, func(v *api.Volume) string {
+		return submitVolume(f, "Registering", false, (*api.Client).RegisterVolume, func(v *api.Volume) string {
 			return fmt.Sprintf("Volume %q registered", v.ID)
 		})
 	},

@@ -2,6 +2,7 @@ package command
 
 import (
 	"cmp"
+	"net/http"
 	"time"
 
 	"github.com/pannier-io/pannier/api"
@@ -11,7 +12,7 @@ var volumeSnapshotList = &spec{
 	name:     "volume snapshot list",
 	args:     "[VOLUME]",
 	summary:  "List the snapshots of a plugin, or of one volume",
-	about:    "It reads every page. -plugin may be left out if there is only one plugin.",
+	about:    "It reads every page. Without -plugin or VOLUME it asks every plugin, unless it is given secrets.",
 	examples: []string{"volume snapshot list", "volume snapshot list db"},
 	setup: func(f *flags) action {
 		f.forNomad("verbose")
@@ -25,6 +26,9 @@ var volumeSnapshotList = &spec{
 			if filter.Secrets, err = secrets.toMap("-secret"); err != nil {
 				return err
 			}
+			if len(args) == 0 && *plugin == "" && len(filter.Secrets) == 0 && query.NextToken == "" {
+				return c.listAllSnapshots(query, out)
+			}
 			if len(args) > 0 {
 				c, filter.VolumeID, err = c.findVolume(args[0])
 			}
@@ -34,17 +38,41 @@ var volumeSnapshotList = &spec{
 			if err != nil {
 				return err
 			}
-			p := c.startProgress("Asking the plugin for its snapshots")
-			snapshots, err := api.All(query, func(q api.Query) ([]*api.Snapshot, api.Meta, error) {
-				page, err := c.api.Snapshots(c.ctx, filter, q)
-				return deref(page).Snapshots, api.Meta{NextToken: deref(page).NextToken}, err
-			})
-			if p.stop(); err != nil {
+			snapshots, err := c.snapshotsOf(filter, query)
+			if err != nil {
 				return err
 			}
 			return out.print(c, snapshots, func() { c.table(snapshotTable(snapshots), "No snapshots") })
 		}
 	},
+}
+
+func (c *call) snapshotsOf(filter api.SnapshotFilter, query api.Query) ([]*api.Snapshot, error) {
+	p := c.startProgress("Asking the plugin for its snapshots")
+	defer p.stop()
+	return api.All(query, func(q api.Query) ([]*api.Snapshot, api.Meta, error) {
+		page, err := c.api.Snapshots(c.ctx, filter, q)
+		return deref(page).Snapshots, api.Meta{NextToken: deref(page).NextToken}, err
+	})
+}
+
+// listAllSnapshots passes over the plugins that take none. Any other failure is an error, as the list would be short.
+func (c *call) listAllSnapshots(query api.Query, out *output) error {
+	plugins, err := all(c, c.api.Plugins, api.Query{})
+	if err != nil {
+		return err
+	}
+	snapshots := []*api.Snapshot{}
+	for _, plugin := range plugins {
+		found, err := c.snapshotsOf(api.SnapshotFilter{PluginID: plugin.ID}, query)
+		if api.StatusOf(err) == http.StatusBadRequest && len(plugins) > 1 {
+			c.warn(err.Error())
+		} else if err != nil {
+			return err
+		}
+		snapshots = append(snapshots, found...)
+	}
+	return out.print(c, snapshots, func() { c.table(snapshotTable(snapshots), "No snapshots") })
 }
 
 func snapshotTable(snapshots []*api.Snapshot) *table {

@@ -17,7 +17,7 @@ var volumeStatus = &spec{
 	summary:  "List volumes, or show one",
 	examples: []string{"volume status", "volume status db", "volume status -stuck -namespace '*'", "volume status -unused-for 30d"},
 	setup: func(f *flags) action {
-		f.csiOnly()
+		host := f.hostType()
 		out, query := f.output(), f.filter()
 		verbose := f.Bool("verbose", false, "Show whole IDs and more detail and, in a list, the providers' own volumes.")
 		short := f.Bool("short", false, "Show only the volume's own fields.")
@@ -34,6 +34,9 @@ var volumeStatus = &spec{
 				if filter != (api.VolumeFilter{}) || *node != "" || query.Filter != "" {
 					return usagef("the flags that narrow a list cannot go with VOLUME")
 				}
+				if *host {
+					return c.showHostVolume(args[0], out, *verbose)
+				}
 				return c.showVolume(args[0], out, *short, *verbose)
 			}
 			if *node != "" {
@@ -43,7 +46,16 @@ var volumeStatus = &spec{
 				}
 				filter.NodeID = found.ID
 			}
-			return c.listVolumes(filter, *query, out, *verbose)
+			if *host {
+				return c.listHostVolumes(filter.NodeID, *query, out)
+			}
+			err := c.listVolumes(filter, *query, out, *verbose)
+			if err == nil && !f.given("type") && !out.forPrograms() && filter == (api.VolumeFilter{}) && query.Filter == "" {
+				var volumes []*api.DynamicHostVolume
+				volumes, err = all(c, c.hostVolumes(""), *query)
+				c.section("Dynamic Host Volumes", c.hostVolumeTable(volumes))
+			}
+			return err
 		}
 	},
 }

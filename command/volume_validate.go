@@ -16,9 +16,12 @@ var volumeValidate = &spec{
 	setup: func(f *flags) action {
 		out := f.output()
 		return func(c *call, args []string) error {
-			volume, err := c.readVolumeSpec(args[0])
+			volume, host, err := c.readVolumeSpec(args[0], true)
 			if err != nil {
 				return err
+			}
+			if host != nil {
+				return out.print(c, host, func() { c.say("The specification of host volume %q is valid", host.Name) })
 			}
 			for key := range volume.Secrets {
 				volume.Secrets[key] = api.Redacted
@@ -31,19 +34,22 @@ var volumeValidate = &spec{
 	},
 }
 
-// readVolumeSpec checks all that can be checked offline, and prints any warnings.
-func (c *call) readVolumeSpec(path string) (*api.VolumeSpec, error) {
+// readVolumeSpec checks all that can be checked offline, and prints any warnings. It returns one spec or the other.
+func (c *call) readVolumeSpec(path string, hostAllowed bool) (*api.VolumeSpec, *api.HostVolumeSpec, error) {
 	name, text, err := c.read(path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
+	}
+	if host, err := parseHostSpec(name, text); hostAllowed && (host != nil || err != nil) {
+		return nil, host, err
 	}
 	volume, warnings, err := volumespec.Parse(name, text)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	c.warn(warnings...)
 	if _, err := convert.VolumeSpec(volume); err != nil {
-		return nil, volumespec.Locate(name, text, err)
+		return nil, nil, volumespec.Locate(name, text, err)
 	}
-	return volume, nil
+	return volume, nil, nil
 }

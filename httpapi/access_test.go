@@ -28,11 +28,12 @@ import (
 )
 
 const (
-	teamName     = "canary-team"
-	teamVolume   = "canary-volume"
-	teamSpare    = "canary-spare"
-	teamJob      = "canary-job"
-	teamSnapshot = "canary-snapshot"
+	teamName       = "canary-team"
+	teamVolume     = "canary-volume"
+	teamSpare      = "canary-spare"
+	teamHostVolume = teamVolume + "-host"
+	teamJob        = "canary-job"
+	teamSnapshot   = "canary-snapshot"
 	// teamDetail is in the team's objects, but is no part of a list of them.
 	teamDetail = "canary-detail"
 	// jobSecret starts each secret in the team's job.
@@ -111,6 +112,11 @@ func startTeam(t *testing.T) *team {
 		reader:   w.grant(`namespace "canary-team" { policy = "read" }` + shared),
 	}
 	w.addVolumes()
+	host := structs.VolumeSpec{
+		Namespace: teamName, ID: teamHostVolume, Host: &structs.HostSpec{Name: teamHostVolume},
+		Capabilities: []structs.Capability{structs.HostCapability}, Settings: structs.VolumeSettings{Plugin: testPlugin},
+	}
+	got(server.Volumes.Register(w.ctx, host, structs.Caller{}))
 	w.backup = got(w.CreateBackups(w.ctx, api.BackupRequest{Volumes: []string{teamSpare}}))[0].ID
 	nomadtest.Await(t, "the backup to end", func() bool {
 		b, _, err := w.Backup(w.ctx, w.backup, "", api.Query{})
@@ -305,6 +311,6 @@ func TestAProvidersListIsPagedWithoutShowingItsTokens(t *testing.T) {
 	first := decoded[api.ExternalVolumes](w.agent, path, token)
 	second := decoded[api.ExternalVolumes](w.agent, path+first.NextToken, token)
 	must.StrContains(t, second.Volumes[0].ExternalID, teamSpare)
-	must.Eq(t, "", second.NextToken)
+	must.Eq(t, "", decoded[api.ExternalVolumes](w.agent, path+second.NextToken, token).NextToken)
 	must.Eq(t, http.StatusBadRequest, w.raw("GET "+path+second.Volumes[0].ExternalID, "", api.HeaderToken, token).status)
 }

@@ -12,7 +12,7 @@ import (
 // claimVolumes writes the claims of a new allocation: all taken, or else all waiting.
 func (tx *txn) claimVolumes(alloc *workload.Allocation, node *structs.Node) error {
 	var wanted []*structs.Claim
-	for _, request := range alloc.Group().Volumes {
+	for _, request := range alloc.Volumes() {
 		if request.Type != workload.VolumeCSI {
 			continue
 		}

@@ -203,6 +203,8 @@ func (s *Snapshot) placeInFolder(before, v *structs.Volume) error {
 		return errs.Errorf(class, "volume %q cannot be made: no eligible node has a healthy disk in the required topology", v.Spec.ID)
 	case !v.Creation.Provisioned && !s.diskReaches(node, v.Settings().Topology.Required):
 		return errs.Errorf(class, "volume %q has to be made on node %s, which is outside the required topology", v.Spec.ID, node.Info.Name)
+	case v.IsHostVolume() && s.HostNameTaken(node, v.Spec.Host.Name):
+		return errs.Errorf(class, "node %s has a host volume named %q already", node.Info.Name, v.Spec.Host.Name)
 	case size > left(node) && s.EarlierFolder(v.Key(), v.DiskName()) == "":
 		return errs.Errorf(class, "volume %q needs %s, and the disk of node %s has only %s left to promise",
 			v.Spec.ID, structs.FormatSize(size), node.Info.Name, structs.FormatSize(max(left(node), 0)))

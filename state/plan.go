@@ -186,6 +186,9 @@ func (tx *txn) place(alloc *workload.Allocation, job *workload.Job) error {
 	alloc.Job, alloc.JobIndex, alloc.NodeName, alloc.Status = job, job.ModifyIndex, node.Info.Name, workload.AllocPending
 	alloc.DiskFrom = job.DiskAfter(tx.Alloc(alloc.Previous))
 	alloc.LeaseStopTime = alloc.Group().LeaseStopTimeOn(node)
+	if err := tx.bindHostVolumes(alloc, node); err != nil {
+		return err
+	}
 	tx.putAlloc(alloc)
 	tx.changeAlloc(alloc.Previous, func(a *workload.Allocation) { a.Next = alloc.ID })
 	return tx.claimVolumes(alloc, node)

@@ -34,7 +34,9 @@ var volumes = &table[structs.Volume]{
 		"kept": when(
 			func(v *structs.Volume) bool { return !v.Swapped().KeepUntil.IsZero() },
 			func(v *structs.Volume) key { return key{}.ordered(uint64(v.Swap.KeepUntil.Unix())) }),
-		"folder": when(func(v *structs.Volume) bool { return v.Folder() != "" }, func(v *structs.Volume) key { return keyOf(string(v.Folder())) }),
+		"folder":    when(func(v *structs.Volume) bool { return v.Folder() != "" }, func(v *structs.Volume) key { return keyOf(string(v.Folder())) }),
+		"host":      when((*structs.Volume).IsHostVolume, func(*structs.Volume) key { return keyOf("") }),
+		"host-name": when((*structs.Volume).IsHostVolume, func(v *structs.Volume) key { return keyOf(string(v.Folder()), v.Spec.Host.Name) }),
 		"origin": when(
 			func(v *structs.Volume) bool { return v.Origin != nil && v.Origin.Name != v.Class },
 			func(v *structs.Volume) key { return keyOf(v.Origin.Name) }),

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -26,7 +27,7 @@ func (v *Volume) Edit(order VolumeOrder, class *VolumeClass, inUse []Capability,
 		return nil, err
 	}
 	old := v.Spec
-	if len(old.Diff(spec)) == 0 {
+	if len(old.Diff(spec)) == 0 && reflect.DeepEqual(old.Host, spec.Host) {
 		return v, nil
 	}
 	next := *v
@@ -75,6 +76,7 @@ func (v *Volume) editCreation(order VolumeOrder, class *VolumeClass, now time.Ti
 func (v *Volume) keepLeftOut(order VolumeOrder) VolumeSpec {
 	spec, old := order.Spec, v.Spec
 	spec.Name, spec.Class = cmp.Or(spec.Name, old.Name), cmp.Or(spec.Class, old.Class)
+	spec.Host = cmp.Or(spec.Host, old.Host)
 	spec.SnapshotID, spec.CloneID = cmp.Or(spec.SnapshotID, old.SnapshotID), cmp.Or(spec.CloneID, old.CloneID)
 	if order.Create || spec.ExternalID == "" || spec.ExternalID == v.ExternalID {
 		spec.ExternalID = old.ExternalID

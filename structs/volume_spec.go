@@ -33,6 +33,8 @@ type VolumeSpec struct {
 	// SnapshotID or CloneID names the source of the data: by Pannier's name or the provider's ID.
 	SnapshotID, CloneID string
 	Settings            VolumeSettings
+	// Host is nil unless the volume is a dynamic host volume.
+	Host *HostSpec `codec:",omitempty" since:"2"`
 	// Grow goes before that of any job.
 	Grow *GrowRule `codec:",omitempty" since:"2"`
 }

@@ -138,6 +138,7 @@ func (v *Volume) SwappedFor(fresh *Volume, now time.Time) *Volume {
 func (v *Volume) SetAside(id string, keep time.Duration, now time.Time) *Volume {
 	next := *v
 	next.Spec.ID, next.Spec.Pool, next.Offered, next.BoundAs, next.Grown = id, false, false, "", nil
+	next.Spec.Host = nil
 	if next.Swap = (&Swap{From: v.Spec.ID}); keep > 0 {
 		next.Swap.KeepUntil = now.Add(keep)
 	}

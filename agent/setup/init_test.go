@@ -27,6 +27,7 @@ func TestInitWritesFilesThatWorkFromAnyFolder(t *testing.T) {
 	must.NoError(t, err)
 	must.SliceEmpty(t, warnings)
 	must.Eq(t, filepath.Join(dir, "data"), config.DataDir)
+	must.Eq(t, filepath.Join(dir, "data-disk"), config.Client.Disk.Dir)
 	must.True(t, config.Server.Enabled && config.Client.Enabled && config.ACL.Enabled && config.TLS.HTTP && config.TLS.RPC)
 	for _, secret := range []string{result.AdminFile, config.TLS.KeyFile, config.TLS.CAKeyFile} {
 		must.FileMode(t, secret, fs.FileMode(0o600))

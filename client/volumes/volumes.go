@@ -27,11 +27,11 @@ func Hook(manager *mounts.Manager) hook.Hook {
 	return hook.Hook{
 		Alloc: func(alloc hook.Alloc) hook.AllocSteps {
 			current := alloc.Current()
-			hold := manager.Hold(current.ID, current.Group().Volumes, holder{alloc})
+			hold := manager.Hold(current.ID, current.Volumes(), holder{alloc})
 			return hook.AllocSteps{
 				Steps: hook.Steps{Close: hold.Release}, Revocable: !hold.Empty(), ReportFollows: hold.Unmounting,
 				Task: func(task hook.Task) hook.TaskSteps {
-					blocks := csiBlocks(current.Group(), task.Config())
+					blocks := csiBlocks(current, task.Config())
 					m := &taskMounts{task: task, hold: hold, user: hold.User(blocks, alloc.Restored())}
 					steps := hook.TaskSteps{Prepare: m.plan, Steps: hook.Steps{BeforeStart: m.await}}
 					if len(blocks) > 0 {
@@ -52,8 +52,9 @@ func (h holder) Revoked()                  { h.alloc.Revoke() }
 func (h holder) MountHangs(message string) { h.alloc.Alert(eventVolume, message) }
 
 // csiBlocks names the CSI volume blocks that the task mounts. A name that is yet to be filled in may be any of them.
-func csiBlocks(group *workload.Group, task *workload.Task) (names []string) {
-	for _, block := range group.Volumes {
+func csiBlocks(alloc *workload.Allocation, task *workload.Task) (names []string) {
+	group := alloc.Group()
+	for _, block := range alloc.Volumes() {
 		if block.Type == workload.VolumeCSI && slices.ContainsFunc(task.Mounts, func(mount workload.VolumeMount) bool {
 			return mount.Volume == block.Name || group.Volume(mount.Volume) == nil
 		}) {
@@ -124,7 +125,7 @@ func resolve(mount workload.VolumeMount, facts taskenv.Facts, paths mounts.Paths
 		ReadOnly:    mount.ReadOnly || block.Access().ReadOnly,
 		Propagation: drivers.Propagation(mount.Propagation), SELinuxLabel: mount.SELinuxLabel,
 	}
-	if block.Type == workload.VolumeHost {
+	if block.Type == workload.VolumeHost && facts.Alloc.HostVolumes[block.Name] == "" {
 		name := block.SourceFor(facts.Alloc.Index, facts.Alloc.ID)
 		offered, ok := facts.Node.Info.HostVolumes[name]
 		if !ok {

@@ -2,6 +2,8 @@
 package volumeapi
 
 import (
+	"slices"
+
 	"github.com/pannier-io/pannier/httpapi/rest"
 	"github.com/pannier-io/pannier/structs/acl"
 )
@@ -13,7 +15,7 @@ var (
 
 // Routes are this package's part of the API.
 var Routes = []rest.Route{
-	rest.At("GET /v1/volumes", rest.Listed(rest.ListVolumes...), rest.Reading(listVolumeStubs)),
+	rest.At("GET /v1/volumes", rest.Listed(slices.Concat(rest.ListVolumes, readHost)...), rest.Reading(listVolumeStubs)),
 	rest.At("GET /v1/volume/csi/{id}", rest.Named(rest.ReadVolume...), rest.Reading(getVolume)),
 	rest.At("GET /v1/volume/csi/{id}/explain", rest.Named(rest.ReadVolume...), rest.Reading(explainVolume)),
 	rest.At("PUT /v1/volume/csi/{id}", rest.Own(acl.WriteVolume).And(acl.Plugin, acl.Read), registerVolume).Committing(),
@@ -26,6 +28,10 @@ var Routes = []rest.Route{
 	rest.At("DELETE /v1/volume/csi/{id}/delete-when-unused", changeVolume, unmarkVolume),
 	rest.At("PUT /v1/volume/csi/{id}/confirm", changeVolume, confirmVolume),
 	rest.At("DELETE /v1/volume/csi/{id}/detach", rest.Named(acl.MountVolume).And(acl.Plugin, acl.Read), detachVolume),
+	rest.At("GET /v1/volume/host/{id}", rest.Named(readHost...), rest.Reading(getHostVolume)),
+	rest.At("PUT /v1/volume/host/create", rest.Own(createHost...), createHostVolume),
+	rest.At("DELETE /v1/volume/host/{id}", rest.Named(deleteHost...), deleteHostVolume),
+	rest.At("DELETE /v1/volume/host/{id}/delete", rest.Named(deleteHost...), deleteHostVolume),
 	rest.At("GET /v1/volumes/external", askProvider, listExternalVolumes),
 	rest.At("GET /v1/volumes/snapshot", askProvider, listSnapshots),
 	rest.At("PUT /v1/volumes/snapshot", changeVolume, createSnapshot),

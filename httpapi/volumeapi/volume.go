@@ -20,9 +20,9 @@ func listVolumeStubs(c *rest.Call, snap *state.Snapshot) (any, error) {
 		return nil, err
 	}
 	if kind == "host" {
-		// These would be Nomad's dynamic host volumes. Its CLI asks for them first.
-		return rest.NoRows(c, snap)
+		return listHostVolumes(c, snap)
 	}
+	c.Needs = rest.Listed(rest.ListVolumes...)
 	query := state.VolumeQuery{Plugin: structs.PluginID(c.Params.Get("plugin_id")), Node: structs.NodeID(c.Params.Get("node_id"))}
 	// Whether a step is stuck depends on the leader's clock and settings, so no index can say. A node's few volumes are all looked at.
 	query.Unfinished = stuck && query.Node == ""
@@ -31,7 +31,7 @@ func listVolumeStubs(c *rest.Call, snap *state.Snapshot) (any, error) {
 	}
 	views := present.NewVolumes(c.Server, snap)
 	return present.VolumeListing(snap, query, func(v *structs.Volume) *api.VolumeStub {
-		if stub := views.Stub(c, v); stub.Stuck || !stuck {
+		if stub := views.Stub(c, v); stub.Stuck || !stuck && !v.IsHostVolume() {
 			return stub
 		}
 		return nil

@@ -123,7 +123,7 @@ func (s *search) checkSticky() bool {
 func (p *planner) tiedToNode(alloc *workload.Allocation) bool {
 	return p.job.StickyVolume(alloc) != "" || slices.ContainsFunc(slices.Collect(p.snap.AllocClaims(alloc.ID)), func(claim *structs.Claim) bool {
 		v := p.snap.Volume(claim.Volume)
-		return p.snap.FolderOfVolume(v) != "" && v.Owner == ""
+		return p.snap.FolderOfVolume(v) != "" && v.Owner == "" && !v.IsHostVolume()
 	})
 }
 

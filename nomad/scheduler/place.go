@@ -225,7 +225,7 @@ func (s *search) unsuited(node *structs.Node) string {
 	if reason := cmp.Or(s.rules.excludes(node), s.copierExcluded(node)); reason != "" {
 		return reason
 	}
-	if reason := s.rules.missingFeature(node, s.index); reason != "" {
+	if reason := s.rules.missingFeature(s.snap, node, s.index); reason != "" {
 		return reason
 	}
 	if reason := s.rules.brokenDistinct(s.counts, node); reason != "" {

@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 
+	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
 	"github.com/pannier-io/pannier/structs/workload"
@@ -72,13 +73,13 @@ func (r *rules) add(scope string, constraints []workload.Constraint, affinities 
 }
 
 // Admits returns a test of whether a group's allocation of an index could run on a node, were there room and its CSI volumes.
-func Admits(job *workload.Job) func(group *workload.Group, index int, node *structs.Node) bool {
+func Admits(snap *state.Snapshot, job *workload.Job) func(group *workload.Group, index int, node *structs.Node) bool {
 	c, known := &compiler{job: job}, map[*workload.Group]*rules{}
 	return func(group *workload.Group, index int, node *structs.Node) bool {
 		if known[group] == nil {
 			known[group] = newRules(c, group)
 		}
-		return known[group].excludes(node) == "" && known[group].missingFeature(node, index) == ""
+		return known[group].excludes(node) == "" && known[group].missingFeature(snap, node, index) == ""
 	}
 }
 
@@ -129,7 +130,7 @@ func poolName(pool string) string {
 }
 
 // missingFeature names a feature, driver, host network or host volume that the node lacks, or returns "".
-func (r *rules) missingFeature(node *structs.Node, index int) string {
+func (r *rules) missingFeature(snap *state.Snapshot, node *structs.Node, index int) string {
 	for _, feature := range r.group.Features() {
 		if !node.Has(feature) {
 			return fmt.Sprintf("the node lacks the feature %s: upgrade it, and every server", feature)
@@ -150,7 +151,11 @@ func (r *rules) missingFeature(node *structs.Node, index int) string {
 			continue
 		}
 		source := request.SourceFor(index, "")
+		dynamic, trouble := snap.HostVolumeFor(r.job.Namespace, request, index, node)
 		switch volume, ok := node.Info.HostVolumes[source]; {
+		case trouble != "":
+			return trouble
+		case dynamic != nil:
 		case !ok:
 			return "missing host volume " + source
 		case volume.ReadOnly && !request.ReadOnly:

@@ -44,7 +44,7 @@ func (r *rules) slotOn(snap *state.Snapshot, node *structs.Node, last *workload.
 		return true, ""
 	}
 	if rejection = r.excludes(node); rejection == "" && !live {
-		rejection = r.missingFeature(node, 0)
+		rejection = r.missingFeature(snap, node, 0)
 	}
 	return rejection == "", rejection
 }

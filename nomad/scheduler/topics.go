@@ -145,6 +145,9 @@ func (a *workQueue) noteStorage(changes *state.Changes) {
 		if old := c.Before; old.Folder() != "" && (c.After.Folder() != old.Folder() || c.After.Promised() < old.Promised() || old.MayExist() && !c.After.MayExist()) {
 			a.fire(topic{any: anyRoom})
 		}
+		if v.IsHostVolume() {
+			a.fire(topic{any: anyNode})
+		}
 		if v.Offered {
 			a.fire(topic{any: anyOffer})
 		}

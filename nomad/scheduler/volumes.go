@@ -72,6 +72,8 @@ func (s *search) resolveLasting(use *volumeUse) bool {
 	switch {
 	case v.Vacant() || next == nil || next != v && v.Creation != nil:
 		s.obstacle("CSI volume %s waits for a restore: see 'volume explain %s'", source, v.Spec.ID)
+	case v.IsHostVolume() && !s.job.IsCopier():
+		s.obstacle("volume %s is a dynamic host volume: mount it by its name, with type = \"host\"", source)
 	case !s.snap.MayClaim(s.job, v):
 		s.obstacle("CSI volume %s is only a new disk for a restore or a verification", source)
 	case v.Hold != nil && !v.Usable():

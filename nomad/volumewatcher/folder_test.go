@@ -38,6 +38,8 @@ func playOnNodeDisks(t *testing.T, seed uint64) {
 			_ = w.commit(w.copyOrder("v2", "v1"))
 		case w.chance(0.1):
 			_ = w.commit(w.collectOrder())
+		case seed%2 == 0 && w.chance(0.3):
+			w.randomReplacement()
 		default:
 			_ = w.commit(w.randomRequest())
 		}

@@ -55,7 +55,7 @@ func strictest(capabilities []structs.Capability) structs.Capability {
 
 // Job has a forecast for each volume block, or several where its per_alloc volumes differ.
 func (fc Forecaster) Job(job *workload.Job) (all []forecast.Forecast) {
-	admits := scheduler.Admits(job)
+	admits := scheduler.Admits(fc.Snap, job)
 	for _, group := range job.Groups {
 		for _, block := range group.Volumes {
 			var alike []forecast.Facts
@@ -120,6 +120,7 @@ func (fc Forecaster) ofBlock(job *workload.Job, group *workload.Group, block *wo
 	f := forecast.OfBlock(job, group, block, fc.Settings.For(id), fc.Timeout)
 	if plugin := fc.Snap.Plugin(id); plugin != nil && (plugin.Controller != nil || plugin.NodeInfo != nil) {
 		f.Assumed, f.Rules, f.Unattached = false, fc.Rules(fc.Snap, id), !plugin.Attaches()
+		f.Local = f.Local || plugin.OnNodeDisks()
 	}
 	return f
 }
@@ -144,7 +145,7 @@ func (fc Forecaster) ofClaim(v *structs.Volume, claim *structs.Claim, node *stru
 	if node.Absence != nil {
 		f.Hindrances = append(f.Hindrances, forecast.AgentAway)
 	}
-	admits := scheduler.Admits(job)
+	admits := scheduler.Admits(fc.Snap, job)
 	at := site{v.Plugin, v.Topologies, func(other *structs.Node) bool { return other.ID != node.ID && admits(group, alloc.Index, other) }}
 	if len(fc.nodesAt(at, 1)) == 0 {
 		f.Hindrances = append(f.Hindrances, forecast.OnlyOneNode)
@@ -218,7 +219,7 @@ func (fc Forecaster) controllerTrouble(f forecast.Facts, plugin structs.PluginID
 		return nil
 	}
 	if alloc := fc.Snap.Alloc(only.Alloc); alloc != nil && alloc.Job.Type != workload.JobSystem && !alloc.Group().NoReplacement {
-		admits := scheduler.Admits(alloc.Job)
+		admits := scheduler.Admits(fc.Snap, alloc.Job)
 		for node := range fc.Snap.Nodes(state.Page{}) {
 			if node.ID != only.Node && node.Schedulable() && admits(alloc.Group(), alloc.Index, node) {
 				return []forecast.Hindrance{forecast.OnlyController}

@@ -30,6 +30,15 @@ func mustFinish(t *testing.T, src string) *Config {
 	return c
 }
 
+func TestTheDiskIsApartFromTheDataFolder(t *testing.T) {
+	with := func(dir string) string { return "data_dir = \"/srv/pannier\"\nclient {\ndisk { dir = \"" + dir + "\" }\n}" }
+	must.Eq(t, "/srv/pannier-disk", mustFinish(t, with("/srv/pannier-disk")).Client.Disk.Dir)
+	for _, dir := range []string{"/srv", "/srv/pannier", "/srv/pannier/disk"} {
+		_, _, err := finish(with(dir))
+		must.ErrorContains(t, err, "must be apart from /srv/pannier")
+	}
+}
+
 func TestDefaultIsLoopback(t *testing.T) {
 	must.Eq(t, Listen{
 		HTTP: []string{"127.0.0.1:4646"}, RPC: "127.0.0.1:4647",

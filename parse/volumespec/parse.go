@@ -62,10 +62,8 @@ func refuseOtherKinds(root *conf.Value) error {
 	if job := root.Get("job"); job != nil {
 		return job.Pos.Errorf(`this is a job file, not a volume spec; use "pannier job run"`)
 	}
-	if kind := root.Get("type"); kind != nil {
-		if _, err := conf.OneOf(kind.Text, "host"); err == nil {
-			return kind.Pos.Errorf("type: dynamic host volumes are not supported; use a CSI volume, or a host_volume block in the agent's file")
-		}
+	if isHost(root) {
+		return root.Get("type").Pos.Errorf("type: a dynamic host volume can only be created; for a folder that exists, use a host_volume block in the agent's file")
 	}
 	return nil
 }

@@ -108,7 +108,7 @@ func TestBadFilesNameLineAndKey(t *testing.T) {
 		{edit(`"ebs"`, `“ebs”`), `v.hcl:3: unexpected character`},
 		{edit(`"ebs"`, "\"\xe9\""), `v.hcl:3: this line is not UTF-8`},
 		{edit("= true", "= [1]"), `v.hcl:10: "encrypted" in parameters must be text, not a list`},
-		{edit(`"csi"`, `"host"`), "v.hcl:2: type: dynamic host volumes are not supported"},
+		{edit(`"csi"`, `"host"`), "v.hcl:2: type: a dynamic host volume can only be created"},
 		{plainSpec + `capacity_max = "1G"`, "v.hcl:23: capacity_max (1000000000 bytes) is below"},
 		{plainSpec + "name =", `v.hcl:23: expected a value for "name"`},
 		{plainSpec + "secrets {", `v.hcl:23: "secrets" is never closed`},

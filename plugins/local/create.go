@@ -82,6 +82,10 @@ func (p *plugin) create(ctx context.Context, v *volume, req *csi.CreateVolumeReq
 	if v.Topology, err = p.place(req.GetAccessibilityRequirements()); err != nil {
 		return err
 	}
+	owner, err := rootOwnerIn(req.GetParameters())
+	if err != nil {
+		return err
+	}
 	copyOf := func(original contents, fill func(string) error) error {
 		if kind != KindAuto && kind != original.Kind {
 			return invalid("the source is of kind %s, not %s", original.Kind, kind)
@@ -117,7 +121,7 @@ func (p *plugin) create(ctx context.Context, v *volume, req *csi.CreateVolumeReq
 	if v.contents, err = planContents(req, cmp.Or(kind, p.config.Kind), inspectHost()); err != nil {
 		return err
 	}
-	return p.add(v, req, v.makeEmpty)
+	return p.add(v, req, func(data string) error { return cmp.Or(v.makeEmpty(data), owner.give(data)) })
 }
 
 func (p *plugin) add(v *volume, req *csi.CreateVolumeRequest, fill func(data string) error) (err error) {

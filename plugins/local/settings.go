@@ -5,6 +5,7 @@ package local
 import (
 	"context"
 	"os"
+	"slices"
 	"strconv"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
@@ -44,8 +45,8 @@ func (s settings) with(changes map[string]string, kind Kind) (settings, error) {
 
 func kindIn(parameters map[string]string) (Kind, error) {
 	for key := range parameters {
-		if key != kindParameter {
-			return "", invalid("unknown parameter %q: there is only %s", key, kindParameter)
+		if key != kindParameter && !slices.Contains(rootParameters, key) {
+			return "", invalid("unknown parameter %q: there are only %s and %v", key, kindParameter, rootParameters)
 		}
 	}
 	kind := Kind(parameters[kindParameter])

@@ -71,6 +71,12 @@ const (
 	RestoreBackup   Capability = "restore-backup"
 	WriteRepository Capability = "write-backup-repository"
 
+	ReadHostVolume     Capability = "host-volume-read"
+	CreateHostVolume   Capability = "host-volume-create"
+	RegisterHostVolume Capability = "host-volume-register"
+	DeleteHostVolume   Capability = "host-volume-delete"
+	WriteHostVolume    Capability = "host-volume-write"
+
 	MountReadOnly  Capability = "mount-readonly"
 	MountReadWrite Capability = "mount-readwrite"
 )
@@ -85,17 +91,16 @@ type vocabulary struct {
 }
 
 var (
-	reading = []Capability{ListJobs, ParseJob, ReadJob, ListVolume, ReadVolume, ReadBackup}
-	writing = slices.Concat(reading, []Capability{SubmitJob, ReadLogs, ReadFS, AllocExec, AllocLifecycle, MountVolume, WriteVolume, WriteBackup, RestoreBackup, WriteRepository})
+	reading = []Capability{ListJobs, ParseJob, ReadJob, ListVolume, ReadVolume, ReadHostVolume, ReadBackup}
+	writing = slices.Concat(reading, []Capability{SubmitJob, ReadLogs, ReadFS, AllocExec, AllocLifecycle, MountVolume, WriteVolume, WriteHostVolume, WriteBackup, RestoreBackup, WriteRepository})
 
 	namespaceWords = vocabulary{
 		block:     "namespace",
 		shorthand: map[string][]Capability{"": nil, "deny": {deny}, "read": reading, "write": writing, "scale": nil},
-		known:     slices.Concat(writing, []Capability{AllocNodeExec, RegisterPlugin, AdoptVolume, deny}),
+		known:     slices.Concat(writing, []Capability{AllocNodeExec, RegisterPlugin, AdoptVolume, CreateHostVolume, RegisterHostVolume, DeleteHostVolume, deny}),
 		idle: []Capability{
 			"dispatch-job", "sentinel-override", "submit-recommendation",
 			"list-scaling-policies", "read-scaling-policy", "read-job-scaling", "scale-job",
-			"host-volume-create", "host-volume-register", "host-volume-read", "host-volume-write", "host-volume-delete",
 		},
 	}
 	hostVolumeWords = vocabulary{

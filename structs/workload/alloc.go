@@ -48,6 +48,8 @@ type Allocation struct {
 	Job      *Job `codec:"-"`
 	JobIndex uint64
 	Ports    []AssignedPort
+	// HostVolumes holds, by the block's name, the ID of each dynamic host volume that it has on its node.
+	HostVolumes map[string]string `codec:",omitempty" since:"2"`
 	// LeaseStopTime is how long its tasks may run on after the end of its lease, and zero for the group's longest
 	// kill timeout. It is settled at placement, as its claims and its supervisors both go by it, and outlive upgrades.
 	LeaseStopTime time.Duration `codec:",omitempty" since:"2"`

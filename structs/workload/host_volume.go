@@ -1,10 +1,12 @@
 package workload
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 // Nomad has these two access modes for host volumes alone.
@@ -34,8 +36,9 @@ func (g *Group) HostWrites(index int, node *structs.Node) (writes []HostWrite) {
 			continue
 		}
 		name := request.SourceFor(index, "")
-		if offered, ok := node.Info.HostVolumes[name]; ok && !offered.ReadOnly {
-			writes = append(writes, HostWrite{Volume: name, Path: offered.Path, Exclusive: request.exclusiveOnHost()})
+		// A dynamic one goes by its name, which is unique on the node and lies in no path.
+		if offered := node.Info.HostVolumes[name]; !offered.ReadOnly {
+			writes = append(writes, HostWrite{Volume: name, Path: cmp.Or(offered.Path, "dynamic:"+name), Exclusive: request.exclusiveOnHost()})
 		}
 	}
 	return writes
@@ -58,4 +61,41 @@ func ClashingWrite(wanted, others []HostWrite, within func(inner, outer string) 
 func PathWithin(inner, outer string) bool {
 	rest, err := filepath.Rel(outer, inner)
 	return err == nil && filepath.IsLocal(rest)
+}
+
+// Volumes returns the allocation's volume blocks, in which each dynamic host volume is the CSI volume that it is made of.
+func (a *Allocation) Volumes() []*VolumeRequest {
+	if len(a.HostVolumes) == 0 {
+		return a.Group().Volumes
+	}
+	blocks := slices.Clone(a.Group().Volumes)
+	for i, block := range blocks {
+		if id := a.HostVolumes[block.Name]; id != "" {
+			blocks[i] = &VolumeRequest{Name: block.Name, Type: VolumeCSI, Source: id, ReadOnly: block.Access().ReadOnly, Capability: structs.HostCapability}
+		}
+	}
+	return blocks
+}
+
+// ValidateHostSpec checks all of a dynamic host volume that can be checked with no state.
+func ValidateHostSpec(spec *structs.HostSpec) error {
+	var constraints []Constraint
+	for _, c := range spec.Constraints {
+		constraint := Constraint{Attribute: c.Attribute, Operator: Operator(c.Operator), Value: c.Value}
+		if constraints = append(constraints, constraint); constraint.DistinctLimit() > 0 {
+			return errs.InvalidKey("constraint", "%s cannot be used for a host volume, whose name is unique on each node", c.Operator)
+		}
+	}
+	modes := []structs.AccessMode{structs.SingleNodeReader, structs.SingleNodeWriter, singleNodeSingleWriter, singleNodeMultiWriter}
+	for _, c := range spec.Capabilities {
+		if !slices.Contains(modes, c.AccessMode) || c.AttachmentMode != structs.FileSystem {
+			return errs.InvalidKey("capability", "a host volume's attachment_mode is %q, and its access_mode one of %q", structs.FileSystem, modes)
+		}
+	}
+	return cmp.Or(
+		structs.Required(structs.ValidateID, "name", spec.Name),
+		structs.Optional(structs.ValidateID, "node_pool", spec.Pool),
+		countInRange("capabilities", len(spec.Capabilities), 0, maxBlocks),
+		validatePlacement(constraints, nil),
+	)
 }
