@@ -92,7 +92,8 @@ func (c *Client) endAbsence(ctx context.Context) {
 		}
 		c.logger.Debug("cannot bring the leases back to their usual length", "error", err)
 	}
-	if ctx.Err() != nil {
+	// The servers will count from the last heartbeat, and the leases may run from as late as now.
+	if c.awaitFreshHeartbeat(ctx) != nil {
 		return
 	}
 	c.absence.Change(func() { c.absence.leasesCut = true })

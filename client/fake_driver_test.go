@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -102,6 +103,8 @@ type fakeRun struct {
 	endPlugin func()
 	// paused is the ID of the pause that it is in.
 	paused string
+	// holdsCut leaves a cut of the lease unanswered.
+	holdsCut bool
 }
 
 func (r *fakeRun) Launch(_ context.Context, deadline drivers.BootTime) (err error) {
@@ -209,7 +212,7 @@ func (r *fakeRun) Exec(ctx context.Context, spec drivers.ExecSpec) (int, error) 
 }
 
 func (r *fakeRun) CutLease(ctx context.Context, deadline drivers.BootTime) error {
-	if err := r.thawed(ctx); err != nil {
+	if err := errors.Join(r.thawed(ctx), r.world.Await(ctx, func() bool { return !r.holdsCut })); err != nil {
 		return err
 	}
 	r.world.Change(func() {

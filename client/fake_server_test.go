@@ -14,6 +14,7 @@ import (
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/witness"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
@@ -35,6 +36,10 @@ type fakeServer struct {
 	fetch      func(context.Context, func(*wire.DiskFrame) error) error
 	holdsDisks bool
 	kept       []structs.AllocID
+
+	// absent is the run whose absence stands. heartbeatsAtReturn is their count when the last one was ended.
+	absent             string
+	heartbeatsAtReturn int
 
 	version int
 	allocs  map[structs.AllocID]*workload.Allocation
@@ -70,6 +75,7 @@ func newFakeServer(t *testing.T, monitor *watch.Monitor) *fakeServer {
 		return nil, errs.Errorf(errs.Conflict, "this server drains nothing")
 	})
 	s.serveDisks(mux)
+	s.serveAbsences(mux)
 	wire.Sync.Handle(mux, s.sync)
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
@@ -123,6 +129,7 @@ func (s *fakeServer) sync(ctx context.Context, r *wire.SyncRequest) (*wire.SyncR
 		if reply.Cursor = strconv.Itoa(s.version); s.silent || reply.Cursor == r.Cursor {
 			return false
 		}
+		reply.Witnesses = &witness.Orders{Absent: s.absent}
 		for _, alloc := range s.allocs {
 			reply.Allocs, reply.Jobs = append(reply.Allocs, new(*alloc)), append(reply.Jobs, alloc.Job)
 		}

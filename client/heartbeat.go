@@ -86,6 +86,16 @@ func (c *Client) sendHeartbeat(ctx context.Context, lease, timeout time.Duration
 	return err
 }
 
+// awaitFreshHeartbeat returns nil once a leader has acknowledged a heartbeat that was sent after this call.
+func (c *Client) awaitFreshHeartbeat(ctx context.Context) error {
+	since := drivers.Now()
+	c.heartbeatNow.Notify()
+	for last, changed := c.contact.Last(); last < since && ctx.Err() == nil; last, changed = c.contact.Last() {
+		watch.Until(ctx, changed, watch.Never)
+	}
+	return ctx.Err()
+}
+
 func (c *Client) missed(err error) {
 	c.status.Change(func() {
 		if c.status.heartbeatErr == nil {
