@@ -1,6 +1,7 @@
 package routing
 
 import (
+	"cmp"
 	"context"
 	"hash/crc32"
 	"iter"
@@ -10,6 +11,7 @@ import (
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/nomad/leader"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // After an election every node calls at once, and unfinished releases would wait behind them all.
@@ -19,26 +21,36 @@ const (
 	maxSpread     = time.Second
 )
 
-// delayOf returns how long after an election the node is served, as one of so many. The controllers go first.
-func delayOf(node structs.NodeID, plugins iter.Seq[*structs.PluginInstance], nodes int) time.Duration {
+// delayOf returns how long after an election the node is served, as one of so many.
+// The controllers go first, and so does a lease that no witness renews, as the election has used up much of it.
+func delayOf(node *structs.Node, plugins iter.Seq[*structs.PluginInstance], allocs iter.Seq[*workload.Allocation], nodes int) time.Duration {
 	for instance := range plugins {
 		if instance.Role == structs.PluginController {
 			return 0
 		}
 	}
+	if !node.Witnessed() {
+		for alloc := range allocs {
+			if alloc.Group().StopOnClientAfter > 0 {
+				return 0
+			}
+		}
+	}
 	spread := min(time.Duration(nodes)*spreadPerNode, maxSpread)
-	return spread * time.Duration(crc32.ChecksumIEEE([]byte(node))) >> 32
+	return spread * time.Duration(crc32.ChecksumIEEE([]byte(node.ID))) >> 32
 }
 
 // awaitTurn waits until the node's delay has passed since the election.
-func (rt *Router) awaitTurn(ctx context.Context, node structs.NodeID, elected time.Time) {
+func (rt *Router) awaitTurn(ctx context.Context, id structs.NodeID, elected time.Time) {
 	passed := max(time.Since(elected), 0)
 	if passed >= maxSpread {
 		return
 	}
 	nodes := max(rt.routes.count(), int(rt.watchers.Load()))
+	snap := rt.server.Snapshot()
+	node := cmp.Or(snap.Node(id), &structs.Node{ID: id})
 	select {
-	case <-time.After(delayOf(node, rt.server.Snapshot().NodeInstances(node), nodes) - passed):
+	case <-time.After(delayOf(node, snap.NodeInstances(id), snap.NodeAllocs(id), nodes) - passed):
 	case <-ctx.Done():
 	}
 }
