@@ -29,6 +29,16 @@ func (s *Snapshot) overtaken(k structs.VolumeKey, now time.Time) *structs.OpenCa
 	return h.Overtaken
 }
 
+// checkNotOvertaken refuses to forget a disk that a late call may attach, or take from its next user.
+func (tx *txn) checkNotOvertaken(k structs.VolumeKey) error {
+	open := tx.overtaken(k, tx.now)
+	if open == nil {
+		return nil
+	}
+	return errs.Errorf(errs.Conflict, "volume in use: the %s call for %q on node %s may take effect until %s, unless that node is declared out of service",
+		open.Step, k.ID, open.Instance.Short(), open.Deadline.UTC().Format("15:04:05 MST"))
+}
+
 // OvertakenWait returns a call on a lost node whose end this one has to wait for, or nil.
 func (s *Snapshot) OvertakenWait(call Call, now time.Time) *structs.OpenCall {
 	if open := s.overtaken(call.Volume, now); open != nil && !s.tolerates(open, call) {

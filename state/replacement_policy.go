@@ -140,13 +140,16 @@ func (s *Snapshot) awaitUsers(r *structs.Replacement) (ReplacementStep, bool) {
 	return ReplacementStep{}, false
 }
 
-// awaitCall waits for a controller call that may be running. Nodes keep a volume's calls in order by its ID, which the swap changes.
+// awaitCall waits for a controller call that may be running, on a lost node too. Nodes keep a volume's calls in order by its ID, which the swap changes.
 func (s *Snapshot) awaitCall(k structs.VolumeKey, now time.Time) (ReplacementStep, bool) {
-	intent := s.Intent(k)
-	if intent == nil || !now.Before(intent.Deadline) {
+	open := s.overtaken(k, now)
+	if intent := s.Intent(k); intent != nil && now.Before(intent.Deadline) {
+		open = s.openCall(intent)
+	}
+	if open == nil {
 		return ReplacementStep{}, false
 	}
-	step := waitFor("the answer to the %s call for volume %q, until %s at most", intent.Step, k.ID, intent.Deadline.UTC().Format("15:04:05 MST"))
-	step.Until = intent.Deadline
+	step := waitFor("the answer to the %s call for volume %q, until %s at most", open.Step, k.ID, open.Deadline.UTC().Format("15:04:05 MST"))
+	step.Until = open.Deadline
 	return step, true
 }

@@ -146,7 +146,7 @@ func (c *DeregisterVolume) apply(tx *txn) error {
 	if c.Force {
 		err = tx.abandon(c.Volume, "")
 	} else {
-		err = cmp.Or(tx.CheckUnused(c.Volume), tx.CopyInProgress(v), checkSettled(v))
+		err = cmp.Or(tx.CheckUnused(c.Volume), tx.CopyInProgress(v), checkSettled(v), tx.checkNotOvertaken(c.Volume))
 	}
 	if err != nil {
 		return err

@@ -310,9 +310,7 @@ func TestAHandoverDoesNotWaitForACallOnTheLostNode(t *testing.T) {
 }
 
 func TestAVolumeIsNotAttachedWhereALateDetachCouldLand(t *testing.T) {
-	w := withOpenCall(t, structs.StepControllerUnpublish, func(w *world) { w.run(writer("a")) })
-	w.pass(downAfter + probeTime + 5*time.Second)
-	w.wantCalls("detach db c", "attach db a")
+	w := withOvertakenDetach(t, func(*world) {})
 	w.node("c").cutOff = false
 	w.pass(2 * time.Second)
 	w.run(writer("c"))
@@ -320,4 +318,37 @@ func TestAVolumeIsNotAttachedWhereALateDetachCouldLand(t *testing.T) {
 	w.wantRepeats("detach db a")
 	w.pass(time.Minute)
 	w.wantCalls("attach db c")
+}
+
+// withOvertakenDetach has moved the writer to node a, while the detach on its lost node c may still land.
+func withOvertakenDetach(t *testing.T, before func(*world)) *world {
+	w := withOpenCall(t, structs.StepControllerUnpublish, func(w *world) { before(w); w.run(writer("a")) })
+	w.pass(downAfter + probeTime + 5*time.Second)
+	w.wantCalls("detach db c", "attach db a")
+	return w
+}
+
+func TestASwapWaitsWhileALateCallCouldLand(t *testing.T) {
+	var order *state.StartRestore
+	w := withOvertakenDetach(t, func(w *world) { order = w.keepSnapshot("db", "db") })
+	old := w.volume().ExternalID
+	w.do(order)
+	w.pass(90 * time.Second)
+	must.Eq(t, old, w.volume().ExternalID)
+	w.awaitPhase(order, structs.ReplaceDone)
+	w.pass(2 * moment)
+	w.wantRunning("app", "a")
+	must.NotEq(t, old, w.volume().ExternalID)
+}
+
+func TestAVolumeIsNotForgottenWhileALateCallCouldLand(t *testing.T) {
+	w := withOvertakenDetach(t, func(*world) {})
+	w.stopJob("app")
+	w.pass(5 * time.Second)
+	must.NoError(t, w.store.Snapshot().CheckUnused(volumeKey("db")))
+	deregister := &state.DeregisterVolume{Volume: volumeKey("db")}
+	must.Eq(t, errs.Conflict, errs.ClassOf(w.commit(deregister)))
+	w.pass(2 * time.Minute)
+	w.outOfBand = true
+	w.do(deregister)
 }
