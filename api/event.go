@@ -47,6 +47,8 @@ type EventPayload struct {
 	Backup     *Backup     `json:",omitempty"`
 	// BackupSchedule comes instead when a backup is missed.
 	BackupSchedule *BackupSchedule `json:",omitempty"`
+	// StateBackups comes with news of the cluster's own.
+	StateBackups *StateBackups `json:",omitempty"`
 	// History comes with a volume: the lines that this change added to its history.
 	History []VolumeEvent `json:",omitempty"`
 }

@@ -28,7 +28,7 @@ type KeysReply struct {
 
 // LostSecrets are those of one record that are sealed with keys that the servers lack.
 type LostSecrets struct {
-	// Kind is class, volume, deletion, snapshot or job.
+	// Kind is class, volume, deletion, snapshot, job, repository or state-repository.
 	Kind, Namespace, ID string
 	// Secrets are the names of the secrets.
 	Secrets    []string

@@ -17,11 +17,7 @@ var backupRepositoryApply = &spec{
 	setup: func(f *flags) action {
 		out := f.output()
 		return func(c *call, args []string) error {
-			name, text, err := c.read(args[0])
-			if err != nil {
-				return err
-			}
-			given, err := repositoryspec.Parse(name, text)
+			given, err := c.readRepository(args[0])
 			if err != nil {
 				return err
 			}
@@ -32,6 +28,14 @@ var backupRepositoryApply = &spec{
 			return out.print(c, applied, func() { c.say("Successfully applied backup repository %q!", applied.Name) })
 		}
 	},
+}
+
+func (c *call) readRepository(path string) (*api.RepositorySpec, error) {
+	name, text, err := c.read(path)
+	if err != nil {
+		return nil, err
+	}
+	return repositoryspec.Parse(name, text)
 }
 
 var backupRepositoryList = &spec{

@@ -3,6 +3,7 @@ package command
 import (
 	"errors"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/pannier-io/pannier/agent/setup"
@@ -22,6 +23,8 @@ var clusterInit = &spec{
 		var plan setup.Plan
 		f.UintVar(&plan.Servers, "servers", 1, "Plan for `N` servers: dead ones are never removed below that number.")
 		f.BoolVar(&plan.Recover, "recover", false, "Keep the authority and the token that are in DIR, for a cluster that has lost all its servers.")
+		repository := f.String("repository", "", "With -recover, take the authority from the newest backup in the repository that `FILE` describes.")
+		backup := f.String("backup", "", "With -repository, take it from the backup with this `ID`.")
 		return func(c *call, _ []string) error {
 			m, err := machine()
 			if err != nil {
@@ -29,6 +32,16 @@ var clusterInit = &spec{
 			}
 			if plan.Servers == 0 {
 				return usagef("-servers must be at least 1")
+			}
+			if *repository != "" && !plan.Recover || *backup != "" && *repository == "" {
+				return usagef("-repository needs -recover, and -backup needs -repository")
+			}
+			if *repository != "" {
+				_, contents, err := c.fetchStateBackup(*repository, *backup)
+				if err != nil {
+					return err
+				}
+				plan.Authority = &contents.Authority
 			}
 			result, err := setup.Init(m, plan)
 			if err != nil {
@@ -38,6 +51,9 @@ var clusterInit = &spec{
 				c.printSetup(m, result)
 				c.say("Then become its operator, and make a token for each further machine:")
 				c.say("  . %s", shell.Quote(result.AdminFile))
+				if *repository != "" {
+					c.say("  %s", strings.TrimSpace(program+" operator backup restore "+shell.Quote(*repository)+" "+*backup))
+				}
 				if plan.Servers > 1 {
 					c.say("  %s cluster token -server   # for each of the other %d servers", program, plan.Servers-1)
 				}

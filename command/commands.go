@@ -25,6 +25,8 @@ func commands() []*spec {
 
 		serverMembers, operatorRaftListPeers, operatorRaftRemovePeer,
 		operatorSnapshotSave, operatorSnapshotRestore, operatorSnapshotInspect,
+		operatorBackupEnable, operatorBackupDisable, operatorBackupStatus, operatorBackupCreate,
+		operatorBackupList, operatorBackupRestore, operatorBackupDelete,
 		operatorKeysExport, operatorKeysImport, operatorKeysRotate, operatorMetrics, systemGC,
 	}
 }
@@ -44,6 +46,7 @@ var groups = map[string]string{
 	"namespace":         "Work with namespaces",
 	"node":              "Look at nodes, drain them, or declare them off",
 	"operator":          "Look after the servers: Raft, backups, keys and metrics",
+	"operator backup":   "Keep the cluster's state and keys in a repository, and bring them back",
 	"operator keys":     "Work with the keys that seal secrets",
 	"operator raft":     "Work with the servers that hold the log",
 	"operator snapshot": "Back up and restore the cluster's state",

@@ -73,11 +73,15 @@ var operatorSnapshotRestore = &spec{
 		reply, err := c.api.RestoreBackup(c.ctx, file)
 		if p.stop(); err == nil {
 			c.say("Snapshot Restored")
-			c.say("To see which volumes wait for a node or for you, run: %s volume status -stuck -namespace '*'", program)
-			c.printLost(reply.Lost)
+			c.printAfterRestore(reply)
 		}
 		return err
 	}),
+}
+
+func (c *call) printAfterRestore(reply *api.KeysReply) {
+	c.say("To see which volumes wait for a node or for you, run: %s volume status -stuck -namespace '*'", program)
+	c.printLost(reply.Lost)
 }
 
 var operatorSnapshotInspect = &spec{

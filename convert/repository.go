@@ -15,3 +15,10 @@ func Repository(spec *api.RepositorySpec) (*structs.Repository, error) {
 	}
 	return r, r.Validate()
 }
+
+// StateRepository is Repository for that of the cluster's own state, which has no namespace.
+func StateRepository(spec *api.RepositorySpec) (*structs.Repository, error) {
+	r, _ := Repository(spec) // it is validated below
+	r.Namespace = spec.Namespace
+	return r, structs.ValidateStateRepository(*r)
+}

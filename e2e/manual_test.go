@@ -22,6 +22,7 @@ import (
 func TestSecurityAndOperationsRunAsWritten(t *testing.T) {
 	t.Parallel()
 	testenv.RequireMounts(t)
+	testenv.RequireProgram(t, "restic")
 	script := ""
 	for _, name := range []string{"security.md", "operations.md"} {
 		page, err := os.ReadFile("../docs/" + name)

@@ -103,6 +103,47 @@ groups:
         annotations:
           summary: "{{ $value }} backups take up room that they should have given back."
 
+      - alert: PannierStateNotBackedUp
+        expr: pannier_state_backup_enabled == 0
+        for: 24h
+        labels:
+          severity: warning
+        annotations:
+          summary: The cluster's state is saved to no repository.
+          description: 'Run "pannier operator backup enable", or drop this rule if you save it yourself.'
+
+      - alert: PannierStateBackupMissed
+        expr: pannier_state_backup_missed > 0
+        for: 20m
+        labels:
+          severity: critical
+        annotations:
+          summary: The cluster's state lacks a backup that was due.
+          description: '"pannier operator backup status" says why.'
+
+      # Set this to a little more than the time between two runs.
+      - alert: PannierStateBackupOld
+        expr: pannier_state_backup_last_good_age_seconds > 26 * 3600
+        labels:
+          severity: critical
+        annotations:
+          summary: The cluster's state has had no good backup for {{ $value | humanizeDuration }}.
+
+      - alert: PannierStateBackupsUndeleted
+        expr: pannier_state_backup_retention_failed > 0
+        for: 26h
+        labels:
+          severity: warning
+        annotations:
+          summary: Old backups of the cluster's state cannot be removed.
+
+      - alert: PannierServerLacksRestic
+        expr: pannier_state_backup_restic_missing > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} could not back the cluster's state up if it led."
+
   - name: pannier-cluster
     rules:
       - alert: PannierNoLeader

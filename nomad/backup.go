@@ -4,15 +4,20 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"io"
 	"time"
 
 	"github.com/hashicorp/raft"
 
+	"github.com/pannier-io/pannier/internal/statebackup"
 	"github.com/pannier-io/pannier/internal/version"
 	"github.com/pannier-io/pannier/nomad/archive"
+	"github.com/pannier-io/pannier/nomad/internal/seal"
+	"github.com/pannier-io/pannier/nomad/keyring"
 	"github.com/pannier-io/pannier/nomad/leader"
 	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs/acl"
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
@@ -29,20 +34,44 @@ func (s *Server) SaveBackup(ctx context.Context) (*Backup, error) {
 	if t == nil {
 		return nil, leader.ErrNotLeader
 	}
+	return s.saveBackup(ctx, t, s.fsm.key)
+}
+
+// collectForRepository leaves the secrets key file out of it: restic encrypts the backup, and the repository's file is to be enough.
+func (s *Server) collectForRepository(ctx context.Context, t leader.Term) (*statebackup.Contents, error) {
+	backup, err := s.saveBackup(ctx, t, nil)
+	if err != nil {
+		return nil, err
+	}
+	// No key is ever dropped, so those of a later moment open the state.
+	keys, err := s.Keys.Export(ctx)
+	if err != nil {
+		return nil, err
+	}
+	contents := &statebackup.Contents{State: backup.Data}
+	if s.config.Authority != nil {
+		contents.Authority = s.config.Authority.Pair()
+	}
+	contents.Keys, err = json.Marshal(struct{ Keys []keyring.Key }{keys})
+	return contents, err
+}
+
+// saveBackup seals the backup whole, unless fileKey is nil.
+func (s *Server) saveBackup(ctx context.Context, t leader.Term, fileKey *seal.Key) (*Backup, error) {
 	if err := t.Verify(ctx); err != nil {
 		return nil, err
 	}
 	snap := t.Snapshot()
 	var content bytes.Buffer
-	if err := s.fsm.key.SealStream(&content, snap.Persist); err != nil {
+	if err := fileKey.SealStream(&content, snap.Persist); err != nil {
 		return nil, err
 	}
 	info := archive.Info{
 		Format: snap.Format(), Index: snap.Index(), Size: int64(content.Len()),
-		Sealed: s.fsm.key != nil, Version: version.Number(), CreatedAt: s.Cluster().Now(),
+		Sealed: fileKey != nil, Version: version.Number(), CreatedAt: s.Cluster().Now(),
 	}
 	var err error
-	if info.NeedsKeys, info.SealedKeys, err = s.Keys.ForBackup(snap); err != nil {
+	if info.NeedsKeys, info.SealedKeys, err = s.Keys.ForBackup(snap, info.Sealed); err != nil {
 		return nil, err
 	}
 	data, err := archive.Pack(info, content.Bytes())
@@ -52,6 +81,11 @@ func (s *Server) SaveBackup(ctx context.Context) (*Backup, error) {
 // RestoreBackup replaces the state of the whole cluster, and starts a new
 // epoch. A file that is damaged anywhere changes nothing.
 func (s *Server) RestoreBackup(ctx context.Context, r io.Reader) error {
+	return s.RestoreBackupKeeping(ctx, r, nil)
+}
+
+// RestoreBackupKeeping is RestoreBackup, but the token, which may be nil, is added to the backup's.
+func (s *Server) RestoreBackupKeeping(ctx context.Context, r io.Reader, token *acl.Token) error {
 	if !s.Leading() {
 		return leader.ErrNotLeader
 	}
@@ -72,7 +106,7 @@ func (s *Server) RestoreBackup(ctx context.Context, r io.Reader) error {
 	}
 	outcome := make(chan error, 1)
 	select {
-	case s.betweenTerms <- func() { outcome <- s.install(scratch) }:
+	case s.betweenTerms <- func() { outcome <- s.install(scratch, token) }:
 	case <-ctx.Done():
 		return errs.Errorf(errs.Unavailable, "nothing was restored: %v", context.Cause(ctx))
 	case <-s.ctx.Done():
@@ -88,7 +122,7 @@ func (s *Server) RestoreBackup(ctx context.Context, r io.Reader) error {
 }
 
 // install runs between two terms, so that no loop carries a decision from the old state into the new.
-func (s *Server) install(restored *state.Store) error {
+func (s *Server) install(restored *state.Store, token *acl.Token) error {
 	index := max(restored.Snapshot().Index(), s.raft.LastIndex())
 	// The epoch is taken from the stamp, and must rise even if the clock has been set back.
 	now := s.Cluster().Now()
@@ -101,7 +135,11 @@ func (s *Server) install(restored *state.Store) error {
 		_, err := restored.Apply(index+1, now, cmd)
 		return err
 	}
-	for _, cmd := range []state.Command{raise, state.NewEpoch(restored.Snapshot(), s.Cluster().Snapshot())} {
+	epoch := state.NewEpoch(restored.Snapshot(), s.Cluster().Snapshot())
+	if epoch.Access != nil {
+		epoch.Access.Restorer = token
+	}
+	for _, cmd := range []state.Command{raise, epoch} {
 		if err := apply(cmd); err != nil {
 			return err
 		}

@@ -23,6 +23,7 @@ import (
 	"github.com/pannier-io/pannier/nomad/leader"
 	"github.com/pannier-io/pannier/nomad/membership"
 	"github.com/pannier-io/pannier/nomad/routing"
+	"github.com/pannier-io/pannier/nomad/statebackups"
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
@@ -34,6 +35,8 @@ type Server struct {
 	Members *membership.Service
 	Router  *routing.Router
 	Keys    *keyring.Service
+	// StateBackups is no subject like the others, as it saves the server's own files too.
+	StateBackups *statebackups.Service
 
 	config  Config
 	logger  hclog.Logger
@@ -87,6 +90,11 @@ func New(config Config) (*Server, error) {
 	s.Keys.Start(s.Members, mux)
 	s.Router = routing.New(cluster{s}, mux, s.links, hostPort(s.address))
 	s.Subjects, s.subjects = newSubjects(cluster{s}, s.Router, s.Members, s.Keys, config)
+	s.StateBackups = statebackups.New(cluster{s}, statebackups.Config{
+		Name: config.Name, Servers: s.Members.Addresses, Collect: s.collectForRepository, Keys: s.Keys,
+		Logger: s.logger.Named("backups"), Registerer: config.Registerer,
+	})
+	s.subjects = append(s.subjects, s.StateBackups)
 
 	transport := &rpc.Server{
 		Mux: mux, Raft: raftConns, AdmitRaft: s.Members.AdmitRaft, TLS: config.TLS, Logger: s.logger.Named("rpc"),
@@ -94,6 +102,7 @@ func New(config Config) (*Server, error) {
 	}
 	s.loops.Go(func() { transport.Serve(s.ctx, listener) })
 	s.loops.Go(func() { s.Router.Run(s.ctx, s.Members.GreetInterval()) })
+	s.loops.Go(func() { s.StateBackups.Run(s.ctx) })
 	s.loops.Go(s.Members.Run)
 	s.loops.Go(s.followLeader)
 	s.loops.Go(s.lead)

@@ -1,7 +1,6 @@
 package state
 
 import (
-	"fmt"
 	"iter"
 	"slices"
 	"time"
@@ -181,7 +180,7 @@ func (c *AdvanceSchedule) apply(tx *txn) error {
 		}
 	case next.Running != "" && !next.Overrun && !tx.now.Before(next.Next):
 		next.Overrun = true
-		tx.miss(&next, fmt.Sprintf("the backup that was due at %s waits for the one before it", stamp(next.Next)))
+		tx.miss(&next, heldUp(next.Next))
 	}
 	backupSchedules.put(tx, &next)
 	for _, id := range c.Expire {
@@ -208,7 +207,7 @@ func (c *AdvanceSchedule) start(tx *txn, old, next *structs.BackupSchedule) erro
 		next.Failures = 0 // it is no retry
 	}
 	if c.Late && old.Missed == "" {
-		tx.miss(next, fmt.Sprintf("the backup that was due at %s began only at %s", stamp(old.Next), stamp(tx.now)))
+		tx.miss(next, lateStart(old.Next, tx.now))
 	}
 	return nil
 }

@@ -109,6 +109,12 @@ var kinds = map[byte]kind{
 	151: kindOf[AdvanceReplacement](2),
 	152: kindOf[CancelReplacement](2),
 	154: kindOf[ExpireVolume](2),
+
+	190: kindOf[SetStateBackups](2),
+	191: kindOf[AskStateBackup](2),
+	192: kindOf[AdvanceStateBackups](2),
+	193: kindOf[EndStateBackup](2),
+	194: kindOf[EndStateRetention](2),
 }
 
 // CommandNames returns the names of the commands' types, in order.

@@ -25,6 +25,8 @@ type StartEpoch struct {
 	PluginOwners []*structs.PluginOwner `codec:",omitempty" since:"2"`
 	// Swapped are the disks that that state's volumes have been given since the backup.
 	Swapped []structs.DiskUse `codec:",omitempty" since:"2"`
+	// StateBackups are that state's, if it has them on.
+	StateBackups *structs.StateBackups `codec:",omitempty" since:"2"`
 }
 
 // NewEpoch returns the command for a backup that is to replace the present state.
@@ -34,7 +36,7 @@ func NewEpoch(backup, present *Snapshot) *StartEpoch {
 		Unbroken:   backup.ClusterID() == present.ClusterID() && backup.Epoch() == present.Epoch() && backup.Index() <= present.Index(),
 		Access:     accessOf(present),
 		Unrecorded: unrecordedIn(backup, present), PluginOwners: slices.Collect(pluginOwners.all(present)),
-		Swapped: swappedSince(backup, present),
+		Swapped: swappedSince(backup, present), StateBackups: present.StateBackups(),
 	}
 }
 
@@ -94,6 +96,7 @@ func (c *StartEpoch) apply(tx *txn) error {
 	}
 	tx.endCopiers()
 	tx.holdBackups()
+	tx.restoreStateBackups(c.StateBackups)
 	for node := range nodes.all(&tx.Snapshot) {
 		tx.loseSpared(node.ID)
 		tx.forgetWitnesses(node.ID)

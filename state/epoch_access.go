@@ -14,6 +14,8 @@ type KeptAccess struct {
 	Bootstrapped bool
 	Tokens       []*acl.Token
 	Policies     []*acl.Policy
+	// Restorer is the management token of an operator who has none of the backup's.
+	Restorer *acl.Token
 }
 
 func accessOf(present *Snapshot) *KeptAccess {
@@ -34,6 +36,9 @@ func (k *KeptAccess) carryOver(tx *txn) {
 	}
 	for _, revoked := range k.Revocations {
 		revocations.put(tx, new(*revoked))
+	}
+	if k.Restorer != nil && tx.TokenByHash(k.Restorer.SecretHash) == nil {
+		tokens.put(tx, new(*k.Restorer))
 	}
 	if !k.Bootstrapped || tx.header.ACLBootstrap != 0 {
 		return

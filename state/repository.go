@@ -104,7 +104,7 @@ type PutRepository struct {
 func (c *PutRepository) apply(tx *txn) error {
 	r := &c.Repository
 	old := tx.Repository(r.Key())
-	if err := cmp.Or(r.Validate(), tx.needNamespace(r.Namespace), checkOperator(r, c.Caller), checkOperator(old, c.Caller)); err != nil {
+	if err := cmp.Or(r.Validate(), tx.needNamespace(r.Namespace), checkOperator(r, c.Caller), checkOperator(old, c.Caller), tx.checkApartFromState(r, c.Caller)); err != nil {
 		return err
 	}
 	if r.Node != "" {
@@ -163,6 +163,8 @@ func (c *NoteRepository) apply(tx *txn) error {
 	switch {
 	case structs.ValidateID("ID", c.ID) != nil:
 		return errs.Errorf(errs.Invalid, "%.140q is not a repository's ID", c.ID)
+	case tx.StateBackups().Meets(&next) == "place":
+		return errs.Failed(errs.ReasonOtherRepository, "repository %q leads to that of the cluster's state, which no namespace may share", r.Name)
 	case r.URL != c.URL, r.ID != "" && r.ID != next.ID, r.Node != "" && r.Node != next.Node:
 		return errs.Failed(errs.ReasonOtherRepository, "repository %q has meanwhile come to mean another place", r.Name)
 	case r.ID != next.ID || r.Node != next.Node:

@@ -87,6 +87,9 @@ func (s *Snapshot) LostSecrets() (all []structs.LostSecrets) {
 	for r := range repositories.all(s) {
 		add(structs.HolderRepository, r.Namespace, r.Name, structs.Overlay(r.Env, r.Password), nil)
 	}
+	if own := s.StateBackups(); own != nil {
+		add(structs.HolderStateRepository, "", own.Repository.Name, structs.Overlay(own.Repository.Env, own.Repository.Password), nil)
+	}
 	return all
 }
 

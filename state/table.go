@@ -40,6 +40,7 @@ const (
 	replacementTable
 	backupTable
 	backupScheduleTable
+	stateBackupTable
 
 	maxTables = 32
 )
@@ -63,6 +64,7 @@ func tables() []anyTable {
 		repositories, copiers,
 		replacements,
 		backups, backupSchedules,
+		stateBackups,
 	}
 }
 

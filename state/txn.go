@@ -102,6 +102,7 @@ type Changes struct {
 
 	Backups         []Change[structs.Backup]
 	BackupSchedules []Change[structs.BackupSchedule]
+	StateBackups    []Change[structs.StateBackups]
 
 	// Events are the lines added to volumes' histories, without the repeats that were folded.
 	Events []Event

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"time"
+
+	"github.com/pannier-io/pannier/structs/calendar"
 )
 
 // BackupSlot is the place of one allocation in a group, which its replacements take over.
@@ -56,6 +58,49 @@ func (s *BackupSchedule) Wake() (at time.Time, ok bool) {
 		}
 	}
 	return at, !at.IsZero()
+}
+
+// Zone falls back on UTC for a zone that only the server that took the schedule knew: a backup at the wrong hour is better than none.
+// Servers may differ in that, so no command calls it, or what follows from it.
+func (s *BackupSchedule) Zone() *time.Location {
+	if zone, err := calendar.Zone(s.TimeZone); err == nil {
+		return zone
+	}
+	return time.UTC
+}
+
+// NextOf returns the zero time for an empty expression. Any other was checked when it was submitted.
+func (s *BackupSchedule) NextOf(cron string, after time.Time) time.Time {
+	if cron == "" {
+		return time.Time{}
+	}
+	schedule, err := calendar.Parse(cron, s.Zone())
+	if err != nil {
+		return calendar.Never
+	}
+	return schedule.Next(after)
+}
+
+// Due returns what Next is to be, and whether a backup starts now. However many runs have come due,
+// it starts one, which is then late, and none while another is under way.
+func (s *BackupSchedule) Due(now time.Time) (next time.Time, start, late bool) {
+	switch {
+	case s.Next.IsZero():
+		return s.NextOf(s.Cron, s.Since), false, false
+	case s.Running != "":
+		return s.Next, false, false
+	case !now.Before(s.Next):
+		return s.NextOf(s.Cron, now), true, !now.Before(s.NextOf(s.Cron, s.Next))
+	}
+	return s.Next, !s.RetryAt.IsZero() && !now.Before(s.RetryAt), false
+}
+
+// leaderClockSlack is how far the clocks of two leaders may differ without either being wrong.
+const leaderClockSlack = time.Hour
+
+// Astray reports whether a leader with a clock far ahead has put the next run off.
+func (s *BackupSchedule) Astray(now time.Time) bool {
+	return s.Next.After(s.NextOf(s.Cron, now.Add(leaderClockSlack)))
 }
 
 // Age returns for how long the slot has had no good backup.

@@ -205,6 +205,8 @@ const (
 	HolderJob      SecretHolder = "job"
 	// HolderRepository is a repository of backups.
 	HolderRepository SecretHolder = "repository"
+	// HolderStateRepository is the repository of the cluster's own state.
+	HolderStateRepository SecretHolder = "state-repository"
 )
 
 // LostSecrets are those of one record that are sealed with keys that the servers lack.

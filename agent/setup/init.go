@@ -25,6 +25,8 @@ type Plan struct {
 	// Recover keeps the authority and the token that are in the folder, so that the clients and the backups
 	// of a cluster that lost its servers fit the new one.
 	Recover bool
+	// Authority, with Recover, is that of a backup. The folder then need have none.
+	Authority *tlsutil.Pair
 }
 
 // check refuses to found a cluster that would take another's place unasked: its clients would be told that they have no work.
@@ -42,8 +44,8 @@ func (p Plan) check(m *Machine, found folder) error {
 	case hasAuthority && !p.Recover:
 		return errs.Errorf(errs.Conflict, "%s holds a cluster's authority. If any of its servers is left, just start this agent, which then joins them. "+
 			"If none is, stop the clients, give -recover, and restore a backup", m.Dir)
-	case p.Recover && !hasAuthority:
-		return errs.Errorf(errs.NotFound, "there is nothing to recover: copy a server's tls folder, and admin.env, to %s first", m.Dir)
+	case p.Recover && !hasAuthority && p.Authority == nil:
+		return errs.Errorf(errs.NotFound, "there is nothing to recover: give -repository, or copy a server's tls folder, and admin.env, to %s first", m.Dir)
 	}
 	return nil
 }
@@ -57,10 +59,10 @@ func Init(m Machine, plan Plan) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	if err := m.makeFolders(); err != nil {
-		return Result{}, err
+	authority, err := m.authority(plan.Authority)
+	if err == nil {
+		err = m.makeFolders()
 	}
-	authority, err := m.authority()
 	if err != nil {
 		return Result{}, err
 	}
@@ -83,13 +85,25 @@ func Init(m Machine, plan Plan) (Result, error) {
 	return result, err
 }
 
-func (m *Machine) authority() (tlsutil.Pair, error) {
-	if !exists(m.path(authorityFile)) {
+// authority returns the folder's, that of a backup if one is given, or a new one. It never replaces one with another.
+func (m *Machine) authority(saved *tlsutil.Pair) (tlsutil.Pair, error) {
+	var kept *tlsutil.Authority
+	var err error
+	switch {
+	case saved != nil && len(saved.Key) == 0:
+		return tlsutil.Pair{}, errs.Errorf(errs.NotFound, "the backup has no authority, as its cluster did not come from `cluster init`: set the servers up as they were")
+	case exists(m.path(authorityFile)):
+		kept, err = tlsutil.LoadAuthority(m.path(authorityFile), m.path(authorityKeyFile))
+	case saved != nil:
+		kept, err = tlsutil.ParseAuthority(*saved)
+	default:
 		return tlsutil.NewAuthority("Pannier cluster authority", authorityLifetime)
 	}
-	kept, err := tlsutil.LoadAuthority(m.path(authorityFile), m.path(authorityKeyFile))
 	if err != nil {
 		return tlsutil.Pair{}, err
+	}
+	if saved != nil && kept.Pin().Find(saved.Certificate) == nil {
+		return tlsutil.Pair{}, errs.Errorf(errs.Conflict, "%s holds another authority than the backup does: move its tls folder away", m.Dir)
 	}
 	return kept.Pair(), nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/shoenig/test/must"
 
+	"github.com/pannier-io/pannier/internal/tlsutil"
 	"github.com/pannier-io/pannier/nomad/auth"
 	"github.com/pannier-io/pannier/parse/agentconfig"
 )
@@ -100,4 +101,20 @@ func TestInitLeavesAServerThatMayHavePeers(t *testing.T) {
 	must.NoError(t, os.MkdirAll(filepath.Join(m.serverDir(), "raft"), 0o700))
 	_, err := Init(m, Plan{})
 	must.ErrorContains(t, err, "may have peers")
+}
+
+func TestARecoveryTakesABackupsAuthorityAndReplacesNone(t *testing.T) {
+	saved, err := tlsutil.NewAuthority("saved", authorityLifetime)
+	must.NoError(t, err)
+	other, err := tlsutil.NewAuthority("other", authorityLifetime)
+	must.NoError(t, err)
+	m := Machine{Dir: t.TempDir(), Bind: loopback}
+	_, err = Init(m, Plan{Recover: true, Authority: &tlsutil.Pair{}})
+	must.ErrorContains(t, err, "has no authority")
+	_, err = Init(m, Plan{Recover: true, Authority: &saved})
+	must.NoError(t, err)
+	must.NoError(t, os.RemoveAll(m.path("data")))
+	_, err = Init(m, Plan{Recover: true, Authority: &other})
+	must.ErrorContains(t, err, "another authority")
+	must.FileContains(t, m.path(authorityKeyFile), string(saved.Key))
 }

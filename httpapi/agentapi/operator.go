@@ -8,6 +8,7 @@ import (
 	"github.com/pannier-io/pannier/httpapi/present"
 	"github.com/pannier-io/pannier/httpapi/rest"
 	"github.com/pannier-io/pannier/nomad/membership"
+	"github.com/pannier-io/pannier/structs/acl"
 )
 
 func getRaftConfiguration(c *rest.Call) (any, error) {
@@ -40,7 +41,15 @@ func saveBackup(c *rest.Call) (any, error) {
 }
 
 func restoreBackup(c *rest.Call) (any, error) {
-	if err := c.Server.RestoreBackup(c.Context, c.Request.Body); err != nil {
+	keep, err := c.Params.Flag("keep_token")
+	if err != nil {
+		return nil, err
+	}
+	var kept *acl.Token
+	if keep {
+		kept = c.Token
+	}
+	if err := c.Server.RestoreBackupKeeping(c.Context, c.Request.Body, kept); err != nil {
 		return nil, err
 	}
 	return keysReply(c), nil

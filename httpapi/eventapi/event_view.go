@@ -30,6 +30,7 @@ func eventsOf(c *rest.Call, changes *state.Changes, snap *state.Snapshot) []lazy
 		present.Each(kept(changes.Allocs), func(change state.Change[workload.Allocation]) lazyEvent { return allocEvent(c, change) }),
 		volumeEvents(c, changes, snap),
 		backupEvents(c, changes, snap),
+		stateBackupEvents(c, changes),
 	)
 }
 

@@ -18,6 +18,7 @@ import (
 // Take is the data of a backup, written in one pass. It is no backup until it is committed.
 type Take struct {
 	document
+	own   string
 	began time.Time
 	draft bool
 	added atomic.Int64
@@ -25,7 +26,7 @@ type Take struct {
 
 func (r *Repository) newTake(m *structs.Manifest, draft bool) *Take {
 	r.meter.reset()
-	return &Take{document: document{Format: documentFormat, Manifest: *m, Take: strings.ToLower(rand.Text()[:10])}, began: time.Now(), draft: draft}
+	return &Take{document: document{Format: documentFormat, Manifest: *m, Take: strings.ToLower(rand.Text()[:10])}, own: r.ownTag(), began: time.Now(), draft: draft}
 }
 
 // flags never let restic take a file for unchanged by its size and its time.
@@ -33,7 +34,7 @@ func (t *Take) flags(tags ...string) []string {
 	if t.draft {
 		tags = append(tags, tagDraft)
 	}
-	return []string{"backup", "--json", "--force", "--host=" + tagOurs, "--tag=" + strings.Join(append([]string{tagOurs, tag(keyBackup, t.ID)}, tags...), ",")}
+	return []string{"backup", "--json", "--force", "--host=" + tagOurs, "--tag=" + strings.Join(append([]string{t.own, tag(keyBackup, t.ID)}, tags...), ",")}
 }
 
 // write makes one snapshot. The gauge may be nil.
@@ -183,7 +184,7 @@ func (r *Repository) readStream(ctx context.Context, d *document, c *contents, f
 // dump writes out a file of a part, or a folder as a tar archive.
 func (r *Repository) dump(ctx context.Context, d *document, part, path string, to io.Writer) error {
 	out := &watchedWriter{Writer: to}
-	err := r.readPart(ctx, d, call{args: []string{"dump", "--no-lock", "--tag=" + d.partTag(part), "latest", path}, stdout: out})
+	err := r.readPart(ctx, d, call{args: []string{"dump", "--no-lock", "--tag=" + r.ownTag() + "," + d.partTag(part), "latest", path}, stdout: out})
 	if out.err != nil {
 		return out.err // restic only saw its pipe break
 	}

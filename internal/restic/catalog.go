@@ -19,6 +19,8 @@ import (
 const (
 	tagOurs     = "pannier"
 	tagManifest = "pannier-manifest"
+	// tagState takes the place of tagOurs in a backup of the cluster's state.
+	tagState = "pannier-state"
 	// tagDraft is a first pass, which only spares the second its uploads.
 	tagDraft = "pannier-draft"
 
@@ -110,8 +112,25 @@ type snapshot struct {
 	tags url.Values
 }
 
-func (r *Repository) snapshots(ctx context.Context) (ours []snapshot, err error) {
-	text, err := r.output(ctx, "snapshots", "--no-lock", "--json", "--tag="+tagOurs)
+func (r *Repository) ownTag() string {
+	if r.options.OfState {
+		return tagState
+	}
+	return tagOurs
+}
+
+// HoldsVolumes reports whether any part of a backup of volumes is in the repository.
+func (r *Repository) HoldsVolumes(ctx context.Context) (bool, error) {
+	found, err := r.tagged(ctx, tagOurs)
+	return len(found) > 0, err
+}
+
+func (r *Repository) snapshots(ctx context.Context) ([]snapshot, error) {
+	return r.tagged(ctx, r.ownTag())
+}
+
+func (r *Repository) tagged(ctx context.Context, own string) (ours []snapshot, err error) {
+	text, err := r.output(ctx, "snapshots", "--no-lock", "--json", "--tag="+own)
 	if err != nil {
 		return nil, err
 	}
@@ -124,7 +143,7 @@ func (r *Repository) snapshots(ctx context.Context) (ours []snapshot, err error)
 	}
 	for _, s := range listed {
 		tags, _ := url.ParseQuery(strings.Join(s.Tags, "&")) // somebody's own tags may not parse, and are left out
-		if tags.Has(tagOurs) && tags.Get(keyBackup) != "" {
+		if tags.Has(own) && tags.Get(keyBackup) != "" {
 			ours = append(ours, snapshot{s.ID, tags})
 		}
 	}
@@ -197,7 +216,7 @@ func (r *Repository) errNoBackup(id string) error {
 }
 
 func (r *Repository) document(ctx context.Context, id string) (*document, error) {
-	text, err := r.output(ctx, "dump", "--no-lock", "--tag="+tagManifest+","+tag(keyBackup, id), "latest", "/"+manifestFile)
+	text, err := r.output(ctx, "dump", "--no-lock", "--tag="+r.ownTag()+","+tagManifest+","+tag(keyBackup, id), "latest", "/"+manifestFile)
 	if err = r.explain(ctx, err); errs.ReasonOf(err) == errs.ReasonNoBackup {
 		return nil, r.errNoBackup(id)
 	} else if err != nil {

@@ -45,6 +45,8 @@ type Options struct {
 	Log io.Writer
 	// LockWait is how long to wait for another program's lock.
 	LockWait time.Duration
+	// OfState is for backups of the cluster's state. They have a tag of their own, so nothing that works on those of volumes finds them.
+	OfState bool
 	// Team and Member sign the locks. The caller promises that no two members whose locks would clash ever work at the
 	// same time, so that a member's lock which is in the way can be removed. They need the right to make namespaces.
 	Team, Member string

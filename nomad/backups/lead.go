@@ -20,16 +20,6 @@ func (s *Service) Lead(term leader.Term) {
 	term.Go(func() { s.runWorkers(term) })
 }
 
-// await returns once something that was read has changed, or at the time unless that is zero.
-func await(ctx context.Context, watch *state.Watch, now, until time.Time) {
-	if !until.IsZero() {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, until.Sub(now))
-		defer cancel()
-	}
-	_ = watch.Wait(ctx) // the caller looks again either way
-}
-
 // backOff waits after an error, and returns the failure to give it the next time. Losing one race with another entry is normal.
 func (s *Service) backOff(ctx context.Context, last *structs.Failure, err error) *structs.Failure {
 	if err == nil || ctx.Err() != nil {
@@ -53,7 +43,7 @@ func (s *Service) runSchedules(term leader.Term) {
 		watch := term.Snapshot().Watch()
 		due, wake := Due(watch.Snapshot, term.Now(), uuid.NewString)
 		if len(due) == 0 {
-			await(ctx, watch, term.Now(), wake)
+			leader.Await(ctx, watch, term.Now(), wake)
 		}
 		failure = s.backOff(ctx, failure, commitAll(term, due))
 	}
@@ -110,7 +100,7 @@ func (s *Service) work(ctx context.Context, term leader.Term, key structs.Backup
 		} else if step.Due() {
 			command = &state.AdvanceBackup{Backup: key}
 		} else {
-			await(ctx, watch, term.Now(), step.Until)
+			leader.Await(ctx, watch, term.Now(), step.Until)
 		}
 		if command != nil {
 			_, err := term.Commit(ctx, command)
@@ -127,7 +117,7 @@ func (s *Service) callWhileDue(ctx context.Context, watch *state.Watch, step sta
 	defer running.Wait()
 	defer cancel()
 	running.Go(func() {
-		await(ctx, watch, s.cluster.Now(), step.Until)
+		leader.Await(ctx, watch, s.cluster.Now(), step.Until)
 		cancel()
 	})
 	answered := make(chan Answer, len(calls))

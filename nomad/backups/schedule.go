@@ -60,44 +60,20 @@ func roomToStart(snap *state.Snapshot, now time.Time) (room int, again time.Time
 	return room, again
 }
 
-// zoneOf falls back on UTC for a zone that only the server that took the job knew: a backup at the wrong hour is better than none.
-func zoneOf(s *structs.BackupSchedule) *time.Location {
-	if zone, err := calendar.Zone(s.TimeZone); err == nil {
-		return zone
-	}
-	return time.UTC
-}
-
-// next returns the zero time for an empty expression. Any other was checked when its job was submitted.
-func next(s *structs.BackupSchedule, cron string, after time.Time) time.Time {
-	if cron == "" {
-		return time.Time{}
-	}
-	schedule, err := calendar.Parse(cron, zoneOf(s))
-	if err != nil {
-		return calendar.Never
-	}
-	return schedule.Next(after)
-}
-
-// advance is the policy of a schedule. However many runs have come due, it starts one, and none while another is under way.
+// advance is the policy of a schedule.
 func advance(snap *state.Snapshot, s *structs.BackupSchedule, now time.Time, newID func() string) *state.AdvanceSchedule {
-	c := &state.AdvanceSchedule{Slot: s.Slot, Index: s.ModifyIndex, Next: s.Next, NextVerify: s.NextVerify}
+	c := &state.AdvanceSchedule{Slot: s.Slot, Index: s.ModifyIndex, NextVerify: s.NextVerify}
 	job := snap.Job(structs.JobKey{Namespace: s.Slot.Namespace, ID: s.Slot.Job})
 	group := job.Group(s.Slot.Group)
-	come := func(t time.Time) bool { return !t.IsZero() && !now.Before(t) }
-	switch {
-	case s.Next.IsZero():
-		c.Next, c.NextVerify = next(s, s.Cron, s.Since), next(s, s.Verify, s.Since)
-	case s.Running != "":
-	case come(s.Next):
-		c.Next, c.Late = next(s, s.Cron, now), come(next(s, s.Cron, s.Next))
-		fallthrough
-	case come(s.RetryAt):
+	var start bool
+	if c.Next, start, c.Late = s.Due(now); start {
 		c.Start = slotOrder(snap, job, group, s.Slot.Index, newID())
 	}
-	if come(s.NextVerify) {
-		c.Verify, c.NextVerify = newID(), next(s, s.Verify, now)
+	if s.Next.IsZero() {
+		c.NextVerify = s.NextOf(s.Verify, s.Since)
+	}
+	if !s.NextVerify.IsZero() && !now.Before(s.NextVerify) {
+		c.Verify, c.NextVerify = newID(), s.NextOf(s.Verify, now)
 	}
 	if s.Review {
 		c.Expire = expired(snap, s, group.Backup.Kept())
@@ -115,7 +91,7 @@ func expired(snap *state.Snapshot, s *structs.BackupSchedule, keep calendar.Keep
 		for _, b := range series {
 			times = append(times, b.Manifest.At)
 		}
-		for i, stays := range keep.Kept(times, zoneOf(s)) {
+		for i, stays := range keep.Kept(times, s.Zone()) {
 			kept[series[i]] = kept[series[i]] || stays
 		}
 	}
@@ -127,14 +103,11 @@ func expired(snap *state.Snapshot, s *structs.BackupSchedule, keep calendar.Keep
 	return ids
 }
 
-// clockSlack is how far the clocks of two leaders may differ without either being wrong.
-const clockSlack = time.Hour
-
 // Astray returns the entries that bring back schedules which a leader with a clock far ahead has put off.
 func Astray(snap *state.Snapshot, now time.Time) (due []state.Command) {
 	for s := range snap.BackupSchedules() {
-		if s.Next.After(next(s, s.Cron, now.Add(clockSlack))) {
-			due = append(due, &state.AdvanceSchedule{Slot: s.Slot, Index: s.ModifyIndex, Next: next(s, s.Cron, now), NextVerify: next(s, s.Verify, now)})
+		if s.Astray(now) {
+			due = append(due, &state.AdvanceSchedule{Slot: s.Slot, Index: s.ModifyIndex, Next: s.NextOf(s.Cron, now), NextVerify: s.NextOf(s.Verify, now)})
 		}
 	}
 	return due

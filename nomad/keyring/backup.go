@@ -13,14 +13,14 @@ var errFetching = errs.Errorf(errs.Unavailable, "the leader is still fetching a 
 
 // ForBackup returns the keys that a backup of the state needs and does not hold, and packs those that it does hold.
 // It holds some only under a secrets key file, so that this file is all that a restore needs.
-func (s *Service) ForBackup(snap *state.Snapshot) (needed []structs.KeyID, packed []byte, err error) {
+func (s *Service) ForBackup(snap *state.Snapshot, sealedWhole bool) (needed []structs.KeyID, packed []byte, err error) {
 	for _, value := range snap.SecretValues() {
 		if id, _ := structs.ParseSealed(value); id != "" && !slices.Contains(needed, id) {
 			needed = append(needed, id)
 		}
 	}
 	slices.Sort(needed)
-	if s.config.FileKey == nil {
+	if !sealedWhole {
 		return needed, nil, nil
 	}
 	held := slices.DeleteFunc(slices.Clone(s.ring.list()), func(key Key) bool { return !slices.Contains(needed, key.ID) })

@@ -108,3 +108,13 @@ func Index(changes *state.Changes, err error) (uint64, error) {
 	}
 	return changes.Index, nil
 }
+
+// Await returns once something that was read has changed, or at the time unless that is zero.
+func Await(ctx context.Context, watch *state.Watch, now, until time.Time) {
+	if !until.IsZero() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, until.Sub(now))
+		defer cancel()
+	}
+	_ = watch.Wait(ctx) // the caller looks again either way
+}

@@ -40,6 +40,7 @@ const (
 
 // notSimulated are the commands that no history needs to apply.
 var notSimulated = []string{
+	"SetStateBackups", "AskStateBackup", "AdvanceStateBackups", "EndStateBackup", "EndStateRetention", // they touch no volume
 	"PutRepository", "DeleteRepository", "NoteRepository", // they touch no volume
 	"StartCopier", "RemoveCopier", "AdvanceCopier", // a copier's owner does these within its own commands
 	"PutNamespace", "DeleteNamespace", "PutPolicy", "DeletePolicy", "PutToken", "DeleteTokens", "PutJoinToken", "UseJoinToken", "DeleteJoinTokens", // they touch no volume

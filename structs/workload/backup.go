@@ -91,6 +91,12 @@ func (g *Group) validateBackup() error {
 	)
 }
 
+// ValidateSchedule checks the schedule and the retention of backups that are no job's.
+func ValidateSchedule(cron, zone string, keep calendar.Keep) error {
+	_, badZone := calendar.Zone(zone)
+	return cmp.Or(validateCron("schedule", cron), badZone, errs.InBlock("keep", validateKeep(keep)))
+}
+
 func validateCron(key, text string) error {
 	if _, err := calendar.Parse(text, time.UTC); err != nil {
 		return errs.Errorf(errs.Invalid, "%s %v", key, err)
