@@ -37,6 +37,8 @@ var backups = &table[structs.Backup]{
 				return b.Phase == structs.BackupFailed && !b.Unfinished() && b.Forgetter == ""
 			},
 			func(b *structs.Backup) key { return keyOf(b.Key.Namespace).ordered(^b.CreateIndex) }),
+		"repository": func(b *structs.Backup) key { return repositoryKey(b.RepositoryKey()) },
+		"undeleted":  when(func(b *structs.Backup) bool { return b.Cleanup != nil }, func(b *structs.Backup) key { return keyOf(b.Key.Namespace) }),
 		"litter": when(
 			func(b *structs.Backup) bool { return b.Litter && !b.Held },
 			func(b *structs.Backup) key { return keyOf(b.Key.Namespace, b.Repository) }),
@@ -97,6 +99,16 @@ func (s *Snapshot) Backup(k structs.BackupKey) *structs.Backup {
 // Backups lists backups by namespace and ID.
 func (s *Snapshot) Backups(p Page) iter.Seq[*structs.Backup] {
 	return backups.byName(s, primary, key{}, p)
+}
+
+// RepositoryBackups lists those of one repository by ID.
+func (s *Snapshot) RepositoryBackups(k structs.RepositoryKey) iter.Seq[*structs.Backup] {
+	return backups.list(s, "repository", repositoryKey(k))
+}
+
+// UndeletedBackups lists those whose snapshots, or whose data in a repository, could not be deleted.
+func (s *Snapshot) UndeletedBackups() iter.Seq[*structs.Backup] {
+	return backups.list(s, "undeleted", key{})
 }
 
 // UnfinishedBackups lists those that have a step left, but for the removal of data from a repository.

@@ -2,11 +2,13 @@ package state
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // DeleteBackup asks for a backup to be deleted with its data, or to be given up if it is under way. It also lets one go on that is held.
@@ -186,23 +188,33 @@ func (tx *txn) holdBackups() {
 
 // releaseRepository forgets the backups in a repository that is being deleted. Their data stays, and is found again with it.
 func (tx *txn) releaseRepository(k structs.RepositoryKey) error {
-	for job := range tx.Jobs(Page{Namespace: k.Namespace}) {
-		for _, group := range job.Groups {
-			if !job.Stop && group.BackupPolicy().Repository == k.Name {
-				return errs.Errorf(errs.Conflict, "repository %q is in use: the backup block of job %q names it", k.Name, job.ID)
-			}
+	if job := jobs.first(&tx.Snapshot, "repository", repositoryKey(k)); job != nil {
+		return errs.Errorf(errs.Conflict, "repository %q is in use: the backup block of job %q names it", k.Name, job.ID)
+	}
+	return tx.forgetBackups(tx.RepositoryBackups(k))
+}
+
+// repositoryKeys lists a job that is not stopped under each repository that its backup blocks name.
+func repositoryKeys(job *workload.Job) (keys []key) {
+	var names queue[string]
+	for _, group := range job.Groups {
+		if p := group.Backup; p != nil && p.Repository != "" && !job.Stop {
+			names.add(p.Repository)
 		}
 	}
-	return tx.forgetBackups(k.Namespace, func(b *structs.Backup) bool { return b.Repository == k.Name })
+	for _, name := range names.items {
+		keys = append(keys, keyOf(job.Namespace, name))
+	}
+	return keys
 }
 
 // releaseNamespace forgets what is left of the backups of a namespace that is being deleted.
 func (tx *txn) releaseNamespace(name string) error {
-	return tx.forgetBackups(name, func(*structs.Backup) bool { return true })
+	return tx.forgetBackups(tx.Backups(Page{Namespace: name}))
 }
 
-func (tx *txn) forgetBackups(namespace string, picked func(*structs.Backup) bool) error {
-	for _, b := range slices.Collect(filter(tx.Backups(Page{Namespace: namespace}), picked)) {
+func (tx *txn) forgetBackups(picked iter.Seq[*structs.Backup]) error {
+	for _, b := range slices.Collect(picked) {
 		if b.Unfinished() || b.Forgetter != "" || len(b.Snapshots) > 0 {
 			return errs.Errorf(errs.Conflict, "backup %s is in the way: it is %s, and has snapshots or work left", b.Key.Short(), b.Phase)
 		}

@@ -54,6 +54,18 @@ func (changes countChanges) write(tx *memdb.Txn) {
 	}
 }
 
+// rowsIn counts one group, with the transaction's own writes. No Watch hears of it.
+func (t *table[T]) rowsIn(s *Snapshot, first, second string) (rows int) {
+	g := group{t.id, first, second}
+	if stored := counters.get(&Snapshot{tx: s.tx}, g.key()); stored != nil {
+		rows = stored.rows
+	}
+	if s.drafts != nil {
+		rows += s.drafts.countChanges[g]
+	}
+	return rows
+}
+
 // groups lists the table's counters. To a Watch, that is a read of the table.
 func (t *table[T]) groups(s *Snapshot) iter.Seq[*counter] {
 	t.first(s, primary, key{})

@@ -14,7 +14,8 @@ var jobs = &table[workload.Job]{
 	id: jobTable, name: "jobs",
 	key: func(j *workload.Job) key { return jobKey(j.Key()) },
 	multiIndexes: map[string]multiIndex[workload.Job]{
-		"source": sourceKeys,
+		"source":     sourceKeys,
+		"repository": repositoryKeys,
 		"plugin": func(j *workload.Job) (keys []key) {
 			var ids queue[structs.PluginID]
 			for _, plugin := range j.Plugins() {

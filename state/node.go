@@ -29,8 +29,16 @@ var nodes = &table[structs.Node]{
 			n.CreateIndex = old.CreateIndex
 		}
 	},
+	groupOf: func(n *structs.Node) (string, string) {
+		if n.Status == structs.NodeDown {
+			return string(structs.NodeDown), ""
+		}
+		return notDown, ""
+	},
 	log: func(c *Changes) *[]Change[structs.Node] { return &c.Nodes },
 }
+
+const notDown = "up"
 
 func nodeKey(n *structs.Node) key { return keyOf(string(n.ID)) }
 

@@ -2,12 +2,15 @@ package state
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/witness"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
@@ -79,4 +82,59 @@ func TestACommandReadsNoMoreAmongManyOtherRows(t *testing.T) {
 	f.crowd(2, 100)
 	must.Eq(t, few, costs())
 	f.do(&DeleteVolume{Volume: inDefault("db")})
+}
+
+// write applies an entry that writes rows directly.
+func (f *fixture) write(rows func(*txn)) {
+	f.index++
+	_, err := f.store.Apply(f.index, time.Unix(int64(f.index), 0), script(func(tx *txn) error { rows(tx); return nil }))
+	must.NoError(f.t, err)
+}
+
+func TestDeletingARepositoryReadsOnlyItsOwnJobsAndBackups(t *testing.T) {
+	f, vault := newFixture(t), structs.RepositoryKey{Namespace: "default", Name: "vault"}
+	add := func(id, repository string, stopped bool) {
+		f.write(func(tx *txn) {
+			repositories.put(tx, &structs.Repository{Namespace: "default", Name: repository})
+			jobs.put(tx, &workload.Job{Namespace: "default", ID: id, Stop: stopped, Groups: []*workload.Group{{Backup: &workload.BackupPolicy{Repository: repository}}}})
+			backups.put(tx, &structs.Backup{Key: structs.BackupKey{Namespace: "default", ID: id}, Repository: repository, Phase: structs.BackupGood})
+		})
+	}
+	remove := &DeleteRepository{Repository: vault}
+	add("db", "vault", false)
+	f.refused(remove, errs.Conflict, `job "db" names it`)
+	add("db", "vault", true)
+	few := f.costOf(remove)
+	for i := range 20 {
+		add(fmt.Sprint("crowd-", i), "vault-2", false)
+	}
+	must.Eq(t, few, f.costOf(remove))
+	f.do(remove)
+	must.Len(t, 20, slices.Collect(f.snap().Backups(Page{})))
+	must.SliceEmpty(t, slices.Collect(f.snap().RepositoryBackups(vault)))
+
+	stuck := &structs.Backup{Key: structs.BackupKey{Namespace: "other", ID: "stuck"}, Cleanup: &structs.Failure{}}
+	f.write(func(tx *txn) { backups.put(tx, stuck) })
+	must.Eq(t, []*structs.Backup{stuck}, slices.Collect(f.snap().UndeletedBackups()))
+}
+
+func TestFindingANodeDeadReadsNoNodeThatIsUp(t *testing.T) {
+	f := newFixture(t)
+	f.write(func(tx *txn) {
+		nodes.put(tx, &structs.Node{ID: "dead", Status: structs.NodeDown, Witnesses: &structs.Witnesses{Voters: []structs.NodeID{"a"}, Revoked: true, Revocation: 1}})
+	})
+	record := &RecordTestimony{Node: "dead", Revocation: 1, Answers: []witness.Testimony{{Witness: "a", Outcome: witness.Silent}}, Unheard: 2}
+	few := f.costOf(record)
+	f.refused(record, errs.Stale, "decide nothing")
+
+	// Nodes that came in the same transaction count, or the verdict would depend on which entries a server applies together.
+	f.write(func(tx *txn) {
+		for i := range 20 {
+			nodes.put(tx, &structs.Node{ID: structs.NodeID(fmt.Sprint("up-", i)), Status: structs.NodeReady})
+		}
+		must.NotNil(t, record.Verdict(&tx.Snapshot, tx.now))
+	})
+	must.NotNil(t, record.Verdict(f.snap(), time.Unix(1, 0)))
+	record.Unheard = 20
+	must.Eq(t, few, f.costOf(record))
 }

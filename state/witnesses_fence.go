@@ -124,7 +124,7 @@ func (c *RecordTestimony) Verdict(s *Snapshot, now time.Time) *structs.Witnesses
 	if node == nil || !node.Witnessed() || !node.Witnesses.Revoked || node.Witnesses.Revocation != c.Revocation {
 		return nil
 	}
-	massSilence := func() bool { return witness.MassSilence(node, nodes.all(s), c.Unheard) }
+	massSilence := func() bool { return witness.MassSilence(node, s.DownNodes(), nodes.rowsIn(s, notDown, ""), c.Unheard) }
 	if w := witness.Hear(node.Witnesses, c.Answers, massSilence, now); w != node.Witnesses {
 		return w
 	}

@@ -52,10 +52,8 @@ func gauges(snap *state.Snapshot, now time.Time) map[*prometheus.Desc]float64 {
 			values[unverifiedDesc]++
 		}
 	}
-	for b := range snap.Backups(state.Page{}) {
-		if b.Cleanup != nil {
-			values[uncleanDesc]++
-		}
+	for range snap.UndeletedBackups() {
+		values[uncleanDesc]++
 	}
 	return values
 }

@@ -201,12 +201,10 @@ func (s *Service) InRepository(ctx context.Context, k structs.RepositoryKey) (al
 		return nil, nil, err
 	}
 	missing, recorded := map[string]bool{}, map[string]bool{}
-	for b := range s.cluster.Snapshot().Backups(state.Page{Namespace: k.Namespace}) {
-		if b.Repository == k.Name {
-			all, recorded[b.Key.ID] = append(all, b), true
-			was := before.Backup(b.Key)
-			missing[b.Key.ID] = b.Phase == structs.BackupGood && was != nil && was.Phase == structs.BackupGood
-		}
+	for b := range s.cluster.Snapshot().RepositoryBackups(k) {
+		all, recorded[b.Key.ID] = append(all, b), true
+		was := before.Backup(b.Key)
+		missing[b.Key.ID] = b.Phase == structs.BackupGood && was != nil && was.Phase == structs.BackupGood
 	}
 	for _, m := range manifests {
 		if delete(missing, m.ID); !recorded[m.ID] {

@@ -27,8 +27,9 @@
 #define REBOOT_WAITS_FOR_ENROLMENT 15
 #define WAITS_OUT_ABSENCE 16
 #define ABSENCE_ENDS_AFTER_CUT 17
+#define ABSENCE_ENDS_AFTER_HEARTBEAT 18
 /* No rule, but the proof that the model can get as far as a second writer. */
-#define MOVING_IS_ALLOWED 18
+#define MOVING_IS_ALLOWED 19
 
 #ifndef WITHOUT
 #define WITHOUT 0
@@ -49,6 +50,8 @@
 
 /* The holder. Its task writes while ticks are left. A request to renew is `age` ticks old, and `grants` has its answers. */
 byte left = LEASE, age, grants, knownStep = BEFORE;
+/* Whether it has cut the lease of an absence back to its usual length. */
+bool cut;
 
 /* The witnesses: the ticks since each one's last grant, and the newest era that it knows of. */
 byte quiet[3], knownEra[3];
@@ -133,9 +136,13 @@ end:
 
 	/* The leader acknowledges a heartbeat, or gives an agent leave to stop. */
 	:: d_step { era < LAST_ERA -> hearHolder(); grants = grants | LEADER }
-	:: d_step { HAS(agentLeaves) && left > 0 && !REVOKED(era) -> hearHolder(); absent = true; left = LONG }
-	/* The next agent takes that back. */
-	:: d_step { absent && !REVOKED(era) -> hearHolder(); absent = false; left = (KEEPS(ABSENCE_ENDS_AFTER_CUT) -> MIN(left, LEASE) : left) }
+	:: d_step { HAS(agentLeaves) && left > 0 && !REVOKED(era) -> hearHolder(); absent = true; cut = false; left = LONG }
+	/* The next agent cuts the lease, has a heartbeat acknowledged, and takes the leave back. */
+	:: d_step { absent && !cut -> cut = true; left = MIN(left, LEASE) }
+	:: d_step {
+		absent && !REVOKED(era) && (cut || !KEEPS(ABSENCE_ENDS_AFTER_CUT)) ->
+		since = (KEEPS(ABSENCE_ENDS_AFTER_HEARTBEAT) -> 0 : since); absent = false; cut = false
+	}
 	/* It changes the voters. */
 	:: d_step { HAS(votersChange) && !REVOKED(era) && step == BEFORE -> step = JOINT }
 	:: d_step {

@@ -60,14 +60,11 @@ func Hear(old *structs.Witnesses, answers []Testimony, massSilence func() bool, 
 }
 
 // MassSilence reports whether more than half of three or more nodes have fallen silent, the down one among them.
-// unheard counts those that are silent and not yet down. Nodes that were down long before it are left out.
-func MassSilence(down *structs.Node, all iter.Seq[*structs.Node], unheard int) bool {
-	total, silent := 0, unheard
-	for node := range all {
-		switch {
-		case node.Status != structs.NodeDown:
-			total++
-		case !node.OutOfService && node.StatusSince.After(down.StatusSince.Add(-together)):
+// up counts those that are not down, and unheard those of them that are silent. Nodes that were down long before it are left out.
+func MassSilence(down *structs.Node, allDown iter.Seq[*structs.Node], up, unheard int) bool {
+	total, silent := up, unheard
+	for node := range allDown {
+		if !node.OutOfService && node.StatusSince.After(down.StatusSince.Add(-together)) {
 			total, silent = total+1, silent+1
 		}
 	}

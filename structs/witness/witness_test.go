@@ -98,13 +98,15 @@ func TestFoundDeadTakesAMajorityAndNoDissent(t *testing.T) {
 }
 
 func TestNodesThatWereDownLongBeforeAreNoMassSilence(t *testing.T) {
-	up, down := &structs.Node{}, &structs.Node{Status: structs.NodeDown, StatusSince: noon}
+	down := &structs.Node{Status: structs.NodeDown, StatusSince: noon}
 	old := &structs.Node{Status: structs.NodeDown, StatusSince: noon.Add(-time.Hour)}
-	mass := func(unheard int, all ...*structs.Node) bool { return MassSilence(down, slices.Values(all), unheard) }
-	must.False(t, mass(0, down, old, old, old, up, up))
-	must.False(t, mass(0, down, down, up, up))
-	must.False(t, mass(1, down, up))
-	must.True(t, mass(1, down, up, up))
+	mass := func(up, unheard int, all ...*structs.Node) bool {
+		return MassSilence(down, slices.Values(all), up, unheard)
+	}
+	must.False(t, mass(2, 0, down, old, old, old))
+	must.False(t, mass(2, 0, down, down))
+	must.False(t, mass(1, 1, down))
+	must.True(t, mass(2, 1, down))
 }
 
 func TestChoice(t *testing.T) {
