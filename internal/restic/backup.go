@@ -52,8 +52,7 @@ func (r *Repository) write(ctx context.Context, t *Take, c call, g *gauge) error
 			return
 		}
 		if saved = saved || said.Snapshot != ""; g != nil {
-			g.done.Store(max(g.done.Load(), said.Done, said.Processed))
-			g.total.Store(max(g.total.Load(), said.Total))
+			g.note(max(said.Done, said.Processed), said.Total)
 		}
 		t.added.Add(said.Added)
 	}}

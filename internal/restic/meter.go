@@ -19,6 +19,14 @@ type meter struct {
 
 type gauge struct{ done, total atomic.Int64 }
 
+// note takes a report of restic's. Its first comes as it begins to count, with the size of one file for a total.
+func (g *gauge) note(done, total int64) {
+	if done > 0 {
+		g.done.Store(max(g.done.Load(), done))
+		g.total.Store(max(g.total.Load(), total))
+	}
+}
+
 func (m *meter) reset() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
