@@ -102,7 +102,8 @@ func TestEveryExampleRunsAsWritten(t *testing.T) {
 	files, err := os.ReadDir(examplesDir)
 	must.NoError(t, err)
 	for _, file := range files {
-		if filepath.Ext(file.Name()) == ".hcl" {
+		// PostgreSQL's are run by TestBackupsManualRunsAsWrittenAsRoot.
+		if filepath.Ext(file.Name()) == ".hcl" && !strings.HasPrefix(file.Name(), "postgres") {
 			test.True(t, slices.Contains(r.used, file.Name()), test.Sprintf("%s is not run by this test", file.Name()))
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/e2e/harness"
+	"github.com/pannier-io/pannier/e2e/pg"
 	"github.com/pannier-io/pannier/internal/testenv"
 )
 
@@ -23,23 +24,45 @@ func TestSecurityAndOperationsRunAsWritten(t *testing.T) {
 	t.Parallel()
 	testenv.RequireMounts(t)
 	testenv.RequireProgram(t, "restic")
-	script := ""
-	for _, name := range []string{"security.md", "operations.md"} {
-		page, err := os.ReadFile("../docs/" + name)
-		must.NoError(t, err)
-		blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(page, -1)
-		must.Greater(t, 2, len(blocks))
-		for _, block := range blocks {
-			script += string(block[1])
-		}
-	}
+	output := runInShell(t, openDir(t), shellBlocks(t, "security.md")+shellBlocks(t, "operations.md"))
+	must.RegexMatch(t, regexp.MustCompile(`(?m) c1 .* ready$`), output)
+}
 
+func TestBackupsManualRunsAsWrittenAsRoot(t *testing.T) {
+	t.Parallel()
+	testenv.RequireRoot(t)
+	testenv.RequireMounts(t)
+	programs, dir := testenv.RequirePostgreSQL(t), openDir(t)
+	testenv.NewResticRepository(t, filepath.Join(dir, "vault"))
+	must.NoError(t, os.CopyFS(filepath.Join(dir, "examples"), os.DirFS(examplesDir)))
+	before, err := os.ReadFile("testdata/postgres/before-manual.sh")
+	must.NoError(t, err)
+	after, err := os.ReadFile("testdata/postgres/after-manual.sh")
+	must.NoError(t, err)
+	output := runInShell(t, dir, string(before)+shellBlocks(t, "backups.md")+string(after),
+		"PANNIER_VAR_programs="+programs, "PANNIER_VAR_schedule="+pg.RareSchedule, "RESTIC_PASSWORD="+testenv.ResticPassword)
+	must.StrContains(t, output, "recovery stopping before commit")
+}
+
+func shellBlocks(t *testing.T, name string) (script string) {
+	page, err := os.ReadFile("../docs/" + name)
+	must.NoError(t, err)
+	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(page, -1)
+	must.Greater(t, 2, len(blocks))
+	for _, block := range blocks {
+		script += string(block[1])
+	}
+	return script
+}
+
+// runInShell runs the script in the folder and in a network of its own, and returns all that it printed.
+func runInShell(t *testing.T, dir, script string, env ...string) string {
 	enterOwnNetwork(t)
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	defer cancel()
 	shell := exec.CommandContext(ctx, "sh", "-e", "-x", "-c", script)
-	shell.Dir = openDir(t)
-	shell.Env = []string{"PATH=" + filepath.Dir(harness.Binary()) + ":" + os.Getenv("PATH"), "DOCKER_HOST=unix://" + filepath.Join(shell.Dir, "no-daemon")}
+	shell.Dir = dir
+	shell.Env = append(env, "PATH="+filepath.Dir(harness.Binary())+":"+os.Getenv("PATH"), "DOCKER_HOST=unix://"+filepath.Join(dir, "no-daemon"))
 	// The agents end with the shell, wherever that stops.
 	shell.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID}
 	output, err := shell.CombinedOutput()
@@ -48,6 +71,7 @@ func TestSecurityAndOperationsRunAsWritten(t *testing.T) {
 		text, _ := os.ReadFile(log)
 		t.Logf("%s:\n%s", log, text)
 	}
-	must.NoError(t, err, must.Sprint(string(output)))
-	must.RegexMatch(t, regexp.MustCompile(`(?m) c1 .* ready$`), string(output))
+	t.Log(string(output))
+	must.NoError(t, err)
+	return string(output)
 }

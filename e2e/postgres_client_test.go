@@ -3,10 +3,8 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -16,33 +14,11 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/e2e/cluster"
+	"github.com/pannier-io/pannier/e2e/pg"
 )
 
 // postgresPort is below the ephemeral range. Each host has an address of its own.
 const postgresPort = "15432"
-
-// A postgresClient runs PostgreSQL's own programs against the first of the addresses that answers.
-type postgresClient struct {
-	programs  string
-	addresses []string
-}
-
-func (c postgresClient) run(ctx context.Context, program string, args ...string) (string, error) {
-	cmd := exec.CommandContext(ctx, filepath.Join(c.programs, program), args...)
-	cmd.Env = []string{"PGHOST=" + strings.Join(c.addresses, ","), "PGPORT=" + postgresPort, "PGUSER=postgres", "PGCONNECT_TIMEOUT=30"}
-	output, err := cmd.CombinedOutput()
-	if err != nil {
-		return "", fmt.Errorf("%s: %w: %s", program, err, output)
-	}
-	return strings.TrimSpace(string(output)), nil
-}
-
-// query returns a line for each row, with spaces between the columns.
-func (c postgresClient) query(ctx context.Context, sql string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, cluster.Timeout)
-	defer cancel()
-	return c.run(ctx, "psql", "--no-psqlrc", "--no-align", "--tuples-only", "--field-separator", " ", "--command", sql)
-}
 
 // A pgbenchLoad runs pgbench again each time that it loses its server.
 type pgbenchLoad struct {
@@ -52,7 +28,7 @@ type pgbenchLoad struct {
 	running sync.WaitGroup
 }
 
-func startPgbench(t *testing.T, c postgresClient) *pgbenchLoad {
+func startPgbench(t *testing.T, c pg.Client) *pgbenchLoad {
 	l := &pgbenchLoad{logs: t.TempDir()}
 	t.Cleanup(l.running.Wait) // the test's context has ended by then
 	l.running.Go(func() {
@@ -63,11 +39,11 @@ func startPgbench(t *testing.T, c postgresClient) *pgbenchLoad {
 				if l.last.Load() {
 					return nil
 				}
-				if _, err := c.run(ctx, "pg_isready"); err != nil {
+				if _, err := c.Run(ctx, "pg_isready"); err != nil {
 					return err
 				}
 				run++
-				_, err := c.run(ctx, "pgbench", "--no-vacuum", "--client=4", "--rate=200", "--time=3600", "--file=testdata/postgres/transfer.sql",
+				_, err := c.Run(ctx, "pgbench", "--no-vacuum", "--client=4", "--rate=200", "--time=3600", "--file=testdata/postgres/transfer.sql",
 					fmt.Sprint("--random-seed=", run), fmt.Sprint("--define=run=", run), "--define=n=0",
 					"--log", "--log-prefix="+filepath.Join(l.logs, fmt.Sprint(run)))
 				return err

@@ -14,6 +14,7 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/e2e/harness"
+	"github.com/pannier-io/pannier/e2e/pg"
 	"github.com/pannier-io/pannier/internal/testenv"
 )
 
@@ -24,7 +25,7 @@ const commitsPerStep = 200
 type postgres struct {
 	*harness.World
 	t      *testing.T
-	client postgresClient
+	client pg.Client
 	kind   string
 }
 
@@ -75,27 +76,26 @@ func TestPostgreSQLKeepsEveryCommitThroughAccidents(t *testing.T) {
 	p.checkCommits(acknowledged)
 }
 
+// bestKind is the built-in plugin's kind of volume: an image where the machine can mount one.
+func bestKind(t *testing.T) string {
+	if !testenv.HasLoopDevices() {
+		return "directory"
+	}
+	testenv.RequireLoopDevices(t)
+	return "image"
+}
+
 func startPostgres(t *testing.T) *postgres {
 	testenv.RequireRoot(t)
-	p := &postgres{t: t, client: postgresClient{programs: testenv.RequirePostgreSQL(t)}, kind: "directory"}
-	if testenv.HasLoopDevices() {
-		testenv.RequireLoopDevices(t)
-		p.kind = "image"
-	}
+	p := &postgres{t: t, client: pg.Client{Programs: testenv.RequirePostgreSQL(t), Port: postgresPort}, kind: bestKind(t)}
 	p.World = harness.New(t, harness.Options{Clients: []string{"a", "b", "c"}, NoPlugin: true, HostPrograms: true})
 	for _, h := range p.Hosts()[len(p.Servers):] {
 		p.Must(h.Configure(fmt.Sprintf("client {\nmeta {\naddress = %q\n}\n}", h.IP)))
-		p.client.addresses = append(p.client.addresses, h.IP)
+		p.client.Addresses = append(p.client.Addresses, h.IP)
 	}
 	p.Boot()
 
-	plugin := p.PluginJob("monolith")
-	plugin.Task.Resources.MemoryMB = new(256)
-	plugin.Task.Config["command"] = harness.Binary()
-	plugin.Task.Config["args"] = []string{"plugin", "local", "-dir", filepath.Join(p.Dir, "folder"), "-node-id", "${node.unique.name}", "-kind", p.kind}
-	p.Run(plugin)
-	p.Must(p.AwaitPlugin(p.Ctx, harness.PluginID, 3, 3))
-	applyDefaultClass(t, p.World)
+	p.runBuiltInPlugin()
 
 	others := p.Hosts()[len(p.Servers)+1:]
 	for _, h := range others {
@@ -105,22 +105,42 @@ func startPostgres(t *testing.T) *postgres {
 	for _, h := range others {
 		p.SetEligible(h, true)
 	}
-	_, err := p.client.run(p.Ctx, "pgbench", "--initialize", "--scale=1")
+	p.createAccounts()
+	return p
+}
+
+func (p *postgres) runBuiltInPlugin() {
+	plugin := p.PluginJob("monolith")
+	plugin.Task.Resources.CPU, plugin.Task.Resources.MemoryMB = new(2000), new(256)
+	plugin.Task.Config["command"] = harness.Binary()
+	plugin.Task.Config["args"] = []string{"plugin", "local", "-dir", filepath.Join(p.Dir, "folder"), "-node-id", "${node.unique.name}", "-kind", p.kind}
+	p.Run(plugin)
+	clients := len(p.Hosts()) - len(p.Servers)
+	p.Must(p.AwaitPlugin(p.Ctx, harness.PluginID, clients, clients))
+	applyDefaultClass(p.t, p.World)
+}
+
+func (p *postgres) createAccounts() {
+	_, err := p.client.Run(p.Ctx, "pgbench", "--initialize", "--scale=1")
 	p.Must(err)
 	p.query("ALTER TABLE pgbench_history ADD run int, ADD client int, ADD n int, ADD PRIMARY KEY (run, client, n)")
-	return p
 }
 
 func (p *postgres) runJob() {
 	p.t.Helper()
-	p.CLI("job", "run", "-detach", "-var", "programs="+p.client.programs, "-var", "port="+postgresPort, "testdata/postgres/job.nomad.hcl")
+	p.CLI("job", "run", "-detach", "-var", "programs="+p.client.Programs, "-var", "port="+postgresPort, "testdata/postgres/job.nomad.hcl")
+	p.awaitServer()
+}
+
+func (p *postgres) awaitServer() {
+	p.t.Helper()
 	p.AwaitAllocs("postgres", "running", 1)
-	p.Await("PostgreSQL to answer", func() error { _, err := p.client.query(p.Ctx, "SELECT 1"); return err })
+	p.Await("PostgreSQL to answer", func() error { _, err := p.client.Query(p.Ctx, "SELECT 1"); return err })
 }
 
 func (p *postgres) query(sql string) string {
 	p.t.Helper()
-	rows, err := p.client.query(p.Ctx, sql)
+	rows, err := p.client.Query(p.Ctx, sql)
 	p.Must(err)
 	return rows
 }
@@ -135,7 +155,7 @@ func (p *postgres) awaitCommits(after string, wanted func(postgresServer) bool) 
 	await := func(commits int) {
 		p.t.Helper()
 		p.Await("commits after "+after, func() error {
-			row, err := p.client.query(p.Ctx, "SELECT current_setting('cluster_name'), extract(epoch FROM pg_postmaster_start_time()), count(*) FROM pgbench_history")
+			row, err := p.client.Query(p.Ctx, "SELECT current_setting('cluster_name'), extract(epoch FROM pg_postmaster_start_time()), count(*) FROM pgbench_history")
 			if err != nil {
 				return fmt.Errorf("%w (the volume: %s)", err, p.CLI("volume", "explain", "postgres"))
 			}
@@ -149,23 +169,39 @@ func (p *postgres) awaitCommits(after string, wanted func(postgresServer) bool) 
 	await(s.commits + commitsPerStep)
 	p.t.Logf("after %s: %d commits, on %s", after, s.commits, s.node)
 	for _, h := range p.Hosts() {
-		must.Eq(p.t, h.Name == s.node, len(h.Processes(filepath.Join(p.client.programs, "postgres"))) > 0, must.Sprint("a server on ", h.Name))
+		must.Eq(p.t, h.Name == s.node, len(h.Processes(filepath.Join(p.client.Programs, "postgres"))) > 0, must.Sprint("a server on ", h.Name))
 	}
 	return s
 }
 
-func (p *postgres) checkCommits(acknowledged []string) {
+// commits returns "RUN CLIENT N" for each that the server has.
+func (p *postgres) commits() []string {
+	return strings.Split(p.query("SELECT run, client, n FROM pgbench_history"), "\n")
+}
+
+// wantCommits returns all that the server has.
+func (p *postgres) wantCommits(wanted []string) map[string]bool {
+	p.t.Helper()
 	stored := map[string]bool{}
-	for row := range strings.SplitSeq(p.query("SELECT run, client, n FROM pgbench_history"), "\n") {
-		stored[row] = true
+	for _, commit := range p.commits() {
+		stored[commit] = true
 	}
-	p.t.Logf("%d commits were acknowledged, and the %s volume has %d", len(acknowledged), p.kind, len(stored))
-	lost := slices.DeleteFunc(slices.Clone(acknowledged), func(commit string) bool { return stored[commit] })
+	p.t.Logf("%d commits are wanted, and the %s volume has %d", len(wanted), p.kind, len(stored))
+	lost := slices.DeleteFunc(slices.Clone(wanted), func(commit string) bool { return stored[commit] })
 	must.Zero(p.t, len(lost), must.Sprintf("lost commits, as run, client and number: %q", lost[:min(len(lost), 10)]))
+	return stored
+}
+
+func (p *postgres) checkCommits(acknowledged []string) {
+	stored := p.wantCommits(acknowledged)
 	// Only the last transaction of a client can be stored and not acknowledged, so the logs are whole.
 	clients := p.query("SELECT DISTINCT run, client FROM pgbench_history")
 	must.LessEq(p.t, strings.Count(clients, "\n")+1, len(stored)-len(acknowledged))
+	p.checkBalances()
+}
 
+func (p *postgres) checkBalances() {
+	p.t.Helper()
 	for table, columns := range map[string][2]string{"accounts": {"aid", "abalance"}, "tellers": {"tid", "tbalance"}, "branches": {"bid", "bbalance"}} {
 		must.Eq(p.t, "0", p.query(fmt.Sprintf(
 			"SELECT count(*) FROM pgbench_%s FULL JOIN (SELECT %s, sum(delta) FROM pgbench_history GROUP BY 1) AS h USING (%[2]s) WHERE %s IS DISTINCT FROM coalesce(sum, 0)",

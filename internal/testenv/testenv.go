@@ -93,15 +93,24 @@ func HasLoopDevices() bool {
 	return err == nil && control.Close() == nil
 }
 
-// RequirePostgreSQL returns the folder of the server's programs, which Debian keeps off PATH.
-func RequirePostgreSQL(t testing.TB) string {
-	t.Helper()
+// FindPostgreSQL returns the folder of the server's programs, which Debian keeps off PATH.
+func FindPostgreSQL() (string, error) {
 	const pattern = "/usr/lib/postgresql/*/bin/postgres"
 	servers, _ := filepath.Glob(pattern) // the pattern is valid
 	if len(servers) == 0 {
-		Skip(t, "needs Debian's postgresql package: there is no %s", pattern)
+		return "", fmt.Errorf("needs Debian's postgresql package: there is no %s", pattern)
 	}
-	return filepath.Dir(servers[len(servers)-1])
+	return filepath.Dir(servers[len(servers)-1]), nil
+}
+
+// RequirePostgreSQL is FindPostgreSQL for a test.
+func RequirePostgreSQL(t testing.TB) string {
+	t.Helper()
+	programs, err := FindPostgreSQL()
+	if err != nil {
+		Skip(t, "%v", err)
+	}
+	return programs
 }
 
 // RequireBrowser returns the path of Chromium or Chrome.
