@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -29,6 +30,10 @@ type options struct {
 	largest int
 	// only is empty for every measurement.
 	only []string
+	// databaseMiB is zero to skip the backups, which are measured on each file system of folders.
+	databaseMiB int
+	folders     []string
+	onlyBackups bool
 }
 
 func (o *options) wants(measurement string) bool {
@@ -52,7 +57,7 @@ func (o *options) setOnly(list string) error {
 func main() {
 	cluster.RunIfHost()
 
-	o := options{sizes: []int{100000}}
+	o := options{sizes: []int{100000}, folders: []string{"xfs", "ext4"}}
 	flag.StringVar(&o.binary, "bin", "bin/pannier", "the binary to measure")
 	flag.StringVar(&o.profiles, "profiles", "", "a folder for the leader's CPU and heap profiles")
 	flag.IntVar(&o.cycles, "cycles", 50000, "attach and release cycles in the soak; 0 skips it")
@@ -61,6 +66,9 @@ func main() {
 	flag.Func("sizes", "numbers of volumes, with commas; empty skips them (default 100000)", o.setSizes)
 	flag.Func("only", "the measurements to make at each size, with commas (default all)", o.setOnly)
 	flag.IntVar(&o.largest, "largest", 1000000, "the volumes that a cluster of 1000 is grown to; 0 skips that")
+	flag.IntVar(&o.databaseMiB, "database", 2048, "MiB of PostgreSQL to back up and restore, which needs root; 0 skips that")
+	flag.Func("folders", "the file systems on which to do so, with commas (default xfs,ext4)", func(list string) error { o.folders = strings.Split(list, ","); return nil })
+	flag.BoolVar(&o.onlyBackups, "backups", false, "measure backups and nothing else")
 	flag.Parse()
 	if err := run(o); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -92,6 +100,14 @@ func run(o options) (err error) {
 	if o.binary, err = filepath.Abs(o.binary); err != nil {
 		return err
 	}
+	if o.onlyBackups && o.databaseMiB <= 0 {
+		return errors.New("-backups needs a -database of 1 MiB or more")
+	}
+	if o.databaseMiB > 0 {
+		if err := measureBackups(ctx, o); err != nil || o.onlyBackups {
+			return err
+		}
+	}
 	var scale, tasks, soak table
 	for _, size := range o.sizes {
 		scale.addColumn(fmt.Sprint(size, " volumes"))
@@ -101,7 +117,7 @@ func run(o options) (err error) {
 	}
 	scale.print(os.Stdout)
 	if o.tasks {
-		if err := idleTasks(ctx, o, &tasks); err != nil {
+		if err := withLocalPlugin(ctx, o, func(c *cluster.Cluster) error { return idleTasks(ctx, o, c, &tasks) }); err != nil {
 			return err
 		}
 		tasks.print(os.Stdout)

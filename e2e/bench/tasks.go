@@ -23,9 +23,8 @@ const (
 	localPlugin    = "local"
 )
 
-// idleTasks compares what a real client spends on each idle task with a volume, when it has few and when it has many.
-// A third client has none, and shows what is not the tasks' doing.
-func idleTasks(ctx context.Context, o options, results *table) (err error) {
+// withLocalPlugin gives use a cluster that has yet to start, whose clients expect the built-in plugin.
+func withLocalPlugin(ctx context.Context, o options, use func(*cluster.Cluster) error) (err error) {
 	c, err := cluster.New(cluster.Options{Binary: o.binary, Config: func(h *cluster.Host) string {
 		if h.IsServer {
 			return ""
@@ -41,20 +40,32 @@ func idleTasks(ctx context.Context, o options, results *table) (err error) {
 		}
 		err = errors.Join(err, c.Close())
 	}()
+	return use(c)
+}
+
+// startLocalPlugins starts the cluster, and on each client the built-in plugin on the folder.
+func startLocalPlugins(ctx context.Context, o options, c *cluster.Cluster, folder string) error {
+	if err := c.Start(ctx); err != nil {
+		return err
+	}
+	clients := c.Hosts()[len(c.Servers):]
+	for _, h := range clients {
+		if _, err := h.Spawn(o.binary, "plugin", localPlugin, "-dir", folder, "-endpoint", h.Dir+".sock", "-node-id", h.Name); err != nil {
+			return err
+		}
+	}
+	return c.AwaitPlugin(ctx, localPlugin, len(clients), len(clients))
+}
+
+// idleTasks compares what a real client spends on each idle task with a volume, when it has few and when it has many.
+// A third client has none, and shows what is not the tasks' doing.
+func idleTasks(ctx context.Context, o options, c *cluster.Cluster, results *table) error {
 	counts, clients := []int{0, fewTasks, manyTasks}, map[int]*cluster.Host{}
 	for _, count := range counts {
 		clients[count] = c.AddClient(fmt.Sprint("c", count))
 	}
-	if err := c.Start(ctx); err != nil {
-		return err
-	}
-	for _, h := range clients {
-		if _, err := h.Spawn(o.binary, "plugin", localPlugin, "-dir", filepath.Join(c.Dir, "storage"), "-endpoint", h.Dir+".sock", "-node-id", h.Name); err != nil {
-			return err
-		}
-	}
 	if err := inOrder(
-		func() error { return c.AwaitPlugin(ctx, localPlugin, len(counts), len(counts)) },
+		func() error { return startLocalPlugins(ctx, o, c, filepath.Join(c.Dir, "storage")) },
 		func() error { return startIdleTasks(ctx, c.API(), clients[fewTasks].Name, fewTasks) },
 		func() error { return startIdleTasks(ctx, c.API(), clients[manyTasks].Name, manyTasks) },
 	); err != nil {
