@@ -115,8 +115,8 @@ func (s *Snapshot) awaitCreation(r *structs.Replacement) (step ReplacementStep, 
 // awaitFresh waits until the new disks are unmounted, which syncs them, and detached.
 func (s *Snapshot) awaitFresh(r *structs.Replacement, now time.Time) (ReplacementStep, bool) {
 	for _, part := range r.Parts {
-		if err := s.CheckUnused(r.Volume(part.Fresh)); err != nil {
-			return waitFor("the new disk to be released (%v)", err), true
+		if s.CheckUnused(r.Volume(part.Fresh)) != nil {
+			return waitFor("the new disk to be released, which is volume %q", part.Fresh), true
 		}
 		if step, waits := s.awaitCall(r.Volume(part.Fresh), now); waits {
 			return step, true
