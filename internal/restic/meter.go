@@ -10,6 +10,8 @@ import (
 	"github.com/pannier-io/pannier/structs"
 )
 
+const warmUp = 15 * time.Second
+
 // meter adds up the progress of an operation's parts.
 type meter struct {
 	mu     sync.Mutex
@@ -51,8 +53,9 @@ func (r *Repository) Progress() (p structs.CopyProgress) {
 		done := g.done.Load()
 		p.Bytes, p.Total = p.Bytes+done, p.Total+max(done, g.total.Load())
 	}
-	if p.Bytes > 0 {
-		p.Left = time.Duration(float64(time.Since(m.began)) * float64(p.Total-p.Bytes) / float64(p.Bytes)).Round(time.Second)
+	// The first bytes say more of restic's start than of its speed.
+	if spent := time.Since(m.began); p.Bytes > 0 && (p.Bytes >= p.Total/20 || spent > warmUp) {
+		p.Left = time.Duration(float64(spent) * float64(p.Total-p.Bytes) / float64(p.Bytes)).Round(time.Second)
 	}
 	return p
 }
