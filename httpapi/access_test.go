@@ -311,6 +311,13 @@ func TestAProvidersListIsPagedWithoutShowingItsTokens(t *testing.T) {
 	first := decoded[api.ExternalVolumes](w.agent, path, token)
 	second := decoded[api.ExternalVolumes](w.agent, path+first.NextToken, token)
 	must.StrContains(t, second.Volumes[0].ExternalID, teamSpare)
-	must.Eq(t, "", decoded[api.ExternalVolumes](w.agent, path+second.NextToken, token).NextToken)
+	for seen, next := map[string]bool{}, second.NextToken; next != ""; {
+		page := decoded[api.ExternalVolumes](w.agent, path+next, token)
+		for _, v := range page.Volumes {
+			must.False(t, seen[v.ExternalID] || v.ExternalID == second.Volumes[0].ExternalID, must.Sprint(v.ExternalID, " is listed again"))
+			seen[v.ExternalID] = true
+		}
+		next = page.NextToken
+	}
 	must.Eq(t, http.StatusBadRequest, w.raw("GET "+path+second.Volumes[0].ExternalID, "", api.HeaderToken, token).status)
 }
