@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/e2e/cluster"
 	"github.com/pannier-io/pannier/e2e/harness"
+	"github.com/pannier-io/pannier/internal/testenv"
 )
 
 func diskDir(h *cluster.Host) string { return h.Dir + "-disk" }
@@ -99,4 +101,17 @@ func TestAVolumeWaitsForItsFolderWhateverBecomesOfItsNode(t *testing.T) {
 
 	must.StrContains(t, strings.Join(strings.Fields(w.CLI("node", "purge", "-yes", old)), " "), "the only copy of these volumes: db")
 	must.Eq(t, "precious\n", w.Output(w.AwaitAllocs("get", "complete", 1)[0].ID))
+}
+
+func TestAVolumeOnANodesDiskIsBackedUpAndRestored(t *testing.T) {
+	t.Parallel()
+	testenv.RequireProgram(t, "restic")
+	w := startWithDisks(t)
+	file := filepath.Join(t.TempDir(), "repository.hcl")
+	w.Must(os.WriteFile(file, fmt.Appendf(nil, "name = \"offsite\"\nurl = %q\npassword = \"a long password\"\n", filepath.Join(w.Dir, "repository")), 0o600))
+	w.CLI("backup", "repository", "apply", file)
+	said := strings.Fields(w.CLI("backup", "create", "-repository", "offsite", "db"))
+	runBatch(w, harness.Batch("spoil", "put", "/data/rows", "spoilt").Mount("data", "db", harness.SingleWriter), "complete")
+	w.CLI("backup", "restore", "-yes", said[len(said)-1])
+	must.Eq(t, "precious\n", runBatch(w, rowsReader("get", "db"), "complete"))
 }
