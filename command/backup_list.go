@@ -13,7 +13,7 @@ var backupList = &spec{
 	name:    "backup list",
 	summary: "List backups, the newest last",
 	about: `It lists those that the cluster has on record. With -repository it reads the repository too, which finds the backups
-		of another cluster and shows any that have gone missing. A cluster that has none on record reads all of the namespace's repositories.`,
+		of another cluster and shows any that have gone missing. A cluster that has none on record, or has some from a restored state, reads all of the namespace's repositories.`,
 	examples: []string{"backup list", "backup list -repository offsite -job db"},
 	setup: func(f *flags) action {
 		out, query, verbose := f.output(), f.filter(), f.verbose()
@@ -46,15 +46,19 @@ func (c *call) listBackups(repository string, q api.Query) ([]*api.Backup, error
 		}, q)
 	}
 	found, err := in(repository)
-	if err != nil || len(found) > 0 || repository != "" || q.Filter != "" || c.allNamespaces() {
+	// A restored state knows nothing of those that were taken after it was saved.
+	complete := len(found) > 0 && !slices.ContainsFunc(found, func(b *api.Backup) bool { return b.Held })
+	if err != nil || complete || repository != "" || q.Filter != "" || c.allNamespaces() {
 		return found, err
 	}
 	repositories, err := all(c, c.api.Repositories, api.Query{})
 	for _, r := range repositories {
 		held, err := in(r.Name)
-		if found = append(found, held...); err != nil {
+		if err != nil {
 			c.warn(fmt.Sprintf("repository %q cannot be read: %v", r.Name, err))
+			continue
 		}
+		found = append(slices.DeleteFunc(found, func(b *api.Backup) bool { return b.Repository == r.Name }), held...)
 	}
 	return found, err
 }

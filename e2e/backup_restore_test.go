@@ -118,6 +118,23 @@ func TestABackupIsRestoredUnderItsJobAndOnANewCluster(t *testing.T) {
 	must.Eq(t, "monday", fresh.get("db"))
 }
 
+func TestARestoredStateListsTheBackupsThatWereTakenSince(t *testing.T) {
+	t.Parallel()
+	w := startWithRepositoryAt(t, filepath.Join(t.TempDir(), "repository"))
+	w.Create(harness.Spec("db"))
+	before := w.backUp("-repository", "offsite", "db")
+	saved := w.Backup()
+	since := w.backUp("-repository", "offsite", "db")
+	w.CLI("operator", "snapshot", "restore", saved)
+	w.Await("the list to have both backups", func() error {
+		listed := w.CLI("backup", "list")
+		if strings.Count(listed, before[:8]) != 1 || strings.Count(listed, since[:8]) != 1 {
+			return fmt.Errorf("it is:\n%s", listed)
+		}
+		return nil
+	})
+}
+
 func TestKeptSnapshotsAreRestoredAsNewVolumesAndInPlace(t *testing.T) {
 	t.Parallel()
 	w := startWithRepositoryAt(t, filepath.Join(t.TempDir(), "repository"))

@@ -96,6 +96,14 @@ func (s *Snapshot) Backup(k structs.BackupKey) *structs.Backup {
 	return backups.get(s, keyOf(k.Namespace, k.ID))
 }
 
+// backupIn returns a backup's row, unless that is about another repository: `restic copy` keeps a backup's ID.
+func (s *Snapshot) backupIn(namespace, repository, id string) *structs.Backup {
+	if b := s.Backup(structs.BackupKey{Namespace: namespace, ID: id}); b != nil && b.Repository == repository {
+		return b
+	}
+	return nil
+}
+
 // Backups lists backups by namespace and ID.
 func (s *Snapshot) Backups(p Page) iter.Seq[*structs.Backup] {
 	return backups.byName(s, primary, key{}, p)

@@ -14,7 +14,7 @@ import (
 // DeleteBackup asks for a backup to be deleted with its data, or to be given up if it is under way. It also lets one go on that is held.
 type DeleteBackup struct {
 	Backup structs.BackupKey
-	// Repository is where it was found, if it has no row.
+	// Repository is where it was found. It may be left out if the backup has a row.
 	Repository string
 }
 
@@ -31,6 +31,8 @@ func (c *DeleteBackup) apply(tx *txn) error {
 		if err := tx.needRepositoryOf(b); err != nil {
 			return err
 		}
+	case c.Repository != "" && c.Repository != b.Repository:
+		return errs.Errorf(errs.Conflict, "backup %s is on record in repository %q: what %q holds of it can be deleted only after that", c.Backup.Short(), b.Repository, c.Repository)
 	case !b.Ended():
 		tx.endBackup(b, structs.BackupDeleting, "it was cancelled")
 		return nil

@@ -63,6 +63,10 @@ func (c *ReportCopier) apply(tx *txn) error {
 	case c.Phase == structs.CopierFailed:
 		next.Failure, next.EndedAt = cmp.Or(c.Failure, errs.AsError(errs.Errorf(errs.Final, "the copier failed"))), tx.now
 	case c.Phase == structs.CopierRunning && copier.Phase == structs.CopierWaiting && c.Run != "":
+		if err := tx.checkHelpersFilled(copier); err != nil {
+			tx.failCopier(k, err)
+			return nil
+		}
 		if why := tx.turnWaitsFor(copier, tx.now); why != "" {
 			return errs.Errorf(errs.Busy, "%s", why)
 		}
@@ -77,6 +81,16 @@ func (c *ReportCopier) apply(tx *txn) error {
 	}
 	// One that has ended exits by itself, and its job goes with that.
 	tx.putCopier(&next)
+	return nil
+}
+
+// checkHelpersFilled keeps an empty disk from being saved as a snapshot's data.
+func (s *Snapshot) checkHelpersFilled(c *structs.Copier) error {
+	for i, wanted := range c.Order.Volumes {
+		if v := s.Volume(c.Mounted(i)); v != nil && v.Owner == c.Alloc && v.SourceIgnored {
+			return errs.Failed(errs.ReasonUnreadable, "plugin %q did not confirm that it filled a disk from the snapshot of volume %q", v.Plugin, wanted.Name)
+		}
+	}
 	return nil
 }
 

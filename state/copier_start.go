@@ -111,7 +111,9 @@ func (s *Snapshot) nodeForCopier(order *structs.CopierOrder, r *structs.Reposito
 	reason := errs.ReasonCopierStuck
 	for node := range candidates {
 		why := s.orderExcludes(order, r, node)
-		switch {
+		switch pool := cmp.Or(order.NodePool, workload.EveryPool); {
+		case pinned == "" && pool != workload.EveryPool && pool != cmp.Or(node.Info.Pool, workload.DefaultPool):
+			reasons.add("it is outside node pool " + pool)
 		case !workload.TakesCopiers(node):
 			reasons.add("it is down or being drained")
 		case why != "":

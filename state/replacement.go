@@ -132,8 +132,8 @@ func (tx *txn) putReplacement(r *structs.Replacement) {
 			tx.releaseTarget(r, target)
 		}
 	}
-	if r.Kind == structs.ReplaceVerify && r.Phase != structs.ReplaceCancelled {
-		tx.noteVerification(structs.BackupKey{Namespace: r.Key.Namespace, ID: r.Backup}, r.Error)
+	if b := tx.backupIn(r.Key.Namespace, r.Repository, r.Backup); b != nil && r.Kind == structs.ReplaceVerify && r.Phase != structs.ReplaceCancelled {
+		tx.noteVerification(b.Key, r.Error)
 	}
 	tx.forgetReplacements(r.Key.Namespace, keptReplacements)
 }

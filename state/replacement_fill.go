@@ -21,7 +21,7 @@ func (c *StartRestore) repositoryKey() structs.RepositoryKey {
 
 // checkReadable refuses a backup that is not whole, or that no copier could read.
 func (s *Snapshot) checkReadable(c *StartRestore) error {
-	if b := s.Backup(structs.BackupKey{Namespace: c.Key.Namespace, ID: c.Backup}); b != nil && b.CheckGood() != nil {
+	if b := s.backupIn(c.Key.Namespace, c.Repository, c.Backup); b != nil && !b.InDoubt() && b.CheckGood() != nil {
 		return b.CheckGood()
 	}
 	if c.Repository == "" {

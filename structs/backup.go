@@ -180,6 +180,9 @@ func (b *Backup) CheckGood() error {
 	return errs.Errorf(errs.Conflict, "backup %s is still being taken", b.Key.Short())
 }
 
+// InDoubt reports whether only the repository can say if the backup is whole. A restored state does not know what became of it.
+func (b *Backup) InDoubt() bool { return b.Held && b.Repository != "" && b.Phase != BackupGood }
+
 // In returns the backup in another phase.
 func (b *Backup) In(phase BackupPhase, now time.Time) *Backup {
 	next := *b

@@ -31,15 +31,19 @@ func listing(view func(*structs.Backup) *api.Backup) rest.Listing[structs.Backup
 	}
 }
 
+func scopeOf(c *rest.Call) backups.Scope {
+	return backups.Scope{Namespace: c.Namespace(), Repository: c.Params.Get("repository"), May: c.May}
+}
+
 func list(c *rest.Call) (any, error) {
-	repository := c.Params.Get("repository")
-	if repository == "" {
+	scope := scopeOf(c)
+	if scope.Repository == "" {
 		return rest.Reading(listRecorded)(c)
 	}
 	if c.Namespace() == api.AllNamespaces {
 		return nil, rest.Invalid("a repository belongs to one namespace: name that")
 	}
-	all, missing, err := c.Server.Backups.InRepository(c.Context, structs.RepositoryKey{Namespace: c.Namespace(), Name: repository})
+	all, missing, err := c.Server.Backups.InRepository(c.Context, scope)
 	if err != nil {
 		return nil, err
 	}
@@ -63,8 +67,7 @@ func listRecorded(c *rest.Call, snap *state.Snapshot) (any, error) {
 }
 
 func get(c *rest.Call) (any, error) {
-	repository := c.Params.Get("repository")
-	b, err := c.Server.Backups.Find(c.Context, c.Namespace(), repository, c.ID())
+	b, err := c.Server.Backups.Find(c.Context, scopeOf(c), c.ID())
 	switch {
 	case err != nil:
 		return nil, err
@@ -107,7 +110,7 @@ func create(c *rest.Call) (any, error) {
 }
 
 func remove(c *rest.Call) (any, error) {
-	b, index, err := c.Server.Backups.Delete(c.Context, c.Namespace(), c.Params.Get("repository"), c.ID())
+	b, index, err := c.Server.Backups.Delete(c.Context, scopeOf(c), c.ID())
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/httpapi/rest"
+	"github.com/pannier-io/pannier/nomad/backups"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/acl"
@@ -30,7 +31,10 @@ func starting(kind structs.ReplacementKind) rest.Handler {
 		if kind == structs.ReplaceVerify && request.Prefix != "" {
 			return nil, rest.Invalid("a verification keeps no volume, and so takes no Prefix")
 		}
-		backup, err := c.Server.Backups.Find(c.Context, c.Namespace(), request.Repository, c.ID())
+		backup, err := c.Server.Backups.Find(c.Context, backups.Scope{Namespace: c.Namespace(), Repository: request.Repository, May: c.May}, c.ID())
+		if err == nil {
+			err = backup.CheckGood()
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -6,8 +6,6 @@ package backups
 import (
 	"cmp"
 	"context"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -130,100 +128,4 @@ func jobUsing(snap *state.Snapshot, source structs.VolumeKey, id string) *worklo
 		}
 	}
 	return nil
-}
-
-// Recorded returns the one backup in the state whose ID is, or starts with, the text, or nil.
-func Recorded(snap *state.Snapshot, namespace, repository, idOrPrefix string) (found *structs.Backup, err error) {
-	if err := structs.ValidateID("the backup's ID", idOrPrefix); err != nil {
-		return nil, err
-	}
-	for b := range snap.Backups(state.Page{Namespace: namespace, Prefix: idOrPrefix}) {
-		switch {
-		case cmp.Or(repository, b.Repository) != b.Repository:
-		case found != nil:
-			return nil, errAmbiguous(idOrPrefix, found, b)
-		default:
-			found = b
-		}
-	}
-	return found, nil
-}
-
-func errAmbiguous(prefix string, a, b *structs.Backup) error {
-	return errs.Errorf(errs.Invalid, "%q matches more than one backup, such as %s and %s", prefix, a.Key.ID, b.Key.ID)
-}
-
-// Find returns a backup by its ID or the start of that: from the state, or else from the repository, which is "" for any
-// of the namespace's. One that only a repository has comes as a row that is not stored.
-func (s *Service) Find(ctx context.Context, namespace, repository, idOrPrefix string) (*structs.Backup, error) {
-	snap := s.cluster.Snapshot()
-	found, err := Recorded(snap, namespace, repository, idOrPrefix)
-	if found != nil || err != nil {
-		return found, err
-	}
-	if repository != "" {
-		if _, err := snap.NeedRepository(structs.RepositoryKey{Namespace: namespace, Name: repository}); err != nil {
-			return nil, err
-		}
-	}
-	var unread error
-	for r := range snap.Repositories(state.Page{Namespace: namespace}) {
-		if cmp.Or(repository, r.Name) != r.Name {
-			continue
-		}
-		switch m, err := s.repositories.Manifest(ctx, r.Key(), idOrPrefix); {
-		case errs.ClassOf(err) == errs.NotFound:
-		case err != nil:
-			unread = cmp.Or(unread, err)
-		case m.ID == idOrPrefix:
-			return structs.FoundBackup(r.Key(), m), nil
-		case found != nil && found.Key.ID != m.ID:
-			return nil, errAmbiguous(idOrPrefix, found, structs.FoundBackup(r.Key(), m))
-		default:
-			found = structs.FoundBackup(r.Key(), m)
-		}
-	}
-	if found == nil {
-		return nil, cmp.Or(unread, errs.Errorf(errs.NotFound, "backup not found: %q in namespace %.140q", idOrPrefix, namespace))
-	}
-	return found, nil
-}
-
-// InRepository lists, by ID, the backups that the state has in a repository and those that only the repository has.
-// missing holds the IDs of those that count as good, and that it lacks.
-func (s *Service) InRepository(ctx context.Context, k structs.RepositoryKey) (all []*structs.Backup, missing map[string]bool, err error) {
-	before := s.cluster.Snapshot()
-	if _, err := before.NeedRepository(k); err != nil {
-		return nil, nil, err
-	}
-	manifests, err := s.repositories.Backups(ctx, k)
-	if err != nil {
-		return nil, nil, err
-	}
-	missing, recorded := map[string]bool{}, map[string]bool{}
-	for b := range s.cluster.Snapshot().RepositoryBackups(k) {
-		all, recorded[b.Key.ID] = append(all, b), true
-		was := before.Backup(b.Key)
-		missing[b.Key.ID] = b.Phase == structs.BackupGood && was != nil && was.Phase == structs.BackupGood
-	}
-	for _, m := range manifests {
-		if delete(missing, m.ID); !recorded[m.ID] {
-			all, recorded[m.ID] = append(all, structs.FoundBackup(k, m)), true
-		}
-	}
-	slices.SortFunc(all, func(a, b *structs.Backup) int { return strings.Compare(a.Key.ID, b.Key.ID) })
-	return all, missing, nil
-}
-
-// Delete asks for a backup to be deleted, and does not wait for that. It returns the backup as it was found.
-func (s *Service) Delete(ctx context.Context, namespace, repository, idOrPrefix string) (*structs.Backup, uint64, error) {
-	b, err := s.Find(ctx, namespace, repository, idOrPrefix)
-	if err != nil {
-		return nil, 0, err
-	}
-	if shortest := len(b.Key.Short()); len(idOrPrefix) < shortest {
-		return nil, 0, errs.Errorf(errs.Invalid, "%q is too short to delete a backup by: give at least %d characters of its ID", idOrPrefix, shortest)
-	}
-	index, err := leader.Index(s.cluster.Commit(ctx, &state.DeleteBackup{Backup: b.Key, Repository: b.Repository}))
-	return b, index, err
 }

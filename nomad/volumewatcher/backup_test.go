@@ -123,6 +123,7 @@ func TestABadDayEndsABackupAtOnceAndLeavesNothing(t *testing.T) {
 		"a refusal": {withoutGroups, structs.BackupWaiting, func(w *world) {
 			w.breakStep(structs.StepSnapshot, callFault{err: errs.Errorf(errs.Infeasible, "over quota")})
 		}, "over quota", moment},
+		"the snapshot is ignored": {withoutGroups, structs.BackupWaiting, func(w *world) { w.provider.ignoresSources = true }, "did not confirm", 2 * time.Second},
 		"a full repository": {withDrafts, structs.BackupCopying, func(w *world) {
 			w.copierFails = map[structs.CopyKind]error{structs.CopyBackup: errs.Failed(errs.ReasonRepositoryFull, "no space left")}
 		}, "no space left", 2 * time.Second},
@@ -149,6 +150,17 @@ func TestABadDayEndsABackupAtOnceAndLeavesNothing(t *testing.T) {
 			must.SliceNotEmpty(t, slices.DeleteFunc(w.eventsOf(structs.EventFailed), func(e structs.VolumeEvent) bool { return e.Step != structs.StepBackup }))
 		})
 	}
+}
+
+func TestNobodyIsPausedForACopierThatTheJobsPoolCannotRun(t *testing.T) {
+	w := withDatabase(t, nil, withoutGroups)
+	job := database(nil)
+	job.ID, job.NodePool = "elsewhere", "empty"
+	w.do(&state.RegisterJob{Job: job, Eval: w.eval(job.Key())})
+	key := w.startBackup(backups.Request{Job: job.ID, Repository: vault})
+	w.pass(moment)
+	must.ErrorContains(t, w.store.Snapshot().Backup(key).CheckGood(), "outside node pool empty")
+	must.MapEmpty(t, w.cuts)
 }
 
 func TestAnIdleVolumesBackupGivesWayToAJob(t *testing.T) {

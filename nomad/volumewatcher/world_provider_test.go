@@ -28,6 +28,8 @@ type provider struct {
 	deletedNames                 []string
 	// skipsStaging is true for a node plugin that only publishes.
 	skipsStaging bool
+	// ignoresSources is true if it answers as if no disk were asked to be filled from anything.
+	ignoresSources bool
 	// distort, if set, rewrites each answer.
 	distort func(*structs.ControllerResult)
 
@@ -286,6 +288,9 @@ func (p *provider) create(r *structs.CreateRequest) (*structs.ProviderVolume, er
 		p.disks[d.id], p.w.filled[d.id] = d, r.Source.SnapshotID != ""
 	}
 	made := &structs.ProviderVolume{ExternalID: d.id, Capacity: d.size, Source: r.Source}
+	if p.ignoresSources {
+		made.Source = structs.ContentSource{}
+	}
 	if d.zone != nil {
 		made.Topologies = []structs.Topology{d.zone}
 	}
