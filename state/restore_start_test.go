@@ -163,6 +163,16 @@ func TestAVolumesFirstSpecDoesNotUndoItsMoveToAnotherPlugin(t *testing.T) {
 	}
 }
 
+func TestAVolumeThatARestoreMakesGoesOnGrowing(t *testing.T) {
+	f := withRepository(t)
+	was := *f.snap().Volume(inDefault("db"))
+	was.Spec.ID, was.Spec.Grow = "new", &structs.GrowRule{Max: 1 << 40}
+	f.finishRestore(f.restoreOf("new", func(_ *StartRestore, v *structs.ManifestVolume) {
+		*v = was.ForManifest(structs.FileSystem, structs.MountOptions{})
+	}), "vol-2")
+	must.Eq(t, was.Spec.Grow, f.snap().GrowRule(f.snap().Volume(was.Key())))
+}
+
 func TestNoJobGetsADiskThatIsBeingFilled(t *testing.T) {
 	f := withRepository(t)
 	f.do(f.restoreOf("db", nil))

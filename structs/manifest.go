@@ -35,6 +35,7 @@ type ManifestVolume struct {
 	FSType                        string
 	Parameters, MutableParameters map[string]string
 	Topology                      TopologyRequest
+	Grow                          *GrowRule `json:",omitempty" codec:",omitempty" since:"2"`
 }
 
 // Volume returns the volume with the ID, or nil.
@@ -51,7 +52,7 @@ func (m *Manifest) Volume(id string) *ManifestVolume {
 func (v *Volume) ForManifest(attachment AttachmentMode, jobs MountOptions) ManifestVolume {
 	settings := v.Settings()
 	return ManifestVolume{
-		ID: v.Spec.ID, BoundAs: v.BoundAs, Class: v.Class, Plugin: v.Plugin, Capacity: v.Size(),
+		ID: v.Spec.ID, BoundAs: v.BoundAs, Class: v.Class, Plugin: v.Plugin, Capacity: v.Size(), Grow: v.Spec.Grow,
 		Capabilities: v.Spec.Capabilities, Attachment: attachment, FSType: settings.MountOptions.With(jobs).FSType,
 		Parameters: settings.Parameters, MutableParameters: Overlay(settings.MutableParameters, v.Mutable), Topology: settings.Topology,
 	}
@@ -60,7 +61,7 @@ func (v *Volume) ForManifest(attachment AttachmentMode, jobs MountOptions) Manif
 // Spec returns the spec of a new volume like it, which needs no class. It has no Name yet.
 func (m ManifestVolume) Spec(namespace string) VolumeSpec {
 	return VolumeSpec{
-		Namespace: namespace, ID: m.ID, CapacityMin: m.Capacity, Capabilities: m.Capabilities,
+		Namespace: namespace, ID: m.ID, CapacityMin: m.Capacity, Capabilities: m.Capabilities, Grow: m.Grow,
 		Settings: VolumeSettings{
 			Plugin: m.Plugin, Parameters: m.Parameters, MutableParameters: m.MutableParameters,
 			MountOptions: MountOptions{FSType: m.FSType}, Topology: m.Topology,
