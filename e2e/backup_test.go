@@ -29,11 +29,27 @@ type backedUp struct {
 }
 
 func startBackedUp(t *testing.T, features provider.Features, change func(*api.VolumeSpec)) *backedUp {
+	w := newBackedUp(t, harness.Options{Features: features})
+	w.boot()
+	w.runJob(change)
+	return w
+}
+
+func newBackedUp(t *testing.T, options harness.Options) *backedUp {
 	t.Parallel()
-	w := &backedUp{World: harness.Start(t, harness.Options{Clients: []string{"a"}, Features: features}), t: t}
+	options.Clients = []string{"a"}
+	w := &backedUp{World: harness.New(t, options), t: t}
 	w.repository = &api.RepositorySpec{Name: "vault", URL: filepath.Join(w.Dir, "vault"), Password: testenv.ResticPassword}
 	testenv.NewResticRepository(t, w.repository.URL)
+	return w
+}
+
+func (w *backedUp) boot() {
+	w.Boot()
 	w.applyRepository()
+}
+
+func (w *backedUp) runJob(change func(*api.VolumeSpec)) {
 	seed := harness.Batch("seed", "put", "/data/journal", "first")
 	w.job = harness.Service("db", "write", "/data/journal", "/log/journal")
 	for _, id := range []string{"data", "log"} {
@@ -52,7 +68,6 @@ func startBackedUp(t *testing.T, features provider.Features, change func(*api.Vo
 	}
 	w.Run(w.job)
 	w.AwaitAllocs("db", "running", 1)
-	return w
 }
 
 func (w *backedUp) applyRepository() {

@@ -163,6 +163,20 @@ func TestNobodyIsPausedForACopierThatTheJobsPoolCannotRun(t *testing.T) {
 	must.MapEmpty(t, w.cuts)
 }
 
+func TestARepositoryThatFailsHoldsUpNoSnapshotsDeletion(t *testing.T) {
+	w := withDatabase(t, nil, withoutGroups)
+	gone := errs.Failed(errs.ReasonRepositoryMissing, "it is gone")
+	w.copierFails = map[structs.CopyKind]error{structs.CopyBackup: gone, structs.CopyForget: gone}
+	w.breakStep(structs.StepDelete, callFault{takes: 5 * time.Second})
+	key := w.startBackup(backups.Request{Job: "app", Repository: vault})
+	w.pass(20 * time.Second)
+	must.True(t, w.store.Snapshot().Backup(key).Litter)
+	must.MapEmpty(t, w.provider.snapshots)
+	w.copierFails = nil
+	w.pass(time.Minute)
+	must.False(t, w.store.Snapshot().Backup(key).Litter)
+}
+
 func TestAnIdleVolumesBackupGivesWayToAJob(t *testing.T) {
 	for _, driver := range []func(*world){withoutGroups, withoutSnapshots} {
 		w := withDatabase(t, nil, driver)
