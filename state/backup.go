@@ -38,7 +38,7 @@ var backups = &table[structs.Backup]{
 			},
 			func(b *structs.Backup) key { return keyOf(b.Key.Namespace).ordered(^b.CreateIndex) }),
 		"repository": func(b *structs.Backup) key { return repositoryKey(b.RepositoryKey()) },
-		"undeleted":  when(func(b *structs.Backup) bool { return b.Cleanup != nil }, func(b *structs.Backup) key { return keyOf(b.Key.Namespace) }),
+		"undeleted":  when(func(b *structs.Backup) bool { return b.CleanupFailure() != nil }, func(b *structs.Backup) key { return keyOf(b.Key.Namespace) }),
 		"litter": when(
 			func(b *structs.Backup) bool { return b.Litter && !b.Held },
 			func(b *structs.Backup) key { return keyOf(b.Key.Namespace, b.Repository) }),

@@ -207,7 +207,7 @@ func (tx *txn) endBackup(b *structs.Backup, phase structs.BackupPhase, why strin
 func (s *Snapshot) mayHaveWritten(c *structs.Copier) bool {
 	repository := s.Repository(structs.RepositoryKey{Namespace: c.Order.Key.Namespace, Name: c.Order.Repository})
 	unopened := c.Failure != nil && slices.Contains([]errs.Reason{errs.ReasonWrongPassword, errs.ReasonNoRestic, errs.ReasonOtherRepository}, c.Failure.Reason)
-	return c.Node != "" && c.Phase != structs.CopierWaiting && !unopened && repository != nil && repository.ID != ""
+	return c.Run != "" && !unopened && repository != nil && repository.ID != ""
 }
 
 // tidyBackup takes the step that tidyStep has found due.
@@ -226,7 +226,7 @@ func (tx *txn) tidyBackup(b *structs.Backup) {
 		}
 		next.Snapshots = slices.DeleteFunc(slices.Clone(b.Snapshots), gone)
 	}
-	if len(next.Unwanted()) == 0 && !b.Litter {
+	if len(next.Unwanted()) == 0 {
 		next.Cleanup = nil
 	}
 	tx.putBackup(&next)

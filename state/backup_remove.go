@@ -44,7 +44,7 @@ func (c *DeleteBackup) apply(tx *txn) error {
 // dropBackup marks an ended backup for deletion, and ends any back-off.
 func (tx *txn) dropBackup(b *structs.Backup) {
 	next := b.In(structs.BackupDeleting, tx.now)
-	next.Held, next.Cleanup = false, nil
+	next.Held, next.Cleanup, next.Forgetting = false, nil, nil
 	if b.Phase == structs.BackupGood || b.Held {
 		next.Litter = b.Repository != "" // one that is held may have been finished since
 	}
@@ -79,11 +79,11 @@ func (s *Snapshot) forgetAt(k structs.RepositoryKey) (at time.Time, ok bool) {
 		return time.Time{}, copier == nil || copier.Ended()
 	}
 	for _, b := range littering {
-		if b.Cleanup == nil {
+		if b.Forgetting == nil {
 			return time.Time{}, true
 		}
-		if !ok || b.Cleanup.NextTry.Before(at) {
-			at, ok = b.Cleanup.NextTry, true
+		if !ok || b.Forgetting.NextTry.Before(at) {
+			at, ok = b.Forgetting.NextTry, true
 		}
 	}
 	return at, ok
@@ -134,7 +134,7 @@ func (c *ForgetBackups) apply(tx *txn) error {
 			if err == nil {
 				b.Forgetter = order.Key.Name
 			} else {
-				b.Cleanup = forgetFailed(b.Cleanup, err, tx.now)
+				b.Forgetting = forgetFailed(b.Forgetting, err, tx.now)
 			}
 		})
 	}
@@ -151,9 +151,9 @@ func (tx *txn) endForgetting(littering []*structs.Backup, forgetter structs.Copi
 			switch b.Forgetter = ""; {
 			case copier == nil:
 			case copier.Phase == structs.CopierFailed:
-				b.Cleanup = forgetFailed(b.Cleanup, copier.Failure, tx.now)
+				b.Forgetting = forgetFailed(b.Forgetting, copier.Failure, tx.now)
 			case b.Phase == structs.BackupGood || slices.Contains(copier.Order.Forget, b.Key.ID):
-				b.Litter, b.Cleanup = false, nil
+				b.Litter, b.Forgetting = false, nil
 			}
 		})
 	}

@@ -106,8 +106,8 @@ type Backup struct {
 	// Litter is true while the repository may hold data of it that is to go. Forgetter names the copier that sees to that.
 	Litter    bool
 	Forgetter string
-	// Cleanup is the last failure to remove a snapshot or litter.
-	Cleanup *Failure
+	// Cleanup is the last failure to remove a snapshot, and Forgetting that to remove litter. Neither holds up the other.
+	Cleanup, Forgetting *Failure
 	// Held is true if the row comes from a restored state. Nothing of it is deleted without an operator's word.
 	Held bool
 
@@ -166,6 +166,9 @@ func (b *Backup) Unwanted() []BackupSnapshot {
 func (b *Backup) Unfinished() bool {
 	return !b.Ended() || b.Copier || len(b.Pauses) > 0 || len(b.Unwanted()) > 0
 }
+
+// CleanupFailure returns why something of the backup is yet to be removed, or nil.
+func (b *Backup) CleanupFailure() *Failure { return cmp.Or(b.Cleanup, b.Forgetting) }
 
 // CheckGood returns an errs.Conflict unless the backup can be restored.
 func (b *Backup) CheckGood() error {

@@ -15,7 +15,7 @@ func Backup(c *rest.Call, snap *state.Snapshot, b *structs.Backup) *api.Backup {
 	view := &api.Backup{
 		ID: b.Key.ID, Namespace: b.Key.Namespace, Repository: b.Repository, JobID: m.JobID, Group: m.Group, Index: m.Index, At: m.At,
 		Status: string(b.Phase), Method: string(b.Method), Scheduled: b.Scheduled, Recorded: b.CreateIndex != 0, Held: b.Held,
-		Error: b.Error, Warning: b.Warning, Unfinished: b.Unfinished(), CleanupError: ValueOf(b.Cleanup).Err.Message,
+		Error: b.Error, Warning: b.Warning, Unfinished: b.Unfinished(), CleanupError: ValueOf(b.CleanupFailure()).Err.Message,
 		Paused: b.Frozen, Bytes: b.Result.Bytes, AddedBytes: b.Result.Added, Files: b.Result.Files,
 		VerifiedAt: b.VerifiedAt, VerifyError: b.VerifyError, StartedAt: b.CreatedAt, EndedAt: b.EndedAt,
 		Volumes: []api.BackupVolume{}, Indexes: Indexes(b.CreateIndex, b.ModifyIndex),

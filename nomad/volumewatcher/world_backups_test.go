@@ -335,7 +335,7 @@ func (w *world) unfinishedBackup() string {
 	snap := w.store.Snapshot()
 	for b := range snap.Backups(state.Page{}) {
 		if b.Unfinished() || b.Litter && !b.Held {
-			return fmt.Sprintf("backup %s is %s: %+v, %+v", b.Key.ID, b.Phase, snap.NextBackupStep(b, w.now), b.Cleanup)
+			return fmt.Sprintf("backup %s is %s: %+v, %+v", b.Key.ID, b.Phase, snap.NextBackupStep(b, w.now), b.CleanupFailure())
 		}
 	}
 	for _, n := range w.nodes {
