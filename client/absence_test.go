@@ -1,6 +1,7 @@
 package client
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -53,4 +54,24 @@ func TestAnAbsenceEndsOnlyAfterTheCutAndAHeartbeatThatFollowsIt(t *testing.T) {
 		must.LessEq(t, drivers.Now().Add(lease), run.deadline)
 		must.Greater(t, heartbeats, w.server.heartbeatsAtReturn)
 	})
+}
+
+func TestLeaveLengthensTheLeaseOfATaskThatIsBeingLaunched(t *testing.T) {
+	const lease = time.Hour
+	w := start(t)
+	w.Change(func() { w.holdsLaunches = true })
+	alloc := service("one")
+	alloc.Group().StopOnClientAfter = lease
+	w.place(alloc)
+	w.until("the task to start", func() bool { return slices.Contains(w.journal, "start one/main") })
+
+	left := make(chan error, 1)
+	go func() { left <- w.client.TakeLeave(t.Context()) }()
+	w.until("leave to be given", func() bool { return w.server.absent != "" })
+	w.tell(func() {})
+	must.Zero(t, len(left), must.Sprint("the agent would have stopped in mid-launch"))
+	w.Change(func() { w.holdsLaunches = false })
+	must.NoError(t, <-left)
+	run := w.run("one/main")
+	w.Change(func() { must.Greater(t, drivers.Now().Add(lease), run.deadline) })
 }

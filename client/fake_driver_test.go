@@ -107,7 +107,7 @@ type fakeRun struct {
 	holdsCut bool
 }
 
-func (r *fakeRun) Launch(_ context.Context, deadline drivers.BootTime) (err error) {
+func (r *fakeRun) Launch(ctx context.Context, deadline drivers.BootTime) (err error) {
 	w := r.world
 	w.Change(func() {
 		if deadline != 0 && deadline <= drivers.Now() {
@@ -130,6 +130,7 @@ func (r *fakeRun) Launch(_ context.Context, deadline drivers.BootTime) (err erro
 		}
 		w.journal = append(w.journal, "start "+r.name)
 	})
+	_ = w.Await(ctx, func() bool { return !w.holdsLaunches }) // the task runs either way
 	return err
 }
 

@@ -62,6 +62,8 @@ type world struct {
 	failing  map[string]error
 	// A mute plugin task never listens, and one that lies answers without acting.
 	pluginIsMute, pluginLies bool
+	// holdsLaunches leaves each launch unanswered, though its task runs.
+	holdsLaunches bool
 	// pluginStats makes it look at a path before it unmounts that.
 	pluginStats bool
 }

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -62,7 +63,8 @@ func TestTheDeclaredPermissionIsEnough(t *testing.T) {
 	for _, r := range routes(nil) {
 		var rules string
 		if len(r.Needs.AnyOf) > 0 {
-			rules += fmt.Sprintf("namespace \"default\" { capabilities = [%q] }\n", r.Needs.AnyOf[0])
+			first := r.Needs.AnyOf[0]
+			rules += fmt.Sprintf("namespace \"default\" { capabilities = [%q, %q] }\n", first, cmp.Or(r.Needs.Also, first))
 		}
 		if r.Needs.Scope != "" {
 			rules += fmt.Sprintf("%s { policy = %q }\n", r.Needs.Scope, r.Needs.Level)

@@ -104,11 +104,7 @@ func (s *Snapshot) isGroupOf(group *structs.Snapshot, sources []*structs.Volume)
 	return slices.EqualFunc(s.GroupMembers(group), sources, (*structs.Snapshot).Of)
 }
 
-// deleteGroupSnapshot asks for a group snapshot to be deleted with its members, if there is one.
-func (tx *txn) deleteGroupSnapshot(k structs.SnapshotKey) error {
-	return tx.deleteGroup(tx.VolumeSnapshot(k), nil)
-}
-
+// deleteGroup asks for a group snapshot to be deleted with its members, if there is one.
 func (tx *txn) deleteGroup(group *structs.Snapshot, given structs.Secrets) error {
 	if group == nil || !group.IsGroup() {
 		return nil

@@ -18,6 +18,10 @@ func (r *Runner) EachRun(ctx context.Context, use func(drivers.Task) error) (fai
 		return ctx.Err()
 	}
 	for _, t := range r.tasks {
+		// A task that is being launched may be running already.
+		if err := r.monitor.Await(ctx, func() bool { return !t.launching }); err != nil {
+			failures = errors.Join(failures, err)
+		}
 		if err := t.withRun(use); !errors.Is(err, drivers.ErrNotRunning) && !errors.Is(err, drivers.ErrLeaseExpired) {
 			failures = errors.Join(failures, err)
 		}

@@ -111,11 +111,14 @@ func (h *Host) PowerOff() {
 
 // awaitInit thaws the host's paused tasks if it has to, as under version 1 of cgroups they would outlast the kill.
 func (h *Host) awaitInit() {
-	ended := make(chan error, 1)
-	go func() { ended <- h.init.Wait() }()
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		_ = h.init.Wait() // it reports the kill
+	}()
 	for {
 		select {
-		case <-ended: // it reports the kill
+		case <-ended:
 			return
 		case <-time.After(250 * time.Millisecond):
 		}

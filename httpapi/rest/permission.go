@@ -15,6 +15,8 @@ type Permission struct {
 	Kind permissionKind
 	// AnyOf is for the kinds that concern a namespace.
 	AnyOf []acl.Capability
+	// Also, if set, is needed in the namespace that the URL names as well.
+	Also acl.Capability
 	// Scope, if set, is needed at the level as well.
 	Scope acl.Scope
 	Level acl.Level
@@ -52,6 +54,12 @@ func Own(anyOf ...acl.Capability) Permission { return Permission{Kind: kindOwn, 
 // Scope needs a level on something that has no namespace.
 func Scope(s acl.Scope, level acl.Level) Permission { return Permission{Kind: kindScope}.And(s, level) }
 
+// With also needs the capability.
+func (p Permission) With(also acl.Capability) Permission {
+	p.Also = also
+	return p
+}
+
 // And also needs the scope at the level.
 func (p Permission) And(s acl.Scope, level acl.Level) Permission {
 	p.Scope, p.Level = s, level
@@ -72,7 +80,7 @@ func (p Permission) MetBy(rights *acl.ACL, namespace string) bool {
 		if p.Kind == kindOwn || p.Kind == kindListed && namespace == api.AllNamespaces {
 			return rights.AllowsSomewhere(p.AnyOf...)
 		}
-		return rights.Allows(namespace, p.AnyOf...)
+		return rights.Allows(namespace, p.AnyOf...) && (p.Also == "" || rights.Allows(namespace, p.Also))
 	}
 	return false
 }
@@ -93,10 +101,14 @@ func (p Permission) String() string {
 	for i, capability := range p.AnyOf {
 		names[i] = string(capability)
 	}
-	if p.Scope != "" {
-		return fmt.Sprintf("%s, and %s:%s", strings.Join(names, " or "), p.Scope, p.Level)
+	text := strings.Join(names, " or ")
+	if p.Also != "" {
+		text += ", " + string(p.Also)
 	}
-	return strings.Join(names, " or ")
+	if p.Scope != "" {
+		text += fmt.Sprintf(", and %s:%s", p.Scope, p.Level)
+	}
+	return text
 }
 
 // Denied starts as Nomad's message does, because tools look for those words.

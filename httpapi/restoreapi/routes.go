@@ -2,8 +2,6 @@
 package restoreapi
 
 import (
-	"cmp"
-
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/httpapi/rest"
 	"github.com/pannier-io/pannier/nomad/backups"
@@ -14,8 +12,9 @@ import (
 
 // Routes are this package's part of the API.
 var Routes = []rest.Route{
-	rest.At("PUT /v1/backup/{id}/restore", rest.Named(acl.RestoreBackup).And(acl.Plugin, acl.Read), starting(structs.ReplaceRestore)),
-	rest.At("PUT /v1/backup/{id}/verify", rest.Named(acl.WriteBackup).And(acl.Plugin, acl.Read), starting(structs.ReplaceVerify)),
+	// Both make volumes, of any plugin or class.
+	rest.At("PUT /v1/backup/{id}/restore", rest.Named(acl.RestoreBackup).With(acl.WriteVolume).And(acl.Plugin, acl.Read), starting(structs.ReplaceRestore)),
+	rest.At("PUT /v1/backup/{id}/verify", rest.Named(acl.WriteBackup).With(acl.WriteVolume).And(acl.Plugin, acl.Read), starting(structs.ReplaceVerify)),
 	rest.At("GET /v1/restores", rest.Listed(rest.ReadBackup...), rest.Reading(list)),
 	rest.At("GET /v1/restore/{id}", rest.Named(rest.ReadBackup...), rest.Reading(get)),
 	rest.At("DELETE /v1/restore/{id}", rest.Named(acl.RestoreBackup, acl.WriteBackup), cancel),
@@ -24,8 +23,7 @@ var Routes = []rest.Route{
 func starting(kind structs.ReplacementKind) rest.Handler {
 	return func(c *rest.Call) (any, error) {
 		var request api.RestoreRequest
-		// Both make volumes, of any plugin or class.
-		if err := cmp.Or(c.Require(c.Namespace(), acl.WriteVolume), c.Decode(&request)); err != nil {
+		if err := c.Decode(&request); err != nil {
 			return nil, err
 		}
 		if kind == structs.ReplaceVerify && request.Prefix != "" {

@@ -31,7 +31,9 @@ func mustFinish(t *testing.T, src string) *Config {
 }
 
 func TestTheDiskIsApartFromTheDataFolder(t *testing.T) {
-	with := func(dir string) string { return "data_dir = \"/srv/pannier\"\nclient {\ndisk { dir = \"" + dir + "\" }\n}" }
+	with := func(dir string) string {
+		return "data_dir = \"/srv/pannier\"\nclient {\ndisk { dir = \"" + dir + "\" }\n}"
+	}
 	must.Eq(t, "/srv/pannier-disk", mustFinish(t, with("/srv/pannier-disk")).Client.Disk.Dir)
 	for _, dir := range []string{"/srv", "/srv/pannier", "/srv/pannier/disk"} {
 		_, _, err := finish(with(dir))

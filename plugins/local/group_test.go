@@ -137,10 +137,11 @@ func TestAGroupIsCopiedByTheOneMachineThatHasItsImagesAsRoot(t *testing.T) {
 	first, second := r.twoImages()
 	written := keepLedgers(t, r.mount(first, plain), r.mount(second, plain))
 	r.serveAgain()
-	between, _ := r.start(process{Hidden: r.device(first)})
+	between, kill := r.start(process{Hidden: r.device(first)})
 	_, err := between.CreateVolumeGroupSnapshot(t.Context(), together(first, second))
 	mustCode(t, codes.FailedPrecondition, err)
 	must.ErrorContains(t, err, "different machines")
+	kill() // or it might take the next request, which is meant for the machine that has both
 
 	far, _ := r.start(process{Hidden: r.device(first) + " " + r.device(second)})
 	r.checkOneInstant(func(req *csi.CreateVolumeGroupSnapshotRequest) (*csi.CreateVolumeGroupSnapshotResponse, error) {
