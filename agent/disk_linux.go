@@ -29,7 +29,7 @@ func (a *Agent) startDisk() error {
 	}
 	disk := &local.OwnDisk{}
 	socket, err := a.servePlugin(structs.DiskPlugin, local.Config{Dir: dir, StateDir: c.DataDir, NodeID: diskNodeID, OwnDisk: disk})
-	a.disk = &client.OwnDisk{Socket: socket, Room: disk.Room}
+	a.disk = &client.OwnDisk{Socket: socket, Dir: dir, Room: disk.Room}
 	return err
 }
 

@@ -82,6 +82,10 @@ type NodeDisk struct {
 
 // NodeDiskVolume is a volume on a node's disk.
 type NodeDiskVolume struct {
+	// Spare is true for a disk that a move has left behind.
+	Spare bool `json:",omitempty"`
+	// DrainWaitsFor says why it is still there, while the node is being drained.
+	DrainWaitsFor string `json:",omitempty"`
 	Namespace, ID string
 	SizeBytes     int64
 	// LastBackup is the instant of its last good backup, if that is in a repository.

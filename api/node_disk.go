@@ -6,17 +6,23 @@ import (
 	"strings"
 )
 
-// VolumeNames lists the disk's volumes for people. It is empty if there are none, or the disk is nil.
+// Name is the ID, with its namespace unless that is the default.
+func (v NodeDiskVolume) Name() string {
+	if v.Namespace == "default" {
+		return v.ID
+	}
+	return v.Namespace + "/" + v.ID
+}
+
+// VolumeNames lists for people the volumes of which the disk has the only copy. It is empty if there are none, or the disk is nil.
 func (d *NodeDisk) VolumeNames() string {
 	if d == nil {
 		return ""
 	}
 	var names []string
 	for _, v := range d.Volumes {
-		if v.Namespace == "default" {
-			names = append(names, v.ID)
-		} else {
-			names = append(names, v.Namespace+"/"+v.ID)
+		if !v.Spare {
+			names = append(names, v.Name())
 		}
 	}
 	if d.OtherVolumes > 0 {

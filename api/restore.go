@@ -45,7 +45,7 @@ type Restore struct {
 	Indexes
 }
 
-// RestoredVolume is one volume of a Restore.
+// RestoredVolume is one volume of a Restore or a Move.
 type RestoredVolume struct {
 	// Source is its name in the backup. VolumeID gets the data, and is empty in a verification.
 	Source, VolumeID string

@@ -57,6 +57,7 @@ type Client struct {
 	allocs    *allocations
 	outbox    *outbox
 	reader    *copiers.Reader
+	links     *copiers.Links
 
 	// changed asks for a registration if anything is new, and heartbeatNow for a heartbeat.
 	changed, heartbeatNow watch.Notifier
@@ -134,6 +135,7 @@ func (c *Client) start(config Config) (err error) {
 	if c.peers, err = listenForPeers(config, c.folder.store, &c.node.fixed); err != nil {
 		return err
 	}
+	c.links = copiers.NewLinks(c.peers.key)
 	c.node.refresh(context.Background(), firstDriverTimeout)
 	run := rand.Text()
 	c.identity.Run = run

@@ -86,7 +86,7 @@ type SocketPlugin struct {
 
 // OwnDisk is the plugin that keeps volumes on the node.
 type OwnDisk struct {
-	Socket string
+	Socket, Dir string
 	// Room returns the bytes that its volumes may take in all. It must not block, and should seldom change.
 	Room func() int64
 }

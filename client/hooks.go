@@ -18,7 +18,7 @@ func (c *Client) hooks(config Config) []hook.Hook {
 		c.pauses.Hook(),
 		stickydisk.Hook(diskNode{c}),
 		plugintask.Hook(c.plugins, c.mounts, filepath.Join(config.StateDir, "csi", "plugins")),
-		copiers.Hook(c.callForCopier, c.mounts, config.AllocDir),
+		copiers.Hook(c.copierConfig(config)),
 		templates.Hook(),       // after all that adds to the environment
 		volumes.Hook(c.mounts), // last, so that nothing waits between the check of a mount and the launch
 	}, config.testHooks...)

@@ -9,9 +9,6 @@ import (
 	"github.com/pannier-io/pannier/api"
 )
 
-// cleanUpWait is how long a command waits for the disks of a restore that has ended to be deleted.
-const cleanUpWait = 15 * time.Second
-
 var backupRestore = &spec{
 	name:    "backup restore",
 	args:    "ID",
@@ -108,33 +105,17 @@ func askToRestore(c *call, backup string, request api.RestoreRequest) (id string
 		return "", nil, err
 	}
 	for _, v := range plan.Volumes {
-		verb, where := "Makes", "plugin "+v.PluginID
+		verb := "Makes"
 		if v.Replaces {
 			verb, replaces = "Replaces", append(replaces, v.VolumeID)
 		}
-		if v.Class != "" {
-			where = "class " + v.Class
-		}
-		if len(v.Parameters) > 0 {
-			where += " (" + formatPairs(v.Parameters) + ")"
-		}
-		if len(v.Jobs) > 0 {
-			where += ", and restarts job " + strings.Join(v.Jobs, ", ")
-		}
-		c.note("%s volume %q with a new disk of %s from %s", verb, v.VolumeID, formatSize(v.CapacityBytes), where)
+		c.note("%s volume %q with %s", verb, v.VolumeID, describeNewDisk(v))
 	}
 	question := "Restore backup " + plan.BackupID + "?"
 	if len(replaces) > 0 {
 		question = "What was written since the backup stays only on the old disks, which are kept " + keptFor(plan.Keep) + ". " + question
 	}
 	return plan.BackupID, replaces, c.confirm(false, "%s", question)
-}
-
-func keptFor(keep time.Duration) string {
-	if keep == 0 {
-		return "until you delete them"
-	}
-	return "for " + formatSpan(keep)
 }
 
 func (o *restoreOptions) follow(c *call, r *api.Restore) (err error) {
@@ -167,7 +148,7 @@ func awaitRestore(c *call, r *api.Restore) (*api.Restore, error) {
 			ended = time.Now()
 		}
 		p.set(restoreStatus(r))
-		return meta, r.Ended && (len(leftovers(r)) == 0 || time.Since(ended) > cleanUpWait), nil
+		return meta, r.Ended && (len(leftovers(r.Volumes)) == 0 || time.Since(ended) > cleanUpWait), nil
 	})
 	return r, err
 }
@@ -184,26 +165,15 @@ func restoreStatus(r *api.Restore) string {
 	return "The " + r.Kind + " is " + r.Phase
 }
 
-func leftovers(r *api.Restore) (ids []string) {
-	for _, v := range r.Volumes {
-		if v.NewVolumeID != "" {
-			ids = append(ids, v.NewVolumeID)
-		}
-	}
-	return ids
-}
-
 func showRestore(c *call, r *api.Restore) {
-	for _, id := range leftovers(r) {
-		c.warn(fmt.Sprintf("Volume %q is yet to be deleted. See why: %s", id, c.suggest("volume explain", id)))
-	}
+	warnOfLeftovers(c, r.Volumes)
 	if r.Phase != "done" {
 		return
 	}
 	for _, v := range r.Volumes {
 		switch {
 		case v.OldVolumeID != "":
-			c.say("Volume %q is restored. Its old disk is volume %q, which is kept %s", v.VolumeID, v.OldVolumeID, strings.Replace(keptFor(r.Keep), "them", "it", 1))
+			c.say("Volume %q is restored. %s", v.VolumeID, oldDisk(v, r.Keep))
 		case v.VolumeID != "":
 			c.say("Volume %q is restored", v.VolumeID)
 		}

@@ -7,7 +7,7 @@ func commands() []*spec {
 		clusterInit, clusterToken, clusterJoin, configValidate,
 
 		volumeStatus, volumeExplain, volumeInit, volumeValidate, volumeCreate, volumeRegister,
-		volumeExpand, volumeModify, volumeDetach, volumeDeregister, volumeDelete, volumeConfirm, volumeImport,
+		volumeExpand, volumeModify, volumeMove, volumeDetach, volumeDeregister, volumeDelete, volumeConfirm, volumeImport,
 		volumeSnapshotCreate, volumeSnapshotList, volumeSnapshotDelete,
 		volumeClassApply, volumeClassList, volumeClassStatus, volumeClassDelete,
 		backupCreate, backupList, backupStatus, backupRestore, backupVerify, backupDelete,

@@ -18,9 +18,13 @@ func (c *call) printNodeDisk(disk *api.NodeDisk) {
 		{"Promised", cmp.Or(formatSize(disk.PromisedBytes), "0 B")},
 		{"Snapshots", str(disk.Snapshots)},
 	})
-	volumes := newTable("ID", "Namespace", "Size", "Last Backup")
+	volumes := newTable("ID", "Namespace", "Size", "Last Backup", "Note")
 	for _, v := range disk.Volumes {
-		volumes.add(v.ID, v.Namespace, formatSize(v.SizeBytes), formatTime(v.LastBackup))
+		note := v.DrainWaitsFor
+		if v.Spare {
+			note = "left behind by a move"
+		}
+		volumes.add(v.ID, v.Namespace, formatSize(v.SizeBytes), formatTime(v.LastBackup), note)
 	}
 	c.section("Volumes on the Disk", volumes)
 }

@@ -15,7 +15,7 @@ var nodeDrain = &spec{
 	args:    "[NODE]",
 	summary: "Move a node's allocations, and their volumes, elsewhere",
 	about: `Plugins stop last, once no volume needs them. The node gets no new work until it is made eligible again.
-		A drain is not complete while the node has volumes on its own disk, and their services run until its deadline.
+		Volumes on the node's own disk are copied to other nodes while their services run, and the drain is not complete until all have gone.
 		Interrupting the command stops only the watching.`,
 	examples: []string{"node drain -enable 4f1c2a9e", "node drain -disable 4f1c2a9e"},
 	setup: func(f *flags) action {
@@ -98,7 +98,7 @@ func (o *drainOrder) request(monitor bool) (r api.DrainRequest, err error) {
 func (c *call) followDrain(node *api.Node, since uint64) error {
 	log := c.startAllocLog("Draining node "+node.Name, since, false)
 	defer log.stop()
-	emptied, kept := false, ""
+	emptied, kept, said := false, "", map[string]string{}
 	return c.watch(log.progress, func(q api.Query) (meta api.Meta, done bool, err error) {
 		// Once the allocations have ended, what is left to change is the node: its detaches, and the drain's end.
 		if emptied {
@@ -132,6 +132,12 @@ func (c *call) followDrain(node *api.Node, since uint64) error {
 			if names := now.Disk.VolumeNames(); names != kept {
 				if kept = names; names != "" {
 					log.log("The drain waits for the volumes of which the node has the only copy: %s", names)
+				}
+			}
+			for _, v := range deref(now.Disk).Volumes {
+				if v.DrainWaitsFor != said[v.Name()] && v.DrainWaitsFor != "" {
+					said[v.Name()] = v.DrainWaitsFor
+					log.log("Volume %s: %s", v.Name(), v.DrainWaitsFor)
 				}
 			}
 			log.set(drainLine(now, len(left)))

@@ -78,7 +78,7 @@ func TestABackupNamesWhatIsWrongWithItsRepository(t *testing.T) {
 	installRestic()
 	w.Until("the node to find restic", func() bool {
 		node, _, err := w.API().Node(w.Ctx, w.A.NodeID(), api.Query{})
-		return err == nil && node.Drivers["copier"].Healthy
+		return err == nil && node.Attributes["copier.restic"] != ""
 	})
 	good := w.create("-job", "db").ID
 

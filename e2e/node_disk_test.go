@@ -20,14 +20,23 @@ import (
 
 func diskDir(h *cluster.Host) string { return h.Dir + "-disk" }
 
+func diskConfig(h *cluster.Host) string {
+	return fmt.Sprintf("client {\ndisk {\ndir = %q\n}\n}\n", diskDir(h))
+}
+
+func bootWithDisks(w *harness.World) {
+	clients := w.Hosts()[len(w.Servers):]
+	for _, h := range clients {
+		w.Must(h.Configure(diskConfig(h)))
+	}
+	w.Boot()
+	w.Must(w.AwaitPlugin(w.Ctx, "disk", len(clients), len(clients)))
+}
+
 // startWithDisks returns a world with no provider and no class, in which job "put" has written to volume "db" on node a.
 func startWithDisks(t *testing.T) *harness.World {
 	w := harness.New(t, harness.Options{NoPlugin: true})
-	for _, h := range []*cluster.Host{w.A, w.B} {
-		w.Must(h.Configure(fmt.Sprintf("client {\ndisk {\ndir = %q\n}\n}", diskDir(h))))
-	}
-	w.Boot()
-	w.Must(w.AwaitPlugin(w.Ctx, "disk", 2, 2))
+	bootWithDisks(w)
 	runBatch(w, provisioned(harness.Batch("put", "put", "/data/rows", "precious").Mount("data", "db", harness.SingleWriter), false).On("a"), "complete")
 	return w
 }
@@ -64,8 +73,9 @@ func TestVolumesLiveOnTheirNodesDisk(t *testing.T) {
 	w.Must(w.A.StopAgent(w.Ctx, syscall.SIGKILL))
 	w.Must(w.A.StartAgent())
 	w.Must(w.AwaitPlugin(w.Ctx, "disk", 2, 2))
+	w.SetEligible(w.B, false)
 	w.Drain(w.A)
-	awaitCLI(w, "Volumes on the Disk", "node", "status", "a")
+	awaitCLI(w, `volume "db" has nowhere to go`, "node", "status", "a")
 	w.CLI("volume", "delete", "restored")
 	now := w.AwaitAllocs("app", "running", 1)[0]
 	must.Eq(t, running.ID+" run", now.ID+" "+now.DesiredStatus)

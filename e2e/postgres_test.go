@@ -13,6 +13,7 @@ import (
 
 	"github.com/shoenig/test/must"
 
+	"github.com/pannier-io/pannier/e2e/cluster"
 	"github.com/pannier-io/pannier/e2e/harness"
 	"github.com/pannier-io/pannier/e2e/pg"
 	"github.com/pannier-io/pannier/internal/testenv"
@@ -86,17 +87,26 @@ func bestKind(t *testing.T) string {
 }
 
 func startPostgres(t *testing.T) *postgres {
+	p := newPostgres(t, func(*postgres, *cluster.Host) string { return "" })
+	p.runBuiltInPlugin()
+	p.startOnA()
+	return p
+}
+
+// newPostgres boots the cluster. config returns more of a client's file.
+func newPostgres(t *testing.T, config func(*postgres, *cluster.Host) string) *postgres {
 	testenv.RequireRoot(t)
 	p := &postgres{t: t, client: pg.Client{Programs: testenv.RequirePostgreSQL(t), Port: postgresPort}, kind: bestKind(t)}
 	p.World = harness.New(t, harness.Options{Clients: []string{"a", "b", "c"}, NoPlugin: true, HostPrograms: true})
 	for _, h := range p.Hosts()[len(p.Servers):] {
-		p.Must(h.Configure(fmt.Sprintf("client {\nmeta {\naddress = %q\n}\n}", h.IP)))
+		p.Must(h.Configure(fmt.Sprintf("client {\nmeta {\naddress = %q\n}\n}\n%s", h.IP, config(p, h))))
 		p.client.Addresses = append(p.client.Addresses, h.IP)
 	}
 	p.Boot()
+	return p
+}
 
-	p.runBuiltInPlugin()
-
+func (p *postgres) startOnA() {
 	others := p.Hosts()[len(p.Servers)+1:]
 	for _, h := range others {
 		p.SetEligible(h, false)
@@ -106,7 +116,6 @@ func startPostgres(t *testing.T) *postgres {
 		p.SetEligible(h, true)
 	}
 	p.createAccounts()
-	return p
 }
 
 func (p *postgres) runBuiltInPlugin() {

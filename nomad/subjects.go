@@ -46,7 +46,7 @@ func newSubjects(cluster leader.Cluster, router *routing.Router, members *member
 			Storage: config.Storage, Servers: members.Addresses, Keys: keys, Logger: config.Logger, Registerer: config.Registerer,
 		}),
 		Volumes: volumes.New(cluster, router, keys, config.Storage, config.Logger.Named("volumes"), config.Registerer),
-		Jobs:    jobs.New(cluster, config.Logger.Named("scheduler")),
+		Jobs:    jobs.New(cluster, config.Storage.KeepReplaced, config.Logger.Named("scheduler")),
 		GC:      gc.New(cluster, keep, config.Logger),
 		Copiers: copiers.New(cluster, router, keys, config.Logger.Named("copiers")),
 		Watches: watches.New(router),

@@ -14,13 +14,22 @@ func (s *Snapshot) MarksStickyVolume(alloc *workload.Allocation) bool {
 
 // StickyNode returns the only node on which the allocation, which may be nil, can be replaced. It is nil for any, as after a purge.
 func (s *Snapshot) StickyNode(job *workload.Job, previous *workload.Allocation) *structs.Node {
-	if job.StickyVolume(previous) == "" {
+	name := job.StickyVolume(previous)
+	if name == "" {
 		return nil
+	}
+	for _, request := range previous.Group().Volumes {
+		v := s.Volume(structs.VolumeKey{Namespace: previous.Namespace, ID: previous.HostVolumes[request.Name]})
+		if v.IsHostVolume() && v.Spec.Host.Name == name && s.NodeWithFolder(v.Folder()) != nil {
+			return s.NodeWithFolder(v.Folder()) // it may have been moved
+		}
 	}
 	return s.Node(previous.Node)
 }
 
 // StickyAllocs lists the allocations, ended ones too, whose slots are tied to the node by a host volume.
 func (s *Snapshot) StickyAllocs(node structs.NodeID) iter.Seq[*workload.Allocation] {
-	return filter(s.AllNodeAllocs(node), s.MarksStickyVolume)
+	return filter(s.AllNodeAllocs(node), func(alloc *workload.Allocation) bool {
+		return s.MarksStickyVolume(alloc) && s.StickyNode(s.Job(alloc.JobKey()), alloc).ID == node
+	})
 }

@@ -286,8 +286,11 @@ func (tx *txn) noteClaim(claim *structs.Claim) {
 	}
 }
 
-// yieldVolume makes a backup that has claimed the volume itself give way to a job.
+// yieldVolume makes a backup or a move that has claimed the volume itself give way to a job.
 func (tx *txn) yieldVolume(k structs.VolumeKey, job string) {
+	if !structs.IsCopierJob(job) {
+		tx.yieldSender(tx.ReplacementOf(tx.Volume(k)))
+	}
 	for _, b := range slices.Collect(tx.busyBackups(k)) {
 		if b.Method == structs.ByOnePass && !structs.IsCopierJob(job) {
 			tx.spoil(b, "it gave way to job "+errs.Quote(job)+", which wants volume "+errs.Quote(k.ID))

@@ -59,7 +59,7 @@ func (p *backupPlan) addVolume(source string) string {
 	case v.Deletion != nil:
 		return "is being deleted"
 	case v.Swapped().Role == structs.RoleFresh:
-		return "is only a new disk for a restore or a verification"
+		return "is only a new disk for a restore, a verification or a move"
 	case v.Owner != "":
 		return "is the scratch volume of allocation " + v.Owner.Short()
 	case v.Holds(structs.HoldUse) || v.Holds(structs.HoldCreate):
@@ -88,7 +88,7 @@ func (p *backupPlan) addVolume(source string) string {
 	return ""
 }
 
-// usualMount says how a volume that nothing uses is read: as its job would, or else as a device if it can be one. A plugin formats what it cannot mount.
+// usualMount says how a volume that nothing uses is read, which is as its job would if that is known.
 func (p *backupPlan) usualMount(v *structs.Volume, source string) (structs.Capability, structs.MountOptions) {
 	slot := p.backup.Slot()
 	if job := p.Job(structs.JobKey{Namespace: slot.Namespace, ID: slot.Job}); job != nil && job.Group(slot.Group) != nil {
@@ -98,8 +98,7 @@ func (p *backupPlan) usualMount(v *structs.Volume, source string) (structs.Capab
 			}
 		}
 	}
-	isDevice := func(c structs.Capability) bool { return c.AttachmentMode == structs.BlockDevice }
-	return v.Spec.Capabilities[max(slices.IndexFunc(v.Spec.Capabilities, isDevice), 0)], structs.MountOptions{}
+	return v.SafestCapability(), structs.MountOptions{}
 }
 
 func (p *backupPlan) addClaim(claim *structs.Claim, part *structs.BackupPart) string {

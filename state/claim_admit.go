@@ -54,7 +54,10 @@ func (tx *txn) newClaim(alloc *workload.Allocation, request *workload.VolumeRequ
 	if err != nil {
 		return nil, errs.Errorf(errs.Stale, "volume %s: %v", source, err)
 	}
-	tx.putVolume(v.Used())
+	if !alloc.Job.IsCopier() || alloc.Job.CopierConfig().Kind != structs.CopySend {
+		v = v.Used()
+	}
+	tx.putVolume(v)
 	claim := workload.NewClaim(alloc, request, v, node, instance.NodeInfo.ExternalNodeID, tx.now)
 	if claim.Plugin = disk.Plugin; source != v.Key() && tx.Format() > 1 {
 		claim.BoundAs = source.ID

@@ -109,6 +109,8 @@ var kinds = map[byte]kind{
 	151: kindOf[AdvanceReplacement](2),
 	152: kindOf[CancelReplacement](2),
 	154: kindOf[ExpireVolume](2),
+	155: kindOf[StartMove](2),
+	156: kindOf[LimitMove](2),
 
 	190: kindOf[SetStateBackups](2),
 	191: kindOf[AskStateBackup](2),

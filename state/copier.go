@@ -19,7 +19,8 @@ var copiers = &table[structs.Copier]{
 	indexes: map[string]index[structs.Copier]{
 		"alloc":      func(c *structs.Copier) key { return keyOf(string(c.Alloc)) },
 		"repository": when(atWork, func(c *structs.Copier) key { return repositoryKey(c.Order.RepositoryKey()) }),
-		"shares": when(func(c *structs.Copier) bool { return atWork(c) && c.Order.Shares != "" },
+		// A sender is left out, as it outlasts the allocation.
+		"shares": when(func(c *structs.Copier) bool { return atWork(c) && c.Order.Shares != "" && !c.Order.Kind.Moves() },
 			func(c *structs.Copier) key { return keyOf(string(c.Order.Shares)) }),
 		"waiting": when(func(c *structs.Copier) bool { return c.Phase == structs.CopierWaiting }, func(*structs.Copier) key { return keyOf("") }),
 	},

@@ -26,14 +26,20 @@ type ReportCopier struct {
 	Phase structs.CopierPhase
 	// RepositoryID is set once it has opened the repository.
 	RepositoryID string
-	Result       structs.CopyResult
-	Failure      *errs.Error
+	// Round is the last that a receiver has finished, or nil.
+	Round   *structs.RoundReport
+	Result  structs.CopyResult
+	Failure *errs.Error
 }
 
-// IsNews reports whether the report says more than the rows do.
+// IsNews reports whether the report says more than the rows do. A move has no repository.
 func (c *ReportCopier) IsNews(copier *structs.Copier, r *structs.Repository) bool {
-	unnoted := c.RepositoryID != "" && (r.ID != c.RepositoryID || r.OnOneNode() && r.Node != c.Node)
-	return c.Phase > copier.Phase || c.Run != copier.Run || unnoted
+	unnoted := r != nil && c.RepositoryID != "" && (r.ID != c.RepositoryID || r.OnOneNode() && r.Node != c.Node)
+	return c.Phase > copier.Phase || c.Run != copier.Run || unnoted || c.endsRound(copier)
+}
+
+func (c *ReportCopier) endsRound(copier *structs.Copier) bool {
+	return c.Round != nil && c.Round.Number > 0 && c.Round.Number == copier.OpenRound()
 }
 
 func (c *ReportCopier) apply(tx *txn) error {
@@ -50,13 +56,19 @@ func (c *ReportCopier) apply(tx *txn) error {
 		tx.failCopier(k, errs.Failed(errs.ReasonCopierLost, "the copier was cut short, as when node %s restarts", c.Node.Short()))
 		return nil
 	}
-	if c.RepositoryID != "" && copier.Phase > structs.CopierWaiting {
+	if r != nil && c.RepositoryID != "" && copier.Phase > structs.CopierWaiting {
 		if err := (&NoteRepository{Repository: r.Key(), URL: r.URL, ID: c.RepositoryID, Node: c.Node}).apply(tx); err != nil {
 			tx.failCopier(k, err)
 			return nil
 		}
 	}
 	next := *copier
+	if c.endsRound(copier) {
+		next.Rounds = slices.Clone(copier.Rounds)
+		round := &next.Rounds[c.Round.Number-1]
+		round.Done, round.Took, round.Bytes = true, c.Round.Took, c.Round.Bytes
+		next.RoundEnded = tx.now
+	}
 	switch next.Phase = c.Phase; {
 	case c.Phase == structs.CopierFailed && copier.Order.Kind == structs.CopyForget && r.ID == "":
 		next.Phase, next.EndedAt = structs.CopierDone, tx.now // nothing is written to a repository before its ID is known
@@ -70,11 +82,13 @@ func (c *ReportCopier) apply(tx *txn) error {
 		if why := tx.turnWaitsFor(copier, tx.now); why != "" {
 			return errs.Errorf(errs.Busy, "%s", why)
 		}
-		next.Run = c.Run
-		repositories.put(tx, r.WithUser(copier.Alloc, copier.Order.Kind, tx.now))
+		if next.Run = c.Run; r != nil {
+			repositories.put(tx, r.WithUser(copier.Alloc, copier.Order.Kind, tx.now))
+		}
+	case c.Phase == copier.Phase && c.endsRound(copier):
 	case c.Phase <= copier.Phase:
 		return nil
-	case c.Phase != copier.Order.PhaseAfter(copier.Phase) || c.Phase.IsOwners() || copier.Run == "":
+	case c.Phase != copier.Order.PhaseAfter(copier.Phase) || c.Phase.IsOwners() || copier.Run == "" || copier.Order.Kind.Moves():
 		return errs.Errorf(errs.Invalid, "copier %q cannot go from phase %d to %d", k.Name, copier.Phase, c.Phase)
 	case c.Phase == structs.CopierDone:
 		next.Result, next.EndedAt = c.Result, tx.now
@@ -97,6 +111,9 @@ func (s *Snapshot) checkHelpersFilled(c *structs.Copier) error {
 // turnWaitsFor says who has to finish before the copier may begin, or returns "". Since no two that restic's
 // locks would keep apart ever work together, a lock of one copier that stands in another's way is a dead one's.
 func (s *Snapshot) turnWaitsFor(c *structs.Copier, now time.Time) string {
+	if c.Order.Kind.Moves() {
+		return ""
+	}
 	if user := s.Repository(c.Order.RepositoryKey()).Blocker(c.Order.Kind, now); user != nil {
 		return fmt.Sprintf("repository %q is in use by allocation %s (%s)", c.Order.Repository, user.Alloc.Short(), user.Kind)
 	}

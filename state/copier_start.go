@@ -23,14 +23,14 @@ func (tx *txn) startCopier(order structs.CopierOrder) error {
 	if tx.Copier(order.Key) != nil {
 		return nil
 	}
-	r, err := tx.NeedRepository(order.RepositoryKey())
+	terms, err := tx.copierTerms(&order)
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(order.Validate(), tx.NeedRepositorySecrets(r), tx.checkCopierVolumes(&order)); err != nil {
+	if err := cmp.Or(order.Validate(), tx.checkCopierVolumes(&order)); err != nil {
 		return err
 	}
-	node, err := tx.nodeForCopier(&order, r)
+	node, err := tx.nodeForCopier(&order, terms.Repository)
 	if err != nil {
 		return err
 	}
@@ -44,8 +44,28 @@ func (tx *txn) startCopier(order structs.CopierOrder) error {
 		}
 	}
 	tx.putCopier(c)
-	jobs.put(tx, workload.NewCopierJob(c, r, tx.now))
+	jobs.put(tx, workload.NewCopierJob(c, terms, tx.now))
 	return nil
+}
+
+func (s *Snapshot) copierTerms(order *structs.CopierOrder) (terms workload.CopierTerms, err error) {
+	terms.Lease, terms.OutlastsDrain = structs.CopierLease, s.outlastsDrain(order)
+	if !order.Kind.Moves() {
+		if terms.Repository, err = s.NeedRepository(order.RepositoryKey()); err == nil {
+			err = s.NeedRepositorySecrets(terms.Repository)
+		}
+	} else if writer := s.Alloc(order.Shares); writer != nil && writer.Group().StopOnClientAfter > 0 {
+		// A sender keeps the writer's mounts beyond its end, and must not keep them beyond its lease.
+		terms.Lease = min(terms.Lease, writer.Group().StopOnClientAfter)
+	}
+	return terms, err
+}
+
+// outlastsDrain reports whether the copier is a sender, or backs up volumes that no other node can read.
+func (s *Snapshot) outlastsDrain(order *structs.CopierOrder) bool {
+	return order.Kind == structs.CopySend || order.Kind == structs.CopyBackup && slices.ContainsFunc(order.Volumes, func(v structs.CopierVolume) bool {
+		return s.FolderOfVolume(s.Volume(structs.VolumeKey{Namespace: order.Key.Namespace, ID: v.Volume})) != ""
+	})
 }
 
 func (s *Snapshot) checkCopierVolumes(order *structs.CopierOrder) error {
@@ -90,21 +110,26 @@ func (s *Snapshot) orderExcludes(order *structs.CopierOrder, r *structs.Reposito
 	if writer := s.Alloc(order.Shares); writer != nil && writer.Node != node.ID {
 		return "the volumes are mounted on node " + writer.Node.Short()
 	}
+	switch {
+	case order.Node != "" && order.Node != node.ID:
+		return "the volumes are to go to node " + order.Node.Short()
+	case order.Kind.Moves():
+		return MoveExcludes(node)
+	}
 	return s.RepositoryExcludes(r, node)
 }
 
 // nodeForCopier returns a node that could run the copier, if possible one that reaches its volumes. The scheduler may choose another.
 func (s *Snapshot) nodeForCopier(order *structs.CopierOrder, r *structs.Repository) (*structs.Node, error) {
-	candidates, pinned := s.Nodes(Page{}), r.Node
-	if writer := s.Alloc(order.Shares); writer != nil {
-		pinned = writer.Node
-	}
-	if pinned != "" {
-		node := s.Node(pinned)
-		if node == nil {
-			return nil, errs.Failed(errs.ReasonRepositoryUnreachable, "repository %q is a folder on node %s, which has left the cluster", r.Name, pinned.Short())
-		}
+	candidates, pinned, outlastsDrain := s.Nodes(Page{}), s.onlyNodeFor(order, r), s.outlastsDrain(order)
+	switch node := s.Node(pinned); {
+	case pinned == "":
+	case node != nil:
 		candidates = slices.Values([]*structs.Node{node})
+	case r != nil:
+		return nil, errs.Failed(errs.ReasonRepositoryUnreachable, "repository %q is a folder on node %s, which has left the cluster", r.Name, pinned.Short())
+	default:
+		return nil, errs.Failed(errs.ReasonCopierStuck, "node %s has left the cluster", pinned.Short())
 	}
 	var fallback *structs.Node
 	var reasons queue[string]
@@ -114,10 +139,10 @@ func (s *Snapshot) nodeForCopier(order *structs.CopierOrder, r *structs.Reposito
 		switch pool := cmp.Or(order.NodePool, workload.EveryPool); {
 		case pinned == "" && pool != workload.EveryPool && pool != cmp.Or(node.Info.Pool, workload.DefaultPool):
 			reasons.add("it is outside node pool " + pool)
-		case !workload.TakesCopiers(node):
+		case !workload.TakesCopiers(node, outlastsDrain):
 			reasons.add("it is down or being drained")
 		case why != "":
-			if reasons.add(why); node.Has(structs.FeatureCopier) && node.Info.Attributes[structs.ResticAttribute] == "" {
+			if reasons.add(why); r != nil && node.Has(structs.FeatureCopier) && node.Info.Attributes[structs.ResticAttribute] == "" {
 				reason = errs.ReasonNoRestic
 			}
 		case s.reachesAll(order, node):
@@ -134,6 +159,23 @@ func (s *Snapshot) nodeForCopier(order *structs.CopierOrder, r *structs.Reposito
 		return nil, errs.Failed(reason, "only node %s (%s) could run the copier, but %s", pinned.Short(), s.Node(pinned).Info.Name, why)
 	}
 	return nil, errs.Failed(reason, "no node can run the copier: %s", why)
+}
+
+// onlyNodeFor returns "" if the copier may run on several.
+func (s *Snapshot) onlyNodeFor(order *structs.CopierOrder, r *structs.Repository) structs.NodeID {
+	switch writer := s.Alloc(order.Shares); {
+	case writer != nil:
+		return writer.Node
+	case r != nil:
+		return r.Node
+	case order.Kind == structs.CopySend:
+		for _, v := range order.Volumes {
+			if folder := s.FolderOfVolume(s.Volume(structs.VolumeKey{Namespace: order.Key.Namespace, ID: v.Volume})); folder != "" && s.NodeWithFolder(folder) != nil {
+				return s.NodeWithFolder(folder).ID
+			}
+		}
+	}
+	return order.Node
 }
 
 func (s *Snapshot) reachesAll(order *structs.CopierOrder, node *structs.Node) bool {

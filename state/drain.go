@@ -56,7 +56,7 @@ func (c *FinishDrain) apply(tx *txn) error {
 	if node == nil || node.ModifyIndex != c.NodeIndex {
 		return errs.Errorf(errs.Stale, "node %s has changed", c.Node.Short())
 	}
-	if node.Drain != nil && !node.Drain.Shutdown && tx.HasVolumes(node) {
+	if node.Drain != nil && !node.Drain.Shutdown && tx.HasOnlyCopies(node) {
 		return errs.Errorf(errs.Stale, "node %s has volumes on its disk", c.Node.Short())
 	}
 	nodes.put(tx, tx.endDrain(node, structs.DrainComplete))

@@ -26,7 +26,15 @@ func (s *Snapshot) FolderSnapshots(folder structs.FolderID) iter.Seq[*structs.Sn
 	return snapshots.list(s, "folder", keyOf(string(folder)))
 }
 
-// HasVolumes reports whether the node's disk has the only copy of a volume.
+// OnlyCopies lists the volumes whose data is on the node's disk alone.
+func (s *Snapshot) OnlyCopies(node *structs.Node) iter.Seq[*structs.Volume] {
+	return filter(s.FolderVolumes(node.OwnDisk().Folder), func(v *structs.Volume) bool { return v.MayExist() && !v.Swapped().Spare })
+}
+
+// HasOnlyCopies reports whether there are any.
+func (s *Snapshot) HasOnlyCopies(node *structs.Node) bool { return firstOf(s.OnlyCopies(node)) != nil }
+
+// HasVolumes reports whether the node's disk has any, even those that moves have left behind.
 func (s *Snapshot) HasVolumes(node *structs.Node) bool {
 	return firstOf(filter(s.FolderVolumes(node.OwnDisk().Folder), (*structs.Volume).MayExist)) != nil
 }

@@ -177,14 +177,17 @@ func takes(node *structs.Node, job *workload.Job, group string) bool {
 
 func (tx *txn) place(alloc *workload.Allocation, job *workload.Job) error {
 	node := tx.Node(alloc.Node)
-	if node == nil || !takes(node, job, alloc.GroupName) || tx.Alloc(alloc.ID) != nil || tx.CopierExcludes(job, node) != "" {
+	previous := tx.Alloc(alloc.Previous)
+	if node == nil || !takes(node, job, alloc.GroupName) && !previous.MayReturnTo(node) || tx.Alloc(alloc.ID) != nil || tx.CopierExcludes(job, node) != "" {
 		return errs.Errorf(errs.Stale, "node %s cannot take %s", alloc.Node.Short(), alloc.Name())
 	}
-	if home := tx.StickyNode(job, tx.Alloc(alloc.Previous)); home != nil && home.ID != node.ID {
+	if home := tx.StickyNode(job, previous); home != nil && home.ID != node.ID {
 		return errs.Errorf(errs.Stale, "the sticky host volume of %s is on node %s", alloc.Name(), home.ID.Short())
 	}
 	alloc.Job, alloc.JobIndex, alloc.NodeName, alloc.Status = job, job.ModifyIndex, node.Info.Name, workload.AllocPending
-	alloc.DiskFrom = job.DiskAfter(tx.Alloc(alloc.Previous))
+	if alloc.DiskFrom = job.DiskAfter(previous); previous != nil && previous.ReturnsTo != node.ID {
+		alloc.ReturnsTo = previous.ReturnsTo
+	}
 	alloc.LeaseStopTime = alloc.Group().LeaseStopTimeOn(node)
 	if err := tx.bindHostVolumes(alloc, node); err != nil {
 		return err

@@ -32,19 +32,24 @@ var replacements = &table[structs.Replacement]{
 	log: func(c *Changes) *[]Change[structs.Replacement] { return &c.Replacements },
 }
 
-// Replacement returns one restore or verification.
+// Replacement returns one restore, verification or move.
 func (s *Snapshot) Replacement(k structs.ReplacementKey) *structs.Replacement {
 	return replacements.get(s, keyOf(k.Namespace, k.ID))
 }
 
-// Replacements lists those that are under way and the last that ended, by namespace and ID.
-func (s *Snapshot) Replacements(p Page) iter.Seq[*structs.Replacement] {
-	return replacements.byName(s, primary, key{}, p)
+// Replacements lists the moves, or else the others, that are under way and the last that ended, by namespace and ID.
+func (s *Snapshot) Replacements(p Page, moves bool) iter.Seq[*structs.Replacement] {
+	return filter(replacements.byName(s, primary, key{}, p), func(r *structs.Replacement) bool { return (r.Move != nil) == moves })
 }
 
 // OpenReplacements returns those that are under way.
 func (s *Snapshot) OpenReplacements() []*structs.Replacement {
 	return slices.Collect(replacements.list(s, "open", key{}))
+}
+
+// EndedReplacements lists those that a namespace remembers, the latest first.
+func (s *Snapshot) EndedReplacements(namespace string) iter.Seq[*structs.Replacement] {
+	return replacements.list(s, "ended", keyOf(namespace))
 }
 
 // ReplacementOf returns the one under way that the volume, which may be nil, has a part in, or nil.
@@ -72,6 +77,8 @@ func (s *Snapshot) partOf(r *structs.Replacement, id string) *structs.Volume {
 type AdvanceReplacement struct {
 	Key  structs.ReplacementKey
 	From structs.ReplacementPhase
+	// To, if set, is the only phase that it may enter.
+	To structs.ReplacementPhase
 }
 
 func (c *AdvanceReplacement) apply(tx *txn) error {
@@ -80,37 +87,63 @@ func (c *AdvanceReplacement) apply(tx *txn) error {
 		return errs.Errorf(errs.Stale, "replacement %s is no longer %s", c.Key.ID, c.From)
 	}
 	step := tx.NextStep(r, tx.now)
-	next := r.In(step.To, tx.now)
-	switch step.To {
-	case "":
+	if step.To == "" {
 		return errs.Errorf(errs.Stale, "%s waits for %s", r.Describe(), step.WaitsFor)
+	}
+	if c.To != "" && c.To != step.To {
+		return errs.Errorf(errs.Stale, "%s has another step to take", r.Describe())
+	}
+	next, err := tx.takeStep(r, step)
+	if err != nil {
+		next = r.In(structs.ReplaceFailed, tx.now)
+		next.Error = errs.Shorten(err.Error(), errs.MaxMessage)
+	}
+	tx.putReplacement(next)
+	return nil
+}
+
+// takeStep returns the replacement's next row, or why it has failed.
+func (tx *txn) takeStep(r *structs.Replacement, step ReplacementStep) (next *structs.Replacement, err error) {
+	if step.To == r.Phase {
+		return tx.steerCopiers(r, step)
+	}
+	switch next = r.In(step.To, tx.now); step.To {
 	case structs.ReplaceFilling:
-		if err := tx.startFilling(r); err != nil {
-			next = r.In(structs.ReplaceFailed, tx.now)
-			next.Error = err.Error()
-		}
+		err = tx.startFilling(r)
 	case structs.ReplaceStopping:
-		tx.closeTargets(r)
-	case structs.ReplaceFailed:
+		if tx.closeTargets(r) && r.Move != nil {
+			next = next.WithMove(func(m *structs.Move) { m.StoppedAt = tx.now })
+		}
+	case structs.ReplaceFinishing:
+		tx.orderRound(r, true)
+	case structs.ReplaceSwapping:
+		tx.releaseCopiers(r)
+	case structs.ReplaceFailed, structs.ReplaceCancelled:
 		next.Error = errs.Shorten(step.Error, errs.MaxMessage)
 	case structs.ReplaceDone:
 		if r.Kind != structs.ReplaceVerify {
 			next.Parts = tx.swap(r)
 		}
 	}
-	tx.putReplacement(next)
-	return nil
+	return next, err
 }
 
-// CancelReplacement gives up on a restore or a verification that has not swapped yet.
-type CancelReplacement struct{ Key structs.ReplacementKey }
+// CancelReplacement gives up on one that has not swapped yet. With an Error it has failed.
+type CancelReplacement struct {
+	Key   structs.ReplacementKey
+	Error string
+}
 
 func (c *CancelReplacement) apply(tx *txn) error {
 	switch r := tx.Replacement(c.Key); {
 	case r == nil:
-		return errs.Errorf(errs.NotFound, "restore not found: %.140q", c.Key.ID)
+		return errs.Errorf(errs.NotFound, "no restore or move has the ID %.140q", c.Key.ID)
 	case r.Phase == structs.ReplaceDone:
 		return errs.Errorf(errs.Conflict, "%s is done, and can no longer be cancelled", r.Describe())
+	case !r.Ended() && c.Error != "":
+		failed := r.In(structs.ReplaceFailed, tx.now)
+		failed.Error = errs.Shorten(c.Error, errs.MaxMessage)
+		tx.putReplacement(failed)
 	case !r.Ended():
 		tx.putReplacement(r.In(structs.ReplaceCancelled, tx.now))
 	}
@@ -122,7 +155,8 @@ func (tx *txn) putReplacement(r *structs.Replacement) {
 	if replacements.put(tx, r); !r.Ended() {
 		return
 	}
-	tx.removeCopier(r.Key.CopierKey())
+	tx.removeCopier(r.CopierKey())
+	tx.removeCopier(r.SenderKey())
 	for _, part := range r.Parts {
 		if fresh := tx.partOf(r, part.Fresh); fresh != nil {
 			tx.putVolume(fresh.WithSwap(func(s *structs.Swap) { s.Replacement = "" }))
@@ -155,6 +189,11 @@ func (tx *txn) releaseTarget(r *structs.Replacement, v *structs.Volume) {
 		detail += ": " + r.Error
 	}
 	tx.record(v.Key(), structs.VolumeEvent{Kind: structs.EventFailed, Step: structs.StepReplaceDisk, Detail: detail})
+}
+
+// IsWanted reports whether the volume has a claim, or a job that is not stopped asks for it.
+func (s *Snapshot) IsWanted(v *structs.Volume) bool {
+	return s.History(v.Key()).Claimed() || s.requestFor(v.SourceKey()) != nil
 }
 
 // requestFor returns the block in which a job that is not stopped asks for the volume, or nil.
@@ -209,7 +248,7 @@ func requestFor(job *workload.Job, id string) *workload.VolumeRequest {
 
 // forgetReplacements removes all but the namespace's latest that have ended.
 func (tx *txn) forgetReplacements(namespace string, keep int) {
-	ended := slices.Collect(replacements.list(&tx.Snapshot, "ended", keyOf(namespace)))
+	ended := slices.Collect(tx.EndedReplacements(namespace))
 	for _, r := range ended[min(keep, len(ended)):] {
 		replacements.remove(tx, r)
 	}

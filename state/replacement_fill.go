@@ -7,11 +7,11 @@ import (
 
 // MayClaim reports whether the job may use the volume. Only its own copier may use a new disk.
 func (s *Snapshot) MayClaim(job *workload.Job, v *structs.Volume) bool {
-	swap := v.Swapped()
-	if swap.Role != structs.RoleFresh {
-		return true
+	r := s.ReplacementOf(v)
+	if fresh := v.Swapped().Role == structs.RoleFresh; !fresh || r == nil {
+		return !fresh
 	}
-	copier := s.Copier(structs.ReplacementKey{Namespace: v.Spec.Namespace, ID: swap.Replacement}.CopierKey())
+	copier := s.Copier(r.CopierKey())
 	return copier != nil && copier.JobKey() == job.Key()
 }
 
@@ -35,9 +35,12 @@ func (s *Snapshot) checkReadable(c *StartRestore) error {
 }
 
 func (tx *txn) startFilling(r *structs.Replacement) error {
-	order := structs.CopierOrder{Key: r.Key.CopierKey(), Kind: structs.CopyRestore, Repository: r.Repository, Backup: r.Backup}
-	if r.Kind == structs.ReplaceVerify {
+	order := structs.CopierOrder{Key: r.CopierKey(), Kind: structs.CopyRestore, Repository: r.Repository, Backup: r.Backup}
+	switch r.Kind {
+	case structs.ReplaceVerify:
 		order.Kind = structs.CopyVerify
+	case structs.ReplaceMove:
+		order.Kind, order.Move, order.Node = structs.CopyReceive, r.Key.ID, r.Move.Node
 	}
 	for _, part := range r.Parts {
 		order.Volumes = append(order.Volumes, structs.CopierVolume{Name: part.Source, Volume: part.Fresh, Capability: part.Capability, MountOptions: part.MountOptions})
@@ -47,7 +50,7 @@ func (tx *txn) startFilling(r *structs.Replacement) error {
 
 // awaitFilling waits for the copier, which is done only once the data is synced.
 func (s *Snapshot) awaitFilling(r *structs.Replacement) (step ReplacementStep, waits bool) {
-	switch copier := s.Copier(r.Key.CopierKey()); {
+	switch copier := s.Copier(r.CopierKey()); {
 	case copier == nil:
 		return failWith("its copier was removed"), true
 	case copier.Phase == structs.CopierFailed:

@@ -13,12 +13,18 @@ const createTries = 5
 
 // ReplacementStep is what a replacement does next. The leader commits it, the state checks it, and explanations word it.
 type ReplacementStep struct {
-	// To is the phase to enter now, or "" while it waits. Error goes with structs.ReplaceFailed.
+	// To is the phase to enter now, or "" while it waits. Error says why that is an early end.
 	To    structs.ReplacementPhase
 	Error string
 	// WaitsFor completes the sentence "It waits for …". Until is zero unless time alone ends that wait.
 	WaitsFor string
 	Until    time.Time
+	// Outrun is true if a move waits for its user to choose.
+	Outrun bool
+
+	// action is what a move does if To is the phase that it is in. sender goes with startSender.
+	action moveAction
+	sender structs.CopierOrder
 }
 
 func waitFor(format string, args ...any) ReplacementStep {
@@ -33,6 +39,9 @@ func failWith(format string, args ...any) ReplacementStep {
 func (s *Snapshot) NextStep(r *structs.Replacement, now time.Time) ReplacementStep {
 	if step, lost := s.lostPart(r); lost {
 		return step
+	}
+	if r.Kind == structs.ReplaceMove {
+		return s.nextMoveStep(r, now)
 	}
 	switch r.Phase {
 	case structs.ReplaceCreating:
@@ -57,6 +66,11 @@ func (s *Snapshot) NextStep(r *structs.Replacement, now time.Time) ReplacementSt
 	if r.Phase == structs.ReplaceCreating || r.Phase == structs.ReplaceFilling {
 		return ReplacementStep{To: structs.ReplaceStopping}
 	}
+	return s.awaitSwap(r, now)
+}
+
+// awaitSwap is the step of a replacement whose new disks are full and released.
+func (s *Snapshot) awaitSwap(r *structs.Replacement, now time.Time) ReplacementStep {
 	if step, waits := s.awaitUsers(r); waits {
 		return step
 	}

@@ -25,25 +25,42 @@ func (c *StartRestore) freshVolume(s *Snapshot, spec structs.VolumeSpec, source 
 		}
 		spec.SnapshotID, spec.CapacityMin = snapshot.Provider.ExternalID, max(spec.CapacityMin, snapshot.Provider.Size)
 	}
-	if model != nil && !model.Vacant() && cmp.Or(c.Plugin, model.Plugin) == model.Plugin && cmp.Or(c.Class, model.Class) == model.Class {
-		v, err = c.likeModel(s, model, spec, now)
-	} else {
-		v, err = c.fromManifest(s, spec, source, now)
-	}
+	v, err = diskChoice{Class: c.Class, Plugin: c.Plugin, Secrets: c.Secrets, Caller: c.Caller}.order(s, model, spec, source, now)
 	switch {
 	case err != nil:
 		return nil, err
 	case snapshot != nil && snapshot.Key.Plugin != v.Plugin:
 		return nil, errs.Errorf(errs.Invalid, "only plugin %q can read its snapshot: for another plugin, take a backup to a repository", snapshot.Key.Plugin)
 	}
+	return v, s.checkFresh(v)
+}
+
+// diskChoice is what a caller says of a new disk. Without a class or a plugin, it is like the old one.
+type diskChoice struct {
+	Class   string
+	Plugin  structs.PluginID
+	Secrets structs.Secrets
+	Caller  structs.Caller
+}
+
+// order takes the volume that the disk is for, which may be nil.
+func (c diskChoice) order(s *Snapshot, model *structs.Volume, spec structs.VolumeSpec, source RestoreSource, now time.Time) (*structs.Volume, error) {
+	if model != nil && !model.Vacant() && cmp.Or(c.Plugin, model.Plugin) == model.Plugin && cmp.Or(c.Class, model.Class) == model.Class {
+		return c.likeModel(s, model, spec, now)
+	}
+	return c.fromManifest(s, spec, source, now)
+}
+
+// checkFresh readies a new disk's row, or refuses it.
+func (s *Snapshot) checkFresh(v *structs.Volume) error {
 	// A refusal then stays on record, for the replacement to fail with.
 	v.Creation.Provisioned = true
-	_, err = s.Plugin(v.Plugin).Allows(nil, v)
-	return v, cmp.Or(err, s.NeedSecrets(v.Settings().Secrets, v.Settings().MountOptions.Flags), s.checkUnique(v))
+	_, err := s.Plugin(v.Plugin).Allows(nil, v)
+	return cmp.Or(err, s.NeedSecrets(v.Settings().Secrets, v.Settings().MountOptions.Flags), s.checkUnique(v))
 }
 
 // likeModel gives the new disk the settings and credentials of a volume that exists, and takes none from the backup.
-func (c *StartRestore) likeModel(s *Snapshot, model *structs.Volume, spec structs.VolumeSpec, now time.Time) (*structs.Volume, error) {
+func (c diskChoice) likeModel(s *Snapshot, model *structs.Volume, spec structs.VolumeSpec, now time.Time) (*structs.Volume, error) {
 	v := model.Successor(spec, now)
 	v.Source.SnapshotID, v.Spec.Settings.Secrets = spec.SnapshotID, structs.Overlay(v.Spec.Settings.Secrets, c.Secrets)
 	key := c.Secrets.SteeringKey()
@@ -54,7 +71,7 @@ func (c *StartRestore) likeModel(s *Snapshot, model *structs.Volume, spec struct
 }
 
 // fromManifest orders the new disk as the caller says or, failing that, as the backup does.
-func (c *StartRestore) fromManifest(s *Snapshot, spec structs.VolumeSpec, source RestoreSource, now time.Time) (*structs.Volume, error) {
+func (c diskChoice) fromManifest(s *Snapshot, spec structs.VolumeSpec, source RestoreSource, now time.Time) (*structs.Volume, error) {
 	recorded, class := source.spec(spec.Namespace).Settings, s.Class(source.Volume.Class)
 	switch {
 	case c.Class != "" || c.Plugin != "" && c.Plugin != recorded.Plugin:
@@ -103,8 +120,13 @@ func (s *Snapshot) fillsWith(fresh *structs.Volume, name string, source RestoreS
 	if request := s.requestFor(structs.VolumeKey{Namespace: fresh.Spec.Namespace, ID: name}); request != nil {
 		options = request.MountOptions
 	}
+	return optionsFor(fresh, options, source.Volume.Plugin)
+}
+
+// optionsFor returns those of a job's mount options, meant for a disk of the plugin, that may go with the new one.
+func optionsFor(fresh *structs.Volume, options structs.MountOptions, meantFor structs.PluginID) structs.MountOptions {
 	// Flags that say more may be meant for another provider, or lead a class's credentials astray.
-	sameProvider := fresh.Plugin == source.Volume.Plugin && !fresh.Origin.HasCredentials()
+	sameProvider := fresh.Plugin == meantFor && !fresh.Origin.HasCredentials()
 	if !sameProvider && (structs.MountOptions{Flags: options.Flags}).SteeringKey() != "" {
 		options.Flags = nil
 	}
@@ -115,7 +137,7 @@ func (s *Snapshot) fillsWith(fresh *structs.Volume, name string, source RestoreS
 }
 
 // place has all the new disks made where one node can reach them: if possible, the one that uses the volumes now.
-func (c *StartRestore) place(s *Snapshot, plan *RestorePlan) error {
+func (c *StartRestore) place(s *Snapshot, plan *ReplacementPlan) error {
 	var best *structs.Node
 	bestRank, why := -1, "no node runs its plugin"
 	for instance := range s.Instances(plan.Fresh[0].Plugin, structs.PluginNode) {
@@ -132,22 +154,35 @@ func (c *StartRestore) place(s *Snapshot, plan *RestorePlan) error {
 	if best == nil {
 		return errs.Errorf(errs.Conflict, "no node can take the new disks: %s", why)
 	}
-	for _, v := range plan.Fresh {
+	s.placeNear(best, plan.Fresh)
+	return nil
+}
+
+// placeNear has the new disks made where the node reaches them.
+func (s *Snapshot) placeNear(node *structs.Node, fresh []*structs.Volume) {
+	for _, v := range fresh {
 		if s.Plugin(v.Plugin).Controller.Topology {
-			if place := s.Instance(v.Plugin, structs.PluginNode, best.ID).NodeInfo.Topology; len(place) > 0 {
+			if place := s.Instance(v.Plugin, structs.PluginNode, node.ID).NodeInfo.Topology; len(place) > 0 {
 				v.Creation.Places = []structs.Topology{place}
 			}
 		}
 	}
-	return nil
 }
 
-// lacks says why the node could not use the new disks, or returns "".
-func (c *StartRestore) lacks(s *Snapshot, plan *RestorePlan, node *structs.Node) string {
-	if !workload.TakesCopiers(node) {
+// lacks says why the node could not restore the new disks, or returns "".
+func (c *StartRestore) lacks(s *Snapshot, plan *ReplacementPlan, node *structs.Node) string {
+	if lacks, r := s.cannotFill(node, plan.Fresh), s.Repository(c.repositoryKey()); lacks != "" || r == nil {
+		return lacks
+	}
+	return s.RepositoryExcludes(s.Repository(c.repositoryKey()), node)
+}
+
+// cannotFill says why the node could not mount the new disks, or returns "".
+func (s *Snapshot) cannotFill(node *structs.Node, fresh []*structs.Volume) string {
+	if !workload.TakesCopiers(node, false) {
 		return "it is down or being drained"
 	}
-	for _, v := range plan.Fresh {
+	for _, v := range fresh {
 		switch instance := s.Instance(v.Plugin, structs.PluginNode, node.ID); {
 		case !s.InstanceHealthy(instance):
 			return "it has no healthy plugin " + string(v.Plugin)
@@ -155,13 +190,7 @@ func (c *StartRestore) lacks(s *Snapshot, plan *RestorePlan, node *structs.Node)
 			return "it is outside the topology of class " + v.Class
 		}
 	}
-	if lacks := s.diskLacks(node, plan.Fresh); lacks != "" {
-		return lacks
-	}
-	if r := s.Repository(c.repositoryKey()); r != nil {
-		return s.RepositoryExcludes(r, node)
-	}
-	return ""
+	return s.diskLacks(node, fresh)
 }
 
 // nearness ranks a node: by whether it takes jobs, then by the backup's volumes that it uses, then by those that it can reach.

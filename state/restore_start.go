@@ -11,8 +11,8 @@ import (
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
-// maxRestored bounds the volumes of one restore.
-const maxRestored = 256
+// maxReplaced bounds the volumes of one restore or move.
+const maxReplaced = 256
 
 // RestoreSource is one volume of a backup. It may come from a repository, so nothing in it is trusted.
 type RestoreSource struct {
@@ -87,8 +87,8 @@ func RestoreOf(b *structs.Backup, kind structs.ReplacementKind) *StartRestore {
 	return cmd
 }
 
-// RestorePlan is what a StartRestore would write. Its lists go with the replacement's parts.
-type RestorePlan struct {
+// ReplacementPlan is what a StartRestore or a StartMove would write. Its lists go with the replacement's parts.
+type ReplacementPlan struct {
 	Replacement *structs.Replacement
 	// A verification's targets are nil.
 	Targets, Fresh []*structs.Volume
@@ -99,27 +99,30 @@ func (c *StartRestore) apply(tx *txn) error {
 		return nil
 	}
 	plan, err := c.Plan(&tx.Snapshot, tx.now)
-	if err != nil {
-		return err
+	if err == nil {
+		tx.beginReplacement(plan, plan.Replacement.Describe()+" of backup "+c.Backup+" began")
 	}
+	return err
+}
+
+func (tx *txn) beginReplacement(plan *ReplacementPlan, event string) {
 	for i, fresh := range plan.Fresh {
 		tx.putVolume(fresh)
 		if target := plan.Targets[i]; target != nil {
 			tx.putVolume(target)
-			tx.record(target.Key(), structs.VolumeEvent{Kind: structs.EventUpdated, Detail: plan.Replacement.Describe() + " of backup " + c.Backup + " began"})
+			tx.record(target.Key(), structs.VolumeEvent{Kind: structs.EventUpdated, Detail: event})
 		}
 	}
 	tx.putReplacement(plan.Replacement)
-	return nil
 }
 
 // Plan works out the command's rows without writing them, or refuses it.
-func (c *StartRestore) Plan(s *Snapshot, now time.Time) (*RestorePlan, error) {
+func (c *StartRestore) Plan(s *Snapshot, now time.Time) (*ReplacementPlan, error) {
 	if err := cmp.Or(s.NeedFormat(2), s.needNamespace(c.Key.Namespace), s.checkReadable(c), c.validate(s)); err != nil {
 		return nil, err
 	}
 	r := &structs.Replacement{Key: c.Key, Kind: c.Kind, Backup: c.Backup, Repository: c.Repository, Keep: c.Keep, Phase: structs.ReplaceCreating, Since: now}
-	plan := &RestorePlan{Replacement: r}
+	plan := &ReplacementPlan{Replacement: r}
 	for _, source := range c.Sources {
 		if err := c.addPart(s, plan, source, now); err != nil {
 			return nil, fmt.Errorf("volume %.140q of the backup: %w", source.name(), err)
@@ -130,15 +133,15 @@ func (c *StartRestore) Plan(s *Snapshot, now time.Time) (*RestorePlan, error) {
 
 func (c *StartRestore) validate(s *Snapshot) error {
 	switch n := len(c.Sources); {
-	case n == 0 || n > maxRestored:
-		return errs.Errorf(errs.Invalid, "the backup has %d volumes, and a restore takes 1 to %d", n, maxRestored)
+	case n == 0 || n > maxReplaced:
+		return errs.Errorf(errs.Invalid, "the backup has %d volumes, and a restore takes 1 to %d", n, maxReplaced)
 	case c.Class != "" && s.Class(c.Class) == nil:
 		return errs.Errorf(errs.Invalid, "class %.140q does not exist", c.Class)
 	}
 	return cmp.Or(structs.ValidateID("the restore's ID", c.Key.ID), structs.ValidateID("the backup's ID", c.Backup), c.Secrets.Validate())
 }
 
-func (c *StartRestore) addPart(s *Snapshot, plan *RestorePlan, source RestoreSource, now time.Time) error {
+func (c *StartRestore) addPart(s *Snapshot, plan *ReplacementPlan, source RestoreSource, now time.Time) error {
 	r, nth := plan.Replacement, len(plan.Fresh)
 	if err := source.validate(c.Key.Namespace); err != nil {
 		return err

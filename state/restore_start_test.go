@@ -120,7 +120,7 @@ func (f *fixture) finishRestore(cmd *StartRestore, disk string) *structs.Replace
 	f.do(&AdvanceReplacement{Key: cmd.Key, From: structs.ReplaceCreating})
 	f.refused(&AdvanceReplacement{Key: cmd.Key, From: structs.ReplaceFilling}, errs.Stale, "waits for its copier")
 
-	copier := f.snap().Copier(cmd.Key.CopierKey())
+	copier := f.snap().Copier(f.snap().Replacement(cmd.Key).CopierKey())
 	job := f.snap().Job(copier.JobKey())
 	alloc := &workload.Allocation{ID: copier.Alloc, Namespace: "default", JobID: job.ID, GroupName: job.Groups[0].Name, Node: "a"}
 	f.do(&Plan{Job: job.Key(), JobIndex: job.ModifyIndex, Place: []*workload.Allocation{alloc}})

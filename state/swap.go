@@ -3,7 +3,6 @@ package state
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
@@ -21,21 +20,25 @@ func (s *Snapshot) Destination(v *structs.Volume) *structs.Volume {
 
 // closeTargets admits nobody to the volumes any more, and has their users replaced. Each replacement
 // waits in line, so no other job gets the volume in between, and no attempt of its policy is used.
-func (tx *txn) closeTargets(r *structs.Replacement) {
+func (tx *txn) closeTargets(r *structs.Replacement) (hadUsers bool) {
 	for _, part := range r.Parts {
 		target := r.Volume(part.Target)
 		tx.putVolume(tx.Volume(target).WithSwap(func(s *structs.Swap) { s.Closed, s.Next = true, part.Fresh }))
 		for _, claim := range slices.Collect(tx.Claims(target)) {
-			if claim.State != structs.ClaimTaken {
-				continue
-			}
-			if copier := tx.CopierOf(claim.Alloc); copier != nil {
+			switch copier := tx.CopierOf(claim.Alloc); {
+			case claim.State != structs.ClaimTaken, copier != nil && copier.Order.Key == r.SenderKey():
+			case copier != nil:
 				tx.failCopier(copier.Order.Key, errs.Failed(errs.ReasonCopierStopped, "volume %q is being given another disk by %s", part.Target, r.Describe()))
-			} else {
+			case r.Move != nil:
+				hadUsers = true
+				tx.changeAlloc(claim.Alloc, func(a *workload.Allocation) { a.MoveWanted, a.ReturnsTo = true, a.Node })
+			default:
+				hadUsers = true
 				tx.wantMove(claim.Alloc)
 			}
 		}
 	}
+	return hadUsers
 }
 
 func (tx *txn) wantMove(id structs.AllocID) {
@@ -51,12 +54,15 @@ func (tx *txn) swap(r *structs.Replacement) []structs.ReplacementPart {
 		old, fresh := tx.Volume(r.Volume(part.Target)), tx.Volume(r.Volume(part.Fresh))
 		detail := "by " + r.Describe()
 		if old.MayExist() {
-			parts[i].Aside = tx.setAside(old, r.Keep).ID
+			parts[i].Aside = tx.setAside(old, r).ID
 			detail += "; the old disk is volume " + parts[i].Aside
 		}
 		tx.spendName(old)
 
 		v := old.SwappedFor(fresh, tx.now)
+		if r.Move != nil {
+			v = old.MovedFor(fresh, tx.now)
+		}
 		if size := max(old.Size(), old.WantedSize()); size > fresh.Spec.CapacityMin {
 			v = tx.grown(v, size) // it was expanded meanwhile, or is being
 		}
@@ -82,12 +88,12 @@ func (tx *txn) grown(v *structs.Volume, size int64) *structs.Volume {
 }
 
 // setAside makes the volume's disk a volume of its own, with all that is still on record of it.
-func (tx *txn) setAside(old *structs.Volume, keep time.Duration) structs.VolumeKey {
+func (tx *txn) setAside(old *structs.Volume, r *structs.Replacement) structs.VolumeKey {
 	from, to := old.Key(), old.Key()
 	for try := 0; tx.Source(to) != nil || firstOf(tx.UnfinishedSnapshots(to)) != nil; try++ {
 		to.ID = structs.AsideID(from.ID, tx.now, try)
 	}
-	tx.putVolume(old.SetAside(to.ID, keep, tx.now))
+	tx.putVolume(old.SetAside(to.ID, r.Keep, tx.now).WithSwap(func(s *structs.Swap) { s.Spare = r.Move != nil }))
 	tx.record(to, structs.VolumeEvent{Kind: structs.EventSwapped, Detail: "it was the disk of volume " + from.ID})
 	tx.moveRecords(old, to)
 	for _, a := range slices.Collect(tx.Attachments(from)) {
@@ -183,7 +189,11 @@ func (c *ExpireVolume) apply(tx *txn) error {
 		return nil
 	}
 	_, shared := (&DeleteVolume{Volume: c.Volume}).Target(&tx.Snapshot)
-	if err := cmp.Or(shared, v.MustBeSettled(), tx.Plugin(v.Plugin).AllowsDelete(v)); err != nil {
+	unsettled := v.MustBeSettled()
+	if r := tx.ReplacementOf(v); r != nil && r.Move != nil {
+		unsettled = nil // the move has become needless, and ends with it
+	}
+	if err := cmp.Or(shared, unsettled, tx.Plugin(v.Plugin).AllowsDelete(v)); err != nil {
 		tx.record(c.Volume, structs.VolumeEvent{Kind: structs.EventUpdated, Detail: "kept beyond keep_replaced: " + err.Error()})
 		return nil
 	}

@@ -36,7 +36,7 @@ func (s *Snapshot) HostVolumeFor(namespace string, request *workload.VolumeReque
 	case v.Phase() != structs.VolumeReady:
 		return v, fmt.Sprintf("host volume %s is %s", name, v.Phase())
 	case !v.OpenTo("", structs.HostCapability) || v.Hold != nil && !v.Usable() || s.Destination(v) != v:
-		return v, fmt.Sprintf("host volume %s waits for a restore, or for an operator after one", name)
+		return v, fmt.Sprintf("host volume %s waits for a move, a restore, or an operator after one", name)
 	case !s.diskReaches(node, v.Topologies):
 		return v, fmt.Sprintf("host volume %s is on a disk that the node cannot serve", name)
 	case wanted != "" && len(offered) > 0 && !slices.ContainsFunc(offered, func(c structs.Capability) bool { return c.AccessMode == wanted }):

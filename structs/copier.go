@@ -46,23 +46,35 @@ const (
 	CopyVerify CopyKind = "verify"
 	// CopyForget removes backups, and frees the room that only they needed.
 	CopyForget CopyKind = "forget"
+	// CopySend and CopyReceive are the two ends of a move. They have no repository.
+	CopySend    CopyKind = "send"
+	CopyReceive CopyKind = "receive"
 )
 
-// Reads reports whether it writes nothing to the repository.
+// Reads reports whether it reads a repository, and writes nothing to it.
 func (k CopyKind) Reads() bool { return k == CopyRestore || k == CopyVerify }
+
+// Fills reports whether it writes to its volumes.
+func (k CopyKind) Fills() bool { return k.Reads() || k == CopyReceive }
+
+// Moves reports whether it is an end of a move.
+func (k CopyKind) Moves() bool { return k == CopySend || k == CopyReceive }
 
 // CopierKey identifies a copier. Its owner chooses the name.
 type CopierKey struct{ Namespace, Name string }
 
-// CopierOrder is one piece of work with a repository.
+// CopierOrder is one piece of work with a repository, or one end of a move.
 type CopierOrder struct {
 	Key        CopierKey
 	Kind       CopyKind
 	Repository string
-	// NodePool is empty for any.
+	// Move is the ID of the replacement, for a kind that Moves.
+	Move string
+	// NodePool and Node are empty for any.
 	NodePool string
+	Node     NodeID
 	Volumes  []CopierVolume
-	// Shares, if set, is a running allocation through whose own mounts the volumes are read, in two passes.
+	// Shares, if set, is a running allocation through whose own mounts the volumes are read.
 	Shares AllocID
 	// Manifest is the backup to write, Backup the one to read, and Forget those to remove.
 	Manifest *Manifest
@@ -95,11 +107,12 @@ func (o *CopierOrder) Validate() error {
 	switch {
 	case ValidateID("name", o.Key.Name) != nil || len(o.Key.Name) > maxCopierName:
 		return bad("has a bad name")
-	case o.Kind != CopyBackup && o.Kind != CopyForget && !o.Kind.Reads():
+	case o.Kind != CopyBackup && o.Kind != CopyForget && !o.Kind.Reads() && !o.Kind.Moves():
 		return bad("has an unknown kind")
 	case (o.Kind == CopyForget) != (len(o.Volumes) == 0):
 		return bad("needs volumes, unless it forgets")
-	case (o.Kind == CopyBackup) != (o.Manifest != nil), o.Kind.Reads() != (o.Backup != ""), o.Kind != CopyBackup && o.Shares != "":
+	case (o.Kind == CopyBackup) != (o.Manifest != nil), o.Kind.Reads() != (o.Backup != ""), o.Kind.Moves() != (o.Move != ""),
+		o.Kind != CopyBackup && o.Kind != CopySend && o.Shares != "":
 		return bad("has an order that does not fit its kind")
 	case o.Manifest != nil && (ValidateID("ID", o.Manifest.ID) != nil || len(o.Manifest.Volumes) != len(o.Volumes)):
 		return bad("has a manifest with a bad ID, or with other volumes")
@@ -113,7 +126,7 @@ func (o *CopierOrder) Validate() error {
 			return errs.Errorf(errs.Invalid, "volume %q cannot be copied, as its ID holds ${", v.Name)
 		case slices.ContainsFunc(o.Volumes[:i], func(other CopierVolume) bool { return other.Name == v.Name || other.Volume == v.Volume }):
 			return bad("names a volume twice")
-		case fromSnapshot && (o.Kind != CopyBackup || o.Shares != ""), o.Kind.Reads() && v.Capability.AccessMode.ReaderOnly():
+		case fromSnapshot && (o.Kind != CopyBackup || o.Shares != ""), o.Kind.Fills() && v.Capability.AccessMode.ReaderOnly():
 			return bad("cannot use volume " + v.Name + " in that way")
 		case o.Manifest != nil && o.Manifest.Volume(v.Name) == nil:
 			return bad("has a manifest that lacks volume " + v.Name)
@@ -148,9 +161,13 @@ type Copier struct {
 	// Run names the process that was given the work. No other is.
 	Run string
 
-	Phase   CopierPhase
-	Result  CopyResult
-	Failure *errs.Error
+	Phase CopierPhase
+	// Rounds are those that a receiver has been told to do.
+	Rounds []Round
+	// RoundEnded is when it last finished one.
+	RoundEnded time.Time
+	Result     CopyResult
+	Failure    *errs.Error
 
 	CreatedAt, EndedAt       time.Time
 	CreateIndex, ModifyIndex uint64
@@ -187,7 +204,7 @@ func (c *Copier) Mounted(index int) VolumeKey {
 	return VolumeKey{k.Namespace, k.HelperPrefix() + c.Alloc.Short() + "-" + strconv.Itoa(index)}
 }
 
-// PhaseAfter returns the phase that follows if all goes well.
+// PhaseAfter returns the phase that follows if all goes well. The two ends of a move only run, until their owner says that they are done.
 func (o *CopierOrder) PhaseAfter(phase CopierPhase) CopierPhase {
 	switch {
 	case phase != CopierRunning || o.Shares != "":

@@ -15,6 +15,7 @@ const (
 	ReplaceRestore ReplacementKind = "restore"
 	// ReplaceVerify only proves that new disks can be filled. It swaps nothing.
 	ReplaceVerify ReplacementKind = "verification"
+	ReplaceMove   ReplacementKind = "move"
 )
 
 // ReplacementPhase is how far a replacement has come. The names are stored and shown.
@@ -26,6 +27,8 @@ const (
 	ReplaceFilling  ReplacementPhase = "filling"
 	// ReplaceStopping admits nobody to the volumes, and has their users replaced.
 	ReplaceStopping ReplacementPhase = "stopping"
+	// ReplaceFinishing is a move's last round.
+	ReplaceFinishing ReplacementPhase = "finishing"
 	// ReplaceSwapping starts no controller call for them either, so that the last one can end.
 	ReplaceSwapping ReplacementPhase = "swapping"
 
@@ -43,7 +46,9 @@ type Replacement struct {
 	Kind ReplacementKind
 	// Backup is where the data comes from. Repository is empty if the disks are made from its kept snapshots.
 	Backup, Repository string
-	Parts              []ReplacementPart
+	// Move is nil for the other kinds.
+	Move  *Move
+	Parts []ReplacementPart
 	// Keep is how long the old disks are kept. Zero is until someone deletes them.
 	Keep time.Duration
 
@@ -82,7 +87,12 @@ func (r *Replacement) Volume(id string) VolumeKey { return VolumeKey{r.Key.Names
 func (r *Replacement) Describe() string { return fmt.Sprintf("%s %s", r.Kind, short(r.Key.ID)) }
 
 // CopierKey returns the key of the copier that fills the new disks.
-func (k ReplacementKey) CopierKey() CopierKey { return CopierKey{k.Namespace, "restore-" + k.ID} }
+func (r *Replacement) CopierKey() CopierKey {
+	if r.Kind == ReplaceMove {
+		return CopierKey{r.Key.Namespace, "receive-" + r.Key.ID}
+	}
+	return CopierKey{r.Key.Namespace, "restore-" + r.Key.ID}
+}
 
 // In returns the replacement in another phase.
 func (r *Replacement) In(phase ReplacementPhase, now time.Time) *Replacement {

@@ -163,6 +163,12 @@ func (v *Volume) Settings() VolumeSettings {
 // Supports reports whether the volume may be used with the capability.
 func (v *Volume) Supports(c Capability) bool { return slices.Contains(v.Spec.Capabilities, c) }
 
+// SafestCapability returns the one with which to read a volume whose use is unknown: as a device if it can be one, since a plugin formats what it cannot mount.
+func (v *Volume) SafestCapability() Capability {
+	isDevice := func(c Capability) bool { return c.AttachmentMode == BlockDevice }
+	return v.Spec.Capabilities[max(slices.IndexFunc(v.Spec.Capabilities, isDevice), 0)]
+}
+
 // IsOtherShare reports whether two records with one external ID name different things to a plugin that
 // mounts by context. A key that only one of them has may be just an option.
 func (v *Volume) IsOtherShare(other *Volume) bool {

@@ -127,6 +127,9 @@ func (v *Volume) Bind(source string) (*Volume, error) {
 
 // Used returns the volume as one that may hold data, and so is neither on offer nor deleted by a retention.
 func (v *Volume) Used() *Volume {
+	if v.Swapped().Spare {
+		v = v.WithSwap(func(s *Swap) { s.Spare = false })
+	}
 	if v = v.Kept(); !v.Offered {
 		return v
 	}

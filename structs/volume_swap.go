@@ -43,6 +43,8 @@ type Swap struct {
 	KeepUntil time.Time
 	// Doubted is true if KeepUntil comes from a restored backup. The disk may have come into use since.
 	Doubted bool
+	// Spare is true if a move has copied all of its data, and no job has had it since.
+	Spare bool
 }
 
 // Swapped returns the volume's Swap, or the zero one. The volume may be nil.
@@ -83,7 +85,7 @@ func (v *Volume) Kept() *Volume {
 func (v *Volume) MustBeSettled() error {
 	switch swap := v.Swapped(); {
 	case swap.Role == RoleFresh:
-		return errs.Errorf(errs.Conflict, "volume %q is only a new disk for a restore or a verification, and may be half filled", v.Spec.ID)
+		return errs.Errorf(errs.Conflict, "volume %q is only a new disk for a restore, a verification or a move, and may be half filled", v.Spec.ID)
 	case swap.Replacement != "":
 		return errs.Errorf(errs.Conflict, "the disk of volume %q is being replaced: wait for that, or cancel it as `volume explain` says", v.Spec.ID)
 	}

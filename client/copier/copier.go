@@ -1,4 +1,4 @@
-// Package copier is the process that carries out one order: a backup, a restore, a verification or a clean-up.
+// Package copier is the process that carries out one order: a backup, a restore, a verification, a clean-up, or one end of a move.
 //
 // It is the agent's own binary, run under a supervisor in the sandbox of an exec task, but as root. It outlives
 // its agent. It listens on a socket, through which the agent passes its status to the leader and the replies
@@ -19,11 +19,16 @@ const (
 	// Socket is in the task's secrets folder. It carries gobs: wire.CopierStatus out, and wire.CopierReply in.
 	// A status is sent at once, after each reply, and whenever there is news.
 	Socket = "copier.sock"
+	// MoveSocket is beside it. A sender listens there, and so does a receiver's agent, which passes each connection on to the sender's.
+	MoveSocket = "move.sock"
 	// Scratch is in the task's local folder, and is for the agent to remove.
 	Scratch = "scratch"
 	// ResticPath and FolderPath are where the sandbox has restic, and a repository that is a folder.
 	ResticPath = "/restic"
 	FolderPath = "/repository"
+	// RsyncPath is where it has rsync. A sender may have a folder for btrfs snapshots at SnapshotsPath.
+	RsyncPath     = "/rsync"
+	SnapshotsPath = "/snapshots"
 )
 
 func socketPath() string { return filepath.Join(drivers.SecretsPath, Socket) }

@@ -54,7 +54,10 @@ func run() error {
 	defer listener.Close()
 
 	result, err := carryOut(ctx, s)
-	if err == nil {
+	if errors.Is(err, errReleased) {
+		log.Print("Done")
+		return nil
+	} else if err == nil {
 		log.Printf("Done: %d files, %s, of which %s were new to the repository", result.Files, humanize.IBytes(uint64(result.Bytes)), humanize.IBytes(uint64(result.Added)))
 	}
 	s.end(ctx, result, err)
@@ -67,11 +70,17 @@ func carryOut(ctx context.Context, s *session) (result structs.CopyResult, err e
 		return result, err
 	}
 	order, config := &work.Order, work.Repository
-	log.Printf("Starting %s (%s) with repository %q at %s", order.Key.Name, order.Kind, config.Name, config.URL)
 	places, err := confine(order)
 	if err != nil {
 		return result, errs.Failed("", "the copier cannot keep a volume's links from being followed, which takes Linux 5.14: %v", err)
 	}
+	switch order.Kind {
+	case structs.CopySend:
+		return result, send(ctx, order)
+	case structs.CopyReceive:
+		return result, receive(ctx, s, order)
+	}
+	log.Printf("Starting %s (%s) with repository %q at %s", order.Key.Name, order.Kind, config.Name, config.URL)
 	options := restic.Options{Program: ResticPath, Scratch: filepath.Join(drivers.LocalPath, Scratch), Log: os.Stderr, Team: work.Team, Member: work.Member}
 	if config.Folder() != "" {
 		options.FolderAt = FolderPath

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/gob"
+	"errors"
 	"net"
 	"sync"
 	"time"
@@ -30,7 +31,10 @@ type session struct {
 	progress func() structs.CopyProgress
 }
 
-var errDismissed = errs.Failed(errs.ReasonCopierStopped, "the servers have ended the copier")
+var (
+	errDismissed = errs.Failed(errs.ReasonCopierStopped, "the servers have ended the copier")
+	errReleased  = errors.New("the copier is done")
+)
 
 func newSession(stop context.CancelCauseFunc) *session {
 	return &session{
@@ -87,11 +91,14 @@ func (s *session) hear(reply *wire.CopierReply) {
 		if s.work = cmp.Or(s.work, reply.Work); s.work != nil || reply.Phase >= structs.CopierDone {
 			status.Heard = max(status.Heard, reply.Phase)
 		}
-		if reply.Noted {
+		if status.Told = reply.Move; reply.Noted {
 			status.RepositoryID = ""
 		}
 	})
-	if reply.Phase >= structs.CopierDone {
+	switch reply.Phase {
+	case structs.CopierDone:
+		s.stop(errReleased)
+	case structs.CopierFailed:
 		s.stop(errDismissed)
 	}
 }

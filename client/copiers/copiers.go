@@ -1,5 +1,5 @@
-// Package copiers is the hook that gives a copier its repository's folder and a writer's mounts, and joins it to the leader.
-// It also reads repositories for the leader.
+// Package copiers is the hook that gives a copier its repository's folder and a writer's mounts, and joins it to the leader
+// and to the other end of its move. It also reads repositories for the leader.
 package copiers
 
 import (
@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/pannier-io/pannier/client/allocdir"
 	"github.com/pannier-io/pannier/client/copier"
 	"github.com/pannier-io/pannier/client/drivers"
@@ -20,6 +21,7 @@ import (
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
 	"github.com/pannier-io/pannier/structs/workload"
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -31,15 +33,30 @@ const (
 // Call passes a copier's status to the leader.
 type Call func(context.Context, structs.AllocID, wire.CopierStatus) (*wire.CopierReply, error)
 
-// Hook returns the hook of a node whose allocations are in allocDir.
-func Hook(call Call, manager *mounts.Manager, allocDir string) hook.Hook {
+// Config is what the hook needs of its node.
+type Config struct {
+	Call   Call
+	Mounts *mounts.Manager
+	Links  *Links
+	// AllocDir has the allocations' folders. DiskDir is that of the node's own disk, or empty.
+	AllocDir, DiskDir string
+	Logger            hclog.Logger
+}
+
+// Hook returns the node's hook.
+func Hook(node Config) hook.Hook {
+	manager, snapshots := node.Mounts, snapshotFolders{node.DiskDir, node.Logger}
+	snapshots.sweep(node.AllocDir)
 	return hook.Hook{
 		Alloc: func(alloc hook.Alloc) (steps hook.AllocSteps) {
 			job := alloc.Current().Job
 			if !job.IsCopier() {
 				return steps
 			}
-			c := &copierTask{call: call, alloc: alloc, config: job.CopierConfig(), dirs: alloc.Dir().Task(workload.DriverCopier)}
+			c := &copierTask{
+				call: node.Call, links: node.Links, snapshots: snapshots, bandwidth: rate.NewLimiter(rate.Inf, burst),
+				alloc: alloc, config: job.CopierConfig(), dirs: alloc.Dir().Task(workload.DriverCopier),
+			}
 			if c.config.Shares != "" {
 				c.loan = manager.Borrow(c.config.Shares)
 				steps.Close = c.loan.Return
@@ -52,17 +69,22 @@ func Hook(call Call, manager *mounts.Manager, allocDir string) hook.Hook {
 		},
 		Orphan: func(id structs.AllocID) (steps hook.OrphanSteps) {
 			// Any task may be called so and write this, and would only put off an unmount until it is stopped or known.
-			path := filepath.Join(allocdir.Dir(filepath.Join(allocDir, string(id))).Task(workload.DriverCopier).Task, sharesFile)
+			path := filepath.Join(allocdir.Dir(filepath.Join(node.AllocDir, string(id))).Task(workload.DriverCopier).Task, sharesFile)
 			if writer, err := os.Readlink(path); err == nil {
 				steps.Close = manager.Borrow(structs.AllocID(writer)).Return
 			}
+			steps.Clean = func(string) error { snapshots.remove(context.Background(), id); return nil }
 			return steps
 		},
 	}
 }
 
 type copierTask struct {
-	call   Call
+	call      Call
+	links     *Links
+	snapshots snapshotFolders
+	bandwidth *rate.Limiter
+
 	alloc  hook.Alloc
 	task   hook.Task
 	config workload.CopierConfig
@@ -79,8 +101,12 @@ func (c *copierTask) prepare(ctx context.Context, plan *hook.Plan) (err error) {
 		if err := restic.PrepareFolder(folder, c.config.MayCreate); err != nil {
 			return c.giveUp(ctx, err)
 		}
-		reads := structs.CopyKind(plan.Facts.Alloc.GroupName).Reads()
-		plan.Spec.Mounts = append(plan.Spec.Mounts, drivers.Mount{Source: folder, Target: copier.FolderPath, ReadOnly: reads})
+		plan.Spec.Mounts = append(plan.Spec.Mounts, drivers.Mount{Source: folder, Target: copier.FolderPath, ReadOnly: c.config.Kind.Reads()})
+	}
+	if c.config.Kind == structs.CopySend {
+		if folder := c.snapshots.make(c.alloc.Current().ID); folder != "" {
+			plan.Spec.Mounts = append(plan.Spec.Mounts, drivers.Mount{Source: folder, Target: copier.SnapshotsPath})
+		}
 	}
 	if c.loan == nil {
 		return nil
@@ -121,10 +147,18 @@ func (c *copierTask) giveUp(ctx context.Context, cause error) error {
 func (c *copierTask) attend(running context.Context) {
 	var watching sync.WaitGroup
 	defer watching.Wait()
+	defer c.links.follow(c, wire.MoveOrder{})
+	if c.config.Kind == structs.CopyReceive {
+		watching.Go(func() { c.forward(running) })
+	}
 	if c.loan != nil {
+		awaitRecall := c.loan.AwaitRecall
+		if c.config.Kind == structs.CopySend {
+			awaitRecall = c.loan.AwaitDeath // its last round comes after the writer's end
+		}
 		watching.Go(func() {
 			// The writer's volumes wait for this, so restic gets no time to remove its lock. The next copier does that.
-			if c.loan.AwaitRecall(running) == nil {
+			if awaitRecall(running) == nil {
 				c.task.Event(eventCopier, "Giving back the mounts of allocation "+c.config.Shares.Short())
 				c.task.Kill(running)
 			}
@@ -133,7 +167,10 @@ func (c *copierTask) attend(running context.Context) {
 	c.relay(running)
 }
 
-func (c *copierTask) clean(context.Context) {
+func (c *copierTask) clean(ctx context.Context) {
+	if c.config.Kind == structs.CopySend {
+		c.snapshots.remove(ctx, c.alloc.Current().ID)
+	}
 	if err := allocdir.Remove(filepath.Join(c.dirs.Local, copier.Scratch)); err != nil {
 		c.task.Logger().Warn("cannot remove restic's temporary files", "error", err)
 	}

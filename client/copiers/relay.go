@@ -23,20 +23,35 @@ const (
 // relay passes the copier's statuses to the leader and the replies back, for as long as it runs.
 func (c *copierTask) relay(running context.Context) {
 	for ; running.Err() == nil; watch.Sleep(running, dialDelay) {
-		if conn, err := c.dial(); err == nil {
+		if conn, err := c.dial(copier.Socket); err == nil {
 			c.pass(running, conn)
 		}
 	}
 }
 
-// dial goes by way of the open folder, whose path may be too long for a socket's.
-func (c *copierTask) dial() (net.Conn, error) {
+// atSocket names a socket by way of the open folder, whose path may be too long for one.
+func atSocket[T any](c *copierTask, name string, use func(path string) (T, error)) (none T, _ error) {
 	folder, err := os.Open(c.dirs.Secrets)
 	if err != nil {
-		return nil, err
+		return none, err
 	}
 	defer folder.Close()
-	return net.Dial("unix", fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), copier.Socket))
+	return use(fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), name))
+}
+
+func (c *copierTask) dial(name string) (net.Conn, error) {
+	return atSocket(c, name, func(path string) (net.Conn, error) { return net.Dial("unix", path) })
+}
+
+func (c *copierTask) listen(name string) (*net.UnixListener, error) {
+	return atSocket(c, name, func(path string) (*net.UnixListener, error) {
+		_ = os.Remove(path) // an earlier agent's, or none
+		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: path})
+		if err == nil {
+			listener.SetUnlinkOnClose(false) // by then the path means something else
+		}
+		return listener, err
+	})
 }
 
 // pass has one call open at a time. A newer status takes its place.
@@ -65,6 +80,8 @@ func (c *copierTask) pass(ctx context.Context, conn net.Conn) {
 				waitsFor = reply.WaitsFor
 				c.waiting("Waiting for its turn: " + waitsFor)
 			}
+			c.links.follow(c, reply.Move)
+			c.bandwidth.SetLimit(limitOf(reply.Move.Bandwidth))
 			_ = out.Encode(reply) // then the next read fails too
 		})
 	}

@@ -2,6 +2,7 @@
 // it starts fast in a root that holds nothing else.
 //
 //	worker write JOURNAL…   append to each file until stopped; they must exist
+//	worker keep JOURNAL…    the same, but make the files, and sync each line
 //	worker relay SOCKET     serve CSI_ENDPOINT by passing it through to SOCKET
 //	worker put FILE TEXT    write the text at the start of a file or device
 //	worker fill FILE BYTES  make a file that takes up that much room
@@ -42,7 +43,9 @@ func run(ctx context.Context, args []string) error {
 	is := func(verb string, count int) bool { return len(args) > count && args[0] == verb }
 	switch {
 	case is("write", 1):
-		return write(ctx, args[1:])
+		return write(ctx, args[1:], 0)
+	case is("keep", 1):
+		return write(ctx, args[1:], os.O_CREATE|os.O_SYNC)
 	case is("relay", 1):
 		return relay(ctx, args[1])
 	case is("put", 2):
@@ -91,10 +94,10 @@ func repeat(ctx context.Context, step func() error) error {
 	}
 }
 
-func write(ctx context.Context, paths []string) error {
+func write(ctx context.Context, paths []string, flags int) error {
 	var journals []io.Writer
 	for _, path := range paths {
-		journal, err := os.OpenFile(path, os.O_APPEND|os.O_WRONLY, 0)
+		journal, err := os.OpenFile(path, os.O_APPEND|os.O_WRONLY|flags, 0o644)
 		if err != nil {
 			return err
 		}

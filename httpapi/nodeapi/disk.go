@@ -3,6 +3,7 @@ package nodeapi
 import (
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/httpapi/rest"
+	"github.com/pannier-io/pannier/nomad/scheduler"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 )
@@ -14,13 +15,21 @@ func nodeDisk(c *rest.Call, snap *state.Snapshot, node *structs.Node) *api.NodeD
 		return nil
 	}
 	view := &api.NodeDisk{Folder: string(disk.Folder), RoomBytes: disk.Room, PromisedBytes: disk.Room - snap.RoomLeft(node)}
+	waitsFor := func(*structs.Volume) string { return "" }
+	if node.Drain != nil && !node.Drain.Shutdown {
+		waitsFor = scheduler.DrainWaits(snap, node, c.Server.Cluster().Now())
+	}
 	for v := range snap.FolderVolumes(disk.Folder) {
+		spare := v.Swapped().Spare
 		switch {
-		case !v.MayExist():
+		case !v.MayExist(), spare && !c.ReadsVolumes(v.Spec.Namespace):
 		case !c.ReadsVolumes(v.Spec.Namespace):
 			view.OtherVolumes++
 		default:
-			shown := api.NodeDiskVolume{Namespace: v.Spec.Namespace, ID: v.Spec.ID, SizeBytes: v.Size()}
+			shown := api.NodeDiskVolume{Namespace: v.Spec.Namespace, ID: v.Spec.ID, SizeBytes: v.Size(), Spare: spare}
+			if !spare {
+				shown.DrainWaitsFor = waitsFor(v)
+			}
 			if backup := snap.LastGoodBackup(v.Key()); backup != nil && backup.Repository != "" {
 				shown.LastBackup = backup.Manifest.At
 			}

@@ -1,7 +1,9 @@
-// Package restoreapi serves the restores and verifications of backups.
+// Package restoreapi serves what gives volumes new disks: restores, verifications and moves.
 package restoreapi
 
 import (
+	"iter"
+
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/httpapi/rest"
 	"github.com/pannier-io/pannier/nomad/backups"
@@ -18,6 +20,11 @@ var Routes = []rest.Route{
 	rest.At("GET /v1/restores", rest.Listed(rest.ReadBackup...), rest.Reading(list)),
 	rest.At("GET /v1/restore/{id}", rest.Named(rest.ReadBackup...), rest.Reading(get)),
 	rest.At("DELETE /v1/restore/{id}", rest.Named(acl.RestoreBackup, acl.WriteBackup), cancel),
+	rest.At("PUT /v1/volume/csi/{id}/move", rest.Named(acl.WriteVolume).And(acl.Plugin, acl.Read), startMove),
+	rest.At("GET /v1/moves", rest.Listed(rest.ReadVolume...), rest.Reading(listMoves)),
+	rest.At("GET /v1/move/{id}", rest.Named(rest.ReadVolume...), rest.Reading(getMove)),
+	rest.At("PUT /v1/move/{id}", rest.Named(acl.WriteVolume), limitMove),
+	rest.At("DELETE /v1/move/{id}", rest.Named(acl.WriteVolume), cancelMove),
 }
 
 func starting(kind structs.ReplacementKind) rest.Handler {
@@ -55,11 +62,16 @@ func starting(kind structs.ReplacementKind) rest.Handler {
 }
 
 func list(c *rest.Call, snap *state.Snapshot) (any, error) {
-	return rest.Listing[structs.Replacement, api.Restore]{
-		Rows: snap.Replacements, ID: func(r *structs.Replacement) string { return r.Key.ID },
+	return listing(snap, false, func(r *structs.Replacement) *api.Restore { return view(c, snap, r) }).Page(c)
+}
+
+// listing has either the moves or the other replacements.
+func listing[View any](snap *state.Snapshot, moves bool, view func(*structs.Replacement) *View) rest.Listing[structs.Replacement, View] {
+	return rest.Listing[structs.Replacement, View]{
+		Rows: func(p state.Page) iter.Seq[*structs.Replacement] { return snap.Replacements(p, moves) },
+		ID:   func(r *structs.Replacement) string { return r.Key.ID }, View: view,
 		Namespace: func(r *structs.Replacement) string { return r.Key.Namespace }, ByNamespace: true,
-		View: func(r *structs.Replacement) *api.Restore { return view(c, snap, r) },
-	}.Page(c)
+	}
 }
 
 func keyOf(c *rest.Call) structs.ReplacementKey {
@@ -70,7 +82,7 @@ func get(c *rest.Call, snap *state.Snapshot) (any, error) { return show(c, snap,
 
 func show(c *rest.Call, snap *state.Snapshot, key structs.ReplacementKey) (any, error) {
 	r := snap.Replacement(key)
-	if r == nil {
+	if r == nil || r.Move != nil {
 		return nil, rest.NotFound("restore", key.ID)
 	}
 	return view(c, snap, r), nil
@@ -84,12 +96,15 @@ func written(c *rest.Call, key structs.ReplacementKey) (any, error) {
 
 func cancel(c *rest.Call) (any, error) {
 	key := keyOf(c)
-	if r := c.Snapshot().Replacement(key); r != nil && r.Kind != structs.ReplaceVerify {
+	switch r := c.Snapshot().Replacement(key); {
+	case r == nil || r.Move != nil:
+		return nil, rest.NotFound("restore", key.ID)
+	case r.Kind != structs.ReplaceVerify:
 		if err := c.Require(key.Namespace, acl.RestoreBackup); err != nil {
 			return nil, err
 		}
 	}
-	if err := c.Server.Volumes.CancelRestore(c.Context, key); err != nil {
+	if err := c.Server.Volumes.CancelReplacement(c.Context, key); err != nil {
 		return nil, err
 	}
 	return written(c, key)

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/pannier-io/pannier/internal/meter"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
 )
@@ -25,7 +26,7 @@ type Take struct {
 }
 
 func (r *Repository) newTake(m *structs.Manifest, draft bool) *Take {
-	r.meter.reset()
+	r.meter.Reset()
 	return &Take{document: document{Format: documentFormat, Manifest: *m, Take: strings.ToLower(rand.Text()[:10])}, own: r.ownTag(), began: time.Now(), draft: draft}
 }
 
@@ -38,7 +39,7 @@ func (t *Take) flags(tags ...string) []string {
 }
 
 // write makes one snapshot. The gauge may be nil.
-func (r *Repository) write(ctx context.Context, t *Take, c call, g *gauge) error {
+func (r *Repository) write(ctx context.Context, t *Take, c call, g *meter.Gauge) error {
 	var saved bool
 	report := &lineWriter{line: func(line []byte) {
 		var said struct {
@@ -52,7 +53,7 @@ func (r *Repository) write(ctx context.Context, t *Take, c call, g *gauge) error
 			return
 		}
 		if saved = saved || said.Snapshot != ""; g != nil {
-			g.note(max(said.Done, said.Processed), said.Total)
+			note(g, max(said.Done, said.Processed), said.Total)
 		}
 		t.added.Add(said.Added)
 	}}
@@ -105,7 +106,7 @@ func (p *replay) Read(into []byte) (int, error) {
 }
 
 // writeStream saves a device or a file as a part of its own.
-func (r *Repository) writeStream(ctx context.Context, t *Take, c *contents, file string, data io.Reader, g *gauge) error {
+func (r *Repository) writeStream(ctx context.Context, t *Take, c *contents, file string, data io.Reader, g *meter.Gauge) error {
 	read := &tally{gauge: g}
 	args := append(t.flags(t.partTag(c.Name)), "--stdin", "--stdin-filename="+file)
 	err := r.write(ctx, t, call{args: args, stdin: io.TeeReader(data, read)}, nil)
@@ -142,7 +143,7 @@ func (r *Repository) BackUpStream(ctx context.Context, m *structs.Manifest, data
 	}
 	t := r.newTake(m, false)
 	t.Contents = []*contents{{Name: m.File, Device: true}}
-	if err := r.writeStream(ctx, t, t.Contents[0], m.File, data, r.meter.add(0)); err != nil {
+	if err := r.writeStream(ctx, t, t.Contents[0], m.File, data, r.meter.Add(0)); err != nil {
 		return structs.CopyResult{}, err
 	}
 	return r.Commit(ctx, t)
@@ -158,8 +159,8 @@ func (r *Repository) ReadStream(ctx context.Context, id string, to io.Writer) er
 	if c == nil {
 		return errs.Errorf(errs.Invalid, "backup %s is of volumes, not of one file", id)
 	}
-	r.meter.reset()
-	return r.readStream(ctx, d, c, d.File, to, r.meter.add(c.Bytes))
+	r.meter.Reset()
+	return r.readStream(ctx, d, c, d.File, to, r.meter.Add(c.Bytes))
 }
 
 func (d *document) contentsOf(name string) *contents {
@@ -169,7 +170,7 @@ func (d *document) contentsOf(name string) *contents {
 	return nil
 }
 
-func (r *Repository) readStream(ctx context.Context, d *document, c *contents, file string, to io.Writer, g *gauge) error {
+func (r *Repository) readStream(ctx context.Context, d *document, c *contents, file string, to io.Writer, g *meter.Gauge) error {
 	read := &tally{gauge: g}
 	if err := r.dump(ctx, d, c.Name, "/"+file, io.MultiWriter(to, read)); err != nil {
 		return err

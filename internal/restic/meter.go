@@ -4,61 +4,21 @@ import (
 	"context"
 	"hash/crc32"
 	"sync"
-	"sync/atomic"
-	"time"
 
+	"github.com/pannier-io/pannier/internal/meter"
 	"github.com/pannier-io/pannier/structs"
 )
 
-const warmUp = 15 * time.Second
-
-// meter adds up the progress of an operation's parts.
-type meter struct {
-	mu     sync.Mutex
-	began  time.Time
-	gauges []*gauge
-}
-
-type gauge struct{ done, total atomic.Int64 }
-
 // note takes a report of restic's. Its first comes as it begins to count, with the size of one file for a total.
-func (g *gauge) note(done, total int64) {
+func note(g *meter.Gauge, done, total int64) {
 	if done > 0 {
-		g.done.Store(max(g.done.Load(), done))
-		g.total.Store(max(g.total.Load(), total))
+		g.Done.Store(max(g.Done.Load(), done))
+		g.Total.Store(max(g.Total.Load(), total))
 	}
-}
-
-func (m *meter) reset() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.began, m.gauges = time.Now(), nil
-}
-
-func (m *meter) add(total int64) *gauge {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	g := &gauge{}
-	g.total.Store(total)
-	m.gauges = append(m.gauges, g)
-	return g
 }
 
 // Progress says how far the present operation has come. Any goroutine may call it.
-func (r *Repository) Progress() (p structs.CopyProgress) {
-	m := &r.meter
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, g := range m.gauges {
-		done := g.done.Load()
-		p.Bytes, p.Total = p.Bytes+done, p.Total+max(done, g.total.Load())
-	}
-	// The first bytes say more of restic's start than of its speed.
-	if spent := time.Since(m.began); p.Bytes > 0 && (p.Bytes >= p.Total/20 || spent > warmUp) {
-		p.Left = time.Duration(float64(spent) * float64(p.Total-p.Bytes) / float64(p.Bytes)).Round(time.Second)
-	}
-	return p
-}
+func (r *Repository) Progress() structs.CopyProgress { return r.meter.Progress() }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
@@ -67,13 +27,13 @@ type tally struct {
 	size int64
 	sum  uint32
 	// gauge may be nil.
-	gauge *gauge
+	gauge *meter.Gauge
 }
 
 func (t *tally) Write(data []byte) (int, error) {
 	t.size, t.sum = t.size+int64(len(data)), crc32.Update(t.sum, castagnoli, data)
 	if t.gauge != nil {
-		t.gauge.done.Add(int64(len(data)))
+		t.gauge.Done.Add(int64(len(data)))
 	}
 	return len(data), nil
 }

@@ -23,6 +23,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pannier-io/pannier/internal/meter"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
 )
@@ -60,7 +61,7 @@ type Repository struct {
 	env     []string
 	// reword takes secrets and private paths out of restic's messages.
 	reword *strings.Replacer
-	meter  meter
+	meter  meter.Meter
 	logMu  sync.Mutex
 }
 

@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/pannier-io/pannier/internal/meter"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
 )
@@ -28,7 +29,7 @@ const restoreTick = 250 * time.Millisecond
 type filling struct {
 	*contents
 	verify bool
-	gauge  *gauge
+	gauge  *meter.Gauge
 	// file is the device, or the root of the file system.
 	file *os.File
 	root *os.Root
@@ -42,7 +43,7 @@ func (r *Repository) Restore(ctx context.Context, id string, volumes []structs.C
 	if err != nil {
 		return result, err
 	}
-	r.meter.reset()
+	r.meter.Reset()
 	var all, folders []*filling
 	var parts []func(context.Context) error
 	for _, wanted := range volumes {
@@ -55,7 +56,7 @@ func (r *Repository) Restore(ctx context.Context, id string, volumes []structs.C
 			return result, volumeError(v.Name, err)
 		}
 		all, result.Bytes, result.Files = append(all, v), result.Bytes+v.Bytes, result.Files+v.Files
-		if v.gauge = r.meter.add(v.streamedBytes()); v.Device {
+		if v.gauge = r.meter.Add(v.streamedBytes()); v.Device {
 			parts = append(parts, func(ctx context.Context) error { return volumeError(v.Name, r.restoreDevice(ctx, d, v)) })
 			continue
 		}
@@ -201,11 +202,11 @@ func (r *Repository) restoreFiles(ctx context.Context, d *document, folders []*f
 	}
 	// restic 0.14 does not say how far a restore has come, but the kernel counts what it writes.
 	var pid atomic.Int64
-	g := r.meter.add(total)
-	stop := every(restoreTick, func() { g.done.Store(max(g.done.Load(), min(total, bytesWritten(pid.Load())))) })
+	g := r.meter.Add(total)
+	stop := every(restoreTick, func() { g.Done.Store(max(g.Done.Load(), min(total, bytesWritten(pid.Load())))) })
 	err := r.readPart(ctx, d, call{args: args, fills: true, started: func(id int) { pid.Store(int64(id)) }})
 	if stop(); err == nil {
-		g.done.Store(total)
+		g.Done.Store(total)
 	}
 	return err
 }

@@ -11,11 +11,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/pannier-io/pannier/internal/xattr"
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
@@ -31,13 +31,13 @@ type surveyor struct {
 	// first holds the first path of each file that has several, and sparse those of them that have holes.
 	first  map[inode]string
 	sparse map[inode]*sparseFile
-	buffer []byte
+	reader xattr.Reader
 }
 
 // survey fills in the contents from the file system at root.
 func (c *contents) survey(ctx context.Context, root string) error {
 	digest := sha256.New()
-	s := &surveyor{contents: c, digest: digest, first: map[inode]string{}, sparse: map[inode]*sparseFile{}, buffer: make([]byte, 1<<16)}
+	s := &surveyor{contents: c, digest: digest, first: map[inode]string{}, sparse: map[inode]*sparseFile{}}
 	err := filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
 		if err != nil || ctx.Err() != nil {
 			return errors.Join(err, ctx.Err())
@@ -121,24 +121,7 @@ func hasHole(path string, size int64) bool {
 	return err == nil && hole < size
 }
 
-// attributes returns a file's extended attributes by name, but for the label that each mount gives it anew.
 func (s *surveyor) attributes(path string) (all []attribute, _ error) {
-	size, err := unix.Llistxattr(path, s.buffer)
-	if errors.Is(err, unix.ENOTSUP) || err == nil && size == 0 {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	names := bytes.Split(bytes.Clone(s.buffer[:size-1]), []byte{0})
-	slices.SortFunc(names, bytes.Compare)
-	for _, name := range names {
-		if string(name) == "security.selinux" {
-			continue
-		}
-		if size, err = unix.Lgetxattr(path, string(name), s.buffer); err != nil {
-			return nil, err
-		}
-		all = append(all, attribute{name, bytes.Clone(s.buffer[:size])})
-	}
-	return all, nil
+	err := s.reader.Each(path, func(name string, value []byte) { all = append(all, attribute{[]byte(name), bytes.Clone(value)}) })
+	return all, err
 }

@@ -52,13 +52,13 @@ func (r *Repository) writeVolumes(ctx context.Context, t *Take, at Places) error
 			return errs.Failed(errs.ReasonUnreadable, "volume %q cannot be read: %v", c.Name, err)
 		}
 		defer device.Close()
-		g := r.meter.add(size)
+		g := r.meter.Add(size)
 		parts = append(parts, func(ctx context.Context) error {
 			return r.writeStream(ctx, t, c, deviceFile(c.Name), io.NewSectionReader(device, 0, size), g)
 		})
 	}
 	if len(folders) > 0 {
-		g := r.meter.add(0)
+		g := r.meter.Add(0)
 		parts = slices.Insert(parts, 0, func(ctx context.Context) error {
 			err := r.write(ctx, t, call{args: append(t.flags(t.partTag(filesPart)), folders...), dir: at.Root}, g)
 			if t.draft && errs.ReasonOf(err) == errs.ReasonUnreadable {

@@ -12,6 +12,9 @@ const Copier rpc.Method[CopierRequest, CopierReply] = "Node.Copier"
 // ReadRepository is what the leader calls on a node to learn what a repository holds.
 const ReadRepository rpc.Stream[RepositoryRequest, RepositoryFrame] = "Client.ReadRepository"
 
+// Move is what a receiver's node calls on its sender's, at the peer port. The caller first writes its own allocation's ID and a line break.
+const Move rpc.Tunnel = "Peer.Move"
+
 // CopierRequest is about one of the node's copiers.
 type CopierRequest struct {
 	Identity Identity
@@ -27,9 +30,12 @@ type CopierStatus struct {
 	Phase, Heard structs.CopierPhase
 	// RepositoryID is set until a reply has Noted it.
 	RepositoryID string
-	Progress     structs.CopyProgress
-	Result       structs.CopyResult
-	Failure      *errs.Error
+	// Told is the last MoveOrder that it has heard, and Round the last round that it has finished, or nil.
+	Told     MoveOrder
+	Round    *structs.RoundReport
+	Progress structs.CopyProgress
+	Result   structs.CopyResult
+	Failure  *errs.Error
 }
 
 // CopierReply is the leader's word to a copier. Each renews its lease.
@@ -42,12 +48,26 @@ type CopierReply struct {
 	Work *CopierWork
 	// Noted is true if the status had a RepositoryID, and the state has that too.
 	Noted bool
+	Move  MoveOrder
+}
+
+// MoveOrder is what one end of a move has to know now.
+type MoveOrder struct {
+	// Partner is the allocation at the other end, or "" while there is none. Node and Peer are where it runs.
+	Partner structs.AllocID
+	Node    structs.NodeID
+	Peer    structs.Peer
+	// Round is the number of the one that a receiver is to do, or 0.
+	Round int
+	Last  bool
+	// Bandwidth is as in structs.MoveLimits.
+	Bandwidth int64
 }
 
 // CopierWork is an order with all that it takes. It is never written to a disk.
 type CopierWork struct {
 	Order structs.CopierOrder
-	// Repository has its secrets in the clear.
+	// Repository has its secrets in the clear. A move has none.
 	Repository *structs.Repository
 	// Team and Member are as in restic.Options.
 	Team, Member string

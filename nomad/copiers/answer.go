@@ -50,15 +50,24 @@ func (s *Service) answer(ctx context.Context, term leader.Term, r *wire.CopierRe
 				reply.WaitsFor = err.Error()
 			}
 		}
-		reply.Phase, reply.Noted = c.Phase, status.RepositoryID != ""
+		reply.Phase, reply.Noted, reply.Move = c.Phase, status.RepositoryID != "", moveOrder(watch.Snapshot, c)
 		if c.Run != "" && c.Run == status.Run && status.Heard < structs.CopierRunning {
 			reply.Work, err = s.workOf(ctx, term, c, repository)
 			return reply, err
 		}
-		if reply.Noted || c.Phase > max(status.Heard, structs.CopierWaiting) || watch.Wait(hold) != nil {
+		if reply.Noted || reply.Move != status.Told || c.Phase > max(status.Heard, structs.CopierWaiting) || watch.Wait(hold) != nil {
 			return reply, nil
 		}
 	}
+}
+
+// moveOrder names a partner only to the process that has been given the work.
+func moveOrder(snap *state.Snapshot, c *structs.Copier) wire.MoveOrder {
+	order := snap.MoveOrderOf(c)
+	if c.Phase != structs.CopierRunning || order.Node == nil {
+		return wire.MoveOrder{}
+	}
+	return wire.MoveOrder{Partner: order.Partner, Node: order.Node.ID, Peer: order.Node.Info.Peer, Round: order.Round, Last: order.Last, Bandwidth: order.Bandwidth}
 }
 
 func reportOf(r *wire.CopierRequest) *state.ReportCopier {
@@ -68,11 +77,14 @@ func reportOf(r *wire.CopierRequest) *state.ReportCopier {
 	}
 	return &state.ReportCopier{
 		Node: r.Identity.Node, Alloc: r.Alloc, Run: status.Run, Phase: status.Phase,
-		RepositoryID: status.RepositoryID, Result: status.Result, Failure: status.Failure,
+		RepositoryID: status.RepositoryID, Round: status.Round, Result: status.Result, Failure: status.Failure,
 	}
 }
 
 func (s *Service) workOf(ctx context.Context, term leader.Term, c *structs.Copier, sealed *structs.Repository) (*wire.CopierWork, error) {
+	if c.Order.Kind.Moves() {
+		return &wire.CopierWork{Order: c.Order}, nil
+	}
 	snap := term.Snapshot()
 	if lost := snap.NeedRepositorySecrets(sealed); lost != nil {
 		_, err := term.Commit(ctx, &state.FailCopier{Copier: c.Order.Key, Failure: *errs.AsError(lost)})

@@ -3,6 +3,7 @@ package jobs
 
 import (
 	"context"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -18,15 +19,16 @@ type Service struct {
 }
 
 // New returns the service of one server.
-func New(cluster leader.Cluster, logger hclog.Logger) *Service {
+func New(cluster leader.Cluster, keepReplaced time.Duration, logger hclog.Logger) *Service {
 	return &Service{cluster, scheduler.NewRunner(scheduler.Config{
 		Snapshot: cluster.Snapshot,
 		Commit: func(ctx context.Context, cmd state.Command) error {
 			_, err := cluster.Commit(ctx, cmd)
 			return err
 		},
-		Now:    cluster.Now,
-		Logger: logger,
+		Now:          cluster.Now,
+		KeepReplaced: keepReplaced,
+		Logger:       logger,
 	})}
 }
 

@@ -48,7 +48,7 @@ func (t *tracker) awaitDrain(ctx context.Context, r *wire.DrainRequest) (*wire.D
 			return nil, err
 		}
 		// The agent is about to stop, and cannot wait for the volumes on its disk to go.
-		done := node.Drain == nil || watch.HasVolumes(node) && scheduler.Emptied(watch.Snapshot, node)
+		done := node.Drain == nil || watch.HasOnlyCopies(node) && scheduler.Emptied(watch.Snapshot, node)
 		if done || watch.Wait(ctx) != nil {
 			return &wire.DrainReply{Done: done}, nil
 		}

@@ -17,11 +17,11 @@ const (
 	leaveNow
 )
 
-// turnToLeave is the order of a drain. Services go at their own pace, batch
-// work and what cannot leave its data get until the deadline, and system jobs follow. A plugin stays
+// turnToLeave is the order of a drain. Services go at their own pace. Batch work gets until the
+// deadline, as does a service that waits for its data to be moved, and system jobs follow. A plugin stays
 // for as long as a volume needs it, whatever the deadline says.
 func (p *planner) turnToLeave(alloc *workload.Allocation, node *structs.Node) turn {
-	if node.Drain == nil || exempt(node.Drain, alloc) || p.pluginNeeded(alloc) {
+	if node.Drain == nil || exempt(node.Drain, alloc) || outlasts(node.Drain, alloc) || p.pluginNeeded(alloc) {
 		return stay
 	}
 	if p.pastDeadline(node.Drain) {
@@ -64,6 +64,11 @@ func (p *planner) markOverdue() {
 
 func exempt(drain *structs.Drain, alloc *workload.Allocation) bool {
 	return drain.IgnoreSystemJobs && alloc.Job.Type == workload.JobSystem || drain.Shutdown && alloc.StaysThroughShutdown()
+}
+
+// outlasts reports whether the allocation is a copier that saves the node's data, for which the drain waits whatever its deadline.
+func outlasts(drain *structs.Drain, alloc *workload.Allocation) bool {
+	return !drain.Shutdown && alloc.Job.OutlastsDrain()
 }
 
 // runsWorkloads reports whether a service or batch allocation, other than a plugin's, is left on the node.

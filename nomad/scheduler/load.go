@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
@@ -46,13 +47,16 @@ type hostWriter struct {
 }
 
 func (r *round) load(node *structs.Node) *load {
-	l := r.loads[node.ID]
-	if l == nil {
-		l = &load{node: node, used: node.Info.Reserved, ports: map[address]structs.AllocID{}}
-		for alloc := range r.snap.NodeAllocs(node.ID) {
-			l.add(alloc)
-		}
-		r.loads[node.ID] = l
+	if r.loads[node.ID] == nil {
+		r.loads[node.ID] = newLoad(r.snap, node)
+	}
+	return r.loads[node.ID]
+}
+
+func newLoad(snap *state.Snapshot, node *structs.Node) *load {
+	l := &load{node: node, used: node.Info.Reserved, ports: map[address]structs.AllocID{}}
+	for alloc := range snap.NodeAllocs(node.ID) {
+		l.add(alloc)
 	}
 	return l
 }

@@ -17,7 +17,7 @@ func (s *search) checkFolder(source string, folder structs.FolderID) bool {
 		return true
 	}
 	node, where := s.snap.NodeWithFolder(folder), s.snap.FolderTrouble(folder)
-	if s.home = node; where == "" && s.job.MayGoOn(node) {
+	if s.home = node; where == "" && s.mayGoHome() {
 		return true
 	} else if where == "" {
 		where = "the disk of " + closedNode(node)
@@ -26,6 +26,11 @@ func (s *search) checkFolder(source string, folder structs.FolderID) bool {
 	s.await(topic{plugin: structs.DiskPlugin})
 	s.obstacle("CSI volume %s is on %s", source, where)
 	return false
+}
+
+// mayGoHome reports whether the only node that will do takes the allocation. One that a move has stopped in vain may return until a drain's deadline.
+func (s *search) mayGoHome() bool {
+	return s.job.MayGoOn(s.home) || s.previous.MayReturnTo(s.home) && (s.home.Drain == nil || !s.pastDeadline(s.home.Drain))
 }
 
 // closedNode names a node that takes no work, and says why.
@@ -111,7 +116,7 @@ func (s *search) checkSticky() bool {
 	if node == nil || s.node != "" {
 		return true
 	}
-	if s.home = node; s.job.MayGoOn(node) {
+	if s.home = node; s.mayGoHome() {
 		return true
 	}
 	s.await(topic{any: anyNode})
@@ -123,11 +128,17 @@ func (s *search) checkSticky() bool {
 func (p *planner) tiedToNode(alloc *workload.Allocation) bool {
 	return p.job.StickyVolume(alloc) != "" || slices.ContainsFunc(slices.Collect(p.snap.AllocClaims(alloc.ID)), func(claim *structs.Claim) bool {
 		v := p.snap.Volume(claim.Volume)
-		return p.snap.FolderOfVolume(v) != "" && v.Owner == "" && !v.IsHostVolume()
+		return p.snap.FolderOfVolume(v) != "" && v.Owner == "" && (!v.IsHostVolume() || !p.offeredElsewhere(v.Spec.Host.Name))
 	})
+}
+
+// offeredElsewhere reports whether a node that takes work has a host volume of the name.
+func (p *planner) offeredElsewhere(name string) bool {
+	p.await(topic{any: anyNode})
+	return slices.ContainsFunc(p.nodes(), func(node *structs.Node) bool { return node.Schedulable() && p.snap.HostNameTaken(node, name) })
 }
 
 // keepsVolumes reports whether a drain has to wait for the volumes on the node's disk. They are still there after a shutdown.
 func keepsVolumes(snap *state.Snapshot, node *structs.Node) bool {
-	return !node.Drain.Shutdown && snap.HasVolumes(node)
+	return !node.Drain.Shutdown && snap.HasOnlyCopies(node)
 }

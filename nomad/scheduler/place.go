@@ -133,7 +133,7 @@ func (s *search) nodesToTry(sorted bool) iter.Seq[*structs.Node] {
 			return
 		}
 		if s.home != nil {
-			if s.job.MayGoOn(s.home) {
+			if s.mayGoHome() {
 				yield(s.home)
 			}
 			return

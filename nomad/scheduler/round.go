@@ -30,6 +30,8 @@ type round struct {
 	claims map[structs.VolumeKey][]*structs.Claim
 	// touched marks the volumes and source names that the round makes, binds or claims, and grown those that it expands.
 	touched, grown map[structs.VolumeKey]bool
+	// movePlanned is true once a drain has planned one.
+	movePlanned bool
 }
 
 func newRound(snap *state.Snapshot, now time.Time, seed [32]byte) *round {

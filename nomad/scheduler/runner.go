@@ -31,8 +31,10 @@ type Config struct {
 	// Commit returns once the command has been applied or refused, or leadership is lost.
 	Commit func(context.Context, state.Command) error
 	// Now is the clock that stamps entries.
-	Now    func() time.Time
-	Logger hclog.Logger
+	Now func() time.Time
+	// KeepReplaced is how long the disks are kept that a drain's moves leave behind.
+	KeepReplaced time.Duration
+	Logger       hclog.Logger
 }
 
 // Runner plans jobs and ends drains as the state changes. Only the leader runs it.
@@ -185,7 +187,7 @@ func (t *term) runRound(ctx context.Context, snap *state.Snapshot, subjects []su
 			t.due[s] = true
 			continue
 		}
-		cmd, out, err := r.pass(s)
+		cmd, out, err := r.pass(s, t.config.KeepReplaced)
 		t.await(s, out.topics)
 		t.setTimer(s, out.wake)
 		if failures[i] = err; cmd != nil {
@@ -235,7 +237,7 @@ func (t *term) setTimer(s subject, at time.Time) {
 }
 
 // pass returns the subject's next entry, or nil.
-func (r *round) pass(s subject) (cmd state.Command, out outcome, err error) {
+func (r *round) pass(s subject, keepReplaced time.Duration) (cmd state.Command, out outcome, err error) {
 	defer func() {
 		// A job that crashed this leader would crash each one after it.
 		if p := recover(); p != nil {
@@ -254,8 +256,8 @@ func (r *round) pass(s subject) (cmd state.Command, out outcome, err error) {
 		cmd = &state.FinishDrain{Node: node.ID, NodeIndex: node.ModifyIndex}
 	default:
 		out.await(topic{node: node.ID})
-		if keepsVolumes(r.snap, node) {
-			out.await(topic{any: anyRoom})
+		if move := r.newDiskDrain(node, &out).next(keepReplaced); move != nil {
+			cmd = move
 		}
 		for _, job := range jobsWithDataToMove(r.snap, node) {
 			out.await(topic{job: job})

@@ -28,7 +28,7 @@ const (
 	anyRoom
 	// anyOffer: a volume class or a pooled volume changed.
 	anyOffer
-	// anyCopier: a copier or a repository changed.
+	// anyCopier: a copier, a repository or a replacement changed.
 	anyCopier
 )
 
@@ -100,7 +100,7 @@ func (a *workQueue) note(snap *state.Snapshot, changes *state.Changes) {
 	if len(changes.Classes) > 0 {
 		a.fire(topic{any: anyOffer})
 	}
-	if len(changes.Copiers)+len(changes.Repositories) > 0 {
+	if len(changes.Copiers)+len(changes.Repositories)+len(changes.Replacements) > 0 {
 		a.fire(topic{any: anyCopier})
 	}
 	a.noteStorage(changes)

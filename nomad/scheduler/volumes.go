@@ -75,7 +75,7 @@ func (s *search) resolveLasting(use *volumeUse) bool {
 	case v.IsHostVolume() && !s.job.IsCopier():
 		s.obstacle("volume %s is a dynamic host volume: mount it by its name, with type = \"host\"", source)
 	case !s.snap.MayClaim(s.job, v):
-		s.obstacle("CSI volume %s is only a new disk for a restore or a verification", source)
+		s.obstacle("CSI volume %s is only a new disk for a restore, a verification or a move", source)
 	case v.Hold != nil && !v.Usable():
 		s.obstacle("CSI volume %s is held since a backup was restored: see 'volume explain %s'", source, v.Spec.ID)
 	case v.Phase() == structs.VolumeTerminating:

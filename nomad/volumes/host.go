@@ -2,7 +2,6 @@ package volumes
 
 import (
 	"context"
-	"slices"
 
 	"github.com/google/uuid"
 
@@ -48,21 +47,12 @@ func NeedHost(snap *state.Snapshot, k structs.VolumeKey) (*structs.Volume, error
 
 // chooseHost returns the node with the most room, of those that suit and have no volume of the name.
 func chooseHost(snap *state.Snapshot, spec *structs.HostSpec, only structs.NodeID, mayUse func(pool string) bool) (best *structs.Node, _ error) {
-	var tests []workload.NodeTest
-	for _, c := range spec.Constraints {
-		test, err := workload.Constraint{Attribute: c.Attribute, Operator: workload.Operator(c.Operator), Value: c.Value}.Compile()
-		if err != nil {
-			return nil, errs.Errorf(errs.Invalid, "constraint: %v", err)
-		}
-		tests = append(tests, test)
-	}
 	why := "there is none with a disk block"
 	for node := range snap.Nodes(state.Page{}) {
 		folder := node.OwnDisk().Folder
 		switch {
 		case folder == "" || only != "" && node.ID != only:
-		case !mayUse(node.Info.Pool) || spec.Pool != "" && spec.Pool != workload.EveryPool && spec.Pool != node.Info.Pool,
-			slices.ContainsFunc(tests, func(passes workload.NodeTest) bool { return !passes(node) }):
+		case !mayUse(node.Info.Pool) || !workload.HostSuits(spec, node):
 			why = "one is outside the node pool or the constraints"
 		case !node.Schedulable() || snap.FolderTrouble(folder) != "":
 			why = "one is down or ineligible, or cannot serve its disk"

@@ -10,7 +10,7 @@ import (
 )
 
 // PlanRestore says what StartRestore would do.
-func (s *Service) PlanRestore(cmd state.StartRestore) (*state.RestorePlan, error) {
+func (s *Service) PlanRestore(cmd state.StartRestore) (*state.ReplacementPlan, error) {
 	return s.completed(cmd).Plan(s.cluster.Snapshot(), s.cluster.Now())
 }
 
@@ -27,8 +27,8 @@ func (s *Service) completed(cmd state.StartRestore) *state.StartRestore {
 	return &cmd
 }
 
-// CancelRestore gives up on one that has not swapped yet.
-func (s *Service) CancelRestore(ctx context.Context, key structs.ReplacementKey) error {
+// CancelReplacement gives up on a restore, a verification or a move that has not swapped yet.
+func (s *Service) CancelReplacement(ctx context.Context, key structs.ReplacementKey) error {
 	_, err := s.cluster.Commit(ctx, &state.CancelReplacement{Key: key})
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pannier-io/pannier/nomad/scheduler"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
@@ -95,12 +96,25 @@ func dueReplacements(snap *state.Snapshot, now time.Time) (due []state.Command, 
 	for _, r := range snap.OpenReplacements() {
 		switch step := snap.NextStep(r, now); {
 		case step.To != "":
-			due = append(due, &state.AdvanceReplacement{Key: r.Key, From: r.Phase})
+			due = append(due, advance(snap, r, step.To, now))
 		case !step.Until.IsZero() && (wake.IsZero() || step.Until.Before(wake)):
 			wake = step.Until
 		}
 	}
 	return due, wake
+}
+
+// advance lets a move stop its users only if they have somewhere to start again, which the state cannot judge.
+func advance(snap *state.Snapshot, r *structs.Replacement, to structs.ReplacementPhase, now time.Time) state.Command {
+	if r.Move == nil {
+		return &state.AdvanceReplacement{Key: r.Key, From: r.Phase}
+	}
+	if to == structs.ReplaceStopping {
+		if why := scheduler.MoveObstacle(snap, r, now); why != "" {
+			return &state.CancelReplacement{Key: r.Key, Error: why}
+		}
+	}
+	return &state.AdvanceReplacement{Key: r.Key, From: r.Phase, To: to}
 }
 
 // replaceDisk is the step of a volume that has a part in a replacement. The replacer takes it, and not the volume's worker.
@@ -117,6 +131,9 @@ func (v *view) replaceDisk() step {
 func (v *view) replacementWait(volume *structs.Volume) string {
 	r := v.snap.ReplacementOf(volume)
 	text := fmt.Sprintf("%s of backup %s, which is %s", r.Describe(), r.Backup, r.Phase)
+	if r.Move != nil {
+		text = fmt.Sprintf("%s to node %s, which is %s", r.Describe(), r.Move.Node.Short(), r.Phase)
+	}
 	if step := v.snap.NextStep(r, v.now); step.WaitsFor != "" {
 		text += " and waits for " + step.WaitsFor
 	}
@@ -124,13 +141,28 @@ func (v *view) replacementWait(volume *structs.Volume) string {
 }
 
 func (v *view) replacementRemedies() []structs.Remedy {
-	if r := v.snap.ReplacementOf(v.volume); r != nil {
+	if r := v.snap.ReplacementOf(v.volume); r != nil && r.Move != nil {
+		return v.moveRemedies(r)
+	} else if r != nil {
 		return []structs.Remedy{{Advice: "To give it up, and keep the disks as they are:", Command: command("backup restore -cancel", v.key.Namespace, r.Key.ID)}}
 	}
 	return []structs.Remedy{
 		{Advice: "Restore it again.", Command: "pannier backup restore ID"},
 		{Advice: "Or free its ID, so that a job that provisions it starts on an empty disk.", Command: v.command("volume confirm")},
 	}
+}
+
+func (v *view) moveRemedies(r *structs.Replacement) (remedies []structs.Remedy) {
+	move := func(flags string) string { return command("volume move "+flags, v.key.Namespace, r.Parts[0].Target) }
+	if v.snap.NextStep(r, v.now).Outrun {
+		enough := (2 * v.snap.Copier(r.CopierKey()).ExpectedDowntime()).Truncate(time.Second) + time.Second
+		remedies = append(remedies, structs.Remedy{Advice: "Allow a longer downtime.", Command: move("-max-downtime " + enough.String())})
+		if r.Move.Limits.Bandwidth > 0 {
+			remedies = append(remedies, structs.Remedy{Advice: "Or lift the bandwidth limit.", Command: move("-bandwidth 0")})
+		}
+		remedies = append(remedies, structs.Remedy{Advice: "Or try again when less is being written.", Command: move("-max-downtime " + r.Move.Limits.MaxDowntime.String())})
+	}
+	return append(remedies, structs.Remedy{Advice: "To give it up, and keep the disks as they are:", Command: move("-cancel")})
 }
 
 // retention says what becomes of a disk that a swap has set aside, or returns "".

@@ -62,6 +62,7 @@ func allMilestones() []milestone {
 		groupDeleted, grownByRule,
 		fenceMilestone(structs.FenceLease), fenceMilestone(structs.FenceTimeout), fenceMilestone(structs.FenceOutOfService), fenceMilestone(structs.FencePurged),
 	}
+	all = append(all, moveMilestones...)
 	all = append(all, swapMilestones...)
 	all = append(all, backupMilestones...)
 	for _, name := range state.CommandNames() {

@@ -87,7 +87,13 @@ func playHistory(t *testing.T, seed uint64) *world {
 			takesBackups(w)
 			pick(w, func(w *world) { w.refusesGroups = w.chance(0.3) }, withoutGroups, withDrafts, withoutSnapshots)(w)
 		}
-		if w.chance(0.1) {
+		if seed%8 == 3 || seed%16 == 6 || seed%32 == 10 {
+			withMoves(w)
+		}
+		if seed%16 == 3 {
+			withOwnDisks(100 * gigabyte)(w)
+			w.startsOld = false
+		} else if w.chance(0.1) {
 			startsNodeOnly(w)
 			w.after(w.within(20*time.Second), w.startControllers)
 		}
@@ -110,6 +116,10 @@ func playHistory(t *testing.T, seed uint64) *world {
 		}
 		if w.replaces && w.chance(0.3) {
 			w.randomReplacement()
+		}
+		if w.moves && w.chance(0.35) {
+			w.allowOutrunMoves()
+			w.randomMove()
 		}
 		if w.takesBackups && w.chance(0.4) {
 			w.randomBackup()
@@ -351,6 +361,7 @@ func (w *world) stuck() string {
 func (w *world) checkSettled() {
 	for range 60 {
 		w.repairRestore()
+		w.allowOutrunMoves()
 		if w.pass(2 * time.Second); w.stuck() == "" && !w.planning && len(w.provider.working) == 0 {
 			return
 		}

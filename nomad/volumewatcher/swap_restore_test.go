@@ -24,7 +24,9 @@ func withGoodBackup(t *testing.T, kind structs.ReplacementKind) (*world, *state.
 
 func (w *world) awaitCopier(order *state.StartRestore) *structs.Copier {
 	w.t.Helper()
-	copier := func() *structs.Copier { return w.store.Snapshot().Copier(order.Key.CopierKey()) }
+	copier := func() *structs.Copier {
+		return w.store.Snapshot().Copier((&structs.Replacement{Key: order.Key}).CopierKey())
+	}
 	must.True(w.t, w.passUntil(time.Minute, func() bool { return copier() != nil && copier().Phase == structs.CopierRunning }))
 	return copier()
 }
@@ -79,7 +81,7 @@ func TestABadDayEndsARestoreWithItsCauseAndLeavesNothing(t *testing.T) {
 			w.wantVolumes("db", "log")
 			must.MapLen(t, 2, w.provider.disks)
 			must.Eq(t, before, w.disksInUse())
-			must.Nil(t, w.store.Snapshot().Copier(order.Key.CopierKey()))
+			must.Nil(t, w.store.Snapshot().Copier((&structs.Replacement{Key: order.Key}).CopierKey()))
 		})
 	}
 }

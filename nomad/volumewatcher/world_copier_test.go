@@ -32,7 +32,7 @@ func repositoryOrder(name string) *state.PutRepository {
 func (w *world) addRestic(info *structs.NodeInfo) {
 	if w.hasRestic {
 		info.Features = append(info.Features, structs.FeatureCopier)
-		info.Attributes = map[string]string{structs.ResticAttribute: "/usr/bin/restic"}
+		info.Attributes = map[string]string{structs.ResticAttribute: "/usr/bin/restic", structs.RsyncAttribute: "/usr/bin/rsync"}
 		info.Drivers[workload.DriverCopier] = structs.DriverInfo{Detected: true, Healthy: true}
 	}
 }
@@ -72,6 +72,7 @@ type copierTask struct {
 	passed instant
 	opened bool
 	failed error
+	round  receiving
 }
 
 func (a *nodeAlloc) startCopying() {
@@ -92,6 +93,7 @@ func (c *copierTask) tick() {
 			a.n.end(a, workload.AllocComplete, w.lag())
 			return
 		}
+		c.hearMoveOrder()
 	}
 	w.after(takes+20*time.Millisecond+w.within(100*time.Millisecond), c.tick)
 }
@@ -99,6 +101,9 @@ func (c *copierTask) tick() {
 // work begins or ends the work of its phase, and returns how long that takes.
 func (c *copierTask) work() time.Duration {
 	w := c.a.n.w
+	if c.known != nil && c.known.Order.Kind == structs.CopyReceive {
+		return c.receive()
+	}
 	if c.known == nil || !c.opened || c.failed != nil || c.did == c.known.Phase || c.known.Phase == structs.CopierAwaitsPause || c.known.Phase == structs.CopierAwaitsWord {
 		return 0
 	}
@@ -144,6 +149,10 @@ func (c *copierTask) report() {
 	case c.known == nil || c.known.Phase == structs.CopierWaiting:
 		if c.known != nil && a.n.w.store.Snapshot().CopierWaitsFor(c.known) != "it is starting" && !a.n.w.chance(0.1) {
 			return // it asks less often while it is not its turn
+		}
+	case c.known.Order.Kind.Moves():
+		if r.Round = c.round.done; !r.IsNews(c.known, nil) {
+			return
 		}
 	case !c.opened:
 		r.RepositoryID = "repository"

@@ -187,24 +187,30 @@ func (w *world) replan() {
 	}
 	w.planning = true
 	w.after(20*time.Millisecond+w.lag(), func() {
-		w.planning = false
+		if w.planning = false; w.planDrains() {
+			return
+		}
 		for _, job := range slices.Concat(w.jobs, w.copierJobs()) {
 			var seed [32]byte
 			copy(seed[:], fmt.Sprint(w.rng.Uint64()))
 			plan, wake := scheduler.Plan(w.store.Snapshot(), job, w.now, seed)
 			if plan != nil {
-				w.planning = true
-				w.after(w.lag(), func() {
-					_ = w.commit(plan) // a refusal is answered by the next plan
-					w.planning = false
-					w.replan()
-				})
+				w.commitPlanned(plan)
 				return
 			}
 			if !wake.IsZero() {
 				w.after(wake.Sub(w.now), w.replan)
 			}
 		}
+	})
+}
+
+func (w *world) commitPlanned(cmd state.Command) {
+	w.planning = true
+	w.after(w.lag(), func() {
+		_ = w.commit(cmd) // a refusal is answered by the next plan
+		w.planning = false
+		w.replan()
 	})
 }
 

@@ -117,7 +117,7 @@ func (a *nodeAlloc) write() {
 		}
 	}
 	for _, m := range a.mounts {
-		if w.takesBackups && !a.copies && w.writes(a, m) {
+		if (w.takesBackups || w.moves) && !a.copies && w.writes(a, m) {
 			w.written[m.disk]++
 		}
 	}

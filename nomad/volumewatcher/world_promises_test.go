@@ -1,6 +1,7 @@
 package volumewatcher
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/pannier-io/pannier/client/mounts/policy"
@@ -271,7 +272,7 @@ func (w *world) checkStart(n *node, a *nodeAlloc, path string) *mount {
 // checkUnmount runs as a mount goes.
 func (w *world) checkUnmount(n *node, m *mount) {
 	for _, a := range n.allocs {
-		if slices.Contains(a.mounts, m) {
+		if slices.Contains(a.mounts, m) || a.running && slices.Contains(slices.Collect(maps.Values(a.borrowed)), m) {
 			w.fail("%s was unmounted on %s under the task %s", m.disk, n.name, a.id.Short())
 		}
 	}

@@ -134,6 +134,12 @@ func (w *world) checkSwap(c *state.Changes) {
 	for _, change := range c.Replacements {
 		switch r := change.After; {
 		case r == nil:
+		case r.Move != nil && r.Phase == structs.ReplaceDone:
+			w.checkMoved(snap, r)
+			w.checkSwapped(snap, r, c.At)
+		case r.Move != nil && r.Ended() && !r.Move.StoppedAt.IsZero():
+			w.reach(failedAfterStop)
+		case r.Move != nil:
 		case r.Phase == structs.ReplaceSwapping:
 			w.reach(swapAfterCall)
 		case r.Phase == structs.ReplaceFailed:

@@ -22,6 +22,12 @@ type nodeAlloc struct {
 	// copies is true for a copier. pauses are a job's, by their IDs.
 	copies bool
 	pauses map[string]*pause
+	// shares is the allocation whose mounts a sender reads, and borrowed those by the volumes' IDs while it runs. The loan is the agent's.
+	shares           structs.AllocID
+	borrowed         map[string]*mount
+	loan             *policy.Loan
+	lender           *agent
+	stopWatchingLoan func()
 
 	running, stopping bool
 	// extended is when its lease ends at the earliest, as an agent had leave to stop.
@@ -50,8 +56,12 @@ func (a *nodeAlloc) MountHangs(string) { a.n.w.reach(hangReported) }
 
 // exit is the end of the task's process.
 func (a *nodeAlloc) exit() {
-	if a.running, a.mounts = false, nil; a.user != nil {
+	a.write()
+	if a.running, a.mounts, a.borrowed = false, nil, nil; a.user != nil {
 		a.user.Exited()
+	}
+	if a.stopWatchingLoan != nil {
+		a.stopWatchingLoan()
 	}
 	if a.stopWatching != nil {
 		a.stopWatching()
@@ -83,6 +93,12 @@ func (a *nodeAlloc) takeHold() {
 			a.n.restartOnLoss(a)
 		}
 	}
+	if a.n.agent != a.lender {
+		a.loan, a.lender = nil, a.n.agent
+		if a.borrow(); a.running {
+			a.watchLoan()
+		}
+	}
 }
 
 // takeAllocs brings the allocations into line with the node's work.
@@ -93,6 +109,9 @@ func (n *node) takeAllocs() {
 		case a == nil:
 			a = &nodeAlloc{n: n, id: row.ID, leased: group.StopOnClientAfter > 0, blocks: group.Volumes, stopping: n.ended[row.ID] != "", ended: n.ended[row.ID]}
 			a.copies, n.allocs = row.Job.IsCopier(), append(n.allocs, a)
+			if a.copies && row.Job.CopierConfig().Kind == structs.CopySend {
+				a.shares = row.Job.CopierConfig().Shares
+			}
 			a.takeHold()
 		case a.orphan && !a.stopping:
 			release := a.release
@@ -131,11 +150,12 @@ func (n *node) start(a *nodeAlloc) {
 	a.stopStarting = cancel
 	agent.Go(func() {
 		defer cancel()
+		lent := a.awaitLoan(ctx)
 		paths, err := user.Mounted(ctx, func(string) {})
 		if ctx.Err() != nil {
 			return
 		}
-		if a.stopStarting = nil; err != nil {
+		if a.stopStarting = nil; err != nil || !lent {
 			a.Revoked()
 			return
 		}
@@ -150,6 +170,7 @@ func (n *node) start(a *nodeAlloc) {
 		a.extended = time.Time{}
 		a.running, a.healing, a.runs, w.touched = true, false, a.runs+1, true
 		n.restartOnLoss(a)
+		a.watchLoan()
 		w.checkRestoredData(a)
 		w.checkNotEmpty(n, a)
 		a.write()
@@ -179,6 +200,9 @@ func (n *node) end(a *nodeAlloc, status workload.ClientStatus, takes time.Durati
 		a.ended, n.ended[a.id] = status, status
 		if a.release != nil {
 			a.release()
+		}
+		if a.loan != nil && a.lender == n.agent {
+			a.loan.Return()
 		}
 		n.w.after(0, n.send)
 	}

@@ -85,6 +85,7 @@ type world struct {
 	swaps
 	backingUp
 	copying
+	moving
 	trace []string
 }
 

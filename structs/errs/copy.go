@@ -2,7 +2,7 @@ package errs
 
 import "fmt"
 
-// The reasons for which a copy to or from a repository fails. They are stored.
+// The reasons for which a backup, a restore or a move fails. They are stored.
 const (
 	ReasonWrongPassword         Reason = "wrong-password"
 	ReasonRepositoryMissing     Reason = "repository-missing"
@@ -12,6 +12,7 @@ const (
 	// ReasonOtherRepository is a URL that leads to another repository than it used to.
 	ReasonOtherRepository Reason = "other-repository"
 	ReasonNoRestic        Reason = "no-restic"
+	ReasonNoRsync         Reason = "no-rsync"
 	ReasonNoBackup        Reason = "no-backup"
 	// ReasonDamaged is data that the repository has lost, or that fails its checksum.
 	ReasonDamaged Reason = "damaged"

@@ -65,6 +65,8 @@ type Allocation struct {
 	// Migrating is true if it was stopped in order to be placed again.
 	Migrating      bool
 	Previous, Next structs.AllocID
+	// ReturnsTo is the node on which a move stopped it, or a predecessor. If the move fails, a replacement may go there though that is closed.
+	ReturnsTo structs.NodeID `codec:",omitempty" since:"2"`
 	// DiskFrom is where the ephemeral disk is that it has yet to take over. No task starts while it is set.
 	DiskFrom *DiskSource `codec:",omitempty" since:"2"`
 	// Reschedules are the recent failures of its line of predecessors.
@@ -153,4 +155,9 @@ type AllocUpdate struct {
 	Status      ClientStatus
 	Description string
 	Tasks       TaskStates
+}
+
+// MayReturnTo reports whether the replacement of the allocation, which may be nil, may go on a node that is ineligible or being drained.
+func (a *Allocation) MayReturnTo(node *structs.Node) bool {
+	return a != nil && a.ReturnsTo == node.ID && node.TakesPlugins() && node.ShutdownRun == "" && !node.Away()
 }

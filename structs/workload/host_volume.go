@@ -99,3 +99,11 @@ func ValidateHostSpec(spec *structs.HostSpec) error {
 		validatePlacement(constraints, nil),
 	)
 }
+
+// HostSuits reports whether the node is in the pool of a valid spec, and meets its constraints.
+func HostSuits(spec *structs.HostSpec, node *structs.Node) bool {
+	return (spec.Pool == "" || spec.Pool == EveryPool || spec.Pool == node.Info.Pool) && !slices.ContainsFunc(spec.Constraints, func(c structs.HostConstraint) bool {
+		passes, err := Constraint{Attribute: c.Attribute, Operator: Operator(c.Operator), Value: c.Value}.Compile()
+		return err != nil || !passes(node)
+	})
+}

@@ -10,6 +10,7 @@ import (
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/supervisor"
 	"github.com/pannier-io/pannier/internal/restic"
+	"github.com/pannier-io/pannier/internal/transfer"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
 	"github.com/pannier-io/pannier/structs/workload"
@@ -29,11 +30,17 @@ func (d copierDriver) Fingerprint(context.Context) drivers.Fingerprint {
 	if canIsolate() != nil {
 		return drivers.Fingerprint{Description: "it needs Linux 5.14, and an agent that may mount"}
 	}
-	program, err := restic.Find()
-	if err != nil {
-		return drivers.Fingerprint{Detected: true, Description: err.Error()}
+	found := map[string]string{}
+	if program, err := restic.Find(); err == nil {
+		found[structs.ResticAttribute] = program
 	}
-	return drivers.Fingerprint{Detected: true, Healthy: true, Description: "Healthy", Attributes: map[string]string{structs.ResticAttribute: program}}
+	if program, err := transfer.FindRsync(); err == nil {
+		found[structs.RsyncAttribute] = program
+	}
+	if len(found) == 0 {
+		return drivers.Fingerprint{Detected: true, Description: "neither restic nor rsync is installed, or on the agent's PATH"}
+	}
+	return drivers.Fingerprint{Detected: true, Healthy: true, Description: "Healthy", Attributes: found}
 }
 
 func (d copierDriver) Prepare(ctx context.Context, spec *drivers.TaskSpec) (drivers.Task, error) {
@@ -41,7 +48,11 @@ func (d copierDriver) Prepare(ctx context.Context, spec *drivers.TaskSpec) (driv
 	if err := json.Unmarshal(spec.Config, &config); err != nil {
 		return nil, errs.Errorf(errs.Invalid, "%v", err)
 	}
-	program, err := restic.Find()
+	find, target := restic.Find, copier.ResticPath
+	if config.Kind.Moves() {
+		find, target = transfer.FindRsync, copier.RsyncPath
+	}
+	program, err := find()
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +61,7 @@ func (d copierDriver) Prepare(ctx context.Context, spec *drivers.TaskSpec) (driv
 		return nil, err
 	}
 	sandbox.Privileged = true
-	sandbox.Binds = append(sandbox.Binds, supervisor.Bind{Source: program, Target: copier.ResticPath, ReadOnly: true})
+	sandbox.Binds = append(sandbox.Binds, supervisor.Bind{Source: program, Target: target, ReadOnly: true})
 	env := []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
 	if account, err := user.Current(); err == nil && config.Logins {
 		env = append(env, "HOME="+account.HomeDir)

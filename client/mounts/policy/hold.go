@@ -48,11 +48,11 @@ func (m *Manager) Hold(alloc structs.AllocID, blocks []*workload.VolumeRequest, 
 // Empty reports whether the allocation has no CSI volume.
 func (h *Hold) Empty() bool { return len(h.blocks) == 0 }
 
-// Unmounting reports whether the servers wait for word of an unmount, which is yet to be sent.
+// Unmounting reports whether the servers wait for word of an unmount, which is about to be sent.
 func (h *Hold) Unmounting() bool {
 	h.manager.monitor.Lock()
 	defer h.manager.monitor.Unlock()
-	return slices.ContainsFunc(h.manager.entries[h.alloc], func(e *entry) bool { return e.in(structs.ClaimUnpublishing) && !e.confirmed })
+	return h.manager.lent[h.alloc] == 0 && slices.ContainsFunc(h.manager.entries[h.alloc], func(e *entry) bool { return e.in(structs.ClaimUnpublishing) && !e.confirmed })
 }
 
 // Release says that no task of the allocation runs, or ever will again.

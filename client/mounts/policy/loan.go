@@ -66,6 +66,13 @@ func (l *Loan) Mounted(ctx context.Context, waiting func(string)) (map[string]st
 // AwaitRecall returns nil once the allocation is ending, or one of its mounts has died.
 func (l *Loan) AwaitRecall(ctx context.Context) error { return l.manager.await(ctx, l.recalledLocked) }
 
+// AwaitDeath returns nil once one of the mounts has died. It is for a process that the servers end, after the allocation if they choose.
+func (l *Loan) AwaitDeath(ctx context.Context) error {
+	return l.manager.await(ctx, func() bool {
+		return slices.ContainsFunc(l.manager.entries[l.alloc], func(e *entry) bool { return e.death != nil })
+	})
+}
+
 func (l *Loan) recalledLocked() bool {
 	m := l.manager
 	return m.holds[l.alloc] == nil || slices.ContainsFunc(m.entries[l.alloc], func(e *entry) bool {

@@ -1,0 +1,59 @@
+// Package transfer copies volumes that are in use from a sender to a receiver, in rounds, with the rsync program.
+//
+// rsync takes a file for unchanged by its size and time, which a program can set back. So before each run of it, the
+// sender lists the files whose time of change has moved, which no program can set, and the receiver gives its copies
+// of those a wrong time. Where the volume is a btrfs subvolume, a round reads a snapshot, and `btrfs send` says which
+// parts of a file have changed: only those are read. The last round ends with a comparison of both trees.
+//
+// The receiver makes a connection for each request, by a socket that leads to the sender. Whoever joins
+// the two writes one line on it first, which is empty or says why the sender cannot be reached.
+package transfer
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/pannier-io/pannier/structs/errs"
+)
+
+// Volume is a file system or a block device, as one end has it. Both ends list theirs in the same order.
+type Volume struct {
+	Name, Path string
+	Device     bool
+}
+
+// FindRsync returns the program's path.
+func FindRsync() (string, error) {
+	path, err := exec.LookPath("rsync")
+	if err != nil {
+		return "", errs.Failed(errs.ReasonNoRsync, "rsync is not installed, or not on the agent's PATH")
+	}
+	return filepath.Abs(path)
+}
+
+// unbuffered keeps gob from reading beyond a message, where rsync's stream may begin.
+type unbuffered struct{ io.Reader }
+
+func (r unbuffered) ReadByte() (byte, error) {
+	var b [1]byte
+	_, err := io.ReadFull(r, b[:])
+	return b[0], err
+}
+
+// ReadLine returns a short line without its end, and reads nothing beyond that.
+func ReadLine(from io.Reader) (string, error) {
+	var line []byte
+	for {
+		b, err := unbuffered{from}.ReadByte()
+		switch {
+		case err != nil || len(line) > errs.MaxMessage:
+			return "", cmp.Or(err, errors.New("a line is too long"))
+		case b == '\n':
+			return string(line), nil
+		}
+		line = append(line, b)
+	}
+}
