@@ -85,7 +85,7 @@ func (w *world) randomAccident() {
 	w.pass(1100 * time.Millisecond) // for the nodes to register in the new format
 	switch w.rng.IntN(4) {
 	case 0:
-		if n.on && n.registered && len(w.nodes) < 5 {
+		if n.on && n.registered && len(w.nodes) < 5 && w.folders == nil { // the provider has no copies of a folder
 			w.clone(n)
 			// A clone is at its most dangerous when the original falls silent.
 			if w.chance(0.5) {
@@ -114,7 +114,7 @@ func (w *world) clone(n *node) *node {
 	c.file.synced, c.file.copies, c.kernel.folders, c.ended = n.file.read(), maps.Clone(n.file.copies), maps.Clone(n.kernel.folders), maps.Clone(n.ended)
 	c.file.witnesses = n.file.witnesses
 	for _, a := range n.allocs {
-		c.allocs = append(c.allocs, &nodeAlloc{n: c, id: a.id, leased: a.leased, copies: a.copies, blocks: a.blocks, stopping: a.ended != "", ended: a.ended, orphan: a.orphan})
+		c.allocs = append(c.allocs, &nodeAlloc{n: c, id: a.id, leased: a.leased, copies: a.copies, shares: a.shares, blocks: a.blocks, stopping: a.ended != "", ended: a.ended, orphan: a.orphan})
 	}
 	w.note("node %s is cloned", n.name)
 	c.powerOn()

@@ -165,7 +165,7 @@ func (n *node) heartbeat() {
 	}
 	var err error
 	switch row := w.store.Snapshot().Node(n.id); {
-	case row == nil || !n.registered || row.OwesReport() || row.Machine.Run != n.machine().Run && w.store.Snapshot().Format() > 1:
+	case row == nil || !n.registered || row.OwesReport() || w.store.Snapshot().DisputeEnded(row) || row.Machine.Run != n.machine().Run && w.store.Snapshot().Format() > 1:
 		err = w.commit(n.registration())
 		n.epoch = w.store.Snapshot().Epoch()
 	case !w.leader.confirmed():

@@ -70,6 +70,12 @@ func (m *Manager) Unmount(alloc structs.AllocID) {
 	})
 }
 
+func (h *Hold) released() bool {
+	h.manager.monitor.Lock()
+	defer h.manager.monitor.Unlock()
+	return h.manager.holds[h.alloc] == nil
+}
+
 func (h *Hold) block(name string) *workload.VolumeRequest {
 	return (&workload.Group{Volumes: h.blocks}).Volume(name)
 }

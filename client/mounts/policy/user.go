@@ -36,6 +36,9 @@ func (u *User) Mounted(ctx context.Context, waiting func(string)) (Paths, error)
 		if err != nil || h.Empty() {
 			return paths, err
 		}
+		if h.released() {
+			return nil, errs.Errorf(errs.Stale, "allocation %s no longer has its volumes mounted", h.alloc.Short())
+		}
 		var standing []*entry
 		var awaited *entry
 		if !m.probe(ctx, h.entriesLocked, func(e *entry, x examination) {
