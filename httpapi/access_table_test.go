@@ -94,6 +94,12 @@ func accessTable(w *team) map[string]accessRow {
 		"GET /v1/plugins":                               {open: anyToken},
 		"GET /v1/plugin/csi/{id}":                       {probe: probe{id: testPlugin}, open: anyToken},
 
+		"PUT /v1/volume/csi/{id}/move": {probe: probe{id: teamSpare, body: `{"Class": "fast"}`}, wrong: &probe{id: teamSpare, body: `{"Class": "missing"}`}},
+		"GET /v1/moves":                {open: reader},
+		"GET /v1/move/{id}":            {probe: probe{id: w.move}, open: reader},
+		"PUT /v1/move/{id}":            {probe: probe{id: w.move, body: `{}`}, wrong: &probe{id: w.move, body: `{}`}},
+		"DELETE /v1/move/{id}":         {probe: probe{id: w.move}, wrong: missing},
+
 		"GET /v1/backups":             {open: reader},
 		"PUT /v1/backups":             {probe: probe{body: `{"JobID": "` + teamJob + `"}`}, wrong: &probe{body: `{"Volumes": ["missing"]}`}},
 		"PUT /v1/backup/{id}/restore": {probe: probe{id: w.backup, body: `{}`}, wrong: &probe{id: w.backup, body: `{"Class": "missing"}`}},

@@ -91,6 +91,7 @@ type team struct {
 	metrics         *prometheus.Registry
 	alloc, failed   *api.Alloc
 	backup, restore string
+	move            string
 	tokens          map[who]*api.ACLToken
 }
 
@@ -127,6 +128,7 @@ func startTeam(t *testing.T) *team {
 		r, _, err := w.Restore(w.ctx, w.restore, api.Query{})
 		return err == nil && r.Ended && r.Volumes[0].NewVolumeID == ""
 	})
+	w.addMove()
 	w.addJobs(node)
 	// This is the last event, and each token may see it.
 	last := got(server.Nodes.SetEligibility(w.ctx, testNode, false))
@@ -148,6 +150,16 @@ func (w *team) addVolumes() {
 			SourceVolumeID: teamVolume, Name: name, Parameters: map[string]string{"tag": teamDetail}, Secrets: map[string]string{"password": testSecret},
 		}))
 	}
+}
+
+// addMove has one that has failed: its new disk cannot be made.
+func (w *team) addMove() {
+	got(w.ApplyVolumeClass(w.ctx, &api.VolumeClassSpec{Name: "other", PluginID: testPlugin, Parameters: map[string]string{"fail": "yes"}}))
+	w.move = got(w.MoveVolume(w.ctx, teamSpare, api.MoveRequest{Class: "other"})).ID
+	nomadtest.Await(w.t, "the move to end", func() bool {
+		m, _, err := w.Move(w.ctx, w.move, api.Query{})
+		return err == nil && m.Ended && m.Volumes[0].NewVolumeID == ""
+	})
 }
 
 // addJobs runs two jobs whose mounts clash, and one that has failed for good.

@@ -27,6 +27,8 @@ func (f *fakeController) answer(_ context.Context, call *structs.ControllerCall)
 	switch {
 	case call.Validate != nil:
 		f.disks = append(f.disks, structs.ProviderVolume{ExternalID: call.Validate.ExternalID, Context: call.Validate.Context})
+	case call.Create != nil && call.Create.Parameters["fail"] != "":
+		return nil, errs.Errorf(errs.Infeasible, "the provider says no")
 	case call.Create != nil:
 		result.Volume = &structs.ProviderVolume{ExternalID: "disk-" + call.Create.Name, Capacity: call.Create.CapacityMin}
 		f.disks = append(f.disks, *result.Volume)

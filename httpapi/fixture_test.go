@@ -226,7 +226,8 @@ func joinNodeWith(t *testing.T, server *nomad.Server, provider *fakeController) 
 		Identity: wire.Identity{Node: testNode, Secret: "node secret"},
 		Info: structs.NodeInfo{
 			Name: "a", Datacenter: "dc1", Pool: "default", Total: structs.NodeResources{CPU: 1 << 20, MemoryMB: 1 << 20, DiskMB: 1 << 20},
-			Drivers: map[string]structs.DriverInfo{"exec": {Detected: true, Healthy: true}},
+			Drivers:  map[string]structs.DriverInfo{"exec": {Detected: true, Healthy: true}, "copier": {Detected: true, Healthy: true}},
+			Features: []structs.Feature{structs.FeatureCopier}, Attributes: map[string]string{structs.RsyncAttribute: "/usr/bin/rsync"},
 		},
 		Plugins: []*structs.PluginInstance{&controller, &node},
 	}))

@@ -24,14 +24,7 @@ const (
 )
 
 // measureBackups backs a database up and restores it, on a folder of each file system, beside bare restic.
-func measureBackups(ctx context.Context, o options) (err error) {
-	programs, err := databaseNeeds()
-	if err != nil && o.onlyBackups {
-		return err
-	} else if err != nil {
-		fmt.Fprintln(os.Stderr, "Backups are not measured:", err)
-		return nil
-	}
+func measureBackups(ctx context.Context, o options, programs string) (err error) {
 	repositories, err := sandbox.TempDir()
 	if err != nil {
 		return err
@@ -76,8 +69,8 @@ func (r *backupRun) prepare(seed *backupRun, mib int) error {
 	return inOrder(r.restic(r.ours, "init"), r.restic(r.bare, "init"), r.applyRepository("offsite", r.ours), fill, r.checkpoint)
 }
 
-func (r *backupRun) applyRepository(name, folder string) func() error {
-	return r.apply(fmt.Sprintf("name = %q\nurl = %q\npassword = %q\n", name, folder, resticPassword), "backup", "repository")
+func (d *database) applyRepository(name, folder string) func() error {
+	return d.apply(fmt.Sprintf("name = %q\nurl = %q\npassword = %q\n", name, folder, resticPassword), "backup", "repository")
 }
 
 func (r *backupRun) restic(repository string, args ...string) func() error {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,13 +25,14 @@ const (
 	diskSize    = "64G"
 )
 
-// database is examples/postgres.nomad.hcl on one node, whose built-in plugin has a file system on a loop device to itself.
+// database is examples/postgres.nomad.hcl on a node.
 type database struct {
 	ctx     context.Context
 	cluster *cluster.Cluster
 	node    *cluster.Host
 	client  pg.Client
-	folder  string
+	// folder is where new volumes are made.
+	folder string
 }
 
 // databaseNeeds returns the folder of PostgreSQL's programs, or what the machine lacks.
@@ -38,8 +40,10 @@ func databaseNeeds() (programs string, err error) {
 	if !testenv.IsRoot() || !testenv.HasLoopDevices() {
 		return "", errors.New("needs root and loop devices")
 	}
-	if _, err := exec.LookPath("restic"); err != nil {
-		return "", err
+	for _, program := range []string{"restic", "rsync", "mkfs.xfs", "mkfs.btrfs"} {
+		if _, err := exec.LookPath(program); err != nil {
+			return "", err
+		}
 	}
 	if _, err := os.Stat(postgresExample); err != nil {
 		return "", err
@@ -47,7 +51,31 @@ func databaseNeeds() (programs string, err error) {
 	return testenv.FindPostgreSQL()
 }
 
-// withDatabase gives use a cluster with storage, on which the job has yet to run.
+// measureDatabase makes those of the wanted measurements that run PostgreSQL.
+func measureDatabase(ctx context.Context, o options) error {
+	programs, err := databaseNeeds()
+	if err != nil && len(o.ofDatabase) > 0 {
+		return err
+	} else if err != nil {
+		fmt.Fprintln(os.Stderr, "Backups and moves are not measured:", err)
+		return nil
+	}
+	for _, m := range databaseMeasurements {
+		if len(o.ofDatabase) == 0 || slices.Contains(o.ofDatabase, m.name) {
+			if err := m.measure(ctx, o, programs); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+var databaseMeasurements = []struct {
+	name, what string
+	measure    func(ctx context.Context, o options, programs string) error
+}{{"backups", "backups and restores", measureBackups}, {"moves", "moves", measureMoves}, {"rates", "pgbench on the nodes' disks", measureRates}}
+
+// withDatabase gives use a cluster of one node, whose built-in plugin has a file system to itself. The job has yet to run.
 func withDatabase(ctx context.Context, o options, programs, fileSystem string, use func(*database) error) error {
 	client, err := pg.ForExample(programs)
 	if err != nil {
@@ -55,16 +83,22 @@ func withDatabase(ctx context.Context, o options, programs, fileSystem string, u
 	}
 	return withLocalPlugin(ctx, o, func(c *cluster.Cluster) error {
 		d := &database{ctx: ctx, cluster: c, node: c.AddClient("a"), client: client, folder: filepath.Join(c.Dir, "disk")}
-		image := d.folder + ".img"
 		return inOrder(
-			d.program("truncate", "--size", diskSize, image),
-			d.program("mkfs."+fileSystem, "-q", image),
-			d.program("mount", "-o", "loop,X-mount.mkdir", image, d.folder),
+			func() error { return d.makeFolder(d.folder, fileSystem) },
 			func() error { return startLocalPlugins(ctx, o, c, filepath.Join(d.folder, "storage")) },
 			d.apply(fmt.Sprintf("name = \"standard\"\nplugin_id = %q\ndefault = true\n", localPlugin), "volume", "class"),
 			func() error { return use(d) },
 		)
 	})
+}
+
+// makeFolder gives it a new file system on a loop device, unless that is empty.
+func (d *database) makeFolder(folder, fileSystem string) error {
+	if fileSystem == "" {
+		return os.Mkdir(folder, 0o755)
+	}
+	image := folder + ".img"
+	return inOrder(d.program("truncate", "--size", diskSize, image), d.program("mkfs."+fileSystem, "-q", image), d.program("mount", "-o", "loop,X-mount.mkdir", image, folder))
 }
 
 func outputOf(cmd *exec.Cmd) (string, error) {
@@ -155,6 +189,7 @@ func (d *database) withLoad(work func() error) (all transactions, err error) {
 		return nil, errors.Join(err, lastWords)
 	}
 	text, err := os.ReadFile(logs[0])
+	err = errors.Join(err, os.Remove(logs[0]))
 	for line := range strings.Lines(string(text)) {
 		// Its latency counts from when it was due, and its lag is how much later it began.
 		var client, number, latency, script, second, micro, lag int64

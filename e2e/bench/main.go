@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -30,10 +29,11 @@ type options struct {
 	largest int
 	// only is empty for every measurement.
 	only []string
-	// databaseMiB is zero to skip the backups, which are measured on each file system of folders.
+	// databaseMiB is zero to skip all that runs PostgreSQL. Backups are measured on each file system of folders.
 	databaseMiB int
 	folders     []string
-	onlyBackups bool
+	// ofDatabase, unless it is empty, names the only measurements to make.
+	ofDatabase []string
 }
 
 func (o *options) wants(measurement string) bool {
@@ -66,9 +66,11 @@ func main() {
 	flag.Func("sizes", "numbers of volumes, with commas; empty skips them (default 100000)", o.setSizes)
 	flag.Func("only", "the measurements to make at each size, with commas (default all)", o.setOnly)
 	flag.IntVar(&o.largest, "largest", 1000000, "the volumes that a cluster of 1000 is grown to; 0 skips that")
-	flag.IntVar(&o.databaseMiB, "database", 2048, "MiB of PostgreSQL to back up and restore, which needs root; 0 skips that")
-	flag.Func("folders", "the file systems on which to do so, with commas (default xfs,ext4)", func(list string) error { o.folders = strings.Split(list, ","); return nil })
-	flag.BoolVar(&o.onlyBackups, "backups", false, "measure backups and nothing else")
+	flag.IntVar(&o.databaseMiB, "database", 2048, "MiB of PostgreSQL to back up, restore and move, which needs root; 0 skips that")
+	flag.Func("folders", "the file systems on which to back it up, with commas (default xfs,ext4)", func(list string) error { o.folders = strings.Split(list, ","); return nil })
+	for _, m := range databaseMeasurements {
+		flag.BoolFunc(m.name, "measure "+m.what+", and nothing that is not named so", func(string) error { o.ofDatabase = append(o.ofDatabase, m.name); return nil })
+	}
 	flag.Parse()
 	if err := run(o); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -100,11 +102,11 @@ func run(o options) (err error) {
 	if o.binary, err = filepath.Abs(o.binary); err != nil {
 		return err
 	}
-	if o.onlyBackups && o.databaseMiB <= 0 {
-		return errors.New("-backups needs a -database of 1 MiB or more")
+	if len(o.ofDatabase) > 0 && o.databaseMiB <= 0 {
+		return fmt.Errorf("-%s needs a -database of 1 MiB or more", o.ofDatabase[0])
 	}
 	if o.databaseMiB > 0 {
-		if err := measureBackups(ctx, o); err != nil || o.onlyBackups {
+		if err := measureDatabase(ctx, o); err != nil || len(o.ofDatabase) > 0 {
 			return err
 		}
 	}

@@ -24,12 +24,19 @@ const (
 )
 
 // withLocalPlugin gives use a cluster that has yet to start, whose clients expect the built-in plugin.
-func withLocalPlugin(ctx context.Context, o options, use func(*cluster.Cluster) error) (err error) {
+func withLocalPlugin(ctx context.Context, o options, use func(*cluster.Cluster) error) error {
+	return withCluster(ctx, o, func(h *cluster.Host) string {
+		return fmt.Sprintf("client {\n csi_plugin %q {\n type = \"monolith\"\n endpoint = %q\n }\n}", localPlugin, h.Dir+".sock")
+	}, use)
+}
+
+// withCluster gives use a cluster of one server, which is yet to be given clients and started.
+func withCluster(ctx context.Context, o options, clientConfig func(*cluster.Host) string, use func(*cluster.Cluster) error) (err error) {
 	c, err := cluster.New(cluster.Options{Binary: o.binary, Config: func(h *cluster.Host) string {
 		if h.IsServer {
 			return ""
 		}
-		return fmt.Sprintf("client {\n csi_plugin %q {\n type = \"monolith\"\n endpoint = %q\n }\n}", localPlugin, h.Dir+".sock")
+		return clientConfig(h)
 	}})
 	if err != nil {
 		return err

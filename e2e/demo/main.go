@@ -39,7 +39,7 @@ func run(binary string, keep bool) error {
 	if err != nil {
 		return err
 	}
-	c, err := cluster.New(cluster.Options{Binary: binary, Servers: 3, Proxied: true})
+	c, err := cluster.New(cluster.Options{Binary: binary, Servers: 3, Proxied: true, Config: ownDisk})
 	if err != nil {
 		return err
 	}
@@ -58,4 +58,11 @@ func run(binary string, keep bool) error {
 		fmt.Println("\nTo keep the cluster up and look around: make demo KEEP=1")
 	}
 	return err
+}
+
+func ownDisk(h *cluster.Host) string {
+	if h.IsServer {
+		return ""
+	}
+	return fmt.Sprintf("client {\n disk {\n dir = %q\n }\n}", h.Dir+"-disk")
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,8 +18,8 @@ import (
 	"github.com/pannier-io/pannier/e2e/cluster"
 )
 
-// name is that of both the volume and the job.
-const name = "diary"
+// Each of these names both a job and its volume. The first is the plugin's, and the second is on a node's own disk.
+const diary, ledger = "diary", "ledger"
 
 //go:embed *.hcl
 var files embed.FS
@@ -45,6 +46,7 @@ func (d *demo) play() error {
 		{"Elect a new leader", d.elect},
 		{"Finish the release, and read the data on the other node", d.readBack},
 		{"Restart the old leader", func() error { return d.killed.PowerOn() }},
+		{"Run a task on a node's own disk, and move its data to the other node's", d.move},
 	} {
 		if err := d.step(step.title, step.do); err != nil {
 			return err
@@ -97,7 +99,7 @@ func (d *demo) runTask() error {
 	if err := d.cli("job", "run", "job.nomad.hcl"); err != nil {
 		return err
 	}
-	allocs, _, err := d.API().JobAllocs(d.ctx, name, api.Query{})
+	allocs, _, err := d.API().JobAllocs(d.ctx, diary, api.Query{})
 	if err != nil {
 		return err
 	}
@@ -105,14 +107,14 @@ func (d *demo) runTask() error {
 	if len(allocs) > 0 && allocs[0].NodeName == d.b.Name {
 		d.first, d.other = d.b, d.a
 	}
-	return d.showDiary(d.first, d.first)
+	return d.showFile(diary, d.first, d.first)
 }
 
-// showDiary waits for the task on a node to print what each of the authors wrote.
-func (d *demo) showDiary(on *cluster.Host, authors ...*cluster.Host) error {
+// showFile waits for the job's task on a node to print what each of the authors wrote.
+func (d *demo) showFile(job string, on *cluster.Host, authors ...*cluster.Host) error {
 	var alloc string
-	err := cluster.Await(d.ctx, "the task on "+on.Name+" to read the diary", func() error {
-		allocs, _, err := d.API().JobAllocs(d.ctx, name, api.Query{})
+	err := cluster.Await(d.ctx, "the task on "+on.Name+" to read the "+job, func() error {
+		allocs, _, err := d.API().JobAllocs(d.ctx, job, api.Query{})
 		i := slices.IndexFunc(allocs, func(a *api.AllocStub) bool { return a.NodeName == on.Name && a.ClientStatus == "running" })
 		if i < 0 {
 			return errors.Join(err, errors.New("it is not running"))
@@ -140,7 +142,7 @@ func (d *demo) drain() error {
 		return err
 	}
 	leader.CutOffWhen(func() bool {
-		v, _, err := leader.API().Volume(d.ctx, name, api.Query{Stale: true})
+		v, _, err := leader.API().Volume(d.ctx, diary, api.Query{Stale: true})
 		return err == nil && slices.ContainsFunc(v.Claims, func(c *api.Claim) bool { return c.State == "node-detached" })
 	})
 	drain := api.DrainRequest{DrainSpec: &api.DrainSpec{Deadline: time.Hour, IgnoreSystemJobs: true}}
@@ -174,8 +176,27 @@ func (d *demo) elect() error {
 }
 
 func (d *demo) readBack() error {
-	if err := d.showDiary(d.other, d.first, d.other); err != nil {
+	if err := d.showFile(diary, d.other, d.first, d.other); err != nil {
 		return err
 	}
-	return d.cli("volume", "explain", name)
+	return d.cli("volume", "explain", diary)
+}
+
+func (d *demo) move() error {
+	if _, err := exec.LookPath("rsync"); err != nil {
+		say("Skipped: a move needs rsync, which is not installed")
+		return nil
+	}
+	if err := d.cli("job", "run", "ledger.nomad.hcl"); err != nil {
+		return err
+	}
+	if err := d.showFile(ledger, d.other, d.other); err != nil {
+		return err
+	}
+	for _, command := range [][]string{{"node", "drain", "-disable", d.first.Name}, {"volume", "move", "-node", d.first.Name, ledger}} {
+		if err := d.cli(command...); err != nil {
+			return err
+		}
+	}
+	return d.showFile(ledger, d.first, d.other, d.first)
 }

@@ -60,6 +60,12 @@ func (w *world) randomMove() {
 	}
 	_ = w.commit(classOrder("slow", "50"))
 	w.roundTakes = pick(w, 0, 0, 1500*time.Millisecond)
+	if w.folders != nil && w.chance(0.4) {
+		drained := pick(w, w.nodes...).id
+		_ = w.commit(&state.SetDrain{Node: drained, Drain: &structs.Drain{Deadline: pick(w, 0, time.Second, 3*time.Second)}})
+		w.after(w.within(20*time.Second), func() { _ = w.commit(&state.SetDrain{Node: drained, MarkEligible: true}) })
+		return
+	}
 	order, err := w.moveOrder(pick(w, "v1", "v1", "v2", "j1[0]"), func(r *scheduler.MoveRequest) {
 		if r.Volume.Class = pick(w, "fast", "slow"); w.folders != nil || w.chance(0.3) {
 			r.Node = pick(w, w.nodes...).id
