@@ -99,9 +99,8 @@ func listenForPeers(config Config, file *store.Store, node *structs.Node) (*peer
 func (c *Client) servePeers(ctx context.Context) {
 	mux := &rpc.Mux{}
 	c.witnesses.HandlePeers(mux)
-	c.links.HandlePeers(mux)
 	admit := func(key string) structs.NodeID { return cmp.Or(c.witnesses.Admit(key), c.links.Admit(key)) }
-	server := &rpc.PeerServer{Mux: mux, Key: c.peers.key, Admit: admit, Logger: c.logger.Named("peers")}
+	server := &rpc.PeerServer{Mux: mux, Key: c.peers.key, Admit: admit, Stream: c.links.Serve, Logger: c.logger.Named("peers")}
 	server.Serve(ctx, c.peers.listener)
 }
 

@@ -17,7 +17,7 @@ const restoreRoot = "/restore"
 // confine has the kernel refuse to follow a link in a volume. The volumes are a tenant's, who may swap a folder for
 // a link while root reads it. The repository may be a tenant's too, so a restore can write nowhere else.
 func confine(order *structs.CopierOrder) (restic.Places, error) {
-	places := restic.Places{Root: "/", Devices: workload.CopierDevices}
+	places := restic.Places{Root: "/", Devices: workload.CopierDevices, InUse: order.Shares != ""}
 	if order.Kind.Reads() {
 		places.Root = restoreRoot
 		if err := os.MkdirAll(restoreRoot, 0o700); err != nil {

@@ -79,7 +79,7 @@ func receive(ctx context.Context, s *session, order *structs.CopierOrder) error 
 		if s.await(ctx, func() bool { told = s.status.Told; return told.Round > done }) != nil {
 			return endOfMove(ctx)
 		}
-		took, err := doRound(ctx, s, receiver, told)
+		report, err := doRound(ctx, s, receiver, told)
 		switch {
 		case ctx.Err() != nil:
 			return endOfMove(ctx)
@@ -88,15 +88,15 @@ func receive(ctx context.Context, s *session, order *structs.CopierOrder) error 
 		case err != nil:
 			return err
 		}
-		report := &structs.RoundReport{Number: told.Round, Took: took, Bytes: receiver.Progress().Total}
-		log.Printf("Round %d went through %s in %s", told.Round, humanize.IBytes(uint64(report.Bytes)), took.Round(time.Millisecond))
-		s.say(func(status *wire.CopierStatus) { status.Round = report })
+		report.Number = told.Round
+		log.Printf("Round %d went through %s in %s", told.Round, humanize.IBytes(uint64(report.Bytes)), report.Took.Round(time.Millisecond))
+		s.say(func(status *wire.CopierStatus) { status.Round = &report })
 		done = told.Round
 	}
 }
 
 // doRound gives up as soon as the round is no longer wanted, as when its sender has ended.
-func doRound(ctx context.Context, s *session, receiver *transfer.Receiver, told wire.MoveOrder) (time.Duration, error) {
+func doRound(ctx context.Context, s *session, receiver *transfer.Receiver, told wire.MoveOrder) (structs.RoundReport, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	var watching sync.WaitGroup
 	defer watching.Wait()

@@ -69,20 +69,8 @@ func (l *Links) Admit(key string) structs.NodeID {
 	return node
 }
 
-// HandlePeers serves receivers' nodes.
-func (l *Links) HandlePeers(mux *rpc.Mux) {
-	wire.Move.Handle(mux, func(ctx context.Context) (func(net.Conn), error) {
-		key := rpc.Caller(ctx).PeerKey()
-		if l.Admit(key) == "" {
-			return nil, errs.Errorf(errs.Denied, "this node sends that one nothing")
-		}
-		return func(conn net.Conn) { l.serve(ctx, conn, key) }, nil
-	})
-}
-
-func (l *Links) serve(ctx context.Context, conn net.Conn, key string) {
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+// Serve takes a connection from the node with the key, whose first line names its allocation.
+func (l *Links) Serve(conn net.Conn, key string) {
 	_ = conn.SetReadDeadline(time.Now().Add(greetingTimeout))
 	receiver, err := transfer.ReadLine(conn)
 	if _ = conn.SetReadDeadline(time.Time{}); err != nil || receiver == "" {
@@ -138,16 +126,12 @@ func (c *copierTask) connect(ctx context.Context, process net.Conn) error {
 	if order.Partner == "" {
 		return errs.Errorf(errs.Unavailable, "no server has named one")
 	}
-	session, err := rpc.DialPeer(ctx, c.links.key, order.Peer)
+	conn, err := rpc.DialPeerStream(ctx, c.links.key, order.Peer)
 	if err != nil {
-		return fmt.Errorf("node %s at %s: %w", order.Node.Short(), order.Peer.Address, err)
+		return fmt.Errorf("node %s: %w", order.Node.Short(), err)
 	}
-	defer session.Close()
-	conn, err := wire.Move.Dial(ctx, session)
-	if err == nil {
-		_, err = fmt.Fprintln(conn, c.alloc.Current().ID)
-	}
-	if err == nil {
+	defer conn.Close()
+	if _, err = fmt.Fprintln(conn, c.alloc.Current().ID); err == nil {
 		rpc.Splice(process, throttled{conn, ctx, c.bandwidth})
 	}
 	return err

@@ -30,14 +30,13 @@ func newKey(t *testing.T) *tlsutil.NodeKey {
 
 func TestASenderIsServedOnlyToItsReceiver(t *testing.T) {
 	own, named, other := newKey(t), newKey(t), newKey(t)
-	links, mux := NewLinks(own), &rpc.Mux{}
-	links.HandlePeers(mux)
+	links := NewLinks(own)
 	port, err := net.Listen("tcp", "127.0.0.1:0")
 	must.NoError(t, err)
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
-	// Every node gets a session, as the node's witnesses do.
-	server := &rpc.PeerServer{Mux: mux, Key: own, Admit: func(string) structs.NodeID { return "any" }, Logger: hclog.NewNullLogger()}
+	// Every node is admitted, as the node's witnesses are.
+	server := &rpc.PeerServer{Stream: links.Serve, Key: own, Admit: func(string) structs.NodeID { return "any" }, Logger: hclog.NewNullLogger()}
 	running.Go(func() { server.Serve(t.Context(), port) })
 
 	sender := &copierTask{config: workload.CopierConfig{Kind: structs.CopySend}, dirs: drivers.Dirs{Secrets: testenv.ShortDir(t)}}
@@ -51,23 +50,19 @@ func TestASenderIsServedOnlyToItsReceiver(t *testing.T) {
 		}
 	})
 	fetch := func(key *tlsutil.NodeKey, alloc string) string {
-		session, err := rpc.DialPeer(t.Context(), key, structs.Peer{Address: port.Addr().String(), Key: own.Public()})
+		conn, err := rpc.DialPeerStream(t.Context(), key, structs.Peer{Address: port.Addr().String(), Key: own.Public()})
 		must.NoError(t, err)
-		defer session.Close()
-		conn, err := wire.Move.Dial(t.Context(), session)
-		if err != nil {
-			return err.Error()
-		}
+		defer conn.Close()
 		_, _ = fmt.Fprintln(conn, alloc)
 		refusal, _ := transfer.ReadLine(conn)
 		data, _ := transfer.ReadLine(conn)
 		return refusal + data
 	}
 
-	must.StrContains(t, fetch(named, "receiver"), "sends that one nothing")
+	must.StrContains(t, fetch(named, "receiver"), "has no sender for allocation")
 	links.follow(sender, wire.MoveOrder{Partner: "receiver", Node: "b", Peer: structs.Peer{Key: named.Public()}})
 	must.Eq(t, "the data", fetch(named, "receiver"))
-	must.StrContains(t, fetch(other, "receiver"), "sends that one nothing")
+	must.StrContains(t, fetch(other, "receiver"), "has no sender for allocation")
 	must.StrContains(t, fetch(named, "another"), "has no sender for allocation")
 	must.Eq(t, "", fetch(named, ""))
 

@@ -99,12 +99,13 @@ type span struct{ from, to time.Time }
 
 func (s span) seconds() float64 { return s.to.Sub(s.from).Seconds() }
 
-// timed first writes out what earlier steps have left in the cache, so that no step pays for another.
+// timed first writes out what earlier steps have left in the cache, and lets the machine settle, so that no step pays for another.
 func (r *backupRun) timed(s *span, steps ...func() error) func() error {
 	return func() error {
 		if err := r.syncFolder(); err != nil {
 			return err
 		}
+		pause(r.ctx, quietTime)
 		s.from = time.Now()
 		err := inOrder(steps...)
 		s.to = time.Now()
@@ -118,11 +119,13 @@ func (r *backupRun) underLoad() error {
 		return err
 	}
 	rescue := filepath.Join(r.folder, "rescue")
-	var quiet, bareBackup, backup, bareRestore, restore span
+	var quiet, bareBackup, coldBackup, backup, bareRestore, restore span
 	log, err := r.withLoad(func() error {
 		return inOrder(
 			r.timed(&quiet, func() error { pause(r.ctx, quietTime); return r.ctx.Err() }),
 			r.timed(&bareBackup, r.restic(r.bare, append([]string{"backup"}, data...)...)),
+			r.restic(r.bare+"-cold", "init"), r.syncFolder, r.evict(append(data, r.folder)),
+			r.timed(&coldBackup, r.restic(r.bare+"-cold", append([]string{"backup"}, data...)...)),
 			r.timed(&backup, r.backUp),
 			r.timed(&bareRestore, r.restic(r.bare, "restore", "latest", "--target", rescue), r.syncFolder),
 			r.timed(&restore, func() error { return r.step("backup", "restore", "-yes", r.backup)() }),
@@ -139,8 +142,15 @@ func (r *backupRun) underLoad() error {
 	r.results.set("the same during bare restic's backup", ms(log.longest(bareBackup)))
 	r.results.set("the same during Pannier's", ms(log.longest(backup)))
 	r.setPair("backup", bareBackup, backup)
+	r.results.set("backup by bare restic from a cold cache, s", coldBackup.seconds())
+	r.results.set("Pannier's over that", backup.seconds()/coldBackup.seconds())
 	r.setPair("restore", bareRestore, restore)
 	return nil
+}
+
+// evict takes the folders' files out of the kernel's cache. No snapshot's are ever in it.
+func (r *backupRun) evict(folders []string) func() error {
+	return r.program("find", append(folders, "-ignore_readdir_race", "-type", "f", "-size", "+1M", "-exec", "dd", "if={}", "iflag=nocache", "count=0", "status=none", ";")...)
 }
 
 func (r *backupRun) setPair(what string, bare, ours span) {

@@ -92,13 +92,16 @@ func withDatabase(ctx context.Context, o options, programs, fileSystem string, u
 	})
 }
 
-// makeFolder gives it a new file system on a loop device, unless that is empty.
+// makeFolder gives it a new file system on a loop device, unless that is empty. Like a disk, the device has no cache of its own.
 func (d *database) makeFolder(folder, fileSystem string) error {
 	if fileSystem == "" {
 		return os.Mkdir(folder, 0o755)
 	}
 	image := folder + ".img"
-	return inOrder(d.program("truncate", "--size", diskSize, image), d.program("mkfs."+fileSystem, "-q", image), d.program("mount", "-o", "loop,X-mount.mkdir", image, folder))
+	return inOrder(
+		d.program("truncate", "--size", diskSize, image), d.program("mkfs."+fileSystem, "-q", image), d.program("mount", "-o", "loop,X-mount.mkdir", image, folder),
+		d.program("sh", "-c", `losetup --direct-io=on "$(findmnt --noheadings --output SOURCE "$0")"`, folder),
+	)
 }
 
 func outputOf(cmd *exec.Cmd) (string, error) {

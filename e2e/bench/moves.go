@@ -78,13 +78,13 @@ func (d *database) measureMove(results *table) error {
 	if err != nil {
 		return err
 	}
-	var copying time.Duration
-	byHand := filepath.Join(d.folder, "by-hand")
+	byHand, began := filepath.Join(d.folder, "by-hand"), time.Now()
+	if err := inOrder(d.program("rsync", append(append([]string{"--archive", "--hard-links", "--acls", "--xattrs"}, data...), byHand)...), d.syncFolder); err != nil {
+		return err
+	}
+	copying := time.Since(began)
 	restart, _, err := d.downtimeOf(func() error {
-		began := time.Now()
-		err := inOrder(d.program("rsync", append(append([]string{"--archive", "--hard-links", "--acls", "--xattrs", "--sparse"}, data...), byHand)...), d.syncFolder)
-		copying = time.Since(began)
-		return errors.Join(err, inOrder(d.step("job", "stop", "postgres"), d.step(d.client.RunExample(postgresExample)...)))
+		return inOrder(d.step("job", "stop", "postgres"), d.step(d.client.RunExample(postgresExample)...))
 	})
 	if err != nil {
 		return err

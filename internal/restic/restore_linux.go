@@ -204,7 +204,9 @@ func (r *Repository) restoreFiles(ctx context.Context, d *document, folders []*f
 	var pid atomic.Int64
 	g := r.meter.Add(total)
 	stop := every(restoreTick, func() { g.Done.Store(max(g.Done.Load(), min(total, bytesWritten(pid.Load())))) })
-	err := r.readPart(ctx, d, call{args: args, fills: true, started: func(id int) { pid.Store(int64(id)) }})
+	c, stopSparing := sparingCache(call{args: args, fills: true, started: func(id int) { pid.Store(int64(id)) }}, filepath.Join(root, filesPath("")))
+	defer stopSparing()
+	err := r.readPart(ctx, d, c)
 	if stop(); err == nil {
 		g.Done.Store(total)
 	}

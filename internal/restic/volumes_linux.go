@@ -19,6 +19,8 @@ import (
 type Places struct {
 	// Root has each file system at volumes/NAME, and Devices each device at NAME.
 	Root, Devices string
+	// InUse is true if a task has the file systems too, and so has a use for what is cached of them.
+	InUse bool
 }
 
 func filesPath(name string) string  { return path.Join("volumes", name) }
@@ -60,7 +62,12 @@ func (r *Repository) writeVolumes(ctx context.Context, t *Take, at Places) error
 	if len(folders) > 0 {
 		g := r.meter.Add(0)
 		parts = slices.Insert(parts, 0, func(ctx context.Context) error {
-			err := r.write(ctx, t, call{args: append(t.flags(t.partTag(filesPart)), folders...), dir: at.Root}, g)
+			c, stop := call{args: append(t.flags(t.partTag(filesPart)), folders...), dir: at.Root}, func() {}
+			if !at.InUse {
+				c, stop = sparingCache(c, filepath.Join(at.Root, filesPath("")))
+			}
+			defer stop()
+			err := r.write(ctx, t, c, g)
 			if t.draft && errs.ReasonOf(err) == errs.ReasonUnreadable {
 				return nil // files come and go
 			}

@@ -25,6 +25,8 @@ const (
 	protocolSession  protocol = 'S'
 	// protocolBulk is followed by the ticket of a session.
 	protocolBulk protocol = 'B'
+	// protocolStream is plain bytes, between two nodes.
+	protocolStream protocol = 'P'
 
 	refusedNeedsTLS protocol = 't'
 	refusedRole     protocol = 'r'
@@ -92,7 +94,7 @@ func readProtocol(r io.Reader) (protocol, error) {
 }
 
 // abruptConn closes without TLS's close_notify, which can block on a silent peer.
-// Both protocols frame their messages, so none is mistaken for whole.
+// The protocols frame their messages, so none is mistaken for whole.
 type abruptConn struct{ *tls.Conn }
 
 func (c abruptConn) Close() error { return c.NetConn().Close() }

@@ -1,9 +1,7 @@
 package transfer
 
 import (
-	"bufio"
 	"context"
-	"encoding/gob"
 	"errors"
 	"os"
 	"syscall"
@@ -12,105 +10,116 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// takeChanges readies the copy for rsync, which then finds each file either up to date or with the wrong time. It returns the last frame.
-func (t *target) takeChanges(ctx context.Context, last bool) (f frame, err error) {
+// A plan is what is left of a round once its changes have been taken.
+type plan struct {
+	// frame is the last that listed them.
+	frame
+	// compared have a copy to be brought up to date, and missing are for rsync to make.
+	compared, missing []*change
+}
+
+// takeChanges renames and patches the copies that the sender says to, and removes those that are of no use.
+func (t *target) takeChanges(ctx context.Context, last bool) (p plan, err error) {
 	c, err := ask(ctx, t.Socket, request{Volume: t.index, Step: stepChanges, Last: last})
 	if err != nil {
-		return f, err
+		return p, err
 	}
 	defer c.close()
-	if c.in = gob.NewDecoder(bufio.NewReaderSize(c.conn, chunkSize)); t.Device {
-		return c.next()
-	}
-	root, err := os.OpenRoot(t.Path)
-	if err != nil {
-		return f, err
-	}
-	defer root.Close()
-	p, g := &patcher{root: root}, t.meter.Add(0)
-	defer p.abandon()
-	for !f.Done && err == nil {
-		switch f, err = c.next(); {
+	var patched *openCopy
+	defer func() { patched.abandon() }()
+	for g := t.meter.Add(0); !p.Done && err == nil; {
+		switch p.frame, err = c.next(); {
 		case err != nil:
-		case f.Done:
-			err = p.finish()
-		case f.Change != nil:
-			if err = p.finish(); err == nil {
-				err = p.begin(f.Change)
+		case p.Done || p.Change != nil:
+			if err, patched = patched.finish(), nil; err == nil && !p.Done {
+				patched, err = t.takeChange(p.Change, &p)
 			}
-		default:
-			g.Done.Add(int64(len(f.Data)))
-			err = p.write(f)
+		case patched != nil:
+			g.Done.Add(int64(len(p.Data)))
+			err = patched.write(p.frame)
 		}
 	}
-	return f, err
+	return p, err
 }
 
-// A patcher takes one change after another.
-type patcher struct {
-	root   *os.Root
-	change *change
-	// file is nil unless the change's parts are being written.
-	file *os.File
-}
-
-func (p *patcher) begin(c *change) (err error) {
-	if p.change = c; c.Was != "" && p.root.Rename(c.Was, c.Path) != nil {
+// takeChange returns the copy if it is to be patched, and else adds the change to the plan.
+func (t *target) takeChange(c *change, p *plan) (*openCopy, error) {
+	if c.Was != "" && t.root.Rename(c.Was, c.Path) != nil {
 		c.Patched = false
 	}
-	info, err := p.root.Lstat(c.Path)
+	info, err := t.root.Lstat(c.Path)
 	switch {
-	case err != nil && !errors.Is(err, unix.EIO), err == nil && !info.Mode().IsRegular():
-		return nil // rsync makes it anew
+	case errors.Is(err, unix.EIO):
+		return nil, err
 	case err != nil:
-		return err
-	case info.Sys().(*syscall.Stat_t).Nlink > 1:
-		return p.root.Remove(c.Path) // rsync writes in place, and its other names may be other files by now
+		p.missing = append(p.missing, c)
+		return nil, nil
+	case !info.Mode().IsRegular() || info.Sys().(*syscall.Stat_t).Nlink > 1, // its other names may be other files by now
+		!c.Patched && t.tooLarge(c.Size):
+		p.missing = append(p.missing, c)
+		return nil, t.root.RemoveAll(c.Path)
+	case !c.Patched || info.Size() != c.OldSize:
+		p.compared = append(p.compared, c)
+		return nil, nil
 	}
-	if err := p.outdate(); err != nil || !c.Patched || info.Size() != c.OldSize {
-		return err
-	}
-	if p.file, err = p.root.OpenFile(c.Path, os.O_WRONLY, 0); err != nil {
-		return err
-	}
-	return p.file.Truncate(c.Size)
+	delete(t.sums, c.Path)
+	return t.openCopy(c)
 }
 
-// outdate gives the copy a time that no file system rounds to the file's own.
-func (p *patcher) outdate() error {
-	return p.root.Chtimes(p.change.Path, time.Time{}, time.Unix(p.change.Modified.Unix()^64, 0))
+// An openCopy is a file or the device, as it is being written. The methods take nil for none.
+type openCopy struct {
+	*os.File
+	*change
+	// root is nil for a device.
+	root *os.Root
 }
 
-func (p *patcher) write(f frame) error {
-	switch {
-	case p.file == nil:
-		return nil
-	case f.Zeros == 0:
-		_, err := p.file.WriteAt(f.Data, f.Offset)
-		return err
+// openCopy gives a file the size that it is to have.
+func (t *target) openCopy(c *change) (*openCopy, error) {
+	if t.Device {
+		file, err := os.OpenFile(t.Path, os.O_RDWR, 0)
+		return &openCopy{file, c, nil}, err
 	}
-	if unix.Fallocate(int(p.file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, f.Offset, f.Zeros) == nil {
-		return nil
-	}
-	p.abandon()
-	return p.outdate()
-}
-
-func (p *patcher) finish() error {
-	if p.file == nil {
-		return nil
-	}
-	err := p.file.Close()
-	p.file = nil
+	file, err := t.root.OpenFile(c.Path, os.O_RDWR, 0)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return p.root.Chtimes(p.change.Path, time.Time{}, p.change.Modified)
+	return &openCopy{file, c, t.root}, file.Truncate(c.Size)
 }
 
-func (p *patcher) abandon() {
-	if p.file != nil {
-		_ = p.file.Close() // rsync, or the next round, goes over the file
-		p.file = nil
+func (c *openCopy) write(f frame) error {
+	if f.Offset < 0 || f.Zeros < 0 || f.Offset+f.Zeros+int64(len(f.Data)) > c.Size {
+		return errors.New("the sender writes outside the file")
+	}
+	if f.Zeros == 0 {
+		_, err := c.WriteAt(f.Data, f.Offset)
+		return err
+	}
+	if unix.Fallocate(int(c.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, f.Offset, f.Zeros) == nil {
+		return nil
+	}
+	zeros := make([]byte, min(f.Zeros, chunkSize))
+	for at, end := f.Offset, f.Offset+f.Zeros; at < end; at += chunkSize {
+		if _, err := c.WriteAt(zeros[:min(end-at, chunkSize)], at); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// finish gives a file its time, by which rsync leaves its contents alone.
+func (c *openCopy) finish() error {
+	if c == nil {
+		return nil
+	}
+	if err := c.Close(); err != nil || c.root == nil {
+		return err
+	}
+	return c.root.Chtimes(c.Path, time.Time{}, c.Modified)
+}
+
+func (c *openCopy) abandon() {
+	if c != nil {
+		_ = c.Close() // the next round goes over it again
 	}
 }

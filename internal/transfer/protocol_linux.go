@@ -1,6 +1,7 @@
 package transfer
 
 import (
+	"bufio"
 	"context"
 	"encoding/gob"
 	"errors"
@@ -12,12 +13,14 @@ import (
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
-// A step is one of the three requests of a round, for one volume.
+// A step is one of the requests of a round, for one volume.
 type step int
 
 const (
 	// stepChanges is answered by a frame for each change, and one that is Done.
 	stepChanges step = iota + 1
+	// stepBlocks is followed by any number of segments. Each is answered by the blocks that differ, and a frame that is Done.
+	stepBlocks
 	// stepFiles is answered by a frame that is Done, after which the connection is rsync's.
 	stepFiles
 	// stepCommit says that the receiver has all of the round. It is answered by a frame that is Done.
@@ -38,16 +41,18 @@ type request struct {
 // A frame has one of its first fields set.
 type frame struct {
 	Change *change
-	// Data goes at Offset of the last Change's file. With Zeros, so many bytes there are a hole instead.
+	// Data goes at Offset of the file of the last Change, or of the segment. With Zeros, so many bytes there are a hole instead.
 	Data    []byte
 	Zeros   int64
 	Failure *errs.Error
 	Done    bool
 
 	Offset int64
-	// Scan numbers a list of changes. Unread is how much of the volume is left for rsync to read.
+	// Scan numbers a list of changes. Unread is the size of those that are not Patched, or of the device.
 	Scan   int
 	Unread int64
+	// Snapshot is true if later changes are likely to be Patched, and Sparse if any file has holes.
+	Snapshot, Sparse bool
 	// Digest answers the last commit.
 	Digest string
 }
@@ -64,6 +69,13 @@ type change struct {
 	OldSize int64
 }
 
+// A segment is a part of a file or device, with the sum of each block that the receiver has there.
+type segment struct {
+	Path                      string
+	Offset, Length, BlockSize int64
+	Sums                      []uint64
+}
+
 // errLink marks a failure after which a round is worth repeating.
 var errLink = errors.New("the link between the nodes has failed")
 
@@ -74,10 +86,29 @@ func linkError(cause error) error {
 	return fmt.Errorf("%w: %v", errLink, cause)
 }
 
+// A frameWriter holds small frames back until one is Done.
+type frameWriter struct {
+	buffer  *bufio.Writer
+	encoder *gob.Encoder
+}
+
+func newFrameWriter(to io.Writer) frameWriter {
+	buffer := bufio.NewWriterSize(to, chunkSize)
+	return frameWriter{buffer, gob.NewEncoder(buffer)}
+}
+
+func (w frameWriter) send(f frame) error {
+	if err := w.encoder.Encode(&f); err != nil || !f.Done {
+		return err
+	}
+	return w.buffer.Flush()
+}
+
 // A call is the receiver's end of one request.
 type call struct {
 	conn   net.Conn
 	in     *gob.Decoder
+	out    *gob.Encoder
 	detach func() bool
 }
 
@@ -86,13 +117,16 @@ func ask(ctx context.Context, socket string, r request) (*call, error) {
 	if err != nil {
 		return nil, linkError(err)
 	}
-	c := &call{conn: conn, in: gob.NewDecoder(unbuffered{conn}), detach: context.AfterFunc(ctx, func() { _ = conn.Close() })}
+	c := &call{conn: conn, out: gob.NewEncoder(conn), detach: context.AfterFunc(ctx, func() { _ = conn.Close() })}
+	if c.in = gob.NewDecoder(bufio.NewReaderSize(conn, chunkSize)); r.Step == stepFiles {
+		c.in = gob.NewDecoder(unbuffered{conn})
+	}
 	refusal, err := ReadLine(conn)
 	if err == nil && refusal != "" {
 		err = errors.New(refusal)
 	}
 	if err == nil {
-		err = gob.NewEncoder(conn).Encode(r)
+		err = c.out.Encode(r)
 	}
 	if err != nil {
 		c.close()

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log"
 	"os"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -45,24 +47,45 @@ type target struct {
 	index int
 	// file is the device or the root. It stays open, so that a sync hears of every write that has failed.
 	file *os.File
+	// root and tree are not for a device.
+	root *os.Root
+	tree tree
+	// blockSize is settled in the first round, which lists everything.
+	blockSize int64
+	// sums go by the files' names. sumsMu guards them during a comparison.
+	sums   map[string]keptSums
+	sumsMu sync.Mutex
 }
 
 // Open has to come first, and Close last.
 func (r *Receiver) Open() error {
 	for i, v := range r.Volumes {
-		file, err := os.Open(v.Path)
-		if err != nil {
+		t := &target{Receiver: r, Volume: v, index: i, sums: map[string]keptSums{}}
+		r.targets = append(r.targets, t)
+		if err := t.open(); err != nil {
 			return errs.Failed("", "the new disk for volume %q cannot be opened: %v", v.Name, err)
 		}
-		r.targets = append(r.targets, &target{Receiver: r, Volume: v, index: i, file: file})
 	}
 	return nil
+}
+
+func (t *target) open() (err error) {
+	if t.file, err = os.Open(t.Path); err != nil || t.Device {
+		return err
+	}
+	if t.root, err = os.OpenRoot(t.Path); err != nil {
+		return err
+	}
+	t.tree, err = openTree(t.Path)
+	return err
 }
 
 // Close lets go of the volumes.
 func (r *Receiver) Close() {
 	for _, t := range r.targets {
-		_ = t.file.Close() // each round has synced it
+		if _ = t.file.Close(); t.root != nil { // each round has synced it
+			_ = t.root.Close()
+		}
 	}
 }
 
@@ -70,23 +93,24 @@ func (r *Receiver) Close() {
 func (r *Receiver) Progress() structs.CopyProgress { return r.meter.Progress() }
 
 // Round copies what has changed, and returns once that is on the disks. After the last, the volumes are the same as the
-// sender's. It tries again for as long as the patience if the link fails, and returns how long the good attempt took.
-func (r *Receiver) Round(ctx context.Context, last bool, patience time.Duration) (took time.Duration, _ error) {
+// sender's. It tries again for as long as the patience if the link fails, and reports on the good attempt.
+func (r *Receiver) Round(ctx context.Context, last bool, patience time.Duration) (report structs.RoundReport, _ error) {
+	defer r.meter.Reset()
 	giveUp, said := time.Now().Add(patience), ""
 	for tries := 0; ; {
 		began := time.Now()
 		err := r.try(ctx, last)
-		took = time.Since(began)
-		if errs.ClassOf(err) == errs.Stale || took > shortTry {
+		report.Took, report.Bytes = time.Since(began), r.Progress().Total
+		if errs.ClassOf(err) == errs.Stale || report.Took > shortTry {
 			tries, giveUp = tries+1, time.Now().Add(patience)
 		}
 		switch {
 		case ctx.Err() != nil:
-			return 0, context.Cause(ctx)
+			return report, context.Cause(ctx)
 		case !errors.Is(err, errLink) && errs.ClassOf(err) != errs.Stale:
-			return took, err
+			return report, err
 		case tries >= maxTries || time.Now().After(giveUp):
-			return 0, errs.Failed("", "%v", err)
+			return report, errs.Failed("", "%v", err)
 		case err.Error() != said:
 			said = err.Error()
 			r.Log.Printf("Trying again, as %s", said)
@@ -123,46 +147,68 @@ func (t *target) tooSmall(cause error) error {
 }
 
 func (t *target) round(ctx context.Context, last bool) error {
-	summary, err := t.takeChanges(ctx, last)
+	p, err := t.takeChanges(ctx, last)
 	if err != nil {
 		return err
 	}
-	if t.Device {
-		if size, err := settleDevice(t.Path, os.O_RDWR); err != nil || size < summary.Unread {
-			return cmp.Or(err, t.tooSmall(fmt.Errorf("it has %d bytes, and needs %d", size, summary.Unread)))
+	if t.blockSize = cmp.Or(t.blockSize, blockSizeFor(p.Unread)); t.Device {
+		return t.copyDevice(ctx, p)
+	}
+	compared, missing := t.meter.Add(sizeOf(p.compared)), t.meter.Add(sizeOf(p.missing))
+	if len(p.compared) > 0 {
+		if err := t.compare(ctx, p.Scan, p.compared, compared); err != nil {
+			return err
 		}
 	}
-	if err := t.runRsync(ctx, summary.Scan, last, t.meter.Add(summary.Unread)); err != nil {
+	if last {
+		clear(t.sums) // rsync may write to any file now
+	}
+	if err := t.runRsync(ctx, p, last, missing); err != nil {
 		return err
 	}
+	return t.conclude(ctx, p, last)
+}
+
+func sizeOf(changes []*change) (size int64) {
+	for _, c := range changes {
+		size += c.Size
+	}
+	return size
+}
+
+func (t *target) copyDevice(ctx context.Context, p plan) error {
+	size, err := t.file.Seek(0, io.SeekEnd)
+	if err != nil || size < p.Unread {
+		return cmp.Or(err, t.tooSmall(fmt.Errorf("it has %d bytes, and needs %d", size, p.Unread)))
+	}
+	if err := t.compare(ctx, p.Scan, []*change{{Size: p.Unread}}, t.meter.Add(p.Unread)); err != nil {
+		return err
+	}
+	return t.file.Sync()
+}
+
+// conclude syncs a file system, and after the last round compares it with the sender's.
+func (t *target) conclude(ctx context.Context, p plan, last bool) error {
 	var theirs frame
 	var ours string
 	g, ctx := errgroup.WithContext(ctx)
-	g.Go(t.sync)
+	g.Go(func() error { return os.NewSyscallError("syncfs", unix.Syncfs(int(t.file.Fd()))) })
 	g.Go(func() (err error) {
-		theirs, err = t.commit(ctx, summary.Scan, last)
+		theirs, err = t.commit(ctx, p.Scan, last)
 		return err
 	})
-	if last && !t.Device {
-		g.Go(func() error {
-			copied, err := openTree(t.Path)
-			if err == nil {
-				ours, err = copied.digest(ctx, nil)
-			}
-			return err
-		})
-	}
+	g.Go(func() (err error) {
+		if last {
+			ours, err = t.tree.digest(ctx, nil)
+		} else if !p.Snapshot {
+			err = t.sumNewFiles(ctx, p.missing)
+		}
+		return err
+	})
 	if err := g.Wait(); err != nil || ours == theirs.Digest {
 		return err
 	}
 	return errs.Failed(errs.ReasonDiffers, "the copy of volume %q has other names, sizes, owners, modes, times, links or attributes than the volume", t.Name)
-}
-
-func (t *target) sync() error {
-	if t.Device {
-		return t.file.Sync()
-	}
-	return os.NewSyscallError("syncfs", unix.Syncfs(int(t.file.Fd())))
 }
 
 func (t *target) commit(ctx context.Context, scan int, last bool) (frame, error) {

@@ -28,20 +28,7 @@ const pipeArgument = "pannier-rsync-pipe"
 const rsyncUnsupported, rsyncFileError, rsyncPartial, rsyncVanished = 4, 11, 23, 24
 
 // sharedFlags are what both ends have to agree on. The sender takes none from the receiver.
-func sharedFlags(v Volume) []string {
-	if v.Device {
-		return []string{"--copy-devices", "--inplace", "--ignore-times"}
-	}
-	return []string{"--archive", "--hard-links", "--acls", "--xattrs", "--numeric-ids", "--sparse", "--inplace"}
-}
-
-// rsyncPath names a folder's contents, and not the folder.
-func rsyncPath(v Volume, path string) string {
-	if v.Device {
-		return path
-	}
-	return path + "/"
-}
+var sharedFlags = []string{"--archive", "--hard-links", "--acls", "--xattrs", "--numeric-ids", "--inplace"}
 
 func rsyncCommand(ctx context.Context, program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, program, args...)
@@ -63,7 +50,7 @@ func (s *source) serveRsync(ctx context.Context, conn *net.UnixConn, capabilitie
 		return err
 	}
 	defer stream.Close()
-	cmd := rsyncCommand(ctx, s.Rsync, slices.Concat([]string{"--server", "--sender", flag}, sharedFlags(s.Volume), []string{".", rsyncPath(s.Volume, s.pending.root)})...)
+	cmd := rsyncCommand(ctx, s.Rsync, slices.Concat([]string{"--server", "--sender", flag}, sharedFlags, []string{".", s.pending.root + "/"})...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stream, stream, s.Log.Writer()
 	return cmd.Run()
 }
@@ -105,22 +92,24 @@ func pipe(socket, host string, command []string) error {
 	return nil
 }
 
-// runRsync brings the volume up to date with one scan of the sender's. It counts what it has gone through in the gauge.
-func (t *target) runRsync(ctx context.Context, scan int, last bool, g *meter.Gauge) error {
-	args := append(sharedFlags(t.Volume), "--info=progress2", "--no-human-readable", fmt.Sprintf("--rsh=/proc/%d/exe %s %s", os.Getpid(), pipeArgument, t.Socket))
-	// The sender chooses the path. This one only has to fit the names that come.
-	wanted := "volume/"
-	if t.Device {
-		args, wanted = append(args, "--write-devices"), "*"
-	} else {
-		// What has gone may be taking the room of what is new.
-		args = append(args, "--delete-before", "--filter=-x security.selinux")
-		for _, own := range ownAttributes {
-			args = append(args, "--filter=-x "+own+"*")
-		}
+// runRsync makes and deletes files, and in the last round gives the others their owners, modes and attributes. It counts what it has gone through in the gauge.
+func (t *target) runRsync(ctx context.Context, p plan, last bool, g *meter.Gauge) error {
+	// What has gone may be taking the room of what is new, and so is deleted first.
+	args := slices.Concat(sharedFlags, []string{
+		"--delete-before", "--info=progress2", "--no-human-readable", fmt.Sprintf("--rsh=/proc/%d/exe %s %s", os.Getpid(), pipeArgument, t.Socket), "--filter=-x security.selinux",
+	})
+	for _, own := range ownAttributes {
+		args = append(args, "--filter=-x "+own+"*")
+	}
+	if p.Sparse {
+		args = append(args, "--sparse") // which writes a kibibyte at a time
+	}
+	if !last {
+		args = append(args, "--ignore-existing") // a file that has changed again is for the next round
 	}
 	var said complaints
-	cmd := rsyncCommand(ctx, t.Rsync, append(args, fmt.Sprintf("%d-%d:%s", t.index, scan, wanted), rsyncPath(t.Volume, t.Path))...)
+	// The sender chooses the path. This one only has to end in a slash.
+	cmd := rsyncCommand(ctx, t.Rsync, append(args, fmt.Sprintf("%d-%d:volume/", t.index, p.Scan), t.Path+"/")...)
 	cmd.Stderr = io.MultiWriter(&said, t.Log.Writer())
 	progress, err := cmd.StdoutPipe()
 	if err == nil {

@@ -36,6 +36,7 @@ type stamp struct {
 	mode              uint16
 	// settled is true if any later write is sure to move the time of change.
 	settled bool
+	sparse  bool
 }
 
 func (s stamp) isFile() bool   { return s.mode&unix.S_IFMT == unix.S_IFREG }
@@ -70,6 +71,7 @@ func (t tree) stat(name string) (s stamp, stat unix.Statx_t, _ error) {
 		return s, stat, &fs.PathError{Op: "stat", Path: file, Err: err}
 	}
 	s = stamp{identity: identity{inode: stat.Ino, born: stat.Btime}, changed: stat.Ctime, modified: stat.Mtime, size: int64(stat.Size), links: stat.Nlink, mode: stat.Mode}
+	s.sparse = s.isFile() && stat.Size > stat.Blocks*512+leastBlock
 	if device := unix.Mkdev(stat.Dev_major, stat.Dev_minor); device != t.device {
 		s.device = device
 	}
@@ -86,11 +88,18 @@ func (t tree) walk(ctx context.Context, visit func(name string, s stamp, stat *u
 				err = visit(name, s, &stat)
 			}
 		}
-		if name != "." && (errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)) {
-			err = nil
+		if name != "." {
+			err = unlessVanished(err)
 		}
 		return errors.Join(err, ctx.Err())
 	})
+}
+
+func unlessVanished(err error) error {
+	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
+		return nil
+	}
+	return err
 }
 
 // A listing has the stamp of each name in a tree.

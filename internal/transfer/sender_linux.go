@@ -11,7 +11,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"time"
 
@@ -53,8 +52,8 @@ func (s *Sender) Serve(ctx context.Context, listener *net.UnixListener) {
 			defer hangUp()
 			context.AfterFunc(ctx, func() { _ = conn.Close() })
 			var r request
-			if gob.NewDecoder(unbuffered{conn}).Decode(&r) == nil && r.Volume >= 0 && r.Volume < len(sources) {
-				sources[r.Volume].serve(ctx, hangUp, conn, r)
+			if in := gob.NewDecoder(conn); in.Decode(&r) == nil && r.Volume >= 0 && r.Volume < len(sources) {
+				sources[r.Volume].serve(ctx, hangUp, conn, in, r)
 			}
 		})
 	}
@@ -85,7 +84,7 @@ type view struct {
 	isSnapshot bool
 }
 
-func (s *source) serve(ctx context.Context, hangUp func(), conn *net.UnixConn, r request) {
+func (s *source) serve(ctx context.Context, hangUp func(), conn *net.UnixConn, in *gob.Decoder, r request) {
 	s.interruptMu.Lock()
 	s.interrupt()
 	s.interrupt = hangUp
@@ -93,18 +92,25 @@ func (s *source) serve(ctx context.Context, hangUp func(), conn *net.UnixConn, r
 	s.turn.Lock()
 	defer s.turn.Unlock()
 
-	out := gob.NewEncoder(conn)
+	out := newFrameWriter(conn)
 	done, err := frame{Done: true}, ctx.Err()
 	switch {
 	case err != nil:
 	case r.Step == stepChanges:
 		done.Unread, err = s.sendChanges(ctx, out, r.Last)
-		done.Scan = s.scans
+		done.Scan, done.Snapshot = s.scans, s.pending.isSnapshot
+		for _, file := range s.pending.files {
+			done.Sparse = done.Sparse || file.sparse
+		}
 	case r.Scan != s.scans || s.pending == nil:
 		err = errs.Errorf(errs.Stale, "the round has been given up")
+	case r.Step == stepBlocks:
+		err = s.sendBlocks(in, out)
+	case s.Device:
+		err = errors.New("it is a device")
 	case r.Step == stepCommit:
 		done.Digest, err = s.commit(ctx, r.Last)
-	case r.Step == stepFiles && out.Encode(done) == nil:
+	case r.Step == stepFiles && out.send(done) == nil:
 		if err := s.serveRsync(ctx, conn, r.Capabilities); err != nil && ctx.Err() == nil {
 			s.Log.Printf("Sending volume %q: %v", s.Name, err)
 		}
@@ -114,14 +120,14 @@ func (s *source) serve(ctx context.Context, hangUp func(), conn *net.UnixConn, r
 		err = errs.Failed(errs.ReasonUnreadable, "volume %q cannot be read: %v", s.Name, err)
 	}
 	done.Failure = errs.AsError(err)
-	_ = out.Encode(done) // then the receiver repeats the round
+	_ = out.send(done) // then the receiver repeats the round
 }
 
-func (s *source) sendChanges(ctx context.Context, out *gob.Encoder, last bool) (unread int64, _ error) {
+func (s *source) sendChanges(ctx context.Context, out frameWriter, last bool) (unread int64, _ error) {
 	exact := s.pending == nil
 	s.discard(ctx, s.pending)
 	if s.pending, s.scans = (&view{tree: tree{root: s.Path}}), s.scans+1; s.Device {
-		return settleDevice(s.Path, os.O_RDONLY)
+		return settleDevice(s.Path)
 	}
 	parts, err := s.look(ctx, last)
 	if err != nil {
@@ -134,7 +140,7 @@ func (s *source) sendChanges(ctx context.Context, out *gob.Encoder, last bool) (
 		delete(s.known.files, c.Was)
 	}
 	for _, c := range changes {
-		if err := out.Encode(frame{Change: &c.change}); err != nil {
+		if err := out.send(frame{Change: &c.change}); err != nil {
 			return 0, err
 		}
 		if !c.Patched {
@@ -203,7 +209,7 @@ func (s *source) discard(ctx context.Context, v *view) {
 	}
 }
 
-func sendParts(out *gob.Encoder, path string, c fileChange) error {
+func sendParts(out frameWriter, path string, c fileChange) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
@@ -219,7 +225,7 @@ func sendParts(out *gob.Encoder, path string, c fileChange) error {
 		for at, end := s.offset, min(s.offset+s.length, c.Size); at < end; {
 			f, err := readPart(file, at, end, buffer)
 			if err == nil {
-				err = out.Encode(f)
+				err = out.send(f)
 			}
 			if err != nil {
 				return err
@@ -233,7 +239,7 @@ func sendParts(out *gob.Encoder, path string, c fileChange) error {
 // readPart returns the frame for the start of a part, which is a hole or data.
 func readPart(file *os.File, at, end int64, buffer []byte) (frame, error) {
 	data := buffer[:min(end-at, int64(len(buffer)))]
-	if _, err := file.ReadAt(data, at); err != nil || slices.ContainsFunc(data, func(b byte) bool { return b != 0 }) {
+	if _, err := file.ReadAt(data, at); err != nil || !isZero(data) {
 		return frame{Offset: at, Data: data}, err
 	}
 	next, err := file.Seek(at, unix.SEEK_DATA)
@@ -245,10 +251,10 @@ func readPart(file *os.File, at, end int64, buffer []byte) (frame, error) {
 
 // commit returns the volume's digest after the last round, in which nothing may have changed.
 func (s *source) commit(ctx context.Context, last bool) (digest string, _ error) {
-	if last && !s.Device {
+	if last {
 		return s.confirm(ctx)
 	}
-	if !s.Device && !s.pending.isSnapshot {
+	if !s.pending.isSnapshot {
 		s.pending.forgetRenamed(s.pending.files)
 	}
 	s.discard(ctx, &s.known)
@@ -274,8 +280,8 @@ func (s *source) confirm(ctx context.Context) (string, error) {
 }
 
 // settleDevice returns its size, once the kernel has written out and dropped what it has cached of it. A writer may bypass that cache.
-func settleDevice(path string, mode int) (int64, error) {
-	device, err := os.OpenFile(path, mode, 0)
+func settleDevice(path string) (int64, error) {
+	device, err := os.Open(path)
 	if err != nil {
 		return 0, err
 	}

@@ -1,9 +1,10 @@
-// Package transfer copies volumes that are in use from a sender to a receiver, in rounds, with the rsync program.
+// Package transfer copies volumes that are in use from a sender to a receiver, in rounds.
 //
-// rsync takes a file for unchanged by its size and time, which a program can set back. So before each run of it, the
-// sender lists the files whose time of change has moved, which no program can set, and the receiver gives its copies
-// of those a wrong time. Where the volume is a btrfs subvolume, a round reads a snapshot, and `btrfs send` says which
-// parts of a file have changed: only those are read. The last round ends with a comparison of both trees.
+// The rsync program copies new files, and all of a tree but the contents of files that have been copied before. It would take
+// those for unchanged by their size and time, which a program can set back, and would read both copies of the others twice.
+// So the sender lists the files whose time of change has moved, which no program can set. Where the volume is a btrfs subvolume,
+// `btrfs send` says which parts of them differ between two snapshots. Elsewhere, and for a device, the sender compares each
+// block with a sum that the receiver has kept. The last round ends with a comparison of both trees.
 //
 // The receiver makes a connection for each request, by a socket that leads to the sender. Whoever joins
 // the two writes one line on it first, which is empty or says why the sender cannot be reached.

@@ -123,7 +123,7 @@ func TestAllThatAFileHasComesAlong(t *testing.T) {
 
 // mutate makes a few changes among a few names, so that they meet. Most files keep one size and one time.
 func (r *rig) mutate(random *rand.Rand) {
-	const size = 64 << 10
+	const size = leastKept + 100
 	folder := func() string { return string(rune('a' + random.IntN(3))) }
 	name := func() string { return fmt.Sprint(folder(), "/", random.IntN(3)) }
 	for range 1 + random.IntN(6) {
@@ -155,7 +155,7 @@ func (r *rig) mutate(random *rand.Rand) {
 	settle(r.t)
 }
 
-// Files change between rounds and between a round's steps, and links are cut. After each quiet round the copy has to be exact.
+// Files change between rounds and between a round's steps, and links are cut. After each last round the copy has to be exact.
 func TestRandomChangesAndCutLinks(t *testing.T) {
 	onEachKind(t, func(t *testing.T, r *rig) {
 		random := rand.New(rand.NewPCG(uint64(len(t.Name())), 1))
@@ -163,7 +163,7 @@ func TestRandomChangesAndCutLinks(t *testing.T) {
 			for range random.IntN(3) {
 				r.mutate(random)
 				if random.IntN(3) == 0 {
-					r.cutAt.Store(1 + random.Int64N(100<<10))
+					r.cutAt.Store(1 + random.Int64N(2<<20))
 				}
 				r.setBefore(func(int64) { r.mutate(random) })
 				_ = r.try(false)
@@ -171,10 +171,12 @@ func TestRandomChangesAndCutLinks(t *testing.T) {
 			}
 			r.cutAt.Store(0)
 			r.mutate(random)
-			r.round(false)
-			must.Eq(t, contents(t, r.from), contents(t, r.to))
+			if random.IntN(2) == 0 {
+				r.round(false)
+				r.mutate(random)
+			}
+			r.finish()
 		}
-		r.finish()
 	})
 }
 
@@ -219,7 +221,7 @@ func TestARoundOutlastsACutLinkButNotAFullDisk(t *testing.T) {
 	_, err := r.receiver.Round(t.Context(), false, time.Minute)
 	must.NoError(t, err)
 	must.Zero(t, r.cutAt.Load())
-	must.Eq(t, contents(t, r.from), contents(t, r.to))
+	r.finish()
 
 	r.writeAt("more", 0, noise(2, 20<<20))
 	_, err = r.receiver.Round(t.Context(), false, time.Minute)

@@ -12,9 +12,6 @@ const Copier rpc.Method[CopierRequest, CopierReply] = "Node.Copier"
 // ReadRepository is what the leader calls on a node to learn what a repository holds.
 const ReadRepository rpc.Stream[RepositoryRequest, RepositoryFrame] = "Client.ReadRepository"
 
-// Move is what a receiver's node calls on its sender's, at the peer port. The caller first writes its own allocation's ID and a line break.
-const Move rpc.Tunnel = "Peer.Move"
-
 // CopierRequest is about one of the node's copiers.
 type CopierRequest struct {
 	Identity Identity

@@ -76,7 +76,7 @@ func (s *Service) forgetEnded(changes *state.Changes) {
 		return
 	}
 	for _, c := range changes.Copiers {
-		if c.After == nil || c.After.Ended() {
+		if c.After == nil || c.After.Ended() || c.After.Order.Kind.Moves() && c.After.OpenRound() == 0 {
 			delete(s.progress, c.Row().Alloc)
 		}
 	}

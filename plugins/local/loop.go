@@ -102,6 +102,7 @@ func newLoop(image *os.File, flags uint32) (*loop, error) {
 			return nil, err
 		}
 		if err = unix.IoctlLoopConfigure(int(device.Fd()), &config); err == nil {
+			bypassCache(device, image)
 			return &loop{File: device, flags: flags, isNew: true}, nil
 		}
 		_ = device.Close() // nothing was written
@@ -110,6 +111,15 @@ func newLoop(image *os.File, flags uint32) (*loop, error) {
 		}
 	}
 	return nil, last
+}
+
+// bypassCache keeps the kernel from caching a volume twice, as its files and as its image. That is only for XFS: on ext4 a snapshot
+// reads the image while it is frozen, and btrfs fails its checksums if a page changes while it is written directly.
+func bypassCache(device, image *os.File) {
+	if isOn(image, unix.XFS_SUPER_MAGIC) {
+		// Unlike the flag at set-up, this never changes the size of a sector. It fails if the disk's are larger, or the image shares blocks.
+		_ = unix.IoctlSetInt(int(device.Fd()), unix.LOOP_SET_DIRECT_IO, 1)
+	}
 }
 
 // findLoop returns nil if the image has no such device on this machine.
