@@ -143,9 +143,9 @@ func measureRates(ctx context.Context, o options, programs string) error {
 	for _, fileSystem := range []string{"btrfs", ""} {
 		results.addColumn("pgbench on " + cmp.Or(fileSystem, "the machine's disk"))
 		var bare, ours float64
-		for kind, rate := range map[string]*float64{"directory": &bare, "auto": &ours} {
+		for parameters, rate := range map[string]*float64{`kind = "directory"`: &bare, "": &ours} {
 			err := withOwnDisks(ctx, o, programs, fileSystem, func(d *database) (err error) {
-				class := d.apply(fmt.Sprintf("name = \"standard\"\nplugin_id = \"disk\"\ndefault = true\nparameters {\nkind = %q\n}\n", kind), "volume", "class")
+				class := d.apply(fmt.Sprintf("name = \"standard\"\nplugin_id = \"disk\"\ndefault = true\nparameters {\n%s\n}\n", parameters), "volume", "class")
 				if err = inOrder(class, func() error { return d.generate(rateMiB) }, d.checkpoint); err == nil {
 					*rate, err = d.medianRate()
 				}

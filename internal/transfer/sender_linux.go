@@ -139,13 +139,17 @@ func (s *source) sendChanges(ctx context.Context, out frameWriter, last bool) (u
 		delete(s.known.files, c.Path)
 		delete(s.known.files, c.Was)
 	}
+	from := s.pending.root
+	if last {
+		from = s.Path // what was just written is cached there, and confirm finds any difference from the snapshot
+	}
 	for _, c := range changes {
 		if err := out.send(frame{Change: &c.change}); err != nil {
 			return 0, err
 		}
 		if !c.Patched {
 			unread += c.Size
-		} else if err := sendParts(out, filepath.Join(s.pending.root, c.Path), c); err != nil {
+		} else if err := sendParts(out, filepath.Join(from, c.Path), c); err != nil {
 			return 0, err
 		}
 	}
