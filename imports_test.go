@@ -40,7 +40,7 @@ var narrower = []struct {
 }{
 	{"command/...", []string{"nomad", "client", "plugins"}, []string{"nomad/archive", "client", "plugins/local"}},
 	// No subject knows another, or the server.
-	{"nomad/*", []string{"nomad"}, []string{"nomad/leader", "nomad/keyring", "nomad/routing", "nomad/scheduler", "nomad/internal/*"}},
+	{"nomad/*", []string{"nomad"}, []string{"nomad/leader", "nomad/keyring", "nomad/routing", "nomad/scheduler", "nomad/watches", "nomad/internal/*"}},
 	// The runner knows no hook, and no mount.
 	{"client/runner/...", []string{"client", "plugins"}, []string{
 		"client/allocdir", "client/drivers", "client/hook", "client/store", "client/taskenv", "client/internal/*",

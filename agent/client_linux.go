@@ -18,6 +18,7 @@ import (
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/drivers/builtin"
 	"github.com/pannier-io/pannier/client/drivers/process"
+	"github.com/pannier-io/pannier/client/outside"
 	"github.com/pannier-io/pannier/parse/agentconfig"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/workload"
@@ -61,6 +62,7 @@ func (a *Agent) startClient() (err error) {
 		MaxKillTimeout: c.Client.MaxKillTimeout, GCMaxAllocs: c.Client.GCMaxAllocs, DisableRemoteExec: c.Client.DisableRemoteExec,
 		Logger: a.root.Named("client"), Metrics: a.metrics, Disk: a.disk,
 	}
+	discover(&config, c)
 	config.Inheritance.Allow, config.Inheritance.Deny = c.Client.EnvAllowlist, c.Client.EnvDenylist
 	for _, name := range slices.Sorted(maps.Keys(c.Client.HostNetworks)) {
 		network := c.Client.HostNetworks[name]
@@ -71,6 +73,7 @@ func (a *Agent) startClient() (err error) {
 	}
 	hidden := slices.Concat(a.options.ConfigPaths, linkedFolders(c.DataDir, config.StateDir), []string{
 		c.DataDir, config.StateDir, config.AllocDir, c.LogFile, c.Client.Disk.Dir,
+		c.Consul.KeyFile, c.Vault.KeyFile,
 		c.TLS.KeyFile, c.TLS.CAKeyFile, c.Server.SecretsKeyFile, c.Drivers.Docker.Config.TLS.Key, c.Drivers.Docker.Config.Auth.Config,
 	})
 	for _, path := range a.options.ConfigPaths {
@@ -96,6 +99,20 @@ func (a *Agent) startClient() (err error) {
 		a.onStop(a.stopTasks)
 	}
 	return nil
+}
+
+// discover adds the settings of services, templates and secrets.
+func discover(config *client.Config, c *agentconfig.Config) {
+	v, limits := c.Vault, c.Client.Template
+	config.Consul, config.Vault = outside.Consul(c.Consul), outside.Vault{
+		Address: v.Address, Namespace: v.Namespace, LoginPath: v.JWTAuthBackendPath, DefaultRole: v.CreateFromRole,
+		CAFile: v.CAFile, CAPath: v.CAPath, CertFile: v.CertFile, KeyFile: v.KeyFile, ServerName: v.TLSServerName, SkipVerify: v.TLSSkipVerify,
+	}
+	config.DeniedFunctions, config.ShareConsulToken = slices.Concat(limits.FunctionDenylist, limits.FunctionBlacklist), limits.UseClientConsulToken
+	// A real Consul's agent wants the default port, and may start after this one.
+	if config.DNS.Address = c.Client.DNS.Address; config.DNS.Address == "" && c.Consul.Address == "" {
+		config.DNS = client.DNSConfig{Address: agentconfig.DefaultDNS, Optional: true}
+	}
 }
 
 func (a *Agent) stopTasks() error {

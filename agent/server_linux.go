@@ -8,7 +8,9 @@ import (
 	"path/filepath"
 
 	"github.com/pannier-io/pannier/nomad"
+	"github.com/pannier-io/pannier/nomad/identity"
 	"github.com/pannier-io/pannier/nomad/membership"
+	"github.com/pannier-io/pannier/parse/aclrules"
 	"github.com/pannier-io/pannier/parse/agentconfig"
 	"github.com/pannier-io/pannier/structs"
 )
@@ -26,6 +28,10 @@ func (a *Agent) startServer() (err error) {
 	s.NodeGCThreshold, s.JobGCThreshold, s.EvalGCThreshold = c.Server.NodeGCThreshold, c.Server.JobGCThreshold, c.Server.EvalGCThreshold
 	s.Storage, s.SecretsKeyFile = storageSettings(c.Server.Storage), c.Server.SecretsKeyFile
 	s.RPCHandshakeTimeout, s.RPCMaxConnsPerClient = c.Limits.RPCHandshakeTimeout, c.Limits.RPCMaxConnsPerClient
+	s.ParsePolicy, s.Identity = aclrules.ParseStored, identity.Config{
+		Issuer:        c.Server.OIDCIssuer,
+		VaultAudience: c.Vault.DefaultIdentity.Audience, VaultTTL: c.Vault.DefaultIdentity.TTL,
+	}
 	s.Autopilot = membership.AutopilotConfig(c.Autopilot)
 	s.TLS, s.Authority, s.Logger, s.Registerer = a.rpcCredentials, a.authority, a.root, a.metrics
 

@@ -12,8 +12,13 @@ import (
 type ACLPolicy struct {
 	Name, Description string
 	Rules             string `json:",omitempty"`
+	// JobACL, if it names a job, has the policy granted to its tasks.
+	JobACL *JobACL `json:",omitempty"`
 	Indexes
 }
+
+// JobACL names a job or, with the fields that are not empty, a part of it.
+type JobACL struct{ Namespace, JobID, Group, Task string }
 
 // The types of token.
 const (

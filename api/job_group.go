@@ -21,16 +21,16 @@ type TaskGroup struct {
 	ShutdownDelay    *time.Duration            `hcl:"shutdown_delay"`
 	Meta             map[string]string         `hcl:"meta"`
 	Backup           *BackupPolicy             `hcl:"backup" json:",omitempty"`
+	Services         []*Service                `hcl:"service"`
+	Vault            *Vault                    `hcl:"vault" json:",omitempty" convert:"custom,inherited"`
 
 	// Older spellings of the keys in Disconnect.
 	StopAfterClientDisconnect *time.Duration `hcl:"stop_after_client_disconnect" convert:"custom"`
 	MaxClientDisconnect       *time.Duration `hcl:"max_client_disconnect" convert:"custom"`
 	PreventRescheduleOnLost   *bool          `hcl:"prevent_reschedule_on_lost" convert:"custom"`
 
-	Services       []*Service     `hcl:"service" ignored:"nothing is registered, and its checks do not run"`
 	Scaling        *Unsupported   `hcl:"scaling" ignored:"change count and run the job again"`
-	Consul         *Unsupported   `hcl:"consul" ignored:""`
-	Vault          *Unsupported   `hcl:"vault" json:",omitempty" refused:"give the task its secrets by env or template"`
+	Consul         *Consul        `hcl:"consul" convert:"unused"`
 	MaxRunDuration *time.Duration `hcl:"max_run_duration" refused:""`
 }
 
@@ -130,10 +130,9 @@ type Port struct {
 	IgnoreCollision bool   `hcl:"ignore_collision" refused:""`
 }
 
-// Service is as much of a service registration as it takes to tell whether
-// the tasks can do without it.
-type Service struct {
-	Name    string       `hcl:"name" convert:"title"`
-	Connect *Unsupported `hcl:"connect" refused:""`
-	_       struct{}     `hcl:",remain"`
+// Consul asks for a task's own token, which it does not need: its agent reads Consul for it.
+type Consul struct {
+	Cluster   string `hcl:"cluster" default:"default" refused:"a node knows one Consul"`
+	Namespace string `hcl:"namespace" default:"default" refused:"give the agent's consul block a namespace"`
+	Partition string `hcl:"partition" default:"default" refused:""`
 }

@@ -17,6 +17,7 @@ import "time"
 //	except:"a b"    more values that are neither refused nor warned of
 //	only:"a b"      the only values that are; the key is still stored
 //	convert:"…"     custom     package convert has code for it
+//	                inherited  only the blocks below it store it
 //	                output     the server sets it, and it is never read
 //	                unused     not stored, and accepted without a word
 //	                omitempty  replies leave it out while nothing in it is set
@@ -39,12 +40,12 @@ type Job struct {
 	Reschedule  *ReschedulePolicy `hcl:"reschedule" convert:"custom"`
 	Migrate     *MigrateStrategy  `hcl:"migrate" convert:"custom"`
 	Meta        map[string]string `hcl:"meta"`
+	Vault       *Vault            `hcl:"vault" json:",omitempty" convert:"custom,inherited"`
 
 	Periodic         *Unsupported `hcl:"periodic" refused:"run a batch job from cron or a systemd timer"`
 	ParameterizedJob *Unsupported `hcl:"parameterized" refused:"run the job with -var"`
 	Multiregion      *Unsupported `hcl:"multiregion" refused:""`
 	UI               *Unsupported `hcl:"ui" ignored:""`
-	Vault            *Unsupported `hcl:"vault" json:",omitempty" refused:"give the task its secrets by env or template"`
 
 	Stop *bool `hcl:"-"`
 
@@ -96,7 +97,7 @@ type SpreadTarget struct {
 // UpdateStrategy paces a rolling update.
 type UpdateStrategy struct {
 	MaxParallel      *int           `hcl:"max_parallel" default:"1"`
-	HealthCheck      *string        `hcl:"health_check" oneof:"checks task_states manual" convert:"unused" default:"task_states" refused:"use \"task_states\"" only:"manual"`
+	HealthCheck      *string        `hcl:"health_check" oneof:"checks task_states manual" refused:"use \"checks\" or \"task_states\"" only:"manual"`
 	MinHealthyTime   *time.Duration `hcl:"min_healthy_time" default:"10s"`
 	HealthyDeadline  *time.Duration `hcl:"healthy_deadline" default:"5m" unset:"0s"`
 	ProgressDeadline *time.Duration `hcl:"progress_deadline" default:"0s" ignored:"healthy_deadline bounds each step" except:"10m"`
@@ -109,7 +110,7 @@ type UpdateStrategy struct {
 // MigrateStrategy paces the move off a draining node.
 type MigrateStrategy struct {
 	MaxParallel     *int           `hcl:"max_parallel" default:"1"`
-	HealthCheck     *string        `hcl:"health_check" oneof:"checks task_states" convert:"unused" default:"task_states"`
+	HealthCheck     *string        `hcl:"health_check" oneof:"checks task_states"`
 	MinHealthyTime  *time.Duration `hcl:"min_healthy_time" default:"10s"`
 	HealthyDeadline *time.Duration `hcl:"healthy_deadline" default:"5m" unset:"0s"`
 }

@@ -24,19 +24,20 @@ type Task struct {
 	KillSignal      string               `hcl:"kill_signal"`
 	KillTimeout     *time.Duration       `hcl:"kill_timeout" default:"5s"`
 	ShutdownDelay   time.Duration        `hcl:"shutdown_delay"`
+	Services        []*Service           `hcl:"service"`
+	Vault           *Vault               `hcl:"vault" convert:"custom"`
+	// Identity is where Nomad's JSON has the default one.
+	Identities []*WorkloadIdentity `hcl:"identity" convert:"custom"`
+	Identity   *WorkloadIdentity   `hcl:"-" convert:"custom"`
 
-	Kind            string              `hcl:"kind" refused:"it belongs to connect"`
-	Services        []*Service          `hcl:"service" ignored:"nothing is registered, and its checks do not run"`
-	Artifacts       []*Unsupported      `hcl:"artifact" refused:"put the files in the image, or fetch them in a prestart task"`
-	Vault           *Unsupported        `hcl:"vault" refused:"give the task its secrets by env or template"`
-	Consul          *Unsupported        `hcl:"consul" ignored:""`
-	DispatchPayload *Unsupported        `hcl:"dispatch_payload" refused:""`
-	ScalingPolicies []*Unsupported      `hcl:"scaling" ignored:""`
-	Secrets         []*Unsupported      `hcl:"secret" refused:"give the task its secrets by env or template"`
-	Actions         []*Unsupported      `hcl:"action" ignored:""`
-	Schedule        *Unsupported        `hcl:"schedule" refused:""`
-	Identities      []*WorkloadIdentity `hcl:"identity" ignored:"tasks are given no token"`
-	Identity        *WorkloadIdentity   `hcl:"-" convert:"unused"`
+	Kind            string         `hcl:"kind" refused:"it belongs to connect"`
+	Artifacts       []*Unsupported `hcl:"artifact" refused:"put the files in the image, or fetch them in a prestart task"`
+	Consul          *Consul        `hcl:"consul" convert:"unused"`
+	DispatchPayload *Unsupported   `hcl:"dispatch_payload" refused:""`
+	ScalingPolicies []*Unsupported `hcl:"scaling" ignored:""`
+	Secrets         []*Unsupported `hcl:"secret" refused:"read it in a template"`
+	Actions         []*Unsupported `hcl:"action" ignored:""`
+	Schedule        *Unsupported   `hcl:"schedule" refused:""`
 }
 
 // Resources is what a task reserves. DiskMB and Networks also appear in an
@@ -73,7 +74,7 @@ type LogConfig struct {
 // Template is a file that is written before its task starts. As for chown, a uid or gid of -1 is none.
 type Template struct {
 	EmbeddedTmpl  *string `hcl:"data" stored:"Text"`
-	SourcePath    *string `hcl:"source" default:"" refused:"use data = file(\"…\")"`
+	SourcePath    *string `hcl:"source" stored:"Source"`
 	DestPath      *string `hcl:"destination,required" stored:"Destination" convert:"title"`
 	Envvars       *bool   `hcl:"env" stored:"Env"`
 	Perms         *string `hcl:"perms" default:"0644"`
@@ -81,16 +82,31 @@ type Template struct {
 	GID           *int    `hcl:"gid,signed" json:"Gid" unset:"-1"`
 	LeftDelim     *string `hcl:"left_delimiter" default:"{{"`
 	RightDelim    *string `hcl:"right_delimiter" default:"}}"`
-	ErrMissingKey *bool   `hcl:"error_on_missing_key" convert:"unused"`
+	ErrMissingKey *bool   `hcl:"error_on_missing_key"`
 
-	// These say what to do when the text changes under a running task, which it never does.
-	ChangeMode   *string        `hcl:"change_mode" oneof:"noop restart signal script" convert:"unused" default:"noop" ignored:"the file is written when the task starts, and does not change" only:"signal script"`
-	ChangeSignal *string        `hcl:"change_signal" convert:"unused" default:""`
-	ChangeScript *Unsupported   `hcl:"change_script" convert:"unused"`
-	Once         *bool          `hcl:"once" convert:"unused"`
-	Splay        *time.Duration `hcl:"splay" convert:"unused"`
+	// These say what to do when the text changes under a running task.
+	ChangeMode   *string        `hcl:"change_mode" oneof:"noop restart signal script" unset:"restart"`
+	ChangeSignal *string        `hcl:"change_signal"`
+	ChangeScript *ChangeScript  `hcl:"change_script"`
+	Once         *bool          `hcl:"once"`
+	Splay        *time.Duration `hcl:"splay" unset:"5s"`
+	Wait         *WaitConfig    `hcl:"wait"`
 	VaultGrace   *time.Duration `hcl:"vault_grace" convert:"unused"`
-	Wait         *Unsupported   `hcl:"wait" ignored:"the file is written when the task starts, and does not change"`
+}
+
+// ChangeScript runs in the task after its template has changed.
+type ChangeScript struct {
+	Command          *string        `hcl:"command"`
+	Args             []string       `hcl:"args"`
+	Timeout          *time.Duration `hcl:"timeout" default:"5s" unset:"0s"`
+	FailOnError      *bool          `hcl:"fail_on_error"`
+	RunOnFirstRender *bool          `hcl:"run_on_first_render"`
+}
+
+// WaitConfig holds a template's change back until things are quiet.
+type WaitConfig struct {
+	Min *time.Duration `hcl:"min"`
+	Max *time.Duration `hcl:"max"`
 }
 
 // VolumeMount shows one of the group's volumes to a task.
@@ -112,10 +128,31 @@ type TaskCSIPluginConfig struct {
 	HealthTimeout       time.Duration `hcl:"health_timeout" default:"30s"`
 }
 
-// WorkloadIdentity is as much of an identity block as it takes to tell whether
-// the task expects a token.
+// WorkloadIdentity gives a task a signed token that says who it is.
 type WorkloadIdentity struct {
-	Env  bool     `hcl:"env" refused:"tasks are given no token"`
-	File bool     `hcl:"file" refused:"tasks are given no token"`
-	_    struct{} `hcl:",remain"`
+	Name         string        `hcl:"name" default:"default" convert:"title"`
+	Audience     []string      `hcl:"aud"`
+	TTL          time.Duration `hcl:"ttl"`
+	Env          bool          `hcl:"env"`
+	File         bool          `hcl:"file"`
+	Filepath     string        `hcl:"filepath"`
+	ChangeMode   string        `hcl:"change_mode" oneof:"noop restart signal"`
+	ChangeSignal string        `hcl:"change_signal"`
+
+	ServiceName string   `hcl:"service_name" convert:"unused"`
+	ExtraClaims []string `hcl:"extra_claims" refused:""`
+}
+
+// Vault has a task logged in to Vault by its identity. A task takes its group's block, or else its job's, if it has none.
+type Vault struct {
+	Role                 string  `hcl:"role"`
+	Namespace            *string `hcl:"namespace"`
+	Env                  *bool   `hcl:"env" default:"true"`
+	DisableFile          *bool   `hcl:"disable_file"`
+	ChangeMode           *string `hcl:"change_mode" oneof:"noop restart signal" default:"restart"`
+	ChangeSignal         *string `hcl:"change_signal" default:"SIGHUP"`
+	AllowTokenExpiration *bool   `hcl:"allow_token_expiration"`
+
+	Cluster  string   `hcl:"cluster" default:"default" refused:"a node knows one Vault"`
+	Policies []string `hcl:"policies" ignored:"the token has the policies of its role, as in Nomad since 1.10"`
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/pannier-io/pannier/client/copiers"
+	"github.com/pannier-io/pannier/client/dns"
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/client/lease"
@@ -28,6 +29,7 @@ import (
 	"github.com/pannier-io/pannier/client/pause"
 	"github.com/pannier-io/pannier/client/registry"
 	"github.com/pannier-io/pannier/client/runner"
+	"github.com/pannier-io/pannier/client/services"
 	"github.com/pannier-io/pannier/client/witnesses"
 	"github.com/pannier-io/pannier/internal/rpc"
 	"github.com/pannier-io/pannier/internal/wire"
@@ -58,6 +60,7 @@ type Client struct {
 	outbox    *outbox
 	reader    *copiers.Reader
 	links     *copiers.Links
+	services  *services.Registry
 
 	// changed asks for a registration if anything is new, and heartbeatNow for a heartbeat.
 	changed, heartbeatNow watch.Notifier
@@ -83,7 +86,14 @@ func New(config Config) (*Client, error) {
 		reader: copiers.NewReader(filepath.Join(config.StateDir, "restic")),
 		disk:   config.Disk, outbox: newOutbox(), changed: watch.NewNotifier(), heartbeatNow: watch.NewNotifier(),
 	}
-	if err := c.start(config); err != nil {
+	forDNS, err := c.listenForDNS(config.DNS)
+	if err != nil {
+		return nil, errors.Join(err, folder.close())
+	}
+	if err := c.start(config, forDNS); err != nil {
+		if forDNS != nil {
+			forDNS.Close()
+		}
 		return nil, errors.Join(err, folder.close())
 	}
 	return c, nil
@@ -128,7 +138,7 @@ func makeFolder(dir string, mode os.FileMode) (string, error) {
 	return path, nil
 }
 
-func (c *Client) start(config Config) (err error) {
+func (c *Client) start(config Config, forDNS *dns.Listener) (err error) {
 	if c.node, err = describe(c.identity.Node, config); err != nil {
 		return err
 	}
@@ -167,8 +177,11 @@ func (c *Client) start(config Config) (err error) {
 		c.loops.Go(func() { loop(ctx) })
 	}
 	c.loops.Go(func() { wire.WatchLeader(ctx, c.link, c.identity.Node) })
-	for _, loop := range []func(context.Context){c.servePeers, c.witnesses.Run, c.endAbsence} {
+	for _, loop := range []func(context.Context){c.servePeers, c.witnesses.Run, c.endAbsence, c.services.Run} {
 		c.loops.Go(func() { loop(ctx) })
+	}
+	if forDNS != nil {
+		c.serveDNS(ctx, forDNS)
 	}
 	c.logger.Info("client started", "node_id", c.identity.Node, "restored_allocations", len(restored))
 	return nil
@@ -192,6 +205,7 @@ func (c *Client) restore(config Config, run string) (restored []*runner.Runner, 
 	if c.pauses, err = pause.New(c.folder.store, c.mounts.Flush); err != nil {
 		return nil, nil, err
 	}
+	c.services = services.New(services.Config{Node: c.identity.Node, Report: c.reportServices, Consul: config.Consul, Logger: c.logger.Named("services")})
 	c.leases = lease.NewKeeper(&c.contact)
 	host = &runner.Host{
 		AllocDir: config.AllocDir, TaskStateDir: filepath.Join(config.StateDir, tasksDir),

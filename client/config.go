@@ -11,6 +11,7 @@ import (
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/hook"
 	"github.com/pannier-io/pannier/client/mounts"
+	"github.com/pannier-io/pannier/client/outside"
 	"github.com/pannier-io/pannier/client/taskenv"
 	"github.com/pannier-io/pannier/internal/tlsutil"
 	"github.com/pannier-io/pannier/structs"
@@ -52,6 +53,14 @@ type Config struct {
 	// Disk is nil unless the node offers its own disk for volumes.
 	Disk *OwnDisk
 
+	// Consul and Vault are zero for none.
+	Consul outside.Consul
+	Vault  outside.Vault
+	DNS    DNSConfig
+	// DeniedFunctions are those that no template may use. Templates read Consul with the agent's token only with ShareConsulToken.
+	DeniedFunctions  []string
+	ShareConsulToken bool
+
 	// MaxKillTimeout caps each task's kill_timeout. Zero is no cap.
 	MaxKillTimeout time.Duration
 	// Inheritance says which of the agent's variables its tasks get.
@@ -89,4 +98,11 @@ type OwnDisk struct {
 	Socket, Dir string
 	// Room returns the bytes that its volumes may take in all. It must not block, and should seldom change.
 	Room func() int64
+}
+
+// DNSConfig says where the node answers for services.
+type DNSConfig struct {
+	// Address is empty for nowhere. If it is Optional, the node starts even though that is taken.
+	Address  string
+	Optional bool
 }

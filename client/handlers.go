@@ -30,6 +30,7 @@ func (c *Client) handlers(life context.Context, run string) *rpc.Mux {
 	wire.ReadFile.Handle(mux, c.readFile)
 	wire.SendDisk.Handle(mux, c.sendDisk)
 	wire.ReadRepository.Handle(mux, c.reader.Serve)
+	wire.Checks.Handle(mux, c.services.Checks)
 	wire.Exec.Handle(mux, c.exec)
 	return mux
 }

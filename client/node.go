@@ -44,7 +44,10 @@ func describe(id structs.NodeID, config Config) (*description, error) {
 	info.Datacenter, info.Pool = cmp.Or(info.Datacenter, "dc1"), cmp.Or(info.Pool, "default")
 	info.Version, info.Total, info.MaxKillTimeout = version.Number(), machine.Resources, config.MaxKillTimeout
 	info.Features = []structs.Feature{structs.FeatureExclusiveHostVolumes, structs.FeatureLeaseGuard, structs.FeaturePause, structs.FeatureShortLeaseStop, structs.FeatureStickyDisk, structs.FeatureWitnesses}
-	info.Features = append(info.Features, structs.FeatureCopier)
+	info.Features = append(info.Features, structs.FeatureCopier, structs.FeatureServices, structs.FeatureTemplates, structs.FeatureIdentity)
+	if config.Vault.Address != "" {
+		info.Features = append(info.Features, structs.FeatureVault)
+	}
 	info.Attributes = structs.Overlay(machine.Attributes, info.Attributes)
 	if err := findDefaultNetwork(&info, config.HostNetworks, config.Logger); err != nil {
 		return nil, err

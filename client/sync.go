@@ -51,6 +51,9 @@ func (c *Client) apply(reply *wire.SyncReply) (leased bool) {
 	c.followOrders(reply)
 	leased = c.allocs.apply(reply)
 	c.mounts.Update(reply)
+	if reply.Full {
+		c.services.Repeat()
+	}
 	if c.heartbeatInterval() < before {
 		c.heartbeatNow.Notify()
 		c.witnesses.Hurry()

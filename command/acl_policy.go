@@ -13,7 +13,12 @@ var aclPolicyApply = &spec{
 	examples: []string{"acl policy apply storage-admin storage-admin.hcl"},
 	setup: func(f *flags) action {
 		description := f.String("description", "", "Describe it with `TEXT`.")
+		var job api.JobACL
+		f.StringVar(&job.JobID, "job", "", "Grant it to the tasks of the `JOB`, which is in the namespace of this command.")
+		f.StringVar(&job.Group, "group", "", "Grant it only to the tasks of that job's `GROUP`.")
+		f.StringVar(&job.Task, "task", "", "Grant it only to that group's `TASK`.")
 		return func(c *call, args []string) error {
+			job.Namespace = c.api.Namespace()
 			name, rules, err := c.read(args[1])
 			if err != nil {
 				return err
@@ -21,7 +26,7 @@ var aclPolicyApply = &spec{
 			if rules, err = conf.Text(name, rules); err != nil {
 				return err
 			}
-			outcome, err := c.api.ApplyACLPolicy(c.ctx, &api.ACLPolicy{Name: args[0], Description: *description, Rules: string(rules)})
+			outcome, err := c.api.ApplyACLPolicy(c.ctx, &api.ACLPolicy{Name: args[0], Description: *description, Rules: string(rules), JobACL: &job})
 			if err != nil {
 				return err
 			}
@@ -49,7 +54,12 @@ var aclPolicyInfo = &spec{
 	examples: []string{"acl policy info storage-admin"},
 	setup: func(f *flags) action {
 		return showing(f, (*api.Client).ACLPolicy, func(c *call, p *api.ACLPolicy) {
-			c.fields(&table{{"Name", p.Name}, {"Description", p.Description}})
+			fields, job := &table{{"Name", p.Name}, {"Description", p.Description}}, deref(p.JobACL)
+			fields.addIf("Namespace", job.Namespace)
+			fields.addIf("Job", job.JobID)
+			fields.addIf("Group", job.Group)
+			fields.addIf("Task", job.Task)
+			c.fields(fields)
 			c.heading("Rules")
 			c.out.text(plain, p.Rules)
 		})

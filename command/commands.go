@@ -15,7 +15,8 @@ func commands() []*spec {
 		pluginStatus, pluginLocal,
 
 		jobRun, jobStatus, jobStop, jobValidate, jobInspect,
-		allocStatus, allocLogs, allocFS, allocExec, allocStop, evalStatus,
+		allocStatus, allocLogs, allocFS, allocExec, allocChecks, allocStop, evalStatus,
+		serviceList, serviceInfo, varPut, varGet, varList, varPurge,
 		nodeStatus, nodeDrain, nodeEligibility, nodeOutOfService, nodePurge, nodeResetIdentity,
 		namespaceApply, namespaceList, namespaceStatus, namespaceDelete,
 
@@ -52,6 +53,8 @@ var groups = map[string]string{
 	"operator snapshot": "Back up and restore the cluster's state",
 	"plugin":            "Look at CSI plugins, or run the built-in one",
 	"server":            "Look at the servers",
+	"service":           "Look at the catalog of services",
+	"var":               "Work with variables, which hold secrets for tasks",
 	"system":            "Tidy the cluster's state",
 	"tls":               "Make certificates",
 	"tls ca":            "Make a certificate authority",

@@ -197,8 +197,8 @@ job "j" {
 	job("").ok("job validate -var command=/bin/true -", "successful")
 	job("").with("NOMAD_VAR_command=/bin/date").ok("job run -output -", "/bin/date")
 	job("").fails("job validate -", "command")
-	job("vault {}").fails("job validate -var command=x -", "vault")
-	must.StrContains(t, job(`service { name = "s" }`).run("validate -var command=x -").stderr, "Warning: ")
+	job("schedule {}").fails("job validate -var command=x -", "schedule")
+	must.StrContains(t, job(`action "a" {}`).run("validate -var command=x -").stderr, "Warning: ")
 	must.StrContains(t, job(`kill_timeout = "11m"`).run("validate -var command=x -").stderr, "kill_timeout = 11m0s is cut to 10m0s")
 	must.Eq(t, "", job(`kill_timeout = "10m"`).run("validate -var command=x -").stderr)
 }

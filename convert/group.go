@@ -10,11 +10,24 @@ import (
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
+// scope is what tasks need to know of the blocks around them, and what is not stored in their group.
+type scope struct {
+	jobName string
+	vault   *workload.Vault
+}
+
 // group takes the defaults, and what the job hands down, as the group to start from.
-func (b block) group(given *api.TaskGroup, group workload.Group) *workload.Group {
+func (b block) group(given *api.TaskGroup, group workload.Group, from scope) *workload.Group {
 	b.read(given, &group)
 	limitAttempts(given.ReschedulePolicy, &group.Reschedule)
 	readDisconnect(given, &group)
+	for _, policy := range []*workload.RollPolicy{&group.Update, &group.Migrate} {
+		if policy.HealthCheck == workload.ByChecks {
+			policy.HealthCheck = ""
+		}
+	}
+	finishServices(given.Services, group.Services, from.jobName, group.Name, "")
+	from.vault = b.vault(given.Vault, from.vault)
 	for _, network := range given.Networks {
 		b.in("network").network(valueOf(network), &group)
 	}
@@ -23,7 +36,7 @@ func (b block) group(given *api.TaskGroup, group workload.Group) *workload.Group
 	}
 	for _, pointer := range given.Tasks {
 		task := valueOf(pointer)
-		group.Tasks = append(group.Tasks, b.inLabelled("task", task.Name).task(&task, &group))
+		group.Tasks = append(group.Tasks, b.inLabelled("task", task.Name).task(&task, &group, from))
 	}
 	return &group
 }
@@ -45,6 +58,7 @@ func apiGroup(group *workload.Group) *api.TaskGroup {
 		shown.Disconnect = show[api.DisconnectStrategy](group)
 		shown.Disconnect.Replace, shown.Disconnect.Reconcile = new(!group.NoReplacement), new(string(cmp.Or(group.Reconcile, workload.BestScore)))
 	}
+	shown.Update.HealthCheck, shown.Migrate.HealthCheck = new(string(cmp.Or(group.Update.HealthCheck, workload.ByChecks))), new(string(cmp.Or(group.Migrate.HealthCheck, workload.ByChecks)))
 	shown.Networks = apiNetworks(group)
 	shown.Tasks = each(group.Tasks, apiTask)
 	shown.Volumes = map[string]*api.VolumeRequest{}

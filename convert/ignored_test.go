@@ -16,18 +16,15 @@ import (
 // harmless says of each key that has no effect why ignoring it neither loses data nor opens access.
 // A key of which that cannot be said is built, or refused.
 var harmless = map[string]string{
-	"nothing is registered, so nothing is exposed":                "TaskGroup.Services Task.Services TaskGroup.Consul Task.Consul",
-	"no token is given out, and a task that needs one is refused": "Task.Identities Task.Identity",
+	"it asks for a token of Consul's, and none is given out":      "TaskGroup.Consul Task.Consul Service.Identity WorkloadIdentity.ServiceName",
+	"a token's rights are its role's, which the job cannot widen": "Vault.Policies",
 	"it offers something to operators":                            "Job.UI Task.Actions TaskGroup.Scaling Task.ScalingPolicies",
 	"it is about capacity or placement":                           "Job.AllAtOnce NetworkResource.MBits Resources.DiskMB Resources.IOPS Resources.NUMA",
 	"it paces or undoes an update, and never its data": `UpdateStrategy.ProgressDeadline UpdateStrategy.Stagger UpdateStrategy.AutoRevert
-		UpdateStrategy.AutoPromote UpdateStrategy.HealthCheck MigrateStrategy.HealthCheck`,
-	"a template reads only the environment, and is written at each start": `Template.ChangeMode Template.ChangeSignal Template.ChangeScript
-		Template.Once Template.Splay Template.VaultGrace Template.Wait Template.ErrMissingKey RestartPolicy.RenderTemplates`,
-	"its only other value is refused":                                         "LogConfig.Enabled",
-	"it holds checks, tags and addresses of a service that is not registered": "Service._",
-	"it shapes a token that is not given out":                                 "WorkloadIdentity._",
-	"its block is refused, or is listed here":                                 "Unsupported._",
+		UpdateStrategy.AutoPromote`,
+	"a template is written at each start, and its leases are renewed": "Template.VaultGrace RestartPolicy.RenderTemplates",
+	"its only other value is refused":                                 "LogConfig.Enabled",
+	"its block is refused, or is listed here":                         "Unsupported._",
 }
 
 // addIgnored adds the keys that are accepted with no effect. A blank field stands for all that its block does not name.

@@ -38,10 +38,11 @@ func (b block) job(given *api.Job) *workload.Job {
 	b.in("reschedule").read(given.Reschedule, &inherited.Reschedule)
 	limitAttempts(given.Reschedule, &inherited.Reschedule)
 
+	from := scope{job.Name, b.vault(given.Vault, nil)}
 	for _, pointer := range given.TaskGroups {
 		source := valueOf(pointer)
 		at := b.inLabelled("group", valueOf(source.Name))
-		group := at.group(&source, *inherited)
+		group := at.group(&source, *inherited, from)
 		if job.Type == workload.JobSystem {
 			if group.Reschedule.Unlimited || group.Reschedule.Attempts > 0 {
 				at.warn("reschedule", "a system job's allocations stay on their nodes")

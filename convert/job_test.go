@@ -171,30 +171,28 @@ func TestSDKFeaturesAreNoticed(t *testing.T) {
 	sdk.Periodic = &nomad.PeriodicConfig{Spec: new("@daily")}
 	sdk.TaskGroups[0].Services = []*nomad.Service{{Name: "s", Connect: &nomad.ConsulConnect{Native: true}}}
 	sdk.TaskGroups[0].Tasks[0].Artifacts = []*nomad.TaskArtifact{{}}
-	sdk.TaskGroups[0].Tasks[0].Identity = &nomad.WorkloadIdentity{Env: true}
 	_, _, err := Job(resend[api.Job](t, sdk))
-	for _, feature := range []string{"periodic", "connect", "artifact", "identity"} {
+	for _, feature := range []string{"periodic", "connect", "artifact"} {
 		must.ErrorContains(t, err, feature)
 	}
 }
 
 func TestRefusalsNameTheBlock(t *testing.T) {
 	for want, e := range map[string]extras{
-		`periodic is not supported`:                                    {job: `periodic { cron = "@daily" }`},
-		`type "sysbatch" is not supported`:                             {job: `type = "sysbatch"`},
-		`update.canary is not supported`:                               {job: `update { canary = 1 }`},
-		`group "g": network.mode "bridge" is not`:                      {group: `network { mode = "bridge" }`},
-		`group "g": service "": connect is not`:                        {group: "service {\nconnect {\nsidecar_service {}\n}\n}"},
-		`volume "v": provision.size must be above zero`:                {group: fmt.Sprintf(csiVolume, "provision { size = 0 }")},
-		`volume "v": mount_flags holds "[REDACTED]"`:                   {group: fmt.Sprintf(csiVolume, `mount_options { mount_flags = ["[REDACTED]"] }`)},
-		`group "g": task "t": vault is not supported`:                  {task: `vault {}`},
-		`group "g": task "t": artifact is not supported`:               {task: `artifact { source = "x" }`},
-		`group "g": task "t": resources.device is not`:                 {task: "resources {\ndevice \"gpu\" {}\n}"},
-		`template "local/a": template function "key" is not supported`: {task: "template {\ndestination = \"local/a\"\nleft_delimiter = \"[[\"\nright_delimiter = \"]]\"\ndata = \"[[ key `a` ]]\"\n}"},
-		`spread: attribute is required`:                                {job: `spread {}`},
-		`group "g": spread: weight`:                                    {group: "spread {\nattribute = \"${meta.a}\"\nweight = 101\n}"},
-		`the targets add up to 120 percent`:                            {job: "spread {\nattribute = \"${meta.a}\"\ntarget \"x\" { percent = 60 }\ntarget \"y\" { percent = 60 }\n}"},
-		`count`:                                                        {group: "count = 99999"},
+		`periodic is not supported`:                                       {job: `periodic { cron = "@daily" }`},
+		`type "sysbatch" is not supported`:                                {job: `type = "sysbatch"`},
+		`update.canary is not supported`:                                  {job: `update { canary = 1 }`},
+		`group "g": network.mode "bridge" is not`:                         {group: `network { mode = "bridge" }`},
+		`group "g": service "": connect is not`:                           {group: "service {\nconnect {\nsidecar_service {}\n}\n}"},
+		`volume "v": provision.size must be above zero`:                   {group: fmt.Sprintf(csiVolume, "provision { size = 0 }")},
+		`volume "v": mount_flags holds "[REDACTED]"`:                      {group: fmt.Sprintf(csiVolume, `mount_options { mount_flags = ["[REDACTED]"] }`)},
+		`group "g": task "t": artifact is not supported`:                  {task: `artifact { source = "x" }`},
+		`group "g": task "t": resources.device is not`:                    {task: "resources {\ndevice \"gpu\" {}\n}"},
+		`template "local/a": template function "plugin" is not supported`: {task: "template {\ndestination = \"local/a\"\nleft_delimiter = \"[[\"\nright_delimiter = \"]]\"\ndata = \"[[ plugin `a` ]]\"\n}"},
+		`spread: attribute is required`:                                   {job: `spread {}`},
+		`group "g": spread: weight`:                                       {group: "spread {\nattribute = \"${meta.a}\"\nweight = 101\n}"},
+		`the targets add up to 120 percent`:                               {job: "spread {\nattribute = \"${meta.a}\"\ntarget \"x\" { percent = 60 }\ntarget \"y\" { percent = 60 }\n}"},
+		`count`:                                                           {group: "count = 99999"},
 	} {
 		t.Run(want, func(t *testing.T) {
 			_, _, err := e.convert(t)
@@ -206,9 +204,9 @@ func TestRefusalsNameTheBlock(t *testing.T) {
 
 func TestWhatIsSafeToLeaveOutWarns(t *testing.T) {
 	for want, e := range map[string]extras{
-		`group "g": service "web" is ignored`: {group: "service {\nname = \"web\"\ncheck { type = \"tcp\" }\n}"},
-		`update.auto_revert is ignored`:       {job: `update { auto_revert = true }`},
-		`group "g": reschedule is ignored`:    {job: `type = "system"`, group: `reschedule { attempts = 1 }`},
+		`group "g": task "t": vault.policies is ignored`: {task: `vault { policies = ["a"] }`},
+		`update.auto_revert is ignored`:                  {job: `update { auto_revert = true }`},
+		`group "g": reschedule is ignored`:               {job: `type = "system"`, group: `reschedule { attempts = 1 }`},
 	} {
 		t.Run(want, func(t *testing.T) {
 			_, warnings, err := e.convert(t)
@@ -242,4 +240,30 @@ func FuzzJob(f *testing.F) {
 		_, err = json.Marshal(APIJob(job))
 		must.NoError(t, err)
 	})
+}
+
+func TestTheClosestVaultAndCheckRestartBlocksCount(t *testing.T) {
+	vaultOf := func(e extras) *workload.Vault { return e.mustConvert(t).Groups[0].Tasks[0].Vault }
+	job, group := `vault { role = "job" }`, `vault { env = false }`
+	must.Eq(t, &workload.Vault{Role: "job", Env: true, ChangeMode: "restart", ChangeSignal: "SIGHUP"}, vaultOf(extras{job: job}))
+	must.Eq(t, &workload.Vault{ChangeMode: "restart", ChangeSignal: "SIGHUP"}, vaultOf(extras{job: job, group: group}))
+	must.Eq(t, "task", vaultOf(extras{job: job, group: group, task: `vault { role = "task" }`}).Role)
+
+	service := extras{task: `service {
+		name = "${TASKGROUP}-${TASK}"
+		port = 80
+		check_restart {
+			limit = 3
+			grace = "1m"
+		}
+		check {
+			type     = "tcp"
+			interval = "1s"
+			timeout  = "1s"
+			check_restart { limit = 5 }
+		}
+	}`}.mustConvert(t).Groups[0].Tasks[0].Services[0]
+	must.Eq(t, "g-t", service.Name)
+	must.Eq(t, workload.CheckRestart{Limit: 5, Grace: time.Minute}, service.Checks[0].Restart)
+	must.Eq(t, "80", service.Checks[0].Port)
 }

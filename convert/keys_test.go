@@ -50,7 +50,8 @@ func TestEveryKeyIsStoredAndShown(t *testing.T) {
 				}
 				must.Eq(t, stored, mustStore(t, resend[api.Job](t, shown)), must.Sprint("the job that replies show is not the same job"))
 			}
-			must.True(t, changes, must.Sprint("the key is lost on its way to the store"))
+			inherited := slices.ContainsFunc(k, func(f reflect.StructField) bool { return hasOption(f, "convert", "inherited") })
+			must.True(t, changes || inherited, must.Sprint("the key is lost on its way to the store"))
 		})
 	}
 }

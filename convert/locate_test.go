@@ -82,7 +82,7 @@ func TestABadJobNamesItsLine(t *testing.T) {
 		"disk size":           {"group", "ephemeral_disk {\n!size = 99999999999\n}"},
 		"resources":           {"task", "resources {\ncpu = 5\n!memory = 1\n}"},
 		"second mount":        {"task", "volume_mount {\nvolume = \"v\"\ndestination = \"/a\"\n}\nvolume_mount {\n!volume = \"w\"\ndestination = \"/b\"\n}"},
-		"second template":     {"task", "template {\ndata = \"x\"\ndestination = \"a\"\n}\ntemplate {\n!data = \"{{ key 1 }}\"\ndestination = \"b\"\n}"},
+		"second template":     {"task", "template {\ndata = \"x\"\ndestination = \"a\"\n}\ntemplate {\n!data = \"{{ kee 1 }}\"\ndestination = \"b\"\n}"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			src := strings.Replace(locatedJob, "# "+c.place, c.text, 1)
@@ -92,11 +92,11 @@ func TestABadJobNamesItsLine(t *testing.T) {
 }
 
 func TestEachRefusalOfAJobHasItsOwnLine(t *testing.T) {
-	src := strings.NewReplacer("# job", "periodic {}", "# task", "vault {}").Replace(locatedJob)
+	src := strings.NewReplacer("# job", "periodic {}", "# task", "schedule {}").Replace(locatedJob)
 	lines := strings.Split(jobError(t, src).Error(), "\n")
 	must.Len(t, 2, lines)
 	must.StrHasPrefix(t, "file:2: periodic ", lines[0])
-	must.StrHasPrefix(t, `file:24: group "second": task "t": vault `, lines[1])
+	must.StrHasPrefix(t, `file:24: group "second": task "t": schedule `, lines[1])
 }
 
 func TestABadJSONJobNamesItsLine(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -30,7 +31,7 @@ func examples(t *testing.T, page, holding string) [][]byte {
 }
 
 func TestJobsInTheManualAreValid(t *testing.T) {
-	for _, src := range examples(t, "jobs.md", `job "`) {
+	for _, src := range slices.Concat(examples(t, "jobs.md", `job "`), examples(t, "services.md", `job "`), examples(t, "templates.md", `job "`)) {
 		given, err := jobspec.Parse("jobs.md", src, jobspec.Options{})
 		must.NoError(t, err)
 		_, warnings, err := Job(given)

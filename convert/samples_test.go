@@ -92,6 +92,8 @@ func samplesOf(field reflect.StructField) []reflect.Value {
 		samples = []any{true, false}
 	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.String:
 		samples = []any{[]string{"first", "second"}}
+	case t == reflect.TypeFor[map[string][]string]():
+		samples = []any{map[string][]string{"a": {"b", "c"}}}
 	case t.Kind() == reflect.Map:
 		value := reflect.New(t)
 		if json.Unmarshal([]byte(`{"a": "b"}`), value.Interface()) != nil {

@@ -2,6 +2,7 @@ package convert
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 
 	"github.com/pannier-io/pannier/api"
@@ -9,11 +10,14 @@ import (
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
-func (b block) task(given *api.Task, group *workload.Group) *workload.Task {
+func (b block) task(given *api.Task, group *workload.Group, from scope) *workload.Task {
 	task := withDefaults[api.Task, workload.Task]()
 	task.Restart = group.Restart
 	b.read(given, task)
 	task.Config = b.config(given.Config)
+	task.Vault = b.vault(given.Vault, from.vault)
+	b.identities(given, task)
+	finishServices(given.Services, task.Services, from.jobName, group.Name, task.Name)
 	b.check(checkNoneHidden(given))
 	b.checkStart(task, group.Ports)
 	return task
@@ -22,6 +26,10 @@ func (b block) task(given *api.Task, group *workload.Group) *workload.Task {
 func apiTask(task *workload.Task) *api.Task {
 	shown := show[api.Task](task)
 	shown.Config = apiConfig(task.Config)
+	showIdentities(task, shown)
+	for _, template := range shown.Templates {
+		template.ChangeMode, template.Splay = new(cmp.Or(*template.ChangeMode, string(workload.ChangeRestart))), cmp.Or(template.Splay, new(workload.DefaultSplay))
+	}
 	return shown
 }
 

@@ -41,14 +41,15 @@ type accessRow struct {
 // accessTable has a row for each route.
 func accessTable(w *team) map[string]accessRow {
 	var (
-		missing = &probe{id: "missing"}
-		garbage = &probe{body: "garbage"}
-		volume  = probe{id: teamVolume}
-		job     = probe{id: teamJob}
-		alloc   = probe{id: w.alloc.ID, query: "task=t&type=stdout&path=a&follow=false"}
-		eval    = probe{id: w.alloc.EvalID}
-		node    = probe{id: testNode}
-		plugin  = probe{query: "plugin_id=" + testPlugin + "&per_page=1"}
+		missing  = &probe{id: "missing"}
+		garbage  = &probe{body: "garbage"}
+		volume   = probe{id: teamVolume}
+		job      = probe{id: teamJob}
+		alloc    = probe{id: w.alloc.ID, query: "task=t&type=stdout&path=a&follow=false"}
+		eval     = probe{id: w.alloc.EvalID}
+		node     = probe{id: testNode}
+		variable = probe{id: "nomad/jobs/" + teamJob}
+		plugin   = probe{query: "plugin_id=" + testPlugin + "&per_page=1"}
 
 		unknownJoin = probe{body: `{"Secret": "unknown"}`}
 		putVolume   = probe{id: teamVolume, body: volumeBody(teamName, teamVolume)}
@@ -141,13 +142,22 @@ func accessTable(w *team) map[string]accessRow {
 		"GET /v1/allocation/{id}":             {probe: alloc, open: reader},
 		"PUT /v1/allocation/{id}/stop":        {probe: alloc, wrong: missing},
 
-		"GET /v1/client/fs/logs/{id}":         {probe: alloc},
-		"GET /v1/client/fs/ls/{id}":           {probe: alloc},
-		"GET /v1/client/fs/stat/{id}":         {probe: alloc},
-		"GET /v1/client/fs/cat/{id}":          {probe: alloc},
-		"GET /v1/client/fs/readat/{id}":       {probe: alloc},
-		"GET /v1/client/fs/stream/{id}":       {probe: alloc},
-		"GET /v1/client/allocation/{id}/exec": {probe: alloc, status: http.StatusBadRequest},
+		"GET /v1/client/fs/logs/{id}":           {probe: alloc},
+		"GET /v1/client/allocation/{id}/checks": {probe: alloc, open: reader},
+		"GET /v1/services":                      {open: reader},
+		"GET /v1/service/{id}":                  {probe: job, open: reader},
+		"GET /v1/vars":                          {open: anyToken},
+		"GET /v1/var/{id...}":                   {probe: variable},
+		"PUT /v1/var/{id...}":                   {probe: probe{id: variable.id, body: `{"Items": {"a": "b"}}`}, wrong: &probe{id: variable.id, query: "cas=1", body: `{"Items": {"a": "b"}}`}},
+		"DELETE /v1/var/{id...}":                {probe: variable, wrong: &probe{id: variable.id, query: "cas=1"}},
+		"GET /.well-known/jwks.json":            {open: everyone},
+		"GET /.well-known/openid-configuration": {open: everyone},
+		"GET /v1/client/fs/ls/{id}":             {probe: alloc},
+		"GET /v1/client/fs/stat/{id}":           {probe: alloc},
+		"GET /v1/client/fs/cat/{id}":            {probe: alloc},
+		"GET /v1/client/fs/readat/{id}":         {probe: alloc},
+		"GET /v1/client/fs/stream/{id}":         {probe: alloc},
+		"GET /v1/client/allocation/{id}/exec":   {probe: alloc, status: http.StatusBadRequest},
 
 		"GET /v1/nodes":                       {open: anyToken},
 		"GET /v1/node/{id}":                   {probe: node, open: anyToken},

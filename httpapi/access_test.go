@@ -100,7 +100,7 @@ func startTeam(t *testing.T) *team {
 	server := nomadtest.Server(t, needsNoHeartbeats, nomadtest.Steady, func(c *nomad.Config) {
 		c.Registerer, c.Authority = w.metrics, got(tlsutil.ParseAuthority(got(tlsutil.NewAuthority("test", time.Hour))))
 	})
-	w.agent = serve(t, server, aclsOn, func(c *Config) { c.Metrics = w.metrics })
+	w.agent = serve(t, server, aclsOn, func(c *Config) { c.Metrics, c.Agent.Server.OIDCIssuer = w.metrics, "https://issuer.example" })
 	w.token = got(w.BootstrapACL(w.ctx, "")).SecretID
 	w.Client = w.as(w.token).In(teamName)
 	node := joinNode(t, server)
@@ -130,6 +130,11 @@ func startTeam(t *testing.T) *team {
 	})
 	w.addMove()
 	w.addJobs(node)
+	got(w.PutVariable(w.ctx, &api.Variable{Path: "nomad/jobs/" + teamJob, Items: map[string]string{"password": jobSecret}}, nil))
+	got(wire.ReportServices.Call(w.ctx, node, &wire.ServicesRequest{Identity: wire.Identity{Node: testNode, Secret: "node secret"}, Reports: []structs.ServiceReport{
+		{Alloc: structs.AllocID(w.alloc.ID), Instances: []structs.Instance{{ID: "1", Name: teamJob, Address: "192.0.2.1", Tags: []string{teamDetail}, Status: structs.CheckPassing}}},
+	}}))
+	got(server.Identity.PublicKeys(w.ctx))
 	// This is the last event, and each token may see it.
 	last := got(server.Nodes.SetEligibility(w.ctx, testNode, false))
 	nomadtest.Await(t, "Raft to count its last entry", func() bool { return w.raftIndex() >= float64(last) })

@@ -47,6 +47,10 @@ func (c *dispatch) fail(err error) {
 			c.Response.Header().Set(headerRetry, "true")
 		}
 	}
+	secret, hasBody := errors.AsType[*rest.SecretError](err)
+	if hasBody {
+		status = secret.Status
+	}
 	log := c.Logger.Debug
 	if status == http.StatusInternalServerError && !c.Response.Started {
 		log = c.Logger.Error
@@ -54,6 +58,10 @@ func (c *dispatch) fail(err error) {
 	log("request failed", "method", c.Request.Method, "path", c.Request.URL.EscapedPath(), "status", status, "error", err)
 	switch {
 	case errors.Is(err, rest.ErrAnswered):
+	case hasBody:
+		c.Response.Header().Set("Content-Type", "application/json")
+		c.Response.WriteHeader(secret.Status)
+		_ = c.Response.WriteWhole(secret.Body) // nobody is left to tell of a failure
 	case c.Response.Socket != nil:
 		c.Response.Socket.Close(err)
 	case c.Response.Started:

@@ -16,7 +16,9 @@ import (
 	"github.com/pannier-io/pannier/httpapi/rest"
 	"github.com/pannier-io/pannier/httpapi/restoreapi"
 	"github.com/pannier-io/pannier/httpapi/searchapi"
+	"github.com/pannier-io/pannier/httpapi/serviceapi"
 	"github.com/pannier-io/pannier/httpapi/taskapi"
+	"github.com/pannier-io/pannier/httpapi/variableapi"
 	"github.com/pannier-io/pannier/httpapi/volumeapi"
 )
 
@@ -31,6 +33,8 @@ func routes(events *eventapi.Feed) []rest.Route {
 		jobapi.Routes,
 		taskapi.Routes,
 		nodeapi.Routes,
+		serviceapi.Routes,
+		variableapi.Routes,
 		namespaceapi.Routes,
 		searchapi.Routes,
 		eventapi.Routes(events),

@@ -18,7 +18,9 @@ import (
 	"github.com/pannier-io/pannier/structs/acl"
 )
 
-func withID(r rest.Route, id string) string { return strings.Replace(r.Pattern, "{id}", id, 1) }
+func withID(r rest.Route, id string) string {
+	return strings.NewReplacer("{id}", id, "{id...}", id).Replace(r.Pattern)
+}
 
 func TestARouteWithNoPermissionIsDeniedToAll(t *testing.T) {
 	must.False(t, rest.Permission{}.MetBy(acl.Management(), "default"))
@@ -30,7 +32,7 @@ func TestARouteWithNoPermissionIsDeniedToAll(t *testing.T) {
 		}
 	}
 	must.Eq(t, []string{
-		"PUT /v1/acl/bootstrap", "GET /v1/cluster/authority", "PUT /v1/cluster/join",
+		"PUT /v1/acl/bootstrap", "GET /v1/cluster/authority", "PUT /v1/cluster/join", "GET /.well-known/jwks.json", "GET /.well-known/openid-configuration",
 		"GET /v1/agent/health", "GET /v1/status/leader", "GET /v1/status/peers", "GET /v1/regions", "GET /v1/metrics",
 	}, open)
 }
@@ -117,7 +119,7 @@ func TestNoRouteReachesIntoAnotherNamespace(t *testing.T) {
 
 func TestTheManualListsEveryRoute(t *testing.T) {
 	var listed, want []string
-	rows := regexp.MustCompile("(?m)^\\| `([A-Z]+ /v1/[^`]+)` \\| ([^|]+) \\|")
+	rows := regexp.MustCompile("(?m)^\\| `([A-Z]+ /[^`]+)` \\| ([^|]+) \\|")
 	for _, row := range rows.FindAllStringSubmatch(string(got(os.ReadFile("../docs/api.md"))), -1) {
 		listed = append(listed, row[1]+" needs "+row[2])
 	}

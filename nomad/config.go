@@ -7,8 +7,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/pannier-io/pannier/internal/tlsutil"
+	"github.com/pannier-io/pannier/nomad/identity"
 	"github.com/pannier-io/pannier/nomad/membership"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/acl"
 )
 
 // Config is all that a server is told. Start from DefaultConfig.
@@ -34,6 +36,10 @@ type Config struct {
 
 	NodeGCThreshold, JobGCThreshold, EvalGCThreshold time.Duration
 	Storage                                          structs.StorageSettings
+
+	Identity identity.Config
+	// ParsePolicy reads a stored ACL policy. It is needed once one is attached to a job.
+	ParsePolicy func(rules string) (*acl.Rules, error)
 
 	// SecretsKeyFile is empty to store the state in the clear.
 	SecretsKeyFile string

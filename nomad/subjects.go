@@ -3,9 +3,11 @@ package nomad
 import (
 	"github.com/pannier-io/pannier/nomad/auth"
 	"github.com/pannier-io/pannier/nomad/backups"
+	"github.com/pannier-io/pannier/nomad/catalog"
 	"github.com/pannier-io/pannier/nomad/copiers"
 	"github.com/pannier-io/pannier/nomad/disks"
 	"github.com/pannier-io/pannier/nomad/gc"
+	"github.com/pannier-io/pannier/nomad/identity"
 	"github.com/pannier-io/pannier/nomad/jobs"
 	"github.com/pannier-io/pannier/nomad/joining"
 	"github.com/pannier-io/pannier/nomad/keyring"
@@ -15,6 +17,7 @@ import (
 	"github.com/pannier-io/pannier/nomad/nodes"
 	"github.com/pannier-io/pannier/nomad/routing"
 	"github.com/pannier-io/pannier/nomad/scheduler"
+	"github.com/pannier-io/pannier/nomad/variables"
 	"github.com/pannier-io/pannier/nomad/volumes"
 	"github.com/pannier-io/pannier/nomad/watches"
 )
@@ -32,6 +35,8 @@ type Subjects struct {
 	Backups    *backups.Service
 	Copiers    *copiers.Service
 	Watches    *watches.Service
+	Variables  *variables.Service
+	Identity   *identity.Service
 }
 
 // newSubjects also returns those that have work to do on the leader.
@@ -52,6 +57,10 @@ func newSubjects(cluster leader.Cluster, router *routing.Router, members *member
 		Watches: watches.New(router),
 	}
 	s.Backups = backups.New(cluster, router, s.Copiers, config.Logger.Named("backups"), config.Registerer)
+	s.Variables = variables.New(cluster, keys, s.Watches, config.ParsePolicy)
+	config.Identity.Region = config.Region
+	s.Identity = identity.New(cluster, router, keys, config.Identity)
 	disks.Serve(router)
+	catalog.Serve(router, s.Watches)
 	return s, []leader.Subject{members, keys, s.Nodes, s.Volumes, s.Jobs, s.Copiers, s.Backups, s.GC}
 }

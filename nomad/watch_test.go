@@ -35,21 +35,20 @@ type watcher struct {
 
 func newWatcher(t *testing.T, through *nomad.Server, servers ...*nomad.Server) *watcher {
 	w := &watcher{t: t, bareNode: dialAs(t, through, wire.Identity{Node: "n", Secret: "s"}, nil)}
-	w.mine = notes.Watch(w.link, w.Identity, wire.WatchKey{Name: "mine"})
 	for _, s := range servers {
 		watches.Serve(s.Watches, notes, watches.Source[string]{
-			Read: func(snap *state.Snapshot, key wire.WatchKey) (*string, uint64) {
+			Read: func(snap *state.Snapshot, key wire.WatchKey) (*string, uint64, error) {
 				defer w.reads.Add(1)
 				if row := snap.Namespace(key.Name); row != nil {
-					return &row.Description, row.ModifyIndex
+					return &row.Description, row.ModifyIndex, nil
 				}
-				return nil, 0
+				return nil, 0, nil
 			},
-			Needs: func(alloc *workload.Allocation, key wire.WatchKey) bool { return alloc.JobID == key.Name },
 		})
 	}
 	must.NoError(t, errorOf(wire.Register.Call(t.Context(), w.link, &wire.RegisterRequest{Identity: w.Identity, Info: idleNode().Info})))
 	w.alloc = placeJob(t, nomadtest.Leader(t, servers...), plainJob("mine", 1))
+	w.mine = notes.Watch(w.link, w.Identity, wire.WatchKey{Name: "mine", Alloc: w.alloc.ID})
 	return w
 }
 
@@ -148,19 +147,19 @@ func TestAWatchHearsOfARestore(t *testing.T) {
 	must.Eq(t, before.Index, w.mine.Last.Index)
 }
 
-func TestANodeWatchesOnlyWhatItsAllocationsNeed(t *testing.T) {
+func TestANodeWatchesOnlyForItsOwnAllocations(t *testing.T) {
 	t.Parallel()
 	s := nomadtest.Server(t)
 	w := newWatcher(t, s, s)
-	commitAll(t, s, note("mine", "a"), note("theirs", "b"))
-	refusal := func(kind wire.WatchKind[string], as wire.Identity, name string) error {
-		return errorOf(kind.Watch(w.link, as, wire.WatchKey{Name: name}).Next(t.Context()))
+	commitAll(t, s, note("mine", "a"))
+	refusal := func(kind wire.WatchKind[string], as wire.Identity, alloc structs.AllocID) error {
+		return errorOf(kind.Watch(w.link, as, wire.WatchKey{Name: "mine", Alloc: alloc}).Next(t.Context()))
 	}
-	mustFailWith(t, errs.Denied, refusal(notes, w.Identity, "theirs"))
+	mustFailWith(t, errs.Denied, refusal(notes, w.Identity, ""))
 	mustFailWith(t, errs.Denied, refusal(notes, w.Identity, "missing"))
-	mustFailWith(t, errs.Denied, refusal(notes, registerBare(t, s, "other", nil).Identity, "mine"))
-	mustFailWith(t, errs.Denied, refusal(notes, wire.Identity{Node: w.Node, Secret: "wrong"}, "mine"))
-	mustFailWith(t, errs.Invalid, refusal("unknown", w.Identity, "mine"))
+	mustFailWith(t, errs.Denied, refusal(notes, registerBare(t, s, "other", nil).Identity, w.alloc.ID))
+	mustFailWith(t, errs.Denied, refusal(notes, wire.Identity{Node: w.Node, Secret: "wrong"}, w.alloc.ID))
+	mustFailWith(t, errs.Invalid, refusal("unknown", w.Identity, w.alloc.ID))
 
 	w.mustHear("a", func() {})
 	_, err := w.across(func() {

@@ -11,6 +11,9 @@ import (
 var policies = &table[acl.Policy]{
 	id: policyTable, name: "policies",
 	key: func(p *acl.Policy) key { return keyOf(p.Name) },
+	indexes: map[string]index[acl.Policy]{
+		"job": when(func(p *acl.Policy) bool { return p.Workload != nil }, func(p *acl.Policy) key { return keyOf(p.Workload.Namespace, p.Workload.JobID) }),
+	},
 	stamp: func(p, old *acl.Policy, c *Changes) {
 		if p.CreateIndex, p.ModifyIndex = c.Index, c.Index; old != nil {
 			p.CreateIndex = old.CreateIndex
@@ -41,6 +44,28 @@ func (s *Snapshot) Policy(name string) *acl.Policy { return policies.get(s, keyO
 
 // Policies lists ACL policies by name.
 func (s *Snapshot) Policies(p Page) iter.Seq[*acl.Policy] { return policies.byID(s, p) }
+
+// TaskRights returns what a task may do while its allocation has not ended. parse reads a stored policy.
+func (s *Snapshot) TaskRights(id structs.AllocID, task string, parse func(string) (*acl.Rules, error)) (*acl.ACL, error) {
+	alloc := s.Alloc(id)
+	if alloc == nil || alloc.Status.Terminal() || alloc.Group().Task(task) == nil {
+		return nil, errs.Errorf(errs.Denied, "task %.140q of allocation %s has ended", task, id.Short())
+	}
+	bearer := alloc.Bearer(task)
+	var attached []*acl.Rules
+	for policy := range policies.list(s, "job", keyOf(bearer.Namespace, bearer.JobID)) {
+		if !policy.Workload.Covers(bearer.Workload) {
+			continue
+		}
+		rules, err := parse(policy.Rules)
+		if err != nil {
+			// Leaving it out could leave out a deny.
+			return nil, errs.Errorf(errs.Denied, "this server cannot read the policy %q", policy.Name)
+		}
+		attached = append(attached, rules)
+	}
+	return acl.ForTask(bearer, attached...), nil
+}
 
 // Token returns the ACL token with the accessor ID.
 func (s *Snapshot) Token(accessor string) *acl.Token { return tokens.get(s, keyOf(accessor)) }

@@ -77,6 +77,7 @@ func (tx *txn) putAlloc(alloc *workload.Allocation) {
 	if !alloc.Live() {
 		tx.releaseClaims(alloc.ID, alloc.Status == workload.AllocComplete || alloc.Status == workload.AllocFailed)
 	}
+	tx.followServices(alloc)
 	tx.followAlloc(alloc)
 }
 

@@ -112,6 +112,11 @@ var kinds = map[byte]kind{
 	155: kindOf[StartMove](2),
 	156: kindOf[LimitMove](2),
 
+	170: kindOf[PutVariable](2),
+	171: kindOf[DeleteVariable](2),
+	172: kindOf[ReportServices](2),
+	173: kindOf[AddSigningKey](2),
+
 	190: kindOf[SetStateBackups](2),
 	191: kindOf[AskStateBackup](2),
 	192: kindOf[AdvanceStateBackups](2),

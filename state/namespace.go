@@ -65,6 +65,9 @@ func (c *DeleteNamespace) apply(tx *txn) error {
 	if r := firstOf(tx.Repositories(Page{Namespace: c.Name})); r != nil {
 		return holds("backup repository", r.Name)
 	}
+	if v := firstOf(tx.Variables(Page{Namespace: c.Name})); v != nil {
+		return holds("variable", v.Path)
+	}
 	for job := range tx.Jobs(Page{Namespace: c.Name}) {
 		if !job.Stop {
 			return holds("job", job.ID)

@@ -84,6 +84,9 @@ func (s *Snapshot) LostSecrets() (all []structs.LostSecrets) {
 	for job := range jobs.all(s) {
 		add(structs.HolderJob, job.Namespace, job.ID, nil, structs.SecretValues(job))
 	}
+	for v := range variables.all(s) {
+		add(structs.HolderVariable, v.Namespace, v.Path, v.Items, nil)
+	}
 	for r := range repositories.all(s) {
 		add(structs.HolderRepository, r.Namespace, r.Name, structs.Overlay(r.Env, r.Password), nil)
 	}

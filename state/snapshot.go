@@ -48,7 +48,7 @@ func (w *Watch) Index() uint64 {
 	index, m := uint64(1), w.meta()
 	for id, read := range w.read {
 		if read {
-			index = max(index, m.Tables[id])
+			index = max(index, m.lastChange(tableID(id)))
 		}
 	}
 	return index
@@ -82,9 +82,10 @@ func (s *Snapshot) spend(cost Cost) {
 // meta is the one row that describes the state as a whole.
 type meta struct {
 	Index uint64
-	// Tables holds the last entry that changed each table.
-	Tables [maxTables]uint64
-	Epoch  uint64
+	// Tables, and after it LaterTables, hold the last entry that changed each table. LaterTables is replaced, never changed.
+	Tables      [firstTables]uint64
+	LaterTables []uint64 `codec:",omitempty" since:"2"`
+	Epoch       uint64
 	// ACLBootstrap is the entry that made the first token, or zero.
 	ACLBootstrap uint64
 	// Format is zero in format 1.
@@ -94,6 +95,26 @@ type meta struct {
 	RestoreIndex, BackupIndex uint64 `codec:",omitempty" since:"2"`
 	// Sealing is replaced, never changed.
 	Sealing *Sealing `codec:",omitempty" since:"2"`
+}
+
+func (m *meta) lastChange(id tableID) uint64 {
+	switch {
+	case id < firstTables:
+		return m.Tables[id]
+	case int(id-firstTables) < len(m.LaterTables):
+		return m.LaterTables[id-firstTables]
+	}
+	return 0
+}
+
+func (m *meta) noteChange(id tableID, index uint64) {
+	if id < firstTables {
+		m.Tables[id] = index
+		return
+	}
+	later := make([]uint64, max(len(m.LaterTables), int(id-firstTables)+1))
+	copy(later, m.LaterTables)
+	later[id-firstTables], m.LaterTables = index, later
 }
 
 var metaKey = keyOf("meta")

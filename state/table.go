@@ -41,8 +41,12 @@ const (
 	backupTable
 	backupScheduleTable
 	stateBackupTable
+	variableTable
+	serviceTable
+	signingKeyTable
 
-	maxTables = 32
+	// firstTables is how many format 1 has room for.
+	firstTables, maxTables = 32, 64
 )
 
 // anyTable is what the schema and Raft snapshots need of a table, whatever its rows.
@@ -65,6 +69,7 @@ func tables() []anyTable {
 		replacements,
 		backups, backupSchedules,
 		stateBackups,
+		variables, services, signingKeys,
 	}
 }
 

@@ -32,7 +32,7 @@ func (t *table[T]) change(tx *txn, before, after *T) {
 	tx.mustFit(t.since, reflect.ValueOf(after))
 	t.write(&tx.Snapshot, before, after)
 	tx.undo = append(tx.undo, func() { t.write(&tx.Snapshot, after, before) })
-	tx.header.Tables[t.id] = tx.changes.Index
+	tx.header.noteChange(t.id, tx.changes.Index)
 	if t.log != nil {
 		log := t.log(tx.changes)
 		*log = append(*log, Change[T]{Before: before, After: after})

@@ -96,6 +96,9 @@ type Changes struct {
 	Policies    []Change[acl.Policy]
 	Tokens      []Change[acl.Token]
 
+	Variables []Change[structs.Variable]
+	Services  []Change[structs.Service]
+
 	Repositories []Change[structs.Repository]
 	Copiers      []Change[structs.Copier]
 	Replacements []Change[structs.Replacement]

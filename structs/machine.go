@@ -65,6 +65,14 @@ const (
 	FeatureShortLeaseStop Feature = "short-lease-stop"
 	// FeatureStickyDisk passes an allocation's ephemeral disk on to its replacement.
 	FeatureStickyDisk Feature = "sticky-disk"
+	// FeatureServices registers services, and runs their checks.
+	FeatureServices Feature = "services"
+	// FeatureTemplates renders templates that read more than the environment.
+	FeatureTemplates Feature = "templates"
+	// FeatureIdentity gives tasks their signed identities.
+	FeatureIdentity Feature = "identity"
+	// FeatureVault is only on a node that has been told of a Vault.
+	FeatureVault Feature = "vault"
 	// FeatureWitnesses has witnesses, and is one for other nodes.
 	FeatureWitnesses Feature = "witnesses"
 )

@@ -203,6 +203,7 @@ const (
 	HolderDeletion SecretHolder = "deletion"
 	HolderSnapshot SecretHolder = "snapshot"
 	HolderJob      SecretHolder = "job"
+	HolderVariable SecretHolder = "variable"
 	// HolderRepository is a repository of backups.
 	HolderRepository SecretHolder = "repository"
 	// HolderStateRepository is the repository of the cluster's own state.

@@ -10,12 +10,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/moby/sys/mountinfo"
 
 	"github.com/pannier-io/pannier/client/drivers"
-	"github.com/pannier-io/pannier/client/internal/owner"
 )
 
 const (
@@ -90,60 +88,6 @@ func makeFolder(root *os.Root, path string, mode fs.FileMode) error {
 	}
 	defer folder.Close()
 	return folder.Chmod(mode)
-}
-
-// File is a file to write for a task.
-type File struct {
-	// Path is inside the task's folder, where "alloc" stands for the shared one.
-	Path string
-	Text string
-	Mode fs.FileMode
-	// UID and GID may be owner.Unchanged. Unless Owned, they are only tried.
-	UID, GID int
-	Owned    bool
-}
-
-// Write replaces a file of the task's.
-func (d Dir) Write(task string, f File) error {
-	base, path := d.Task(task).Task, f.Path
-	if inside, shared := strings.CutPrefix(path, SharedName+"/"); shared {
-		base, path = d.Task(task).Alloc, inside
-	} else if inside, secret := strings.CutPrefix(path, secretsName+"/"); secret {
-		base, path = d.Task(task).Secrets, inside
-	}
-	root, err := os.OpenRoot(base)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	for at, letter := range path {
-		if letter != '/' {
-			continue
-		}
-		if err := makeFolder(root, path[:at], 0o755); err != nil {
-			return err
-		}
-	}
-	if err := root.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	file, err := root.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	return errors.Join(fill(file, f), file.Close())
-}
-
-func fill(file *os.File, f File) error {
-	if _, err := file.WriteString(f.Text); err != nil {
-		return err
-	}
-	if f.UID != owner.Unchanged || f.GID != owner.Unchanged {
-		if err := file.Chown(f.UID, f.GID); err != nil && f.Owned {
-			return err
-		}
-	}
-	return file.Chmod(f.Mode)
 }
 
 // Remove deletes the allocation's folder, unless anything but its tasks' secrets is mounted in it.

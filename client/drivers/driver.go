@@ -55,6 +55,11 @@ type MountViewer interface {
 	SeesMount(path string) bool
 }
 
+// Addresser is a Task that has an IP address of its own.
+type Addresser interface {
+	Address(ctx context.Context) (string, error)
+}
+
 // Task is one run of a task. Once Launch has returned, it is safe for concurrent use.
 type Task interface {
 	// Launch mounts the volumes and starts the task. Call it once. The deadline is

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pannier-io/pannier/client/allocdir"
 	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/client/taskenv"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
@@ -15,6 +16,8 @@ import (
 type Alloc interface {
 	// Current returns it as the servers last sent it.
 	Current() *workload.Allocation
+	// Facts are those of a task with no settings of its own.
+	Facts() taskenv.Facts
 	Dir() allocdir.Dir
 	Logger() hclog.Logger
 	// Restored reports whether an earlier agent may have launched its tasks.
@@ -35,12 +38,15 @@ type Alloc interface {
 type Task interface {
 	// Config returns it as the job now has it.
 	Config() *workload.Task
+	// Facts are those of its latest run.
+	Facts() taskenv.Facts
 	Capabilities() drivers.Capabilities
 	// LeaseStopTime is how long after its lease's deadline it may run, as it waits for its turn and stops.
 	LeaseStopTime() time.Duration
 	Logger() hclog.Logger
 	// Dead reports whether it will never run again.
 	Dead() bool
+	Running() bool
 	Event(kind workload.TaskEventType, message string)
 
 	// Healthy reports whether the present run has been marked, by this agent or an earlier one.
@@ -55,6 +61,8 @@ type Task interface {
 	// These go to the present run. With none, the error is drivers.ErrNotRunning.
 	Signal(ctx context.Context, signal string) error
 	Exec(ctx context.Context, spec drivers.ExecSpec) (exitCode int, err error)
+	// Address returns the IP address that its driver has given it.
+	Address(ctx context.Context) (string, error)
 	RenewLease(ctx context.Context, deadline drivers.BootTime) error
 	Pauser() (drivers.Pauser, error)
 	// Kill goes on killing the present run by force until the context ends.

@@ -27,6 +27,7 @@ package hook
 import (
 	"context"
 
+	"github.com/pannier-io/pannier/client/taskenv"
 	"github.com/pannier-io/pannier/structs"
 )
 
@@ -66,6 +67,9 @@ type AllocSteps struct {
 	// Task, if set, is called at once for each task, even one that is dead. It must not block.
 	Task func(Task) TaskSteps
 
+	// Updated hears that the allocation has taken on another version of its job. It must not block.
+	Updated func()
+
 	// Revocable says that the allocation holds something which the servers pass on once
 	// they have given it up. No poststop task runs after that.
 	Revocable bool
@@ -81,6 +85,9 @@ type TaskSteps struct {
 	// pulling an image, and only after that comes BeforeStart. So whatever can be done
 	// early belongs here, and only the last waits and checks there.
 	Prepare func(context.Context, *Plan) error
+
+	// Recall adds to the facts what the last Prepare did, be that an earlier agent's. It may be called at any time.
+	Recall func(*taskenv.Facts)
 
 	// Excuse is asked, ahead of AfterStop, about a run that has ended or failed to launch. It reports
 	// whether the node is at fault, so that a restart uses no attempt. The hook then has to pace the restarts.

@@ -8,6 +8,8 @@ import (
 
 	"github.com/pannier-io/pannier/client/allocdir"
 	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/client/hook"
+	"github.com/pannier-io/pannier/client/taskenv"
 	"github.com/pannier-io/pannier/structs/errs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
@@ -22,6 +24,10 @@ func (a allocHandle) Restored() bool                { return a.restored }
 func (a allocHandle) Queue()                        { a.announceQueued() }
 func (a allocHandle) Expire()                       { a.monitor.Change(a.expireLocked) }
 func (a allocHandle) Expired() bool                 { return a.ending() == endExpired }
+
+func (a allocHandle) Facts() taskenv.Facts {
+	return taskenv.Facts{Node: a.host.Node(), Region: a.host.Region, Alloc: a.Alloc(), Task: &workload.Task{}}
+}
 
 func (a allocHandle) Revoke() {
 	a.monitor.Change(func() {
@@ -49,6 +55,35 @@ func (t taskHandle) Dead() bool                         { return t.isDead() }
 func (t taskHandle) Config() *workload.Task {
 	_, config := t.config()
 	return config
+}
+
+func (t taskHandle) Facts() taskenv.Facts {
+	plan := &hook.Plan{Facts: t.facts(t.config())}
+	for _, h := range t.hooks {
+		if h.Recall != nil {
+			h.Recall(&plan.Facts)
+		}
+	}
+	t.addLogin(plan)
+	return plan.Facts
+}
+
+func (t taskHandle) Running() bool {
+	t.runner.monitor.Lock()
+	defer t.runner.monitor.Unlock()
+	return t.runningLocked()
+}
+
+func (t taskHandle) Address(ctx context.Context) (address string, err error) {
+	err = t.withRun(func(run drivers.Task) error {
+		addresser, has := run.(drivers.Addresser)
+		if !has {
+			return errs.Errorf(errs.Invalid, "its driver gives it no address")
+		}
+		address, err = addresser.Address(ctx)
+		return err
+	})
+	return address, err
 }
 
 func (t taskHandle) Event(kind workload.TaskEventType, message string) { t.note(kind, message) }

@@ -142,6 +142,11 @@ func (r *Runner) Update(alloc *workload.Allocation) {
 		if r.alloc = alloc; alloc.JobIndex != old.JobIndex || alloc.Overdue != old.Overdue || (alloc.DiskFrom == nil) != (old.DiskFrom == nil) {
 			r.saveAllocLocked()
 		}
+		for _, h := range r.hooks {
+			if h.Updated != nil && alloc.JobIndex != old.JobIndex {
+				h.Updated()
+			}
+		}
 		if alloc.Stopped {
 			r.endLocked(endStopped)
 		}

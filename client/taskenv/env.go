@@ -52,12 +52,12 @@ func New(f Facts) Env {
 		env.addPort(port)
 	}
 	meta := structs.Overlay(structs.Overlay(f.Alloc.Job.Meta, f.Alloc.Group().Meta), f.Task.Meta)
-	for key, value := range env.replaceAll(meta) {
+	for key, value := range env.ReplaceAll(meta) {
 		env.add("META_"+key, value)
 		env.add("META_"+strings.ToUpper(key), value)
 	}
 	maps.Copy(env.Vars, f.Templated)
-	maps.Copy(env.Vars, env.replaceAll(f.Task.Env))
+	maps.Copy(env.Vars, env.ReplaceAll(f.Task.Env))
 	maps.Copy(env.Vars, f.Templated)
 	return env
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"maps"
 
 	"github.com/pannier-io/pannier/structs/tmpl"
 	"github.com/pannier-io/pannier/structs/workload"
@@ -24,10 +25,35 @@ func (e Env) Lookup(name string) (string, bool) {
 	return "", false
 }
 
+// All returns everything that Lookup knows.
+func (e Env) All() map[string]string {
+	all := map[string]string{}
+	for key, value := range e.node.Info.Attributes {
+		all["attr."+key] = value
+	}
+	for key, value := range e.node.Info.Meta {
+		all["meta."+key] = value
+	}
+	for _, name := range []string{"node.region", "node.unique.id", "node.unique.name", "node.datacenter", "node.class", "node.pool"} {
+		all[name], _ = e.Lookup(name)
+	}
+	maps.Copy(all, e.Vars)
+	return all
+}
+
 // Replace returns the text with each ${name} that it knows replaced, once. Check Err after the last call.
 func (e Env) Replace(text string) string { return tmpl.Replace(text, e.lookupWithinLimit) }
 
-func (e Env) replaceAll(pairs map[string]string) map[string]string {
+// ReplaceEach does as Replace in each text.
+func (e Env) ReplaceEach(texts []string) (replaced []string) {
+	for _, text := range texts {
+		replaced = append(replaced, e.Replace(text))
+	}
+	return replaced
+}
+
+// ReplaceAll does as Replace in each key and value.
+func (e Env) ReplaceAll(pairs map[string]string) map[string]string {
 	replaced := make(map[string]string, len(pairs))
 	for key, value := range pairs {
 		replaced[e.Replace(key)] = e.Replace(value)

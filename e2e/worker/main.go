@@ -56,6 +56,10 @@ func run(ctx context.Context, args []string) error {
 		return get(args[1])
 	case is("space", 1):
 		return space(ctx, args[1])
+	case is("serve", 1):
+		return serve(ctx, args[1])
+	case is("resolve", 2):
+		return resolve(ctx, args[1], args[2])
 	case is("idle", 0):
 		<-ctx.Done()
 		return nil

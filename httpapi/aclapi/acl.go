@@ -11,6 +11,7 @@ import (
 	"github.com/pannier-io/pannier/httpapi/rest"
 	"github.com/pannier-io/pannier/parse/aclrules"
 	"github.com/pannier-io/pannier/state"
+	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/acl"
 )
 
@@ -40,7 +41,7 @@ func listPolicies(c *rest.Call, snap *state.Snapshot) (any, error) {
 }
 
 func policyStub(p *acl.Policy) *api.ACLPolicy {
-	return &api.ACLPolicy{Name: p.Name, Description: p.Description, Indexes: present.Indexes(p.CreateIndex, p.ModifyIndex)}
+	return &api.ACLPolicy{Name: p.Name, Description: p.Description, JobACL: (*api.JobACL)(p.Workload), Indexes: present.Indexes(p.CreateIndex, p.ModifyIndex)}
 }
 
 func getPolicy(c *rest.Call, snap *state.Snapshot) (any, error) {
@@ -57,29 +58,37 @@ func getPolicy(c *rest.Call, snap *state.Snapshot) (any, error) {
 }
 
 func applyPolicy(c *rest.Call) (any, error) {
-	var given struct {
-		api.ACLPolicy
-		JobACL struct{ Namespace, JobID string }
-	}
+	var given api.ACLPolicy
 	if err := cmp.Or(c.Decode(&given), c.SameID("Name", &given.Name)); err != nil {
 		return nil, err
 	}
-	switch {
-	case given.Name == "self":
+	if given.Name == "self" {
 		return nil, rest.Invalid(`a policy cannot be named "self": that URL lists a token's own policies`)
-	case given.JobACL.JobID != "":
-		return nil, rest.Invalid("JobACL cannot be set: Pannier gives tasks no identity")
 	}
+	attached, badJob := workloadOf(given.JobACL)
 	_, warnings, err := aclrules.Parse(given.Rules)
-	if err != nil {
+	if err = cmp.Or(badJob, err); err != nil {
 		return nil, err
 	}
-	index, err := c.Server.Auth.PutPolicy(c.Context, &acl.Policy{Name: given.Name, Description: given.Description, Rules: given.Rules})
+	index, err := c.Server.Auth.PutPolicy(c.Context, &acl.Policy{Name: given.Name, Description: given.Description, Rules: given.Rules, Workload: attached})
 	if err != nil {
 		return nil, err
 	}
 	c.SetIndex(index)
 	return &api.Outcome{Changes: []string{fmt.Sprintf("wrote policy %q", given.Name)}, Warnings: present.Lines(warnings)}, nil
+}
+
+func workloadOf(given *api.JobACL) (attached *acl.Workload, err error) {
+	switch {
+	case given == nil || given.JobID == "" && given.Group == "" && given.Task == "":
+	case given.Task != "" && given.Group == "":
+		err = rest.Invalid("JobACL has a Task, and so needs a Group")
+	default:
+		attached = new(acl.Workload(*given))
+		attached.Namespace = cmp.Or(attached.Namespace, structs.DefaultNamespace)
+		err = cmp.Or(structs.ValidateID("JobACL.Namespace", attached.Namespace), structs.ValidateID("JobACL.JobID", attached.JobID))
+	}
+	return attached, err
 }
 
 func deletePolicy(c *rest.Call) (any, error) {

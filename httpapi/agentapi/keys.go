@@ -50,6 +50,9 @@ func rotateKeys(c *rest.Call) (any, error) {
 	if err := c.Server.Keys.Rotate(c.Context); err != nil {
 		return nil, err
 	}
+	if err := c.Server.Identity.Rotate(c.Context); err != nil {
+		return nil, err
+	}
 	reply := keysReply(c)
 	reply.Changes = []string{"secrets are sealed with key " + reply.Active}
 	return reply, nil

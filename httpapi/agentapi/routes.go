@@ -19,6 +19,8 @@ var Routes = []rest.Route{
 	rest.At("GET /v1/operator/keys", rest.Management, exportKeys).On(rest.OnLeaderOnly),
 	rest.At("PUT /v1/operator/keys", rest.Management, importKeys),
 	rest.At("PUT /v1/operator/keys/rotate", rest.Management, rotateKeys),
+	rest.At("GET "+keySetPath, rest.Public, getKeySet).On(rest.OnLeaderOnly),
+	rest.At("GET /.well-known/openid-configuration", rest.Public, getDiscovery).On(rest.OnServer),
 	rest.At("PUT /v1/system/gc", rest.Management, collectGarbage),
 	rest.At("GET /v1/agent/self", rest.Scope(acl.Agent, acl.Read), getSelf).On(rest.OnAgent),
 	rest.At("GET /v1/agent/pprof/{id}", rest.Scope(acl.Agent, acl.Write), getProfile).On(rest.OnAgent),

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/internal/wire"
+	"github.com/pannier-io/pannier/nomad/identity"
 	"github.com/pannier-io/pannier/structs/acl"
 )
 
@@ -29,13 +31,19 @@ func (a *Agent) ChecksTokens() bool {
 // Authorize finds the request's rights as they are now, and checks them against the route's permission.
 func (c *Call) Authorize() (err error) {
 	needs := c.Needs
-	switch {
-	case !c.ChecksTokens():
+	switch secret, fromTask := TokenOf(c.Request), c.Request.Header.Get(wire.HeaderTaskAPI) != ""; {
+	case !c.ChecksTokens() && !fromTask:
 		c.Rights = acl.Management()
-	case needs.Kind == KindPublic:
+	case needs.Kind == KindPublic && !fromTask:
 		c.Rights = acl.New()
+	case secret == "" && fromTask:
+		return Denied("a task's socket needs a token, such as that of its identity")
+	case identity.IsToken(secret) && c.Server != nil:
+		if c.Rights, err = c.resolveTask(secret); err != nil {
+			return err
+		}
 	default:
-		if c.Token, c.Rights, err = c.resolve(TokenOf(c.Request)); err != nil {
+		if c.Token, c.Rights, err = c.resolve(secret); err != nil {
 			return err
 		}
 	}
@@ -46,6 +54,17 @@ func (c *Call) Authorize() (err error) {
 		return Denied("in namespace %.140q this needs %s", c.Namespace(), needs)
 	}
 	return Denied("this needs %s", needs)
+}
+
+func (a *Agent) resolveTask(token string) (rights *acl.ACL, _ error) {
+	claims, err := a.Server.Identity.Verify(token)
+	if err == nil {
+		rights, err = a.Snapshot().TaskRights(claims.Alloc, claims.Task, a.policies.get)
+	}
+	if err != nil {
+		return nil, Denied("%v", err)
+	}
+	return rights, nil
 }
 
 func (a *Agent) resolve(secret string) (token *acl.Token, rights *acl.ACL, err error) {

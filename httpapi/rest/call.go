@@ -56,7 +56,7 @@ type Call struct {
 	Cost state.Cost
 
 	Needs Permission
-	// Token is nil without ACLs, and for an anonymous request.
+	// Token is nil without ACLs, for an anonymous request, and for a task's identity.
 	Token  *acl.Token
 	Rights *acl.ACL
 }

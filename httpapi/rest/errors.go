@@ -25,3 +25,12 @@ func Printable(message string) string {
 		return r
 	}, message)
 }
+
+// A SecretError has a body of JSON, which must not reach a log.
+type SecretError struct {
+	Status int
+	Body   []byte
+	Cause  error
+}
+
+func (e *SecretError) Error() string { return e.Cause.Error() }

@@ -21,6 +21,8 @@ type Listing[Row, View any] struct {
 	Place func(*Row) string
 	// Namespace, if set, limits the rows to the request's namespace and to the route's permission.
 	Namespace func(*Row) string
+	// Sees, if set, takes the place of that permission.
+	Sees func(namespace string) bool
 	// ByNamespace is true if rows are ordered by namespace first.
 	ByNamespace bool
 	// View returns nil to leave the row out.
@@ -120,7 +122,9 @@ func (l Listing[Row, View]) position(row *Row) position {
 func (l Listing[Row, View]) from(c *Call, start position, reverse bool) iter.Seq[*Row] {
 	page := state.Page{Prefix: c.Params.Get("prefix"), FromNamespace: start.namespace, FromID: start.id, Reverse: reverse}
 	if l.Namespace != nil {
-		page.Namespace, page.Visible = c.ListedNamespace(), c.May
+		if page.Namespace, page.Visible = c.ListedNamespace(), l.Sees; l.Sees == nil {
+			page.Visible = c.May
+		}
 	}
 	direction := 1
 	if reverse {
@@ -129,7 +133,7 @@ func (l Listing[Row, View]) from(c *Call, start position, reverse bool) iter.Seq
 	return Where(l.Rows(page), func(row *Row) bool {
 		return strings.HasPrefix(l.ID(row), page.Prefix) &&
 			(start == position{} || l.position(row).compare(start)*direction >= 0) &&
-			(l.Namespace == nil || c.Lists(l.Namespace(row)))
+			(l.Namespace == nil || c.Asks(l.Namespace(row)) && page.Visible(l.Namespace(row)))
 	})
 }
 

@@ -1,4 +1,4 @@
-// Package taskapi serves what only an allocation's node has: its logs, its files, and commands in its tasks.
+// Package taskapi serves what only an allocation's node has: its logs, its files, its checks, and commands in its tasks.
 package taskapi
 
 import (
@@ -14,5 +14,6 @@ var Routes = []rest.Route{
 	rest.At("GET /v1/client/fs/cat/{id}", rest.Own(acl.ReadFS), catFile).On(rest.OnLeaderOnly),
 	rest.At("GET /v1/client/fs/readat/{id}", rest.Own(acl.ReadFS), readFileAt).On(rest.OnLeaderOnly),
 	rest.At("GET /v1/client/fs/stream/{id}", rest.Own(acl.ReadFS), streamFile).On(rest.OnLeaderOnly),
+	rest.At("GET /v1/client/allocation/{id}/checks", rest.Own(acl.ReadJob), listChecks).On(rest.OnLeaderOnly),
 	rest.Websocket("GET /v1/client/allocation/{id}/exec", rest.Own(acl.AllocExec), execCommand),
 }

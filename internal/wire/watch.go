@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/internal/rpc"
+	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
@@ -16,13 +17,18 @@ const minRewatchPause, maxRewatchPause = 50 * time.Millisecond, time.Second
 type WatchKind[Value any] string
 
 // WatchKey picks one value of a kind.
-type WatchKey struct{ Namespace, Name string }
+type WatchKey struct {
+	Namespace, Name string
+	// Alloc and Task say on whose behalf it is read, for a kind that not every node may read.
+	Alloc structs.AllocID
+	Task  string
+}
 
 // Version tells one state of a key from another. Restoring a backup can take an index
 // back, or bring it round again, so it counts only within its epoch.
 type Version struct {
 	Epoch uint64
-	// Index is the entry that last changed the value, or zero if there is none.
+	// Index is the entry that last changed the value, or a sum of several such. It is zero if there is no value.
 	Index uint64
 }
 
@@ -58,7 +64,7 @@ func (k WatchKind[Value]) Watch(servers rpc.Target, node Identity, key WatchKey)
 }
 
 // Next returns the key's value, or nil if it has none: at once the first time, and then when it has changed. The wait outlasts
-// a change of leader and the loss of the servers. errs.Denied means that none of the node's allocations needs the key.
+// a change of leader and the loss of the servers. errs.Denied means that the key's task may not read it.
 func (w *Watcher[Value]) Next(ctx context.Context) (*Value, error) {
 	for pause := minRewatchPause; ctx.Err() == nil; {
 		reply, err := Watch.Call(ctx, w.servers, &WatchRequest{Identity: w.node, Kind: string(w.kind), Key: w.key, Last: w.Last})

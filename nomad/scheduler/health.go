@@ -22,7 +22,7 @@ func (p *planner) judge(alloc *workload.Allocation) workload.Health {
 	if deadline := alloc.CreatedAt.Add(policy.HealthyDeadline); policy.HealthyDeadline > 0 && p.due(deadline) {
 		health = workload.Unhealthy
 	}
-	if serving(alloc) && p.pluginsAnswer(alloc) && p.steady(alloc) {
+	if serving(alloc) && p.pluginsAnswer(alloc) && p.steady(alloc) && p.checksPass(alloc, policy) {
 		health = workload.Healthy
 	}
 	if health != alloc.Health {
@@ -35,6 +35,14 @@ func (p *planner) judge(alloc *workload.Allocation) workload.Health {
 // restart. A verdict lasts, so this is what keeps a crash loop from passing for health.
 func (p *planner) steady(alloc *workload.Allocation) bool {
 	return serving(alloc) && p.due(alloc.RunningSince.Add(p.rollPolicyOf(alloc).MinHealthyTime))
+}
+
+// checksPass reports whether the checks that count have passed for min_healthy_time.
+func (p *planner) checksPass(alloc *workload.Allocation, policy workload.RollPolicy) bool {
+	if policy.HealthCheck == workload.ByTaskStates || !alloc.Group().HasChecks() {
+		return true
+	}
+	return !alloc.PassingSince.IsZero() && p.due(alloc.PassingSince.Add(policy.MinHealthyTime))
 }
 
 // rollPolicyOf returns the policy by which the allocation is judged.

@@ -132,7 +132,11 @@ func poolName(pool string) string {
 // missingFeature names a feature, driver, host network or host volume that the node lacks, or returns "".
 func (r *rules) missingFeature(snap *state.Snapshot, node *structs.Node, index int) string {
 	for _, feature := range r.group.Features() {
-		if !node.Has(feature) {
+		switch {
+		case node.Has(feature):
+		case feature == structs.FeatureVault:
+			return "the job needs Vault, and the node's agent file has no vault block with enabled = true and an address"
+		default:
 			return fmt.Sprintf("the node lacks the feature %s: upgrade it, and every server", feature)
 		}
 	}

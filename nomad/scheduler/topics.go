@@ -111,7 +111,7 @@ func (a *workQueue) noteAlloc(before, after *workload.Allocation) {
 		return
 	}
 	if before == nil || before.Status != after.Status || before.Stopped != after.Stopped || before.MoveWanted != after.MoveWanted ||
-		before.JobIndex != after.JobIndex || before.Next != after.Next || !before.RunningSince.Equal(after.RunningSince) {
+		before.JobIndex != after.JobIndex || before.Next != after.Next || !before.RunningSince.Equal(after.RunningSince) || !before.PassingSince.Equal(after.PassingSince) {
 		a.due[subject{job: after.JobKey()}] = true
 	}
 	if before != nil && before.Status != after.Status && after.Status.Terminal() {

@@ -6,8 +6,11 @@ package watches
 
 import (
 	"context"
+	"encoding/binary"
 	"sync"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/pannier-io/pannier/internal/rpc"
 	"github.com/pannier-io/pannier/internal/wire"
@@ -16,7 +19,6 @@ import (
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
-	"github.com/pannier-io/pannier/structs/workload"
 )
 
 const (
@@ -28,17 +30,29 @@ const (
 
 // Source is where the values of one kind come from.
 type Source[Value any] struct {
-	// Read returns a key's value and the entry that last changed it, or nil and zero.
+	// Read returns a key's value and its index, or nil and zero.
 	// It is called again whenever something that it read through the snapshot may have changed.
-	Read func(*state.Snapshot, wire.WatchKey) (value *Value, index uint64)
-	// Needs reports whether an allocation has a use for the key, and so gives its node the right to read it.
-	Needs func(*workload.Allocation, wire.WatchKey) bool
+	Read func(*state.Snapshot, wire.WatchKey) (value *Value, index uint64, err error)
+	// Public lets any node read any key. Otherwise the key has to name an allocation that runs on the node.
+	Public bool
 }
 
 // source is a Source of any type. encode is nil if the key has no value.
 type source struct {
-	read  func(*state.Snapshot, wire.WatchKey) (encode func() ([]byte, error), index uint64)
-	needs func(*workload.Allocation, wire.WatchKey) bool
+	read   func(*state.Snapshot, wire.WatchKey) (encode func() ([]byte, error), index uint64, err error)
+	public bool
+}
+
+// List is the result of a Read whose value is rows, each with the entry that last changed it.
+func List[Row any](rows []Row, indexOf func(Row) uint64) (*[]Row, uint64, error) {
+	if len(rows) == 0 {
+		return nil, 0, nil
+	}
+	var indexes []byte
+	for _, row := range rows {
+		indexes = binary.AppendUvarint(indexes, indexOf(row))
+	}
+	return &rows, xxhash.Sum64(indexes), nil
 }
 
 // Service serves the watches of every kind.
@@ -63,12 +77,12 @@ func New(router *routing.Router) *Service {
 func Serve[Value any](s *Service, kind wire.WatchKind[Value], from Source[Value]) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.sources[string(kind)] = source{needs: from.Needs, read: func(snap *state.Snapshot, key wire.WatchKey) (func() ([]byte, error), uint64) {
-		value, index := from.Read(snap, key)
-		if value == nil {
-			return nil, 0
+	s.sources[string(kind)] = source{public: from.Public, read: func(snap *state.Snapshot, key wire.WatchKey) (func() ([]byte, error), uint64, error) {
+		value, index, err := from.Read(snap, key)
+		if value == nil || err != nil {
+			return nil, 0, err
 		}
-		return func() ([]byte, error) { return rpc.Encode(value) }, index
+		return func() ([]byte, error) { return rpc.Encode(value) }, index, nil
 	}}
 }
 
@@ -99,7 +113,10 @@ func (s *Service) await(ctx context.Context, term leader.Term, r *wire.WatchRequ
 			return nil, err
 		}
 		watch := snap.Watch()
-		encode, index := from.read(watch.Snapshot, r.Key)
+		encode, index, err := from.read(watch.Snapshot, r.Key)
+		if err != nil {
+			return nil, err
+		}
 		if version := (wire.Version{Epoch: snap.Epoch(), Index: index}); r.Last == nil || *r.Last != version {
 			return answer(version, encode)
 		}
@@ -136,12 +153,13 @@ func (from source) authorize(snap *state.Snapshot, r *wire.WatchRequest) error {
 	if _, err := routing.Authenticate(snap, r.Identity); err != nil {
 		return err
 	}
-	for alloc := range snap.NodeAllocs(r.Identity.Node) {
-		if from.needs(alloc, r.Key) {
-			return nil
-		}
+	if from.public {
+		return nil
 	}
-	return errs.Errorf(errs.Denied, "no allocation on node %s needs the %s %.140q in namespace %.140q", r.Identity.Node.Short(), r.Kind, r.Key.Name, r.Key.Namespace)
+	if alloc := snap.Alloc(r.Key.Alloc); alloc == nil || alloc.Node != r.Identity.Node || alloc.Status.Terminal() {
+		return errs.Errorf(errs.Denied, "allocation %s does not run on node %s", r.Key.Alloc.Short(), r.Identity.Node.Short())
+	}
+	return nil
 }
 
 func answer(version wire.Version, encode func() ([]byte, error)) (reply *wire.WatchReply, err error) {

@@ -2,7 +2,6 @@
 package aclrules
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/pannier-io/pannier/parse/conf"
@@ -14,7 +13,7 @@ import (
 const maxRulesSize = 64 << 10
 
 // lacking lists, by the block that they stand in, Nomad's blocks about things that Pannier does not have.
-var lacking = map[string][]string{"": {"quota", "sentinel"}, "namespace": {"variables"}}
+var lacking = map[string][]string{"": {"quota", "sentinel"}}
 
 // Parse reads the text of a policy that is to be stored, in HCL1 or JSON.
 func Parse(rules string) (*acl.Rules, []string, error) {
@@ -60,22 +59,12 @@ func decode(fields ...conf.Field) (*acl.Rules, []string, error) {
 
 // refuseIdleDenies keeps a policy's author from relying on a deny that protects nothing.
 func refuseIdleDenies(root *conf.Value) error {
-	check := func(in string, f conf.Field) error {
-		if slices.Contains(lacking[in], f.Key) && saysDeny(f.Value) {
+	for _, f := range root.Fields {
+		if slices.Contains(lacking[""], f.Key) && saysDeny(f.Value) {
 			return f.Pos.Errorf("the deny in %q would protect nothing, as Pannier has no such thing: remove the block", f.Key)
 		}
-		return nil
 	}
-	var err error
-	for _, field := range root.Fields {
-		err = cmp.Or(err, check("", field))
-		for _, rule := range eachRule(field) {
-			for _, inner := range keysOf(rule) {
-				err = cmp.Or(err, check(field.Key, inner))
-			}
-		}
-	}
-	return err
+	return nil
 }
 
 // eachRule gives each name that the field has a rule for a field of its own, with that label, as JSON has no labels.

@@ -24,7 +24,7 @@ func TestRulesAsNomadUsersWriteThem(t *testing.T) {
 	}
 	_, warnings, err := Parse("quota { policy = \"read\" }\nnamespace \"a\" { variables { path \"*\" { capabilities = [\"read\"] } } }")
 	must.NoError(t, err)
-	must.Len(t, 2, warnings)
+	must.Len(t, 1, warnings)
 
 	for rules, words := range map[string]string{
 		"":                                     "empty",

@@ -6,6 +6,7 @@ import (
 	"github.com/shoenig/test"
 	"github.com/shoenig/test/must"
 
+	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/acl"
 )
 
@@ -45,9 +46,6 @@ func TestADenyOfWhatPannierLacksIsRefusedButLocksNoStoredPolicyOut(t *testing.T)
 	for _, rules := range []string{
 		team + `quota { policy = "deny" }`,
 		team + `sentinel { policy = "Deny" }`,
-		team + `namespace "a" { variables { path "*" { capabilities = ["deny"] } } }`,
-		team + `namespace "a" "variables" { path "*" { capabilities = ["deny"] } }`,
-		`{"namespace": [{"team": [{"policy": "write", "variables": {"path": {"*": {"capabilities": ["deny"]}}}}]}]}`,
 	} {
 		_, _, err := Parse(rules)
 		test.ErrorContains(t, err, "would protect nothing", test.Sprint(rules))
@@ -86,4 +84,31 @@ func TestStoredNodePoolRulesKeepTheirDenies(t *testing.T) {
 		test.Eq(t, []bool{true, c.finance, c.others},
 			[]bool{rights.Allows("team", acl.SubmitJob), rights.AllowsNodePool("finance"), rights.AllowsNodePool("dev")}, test.Sprint(c.rules))
 	}
+}
+
+func TestVariablesRulesInEachSpelling(t *testing.T) {
+	everything, _, err := Parse(`namespace "*" { variables { path "*" { capabilities = ["read"] } } }`)
+	must.NoError(t, err)
+	reads := func(policy *acl.Rules, namespace string) bool {
+		return acl.New(everything, policy).AllowsVariable(structs.VariableKey{Namespace: namespace, Path: "db/main"}, acl.ReadVariable)
+	}
+	for _, rules := range []string{
+		team + `namespace "a" { variables { path "db/*" { capabilities = ["deny"] } } }`,
+		team + `namespace "a" "variables" { path "*" { capabilities = ["read", "deny"] } }`,
+		`{"namespace": [{"a": [{"variables": {"path": {"*": {"capabilities": ["deny"]}}}}]}]}`,
+	} {
+		policy, _, err := Parse(rules)
+		must.NoError(t, err, must.Sprint(rules))
+		must.False(t, reads(policy, "a"), must.Sprint(rules))
+		must.True(t, reads(policy, "b"))
+	}
+
+	// Format 1 took any such block.
+	mistaken := `namespace "team" { policy = "write" variables { path "db/*" { capabilities = ["deny", "reed"] } } }`
+	_, _, err = Parse(mistaken)
+	must.ErrorContains(t, err, `"reed"`)
+	stored, err := ParseStored(mistaken)
+	must.NoError(t, err)
+	must.True(t, acl.New(stored).Allows("team", acl.SubmitJob))
+	must.False(t, reads(stored, "team"))
 }

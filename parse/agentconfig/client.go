@@ -41,7 +41,9 @@ type Client struct {
 	// DrainOnShutdown is nil unless the block is given.
 	DrainOnShutdown *DrainOnShutdown `hcl:"drain_on_shutdown"`
 
-	Disk Disk `hcl:"disk"`
+	Disk     Disk     `hcl:"disk"`
+	DNS      DNS      `hcl:"dns"`
+	Template Template `hcl:"template"`
 
 	HostVolumes  map[string]HostVolume  `hcl:"host_volume"`
 	HostNetworks map[string]HostNetwork `hcl:"host_network"`

@@ -34,6 +34,8 @@ type Config struct {
 	Limits    Limits    `hcl:"limits"`
 	Autopilot Autopilot `hcl:"autopilot"`
 	UI        UI        `hcl:"ui"`
+	Consul    Consul    `hcl:"consul"`
+	Vault     Vault     `hcl:"vault"`
 
 	// Dev is set by Dev. Such an agent may lack a DataDir, and then makes a temporary one.
 	Dev    bool

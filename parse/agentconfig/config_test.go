@@ -140,10 +140,10 @@ func TestClientOptions(t *testing.T) {
 }
 
 func TestNomadKeysThatDoNotApplyWarn(t *testing.T) {
-	_, warnings, err := finish("consul { address = \"x\" }\nserver { encrypt = \"key\" }\nplugin \"nomad-driver-podman\" {}")
+	_, warnings, err := finish("consul { auto_advertise = true }\nserver { encrypt = \"key\" }\nplugin \"nomad-driver-podman\" {}")
 	must.NoError(t, err)
 	must.Eq(t, []string{
-		`a.hcl:1: "consul" does not apply to Pannier and is ignored`,
+		`a.hcl:1: "auto_advertise" in consul does not apply to Pannier and is ignored`,
 		`a.hcl:2: "encrypt" in server does not apply to Pannier and is ignored`,
 		`a.hcl:3: "nomad-driver-podman" in plugin does not apply to Pannier and is ignored`,
 	}, warnings)

@@ -55,7 +55,8 @@ func Default() *Config {
 			MaxTrailingLogs:         250,
 			ServerStabilizationTime: 10 * time.Second,
 		},
-		UI: UI{Enabled: true},
+		UI:     UI{Enabled: true},
+		Consul: Consul{VerifySSL: true},
 	}
 }
 

@@ -35,6 +35,7 @@ func (c *Config) Finish() (warnings []string, err error) {
 		c.applyOptions(f)
 		c.finishPeer(f)
 	}
+	c.finishOutside(f)
 	c.finishSecurity(f)
 	c.refuseProtections(f)
 	for i, err := range f.errors {

@@ -4,9 +4,9 @@ import "strings"
 
 // inapplicable lists, by block, Nomad's keys that have no effect here. Those that can protect data or limit access are in protections too.
 var inapplicable = map[string][]string{
-	"": strings.Fields(`audit consul disable_anonymous_signature disable_update_check enable_debug
+	"": strings.Fields(`audit disable_anonymous_signature disable_update_check enable_debug
 		enable_syslog eventlog http_api_response_headers keyring log_include_location log_rotate_bytes
-		log_rotate_duration log_rotate_max_files plugin_dir reporting rpc sentinel syslog_facility vault`),
+		log_rotate_duration log_rotate_max_files plugin_dir reporting rpc sentinel syslog_facility`),
 	"ports":     {"serf"},
 	"addresses": {"serf"},
 	"advertise": {"serf"},
@@ -16,7 +16,7 @@ var inapplicable = map[string][]string{
 		data_dir default_scheduler_config deploy_query_rate_limit deployment_gc_threshold enable_event_broker
 		enabled_schedulers encrypt job_default_priority job_gc_interval job_max_count job_max_priority
 		job_max_source_size job_tracked_versions license_path max_heartbeats_per_second non_voting_server
-		num_schedulers oidc_issuer plan_rejection_tracker raft_boltdb raft_logstore
+		num_schedulers plan_rejection_tracker raft_boltdb raft_logstore
 		raft_protocol raft_snapshot_interval raft_snapshot_threshold raft_trailing_logs redundancy_zone
 		rejoin_after_leave retry_interval retry_max root_key_gc_interval root_key_gc_threshold
 		root_key_rotation_threshold search start_timeout upgrade_version`),
@@ -28,7 +28,7 @@ var inapplicable = map[string][]string{
 		cpu_disable_dmidecode disk_free_mb disk_total_mb fingerprint
 		gc_disk_usage_threshold gc_inode_usage_threshold gc_interval gc_parallel_destroys gc_volumes_on_node_gc
 		host_volume_plugin_dir host_volumes_dir network_speed no_host_uuid node_max_allocs
-		nomad_service_discovery preferred_address_family reservable_cores template users`),
+		nomad_service_discovery preferred_address_family reservable_cores users`),
 	"client.server_join": {"retry_interval", "retry_max"},
 	"client.reserved":    {"cores", "iops"},
 
@@ -42,6 +42,15 @@ var inapplicable = map[string][]string{
 	"plugin.docker.config": strings.Fields(`allow_runtimes container_exists_attempts disable_log_collection
 		extra_labels gc image_pull_timeout infra_image infra_image_pull_timeout logging nvidia_runtime
 		oom_score_adj pull_activity_timeout windows_allow_insecure_container_admin`),
+
+	"client.template": strings.Fields(`block_query_wait consul_retry disable_file_sandbox max_stale nomad_retry
+		vault_retry wait wait_bounds`),
+	"consul": strings.Fields(`allow_unauthenticated auto_advertise checks_use_advertise client_auto_join client_failures_before_critical
+		client_failures_before_warning client_http_check_name client_service_name grpc_address grpc_ca_file name server_auto_join
+		server_failures_before_critical server_failures_before_warning server_http_check_name server_rpc_check_name
+		server_serf_check_name server_service_name service_auth_method service_identity share_ssl tags task_auth_method task_identity timeout`),
+	"vault":                  strings.Fields(`allow_unauthenticated name task_token_ttl token`),
+	"vault.default_identity": strings.Fields(`env extra_claims file`),
 
 	"tls": strings.Fields(`rpc_upgrade_mode tls_cipher_suites tls_prefer_server_cipher_suites`),
 	"acl": strings.Fields(`policy_ttl replication_token role_ttl token_ttl`),

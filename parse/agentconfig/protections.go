@@ -42,10 +42,8 @@ var protections = map[string]protection{
 		"the source that is sent with a job is kept"},
 	"server.root_key_rotation_threshold": {isGiven, "run `pannier operator keys rotate` from a timer"},
 
-	"client.template": {func(_ *Config, v *conf.Value) bool {
-		denied := texts(append(within(v, "function_denylist"), within(v, "function_blacklist")...)...)
-		return slices.ContainsFunc(denied, func(name string) bool { return allAmong([]string{name}, "env", "toLower", "toUpper", "trimSpace") })
-	}, "no function can be denied; keep variables from tasks with env.denylist"},
+	"consul.allow_unauthenticated": {func(c *Config, v *conf.Value) bool { return c.Consul.Token != "" && !anyTrue([]*conf.Value{v}) },
+		"every job's services are registered with the agent's token, so let that write only the services that any job may"},
 
 	"plugin.exec.config.denied_host_uids":     {deniesMoreThanRoot, "exec refuses only root"},
 	"plugin.exec.config.denied_host_gids":     {deniesMoreThanRoot, "exec refuses only root's group"},

@@ -13,8 +13,8 @@ import (
 // A key of which that cannot be said is built, or is one of the protections.
 var harmless = map[string]map[string]string{
 	"it is for a program or feature that Pannier lacks, and jobs that need it are refused or reach nothing": {
-		"":       `consul vault plugin_dir sentinel`,
-		"server": `oidc_issuer license_path deploy_query_rate_limit`,
+		"":       `plugin_dir sentinel`,
+		"server": `license_path deploy_query_rate_limit`,
 		"client": `alloc_mounts_dir artifact bridge_network_hairpin_mode bridge_network_name bridge_network_subnet
 			bridge_network_subnet_ipv6 cni_config_dir cni_path common_plugin_dir host_volume_plugin_dir host_volumes_dir
 			nomad_service_discovery users client_max_port client_min_port`,
@@ -30,11 +30,20 @@ var harmless = map[string]map[string]string{
 		"ui":                   `consul vault label show_cli_hints`,
 		"client.options":       `docker.nvidia_runtime`,
 	},
+	"no agent is registered in Consul or finds its servers there, and no task is given a token of Consul's, or any but its own of Vault's": {
+		"consul": `auto_advertise checks_use_advertise client_auto_join client_failures_before_critical client_failures_before_warning
+			client_http_check_name client_service_name grpc_address grpc_ca_file name server_auto_join server_failures_before_critical
+			server_failures_before_warning server_http_check_name server_rpc_check_name server_serf_check_name server_service_name
+			service_auth_method service_identity share_ssl tags task_auth_method task_identity timeout`,
+		"vault":                  `allow_unauthenticated name task_token_ttl token`,
+		"vault.default_identity": `env extra_claims file`,
+	},
 	"Pannier is as strict as its strictest value": {
 		"":                   `disable_anonymous_signature disable_update_check reporting`,
 		"client":             `bind_wildcard_default_host_network`,
 		"plugin.exec.config": `allow_caps default_ipc_mode default_pid_mode no_pivot_root`,
 		"tls":                `rpc_upgrade_mode tls_prefer_server_cipher_suites`,
+		"client.template":    `disable_file_sandbox`,
 		"acl":                `policy_ttl role_ttl token_ttl`,
 	},
 	"the dashboard loads and calls nothing but its own agent": {
@@ -79,6 +88,7 @@ var harmless = map[string]map[string]string{
 		"server": `max_heartbeats_per_second non_voting_server raft_boltdb raft_logstore raft_protocol raft_snapshot_interval
 			raft_snapshot_threshold raft_trailing_logs redundancy_zone rejoin_after_leave retry_interval retry_max
 			start_timeout upgrade_version`,
+		"client.template":      `block_query_wait consul_retry max_stale nomad_retry vault_retry wait wait_bounds`,
 		"server.server_join":   `retry_max`,
 		"client.server_join":   `retry_interval retry_max`,
 		"plugin.docker.config": `container_exists_attempts image_pull_timeout pull_activity_timeout`,
@@ -132,7 +142,7 @@ func TestAProtectionIsRefusedUnlessItAsksForNothing(t *testing.T) {
 		"server.job_max_source_size":         {`server { job_max_source_size = "0" }`, `server { job_max_source_size = "10MB" }`},
 		"server.root_key_rotation_threshold": {`server { root_key_rotation_threshold = "24h" }`, `server { root_key_rotation_threshold = "" }`},
 
-		"client.template": {`client { template { function_denylist = ["env"] } }`, `client { template { function_denylist = ["plugin"] } }`},
+		"consul.allow_unauthenticated": {`consul { token = "a" allow_unauthenticated = false }`, `consul { allow_unauthenticated = false }`},
 
 		"plugin.exec.config.denied_host_uids":         {driver("exec", `denied_host_uids = "0-999"`), driver("exec", `denied_host_uids = "0"`)},
 		"plugin.exec.config.denied_host_gids":         {driver("exec", `denied_host_gids = "0,6"`), driver("exec", `denied_host_gids = ""`)},

@@ -25,6 +25,9 @@ type Server struct {
 	EvalGCThreshold time.Duration `hcl:"eval_gc_threshold"`
 	EventBufferSize int           `hcl:"event_buffer_size"`
 
+	// OIDCIssuer is named in tasks' identities.
+	OIDCIssuer string `hcl:"oidc_issuer"`
+
 	SecretsKeyFile string  `hcl:"secrets_key_file"`
 	Storage        Storage `hcl:"storage"`
 

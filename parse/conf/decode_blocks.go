@@ -103,7 +103,7 @@ func put(target reflect.Value, name string, item reflect.Value) {
 	target.SetMapIndex(reflect.ValueOf(name), item)
 }
 
-// freeMap fills a map[string]string or a map[string]any, whose keys are the user's own.
+// freeMap fills a map of text, of lists of text or of anything, whose keys are the user's own.
 func (d *Decoder) freeMap(path string, f Field, target reflect.Value) {
 	members := d.members(path, f)
 	if target.Type().Elem().Kind() == reflect.Interface {
@@ -119,6 +119,10 @@ func (d *Decoder) freeMap(path string, f Field, target reflect.Value) {
 		}
 		seen[m.Key] = m.Pos
 		switch v := m.nested(); {
+		case target.Type().Elem().Kind() == reflect.Slice:
+			items := reflect.New(target.Type().Elem()).Elem()
+			d.list(join(path, m.Key), key{}, v, items)
+			put(target, m.Key, items)
 		case v.isScalar():
 			put(target, m.Key, reflect.ValueOf(v.Text))
 		case v.Kind != Null:

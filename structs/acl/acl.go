@@ -39,7 +39,10 @@ func (l Level) String() string { return levelNames[l] }
 type ACL struct {
 	management                         bool
 	namespaces, hostVolumes, nodePools grants
+	variables                          grants
 	scopes                             map[Scope]Level
+	// task is nil unless the bearer is one.
+	task *Task
 }
 
 // Management returns an ACL that allows everything.
@@ -50,6 +53,7 @@ func New(policies ...*Rules) *ACL {
 	a := &ACL{scopes: map[Scope]Level{}}
 	for _, policy := range policies {
 		a.namespaces.add(policy.Namespaces, namespaceWords)
+		a.variables.add(variableRules(policy.Namespaces), vocabulary{})
 		a.hostVolumes.add(policy.HostVolumes, hostVolumeWords)
 		a.nodePools.add(policy.NodePools, nodePoolWords)
 		for scope, rule := range map[Scope]*ScopeRule{
@@ -73,7 +77,7 @@ func (a *ACL) Has(scope Scope, level Level) bool {
 
 // Allows reports whether any of the capabilities is granted in the namespace.
 func (a *ACL) Allows(namespace string, anyOf ...Capability) bool {
-	return a.management || a.namespaces.allows(namespace, anyOf)
+	return a.management || a.namespaces.allows(namespace, anyOf) || a.task.has(namespace, anyOf) && !a.namespaces.denies(namespace)
 }
 
 // AllowsSomewhere reports whether some rule grants any of the capabilities.
@@ -83,7 +87,7 @@ func (a *ACL) AllowsSomewhere(anyOf ...Capability) bool {
 			return true
 		}
 	}
-	return a.management
+	return a.management || a.task != nil && a.Allows(a.task.Namespace, anyOf...)
 }
 
 // Sees reports whether anything at all is granted in the namespace.

@@ -27,6 +27,8 @@ type Rule struct {
 	// Policy is shorthand for a set of capabilities.
 	Policy       string   `hcl:"policy" oneof:"deny read write scale"`
 	Capabilities []string `hcl:"capabilities"`
+	// Variables is only for a namespace.
+	Variables *VariableRules `hcl:"variables"`
 }
 
 // ScopeRule grants a level on something that has no namespace.
@@ -63,6 +65,8 @@ const (
 	ReadVolume     Capability = "csi-read-volume"
 	MountVolume    Capability = "csi-mount-volume"
 	WriteVolume    Capability = "csi-write-volume"
+	// ReadService is Pannier's own: the part of ReadJob that shows services.
+	ReadService Capability = "read-service"
 	// AdoptVolume is Pannier's own: to take a disk or snapshot that the cluster has never known.
 	AdoptVolume Capability = "csi-adopt-volume"
 	// These are Pannier's own too. WriteBackup takes, verifies and deletes backups.
@@ -97,7 +101,7 @@ var (
 	namespaceWords = vocabulary{
 		block:     "namespace",
 		shorthand: map[string][]Capability{"": nil, "deny": {deny}, "read": reading, "write": writing, "scale": nil},
-		known:     slices.Concat(writing, []Capability{AllocNodeExec, RegisterPlugin, AdoptVolume, CreateHostVolume, RegisterHostVolume, DeleteHostVolume, deny}),
+		known:     slices.Concat(writing, []Capability{ReadService, AllocNodeExec, RegisterPlugin, AdoptVolume, CreateHostVolume, RegisterHostVolume, DeleteHostVolume, deny}),
 		idle: []Capability{
 			"dispatch-job", "sentinel-override", "submit-recommendation",
 			"list-scaling-policies", "read-scaling-policy", "read-job-scaling", "scale-job",
@@ -129,6 +133,11 @@ func (p *Rules) Validate() (warnings []string, err error) {
 		if err != nil {
 			return nil, err
 		}
+		if rule.Variables != nil {
+			if err := rule.Variables.validate(); err != nil {
+				return nil, errs.Errorf(errs.Invalid, "namespace %q: %v", rule.pattern(), err)
+			}
+		}
 		if len(idle) > 0 {
 			warnings = append(warnings, "namespace \""+rule.pattern()+"\": Pannier has no use for "+strings.Join(idle, ", "))
 		}
@@ -140,6 +149,9 @@ func (v vocabulary) checkNamed(rules []*Rule) error {
 	for _, rule := range rules {
 		if rule.Name == "" {
 			return errs.Errorf(errs.Invalid, `a %s rule needs a name, as in %[1]s "data-*" { … }`, v.block)
+		}
+		if rule.Variables != nil {
+			return errs.Errorf(errs.Invalid, "%s %.140q: only a namespace has variables", v.block, rule.Name)
 		}
 		if _, err := v.check(rule); err != nil {
 			return err

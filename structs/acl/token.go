@@ -7,6 +7,8 @@ import (
 // Policy is a named set of rules, kept as the text that the user wrote.
 type Policy struct {
 	Name, Description, Rules string
+	// Workload, if set, has the policy granted to its tasks.
+	Workload                 *Workload `codec:",omitempty" since:"2"`
 	CreateIndex, ModifyIndex uint64
 }
 

@@ -16,7 +16,7 @@ func FuzzText(f *testing.F) {
 	f.Add(`${NOMAD_ALLOC_DIR}/../${env["a.b"]}/${ meta.c }`, "", "")
 	f.Fuzz(func(t *testing.T, text, left, right string) {
 		if rendered, err := Render(text, left, right, strings.ToUpper); err == nil {
-			must.LessEq(t, maxOutput, len(rendered))
+			must.LessEq(t, MaxOutput, len(rendered))
 		}
 		env, _ := ParseEnv(text)
 		for key, value := range env {

@@ -16,11 +16,13 @@ const (
 	// maxVariables bounds the list that the parser searches at each use of one.
 	maxVariables = 1000
 	maxParts     = 100_000
-	// maxOutput bounds what is written, and also what is passed to functions.
-	maxOutput = 4 << 20
+	maxUnknown   = 10
+	// MaxOutput bounds what is written, and in a plain template also what is passed to functions.
+	MaxOutput = 4 << 20
 )
 
-var errTooLarge = fmt.Errorf("the rendered template is larger than %d MiB", maxOutput>>20)
+// ErrTooLarge is for more than MaxOutput.
+var ErrTooLarge = fmt.Errorf("the rendered template is larger than %d MiB", MaxOutput>>20)
 
 // declaration spares the assignments of SQL and make, which have no dollar sign.
 var declaration = regexp.MustCompile(`\$[\pL\p{Nd}_]*\s*:=`)
@@ -47,8 +49,8 @@ type output struct {
 }
 
 func (o *output) Write(p []byte) (int, error) {
-	if o.text.Len()+len(p) > maxOutput {
-		return 0, errTooLarge
+	if o.text.Len()+len(p) > MaxOutput {
+		return 0, ErrTooLarge
 	}
 	return o.text.Write(p)
 }
@@ -56,8 +58,8 @@ func (o *output) Write(p []byte) (int, error) {
 // counting returns a function that fails once all of its kind have been given too much.
 func (o *output) counting(f func(string) string) func(string) (string, error) {
 	return func(text string) (string, error) {
-		if o.computed += len(text); o.computed > maxOutput {
-			return "", fmt.Errorf("the template passes more than %d MiB to functions", maxOutput>>20)
+		if o.computed += len(text); o.computed > MaxOutput {
+			return "", fmt.Errorf("the template passes more than %d MiB to functions", MaxOutput>>20)
 		}
 		return f(text), nil
 	}

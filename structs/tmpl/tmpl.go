@@ -1,11 +1,11 @@
-// Package tmpl checks and renders the templates of a job's tasks.
+// Package tmpl checks the templates of a job's tasks, and renders the plain ones.
 //
-// A template is literal text with Go template actions that read the task's
-// environment. It has no loops and no other source of data, so rendering is pure
-// and always ends. What Check accepts is what Render runs.
+// A plain template is literal text with actions that read the task's environment. It has no loops and no other
+// source of data, so rendering it is pure and always ends. Any other takes consul-template, in a process of its own.
 package tmpl
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -17,8 +17,8 @@ import (
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
-// logic names the built-in functions that a template may use.
-var logic = []string{"and", "or", "not", "eq", "ne"}
+// PlainFunctions are all that a plain template may use.
+var PlainFunctions = strings.Fields("env toLower toUpper trimSpace and or not eq ne")
 
 func (o *output) functions(env func(string) string) template.FuncMap {
 	return template.FuncMap{
@@ -26,103 +26,127 @@ func (o *output) functions(env func(string) string) template.FuncMap {
 	}
 }
 
-// Check returns an error that names the first thing in the text that cannot be
-// rendered. Empty delimiters mean the usual ones.
+// parsed is a template whose syntax is sound.
+type parsed struct {
+	trees map[string]*parse.Tree
+	// unknown are the functions that it may not use, and plain is as IsPlain.
+	unknown []string
+	plain   bool
+	parts   int
+}
+
+const rootName = "template"
+
+func parseText(text, left, right string) (*parsed, error) {
+	if err := checkSource(text, left); err != nil {
+		return nil, err
+	}
+	tree, p := parse.New(rootName), &parsed{trees: map[string]*parse.Tree{}}
+	tree.Mode = parse.SkipFuncCheck
+	if _, err := tree.Parse(text, left, right, p.trees); err != nil {
+		return nil, shortened(err)
+	}
+	p.plain = len(p.trees) == 1 && p.trees[rootName] == tree
+	for _, name := range slices.Sorted(maps.Keys(p.trees)) {
+		p.visit(p.trees[name].Root)
+	}
+	if p.parts > maxParts {
+		return nil, fmt.Errorf("the template's actions have more than %d parts, which is the limit", maxParts)
+	}
+	return p, nil
+}
+
+// shortened is needed as the library quotes a whole action, however long.
+func shortened(err error) error { return errors.New(errs.Shorten(err.Error(), errs.MaxMessage/2)) }
+
+func visitAll[N parse.Node](p *parsed, nodes ...N) {
+	for _, node := range nodes {
+		p.visit(node)
+	}
+}
+
+func (p *parsed) visit(node parse.Node) {
+	p.parts++
+	switch n := node.(type) {
+	case *parse.ListNode:
+		if n != nil {
+			visitAll(p, n.Nodes...)
+		}
+	case *parse.PipeNode:
+		if n != nil {
+			visitAll(p, n.Cmds...)
+		}
+	case *parse.ActionNode:
+		p.visit(n.Pipe)
+	case *parse.CommandNode:
+		visitAll(p, n.Args...)
+	case *parse.IfNode:
+		visitAll[parse.Node](p, n.Pipe, n.List, n.ElseList)
+	case *parse.WithNode:
+		visitAll[parse.Node](p, n.Pipe, n.List, n.ElseList)
+	case *parse.IdentifierNode:
+		p.plain = p.plain && slices.Contains(PlainFunctions, n.Ident)
+		if !isFunction(n.Ident) && !slices.Contains(p.unknown, n.Ident) && len(p.unknown) < maxUnknown {
+			p.unknown = append(p.unknown, n.Ident)
+		}
+	case *parse.TextNode, *parse.StringNode, *parse.NumberNode, *parse.BoolNode, *parse.DotNode, *parse.VariableNode:
+	case *parse.RangeNode:
+		p.plain = false
+		visitAll[parse.Node](p, n.Pipe, n.List, n.ElseList)
+	case *parse.TemplateNode:
+		p.plain = false
+		p.visit(n.Pipe)
+	case *parse.ChainNode:
+		p.plain = false
+		p.visit(n.Node)
+	default:
+		p.plain = false
+	}
+}
+
+// Check names all the functions in the text that cannot be used, or else its first mistake. Empty delimiters mean the usual ones.
 func Check(text, left, right string) error {
-	_, err := Render(text, left, right, func(string) string { return "" })
+	p, err := parseText(text, left, right)
+	switch {
+	case err != nil:
+		return err
+	case len(p.unknown) > 0:
+		return refuseFunctions(p.unknown)
+	case p.plain:
+		_, err = p.render(func(string) string { return "" })
+	}
 	return err
 }
 
-// Render returns the text with its actions carried out. env looks up a variable.
-func Render(text, left, right string, env func(name string) string) (string, error) {
-	rendered, err := render(text, left, right, env)
-	if err != nil {
-		// The library quotes a whole action, however long.
-		return "", errors.New(errs.Shorten(err.Error(), errs.MaxMessage/2))
+// IsPlain reports whether Render can render the text.
+func IsPlain(text, left, right string) bool {
+	if !strings.Contains(text, cmp.Or(left, "{{")) {
+		return true
 	}
-	return rendered, nil
+	p, err := parseText(text, left, right)
+	return err == nil && p.plain
 }
 
-func render(text, left, right string, env func(name string) string) (string, error) {
-	if err := checkSource(text, left); err != nil {
-		return "", err
-	}
-	tree, trees := parse.New("template"), map[string]*parse.Tree{}
-	tree.Mode = parse.SkipFuncCheck
-	if _, err := tree.Parse(text, left, right, trees); err != nil {
-		return "", err
-	}
-	if len(trees) > 1 || trees[tree.Name] != tree {
-		return "", errors.New(`"define" and "block" are not supported in templates`)
-	}
-	var out output
-	functions := out.functions(env)
-	c := &checker{known: append(slices.Sorted(maps.Keys(functions)), logic...)}
-	if err := c.check(tree.Root); err != nil {
-		return "", err
-	}
-	parsed, err := template.New(tree.Name).Funcs(functions).AddParseTree(tree.Name, tree)
+// Render returns a plain template's text with its actions carried out. env looks up a variable.
+func Render(text, left, right string, env func(name string) string) (string, error) {
+	p, err := parseText(text, left, right)
 	if err != nil {
 		return "", err
 	}
-	if err := parsed.Execute(&out, nil); err != nil {
-		return "", err
+	if !p.plain {
+		return "", errors.New("the template is not a plain one")
+	}
+	return p.render(env)
+}
+
+func (p *parsed) render(env func(name string) string) (string, error) {
+	var out output
+	ready, err := template.New(rootName).Funcs(out.functions(env)).AddParseTree(rootName, p.trees[rootName])
+	if err == nil {
+		err = ready.Execute(&out, nil)
+	}
+	if err != nil {
+		return "", shortened(err)
 	}
 	return out.text.String(), nil
-}
-
-// checker refuses what a template may not use.
-type checker struct {
-	known []string
-	parts int
-}
-
-func checkNodes[N parse.Node](c *checker, nodes ...N) error {
-	for _, node := range nodes {
-		if err := c.check(node); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *checker) check(node parse.Node) error {
-	if c.parts++; c.parts > maxParts {
-		return fmt.Errorf("the template's actions have more than %d parts, which is the limit", maxParts)
-	}
-	switch n := node.(type) {
-	case *parse.ListNode:
-		if n == nil {
-			return nil
-		}
-		return checkNodes(c, n.Nodes...)
-	case *parse.ActionNode:
-		return c.check(n.Pipe)
-	case *parse.PipeNode:
-		return checkNodes(c, n.Cmds...)
-	case *parse.CommandNode:
-		return checkNodes(c, n.Args...)
-	case *parse.IfNode:
-		return checkNodes[parse.Node](c, n.Pipe, n.List, n.ElseList)
-	case *parse.WithNode:
-		return checkNodes[parse.Node](c, n.Pipe, n.List, n.ElseList)
-	case *parse.IdentifierNode:
-		return c.checkFunction(n.Ident)
-	case *parse.RangeNode:
-		// What it ranges over is usually the more telling thing to refuse.
-		if err := c.check(n.Pipe); err != nil {
-			return err
-		}
-		return errors.New(`"range" is not supported in templates`)
-	case *parse.TextNode, *parse.StringNode, *parse.NumberNode, *parse.BoolNode, *parse.DotNode, *parse.VariableNode:
-		return nil
-	}
-	return fmt.Errorf("%.80q is not supported in templates", node.String())
-}
-
-func (c *checker) checkFunction(name string) error {
-	if !slices.Contains(c.known, name) {
-		return fmt.Errorf("template function %.80q is not supported; there are only %s", name, strings.Join(c.known, ", "))
-	}
-	return nil
 }

@@ -34,16 +34,10 @@ func TestRender(t *testing.T) {
 
 func TestCheckNamesWhatItRefuses(t *testing.T) {
 	for text, want := range map[string]string{
-		`{{ key "a/b" }}`: `function "key"`,
-		`{{ if false }}{{ with secret "x" }}{{ end }}{{ end }}`: `function "secret"`,
-		`{{ range service "db" }}{{ .Address }}{{ end }}`:       `function "service"`,
-		`{{ range 1000000000 }}{{ end }}`:                       `"range"`,
-		`{{ printf "%9999999d" 1 }}`:                            `function "printf"`,
-		`{{ define "a" }}x{{ end }}y`:                           `"define"`,
-		`{{ template "template" }}`:                             `not supported`,
-		`{{ .Field }}`:                                          `".Field"`,
-		`{{ env }}`:                                             "wrong number of args",
-		"line\n{{ env":                                          "template:2",
+		`{{ plugin "a" }}`: `"plugin" is not supported: it runs a program`,
+		`{{ define "a" }}{{ range (kee "x").A }}{{ sprig_env "A" }}{{ end }}{{ end }}`: `"kee" does not exist; template function "sprig_env" does not exist`,
+		`{{ env }}`:    "wrong number of args",
+		"line\n{{ env": "template:2",
 	} {
 		must.ErrorContains(t, Check(text, "", ""), want)
 	}
@@ -90,4 +84,17 @@ func TestParseEnv(t *testing.T) {
 		must.ErrorContains(t, err, "line 2")
 		must.StrNotContains(t, err.Error(), "swordfish")
 	}
+}
+
+func TestOnlyWhatAlwaysEndsIsPlain(t *testing.T) {
+	for _, text := range []string{
+		`{{ key "a/b" }}`, `{{ if false }}{{ with secret "x" }}{{ end }}{{ end }}`, `{{ range 1000000000 }}{{ end }}`, `{{ printf "%9999999d" 1 }}`,
+		`{{ define "a" }}x{{ end }}y`, `{{ template "template" }}`, `{{ .Field }}`, `{{ sprig_repeat 9 "a" }}`,
+	} {
+		must.NoError(t, Check(text, "", ""))
+		must.False(t, IsPlain(text, "", ""), must.Sprint(text))
+		_, err := Render(text, "", "", nil)
+		must.Error(t, err)
+	}
+	must.True(t, IsPlain(`{{ if eq (env "A") "b" }}c{{ end }}`, "", ""))
 }

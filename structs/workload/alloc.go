@@ -83,6 +83,8 @@ type Allocation struct {
 	// RunningSince is when its tasks last all came up, and EndedAt when its
 	// status became final. Both are by the leader's clock.
 	RunningSince, EndedAt time.Time
+	// PassingSince is when its checks last all came to pass, or zero. Once it is healthy, a failure no longer clears it.
+	PassingSince time.Time `codec:",omitempty" since:"2"`
 
 	CreatedAt, ModifiedAt    time.Time
 	CreateIndex, ModifyIndex uint64

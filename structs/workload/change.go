@@ -35,6 +35,10 @@ func (j *Job) withOnly(g *Group) *Job {
 	job.Groups = []*Group{&group}
 	// The order of the blocks in a file means nothing.
 	group.Tasks = slices.SortedFunc(slices.Values(g.Tasks), func(a, b *Task) int { return cmp.Compare(a.Name, b.Name) })
+	for i, task := range group.Tasks {
+		group.Tasks[i] = new(*task)
+		group.Tasks[i].Identities = task.GivenIdentities()
+	}
 	group.Ports = slices.SortedFunc(slices.Values(g.Ports), func(a, b Port) int { return cmp.Compare(a.Label, b.Label) })
 	group.Volumes = nil
 	for _, original := range g.Volumes {

@@ -23,6 +23,7 @@ type Group struct {
 	Ports         []Port
 	DiskMB        int64
 	ShutdownDelay time.Duration `change:"inplace"`
+	Services      []Service     `change:"inplace" codec:",omitempty" since:"2,optional"`
 	// StickyDisk passes the ephemeral disk on to a replacement on the same node, and MigrateDisk to one on any.
 	StickyDisk  bool `codec:",omitempty" since:"2"`
 	MigrateDisk bool `codec:",omitempty" since:"2"`
@@ -47,6 +48,16 @@ func (g *Group) Volume(name string) *VolumeRequest {
 	for _, request := range g.Volumes {
 		if request.Name == name {
 			return request
+		}
+	}
+	return nil
+}
+
+// Task returns the task of that name, or nil.
+func (g *Group) Task(name string) *Task {
+	for _, task := range g.Tasks {
+		if task.Name == name {
+			return task
 		}
 	}
 	return nil
@@ -89,14 +100,19 @@ func NewClaim(alloc *Allocation, request *VolumeRequest, v *structs.Volume, node
 
 // Features returns what a node needs in order to run the group.
 func (g *Group) Features() (needed []structs.Feature) {
-	if slices.ContainsFunc(g.Volumes, (*VolumeRequest).exclusiveOnHost) {
-		needed = append(needed, structs.FeatureExclusiveHostVolumes)
+	need := func(feature structs.Feature, used bool) {
+		if used && !slices.Contains(needed, feature) {
+			needed = append(needed, feature)
+		}
 	}
-	if slices.ContainsFunc(g.Tasks, func(t *Task) bool { return t.Driver == DriverCopier }) {
-		needed = append(needed, structs.FeatureCopier)
-	}
-	if g.KeepsDisk() {
-		needed = append(needed, structs.FeatureStickyDisk)
+	need(structs.FeatureExclusiveHostVolumes, slices.ContainsFunc(g.Volumes, (*VolumeRequest).exclusiveOnHost))
+	need(structs.FeatureStickyDisk, g.KeepsDisk())
+	need(structs.FeatureServices, g.HasServices())
+	for _, t := range g.Tasks {
+		need(structs.FeatureCopier, t.Driver == DriverCopier)
+		need(structs.FeatureTemplates, slices.ContainsFunc(t.Templates, func(t Template) bool { return !t.IsPlain() }))
+		need(structs.FeatureIdentity, slices.ContainsFunc(t.Identities, Identity.IsGiven))
+		need(structs.FeatureVault, t.Vault != nil)
 	}
 	return needed
 }
@@ -128,7 +144,7 @@ func (j *Job) validateGroup(g *Group) error {
 	if err := eachBlock("task", g.Tasks, func(t *Task) string { return t.Name }, g.validateTask); err != nil {
 		return err
 	}
-	return cmp.Or(g.validateRoles(), errs.InBlock("backup", g.validateBackup()))
+	return cmp.Or(g.validateRoles(), g.validateServices(nil, g.Services), errs.InBlock("backup", g.validateBackup()))
 }
 
 // minLease leaves room for four heartbeats at a pace that a cluster can bear.

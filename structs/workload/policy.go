@@ -76,7 +76,18 @@ type RollPolicy struct {
 	// MaxParallel is zero to replace all at once.
 	MaxParallel                     int
 	MinHealthyTime, HealthyDeadline time.Duration
+	// HealthCheck is empty for ByChecks.
+	HealthCheck HealthCheck `codec:",omitempty" since:"2,optional"`
 }
+
+// HealthCheck says what makes an allocation healthy, besides that its tasks run.
+type HealthCheck string
+
+// The choices.
+const (
+	ByChecks     HealthCheck = "checks"
+	ByTaskStates HealthCheck = "task_states"
+)
 
 func (p RollPolicy) validate() error {
 	if p.HealthyDeadline > 0 && p.MinHealthyTime >= p.HealthyDeadline {
@@ -84,6 +95,7 @@ func (p RollPolicy) validate() error {
 	}
 	return cmp.Or(
 		inRange("max_parallel", p.MaxParallel, 0, maxAttempts),
+		oneOf("health_check", cmp.Or(p.HealthCheck, ByChecks), ByChecks, ByTaskStates),
 		validateDuration("min_healthy_time", p.MinHealthyTime),
 		validateDuration("healthy_deadline", p.HealthyDeadline),
 	)

@@ -38,7 +38,11 @@ type Task struct {
 	Mounts      []VolumeMount
 	Templates   []Template
 	// Plugin is nil unless the task is a CSI plugin.
-	Plugin *PluginConfig
+	Plugin     *PluginConfig
+	Services   []Service  `change:"inplace" codec:",omitempty" since:"2,optional"`
+	Identities []Identity `codec:",omitempty" since:"2"`
+	// Vault is nil unless the task, its group or its job has that block.
+	Vault *Vault `codec:",omitempty" since:"2"`
 
 	// Hook is empty for a main task.
 	Hook            Hook
@@ -75,6 +79,9 @@ func (g *Group) validateTask(t *Task) error {
 		validateDuration("shutdown_delay", t.ShutdownDelay),
 		g.validateMounts(t),
 		validateTemplates(t.Templates),
+		g.validateServices(t, t.Services),
+		validateIdentities(t.Identities),
+		errs.InBlock("vault", t.Vault.validate()),
 	)
 	if err != nil {
 		return err

@@ -22,6 +22,21 @@ job "postgres" {
       }
     }
 
+    service {
+      name    = "postgres"
+      address = "${meta.address}"
+      port    = var.port
+
+      check {
+        type     = "script"
+        task     = "task"
+        command  = "${var.programs}/pg_isready"
+        args     = ["--host", "${meta.address}", "--port", var.port]
+        interval = "10s"
+        timeout  = "10s"
+      }
+    }
+
     task "task" {
       driver       = "exec"
       kill_timeout = "30s"
