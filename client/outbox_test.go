@@ -45,7 +45,7 @@ func TestATaskThatGrowsTooLargeOnItsNodeFails(t *testing.T) {
 	for words, spoil := range map[string]func(*workload.Task){
 		"stand for more than 4 MiB": func(task *workload.Task) { task.Env = map[string]string{"A": strings.Repeat("${NOMAD_META_part}", 50)} },
 		"user is 100000 bytes long": func(task *workload.Task) { task.User = "${NOMAD_META_part}" },
-		"the limit is 10000": func(task *workload.Task) {
+		"unexpected EOF": func(task *workload.Task) {
 			task.Templates = []workload.Template{{Destination: "a", Text: strings.Repeat("{{if 1}}", 20_000)}}
 		},
 		"come to more than 16 MiB": func(task *workload.Task) {

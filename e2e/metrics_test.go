@@ -16,6 +16,7 @@ import (
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/e2e/cluster"
 	"github.com/pannier-io/pannier/e2e/harness"
+	"github.com/pannier-io/pannier/internal/testenv"
 )
 
 const alertRules = examplesDir + "/alerts.yml"
@@ -78,9 +79,6 @@ func TestAlertsAndManualNameTheRealMetrics(t *testing.T) {
 
 func TestPrometheusAcceptsTheAlertRules(t *testing.T) {
 	t.Parallel()
-	if _, err := exec.LookPath("promtool"); err != nil {
-		t.Skip("promtool is not installed")
-	}
-	output, err := exec.Command("promtool", "check", "rules", alertRules).CombinedOutput()
+	output, err := exec.Command(testenv.RequireProgram(t, "promtool"), "check", "rules", alertRules).CombinedOutput()
 	must.NoError(t, err, must.Sprint(string(output)))
 }

@@ -70,8 +70,9 @@ func (s *Snapshot) nextMoveStep(r *structs.Replacement, now time.Time) Replaceme
 		if step, waits := s.awaitWriters(r, sender); waits {
 			return step
 		}
-		if receiver.OpenRound() > 0 {
-			return waitFor("round %d of the copy", receiver.OpenRound())
+		// A round of an earlier sender never ends.
+		if n := receiver.OpenRound(); n > 0 && receiver.Rounds[n-1].Sender == sender.Alloc {
+			return waitFor("round %d of the copy", n)
 		}
 		return ReplacementStep{To: structs.ReplaceFinishing}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path"
 	"syscall"
 	"time"
 
@@ -44,7 +45,22 @@ func (t *target) takeChanges(ctx context.Context, last bool) (p plan, err error)
 
 // takeChange returns the copy if it is to be patched, and else adds the change to the plan.
 func (t *target) takeChange(c *change, p *plan) (*openCopy, error) {
-	if c.Was != "" && t.root.Rename(c.Was, c.Path) != nil {
+	switch c.Kind {
+	case changeGone:
+		if t.obstacle(path.Dir(c.Path)) == "" {
+			_ = t.root.Remove(c.Path) // else rsync does
+		}
+		return nil, nil
+	case changeFolder:
+		return nil, t.makeWay(c.Path)
+	}
+	if err := t.makeWay(path.Dir(c.Path)); err != nil {
+		return nil, err
+	}
+	if c.Kind == changeLink {
+		return nil, t.link(c)
+	}
+	if c.Was != "" && (t.obstacle(path.Dir(c.Was)) != "" || t.root.Rename(c.Was, c.Path) != nil) {
 		c.Patched = false
 	}
 	info, err := t.root.Lstat(c.Path)
@@ -64,6 +80,41 @@ func (t *target) takeChange(c *change, p *plan) (*openCopy, error) {
 	}
 	delete(t.sums, c.Path)
 	return t.openCopy(c)
+}
+
+// obstacle returns the part of a folder's path that is no folder in the copy, if any. A symbolic link there would lead to another file.
+func (t *target) obstacle(folder string) string {
+	if folder == "." || folder == "/" {
+		return ""
+	}
+	if above := t.obstacle(path.Dir(folder)); above != "" {
+		return above
+	}
+	if info, err := t.root.Lstat(folder); err == nil && !info.IsDir() {
+		return folder
+	}
+	return ""
+}
+
+func (t *target) makeWay(folder string) error {
+	if name := t.obstacle(folder); name != "" {
+		return t.root.Remove(name)
+	}
+	return nil
+}
+
+// link leaves the name to rsync if the file has no copy yet.
+func (t *target) link(c *change) error {
+	if err := t.root.RemoveAll(c.Path); err != nil {
+		return err
+	}
+	if _, err := t.root.Lstat(c.Was); err != nil {
+		return unlessVanished(err)
+	}
+	if err := t.root.MkdirAll(path.Dir(c.Path), 0o700); err != nil {
+		return err
+	}
+	return t.root.Link(c.Was, c.Path)
 }
 
 // An openCopy is a file or the device, as it is being written. The methods take nil for none.

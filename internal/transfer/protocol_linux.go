@@ -57,10 +57,23 @@ type frame struct {
 	Digest string
 }
 
-// A change is a regular file whose copy may be out of date.
+type changeKind uint8
+
+const (
+	// changeFile is a regular file whose copy may be out of date.
+	changeFile changeKind = iota
+	changeGone
+	// changeFolder is a folder whose name may have been something else's.
+	changeFolder
+	// changeLink is a further name of the file at Was.
+	changeLink
+)
+
+// A change is what the receiver has to do about one name.
 type change struct {
 	Path string
-	// Was is the name that it had in the last round, if that is another.
+	Kind changeKind
+	// Was is the name that a file had in the last round, if that is another.
 	Was      string
 	Size     int64
 	Modified time.Time

@@ -2,6 +2,7 @@ package transfer
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -33,7 +34,9 @@ func (r *rig) path(name string) string { return filepath.Join(r.from, name) }
 
 func (r *rig) writeAt(name string, offset int64, data []byte) {
 	r.t.Helper()
-	must.NoError(r.t, os.MkdirAll(filepath.Dir(r.path(name)), 0o755))
+	if os.MkdirAll(filepath.Dir(r.path(name)), 0o755) != nil { // something else has the folder's name
+		must.NoError(r.t, errors.Join(os.Remove(filepath.Dir(r.path(name))), os.Mkdir(filepath.Dir(r.path(name)), 0o755)))
+	}
 	file, err := os.OpenFile(r.path(name), os.O_WRONLY|os.O_CREATE, 0o644)
 	must.NoError(r.t, err)
 	_, err = file.WriteAt(data, offset)
@@ -129,7 +132,7 @@ func (r *rig) mutate(random *rand.Rand) {
 	for range 1 + random.IntN(6) {
 		one, other, data := name(), name(), noise(byte(random.Uint32()), size)
 		// Most of these fail now and then, for want of the file.
-		switch random.IntN(11) {
+		switch random.IntN(13) {
 		case 0, 1:
 			r.writeAt(one, 0, data)
 		case 2, 3:
@@ -150,6 +153,12 @@ func (r *rig) mutate(random *rand.Rand) {
 			if file, err := os.OpenFile(r.path(one), os.O_WRONLY, 0); err == nil {
 				_, _, _ = unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 8192, 16384), file.Close(), os.Chtimes(r.path(one), sameTime, sameTime)
 			}
+		case 11:
+			at := r.path(folder())
+			_, _ = os.RemoveAll(at), os.Symlink(folder(), at)
+		case 12:
+			at := r.path(folder())
+			_, _ = os.RemoveAll(at), os.WriteFile(at, data[:100], 0o644)
 		}
 	}
 	settle(r.t)
@@ -193,6 +202,69 @@ func TestFoldersThatChangePlacesAndChangeBack(t *testing.T) {
 	r.round(false)
 	r.setBefore(nil)
 	r.finish()
+}
+
+func TestAFolderTakesTheNameOfALinkOrAFile(t *testing.T) {
+	onEachKind(t, func(t *testing.T, r *rig) {
+		outside := t.TempDir()
+		r.writeAt("v1/data", 0, []byte("first"))
+		r.writeAt("plain", 0, []byte("first"))
+		must.NoError(t, errors.Join(os.Symlink("v1", r.path("current")), os.Symlink(outside, r.path("wal"))))
+		settle(t)
+		r.round(false)
+		for _, name := range []string{"current", "plain", "wal"} {
+			must.NoError(t, os.Remove(r.path(name)))
+		}
+		r.writeAt("current/data", 0, []byte("other"))
+		r.writeAt("wal/segment", 0, []byte("other"))
+		must.NoError(t, os.MkdirAll(r.path("plain/empty"), 0o755))
+		settle(t)
+		r.round(false)
+		r.finish()
+		must.FileNotExists(t, outside+"/segment")
+	})
+}
+
+// The sender has never seen the link, which rsync has copied.
+func TestALinkStandsInForAFolderDuringARound(t *testing.T) {
+	r := newRig(t, newFolder(t, "", 0), newFolder(t, "", 0))
+	r.writeAt("v1/data", 0, []byte("first"))
+	r.writeAt("current/data", 0, []byte("other"))
+	settle(t)
+	r.setBefore(func(connection int64) {
+		if connection == 2 {
+			must.NoError(t, errors.Join(os.RemoveAll(r.path("current")), os.Symlink("v1", r.path("current"))))
+		}
+	})
+	r.round(false)
+	r.setBefore(nil)
+	must.NoError(t, os.Remove(r.path("current")))
+	r.writeAt("current/data", 0, []byte("other"))
+	r.finish()
+}
+
+func TestACopyNeedsNoMoreRoomThanTheVolume(t *testing.T) {
+	const size = 32 << 20
+	r := newRig(t, newFolder(t, "ext4", 2*size), newFolder(t, "ext4", 2*size))
+	r.writeAt("old", 0, noise(1, size))
+	r.writeAt("new", 0, []byte("small"))
+	r.round(false)
+
+	must.NoError(t, os.Remove(r.path("old")))
+	r.writeAt("new", 0, noise(2, size))
+	r.writeAt("a", 0, []byte("small"))
+	r.round(false)
+
+	must.NoError(t, os.Truncate(r.path("new"), 5))
+	r.writeAt("a", 0, noise(3, size))
+	r.round(false)
+
+	must.NoError(t, errors.Join(os.Mkdir(r.path("0"), 0o755), os.Link(r.path("a"), r.path("0/link"))))
+	r.round(false)
+	must.Less(t, size/8, r.sent.Load())
+	r.writeAt("a", 0, []byte("x"))
+	r.finish()
+	must.Less(t, size/8, r.sent.Load())
 }
 
 func TestTheLastRoundIsChecked(t *testing.T) {

@@ -120,6 +120,31 @@ func TestAMoveStopsNobodyWhoCouldNotStartAgain(t *testing.T) {
 	must.True(t, move.Move.StoppedAt.IsZero())
 }
 
+func TestADrainsDeadlineComesBetweenTwoSenders(t *testing.T) {
+	w := withJobOnDisk(t, asItIs)
+	w.roundTakes = 5 * time.Second
+	w.do(&state.SetDrain{Node: "a", Drain: &structs.Drain{}})
+	move := w.store.Snapshot().ReplacementOf(w.volume())
+	w.awaitMove(move.Key, structs.ReplaceFilling)
+	w.pass(2 * time.Second)
+	first := w.store.Snapshot().Copier(move.SenderKey()).Alloc
+	for _, a := range w.node("a").allocs {
+		if a.copies {
+			a.n.end(a, workload.AllocFailed, 0)
+		}
+	}
+	must.True(t, w.passUntil(time.Minute, func() bool {
+		sender := w.store.Snapshot().Copier(move.SenderKey())
+		return sender != nil && sender.Alloc != first && sender.Phase == structs.CopierRunning
+	}))
+	// These three come before the leader has given the new sender a round.
+	must.NoError(t, w.commit(&state.SetDrain{Node: "a", Drain: &structs.Drain{Deadline: -1}}))
+	plan, _ := scheduler.Plan(w.store.Snapshot(), jobKey("app"), w.now, [32]byte{1})
+	must.NoError(t, w.commit(plan))
+	must.NoError(t, w.commit(advance(w.store.Snapshot(), w.store.Snapshot().Replacement(move.Key), structs.ReplaceStopping, w.now)))
+	w.awaitMove(move.Key, structs.ReplaceDone)
+}
+
 func TestAMoveThatIsOutrunWaitsForAChoiceAndNotForEver(t *testing.T) {
 	w := withJobOnDisk(t, asItIs)
 	w.roundTakes = 2 * structs.DefaultMaxDowntime
