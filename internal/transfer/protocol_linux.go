@@ -96,7 +96,7 @@ func linkError(cause error) error {
 	if errors.Is(cause, io.EOF) || errors.Is(cause, io.ErrUnexpectedEOF) {
 		return fmt.Errorf("%w: the connection was closed", errLink)
 	}
-	return fmt.Errorf("%w: %v", errLink, cause)
+	return fmt.Errorf("%w: %s", errLink, cause.Error()) // the cause's class is not to count
 }
 
 // A frameWriter holds small frames back until one is Done.

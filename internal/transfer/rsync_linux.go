@@ -132,7 +132,7 @@ func (t *target) runRsync(ctx context.Context, p plan, last bool, g *meter.Gauge
 	case status == rsyncPartial, status == rsyncVanished:
 		return errs.Errorf(errs.Stale, "some of volume %q could not be copied: %s", t.Name, &said)
 	}
-	return linkError(fmt.Errorf("rsync ended with %v: %s", err, &said))
+	return linkError(fmt.Errorf("rsync ended with %w: %s", err, &said))
 }
 
 // followProgress reads rsync's reports, each of which begins with a count of bytes and ends with a carriage return.

@@ -123,7 +123,7 @@ func TestACopyOfAFolderIsUsedOnlyAfterAPurge(t *testing.T) {
 	w.wantRunning("app")
 	w.wantSummary("node b has that folder or a copy of it")
 
-	w.do(&state.PurgeNode{Node: "a"})
+	must.NoError(t, w.commit(&state.PurgeNode{Node: "a"}))
 	must.True(t, w.store.Snapshot().DisputeEnded(w.store.Snapshot().Node("b")))
 	w.giveFolder("b", folderNamed("a"))
 	w.wantRunning("app", "b")
