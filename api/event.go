@@ -17,6 +17,7 @@ const (
 	TopicAllocation Topic = "Allocation"
 	TopicEvaluation Topic = "Evaluation"
 	TopicBackup     Topic = "Backup"
+	TopicService    Topic = "Service"
 	TopicNode       Topic = "Node"
 )
 
@@ -38,13 +39,14 @@ type Event struct {
 
 // EventPayload holds the object, as its topic's field.
 type EventPayload struct {
-	Volume     *Volume     `json:",omitempty"`
-	Plugin     *PluginStub `json:",omitempty"`
-	Job        *Job        `json:",omitempty"`
-	Allocation *Alloc      `json:",omitempty"`
-	Evaluation *Eval       `json:",omitempty"`
-	Node       *Node       `json:",omitempty"`
-	Backup     *Backup     `json:",omitempty"`
+	Volume     *Volume              `json:",omitempty"`
+	Plugin     *PluginStub          `json:",omitempty"`
+	Job        *Job                 `json:",omitempty"`
+	Allocation *Alloc               `json:",omitempty"`
+	Evaluation *Eval                `json:",omitempty"`
+	Node       *Node                `json:",omitempty"`
+	Backup     *Backup              `json:",omitempty"`
+	Service    *ServiceRegistration `json:",omitempty"`
 	// BackupSchedule comes instead when a backup is missed.
 	BackupSchedule *BackupSchedule `json:",omitempty"`
 	// StateBackups comes with news of the cluster's own.

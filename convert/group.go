@@ -21,11 +21,6 @@ func (b block) group(given *api.TaskGroup, group workload.Group, from scope) *wo
 	b.read(given, &group)
 	limitAttempts(given.ReschedulePolicy, &group.Reschedule)
 	readDisconnect(given, &group)
-	for _, policy := range []*workload.RollPolicy{&group.Update, &group.Migrate} {
-		if policy.HealthCheck == workload.ByChecks {
-			policy.HealthCheck = ""
-		}
-	}
 	finishServices(given.Services, group.Services, from.jobName, group.Name, "")
 	from.vault = b.vault(given.Vault, from.vault)
 	for _, network := range given.Networks {
@@ -38,7 +33,20 @@ func (b block) group(given *api.TaskGroup, group workload.Group, from scope) *wo
 		task := valueOf(pointer)
 		group.Tasks = append(group.Tasks, b.inLabelled("task", task.Name).task(&task, &group, from))
 	}
+	for _, policy := range []*workload.RollPolicy{&group.Update, &group.Migrate} {
+		if policy.HealthCheck == usualHealthCheck(&group) || policy.HealthCheck == workload.ByChecks {
+			policy.HealthCheck = ""
+		}
+	}
 	return &group
+}
+
+// usualHealthCheck is what a policy that names none amounts to.
+func usualHealthCheck(group *workload.Group) workload.HealthCheck {
+	if group.HasChecks() {
+		return workload.ByChecks
+	}
+	return workload.ByTaskStates
 }
 
 // readDisconnect takes the older spellings, and the keys that are stored so that zero is their default.
@@ -58,7 +66,8 @@ func apiGroup(group *workload.Group) *api.TaskGroup {
 		shown.Disconnect = show[api.DisconnectStrategy](group)
 		shown.Disconnect.Replace, shown.Disconnect.Reconcile = new(!group.NoReplacement), new(string(cmp.Or(group.Reconcile, workload.BestScore)))
 	}
-	shown.Update.HealthCheck, shown.Migrate.HealthCheck = new(string(cmp.Or(group.Update.HealthCheck, workload.ByChecks))), new(string(cmp.Or(group.Migrate.HealthCheck, workload.ByChecks)))
+	usual := usualHealthCheck(group)
+	shown.Update.HealthCheck, shown.Migrate.HealthCheck = new(string(cmp.Or(group.Update.HealthCheck, usual))), new(string(cmp.Or(group.Migrate.HealthCheck, usual)))
 	shown.Networks = apiNetworks(group)
 	shown.Tasks = each(group.Tasks, apiTask)
 	shown.Volumes = map[string]*api.VolumeRequest{}

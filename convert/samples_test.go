@@ -149,6 +149,14 @@ func (k jobKey) emptyBlocks() *api.Job {
 
 func (k jobKey) jobWithout() *api.Job {
 	job, _ := k.build(true)
+	return k.withCheck(job)
+}
+
+// withCheck adds a check for the key that means nothing without one.
+func (k jobKey) withCheck(job *api.Job) *api.Job {
+	if k.field().Name == "HealthCheck" {
+		job.TaskGroups[0].Services = []*api.Service{{Checks: []api.ServiceCheck{{}}}}
+	}
 	return job
 }
 
@@ -160,7 +168,7 @@ func (k jobKey) jobWith(sample reflect.Value) *api.Job {
 			group.Volumes = map[string]*api.VolumeRequest{volume.Name: volume}
 		}
 	}
-	return job
+	return k.withCheck(job)
 }
 
 // valueIn returns the key's value in the first block of each kind. It is not valid if the job lacks it.

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -45,7 +46,7 @@ func startMoving(t *testing.T, options harness.Options) *moving {
 		spec.RequestedTopologies = &api.CSITopologyRequest{Required: []*api.CSITopology{{Segments: map[string]string{"node": "a"}}}}
 		w.Create(spec)
 	}
-	w.Must(os.WriteFile(filepath.Join(w.folderOf("data"), "ballast"), make([]byte, ballast), 0o600))
+	w.Must(os.WriteFile(filepath.Join(w.folderOf("data"), "ballast"), bytes.Repeat([]byte("x"), ballast), 0o600))
 	w.job = harness.Service("db", "keep", "/data/journal", "/log/journal").Mount("data", "data", harness.SingleWriter).Mount("log", "log", harness.SingleWriter)
 	w.job.Task.KillTimeout = new(5 * time.Minute)
 	w.Run(w.job)

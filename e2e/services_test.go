@@ -36,7 +36,7 @@ func (d discovery) setSick(alloc *api.AllocStub, sick bool) {
 }
 
 func TestAServiceIsGivenOutOnlyWhileItWorks(t *testing.T) {
-	d := startDiscovery(t, harness.Options{ServerConfig: shortHeartbeats})
+	d := startDiscovery(t, harness.Options{ServerConfig: shortHeartbeats + `failover_heartbeat_ttl = "5s"`})
 	d.runGroup("web", webGroup(`tags = ["on-${node.unique.name}"]`+"\n"+httpCheck, onA))
 	alloc, nomad := d.running("web"), sdkAt(t, d.World, d.Server(), "")
 	d.awaitDNS(d.B, "web.service.consul", d.A.IP)

@@ -80,8 +80,8 @@ func (c *copierTask) pass(ctx context.Context, conn net.Conn) {
 				waitsFor = reply.WaitsFor
 				c.waiting("Waiting for its turn: " + waitsFor)
 			}
-			c.links.follow(c, reply.Move)
 			c.bandwidth.SetLimit(limitOf(reply.Move.Bandwidth))
+			c.links.follow(c, reply.Move)
 			_ = out.Encode(reply) // then the next read fails too
 		})
 	}

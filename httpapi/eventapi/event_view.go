@@ -28,6 +28,7 @@ func eventsOf(c *rest.Call, changes *state.Changes, snap *state.Snapshot) []lazy
 		present.Each(changes.Jobs, func(change state.Change[workload.Job]) lazyEvent { return jobEvent(c, snap, change) }),
 		present.Each(kept(changes.Evals), func(change state.Change[workload.Evaluation]) lazyEvent { return evalEvent(c, change) }),
 		present.Each(kept(changes.Allocs), func(change state.Change[workload.Allocation]) lazyEvent { return allocEvent(c, change) }),
+		present.Each(changes.Services, func(change state.Change[structs.Service]) lazyEvent { return serviceEvent(c, change) }),
 		volumeEvents(c, changes, snap),
 		backupEvents(c, changes, snap),
 		stateBackupEvents(c, changes),
@@ -110,6 +111,21 @@ func allocEvent(c *rest.Call, change state.Change[workload.Allocation]) lazyEven
 			view.Job = nil
 			return api.EventPayload{Allocation: view}
 		},
+	}
+}
+
+// serviceEvent takes an instance that fails its checks for gone, as the lists do.
+func serviceEvent(c *rest.Call, change state.Change[structs.Service]) lazyEvent {
+	service, kind := change.Row(), "ServiceRegistration"
+	if change.After == nil || !service.GivenOut() {
+		kind = "ServiceDeregistration"
+	}
+	return lazyEvent{
+		Event: api.Event{
+			Topic: api.TopicService, Type: kind, Key: service.Instance.ID, Namespace: service.Namespace, FilterKeys: []string{service.JobID, service.Instance.Name},
+		},
+		allowed: c.ReadsJobs(service.Namespace),
+		payload: func() api.EventPayload { return api.EventPayload{Service: present.Service(service)} },
 	}
 }
 

@@ -64,14 +64,6 @@ func getService(c *rest.Call, snap *state.Snapshot) (any, error) {
 	}
 	slices.SortFunc(found, func(a, b *structs.Service) int { return cmp.Compare(a.Instance.ID, b.Instance.ID) })
 	return rest.Listing[structs.Service, api.ServiceRegistration]{
-		Rows: rest.Whole(slices.Values(found)), ID: func(s *structs.Service) string { return s.Instance.ID }, View: view,
+		Rows: rest.Whole(slices.Values(found)), ID: func(s *structs.Service) string { return s.Instance.ID }, View: present.Service,
 	}.Page(c)
-}
-
-func view(s *structs.Service) *api.ServiceRegistration {
-	i := s.Instance
-	return &api.ServiceRegistration{
-		ID: i.ID, ServiceName: i.Name, Namespace: s.Namespace, NodeID: string(s.Node), Datacenter: s.Datacenter, JobID: s.JobID, AllocID: string(s.Alloc),
-		Tags: append([]string{}, i.Tags...), Address: i.Address, Port: i.Port, Meta: i.Meta, Status: string(s.Status()), Indexes: present.Indexes(s.CreateIndex, s.ModifyIndex),
-	}
 }
