@@ -155,7 +155,7 @@ func (k jobKey) jobWithout() *api.Job {
 // withCheck adds a check for the key that means nothing without one.
 func (k jobKey) withCheck(job *api.Job) *api.Job {
 	if k.field().Name == "HealthCheck" {
-		job.TaskGroups[0].Services = []*api.Service{{Checks: []api.ServiceCheck{{}}}}
+		job.TaskGroups[0].Services = []*api.Service{{Checks: []api.ServiceCheck{{Type: "tcp"}}}}
 	}
 	return job
 }
