@@ -244,8 +244,14 @@ func TestALinkStandsInForAFolderDuringARound(t *testing.T) {
 }
 
 func TestACopyNeedsNoMoreRoomThanTheVolume(t *testing.T) {
+	for _, kind := range []string{"ext4", "btrfs"} {
+		t.Run(kind, func(t *testing.T) { copyWithLittleRoom(t, kind) })
+	}
+}
+
+func copyWithLittleRoom(t *testing.T, kind string) {
 	const size = 32 << 20
-	r := newRig(t, newFolder(t, "ext4", 2*size), newFolder(t, "ext4", 2*size))
+	r := newRig(t, newFolder(t, kind, roomy), newFolder(t, "ext4", 2*size))
 	r.writeAt("old", 0, noise(1, size))
 	r.writeAt("new", 0, []byte("small"))
 	r.round(false)
