@@ -55,6 +55,7 @@ func TestOnlyNewsOfANodesOwnServicesReachesTheLog(t *testing.T) {
 	}
 	report := func(from *bareNode) (written int) {
 		changes = nil
+		mark(t, w.Server, "before") // an earlier entry is in the state before its subscribers have heard of it
 		cancel := w.Cluster().Subscribe(func(c *state.Changes) { changes = append(changes, c) })
 		request := &wire.ServicesRequest{Identity: from.Identity, Reports: []structs.ServiceReport{{Alloc: w.alloc.ID, Instances: instances}}}
 		must.NoError(t, errorOf(wire.ReportServices.Call(t.Context(), from.link, request)))
