@@ -48,6 +48,8 @@ var notSimulated = []string{
 	"ObserveRemembered", // it is about disks that no volume records
 	"TakeDisk",          // it is about allocations' own folders
 	"StopAwaiting",      // only old logs hold it
+	// These touch no volume, claim or fence.
+	"AddSigningKey", "PutVariable", "DeleteVariable", "ReportServices",
 }
 
 func commandMilestone(name string) milestone          { return milestone("the command " + name) }

@@ -101,6 +101,9 @@ func (w *world) cleanUpAfter(cmd state.Command, c *state.Changes) {
 			}
 		}
 		v := c.Volumes[len(c.Volumes)-1].Before
+		if v.Deletion != nil && v.Deletion.Progress.Unsettled() {
+			w.deletionsCut = append(w.deletionsCut, v.ExternalID)
+		}
 		if d := cmp.Or(p.disks[v.ExternalID], p.named(v.DiskName())); d != nil && w.random {
 			snap := w.store.Snapshot()
 			if snap.Format() > 1 && v.MayExist() && !snap.BelongsElsewhere("another", plugin, structs.ObjectDisk, cmp.Or(v.ExternalID, d.name)) {

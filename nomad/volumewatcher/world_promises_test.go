@@ -68,7 +68,7 @@ func (w *world) checkNothingLeaked(snap *state.Snapshot) {
 		return
 	}
 	for disk := range snap.RememberedDisks(plugin) {
-		if w.provider.disks[disk.ExternalID] == nil {
+		if w.provider.disks[disk.ExternalID] == nil && !slices.Contains(w.deletionsCut, disk.ExternalID) {
 			w.fail("%s was deleted, and is still remembered", disk.ExternalID)
 		}
 	}

@@ -72,7 +72,9 @@ type world struct {
 
 	// outOfBand is true once a test has changed the provider behind the cluster's back.
 	outOfBand bool
-	touched   bool // something that the promises depend on has changed
+	// deletionsCut has the disks that were deregistered by force before the outcome of their deletion was known.
+	deletionsCut []string
+	touched      bool // something that the promises depend on has changed
 	// forced holds the claims that were released, or abandoned, without their node's word.
 	forced map[structs.ClaimKey]bool
 	// random is true in a history that a seed draws, where requests race the workers' steps.
