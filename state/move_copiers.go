@@ -41,6 +41,14 @@ func (tx *txn) orderRound(r *structs.Replacement, last bool) {
 	tx.putCopier(&receiver)
 }
 
+// roundBetween returns the receiver's open round if it is with the sender, which may be nil, or else 0. One with an earlier sender never ends.
+func roundBetween(receiver, sender *structs.Copier) int {
+	if n := receiver.OpenRound(); n > 0 && sender != nil && receiver.Rounds[n-1].Sender == sender.Alloc {
+		return n
+	}
+	return 0
+}
+
 // releaseCopiers tells both ends of a move that they are done, on which they exit.
 func (tx *txn) releaseCopiers(r *structs.Replacement) {
 	for _, k := range []structs.CopierKey{r.CopierKey(), r.SenderKey()} {
@@ -76,7 +84,8 @@ func (s *Snapshot) MoveOrderOf(c *structs.Copier) (order MoveOrder) {
 		}
 		return order
 	}
-	if n, sender := c.OpenRound(), s.Copier(r.SenderKey()); n > 0 && sender != nil && !sender.Ended() && c.Rounds[n-1].Sender == sender.Alloc {
+	sender := s.Copier(r.SenderKey())
+	if n := roundBetween(c, sender); n > 0 && !sender.Ended() {
 		order.Partner, order.Node, order.Round, order.Last = sender.Alloc, s.Node(sender.Node), n, c.Rounds[n-1].Last
 	}
 	return order

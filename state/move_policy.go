@@ -70,8 +70,7 @@ func (s *Snapshot) nextMoveStep(r *structs.Replacement, now time.Time) Replaceme
 		if step, waits := s.awaitWriters(r, sender); waits {
 			return step
 		}
-		// A round of an earlier sender never ends.
-		if n := receiver.OpenRound(); n > 0 && receiver.Rounds[n-1].Sender == sender.Alloc {
+		if n := roundBetween(receiver, sender); n > 0 {
 			return waitFor("round %d of the copy", n)
 		}
 		return ReplacementStep{To: structs.ReplaceFinishing}
@@ -221,7 +220,7 @@ func (s *Snapshot) afterRound(r *structs.Replacement, receiver, sender *structs.
 	if receiver.Phase == structs.CopierWaiting {
 		return waitFor("its receiver to start: %s", s.CopierWaitsFor(receiver))
 	}
-	if n := receiver.OpenRound(); n > 0 && receiver.Rounds[n-1].Sender == sender.Alloc {
+	if n := roundBetween(receiver, sender); n > 0 {
 		return waitFor("round %d of the copy", n)
 	}
 	rounds, limit := r.Move.RoundsToJudge(receiver), r.Move.Limits.MaxDowntime

@@ -171,10 +171,11 @@ func (s *Snapshot) placeNear(node *structs.Node, fresh []*structs.Volume) {
 
 // lacks says why the node could not restore the new disks, or returns "".
 func (c *StartRestore) lacks(s *Snapshot, plan *ReplacementPlan, node *structs.Node) string {
-	if lacks, r := s.cannotFill(node, plan.Fresh), s.Repository(c.repositoryKey()); lacks != "" || r == nil {
+	r := s.Repository(c.repositoryKey())
+	if lacks := s.cannotFill(node, plan.Fresh); lacks != "" || r == nil {
 		return lacks
 	}
-	return s.RepositoryExcludes(s.Repository(c.repositoryKey()), node)
+	return s.RepositoryExcludes(r, node)
 }
 
 // cannotFill says why the node could not mount the new disks, or returns "".
