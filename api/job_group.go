@@ -21,6 +21,7 @@ type TaskGroup struct {
 	ShutdownDelay    *time.Duration            `hcl:"shutdown_delay"`
 	Meta             map[string]string         `hcl:"meta"`
 	Backup           *BackupPolicy             `hcl:"backup" json:",omitempty"`
+	Flush            *TaskCommand              `hcl:"flush" json:",omitempty"`
 	Services         []*Service                `hcl:"service"`
 	Vault            *Vault                    `hcl:"vault" json:",omitempty" convert:"custom,inherited"`
 
@@ -64,14 +65,14 @@ type VolumeProvision struct {
 // BackupPolicy says how, and when, each allocation's lasting volumes are backed up.
 type BackupPolicy struct {
 	// Schedule and Verify are cron expressions.
-	Schedule   string           `hcl:"schedule"`
-	Verify     string           `hcl:"verify"`
-	TimeZone   string           `hcl:"time_zone"`
-	Repository string           `hcl:"repository"`
-	MaxPause   *time.Duration   `hcl:"max_pause" default:"10s"`
-	Keep       *BackupKeep      `hcl:"keep"`
-	Before     []*BackupCommand `hcl:"before"`
-	After      []*BackupCommand `hcl:"after"`
+	Schedule   string         `hcl:"schedule"`
+	Verify     string         `hcl:"verify"`
+	TimeZone   string         `hcl:"time_zone"`
+	Repository string         `hcl:"repository"`
+	MaxPause   *time.Duration `hcl:"max_pause" default:"10s"`
+	Keep       *BackupKeep    `hcl:"keep"`
+	Before     []*TaskCommand `hcl:"before"`
+	After      []*TaskCommand `hcl:"after"`
 }
 
 // BackupKeep says which scheduled backups stay: the last ones, and the newest of each of so many hours, days, weeks and months.
@@ -83,8 +84,8 @@ type BackupKeep struct {
 	Monthly int `hcl:"monthly"`
 }
 
-// BackupCommand runs in a task, before or after the instant of a backup.
-type BackupCommand struct {
+// TaskCommand runs in a task: before or after the instant of a backup, or before each round of a move.
+type TaskCommand struct {
 	Task    string   `hcl:"task"`
 	Command string   `hcl:"command"`
 	Args    []string `hcl:"args"`

@@ -19,7 +19,7 @@ func (c *Client) callForCopier(ctx context.Context, alloc structs.AllocID, statu
 }
 
 func (c *Client) copierConfig(config Config) copiers.Config {
-	node := copiers.Config{Call: c.callForCopier, Mounts: c.mounts, Links: c.links, AllocDir: config.AllocDir, Logger: c.logger.Named("copiers")}
+	node := copiers.Config{Call: c.callForCopier, Mounts: c.mounts, Links: c.links, Flush: c.pauses.Flush, AllocDir: config.AllocDir, Logger: c.logger.Named("copiers")}
 	if c.disk != nil {
 		node.DiskDir = c.disk.Dir
 	}

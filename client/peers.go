@@ -100,7 +100,8 @@ func (c *Client) servePeers(ctx context.Context) {
 	mux := &rpc.Mux{}
 	c.witnesses.HandlePeers(mux)
 	admit := func(key string) structs.NodeID { return cmp.Or(c.witnesses.Admit(key), c.links.Admit(key)) }
-	server := &rpc.PeerServer{Mux: mux, Key: c.peers.key, Admit: admit, Stream: c.links.Serve, Logger: c.logger.Named("peers")}
+	stream := func(conn net.Conn, key string) { c.links.Serve(ctx, conn, key) }
+	server := &rpc.PeerServer{Mux: mux, Key: c.peers.key, Admit: admit, Stream: stream, Logger: c.logger.Named("peers")}
 	server.Serve(ctx, c.peers.listener)
 }
 

@@ -63,8 +63,8 @@ func (w *backedUp) runJob(change func(*api.VolumeSpec)) {
 	w.job.Task.Env["PASSWORD"] = "hunter2"
 	w.job.Group.Backup = &api.BackupPolicy{
 		Repository: "vault",
-		Before:     []*api.BackupCommand{{Command: "/bin/worker", Args: []string{"put", "/data/mode", "before"}}},
-		After:      []*api.BackupCommand{{Command: "/bin/worker", Args: []string{"put", "/data/mode", "after"}}},
+		Before:     []*api.TaskCommand{{Command: "/bin/worker", Args: []string{"put", "/data/mode", "before"}}},
+		After:      []*api.TaskCommand{{Command: "/bin/worker", Args: []string{"put", "/data/mode", "after"}}},
 	}
 	w.Run(w.job)
 	w.AwaitAllocs("db", "running", 1)

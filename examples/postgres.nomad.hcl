@@ -87,6 +87,12 @@ job "postgres" {
       }
     }
 
+    # While the volumes move, this leaves the server little to write as it stops.
+    flush {
+      command = "psql"
+      args    = ["-c", "CHECKPOINT"]
+    }
+
     task "postgres" {
       # It runs as nobody, whose ID is the same on every node. That of user postgres is not.
       driver = "exec"

@@ -38,6 +38,8 @@ type Config struct {
 	Call   Call
 	Mounts *mounts.Manager
 	Links  *Links
+	// Flush runs the command of an allocation's flush block.
+	Flush func(context.Context, structs.AllocID) error
 	// AllocDir has the allocations' folders. DiskDir is that of the node's own disk, or empty.
 	AllocDir, DiskDir string
 	Logger            hclog.Logger
@@ -54,7 +56,7 @@ func Hook(node Config) hook.Hook {
 				return steps
 			}
 			c := &copierTask{
-				call: node.Call, links: node.Links, snapshots: snapshots, bandwidth: rate.NewLimiter(rate.Inf, burst),
+				call: node.Call, flusher: flusher{run: node.Flush}, links: node.Links, snapshots: snapshots, bandwidth: rate.NewLimiter(rate.Inf, burst),
 				alloc: alloc, config: job.CopierConfig(), dirs: alloc.Dir().Task(workload.DriverCopier),
 			}
 			if c.config.Shares != "" {
@@ -84,6 +86,7 @@ type copierTask struct {
 	links     *Links
 	snapshots snapshotFolders
 	bandwidth *rate.Limiter
+	flusher   flusher
 
 	alloc  hook.Alloc
 	task   hook.Task

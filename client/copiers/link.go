@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -69,10 +70,11 @@ func (l *Links) Admit(key string) structs.NodeID {
 	return node
 }
 
-// Serve takes a connection from the node with the key, whose first line names its allocation.
-func (l *Links) Serve(conn net.Conn, key string) {
+// Serve takes a connection from the node with the key, whose first line names its allocation and, unless that is the last, its round.
+func (l *Links) Serve(ctx context.Context, conn net.Conn, key string) {
 	_ = conn.SetReadDeadline(time.Now().Add(greetingTimeout))
-	receiver, err := transfer.ReadLine(conn)
+	line, err := transfer.ReadLine(conn)
+	receiver, number, _ := strings.Cut(line, " ")
 	if _ = conn.SetReadDeadline(time.Time{}); err != nil || receiver == "" {
 		return
 	}
@@ -80,6 +82,9 @@ func (l *Links) Serve(conn net.Conn, key string) {
 	if sender == nil {
 		greet(conn, fmt.Errorf("its node has no sender for allocation %.40q", receiver))
 		return
+	}
+	if round, err := strconv.Atoi(number); err == nil {
+		sender.flushFor(ctx, round)
 	}
 	process, err := sender.dial(copier.MoveSocket)
 	if greet(conn, err); err == nil {
@@ -131,7 +136,11 @@ func (c *copierTask) connect(ctx context.Context, process net.Conn) error {
 		return fmt.Errorf("node %s: %w", order.Node.Short(), err)
 	}
 	defer conn.Close()
-	if _, err = fmt.Fprintln(conn, c.alloc.Current().ID); err == nil {
+	line := string(c.alloc.Current().ID)
+	if !order.Last {
+		line += " " + strconv.Itoa(order.Round)
+	}
+	if _, err = fmt.Fprintln(conn, line); err == nil {
 		rpc.Splice(process, throttled{conn, ctx, c.bandwidth})
 	}
 	return err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 
@@ -36,7 +37,8 @@ func TestASenderIsServedOnlyToItsReceiver(t *testing.T) {
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	// Every node is admitted, as the node's witnesses are.
-	server := &rpc.PeerServer{Stream: links.Serve, Key: own, Admit: func(string) structs.NodeID { return "any" }, Logger: hclog.NewNullLogger()}
+	stream := func(conn net.Conn, key string) { links.Serve(t.Context(), conn, key) }
+	server := &rpc.PeerServer{Stream: stream, Key: own, Admit: func(string) structs.NodeID { return "any" }, Logger: hclog.NewNullLogger()}
 	running.Go(func() { server.Serve(t.Context(), port) })
 
 	sender := &copierTask{config: workload.CopierConfig{Kind: structs.CopySend}, dirs: drivers.Dirs{Secrets: testenv.ShortDir(t)}}
@@ -71,4 +73,26 @@ func TestASenderIsServedOnlyToItsReceiver(t *testing.T) {
 	must.Eq(t, "", links.Admit(other.Public()))
 	links.follow(sender, wire.MoveOrder{})
 	must.Eq(t, "", links.Admit(named.Public()))
+}
+
+func TestEachRoundButTheLastBeginsWithOneFlush(t *testing.T) {
+	var flushed []structs.AllocID
+	sender := &copierTask{config: workload.CopierConfig{Kind: structs.CopySend, Shares: "writer"}, dirs: drivers.Dirs{Secrets: testenv.ShortDir(t)}}
+	sender.flusher.run = func(_ context.Context, id structs.AllocID) error { flushed = append(flushed, id); return nil }
+	links := NewLinks(newKey(t))
+	links.follow(sender, wire.MoveOrder{Partner: "receiver", Peer: structs.Peer{Key: "key"}})
+	for _, step := range []struct {
+		line    string
+		flushes int
+	}{{"receiver 1", 1}, {"receiver 1", 1}, {"another 2", 1}, {"receiver 2", 2}, {"receiver", 2}} {
+		ours, theirs := net.Pipe()
+		var calling sync.WaitGroup
+		calling.Go(func() {
+			_, _ = fmt.Fprintln(theirs, step.line)
+			_, _ = transfer.ReadLine(theirs)
+		})
+		links.Serve(t.Context(), ours, "key")
+		calling.Wait()
+		must.Eq(t, slices.Repeat([]structs.AllocID{"writer"}, step.flushes), flushed)
+	}
 }

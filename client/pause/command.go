@@ -10,10 +10,24 @@ import (
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/internal/wire"
+	"github.com/pannier-io/pannier/structs"
 )
 
 // keptOutput is how much of the end of a failed command's output its error has.
 const keptOutput = 400
+
+// Flush runs the command of the allocation's flush block, if it has one.
+func (m *Manager) Flush(ctx context.Context, id structs.AllocID) error {
+	a := m.find(id)
+	if a == nil {
+		return errNotHere(id)
+	}
+	group := a.handle.Current().Group()
+	if group.Flush == nil {
+		return nil
+	}
+	return a.runCommand(ctx, wire.TaskCommand{Task: group.TaskOf(*group.Flush).Name, Command: group.Flush.Line()}, false)
+}
 
 // runAfter runs every command, even if one fails.
 func (a *allocation) runAfter(ctx context.Context, commands []wire.TaskCommand) error {

@@ -45,9 +45,9 @@ func Calls(snap *state.Snapshot, b *structs.Backup, step state.BackupStep) (call
 	return calls
 }
 
-func commands(group *workload.Group, given []workload.BackupCommand) (all []wire.TaskCommand) {
+func commands(group *workload.Group, given []workload.TaskCommand) (all []wire.TaskCommand) {
 	for _, c := range given {
-		all = append(all, wire.TaskCommand{Task: group.TaskOf(c).Name, Command: append([]string{c.Command}, c.Args...)})
+		all = append(all, wire.TaskCommand{Task: group.TaskOf(c).Name, Command: c.Line()})
 	}
 	return all
 }

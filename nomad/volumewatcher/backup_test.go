@@ -136,7 +136,7 @@ func TestABadDayEndsABackupAtOnceAndLeavesNothing(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			policy := backupPolicy("", vault)
-			policy.Before = []workload.BackupCommand{{Command: "checkpoint"}}
+			policy.Before = []workload.TaskCommand{{Command: "checkpoint"}}
 			w := withDatabase(t, policy, c.driver)
 			key := w.startBackup(backups.Request{Job: "app"})
 			w.awaitBackupIn(key, c.phase)

@@ -185,7 +185,7 @@ func (w *world) randomBackupBlock(group *workload.Group) {
 	}
 	group.Backup = backupPolicy(pick(w, "", "*/20 * * * * * *", "*/10 * * * * * *"), pick(w, "", "", vault, vault, vault))
 	if group.Backup.Keep.Last = pick(w, 1, 1, 2); w.chance(0.3) {
-		group.Backup.Before = []workload.BackupCommand{{Command: "checkpoint"}}
+		group.Backup.Before = []workload.TaskCommand{{Command: "checkpoint"}}
 	}
 }
 

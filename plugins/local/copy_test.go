@@ -216,3 +216,23 @@ func TestCheckKeptNoticesAnIgnoredChange(t *testing.T) {
 		must.Error(t, checkKept(want, got))
 	}
 }
+
+func TestAnImageThatSharesBlocksIsNotCachedTwice(t *testing.T) {
+	for _, fs := range []filesystem{ext4, xfs} {
+		t.Run(string(fs), func(t *testing.T) {
+			testenv.RequireProgram(t, "mkfs."+string(fs))
+			r := newRig(t, Config{Dir: folderOn(t, "xfs", 4096*mib)})
+			original := r.make(request("original", 512*mib, mountAs(writer, string(fs))))
+			target := r.mount(original, plain)
+			write(t, target, "rows", "one")
+			taken, err := r.snapshot("taken", original)
+			must.NoError(t, err)
+			copied := r.make(requestCopy("copied", source{Snapshot: taken}))
+			mustRead(t, r.mount(copied, plain), "rows", "one")
+			device, err := findLoop(r.volumes.data(copied), false)
+			must.NoError(t, err)
+			must.NoError(t, device.Close())
+			must.NonZero(t, device.flags&unix.LO_FLAGS_DIRECT_IO)
+		})
+	}
+}

@@ -84,7 +84,7 @@ func (j copyJob) onDraft() copyJob {
 func (p *plugin) copyOwnImages(mode copyMode, jobs []copyJob) (elsewhere []copyJob, err error) {
 	var here []copyJob
 	for _, job := range jobs {
-		job.device, err = claimLoop(p.volumes.data(job.ID), unix.LO_FLAGS_AUTOCLEAR)
+		job.device, err = claimLoop(p.volumes.data(job.ID), job.SectorBytes)
 		if _, away := errors.AsType[elsewhereError](err); away {
 			elsewhere = append(elsewhere, job)
 			continue

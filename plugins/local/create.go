@@ -121,6 +121,7 @@ func (p *plugin) create(ctx context.Context, v *volume, req *csi.CreateVolumeReq
 	if v.contents, err = planContents(req, cmp.Or(kind, p.config.Kind), inspectHost()); err != nil {
 		return err
 	}
+	v.SectorBytes = sectorFor(v.contents, p.config.Dir)
 	return p.add(v, req, func(data string) error { return cmp.Or(v.makeEmpty(data), owner.give(data)) })
 }
 
@@ -161,7 +162,7 @@ func (c contents) makeEmpty(data string) error {
 	if err := os.Truncate(data, c.Bytes); err != nil || c.Filesystem == "" {
 		return err
 	}
-	return c.Filesystem.format(data)
+	return c.Filesystem.format(data, c.SectorBytes)
 }
 
 func (p *plugin) place(wanted *csi.TopologyRequirement) (map[string]string, error) {

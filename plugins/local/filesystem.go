@@ -49,11 +49,15 @@ func (f filesystem) smallest() int64 {
 	return 1 << 20
 }
 
-func (f filesystem) format(image string) error {
+func (f filesystem) format(image string, sector uint32) error {
+	flags, forSector := []string{"-q", "-F", "-m", "0"}, fmt.Sprint("-b", sector)
 	if f == xfs {
-		return run("mkfs.xfs", "-q", image)
+		flags, forSector = []string{"-q"}, fmt.Sprint("-ssize=", sector)
 	}
-	return run("mkfs.ext4", "-q", "-F", "-m", "0", image)
+	if sector != 0 {
+		flags = append(flags, forSector)
+	}
+	return run("mkfs."+string(f), append(flags, image)...)
 }
 
 // options are those that every mount of the file system needs.

@@ -28,7 +28,7 @@ func folderOn(t testing.TB, fsType string, bytes int64) string {
 	must.NoError(t, os.Truncate(image, bytes))
 	must.NoError(t, run(mkfs, "-q", image))
 	must.NoError(t, os.Mkdir(root, 0o700))
-	device, err := claimLoop(image, unix.LO_FLAGS_AUTOCLEAR)
+	device, err := claimLoop(image, 0)
 	must.NoError(t, err)
 	defer device.Close()
 	if err := unix.Mount(device.Name(), root, fsType, 0, ""); err != nil {

@@ -29,11 +29,11 @@ func haveLoopDevices() bool {
 	return err == nil && control.Close() == nil
 }
 
-// claimLoop returns the image's one writable loop device, set up with flags if
+// claimLoop returns the image's one writable loop device, set up with sectors of that size if
 // there is none. Two devices on one image would each cache it and corrupt it.
 // So nodes on one machine share the device, and other machines are kept out by
 // a lock on the open image, which the kernel holds for as long as the device.
-func claimLoop(image string, flags uint32) (*loop, error) {
+func claimLoop(image string, sector uint32) (*loop, error) {
 	file, err := os.OpenFile(image, os.O_RDWR, 0)
 	if err != nil {
 		return nil, err
@@ -43,7 +43,7 @@ func claimLoop(image string, flags uint32) (*loop, error) {
 	for range 100 {
 		err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
 		if err == nil {
-			return newLoop(file, flags)
+			return newLoop(file, sector, unix.LO_FLAGS_AUTOCLEAR)
 		} else if !errors.Is(err, unix.EWOULDBLOCK) {
 			return nil, fmt.Errorf("lock %s: %w", image, err)
 		}
@@ -62,7 +62,7 @@ func (e elsewhereError) GRPCStatus() *status.Status { return status.Convert(e.er
 
 // readOnlyLoop exists because a read-only mount of a device node does not stop
 // writes to the device.
-func readOnlyLoop(image string) (*loop, error) {
+func readOnlyLoop(image string, sector uint32) (*loop, error) {
 	if device, err := findLoop(image, true); device != nil || err != nil {
 		return device, err
 	}
@@ -71,16 +71,16 @@ func readOnlyLoop(image string) (*loop, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return newLoop(file, unix.LO_FLAGS_READ_ONLY)
+	return newLoop(file, sector, unix.LO_FLAGS_READ_ONLY)
 }
 
-func newLoop(image *os.File, flags uint32) (*loop, error) {
+func newLoop(image *os.File, sector, flags uint32) (*loop, error) {
 	control, err := os.OpenFile(loopControl, os.O_RDWR, 0)
 	if err != nil {
 		return nil, err
 	}
 	defer control.Close()
-	config := unix.LoopConfig{Fd: uint32(image.Fd()), Info: unix.LoopInfo64{Flags: flags}}
+	config := unix.LoopConfig{Fd: uint32(image.Fd()), Size: sector, Info: unix.LoopInfo64{Flags: flags}}
 	var last error
 	for attempt := range 100 { // others may take the free device first
 		number, err := unix.IoctlRetInt(int(control.Fd()), unix.LOOP_CTL_GET_FREE)
@@ -117,9 +117,25 @@ func newLoop(image *os.File, flags uint32) (*loop, error) {
 // reads the image while it is frozen, and btrfs fails its checksums if a page changes while it is written directly.
 func bypassCache(device, image *os.File) {
 	if isOn(image, unix.XFS_SUPER_MAGIC) {
-		// Unlike the flag at set-up, this never changes the size of a sector. It fails if the disk's are larger, or the image shares blocks.
+		// Unlike the flag at set-up, this never changes the size of a sector. It fails if the disk's are larger, or they are smaller than a block that the image shares.
 		_ = unix.IoctlSetInt(int(device.Fd()), unix.LOOP_SET_DIRECT_IO, 1)
 	}
+}
+
+const (
+	// largeSector is a block of XFS. Only whole ones can be written directly once an image shares them with a snapshot.
+	largeSector = 4096
+	// leastForLargeSectors is the size from which mkfs.ext4 makes blocks of that size.
+	leastForLargeSectors = 512 << 20
+)
+
+// sectorFor leaves a bare block device the sectors that every program expects.
+func sectorFor(image contents, folder string) uint32 {
+	var fs unix.Statfs_t
+	if image.Filesystem != "" && image.Bytes >= leastForLargeSectors && unix.Statfs(folder, &fs) == nil && fs.Type == unix.XFS_SUPER_MAGIC {
+		return largeSector
+	}
+	return 0
 }
 
 // findLoop returns nil if the image has no such device on this machine.

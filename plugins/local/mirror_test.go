@@ -83,7 +83,7 @@ func TestAWriteLogHasEachWriteOrSaysThatItHasNotAsRoot(t *testing.T) {
 	testenv.RequireLoopDevices(t)
 	image := openFile(t, filepath.Join(t.TempDir(), "image"))
 	must.NoError(t, image.Truncate(8*mib))
-	device, err := claimLoop(image.Name(), unix.LO_FLAGS_AUTOCLEAR)
+	device, err := claimLoop(image.Name(), 0)
 	must.NoError(t, err)
 	defer device.Close()
 	log, err := logWrites(device)

@@ -114,7 +114,7 @@ func (p *plugin) tryFlags(v *volume, capabilities []*csi.VolumeCapability) error
 			continue
 		}
 		tried = options
-		device, err := claimLoop(p.volumes.data(v.ID), unix.LO_FLAGS_AUTOCLEAR)
+		device, err := claimLoop(p.volumes.data(v.ID), v.SectorBytes)
 		if err != nil {
 			return err
 		}

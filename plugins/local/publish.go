@@ -66,7 +66,7 @@ func (p *plugin) publishDevice(v *volume, target string, attr unix.MountAttr) er
 		return refuse("volume %s is not staged", v.ID)
 	}
 	if isReadOnly(attr) {
-		if device, err = readOnlyLoop(image); err != nil {
+		if device, err = readOnlyLoop(image, v.SectorBytes); err != nil {
 			return err
 		}
 		defer device.Close()

@@ -23,6 +23,8 @@ type contents struct {
 	Filesystem filesystem `json:"filesystem,omitempty"`
 	// FilesystemBytes lags behind Bytes until a node has grown the file system.
 	FilesystemBytes int64 `json:"filesystem_bytes,omitempty"`
+	// SectorBytes is the size of its loop device's sectors, or zero for 512.
+	SectorBytes uint32 `json:"sector_bytes,omitempty"`
 	// Fresh is true until the file system's first mount opens its root to all users.
 	Fresh bool `json:"fresh,omitempty"`
 }

@@ -63,7 +63,7 @@ func (p *plugin) withAttached(ctx context.Context, id string, capability *csi.Vo
 }
 
 func (p *plugin) stageDevice(v *volume) error {
-	device, err := claimLoop(p.volumes.data(v.ID), unix.LO_FLAGS_AUTOCLEAR)
+	device, err := claimLoop(p.volumes.data(v.ID), v.SectorBytes)
 	if err != nil {
 		return err
 	}
@@ -82,7 +82,7 @@ func (p *plugin) stageImage(v *volume, path string, options []string) error {
 	if err != nil {
 		return err
 	}
-	device, err := claimLoop(p.volumes.data(v.ID), unix.LO_FLAGS_AUTOCLEAR)
+	device, err := claimLoop(p.volumes.data(v.ID), v.SectorBytes)
 	if err != nil {
 		return err
 	}

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	maxBackupCommands = 16
-	maxKept           = 1000
+	maxCommands = 16
+	maxKept     = 1000
 )
 
 // BackupPolicy is a group's backup block.
@@ -25,11 +25,11 @@ type BackupPolicy struct {
 	MaxPause   time.Duration
 	// Keep is nil for calendar.DefaultKeep.
 	Keep          *calendar.Keep
-	Before, After []BackupCommand
+	Before, After []TaskCommand
 }
 
-// BackupCommand runs in a task. Task may be empty in a group of one.
-type BackupCommand struct {
+// TaskCommand runs in a task. Task may be empty in a group of one.
+type TaskCommand struct {
 	Task, Command string
 	Args          []string
 }
@@ -86,8 +86,8 @@ func (g *Group) validateBackup() error {
 		structs.Optional(structs.ValidateID, "repository", p.Repository),
 		errs.AtKey("max_pause", structs.ValidateMaxPause(p.MaxPause)),
 		errs.InBlock("keep", validateKeep(p.Kept())),
-		g.validateBackupCommands("before", p.Before),
-		g.validateBackupCommands("after", p.After),
+		g.validateCommands("before", p.Before),
+		g.validateCommands("after", p.After),
 	)
 }
 
@@ -114,17 +114,27 @@ func validateKeep(k calendar.Keep) error {
 	)
 }
 
-func (g *Group) validateBackupCommands(block string, commands []BackupCommand) error {
+func (g *Group) validateCommands(block string, commands []TaskCommand) error {
 	for i, command := range commands {
-		if err := g.validateBackupCommand(command); err != nil {
+		if err := g.validateCommand(command); err != nil {
 			return errs.Under(errs.Key{Name: block, Nth: i + 1}, block+": ", err)
 		}
 	}
-	return countInRange(block+" blocks", len(commands), 0, maxBackupCommands)
+	return countInRange(block+" blocks", len(commands), 0, maxCommands)
 }
 
+func (g *Group) validateFlush() error {
+	if g.Flush == nil {
+		return nil
+	}
+	return g.validateCommand(*g.Flush)
+}
+
+// Line returns the program and its arguments.
+func (c TaskCommand) Line() []string { return append([]string{c.Command}, c.Args...) }
+
 // TaskOf returns the task in which the command runs, or nil.
-func (g *Group) TaskOf(c BackupCommand) *Task {
+func (g *Group) TaskOf(c TaskCommand) *Task {
 	for _, task := range g.Tasks {
 		if task.Name == c.Task || c.Task == "" && len(g.Tasks) == 1 {
 			return task
@@ -133,7 +143,7 @@ func (g *Group) TaskOf(c BackupCommand) *Task {
 	return nil
 }
 
-func (g *Group) validateBackupCommand(c BackupCommand) error {
+func (g *Group) validateCommand(c TaskCommand) error {
 	switch task := g.TaskOf(c); {
 	case task == nil && c.Task == "":
 		return errs.InvalidKey("task", "task is required, as the group has several")

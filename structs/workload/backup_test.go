@@ -16,7 +16,7 @@ func TestBadBackupBlocksNameTheirFault(t *testing.T) {
 			Volumes: []*VolumeRequest{{Name: "data", Type: VolumeCSI}, {Name: "certs", Type: VolumeHost}},
 			Backup: &BackupPolicy{
 				Schedule: "@daily", Verify: "@weekly", TimeZone: "Europe/Berlin", Repository: "offsite", MaxPause: time.Second,
-				After: []BackupCommand{{Task: "db", Command: "true"}},
+				After: []TaskCommand{{Task: "db", Command: "true"}},
 			},
 		}
 	}

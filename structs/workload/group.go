@@ -37,6 +37,8 @@ type Group struct {
 	StopOnClientAfter time.Duration
 	// Backup is nil if the group has no backup block.
 	Backup *BackupPolicy `change:"inplace" codec:",omitempty" since:"2"`
+	// Flush, if set, has a task write out what it holds in memory.
+	Flush *TaskCommand `change:"inplace" codec:",omitempty" since:"2,optional"`
 	// LostAfter is how long an allocation waits for its node, once that is down. With NoReplacement it waits for ever.
 	LostAfter     time.Duration `change:"inplace" codec:",omitempty" since:"2"`
 	NoReplacement bool          `change:"inplace" codec:",omitempty" since:"2"`
@@ -144,7 +146,7 @@ func (j *Job) validateGroup(g *Group) error {
 	if err := eachBlock("task", g.Tasks, func(t *Task) string { return t.Name }, g.validateTask); err != nil {
 		return err
 	}
-	return cmp.Or(g.validateRoles(), g.validateServices(nil, g.Services), errs.InBlock("backup", g.validateBackup()))
+	return cmp.Or(g.validateRoles(), g.validateServices(nil, g.Services), errs.InBlock("backup", g.validateBackup()), errs.InBlock("flush", g.validateFlush()))
 }
 
 // minLease leaves room for four heartbeats at a pace that a cluster can bear.
