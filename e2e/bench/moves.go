@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -26,6 +27,8 @@ const (
 	warmUp = 10 * time.Second
 	// rateMiB is the database whose rate is measured, rateRuns times for rateSeconds on each kind of volume.
 	rateMiB, rateRuns, rateSeconds = 150, 3, 8
+	// rsyncVanished is rsync's exit status if a file has gone while it read the others.
+	rsyncVanished = 24
 )
 
 // measureMoves moves a database under load from one node's disk to another's.
@@ -79,7 +82,11 @@ func (d *database) measureMove(results *table) error {
 		return err
 	}
 	byHand, began := filepath.Join(d.folder, "by-hand"), time.Now()
-	if err := inOrder(d.program("rsync", append(append([]string{"--archive", "--hard-links", "--acls", "--xattrs"}, data...), byHand)...), d.syncFolder); err != nil {
+	rsync := exec.CommandContext(d.ctx, "rsync", append(append([]string{"--archive", "--hard-links", "--acls", "--xattrs"}, data...), byHand)...)
+	if _, err := outputOf(rsync); err != nil && rsync.ProcessState.ExitCode() != rsyncVanished {
+		return err
+	}
+	if err := d.syncFolder(); err != nil {
 		return err
 	}
 	copying := time.Since(began)
