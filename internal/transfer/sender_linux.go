@@ -73,7 +73,9 @@ type source struct {
 	// known is what the receiver has, and pending what it is being sent, or nil.
 	known   view
 	pending *view
-	scans   int
+	// outdated is the one before known, or nil. To remove a snapshot holds up the next, so that waits for a round that is not the last.
+	outdated *view
+	scans    int
 }
 
 // A view is the volume as one round reads it.
@@ -126,6 +128,10 @@ func (s *source) serve(ctx context.Context, hangUp func(), conn *net.UnixConn, i
 func (s *source) sendChanges(ctx context.Context, out frameWriter, last bool) (unread int64, _ error) {
 	exact := s.pending == nil
 	s.discard(ctx, s.pending)
+	if !last {
+		s.discard(ctx, s.outdated)
+		s.outdated = nil
+	}
 	if s.pending, s.scans = (&view{tree: tree{root: s.Path}}), s.scans+1; s.Device {
 		return settleDevice(s.Path)
 	}
@@ -261,7 +267,7 @@ func (s *source) commit(ctx context.Context, last bool) (digest string, _ error)
 	if !s.pending.isSnapshot {
 		s.pending.forgetRenamed(s.pending.files)
 	}
-	s.discard(ctx, &s.known)
+	s.outdated = &view{tree: s.known.tree, isSnapshot: s.known.isSnapshot}
 	s.known, s.pending = *s.pending, nil
 	return "", nil
 }
