@@ -15,10 +15,12 @@ import (
 
 	"github.com/pannier-io/pannier/agent/setup"
 	"github.com/pannier-io/pannier/client"
+	"github.com/pannier-io/pannier/client/artifacts"
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/drivers/builtin"
 	"github.com/pannier-io/pannier/client/drivers/process"
-	"github.com/pannier-io/pannier/client/outside"
+	"github.com/pannier-io/pannier/client/network"
+	"github.com/pannier-io/pannier/internal/outside"
 	"github.com/pannier-io/pannier/parse/agentconfig"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/workload"
@@ -63,6 +65,7 @@ func (a *Agent) startClient() (err error) {
 		Logger: a.root.Named("client"), Metrics: a.metrics, Disk: a.disk,
 	}
 	discover(&config, c)
+	equipTasks(&config, c.Client)
 	config.Inheritance.Allow, config.Inheritance.Deny = c.Client.EnvAllowlist, c.Client.EnvDenylist
 	for _, name := range slices.Sorted(maps.Keys(c.Client.HostNetworks)) {
 		network := c.Client.HostNetworks[name]
@@ -74,7 +77,7 @@ func (a *Agent) startClient() (err error) {
 	hidden := slices.Concat(a.options.ConfigPaths, linkedFolders(c.DataDir, config.StateDir), []string{
 		c.DataDir, config.StateDir, config.AllocDir, c.LogFile, c.Client.Disk.Dir,
 		c.Consul.KeyFile, c.Vault.KeyFile,
-		c.TLS.KeyFile, c.TLS.CAKeyFile, c.Server.SecretsKeyFile, c.Drivers.Docker.Config.TLS.Key, c.Drivers.Docker.Config.Auth.Config,
+		c.TLS.KeyFile, c.TLS.CAKeyFile, c.Server.SecretsKeyFile, c.Drivers.Docker.Config.TLS.Key, c.Drivers.Docker.Config.Auth.Config, c.Drivers.Podman.Config.Auth.Config,
 	})
 	for _, path := range a.options.ConfigPaths {
 		hidden = append(hidden, filepath.Join(filepath.Dir(path), setup.AdminFile))
@@ -101,17 +104,35 @@ func (a *Agent) startClient() (err error) {
 	return nil
 }
 
+// equipTasks adds the settings of networks, processors and artifacts.
+func equipTasks(config *client.Config, c agentconfig.Client) {
+	config.Networks = network.Config{
+		PluginDirs: filepath.SplitList(c.CNIPath), ConfigDir: c.CNIConfigDir,
+		Bridge: network.Bridge{Name: c.BridgeName, Subnet: c.BridgePrefix, Subnet6: c.BridgePrefix6, Hairpin: c.BridgeHairpin},
+	}
+	config.ReservableCores, config.KeptCores = c.Cores, c.Reserved.Cores
+	a := c.Artifact
+	config.Artifacts = artifacts.Limits{
+		HTTPTimeout: a.HTTPReadTimeout, GitTimeout: a.GitTimeout, MaxDownload: a.HTTPMaxSize,
+		MaxUnpacked: a.DecompressionSizeLimit, MaxFiles: a.DecompressionFileCountLimit, Variables: a.Variables,
+	}
+}
+
 // discover adds the settings of services, templates and secrets.
 func discover(config *client.Config, c *agentconfig.Config) {
-	v, limits := c.Vault, c.Client.Template
-	config.Consul, config.Vault = outside.Consul(c.Consul), outside.Vault{
-		Address: v.Address, Namespace: v.Namespace, LoginPath: v.JWTAuthBackendPath, DefaultRole: v.CreateFromRole,
-		CAFile: v.CAFile, CAPath: v.CAPath, CertFile: v.CertFile, KeyFile: v.KeyFile, ServerName: v.TLSServerName, SkipVerify: v.TLSSkipVerify,
-	}
+	limits := c.Client.Template
+	config.Consul, config.Vault = outside.Consul(c.Consul), vaultOf(c.Vault)
 	config.DeniedFunctions, config.ShareConsulToken = slices.Concat(limits.FunctionDenylist, limits.FunctionBlacklist), limits.UseClientConsulToken
 	// A real Consul's agent wants the default port, and may start after this one.
 	if config.DNS.Address = c.Client.DNS.Address; config.DNS.Address == "" && c.Consul.Address == "" {
 		config.DNS = client.DNSConfig{Address: agentconfig.DefaultDNS, Optional: true}
+	}
+}
+
+func vaultOf(v agentconfig.Vault) outside.Vault {
+	return outside.Vault{
+		Address: v.Address, Namespace: v.Namespace, LoginPath: v.JWTAuthBackendPath, DefaultRole: v.CreateFromRole,
+		CAFile: v.CAFile, CAPath: v.CAPath, CertFile: v.CertFile, KeyFile: v.KeyFile, ServerName: v.TLSServerName, SkipVerify: v.TLSSkipVerify,
 	}
 }
 
@@ -144,17 +165,22 @@ func nodeInfo(c *agentconfig.Config) structs.NodeInfo {
 }
 
 func driverSettings(c *agentconfig.Config, hidden []string) (drivers.Config, error) {
-	docker := c.Drivers.Docker.Config
+	docker, podman := c.Drivers.Docker.Config, c.Drivers.Podman.Config
 	settings := drivers.Config{
 		RawExec: c.Drivers.RawExec.Config.Enabled, ChrootEnv: c.Client.ChrootEnv,
 		Docker: drivers.DockerConfig{
 			Endpoint: docker.Endpoint, TLSCert: docker.TLS.Cert, TLSKey: docker.TLS.Key, TLSCA: docker.TLS.CA,
 			AuthConfig: docker.Auth.Config, AuthHelper: docker.Auth.Helper,
 			AllowPrivileged: docker.AllowPrivileged, AllowCaps: docker.AllowCaps, PidsLimit: docker.PidsLimit,
-			VolumesEnabled: docker.Volumes.Enabled, SELinuxLabel: docker.Volumes.SELinuxLabel,
+			VolumesEnabled: docker.Volumes.Enabled, SELinuxLabel: docker.Volumes.SELinuxLabel, AllowRuntimes: docker.AllowRuntimes,
+		},
+		Podman: drivers.DockerConfig{
+			Endpoint: podman.SocketPath, AuthConfig: podman.Auth.Config, AuthHelper: podman.Auth.Helper,
+			AllowPrivileged: podman.AllowPrivileged, AllowCaps: podman.AllowCaps, PidsLimit: podman.PidsLimit,
+			VolumesEnabled: podman.Volumes.Enabled, SELinuxLabel: podman.Volumes.SELinuxLabel,
 		},
 	}
-	for name, disabled := range map[string]bool{"exec": c.Drivers.Exec.Disabled, "raw_exec": c.Drivers.RawExec.Disabled, "docker": c.Drivers.Docker.Disabled} {
+	for name, disabled := range map[string]bool{"exec": c.Drivers.Exec.Disabled, "raw_exec": c.Drivers.RawExec.Disabled, "docker": c.Drivers.Docker.Disabled, "podman": c.Drivers.Podman.Disabled} {
 		if disabled {
 			settings.Denylist = append(settings.Denylist, name)
 		}

@@ -32,6 +32,7 @@ func (a *Agent) startServer() (err error) {
 		Issuer:        c.Server.OIDCIssuer,
 		VaultAudience: c.Vault.DefaultIdentity.Audience, VaultTTL: c.Vault.DefaultIdentity.TTL,
 	}
+	s.Vault = vaultOf(c.Vault)
 	s.Autopilot = membership.AutopilotConfig(c.Autopilot)
 	s.TLS, s.Authority, s.Logger, s.Registerer = a.rpcCredentials, a.authority, a.root, a.metrics
 

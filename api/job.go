@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"strconv"
+	"time"
 )
 
 // JobStub is a job in a list.
@@ -27,8 +28,12 @@ type JobStub struct {
 type JobSummary struct {
 	JobID, Namespace string
 	Summary          map[string]GroupSummary
+	Children         JobChildren
 	Indexes
 }
+
+// JobChildren counts the jobs that have come of a periodic or parameterized one, until they are collected.
+type JobChildren struct{ Pending, Running, Dead int }
 
 // GroupSummary counts a group's allocations. Queued ones have no node yet.
 type GroupSummary struct {
@@ -54,6 +59,8 @@ type JobProgress struct {
 	Description string `json:",omitempty"`
 	Groups      []GroupProgress
 	Waits       []*Wait
+	// NextLaunch is set for a periodic job that has one.
+	NextLaunch time.Time `json:",omitzero"`
 	// Backups has one for each allocation that is backed up on a schedule.
 	Backups []*BackupSchedule `json:",omitempty"`
 }

@@ -21,6 +21,7 @@ type TaskGroup struct {
 	ShutdownDelay    *time.Duration            `hcl:"shutdown_delay"`
 	Meta             map[string]string         `hcl:"meta"`
 	Backup           *BackupPolicy             `hcl:"backup" json:",omitempty"`
+	Scaling          *ScalingPolicy            `hcl:"scaling" convert:"custom"`
 	Flush            *TaskCommand              `hcl:"flush" json:",omitempty"`
 	Services         []*Service                `hcl:"service"`
 	Vault            *Vault                    `hcl:"vault" json:",omitempty" convert:"custom,inherited"`
@@ -30,7 +31,6 @@ type TaskGroup struct {
 	MaxClientDisconnect       *time.Duration `hcl:"max_client_disconnect" convert:"custom"`
 	PreventRescheduleOnLost   *bool          `hcl:"prevent_reschedule_on_lost" convert:"custom"`
 
-	Scaling        *Unsupported   `hcl:"scaling" ignored:"change count and run the job again"`
 	Consul         *Consul        `hcl:"consul" convert:"unused"`
 	MaxRunDuration *time.Duration `hcl:"max_run_duration" refused:""`
 }
@@ -106,20 +106,32 @@ type EphemeralDisk struct {
 	Migrate *bool `hcl:"migrate" stored:"MigrateDisk"`
 }
 
-// NetworkResource lists a group's ports. A job file's port blocks with a
+// NetworkResource is a group's network. A job file's port blocks with a
 // static number become ReservedPorts.
 type NetworkResource struct {
-	Mode          string `hcl:"mode" default:"host" refused:"tasks use the node's network; map a container's ports with port { to }"`
-	DynamicPorts  []Port `hcl:"port" convert:"custom"`
-	ReservedPorts []Port `hcl:"reserved_ports" convert:"custom"`
+	Mode          string     `hcl:"mode" default:"host"`
+	DynamicPorts  []Port     `hcl:"port" convert:"custom"`
+	ReservedPorts []Port     `hcl:"reserved_ports" convert:"custom"`
+	Hostname      string     `hcl:"hostname"`
+	DNS           *DNSConfig `hcl:"dns" convert:"omitempty"`
+	CNI           *CNIConfig `hcl:"cni" stored:"." convert:"omitempty"`
 
-	Device   string       `hcl:"device" refused:"use a port's host_network"`
-	CIDR     string       `hcl:"cidr" refused:"use a port's host_network"`
-	IP       string       `hcl:"ip" refused:"use a port's host_network"`
-	Hostname string       `hcl:"hostname" refused:"use hostname in a docker task's config"`
-	MBits    *int         `hcl:"mbits" ignored:""`
-	DNS      *Unsupported `hcl:"dns" refused:"use dns_servers in a docker task's config"`
-	CNI      *Unsupported `hcl:"cni" refused:"tasks use the node's network; map a container's ports with port { to }"`
+	Device string `hcl:"device" refused:"use a port's host_network"`
+	CIDR   string `hcl:"cidr" refused:"use a port's host_network"`
+	IP     string `hcl:"ip" refused:"use a port's host_network"`
+	MBits  *int   `hcl:"mbits" ignored:"as in Nomad since 0.12"`
+}
+
+// DNSConfig is what the tasks' resolvers are told.
+type DNSConfig struct {
+	Servers  []string `hcl:"servers"`
+	Searches []string `hcl:"searches"`
+	Options  []string `hcl:"options"`
+}
+
+// CNIConfig is what a network's plugins are told.
+type CNIConfig struct {
+	Args map[string]string `hcl:"args" stored:"CNIArgs"`
 }
 
 // Port is a named port on the node, mapped to the port To in a container.

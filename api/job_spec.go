@@ -27,7 +27,7 @@ type Job struct {
 	Name        *string           `hcl:"name"`
 	Region      *string           `hcl:"region" default:"global"`
 	Namespace   *string           `hcl:"namespace" default:"default"`
-	Type        *string           `hcl:"type" oneof:"service batch system sysbatch" default:"service" refused:"use batch or system" only:"sysbatch"`
+	Type        *string           `hcl:"type" oneof:"service batch system sysbatch" default:"service"`
 	Priority    *int              `hcl:"priority" default:"50" unset:"0"`
 	AllAtOnce   *bool             `hcl:"all_at_once" default:"false" ignored:""`
 	NodePool    *string           `hcl:"node_pool" default:"default"`
@@ -42,22 +42,43 @@ type Job struct {
 	Meta        map[string]string `hcl:"meta"`
 	Vault       *Vault            `hcl:"vault" json:",omitempty" convert:"custom,inherited"`
 
-	Periodic         *Unsupported `hcl:"periodic" refused:"run a batch job from cron or a systemd timer"`
-	ParameterizedJob *Unsupported `hcl:"parameterized" refused:"run the job with -var"`
-	Multiregion      *Unsupported `hcl:"multiregion" refused:""`
-	UI               *Unsupported `hcl:"ui" ignored:""`
+	Periodic         *PeriodicConfig         `hcl:"periodic"`
+	ParameterizedJob *ParameterizedJobConfig `hcl:"parameterized" stored:"Parameterized"`
+
+	Multiregion *Unsupported `hcl:"multiregion" refused:""`
+	UI          *Unsupported `hcl:"ui" ignored:""`
 
 	Stop *bool `hcl:"-"`
 
-	ParentID          *string `convert:"output"`
-	Status            *string `convert:"output"`
-	StatusDescription *string `convert:"output"`
-	Stable            *bool   `convert:"output"`
-	Version           *uint64 `convert:"output"`
-	SubmitTime        *int64  `convert:"output"`
-	CreateIndex       *uint64 `convert:"output"`
-	ModifyIndex       *uint64 `convert:"output"`
-	JobModifyIndex    *uint64 `convert:"output" stored:"ModifyIndex"`
+	ParentID                 *string `convert:"output"`
+	Dispatched               bool    `convert:"output"`
+	Payload                  []byte  `convert:"output"`
+	DispatchIdempotencyToken *string `convert:"output"`
+	Status                   *string `convert:"output"`
+	StatusDescription        *string `convert:"output"`
+	Stable                   *bool   `convert:"output"`
+	Version                  *uint64 `convert:"output"`
+	SubmitTime               *int64  `convert:"output"`
+	CreateIndex              *uint64 `convert:"output"`
+	ModifyIndex              *uint64 `convert:"output"`
+	JobModifyIndex           *uint64 `convert:"output" stored:"ModifyIndex"`
+}
+
+// PeriodicConfig has a job launched on a schedule.
+type PeriodicConfig struct {
+	Enabled         *bool    `hcl:"enabled" default:"true"`
+	Spec            *string  `hcl:"cron" stored:"Cron"`
+	Specs           []string `hcl:"crons" stored:"Crons"`
+	TimeZone        *string  `hcl:"time_zone" default:"UTC"`
+	ProhibitOverlap *bool    `hcl:"prohibit_overlap"`
+	SpecType        *string  `hcl:"-" convert:"unused" default:"cron"`
+}
+
+// ParameterizedJobConfig has a job launched whenever it is dispatched.
+type ParameterizedJobConfig struct {
+	Payload      string   `hcl:"payload" oneof:"optional required forbidden" default:"optional"`
+	MetaRequired []string `hcl:"meta_required"`
+	MetaOptional []string `hcl:"meta_optional"`
 }
 
 // Unsupported stands for a block of Nomad's that Pannier lacks. Only its

@@ -8,52 +8,77 @@ type Task struct {
 	Driver string `hcl:"driver,required"`
 	User   string `hcl:"user"`
 	// Config is the driver's own. A block in it is a list of objects.
-	Config          map[string]any       `hcl:"config" convert:"custom"`
-	Env             map[string]string    `hcl:"env"`
-	Meta            map[string]string    `hcl:"meta"`
-	Constraints     []*Constraint        `hcl:"constraint"`
-	Affinities      []*Affinity          `hcl:"affinity"`
-	Resources       *Resources           `hcl:"resources"`
-	RestartPolicy   *RestartPolicy       `hcl:"restart" stored:"Restart"`
-	Lifecycle       *TaskLifecycle       `hcl:"lifecycle" stored:"." convert:"omitempty"`
-	LogConfig       *LogConfig           `hcl:"logs" stored:"Logs"`
-	Templates       []*Template          `hcl:"template"`
-	VolumeMounts    []*VolumeMount       `hcl:"volume_mount" stored:"Mounts"`
-	CSIPluginConfig *TaskCSIPluginConfig `hcl:"csi_plugin" json:",omitempty" stored:"Plugin"`
-	Leader          bool                 `hcl:"leader"`
-	KillSignal      string               `hcl:"kill_signal"`
-	KillTimeout     *time.Duration       `hcl:"kill_timeout" default:"5s"`
-	ShutdownDelay   time.Duration        `hcl:"shutdown_delay"`
-	Services        []*Service           `hcl:"service"`
-	Vault           *Vault               `hcl:"vault" convert:"custom"`
+	Config          map[string]any         `hcl:"config" convert:"custom"`
+	Env             map[string]string      `hcl:"env"`
+	Meta            map[string]string      `hcl:"meta"`
+	Constraints     []*Constraint          `hcl:"constraint"`
+	Affinities      []*Affinity            `hcl:"affinity"`
+	Resources       *Resources             `hcl:"resources"`
+	RestartPolicy   *RestartPolicy         `hcl:"restart" stored:"Restart"`
+	Lifecycle       *TaskLifecycle         `hcl:"lifecycle" stored:"." convert:"omitempty"`
+	LogConfig       *LogConfig             `hcl:"logs" stored:"Logs"`
+	Templates       []*Template            `hcl:"template"`
+	Artifacts       []*TaskArtifact        `hcl:"artifact"`
+	DispatchPayload *DispatchPayloadConfig `hcl:"dispatch_payload"`
+	VolumeMounts    []*VolumeMount         `hcl:"volume_mount" stored:"Mounts"`
+	CSIPluginConfig *TaskCSIPluginConfig   `hcl:"csi_plugin" json:",omitempty" stored:"Plugin"`
+	Leader          bool                   `hcl:"leader"`
+	KillSignal      string                 `hcl:"kill_signal"`
+	KillTimeout     *time.Duration         `hcl:"kill_timeout" default:"5s"`
+	ShutdownDelay   time.Duration          `hcl:"shutdown_delay"`
+	Services        []*Service             `hcl:"service"`
+	Vault           *Vault                 `hcl:"vault" convert:"custom"`
 	// Identity is where Nomad's JSON has the default one.
 	Identities []*WorkloadIdentity `hcl:"identity" convert:"custom"`
 	Identity   *WorkloadIdentity   `hcl:"-" convert:"custom"`
 
 	Kind            string         `hcl:"kind" refused:"it belongs to connect"`
-	Artifacts       []*Unsupported `hcl:"artifact" refused:"put the files in the image, or fetch them in a prestart task"`
 	Consul          *Consul        `hcl:"consul" convert:"unused"`
-	DispatchPayload *Unsupported   `hcl:"dispatch_payload" refused:""`
 	ScalingPolicies []*Unsupported `hcl:"scaling" ignored:""`
 	Secrets         []*Unsupported `hcl:"secret" refused:"read it in a template"`
 	Actions         []*Unsupported `hcl:"action" ignored:""`
 	Schedule        *Unsupported   `hcl:"schedule" refused:""`
 }
 
-// Resources is what a task reserves. DiskMB and Networks also appear in an
-// allocation's total.
+// Resources is what a task reserves.
 type Resources struct {
-	CPU         *int               `hcl:"cpu" default:"100" unset:"0"`
-	MemoryMB    *int               `hcl:"memory" default:"300"`
-	MemoryMaxMB *int               `hcl:"memory_max,signed" refused:"give a limit" only:"-1"`
-	DiskMB      *int               `hcl:"disk" default:"0" ignored:"use the group's ephemeral_disk"`
-	Networks    []*NetworkResource `hcl:"network" refused:"move the network block to the group"`
+	CPU         *int           `hcl:"cpu" default:"100" unset:"0"`
+	MemoryMB    *int           `hcl:"memory" default:"300"`
+	MemoryMaxMB *int           `hcl:"memory_max,signed" refused:"give a limit" only:"-1"`
+	DiskMB      *int           `hcl:"disk"`
+	Networks    []*TaskNetwork `hcl:"network" convert:"custom"`
 
-	Cores     *int           `hcl:"cores" default:"0" refused:"use cpu"`
+	Cores     *int           `hcl:"cores"`
 	SecretsMB *int           `hcl:"secrets"`
 	IOPS      *int           `hcl:"iops" ignored:""`
 	Devices   []*Unsupported `hcl:"device" refused:"use devices in a docker task's config"`
 	NUMA      *Unsupported   `hcl:"numa" ignored:""`
+}
+
+// TaskNetwork is the older way to ask for ports: they are one task's own.
+type TaskNetwork struct {
+	DynamicPorts  []Port `hcl:"port" convert:"custom"`
+	ReservedPorts []Port `hcl:"reserved_ports" convert:"custom"`
+
+	Mode  string       `hcl:"mode" default:"host" refused:"move the network block to the group"`
+	DNS   *Unsupported `hcl:"dns" refused:"move it to the group's network block"`
+	MBits *int         `hcl:"mbits" ignored:"as in Nomad since 0.12"`
+}
+
+// TaskArtifact is downloaded before its task first starts.
+type TaskArtifact struct {
+	GetterSource   *string           `hcl:"source,required" stored:"Source"`
+	GetterOptions  map[string]string `hcl:"options" stored:"Options"`
+	GetterHeaders  map[string]string `hcl:"headers" stored:"Headers"`
+	GetterMode     *string           `hcl:"mode" oneof:"any file dir" stored:"Mode" default:"any"`
+	GetterInsecure *bool             `hcl:"insecure" stored:"Insecure"`
+	RelativeDest   *string           `hcl:"destination" stored:"Destination" default:"local/"`
+	Chown          bool              `hcl:"chown"`
+}
+
+// DispatchPayloadConfig names the file, in the task's local folder, that gets a dispatch's payload.
+type DispatchPayloadConfig struct {
+	File string `hcl:"file,required"`
 }
 
 // TaskLifecycle runs a task before, beside or after the group's main tasks.

@@ -118,6 +118,8 @@ type NodeResources struct {
 // CPUResources is in MHz.
 type CPUResources struct {
 	Shares int64 `json:"CpuShares"`
+	// ReservedCores are the processors that a task has to itself.
+	ReservedCores []int `json:",omitempty"`
 }
 
 // MemoryResources is in MiB.

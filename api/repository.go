@@ -11,8 +11,10 @@ type RepositorySpec struct {
 	Namespace string `hcl:"namespace"`
 	// URL is as restic spells it.
 	URL      string            `hcl:"url,required"`
-	Password string            `hcl:"password,required"`
+	Password string            `hcl:"password"`
 	Env      map[string]string `hcl:"env"`
+	// SecretsFrom takes the place of both: its item "password" is that, and the others are the env.
+	SecretsFrom *SecretSource `hcl:"secrets_from" json:",omitempty"`
 	// Shared says that a folder is the same on every node. Node names the one that has it, by its name or its ID.
 	Shared bool   `hcl:"shared"`
 	Node   string `hcl:"node"`
@@ -22,6 +24,7 @@ type RepositorySpec struct {
 type Repository struct {
 	Name, Namespace, URL string
 	EnvKeys              []string
+	SecretsFrom          *SecretSource `json:",omitempty"`
 	Shared               bool
 	// NodeID is the node that a folder belongs to.
 	NodeID, NodeName string

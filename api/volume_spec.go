@@ -24,8 +24,20 @@ type VolumeSpec struct {
 	MutableParameters map[string]string `hcl:"mutable_parameters"`
 	Class             string            `hcl:"class"`
 	// Pool offers the volume to jobs that ask for one of its class.
-	Pool bool        `hcl:"pool"`
-	Grow *VolumeGrow `hcl:"grow" json:",omitempty"`
+	Pool        bool          `hcl:"pool"`
+	Grow        *VolumeGrow   `hcl:"grow" json:",omitempty"`
+	SecretsFrom *SecretSource `hcl:"secrets_from" json:",omitempty"`
+}
+
+// SecretSource names a variable, or a secret of Vault's, whose items are copied as secrets whenever they change.
+type SecretSource struct {
+	// Namespace is only for a class, which has none of its own.
+	Namespace string `hcl:"namespace"`
+	Variable  string `hcl:"variable"`
+	Vault     string `hcl:"vault"`
+	Role      string `hcl:"role"`
+	// Failure is set by the server while the secrets cannot be brought up to date.
+	Failure string `hcl:"-" json:",omitempty"`
 }
 
 // VolumeGrow expands a volume as it fills. At and By are percentages, such as "80%".
@@ -44,6 +56,7 @@ type VolumeClassSpec struct {
 	Parameters          map[string]string   `hcl:"parameters"`
 	MutableParameters   map[string]string   `hcl:"mutable_parameters"`
 	Secrets             map[string]string   `hcl:"secrets"`
+	SecretsFrom         *SecretSource       `hcl:"secrets_from" json:",omitempty"`
 	MountOptions        *CSIMountOptions    `hcl:"mount_options"`
 	RequestedTopologies *CSITopologyRequest `hcl:"topology_request"`
 }

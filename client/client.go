@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"sync"
@@ -26,6 +27,7 @@ import (
 	"github.com/pannier-io/pannier/client/internal/watch"
 	"github.com/pannier-io/pannier/client/lease"
 	"github.com/pannier-io/pannier/client/mounts"
+	"github.com/pannier-io/pannier/client/network"
 	"github.com/pannier-io/pannier/client/pause"
 	"github.com/pannier-io/pannier/client/registry"
 	"github.com/pannier-io/pannier/client/runner"
@@ -61,6 +63,8 @@ type Client struct {
 	reader    *copiers.Reader
 	links     *copiers.Links
 	services  *services.Registry
+	networks  *network.Manager
+	bridgeDNS bridgeDNS
 
 	// changed asks for a registration if anything is new, and heartbeatNow for a heartbeat.
 	changed, heartbeatNow watch.Notifier
@@ -177,12 +181,10 @@ func (c *Client) start(config Config, forDNS *dns.Listener) (err error) {
 		c.loops.Go(func() { loop(ctx) })
 	}
 	c.loops.Go(func() { wire.WatchLeader(ctx, c.link, c.identity.Node) })
-	for _, loop := range []func(context.Context){c.servePeers, c.witnesses.Run, c.endAbsence, c.services.Run} {
+	for _, loop := range []func(context.Context){c.servePeers, c.witnesses.Run, c.endAbsence, c.services.Run, c.networks.Run} {
 		c.loops.Go(func() { loop(ctx) })
 	}
-	if forDNS != nil {
-		c.serveDNS(ctx, forDNS)
-	}
+	c.serveDNS(ctx, forDNS, config)
 	c.logger.Info("client started", "node_id", c.identity.Node, "restored_allocations", len(restored))
 	return nil
 }
@@ -206,6 +208,8 @@ func (c *Client) restore(config Config, run string) (restored []*runner.Runner, 
 		return nil, nil, err
 	}
 	c.services = services.New(services.Config{Node: c.identity.Node, Report: c.reportServices, Consul: config.Consul, Logger: c.logger.Named("services")})
+	c.bridgeDNS.address, c.bridgeDNS.logger = netip.AddrPortFrom(config.Networks.Bridge.Gateway(), 53), c.logger
+	c.networks = network.New(config.Networks, filepath.Join(config.StateDir, "networks"), c.bridgeDNS.listen, c.logger.Named("networks"))
 	c.leases = lease.NewKeeper(&c.contact)
 	host = &runner.Host{
 		AllocDir: config.AllocDir, TaskStateDir: filepath.Join(config.StateDir, tasksDir),
@@ -236,7 +240,7 @@ func (c *Client) DialHTTP(ctx context.Context) (net.Conn, error) { return wire.H
 // is mounted. It is for an agent that will have no successor.
 func (c *Client) StopTasks(ctx context.Context) error {
 	c.giveUpOrphans()
-	return cmp.Or(c.allocs.abandonAll(ctx), c.allocs.host.Orphans.AwaitGone(ctx), c.mounts.AwaitNone(ctx))
+	return cmp.Or(c.allocs.abandonAll(ctx), c.allocs.host.Orphans.AwaitGone(ctx), c.mounts.AwaitNone(ctx), c.networks.Sweep(ctx))
 }
 
 // Shutdown stops the client and waits for it. Tasks keep running, and volumes stay mounted.
@@ -246,6 +250,7 @@ func (c *Client) close() error {
 	c.cancel()
 	c.loops.Wait()
 	c.allocs.runs.Wait()
+	c.bridgeDNS.close()
 	c.mounts.Close()
 	c.link.Close()
 	c.plugins.Close()

@@ -8,11 +8,13 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/pannier-io/pannier/client/artifacts"
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/hook"
 	"github.com/pannier-io/pannier/client/mounts"
-	"github.com/pannier-io/pannier/client/outside"
+	"github.com/pannier-io/pannier/client/network"
 	"github.com/pannier-io/pannier/client/taskenv"
+	"github.com/pannier-io/pannier/internal/outside"
 	"github.com/pannier-io/pannier/internal/tlsutil"
 	"github.com/pannier-io/pannier/structs"
 )
@@ -45,6 +47,11 @@ type Config struct {
 	NetworkInterface string
 	// HostNetworks are those that a port may name.
 	HostNetworks []HostNetwork
+
+	Networks  network.Config
+	Artifacts artifacts.Limits
+	// ReservableCores is nil for all that the agent may use. No task runs on KeptCores while any is reserved.
+	ReservableCores, KeptCores []int
 
 	// Drivers are the task drivers by name, usually from builtin.New.
 	Drivers map[string]drivers.Driver

@@ -3,10 +3,14 @@ package client
 import (
 	"path/filepath"
 
+	"github.com/pannier-io/pannier/client/artifacts"
 	"github.com/pannier-io/pannier/client/copiers"
+	"github.com/pannier-io/pannier/client/cores"
+	"github.com/pannier-io/pannier/client/fingerprint"
 	"github.com/pannier-io/pannier/client/hook"
 	"github.com/pannier-io/pannier/client/identity"
 	"github.com/pannier-io/pannier/client/internal/notes"
+	"github.com/pannier-io/pannier/client/payload"
 	"github.com/pannier-io/pannier/client/plugintask"
 	"github.com/pannier-io/pannier/client/stickydisk"
 	"github.com/pannier-io/pannier/client/templates"
@@ -26,11 +30,15 @@ func (c *Client) hooks(config Config) []hook.Hook {
 		c.leases.Hook(),
 		c.pauses.Hook(),
 		stickydisk.Hook(diskNode{c}),
+		c.networks.Hook(),
+		cores.Hook(without(fingerprint.Cores(), config.KeptCores)),
 		plugintask.Hook(c.plugins, c.mounts, filepath.Join(config.StateDir, "csi", "plugins")),
 		copiers.Hook(c.copierConfig(config)),
 		identity.Hook(identity.Config{Sign: c.signIdentity, DialAPI: c.DialHTTP, Notes: key}),
 		sessions.Hook(),
-		templates.Hook(rendering), // after all that adds to the environment
+		payload.Hook(),
+		artifacts.Hook(config.Artifacts, config.AllocDir), // before the templates, whose source may be one
+		templates.Hook(rendering),                         // after all that adds to the environment
 		c.services.Hook(),
 		volumes.Hook(c.mounts), // last, so that nothing waits between the check of a mount and the launch
 	}, config.testHooks...)

@@ -4,9 +4,13 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"os"
+	"runtime"
+	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/moby/sys/userns"
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/fingerprint"
 	"github.com/pannier-io/pannier/client/internal/watch"
@@ -21,11 +25,12 @@ const (
 	driverTimeout      = 5 * time.Second
 )
 
-// description is what the node says of itself. Only its drivers and host networks change.
+// description is what the node says of itself. Only its drivers and networks change.
 type description struct {
 	fixed    structs.Node
 	drivers  map[string]drivers.Driver
 	networks []HostNetwork
+	modes    func() map[structs.NetworkMode]string
 	current  atomic.Pointer[structs.Node]
 }
 
@@ -44,7 +49,10 @@ func describe(id structs.NodeID, config Config) (*description, error) {
 	info.Datacenter, info.Pool = cmp.Or(info.Datacenter, "dc1"), cmp.Or(info.Pool, "default")
 	info.Version, info.Total, info.MaxKillTimeout = version.Number(), machine.Resources, config.MaxKillTimeout
 	info.Features = []structs.Feature{structs.FeatureExclusiveHostVolumes, structs.FeatureLeaseGuard, structs.FeaturePause, structs.FeatureShortLeaseStop, structs.FeatureStickyDisk, structs.FeatureWitnesses}
-	info.Features = append(info.Features, structs.FeatureCopier, structs.FeatureServices, structs.FeatureTemplates, structs.FeatureIdentity)
+	info.Features = append(info.Features, structs.FeatureCopier, structs.FeatureServices, structs.FeatureTemplates, structs.FeatureIdentity,
+		structs.FeatureNetworks, structs.FeatureArtifacts, structs.FeatureLaunches)
+	info.Cores, info.CoreMHz = reservableCores(config), max(info.Total.CPU/int64(runtime.NumCPU()), 1)
+	info.Reserved.CPU = max(info.Reserved.CPU, int64(len(config.KeptCores))*info.CoreMHz)
 	if config.Vault.Address != "" {
 		info.Features = append(info.Features, structs.FeatureVault)
 	}
@@ -55,7 +63,22 @@ func describe(id structs.NodeID, config Config) (*description, error) {
 	info.MinDynamicPort = cmp.Or(info.MinDynamicPort, defaultMinDynamicPort)
 	info.MaxDynamicPort = cmp.Or(info.MaxDynamicPort, defaultMaxDynamicPort)
 
-	return &description{fixed: structs.Node{ID: id, Info: info, Machine: fingerprint.Identify(config.StateDir)}, drivers: config.Drivers, networks: config.HostNetworks}, nil
+	return &description{fixed: structs.Node{ID: id, Info: info, Machine: fingerprint.Identify(config.StateDir)}, drivers: config.Drivers, networks: config.HostNetworks, modes: config.Networks.Modes}, nil
+}
+
+// reservableCores has none for an agent that may make no cgroups.
+func reservableCores(config Config) []int {
+	cores := without(fingerprint.Cores(), config.KeptCores)
+	if os.Geteuid() != 0 || userns.RunningInUserNS() {
+		return nil
+	} else if config.ReservableCores != nil {
+		return without(cores, without(cores, config.ReservableCores))
+	}
+	return cores
+}
+
+func without(all, some []int) []int {
+	return slices.DeleteFunc(slices.Clone(all), func(n int) bool { return slices.Contains(some, n) })
 }
 
 func (d *description) get() *structs.Node { return d.current.Load() }
@@ -71,6 +94,7 @@ func (d *description) refresh(ctx context.Context, timeout time.Duration) {
 		maps.Copy(node.Info.Attributes, found.Attributes)
 	}
 	findNetworks(&node.Info, d.networks)
+	node.Info.NetworkModes = d.modes()
 	if ctx.Err() == nil {
 		d.current.Store(&node)
 	}

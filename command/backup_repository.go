@@ -43,9 +43,9 @@ var backupRepositoryList = &spec{
 	summary:  "List the repositories of backups",
 	examples: []string{"backup repository list"},
 	setup: func(f *flags) action {
-		return listing(f, (*api.Client).Repositories, "No backup repositories", []string{"Name", "Namespace", "URL", "Node", "Restic ID"},
+		return listing(f, (*api.Client).Repositories, "No backup repositories", []string{"Name", "Namespace", "URL", "Node", "Restic ID", "Secrets From"},
 			func(r *api.Repository) []string {
-				return []string{r.Name, r.Namespace, r.URL, cmp.Or(r.NodeName, r.NodeID, "any"), cmp.Or(r.ResticID[:min(len(r.ResticID), 8)], "not used yet")}
+				return []string{r.Name, r.Namespace, r.URL, cmp.Or(r.NodeName, r.NodeID, "any"), cmp.Or(r.ResticID[:min(len(r.ResticID), 8)], "not used yet"), formatSource(r.SecretsFrom)}
 			})
 	},
 }

@@ -14,7 +14,7 @@ func commands() []*spec {
 		backupRepositoryApply, backupRepositoryList, backupRepositoryDelete,
 		pluginStatus, pluginLocal,
 
-		jobRun, jobStatus, jobStop, jobValidate, jobInspect,
+		jobRun, jobStatus, jobStop, jobValidate, jobInspect, jobScale, jobDispatch, jobPeriodicForce,
 		allocStatus, allocLogs, allocFS, allocExec, allocChecks, allocStop, evalStatus,
 		serviceList, serviceInfo, varPut, varGet, varList, varPurge,
 		nodeStatus, nodeDrain, nodeEligibility, nodeOutOfService, nodePurge, nodeResetIdentity,
@@ -44,6 +44,7 @@ var groups = map[string]string{
 	"config":            "Check an agent's files",
 	"eval":              "Look at the scheduler's evaluations",
 	"job":               "Run, stop and look at jobs",
+	"job periodic":      "Work with periodic jobs",
 	"namespace":         "Work with namespaces",
 	"node":              "Look at nodes, drain them, or declare them off",
 	"operator":          "Look after the servers: Raft, backups, keys and metrics",

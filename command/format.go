@@ -11,6 +11,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/structs"
 )
 
 const (
@@ -142,4 +144,12 @@ func fill(text string, width int) (lines []string) {
 		}
 	}
 	return lines
+}
+
+func formatSource(from *api.SecretSource) string {
+	text := (*structs.SecretSource)(from).String()
+	if failure := deref(from).Failure; failure != "" {
+		text += " (as last read: " + failure + ")"
+	}
+	return text
 }

@@ -71,7 +71,7 @@ func (m *jobMonitor) steady(allocs []*api.AllocStub) bool {
 	var healthUnknown, update bool
 	for _, a := range allocs {
 		healthUnknown = healthUnknown || m.isNew(a) && !ended(a) && !stopped(a) && a.DeploymentStatus == nil
-		update = update || a.JobType != string(workload.JobBatch) && a.JobVersion < *m.version && stopped(a) && a.ModifyIndex > m.log.since
+		update = update || !workload.JobType(a.JobType).Finishes() && a.JobVersion < *m.version && stopped(a) && a.ModifyIndex > m.log.since
 	}
 	if healthUnknown && update {
 		m.log.set("Waiting: the tasks run, and must stay up for the update's min_healthy_time")

@@ -48,6 +48,11 @@ var jobRun = &spec{
 				c.say("Evaluation ID: %s", reply.EvalID)
 				return nil
 			}
+			if isParent(request.Job) {
+				progress, _, err := c.api.JobProgress(c.ctx, deref(request.Job.ID), api.Query{})
+				c.say("Job registration successful. Next launch: %s", c.launchLine(request.Job, deref(progress).NextLaunch))
+				return err
+			}
 			return c.followJob(deref(request.Job.ID), reply.EvalCreateIndex, *timeout, *verbose)
 		}
 	},

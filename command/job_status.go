@@ -82,9 +82,15 @@ func (c *call) showJob(prefix string, out *output, short, verbose, evals bool) e
 	if err != nil {
 		return err
 	}
-	return out.print(c, []jobReport{r}, func() {
+	var unlisted error
+	err = out.print(c, []jobReport{r}, func() {
 		c.fields(jobFields(r.Job))
 		if short {
+			return
+		}
+		if isParent(r.Job) {
+			unlisted = c.printLaunches(r.Job, r.Progress)
+			c.printBackupSchedules(r.Progress.Backups)
 			return
 		}
 		summary := newTable("Task Group", "Queued", "Starting", "Running", "Failed", "Complete", "Lost", "Unknown")
@@ -100,6 +106,7 @@ func (c *call) showJob(prefix string, out *output, short, verbose, evals bool) e
 		c.heading("Allocations")
 		c.table(allocTable(r.Allocations, verbose), "No allocations placed")
 	})
+	return cmp.Or(err, unlisted)
 }
 
 func jobFields(job *api.Job) *table {

@@ -2,6 +2,7 @@ package command
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -93,22 +94,25 @@ func (f *flags) jobFile() jobFile {
 	return jobFile{f.list("var", "Set the variable `NAME=VALUE`."), f.list("var-file", "Set variables from `FILE`.")}
 }
 
-// read returns a job that has passed every check that needs no cluster.
+// read returns a job that has passed every check that needs no cluster, or else all of its problems, after its warnings.
 func (j jobFile) read(c *call, path string) (job *api.Job, warnings []string, err error) {
 	name, text, err := c.read(path)
 	if err != nil {
 		return nil, nil, err
 	}
 	file, err := jobspec.Read(name, text, jobspec.Options{Vars: *j.vars, VarFiles: *j.varFiles, Environ: c.env.Environ, AllowFiles: true})
-	if err != nil {
+	if job = file.Job; job == nil {
 		return nil, nil, err
 	}
-	job = file.Job
 	if deref(job.Namespace) == "" {
 		job.Namespace = new(c.api.Namespace())
 	}
-	if _, warnings, err = convert.Job(job); err != nil {
-		return nil, nil, file.Locate(err)
+	_, warnings, invalid := convert.Job(job)
+	if invalid != nil {
+		err = errors.Join(err, file.Locate(invalid))
 	}
-	return job, warnings, nil
+	if err != nil {
+		c.warn(strings.Join(warnings, "\n"))
+	}
+	return job, warnings, err
 }

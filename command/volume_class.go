@@ -63,6 +63,7 @@ var volumeClassStatus = &spec{
 			t.add("Default", str(class.Default))
 			t.add("Terminating", str(class.Terminating))
 			t.add("Mount Options", formatMountOptions(class.MountOptions))
+			t.addIf("Secrets From", formatSource(class.SecretsFrom))
 			t.addIf("Required Topologies", formatTopologies(deref(class.RequestedTopologies).Required))
 			t.addIf("Preferred Topologies", formatTopologies(deref(class.RequestedTopologies).Preferred))
 			c.fields(&t)

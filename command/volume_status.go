@@ -194,6 +194,7 @@ func volumeFields(v *api.Volume) *table {
 	t.add("Provider", v.Provider)
 	t.add("Version", v.ProviderVersion)
 	t.addIf("Class", v.Class)
+	t.addIf("Secrets From", formatSource(v.SecretsFrom))
 	t.addIf("Restored From", v.SnapshotID)
 	t.addIf("Cloned From", v.CloneID)
 	t.add("State", volumeState(v.VolumeHealth))

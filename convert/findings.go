@@ -63,10 +63,12 @@ func nameOf(item reflect.Value) (string, bool) {
 	return "", false
 }
 
-// check records an error, which may be nil, whose path starts at this block.
+// check records each error that err holds. Their paths start at this block.
 func (b block) check(err error) {
-	if err != nil && len(b.errors) < maxFindings {
-		b.errors = append(b.errors, slices.Concat(b.path, errs.PathOf(err)).Invalid("%s%s%v", b.named, b.nameless, err))
+	for _, one := range errs.Split(err) {
+		if len(b.errors) < maxFindings {
+			b.errors = append(b.errors, slices.Concat(b.path, errs.PathOf(one)).Invalid("%s%s%v", b.named, b.nameless, one))
+		}
 	}
 }
 

@@ -23,9 +23,8 @@ func (b block) group(given *api.TaskGroup, group workload.Group, from scope) *wo
 	readDisconnect(given, &group)
 	finishServices(given.Services, group.Services, from.jobName, group.Name, "")
 	from.vault = b.vault(given.Vault, from.vault)
-	for _, network := range given.Networks {
-		b.in("network").network(valueOf(network), &group)
-	}
+	b.in("network").groupNetwork(given.Networks, &group)
+	b.in("scaling").scaling(given, &group)
 	for _, name := range slices.Sorted(maps.Keys(given.Volumes)) {
 		group.Volumes = append(group.Volumes, b.inLabelled("volume", name).volume(name, valueOf(given.Volumes[name])))
 	}
@@ -33,6 +32,7 @@ func (b block) group(given *api.TaskGroup, group workload.Group, from scope) *wo
 		task := valueOf(pointer)
 		group.Tasks = append(group.Tasks, b.inLabelled("task", task.Name).task(&task, &group, from))
 	}
+	b.in("network").warnOfRawTasks(&group)
 	for _, policy := range []*workload.RollPolicy{&group.Update, &group.Migrate} {
 		if policy.HealthCheck == usualHealthCheck(&group) || policy.HealthCheck == workload.ByChecks {
 			policy.HealthCheck = ""
@@ -60,7 +60,7 @@ func readDisconnect(given *api.TaskGroup, group *workload.Group) {
 	}
 }
 
-func apiGroup(group *workload.Group) *api.TaskGroup {
+func apiGroup(job *workload.Job, group *workload.Group) *api.TaskGroup {
 	shown := show[api.TaskGroup](group)
 	if group.NoReplacement || group.Reconcile != "" {
 		shown.Disconnect = show[api.DisconnectStrategy](group)
@@ -68,38 +68,13 @@ func apiGroup(group *workload.Group) *api.TaskGroup {
 	}
 	usual := usualHealthCheck(group)
 	shown.Update.HealthCheck, shown.Migrate.HealthCheck = new(string(cmp.Or(group.Update.HealthCheck, usual))), new(string(cmp.Or(group.Migrate.HealthCheck, usual)))
-	shown.Networks = apiNetworks(group)
-	shown.Tasks = each(group.Tasks, apiTask)
+	shown.Tasks, shown.Scaling = each(group.Tasks, apiTask), APIScalingPolicy(job, group)
+	showNetworks(group, shown)
 	shown.Volumes = map[string]*api.VolumeRequest{}
 	for _, request := range group.Volumes {
 		shown.Volumes[request.Name] = show[api.VolumeRequest](request)
 	}
 	return shown
-}
-
-func (b block) network(given api.NetworkResource, group *workload.Group) {
-	b.read(&given, group)
-	for _, source := range slices.Concat(given.ReservedPorts, given.DynamicPorts) {
-		port := withDefaults[api.Port, workload.Port]()
-		b.inLabelled("port", source.Label).read(&source, port)
-		group.Ports = append(group.Ports, *port)
-	}
-}
-
-func apiNetworks(group *workload.Group) []*api.NetworkResource {
-	if len(group.Ports) == 0 {
-		return nil
-	}
-	network := show[api.NetworkResource](group)
-	for _, port := range group.Ports {
-		shown := show[api.Port](&port)
-		if port.Static != 0 {
-			network.ReservedPorts = append(network.ReservedPorts, *shown)
-		} else {
-			network.DynamicPorts = append(network.DynamicPorts, *shown)
-		}
-	}
-	return []*api.NetworkResource{network}
 }
 
 func (b block) volume(name string, given api.VolumeRequest) *workload.VolumeRequest {

@@ -18,13 +18,14 @@ import (
 var harmless = map[string]string{
 	"it asks for a token of Consul's, and none is given out":      "TaskGroup.Consul Task.Consul Service.Identity WorkloadIdentity.ServiceName",
 	"a token's rights are its role's, which the job cannot widen": "Vault.Policies",
-	"it offers something to operators":                            "Job.UI Task.Actions TaskGroup.Scaling Task.ScalingPolicies",
-	"it is about capacity or placement":                           "Job.AllAtOnce NetworkResource.MBits Resources.DiskMB Resources.IOPS Resources.NUMA",
+	"it offers something to operators":                            "Job.UI Task.Actions Task.ScalingPolicies",
+	"it is about capacity or placement":                           "Job.AllAtOnce NetworkResource.MBits TaskNetwork.MBits Resources.IOPS Resources.NUMA",
 	"it paces or undoes an update, and never its data": `UpdateStrategy.ProgressDeadline UpdateStrategy.Stagger UpdateStrategy.AutoRevert
 		UpdateStrategy.AutoPromote`,
 	"a template is written at each start, and its leases are renewed": "Template.VaultGrace RestartPolicy.RenderTemplates",
-	"its only other value is refused":                                 "LogConfig.Enabled",
-	"its block is refused, or is listed here":                         "Unsupported._",
+	"it has only one value":                   "PeriodicConfig.SpecType ScalingPolicy.Type",
+	"its only other value is refused":         "LogConfig.Enabled",
+	"its block is refused, or is listed here": "Unsupported._",
 }
 
 // addIgnored adds the keys that are accepted with no effect. A blank field stands for all that its block does not name.

@@ -6,11 +6,12 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // Job returns the valid job that the user means, with its warnings. The error
-// has a line for each key that is refused. The caller fills in the region and
+// has a line for each problem. The caller fills in the region and
 // namespace of the request first, where the job names none.
 func Job(given *api.Job) (*workload.Job, []string, error) {
 	if given == nil {
@@ -18,11 +19,8 @@ func Job(given *api.Job) (*workload.Job, []string, error) {
 	}
 	top := block{findings: &findings{}}
 	job := top.job(given)
-	if len(top.errors) > 0 {
+	if top.check(job.Validate()); len(top.errors) > 0 {
 		return nil, top.warnings, errors.Join(top.errors...)
-	}
-	if err := job.Validate(); err != nil {
-		return nil, top.warnings, err
 	}
 	return job, top.warnings, nil
 }
@@ -43,9 +41,9 @@ func (b block) job(given *api.Job) *workload.Job {
 		source := valueOf(pointer)
 		at := b.inLabelled("group", valueOf(source.Name))
 		group := at.group(&source, *inherited, from)
-		if job.Type == workload.JobSystem {
+		if job.Type.OnEveryNode() {
 			if group.Reschedule.Unlimited || group.Reschedule.Attempts > 0 {
-				at.warn("reschedule", "a system job's allocations stay on their nodes")
+				at.warn("reschedule", "a "+string(job.Type)+" job's allocations stay on their nodes")
 			}
 			group.Reschedule = workload.ReschedulePolicy{}
 		}
@@ -62,6 +60,8 @@ func defaultGroup(kind workload.JobType) *workload.Group {
 		p.Unlimited, p.Delay, p.MaxDelay, p.DelayFunction = true, 30*time.Second, time.Hour, workload.DelayExponential
 	case workload.JobBatch:
 		p.Attempts, p.Interval, p.Delay, p.DelayFunction = 1, 24*time.Hour, 5*time.Second, workload.DelayConstant
+	}
+	if kind.Finishes() {
 		group.Restart.Attempts, group.Restart.Interval = 3, 24*time.Hour
 		group.Update.MaxParallel = 0
 	}
@@ -93,7 +93,16 @@ func APIJob(job *workload.Job) *api.Job {
 // UnredactedAPIJob is APIJob with the mount flags. It is only for the caller who has just given them.
 func UnredactedAPIJob(job *workload.Job) *api.Job {
 	shown := show[api.Job](job)
-	shown.TaskGroups = each(job.Groups, apiGroup)
+	for _, group := range job.Groups {
+		shown.TaskGroups = append(shown.TaskGroups, apiGroup(job, group))
+	}
+	if p := shown.Periodic; p != nil && *p.Spec == "" {
+		p.Spec = nil // Nomad's tools would take it for the schedule
+	}
+	if l := job.Launch; l != nil {
+		shown.ParentID, shown.Dispatched, shown.Payload, shown.DispatchIdempotencyToken = &l.Parent, l.Dispatched, l.Payload, &l.Token
+		shown.Meta = structs.Overlay(shown.Meta, l.Meta)
+	}
 	if !job.SubmittedAt.IsZero() {
 		shown.SubmitTime = new(job.SubmittedAt.UnixNano())
 	}

@@ -168,25 +168,29 @@ func TestSDKDefaultsAreNeitherRefusedNorWarnedOf(t *testing.T) {
 
 func TestSDKFeaturesAreNoticed(t *testing.T) {
 	sdk := resend[nomad.Job](t, APIJob(extras{}.mustConvert(t)))
-	sdk.Periodic = &nomad.PeriodicConfig{Spec: new("@daily")}
+	sdk.Multiregion = &nomad.Multiregion{Regions: []*nomad.MultiregionRegion{{Name: "eu"}}}
 	sdk.TaskGroups[0].Services = []*nomad.Service{{Name: "s", Connect: &nomad.ConsulConnect{Native: true}}}
 	sdk.TaskGroups[0].Tasks[0].Artifacts = []*nomad.TaskArtifact{{}}
 	_, _, err := Job(resend[api.Job](t, sdk))
-	for _, feature := range []string{"periodic", "connect", "artifact"} {
+	for _, feature := range []string{"multiregion", "connect", "artifact"} {
 		must.ErrorContains(t, err, feature)
 	}
 }
 
 func TestRefusalsNameTheBlock(t *testing.T) {
 	for want, e := range map[string]extras{
-		`periodic is not supported`:                                       {job: `periodic { cron = "@daily" }`},
-		`type "sysbatch" is not supported`:                                {job: `type = "sysbatch"`},
+		`periodic needs type = "batch"`:                                   {job: `periodic { cron = "@daily" }`},
+		`the meta key "a" is listed twice`:                                {job: "type = \"batch\"\nparameterized {\nmeta_required = [\"a\"]\nmeta_optional = [\"a\"]\n}"},
+		`dispatch_payload needs a parameterized job`:                      {task: `dispatch_payload { file = "a" }`},
+		`give either cpu or cores`:                                        {task: "resources {\ncpu = 1\ncores = 1\n}"},
+		`dns.servers "name" is not an IP address`:                         {group: "network {\ndns { servers = [\"name\"] }\n}"},
+		`destination "../x" is not in the task's folder`:                  {task: "artifact {\nsource = \"https://a/b\"\ndestination = \"../x\"\n}"},
 		`update.canary is not supported`:                                  {job: `update { canary = 1 }`},
-		`group "g": network.mode "bridge" is not`:                         {group: `network { mode = "bridge" }`},
+		`group "g": mode "overlay" is not`:                                {group: `network { mode = "overlay" }`},
 		`group "g": service "": connect is not`:                           {group: "service {\nconnect {\nsidecar_service {}\n}\n}"},
 		`volume "v": provision.size must be above zero`:                   {group: fmt.Sprintf(csiVolume, "provision { size = 0 }")},
 		`volume "v": mount_flags holds "[REDACTED]"`:                      {group: fmt.Sprintf(csiVolume, `mount_options { mount_flags = ["[REDACTED]"] }`)},
-		`group "g": task "t": artifact is not supported`:                  {task: `artifact { source = "x" }`},
+		`task "t": artifact "file:///etc": source must be`:                {task: `artifact { source = "file:///etc" }`},
 		`group "g": task "t": resources.device is not`:                    {task: "resources {\ndevice \"gpu\" {}\n}"},
 		`template "local/a": template function "plugin" is not supported`: {task: "template {\ndestination = \"local/a\"\nleft_delimiter = \"[[\"\nright_delimiter = \"]]\"\ndata = \"[[ plugin `a` ]]\"\n}"},
 		`spread: attribute is required`:                                   {job: `spread {}`},
@@ -266,4 +270,27 @@ func TestTheClosestVaultAndCheckRestartBlocksCount(t *testing.T) {
 	must.Eq(t, "g-t", service.Name)
 	must.Eq(t, workload.CheckRestart{Limit: 5, Grace: time.Minute}, service.Checks[0].Restart)
 	must.Eq(t, "80", service.Checks[0].Port)
+}
+
+func TestEveryProblemOfAJobIsListedAtOnce(t *testing.T) {
+	_, _, err := extras{
+		job:   "priority = 500\nmultiregion {}\nperiodic { cron = \"never\" }",
+		group: "service {\nname = \"a\"\nport = \"missing\"\n}\ntask \"other\" {\ndriver = \"qemu\"\n}",
+		task:  "kill_signal = \"SIGNO\"\nresources { memory = 1 }\nartifact { source = \"s3::x\" }",
+	}.convert(t)
+	for _, words := range []string{"priority", "multiregion", "cron", `no port "missing"`, "qemu", "SIGNO", "memory", "artifact"} {
+		must.ErrorContains(t, err, words)
+	}
+}
+
+func TestATasksOwnPortsAreMappedAndKeptApart(t *testing.T) {
+	task := func(name string, to int) string {
+		return fmt.Sprintf("task %q {\ndriver = \"docker\"\nconfig {\nimage = \"x\"\nport_map { http = %d }\n}\nresources {\nnetwork {\nport \"http\" {}\n}\n}\n}\n", name, to)
+	}
+	job := extras{group: task("a", 80) + task("b", 81)}.mustConvert(t)
+	alloc := &workload.Allocation{Job: job, GroupName: "g"}
+	for _, port := range job.Groups[0].Ports {
+		alloc.Ports = append(alloc.Ports, workload.AssignedPort{Label: port.Label, To: port.To})
+	}
+	must.Eq(t, "[{{a_http 0 80 } false} {{http 0 81 } true}]", fmt.Sprint(alloc.PortsOf("b")))
 }

@@ -107,7 +107,7 @@ func TestEveryUnsupportedKeyIsReported(t *testing.T) {
 }
 
 func TestEveryStoredFieldHasAKeyAndIsShown(t *testing.T) {
-	reached := map[string]bool{"Job.TenantMountOptions": true} // it follows from the token
+	reached := map[string]bool{"Job.TenantMountOptions": true} // it follows from the token, as Launch does from a dispatch
 	for _, k := range storedKeys() {
 		for _, sample := range k.supportedSamples() {
 			job := mustStore(t, k.jobWith(sample))
@@ -125,7 +125,7 @@ func TestEveryStoredFieldHasAKeyAndIsShown(t *testing.T) {
 		}
 	}
 	for _, path := range storedPaths("Job", reflect.TypeFor[workload.Job]()) {
-		must.True(t, reached[path], must.Sprintf("no key sets %s: add a field of that name in api, or remove its ignored or refused tag", path))
+		must.True(t, reached[path] || strings.HasPrefix(path, "Job.Launch."), must.Sprintf("no key sets %s: add a field of that name in api, or remove its ignored or refused tag", path))
 	}
 }
 

@@ -62,7 +62,7 @@ func TestABadJobNamesItsLine(t *testing.T) {
 	const modes = "type = \"csi\"\naccess_mode = \"single-node-writer\"\nattachment_mode = \"file-system\"\n"
 	for name, c := range map[string]struct{ place, text string }{
 		"range":               {"job", "!priority = 101"},
-		"refused block":       {"job", "!periodic {}"},
+		"refused block":       {"job", "!multiregion {}"},
 		"refused key":         {"group", "update {\n!canary = 1\n}"},
 		"inherited from job":  {"job", "update {\nmax_parallel = 1\n!min_healthy_time = \"1h\"\n}"},
 		"inherited by task":   {"group", "restart {\n!interval = \"0s\"\n}"},
@@ -92,10 +92,10 @@ func TestABadJobNamesItsLine(t *testing.T) {
 }
 
 func TestEachRefusalOfAJobHasItsOwnLine(t *testing.T) {
-	src := strings.NewReplacer("# job", "periodic {}", "# task", "schedule {}").Replace(locatedJob)
+	src := strings.NewReplacer("# job", "multiregion {}", "# task", "schedule {}").Replace(locatedJob)
 	lines := strings.Split(jobError(t, src).Error(), "\n")
 	must.Len(t, 2, lines)
-	must.StrHasPrefix(t, "file:2: periodic ", lines[0])
+	must.StrHasPrefix(t, "file:2: multiregion ", lines[0])
 	must.StrHasPrefix(t, `file:24: group "second": task "t": schedule `, lines[1])
 }
 

@@ -15,11 +15,15 @@ func (b block) task(given *api.Task, group *workload.Group, from scope) *workloa
 	task.Restart = group.Restart
 	b.read(given, task)
 	task.Config = b.config(given.Config)
+	resources := valueOf(given.Resources)
+	if b.taskPorts(resources.Networks, task, group); task.Resources.Cores != 0 && valueOf(resources.CPU) == 0 {
+		task.Resources.CPU = 0
+	}
 	task.Vault = b.vault(given.Vault, from.vault)
 	b.identities(given, task)
 	finishServices(given.Services, task.Services, from.jobName, group.Name, task.Name)
 	b.check(checkNoneHidden(given))
-	b.checkStart(task, group.Ports)
+	b.checkStart(task, group)
 	return task
 }
 

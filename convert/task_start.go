@@ -1,7 +1,6 @@
 package convert
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/pannier-io/pannier/structs/driverconfig"
@@ -12,10 +11,10 @@ import (
 
 // checkStart finds what would otherwise show only when the task starts, which
 // in an update is after the allocation that it replaces has been stopped.
-func (b block) checkStart(task *workload.Task, ports []workload.Port) {
-	if config, err := driverconfig.DecodeDocker(task.Config); err == nil && task.Driver == driverconfig.DriverDocker {
+func (b block) checkStart(task *workload.Task, group *workload.Group) {
+	if config, err := driverconfig.DecodeContainer(task.Driver, task.Config); err == nil {
 		for _, label := range config.Ports {
-			if !strings.Contains(label, "${") && !slices.ContainsFunc(ports, func(p workload.Port) bool { return p.Label == label }) {
+			if !strings.Contains(label, "${") && !group.HasPort(task, label) {
 				b.in("config").check(errs.InvalidKey("ports", "ports: the group's network has no port %s", errs.Quote(label)))
 			}
 		}

@@ -40,14 +40,16 @@ func VolumeSpec(given *api.VolumeSpec) (structs.VolumeSpec, error) {
 
 func volumeSettings(given *api.VolumeSpec) (structs.VolumeSettings, error) {
 	options := valueOf(given.MountOptions)
+	from, err := secretSource(given.SecretsFrom, given.Namespace, len(given.Secrets) > 0)
 	return structs.VolumeSettings{
+		SecretsFrom:       from,
 		Plugin:            structs.PluginID(given.PluginID),
 		Parameters:        nilIfEmpty(given.Parameters),
 		MutableParameters: nilIfEmpty(given.MutableParameters),
 		MountOptions:      structs.MountOptions{FSType: options.FSType, Flags: append(structs.MountFlags(nil), options.MountFlags...)},
 		Secrets:           nilIfEmpty(given.Secrets),
 		Topology:          topologyRequest(given.RequestedTopologies),
-	}, checkNotRedacted(options.MountFlags)
+	}, cmp.Or(err, checkNotRedacted(options.MountFlags))
 }
 
 // APIVolumeSpec returns a spec as replies show it: without its secrets and mount flags.
@@ -71,6 +73,7 @@ func APIVolumeSpec(spec structs.VolumeSpec) api.VolumeSpec {
 		Class:                 spec.Class,
 		Pool:                  spec.Pool,
 		Grow:                  APIGrow(spec.Grow),
+		SecretsFrom:           (*api.SecretSource)(spec.Settings.SecretsFrom),
 	}
 }
 
@@ -90,6 +93,7 @@ func VolumeClass(given *api.VolumeClassSpec) (*structs.VolumeClass, error) {
 	settings, err := volumeSettings(&api.VolumeSpec{
 		PluginID: given.PluginID, Parameters: given.Parameters, MutableParameters: given.MutableParameters,
 		MountOptions: given.MountOptions, Secrets: given.Secrets, RequestedTopologies: given.RequestedTopologies,
+		SecretsFrom: given.SecretsFrom, Namespace: valueOf(given.SecretsFrom).Namespace,
 	})
 	class := &structs.VolumeClass{Name: given.Name, Default: given.Default, Settings: settings}
 	if err := cmp.Or(err, class.Validate()); err != nil {
@@ -104,6 +108,7 @@ func APIVolumeClass(class *structs.VolumeClass) api.VolumeClassSpec {
 		Name:                class.Name,
 		PluginID:            string(class.Settings.Plugin),
 		Default:             class.Default,
+		SecretsFrom:         (*api.SecretSource)(class.Settings.SecretsFrom),
 		Parameters:          class.Settings.Parameters,
 		MutableParameters:   class.Settings.MutableParameters,
 		MountOptions:        apiMountOptions(class.Settings.MountOptions),

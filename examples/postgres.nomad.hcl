@@ -35,6 +35,18 @@ job "postgres" {
       }
     }
 
+    # Others find it as postgres.service.consul.
+    service {
+      name = "postgres"
+      port = "db"
+
+      check {
+        type     = "tcp"
+        interval = "10s"
+        timeout  = "2s"
+      }
+    }
+
     # A node that is cut off stops the server, so that the volumes can move on in seconds.
     disconnect {
       stop_on_client_after = "30s"

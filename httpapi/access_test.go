@@ -33,6 +33,8 @@ const (
 	teamSpare      = "canary-spare"
 	teamHostVolume = teamVolume + "-host"
 	teamJob        = "canary-job"
+	teamParent     = teamJob + "-parameterized"
+	teamPeriodic   = teamJob + "-periodic"
 	teamSnapshot   = "canary-snapshot"
 	// teamDetail is in the team's objects, but is no part of a list of them.
 	teamDetail = "canary-detail"
@@ -92,6 +94,7 @@ type team struct {
 	alloc, failed   *api.Alloc
 	backup, restore string
 	move            string
+	scalingPolicy   string
 	tokens          map[who]*api.ACLToken
 }
 
@@ -173,7 +176,11 @@ func (w *team) addJobs(node *rpc.Link) {
 		return strings.Replace(volumeBlock(teamVolume, fmt.Sprintf("mount_options { fs_type = %q }", fsType)), "single-node-writer", "multi-node-multi-writer", 1)
 	}
 	w.alloc = w.runText(teamName, withSecrets(jobText(teamJob, mounting("ext4"), "")))
-	w.runText(teamName, jobText(teamJob+"-2", mounting("xfs"), ""))
+	w.runText(teamName, jobText(teamJob+"-2", mounting("xfs")+"\nscaling { max = 2 }", ""))
+	w.scalingPolicy = decoded[[]api.ScalingPolicy](w.agent, "/v1/scaling/policies?namespace=*", w.token)[0].ID
+	for id, block := range map[string]string{teamParent: "parameterized {}", teamPeriodic: `periodic { crons = ["0 0 29 2 *"] }`} {
+		got(w.RegisterJob(w.ctx, jobRequest(strings.Replace(jobText(id, "", ""), "{\n", "{\ntype = \"batch\"\n"+block+"\n", 1))))
+	}
 
 	const failing = teamJob + "-3"
 	got(w.RegisterJob(w.ctx, jobRequest(jobText(failing, "reschedule {\nattempts = 0\nunlimited = false\n}", ""))))
@@ -243,7 +250,7 @@ func (w *team) pastEvents(path, token string) (text string) {
 func (w *team) checkCaller(r rest.Route, row accessRow, caller who) {
 	refusals := []int{http.StatusForbidden}
 	// Such an ID means the team's object, whichever namespace the request names.
-	global := row.id == w.alloc.ID || row.id == w.alloc.EvalID
+	global := row.id == w.alloc.ID || row.id == w.alloc.EvalID || row.id == w.scalingPolicy
 	if global {
 		refusals = append(refusals, http.StatusNotFound)
 	} else if r.Needs.Kind == rest.KindPublic {

@@ -6,6 +6,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/pannier-io/pannier/internal/outside"
 	"github.com/pannier-io/pannier/internal/tlsutil"
 	"github.com/pannier-io/pannier/nomad/identity"
 	"github.com/pannier-io/pannier/nomad/membership"
@@ -38,6 +39,8 @@ type Config struct {
 	Storage                                          structs.StorageSettings
 
 	Identity identity.Config
+	// Vault is where the secrets of volumes, classes and repositories may come from. It is zero for none.
+	Vault outside.Vault
 	// ParsePolicy reads a stored ACL policy. It is needed once one is attached to a job.
 	ParsePolicy func(rules string) (*acl.Rules, error)
 

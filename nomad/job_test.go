@@ -50,7 +50,7 @@ func idleNode(plugins ...structs.PluginID) *state.RegisterNode {
 }
 
 // placeJob registers a job, and returns an allocation of it once there is one.
-func placeJob(t *testing.T, s *nomad.Server, job *workload.Job) (placed *workload.Allocation) {
+func placeJob(t testing.TB, s *nomad.Server, job *workload.Job) (placed *workload.Allocation) {
 	t.Helper()
 	_, err := s.Jobs.Register(t.Context(), job, jobs.RegisterOptions{})
 	must.NoError(t, err)

@@ -35,7 +35,7 @@ func without(servers []*nomad.Server, gone *nomad.Server) []*nomad.Server {
 }
 
 // mark writes something that hasMark can look for.
-func mark(t *testing.T, leader *nomad.Server, name string) {
+func mark(t testing.TB, leader *nomad.Server, name string) {
 	t.Helper()
 	_, err := leader.Namespaces.Put(t.Context(), &structs.Namespace{Name: name})
 	must.NoError(t, err)

@@ -25,7 +25,7 @@ type bareNode struct {
 	link *rpc.Link
 }
 
-func dialAs(t *testing.T, s *nomad.Server, identity wire.Identity, mux *rpc.Mux) *bareNode {
+func dialAs(t testing.TB, s *nomad.Server, identity wire.Identity, mux *rpc.Mux) *bareNode {
 	link := rpc.NewLink(rpc.LinkConfig{Servers: []string{s.Addr()}, Mux: mux})
 	t.Cleanup(link.Close)
 	return &bareNode{identity, link}

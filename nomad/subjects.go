@@ -17,6 +17,7 @@ import (
 	"github.com/pannier-io/pannier/nomad/nodes"
 	"github.com/pannier-io/pannier/nomad/routing"
 	"github.com/pannier-io/pannier/nomad/scheduler"
+	"github.com/pannier-io/pannier/nomad/secretsources"
 	"github.com/pannier-io/pannier/nomad/variables"
 	"github.com/pannier-io/pannier/nomad/volumes"
 	"github.com/pannier-io/pannier/nomad/watches"
@@ -25,18 +26,19 @@ import (
 // Subjects are the parts of the product that a server serves. Each knows the server as package leader
 // describes it, and those that talk to nodes have the router too.
 type Subjects struct {
-	Auth       *auth.Service
-	Joining    *joining.Service
-	Namespaces *namespaces.Service
-	Nodes      *nodes.Service
-	Volumes    *volumes.Service
-	Jobs       *jobs.Service
-	GC         *gc.Service
-	Backups    *backups.Service
-	Copiers    *copiers.Service
-	Watches    *watches.Service
-	Variables  *variables.Service
-	Identity   *identity.Service
+	Auth          *auth.Service
+	Joining       *joining.Service
+	Namespaces    *namespaces.Service
+	Nodes         *nodes.Service
+	Volumes       *volumes.Service
+	Jobs          *jobs.Service
+	GC            *gc.Service
+	Backups       *backups.Service
+	Copiers       *copiers.Service
+	Watches       *watches.Service
+	Variables     *variables.Service
+	Identity      *identity.Service
+	SecretSources *secretsources.Service
 }
 
 // newSubjects also returns those that have work to do on the leader.
@@ -60,7 +62,10 @@ func newSubjects(cluster leader.Cluster, router *routing.Router, members *member
 	s.Variables = variables.New(cluster, keys, s.Watches, config.ParsePolicy)
 	config.Identity.Region = config.Region
 	s.Identity = identity.New(cluster, router, keys, config.Identity)
+	s.SecretSources = &secretsources.Service{
+		Cluster: cluster, Keys: keys, OpenVariable: s.Variables.Open, SignForVault: s.Identity.SignForVault, Vault: config.Vault, Logger: config.Logger.Named("secrets"),
+	}
 	disks.Serve(router)
 	catalog.Serve(router, s.Watches)
-	return s, []leader.Subject{members, keys, s.Nodes, s.Volumes, s.Jobs, s.Copiers, s.Backups, s.GC}
+	return s, []leader.Subject{members, keys, s.Nodes, s.Volumes, s.Jobs, s.Copiers, s.Backups, s.SecretSources, s.GC}
 }

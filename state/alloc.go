@@ -127,7 +127,7 @@ func (tx *txn) updateAlloc(alloc *workload.Allocation, update workload.AllocUpda
 		}
 	}
 	// A service completes only when it is stopped. That was no failure, and must not wait out a delay or use up an attempt.
-	if update.Status == workload.AllocComplete && !alloc.Stopped && alloc.Job.Type != workload.JobBatch && alloc.CreateIndex < tx.header.RestoreIndex {
+	if update.Status == workload.AllocComplete && !alloc.Stopped && !alloc.Job.Type.Finishes() && alloc.CreateIndex < tx.header.RestoreIndex {
 		next.Stopped, next.StopReason, next.Migrating = true, "it was stopped after the restored backup was taken", true
 	}
 	if tx.putAlloc(&next); alloc.Disconnected {

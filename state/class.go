@@ -15,6 +15,7 @@ var classes = &table[structs.VolumeClass]{
 	key: func(c *structs.VolumeClass) key { return keyOf(c.Name) },
 	indexes: map[string]index[structs.VolumeClass]{
 		"plugin":  func(c *structs.VolumeClass) key { return keyOf(string(c.Settings.Plugin)) },
+		bySource:  sourceIndex(func(c *structs.VolumeClass) *structs.SecretSource { return c.Settings.SecretsFrom }),
 		"default": when(func(c *structs.VolumeClass) bool { return c.Default }, func(*structs.VolumeClass) key { return keyOf("") }),
 	},
 	stamp: func(class, old *structs.VolumeClass, c *Changes) {
@@ -103,6 +104,11 @@ func (c *PutClass) apply(tx *txn) error {
 		former.Default = false
 		classes.put(tx, &former)
 	}
+	tx.putClass(class)
+	return nil
+}
+
+func (tx *txn) putClass(class *structs.VolumeClass) {
 	classes.put(tx, class)
 	// A volume that has moved to another class keeps using this one's credentials.
 	for _, by := range []string{"class", "origin"} {
@@ -115,7 +121,6 @@ func (c *PutClass) apply(tx *txn) error {
 			}
 		}
 	}
-	return nil
 }
 
 // DeleteClass marks a volume class, which goes once no volume names it.

@@ -76,6 +76,8 @@ var kinds = map[byte]kind{
 	85: kindOf[FinishDrain](1),
 	86: kindOf[SetEligibility](1),
 	87: kindOf[Collect](1),
+	88: kindOf[LaunchJob](2),
+	89: kindOf[ScaleJob](2),
 	95: kindOf[TakeDisk](2),
 
 	120: kindOf[PutRepository](2),
@@ -116,6 +118,7 @@ var kinds = map[byte]kind{
 	171: kindOf[DeleteVariable](2),
 	172: kindOf[ReportServices](2),
 	173: kindOf[AddSigningKey](2),
+	174: kindOf[RefreshSecrets](2),
 
 	190: kindOf[SetStateBackups](2),
 	191: kindOf[AskStateBackup](2),

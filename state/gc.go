@@ -57,7 +57,7 @@ func (tx *txn) collectJob(job *workload.Job) {
 	for eval := range tx.JobEvals(job.Key()) {
 		evals.remove(tx, eval)
 	}
-	jobs.remove(tx, job)
+	tx.removeJob(job)
 	tx.touchPlugins(job)
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
@@ -13,6 +14,13 @@ import (
 var jobs = &table[workload.Job]{
 	id: jobTable, name: "jobs",
 	key: func(j *workload.Job) key { return jobKey(j.Key()) },
+	indexes: map[string]index[workload.Job]{
+		"token": when(func(j *workload.Job) bool { return j.Launch != nil && j.Launch.Token != "" },
+			func(j *workload.Job) key { return keyOf(j.Namespace, j.Launch.Parent, j.Launch.Token) }),
+		"scaling": when(func(j *workload.Job) bool {
+			return slices.ContainsFunc(j.Groups, func(g *workload.Group) bool { return g.Scaling != nil })
+		}, func(j *workload.Job) key { return jobKey(j.Key()) }),
+	},
 	multiIndexes: map[string]multiIndex[workload.Job]{
 		"source":     sourceKeys,
 		"repository": repositoryKeys,
@@ -53,6 +61,27 @@ func (s *Snapshot) UserJobs(p Page) iter.Seq[*workload.Job] {
 // PluginJobs lists the jobs that run the plugin and are not stopped.
 func (s *Snapshot) PluginJobs(id structs.PluginID) iter.Seq[*workload.Job] {
 	return jobs.list(s, "plugin", keyOf(string(id)))
+}
+
+// ScalingJobs lists those that have a scaling block, by namespace and ID.
+func (s *Snapshot) ScalingJobs() iter.Seq[*workload.Job] { return jobs.list(s, "scaling", key{}) }
+
+func (s *Snapshot) needJob(k structs.JobKey) (*workload.Job, error) {
+	switch job := s.Job(k); {
+	case job == nil:
+		return nil, errs.Errorf(errs.NotFound, "job not found: %.140q", k.ID)
+	case job.IsCopier():
+		return nil, errs.Errorf(errs.Invalid, "job %q is Pannier's own: to give up its copy, stop its allocation", job.ID)
+	default:
+		return job, nil
+	}
+}
+
+func (tx *txn) removeJob(job *workload.Job) {
+	if last := lastLaunches.get(&tx.Snapshot, jobKey(job.Key())); last != nil {
+		lastLaunches.remove(tx, last)
+	}
+	jobs.remove(tx, job)
 }
 
 func (tx *txn) touchPlugins(job *workload.Job) {
@@ -130,15 +159,12 @@ type StopJob struct {
 }
 
 func (c *StopJob) apply(tx *txn) error {
-	job := tx.Job(c.Job)
-	if job == nil {
-		return errs.Errorf(errs.NotFound, "job not found: %.140q", c.Job.ID)
-	}
-	if job.IsCopier() {
-		return errs.Errorf(errs.Invalid, "job %q is Pannier's own: to give up its copy, stop its allocation", job.ID)
+	job, err := tx.needJob(c.Job)
+	if err != nil {
+		return err
 	}
 	if c.Purge {
-		jobs.remove(tx, job)
+		tx.removeJob(job)
 	} else if !job.Stop {
 		stopped := *job
 		stopped.Stop, stopped.Version, stopped.SubmittedAt = true, job.Version+1, tx.now
@@ -146,5 +172,33 @@ func (c *StopJob) apply(tx *txn) error {
 	}
 	tx.touchPlugins(job)
 	evals.put(tx, c.Eval)
+	return nil
+}
+
+// ScaleJob stores a new version of a job with another count for one group. The leader has validated that for the version at JobIndex.
+type ScaleJob struct {
+	Job      structs.JobKey
+	JobIndex uint64
+	Group    string
+	Count    int
+	Eval     *workload.Evaluation
+}
+
+func (c *ScaleJob) apply(tx *txn) error {
+	job, err := tx.needJob(c.Job)
+	if err != nil {
+		return err
+	}
+	if job.ModifyIndex != c.JobIndex {
+		return errs.Errorf(errs.Conflict, "job %q has changed: its modify index is %d, not %d", job.ID, job.ModifyIndex, c.JobIndex)
+	}
+	scaled, err := job.Scaled(c.Group, c.Count)
+	if err != nil {
+		return err
+	}
+	if evals.put(tx, c.Eval); !job.SameSpec(scaled) {
+		scaled.Version, scaled.SubmittedAt = job.Version+1, tx.now
+		jobs.put(tx, scaled)
+	}
 	return nil
 }

@@ -72,7 +72,7 @@ func (c *DeleteNamespace) apply(tx *txn) error {
 		if !job.Stop {
 			return holds("job", job.ID)
 		}
-		jobs.remove(tx, job)
+		tx.removeJob(job)
 	}
 	tx.forgetReplacements(c.Name, 0)
 	if err := tx.releaseNamespace(c.Name); err != nil {

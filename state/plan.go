@@ -29,6 +29,8 @@ type Plan struct {
 	// Place holds new allocations. Their claims are written with them.
 	Place []*workload.Allocation
 
+	Launch *ScheduledLaunch `codec:",omitempty" since:"2"`
+
 	Evals []*workload.Evaluation
 	// Contended are the volumes that the job has just begun to wait for.
 	Contended []structs.VolumeKey
@@ -55,7 +57,7 @@ type Binding struct {
 
 // Empty reports whether the plan would change nothing.
 func (p *Plan) Empty() bool {
-	return len(p.Stop)+len(p.Overdue)+len(p.Expire)+len(p.Reinstate)+len(p.Update)+len(p.Health)+len(p.Bind)+len(p.Provision)+len(p.Expand)+len(p.Place)+len(p.Evals)+len(p.Contended) == 0
+	return p.Launch == nil && len(p.Stop)+len(p.Overdue)+len(p.Expire)+len(p.Reinstate)+len(p.Update)+len(p.Health)+len(p.Bind)+len(p.Provision)+len(p.Expand)+len(p.Place)+len(p.Evals)+len(p.Contended) == 0
 }
 
 func (p *Plan) apply(tx *txn) error {
@@ -68,6 +70,11 @@ func (p *Plan) apply(tx *txn) error {
 	}
 	if err := p.endWaits(tx, job); err != nil {
 		return err
+	}
+	if p.Launch != nil {
+		if err := p.Launch.apply(tx, job); err != nil {
+			return err
+		}
 	}
 	p.changeAllocs(tx, job)
 	if err := p.provide(tx); err != nil {

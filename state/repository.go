@@ -12,7 +12,8 @@ import (
 
 var repositories = &table[structs.Repository]{
 	id: repositoryTable, name: "repositories", since: 2,
-	key: func(r *structs.Repository) key { return repositoryKey(r.Key()) },
+	key:     func(r *structs.Repository) key { return repositoryKey(r.Key()) },
+	indexes: map[string]index[structs.Repository]{bySource: sourceIndex(func(r *structs.Repository) *structs.SecretSource { return r.SecretsFrom })},
 	stamp: func(r, old *structs.Repository, c *Changes) {
 		if r.CreateIndex, r.ModifyIndex = c.Index, c.Index; old != nil {
 			r.CreateIndex = old.CreateIndex
@@ -44,7 +45,7 @@ func (s *Snapshot) NeedRepository(k structs.RepositoryKey) (*structs.Repository,
 
 // NeedRepositorySecrets refuses a repository whose password or env cannot be opened.
 func (s *Snapshot) NeedRepositorySecrets(r *structs.Repository) error {
-	if lost := s.LostOf(structs.Overlay(r.Env, r.Password), nil); lost != nil {
+	if lost := s.LostOf(r.Secrets(), nil); lost != nil {
 		return errs.Errorf(errs.Conflict, "repository %q needs %s: apply its file again, or import the key with `pannier operator keys import FILE`", r.Name, lost)
 	}
 	return nil

@@ -63,6 +63,9 @@ func (s *Snapshot) checkFresh(v *structs.Volume) error {
 func (c diskChoice) likeModel(s *Snapshot, model *structs.Volume, spec structs.VolumeSpec, now time.Time) (*structs.Volume, error) {
 	v := model.Successor(spec, now)
 	v.Source.SnapshotID, v.Spec.Settings.Secrets = spec.SnapshotID, structs.Overlay(v.Spec.Settings.Secrets, c.Secrets)
+	if len(c.Secrets) > 0 {
+		v.Spec.Settings.SecretsFrom = nil // which would undo them
+	}
 	key := c.Secrets.SteeringKey()
 	if id := spec.SnapshotID; id != "" && v.Origin.HasCredentials() && !s.madeByClassOf(v, s.Provenances(v.Plugin, structs.ObjectSnapshot, id)) {
 		key = "snapshot_id"
@@ -84,7 +87,7 @@ func (c diskChoice) fromManifest(s *Snapshot, spec structs.VolumeSpec, source Re
 	if spec.Settings = recorded; spec.Class == "" && s.Plugin(recorded.Plugin) == nil {
 		return nil, errs.Errorf(errs.Invalid, "there is no CSI plugin named %.140q: start it, or name a class or another plugin", recorded.Plugin)
 	}
-	spec.Settings.Secrets = c.Secrets
+	spec.Settings.Secrets, spec.Settings.SecretsFrom = c.Secrets, nil
 	order := structs.VolumeOrder{Spec: spec, Create: true, Source: structs.ContentSource{SnapshotID: spec.SnapshotID}, Caller: c.Caller}
 	_, v, err := s.Preview(order, now)
 	if err != nil {

@@ -44,6 +44,7 @@ const (
 	variableTable
 	serviceTable
 	signingKeyTable
+	launchTable
 
 	// firstTables is how many format 1 has room for.
 	firstTables, maxTables = 32, 64
@@ -70,6 +71,7 @@ func tables() []anyTable {
 		backups, backupSchedules,
 		stateBackups,
 		variables, services, signingKeys,
+		lastLaunches,
 	}
 }
 

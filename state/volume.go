@@ -35,6 +35,7 @@ var volumes = &table[structs.Volume]{
 			func(v *structs.Volume) bool { return !v.Swapped().KeepUntil.IsZero() },
 			func(v *structs.Volume) key { return key{}.ordered(uint64(v.Swap.KeepUntil.Unix())) }),
 		"folder":    when(func(v *structs.Volume) bool { return v.Folder() != "" }, func(v *structs.Volume) key { return keyOf(string(v.Folder())) }),
+		bySource:    sourceIndex(func(v *structs.Volume) *structs.SecretSource { return v.Spec.Settings.SecretsFrom }),
 		"host":      when((*structs.Volume).IsHostVolume, func(*structs.Volume) key { return keyOf("") }),
 		"host-name": when((*structs.Volume).IsHostVolume, func(v *structs.Volume) key { return keyOf(string(v.Folder()), v.Spec.Host.Name) }),
 		"origin": when(

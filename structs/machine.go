@@ -73,6 +73,12 @@ const (
 	FeatureIdentity Feature = "identity"
 	// FeatureVault is only on a node that has been told of a Vault.
 	FeatureVault Feature = "vault"
+	// FeatureNetworks knows a network block's other keys than port, and the ports of a task's own.
+	FeatureNetworks Feature = "networks"
+	// FeatureArtifacts downloads a task's artifacts.
+	FeatureArtifacts Feature = "artifacts"
+	// FeatureLaunches runs sysbatch jobs, and those that come of a periodic or parameterized one.
+	FeatureLaunches Feature = "launches"
 	// FeatureWitnesses has witnesses, and is one for other nodes.
 	FeatureWitnesses Feature = "witnesses"
 )

@@ -33,6 +33,11 @@ type NodeInfo struct {
 	Drivers         map[string]DriverInfo
 	HostVolumes     map[string]HostVolume
 	Features        []Feature `codec:",omitempty" since:"2,optional"`
+	// NetworkModes has those besides the host's that it knows of, each with the reason why it does not work, or "".
+	NetworkModes map[NetworkMode]string `codec:",omitempty" since:"2,optional"`
+	// Cores are the processors that a task may have to itself, and CoreMHz is what each is worth of Total.
+	Cores   []int `codec:",omitempty" since:"2,optional"`
+	CoreMHz int64 `codec:",omitempty" since:"2,optional"`
 	// Peer is its port for other nodes.
 	Peer Peer `codec:",omitempty" since:"2,optional"`
 	// MaxKillTimeout cuts the kill timeouts of its tasks. It is zero if there is no limit, or the node is too old to say.

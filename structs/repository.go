@@ -28,6 +28,7 @@ type Repository struct {
 	// URL is as restic spells it, and holds no secret.
 	URL           string
 	Password, Env Secrets
+	SecretsFrom   *SecretSource
 	// Shared is true of a folder that every node sees. Any other folder is Node's, once that is set.
 	Shared bool
 	Node   NodeID
@@ -50,6 +51,17 @@ type RepositoryUser struct {
 
 // Key returns the identity of the repository.
 func (r *Repository) Key() RepositoryKey { return RepositoryKey{r.Namespace, r.Name} }
+
+// Secrets returns the password and the variables as the items of a source.
+func (r *Repository) Secrets() Secrets { return Overlay(r.Env, r.Password) }
+
+// WithSecrets undoes Secrets.
+func (r *Repository) WithSecrets(items Secrets) *Repository {
+	next := *r
+	next.Password, next.Env = Secrets{PasswordKey: items[PasswordKey]}, maps.Clone(items)
+	delete(next.Env, PasswordKey)
+	return &next
+}
 
 // Backend is the kind of place that a repository is, by the start of its URL.
 type Backend string
@@ -137,10 +149,7 @@ func (r *Repository) NeedsOperator() string {
 
 // Validate checks what a user gives. Its errors show no secret.
 func (r *Repository) Validate() error {
-	if err := cmp.Or(
-		Required(ValidateID, "name", r.Name), Required(ValidateID, "namespace", r.Namespace), errs.AtKey("url", r.validateURL()),
-		errs.AtKey("password", validateVariable("password", r.Password[PasswordKey])),
-	); err != nil {
+	if err := cmp.Or(r.ValidateButSecrets(), errs.AtKey("password", validateVariable("password", r.Password[PasswordKey]))); err != nil {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Env)) {
@@ -151,7 +160,14 @@ func (r *Repository) Validate() error {
 			return errs.Keys("env", name).Invalid("%v", err)
 		}
 	}
-	switch {
+	return nil
+}
+
+// ValidateButSecrets is for one whose secrets have yet to be read from their source.
+func (r *Repository) ValidateButSecrets() error {
+	switch err := cmp.Or(Required(ValidateID, "name", r.Name), Required(ValidateID, "namespace", r.Namespace), errs.AtKey("url", r.validateURL())); {
+	case err != nil:
+		return err
 	case r.Shared && r.Folder() == "":
 		return errs.InvalidKey("shared", "shared is only for a folder")
 	case r.Node != "" && !r.OnOneNode():

@@ -55,7 +55,7 @@ func (v *Volume) Edit(order VolumeOrder, class *VolumeClass, inUse []Capability,
 func (v *Volume) editCreation(order VolumeOrder, class *VolumeClass, now time.Time) (*Volume, error) {
 	spec := v.keepLeftOut(order)
 	sameButSecrets := spec
-	sameButSecrets.Settings.Secrets = v.Spec.Settings.Secrets
+	sameButSecrets.Settings.Secrets, sameButSecrets.Settings.SecretsFrom = v.Spec.Settings.Secrets, v.Spec.Settings.SecretsFrom
 	switch {
 	case order.Provisioned && !v.Creation.Progress.Unsettled() && v.Owner == "":
 		// A job's order is made afresh even if only its topologies differ.
@@ -102,7 +102,7 @@ func (v *Volume) keepLeftOut(order VolumeOrder) VolumeSpec {
 // settings that are read from the API and written back lose nothing.
 func (s *VolumeSettings) KeepHidden(old VolumeSettings) {
 	if len(s.Secrets) == 0 {
-		s.Secrets = old.Secrets
+		s.Secrets, s.SecretsFrom = old.Secrets, old.SecretsFrom
 	}
 	if slices.Equal(s.MountOptions.Flags, MountFlags{Redacted}) {
 		s.MountOptions.Flags = old.MountOptions.Flags
@@ -192,6 +192,7 @@ func (s *VolumeSpec) Diff(to VolumeSpec) []string {
 	name("context", maps.Equal(s.Context, to.Context))
 	name("mount_options", a.MountOptions.Equal(b.MountOptions))
 	name("secrets", maps.Equal(a.Secrets, b.Secrets))
+	name("secrets_from", reflect.DeepEqual(a.SecretsFrom, b.SecretsFrom))
 	name("topology_request", a.Topology.Equal(b.Topology))
 	return changes
 }

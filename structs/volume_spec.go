@@ -47,6 +47,7 @@ type VolumeSettings struct {
 	MountOptions      MountOptions
 	Secrets           Secrets
 	Topology          TopologyRequest
+	SecretsFrom       *SecretSource `codec:",omitempty" since:"2"`
 }
 
 // Key returns the identity of the volume.
@@ -107,7 +108,7 @@ func (s VolumeSettings) with(top VolumeSettings) VolumeSettings {
 	s.Parameters = Overlay(s.Parameters, top.Parameters)
 	s.MutableParameters = Overlay(s.MutableParameters, top.MutableParameters)
 	s.MountOptions = s.MountOptions.With(top.MountOptions)
-	s.Secrets = Overlay(s.Secrets, top.Secrets)
+	s.Secrets, s.SecretsFrom = Overlay(s.Secrets, top.Secrets), top.SecretsFrom
 	if !top.Topology.IsZero() {
 		s.Topology = top.Topology
 	}

@@ -128,7 +128,7 @@ func (v *Volume) SwappedFor(fresh *Volume, now time.Time) *Volume {
 	next.Spec, next.ScopedName, next.BoundAs, next.CreatedAt = spec, fresh.DiskName(), v.BoundAs, v.CreatedAt
 
 	was, earlier := v.Spec, v.Swapped().Earlier
-	was.Settings.Secrets, was.Settings.MountOptions.Flags, was.ExternalID = nil, nil, cmp.Or(was.ExternalID, v.ExternalID)
+	was.Settings.Secrets, was.Settings.SecretsFrom, was.Settings.MountOptions.Flags, was.ExternalID = nil, nil, nil, cmp.Or(was.ExternalID, v.ExternalID)
 	if earlier = append(slices.Clone(earlier), was); len(earlier) > maxEarlier {
 		earlier = slices.Delete(earlier, 1, 2)
 	}

@@ -44,26 +44,36 @@ func (d Dir) enter(task, path string) (root *os.Root, inside string, err error) 
 }
 
 // Write replaces a file of the task's in one step, so that a running task reads all of the old or all of the new.
-func (d Dir) Write(task string, f File) error {
-	root, path, err := d.enter(task, f.Path)
+func (d Dir) Write(task string, f File) error { return d.write(task, f, strings.NewReader(f.Text)) }
+
+// makeWay is enter for a file that is to be made.
+func (d Dir) makeWay(task, path string) (root *os.Root, inside string, err error) {
+	if root, inside, err = d.enter(task, path); err != nil {
+		return nil, "", err
+	}
+	for at, letter := range inside {
+		if letter != '/' {
+			continue
+		}
+		if err := makeFolder(root, inside[:at], 0o755); err != nil {
+			return nil, "", errors.Join(err, root.Close())
+		}
+	}
+	return root, inside, nil
+}
+
+func (d Dir) write(task string, f File, content io.Reader) error {
+	root, path, err := d.makeWay(task, f.Path)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	for at, letter := range path {
-		if letter != '/' {
-			continue
-		}
-		if err := makeFolder(root, path[:at], 0o755); err != nil {
-			return err
-		}
-	}
 	draft := filepath.Join(filepath.Dir(path), "."+rand.Text())
 	file, err := root.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	if err = errors.Join(fill(file, f), file.Close()); err == nil {
+	if err = errors.Join(fill(file, f, content), file.Close()); err == nil {
 		if info, err := root.Lstat(path); err == nil && info.IsDir() {
 			_ = root.Remove(path) // as docker makes for a file to mount that is missing; if it is not empty, the rename fails
 		}
@@ -75,8 +85,8 @@ func (d Dir) Write(task string, f File) error {
 	return err
 }
 
-func fill(file *os.File, f File) error {
-	if _, err := file.WriteString(f.Text); err != nil {
+func fill(file *os.File, f File, content io.Reader) error {
+	if _, err := io.Copy(file, content); err != nil {
 		return err
 	}
 	if f.UID != owner.Unchanged || f.GID != owner.Unchanged {

@@ -62,13 +62,23 @@ func (r *Resolver) Run(ctx context.Context) {
 	r.work.Loop(ctx)
 }
 
-// Serve answers until the context ends, and closes the listener.
-func (r *Resolver) Serve(ctx context.Context, l *Listener) {
+// Serve answers until the context ends, and closes the listener. relay is nil to refuse the names of other domains.
+func (r *Resolver) Serve(ctx context.Context, l *Listener, relay *Relay) {
 	handler := dns.HandlerFunc(func(w dns.ResponseWriter, query *dns.Msg) {
-		reply, size := r.answer(ctx, query), dns.MinMsgSize
+		var reply *dns.Msg
+		switch {
+		case !relay.admits(w.RemoteAddr()):
+			reply = new(dns.Msg).SetRcode(query, dns.RcodeRefused)
+		case relay.takes(query):
+			reply = relay.ask(ctx, query, w.LocalAddr().Network())
+		default:
+			reply = r.answer(ctx, query)
+		}
+		size := dns.MinMsgSize
 		if extended := query.IsEdns0(); extended != nil {
-			size = min(int(extended.UDPSize()), maxPacket)
-			reply.SetEdns0(maxPacket, false)
+			if size = min(int(extended.UDPSize()), maxPacket); reply.IsEdns0() == nil {
+				reply.SetEdns0(maxPacket, false)
+			}
 		}
 		if w.LocalAddr().Network() == "tcp" {
 			size = dns.MaxMsgSize

@@ -17,10 +17,10 @@ type Config struct {
 	// them: the agent's data, its files and keys, and plugins' sockets.
 	Hidden []string
 
-	Docker DockerConfig
+	Docker, Podman DockerConfig
 }
 
-// DockerConfig is the config block of plugin "docker".
+// DockerConfig is the config block of plugin "docker", or of "podman".
 type DockerConfig struct {
 	// Endpoint is endpoint. Empty means DOCKER_HOST, or else the usual socket.
 	Endpoint string
@@ -34,6 +34,8 @@ type DockerConfig struct {
 	AllowPrivileged bool
 	// AllowCaps is allow_caps. Nil means Docker's default set, less NET_RAW.
 	AllowCaps []string
+	// AllowRuntimes is allow_runtimes. Nil means runc and nvidia.
+	AllowRuntimes []string
 	// PidsLimit is pids_limit: the most that a task may ask for, and what one gets that does not. Zero is none.
 	PidsLimit int64
 	// VolumesEnabled is volumes { enabled }: tasks may mount any host path.

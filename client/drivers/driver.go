@@ -60,6 +60,11 @@ type Addresser interface {
 	Address(ctx context.Context) (string, error)
 }
 
+// Pinner is a Task whose processors can be changed as it runs.
+type Pinner interface {
+	Pin(ctx context.Context, cores []int) error
+}
+
 // Task is one run of a task. Once Launch has returned, it is safe for concurrent use.
 type Task interface {
 	// Launch mounts the volumes and starts the task. Call it once. The deadline is

@@ -2,7 +2,11 @@ package drivers
 
 import (
 	"encoding/json"
+	"fmt"
+	"strings"
 	"time"
+
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // Where an isolated task sees its folders.
@@ -36,10 +40,11 @@ type TaskSpec struct {
 	// Files are those that the job has had written for the task, as paths from its root.
 	Files []string
 
-	Mounts []Mount
-	Ports  []Port
-	Limits Limits
-	Logs   Logs
+	Mounts  []Mount
+	Ports   []Port
+	Network Network
+	Limits  Limits
+	Logs    Logs
 
 	// KillSignal is empty for SIGINT or, under docker, the image's stop signal.
 	KillSignal  string
@@ -114,12 +119,25 @@ type Port struct {
 	HostPort int
 	// To is the port in the container, or at most zero for HostPort.
 	To int
+	// Own is true of one in the task's own resources, which is mapped unasked.
+	Own bool
+}
+
+// Network is what a task has in place of what its driver would give it. Any part may be zero.
+type Network struct {
+	// Namespace is the path of the allocation's network namespace, and Address its address there.
+	Namespace, Address string
+	Hostname           string
+	DNS                workload.DNS
 }
 
 // Limits bound a task's resources. Zero means no limit.
 type Limits struct {
 	// CPU, in MHz, is the task's weight when the processors are busy.
 	CPU int
+	// CoreMHz is what one processor is worth. Cores are those that the task may use, or nil for all.
+	CoreMHz int
+	Cores   []int
 	// MemoryMB is the hard limit or, if MemoryMaxMB is larger, the reservation.
 	MemoryMB    int
 	MemoryMaxMB int
@@ -139,6 +157,11 @@ func (l Limits) CPUShares() int64 {
 		return 0
 	}
 	return min(max(int64(l.CPU), 2), 1<<18)
+}
+
+// CoreList spells processors as the kernel reads them.
+func CoreList(cores []int) string {
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint(cores), "[]"), " ", ",")
 }
 
 // Logs says where the task's output goes. Package logs reads it back.

@@ -63,6 +63,7 @@ type Task interface {
 	Exec(ctx context.Context, spec drivers.ExecSpec) (exitCode int, err error)
 	// Address returns the IP address that its driver has given it.
 	Address(ctx context.Context) (string, error)
+	Pin(ctx context.Context, cores []int) error
 	RenewLease(ctx context.Context, deadline drivers.BootTime) error
 	Pauser() (drivers.Pauser, error)
 	// Kill goes on killing the present run by force until the context ends.

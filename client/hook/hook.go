@@ -67,6 +67,8 @@ type AllocSteps struct {
 	// Task, if set, is called at once for each task, even one that is dead. It must not block.
 	Task func(Task) TaskSteps
 
+	// Recall adds to the facts of the allocation, and of each of its tasks. It may be called at any time.
+	Recall func(*taskenv.Facts)
 	// Updated hears that the allocation has taken on another version of its job. It must not block.
 	Updated func()
 

@@ -56,7 +56,7 @@ func (t *task) concludeLocked(end outcome) (delay time.Duration, dead bool) {
 
 // runsOnceLocked reports whether a clean exit is the end of the task's work.
 func (t *task) runsOnceLocked() bool {
-	return poststop(t) || !t.sidecar && (!mainTask(t) || t.runner.alloc.Job.Type == workload.JobBatch)
+	return poststop(t) || !t.sidecar && (!mainTask(t) || t.runner.alloc.Job.Type.Finishes())
 }
 
 func (t *task) restartLocked(end outcome) time.Duration {

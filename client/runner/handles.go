@@ -26,7 +26,7 @@ func (a allocHandle) Expire()                       { a.monitor.Change(a.expireL
 func (a allocHandle) Expired() bool                 { return a.ending() == endExpired }
 
 func (a allocHandle) Facts() taskenv.Facts {
-	return taskenv.Facts{Node: a.host.Node(), Region: a.host.Region, Alloc: a.Alloc(), Task: &workload.Task{}}
+	return a.withRecalled(taskenv.Facts{Node: a.host.Node(), Region: a.host.Region, Alloc: a.Alloc(), Task: &workload.Task{}})
 }
 
 func (a allocHandle) Revoke() {
@@ -84,6 +84,15 @@ func (t taskHandle) Address(ctx context.Context) (address string, err error) {
 		return err
 	})
 	return address, err
+}
+
+func (t taskHandle) Pin(ctx context.Context, cores []int) error {
+	return t.withRun(func(run drivers.Task) error {
+		if pinner, can := run.(drivers.Pinner); can {
+			return pinner.Pin(ctx, cores)
+		}
+		return nil
+	})
 }
 
 func (t taskHandle) Event(kind workload.TaskEventType, message string) { t.note(kind, message) }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/client/hook"
+	"github.com/pannier-io/pannier/client/taskenv"
 )
 
 // makeHooks is the last step in building a runner, as a hook may call back at once.
@@ -92,6 +93,15 @@ func (r *Runner) beforeStop(agent context.Context) {
 		cancel()
 	})
 	r.steps.beforeStop(agent, patience)
+}
+
+func (r *Runner) withRecalled(facts taskenv.Facts) taskenv.Facts {
+	for _, h := range r.hooks {
+		if h.Recall != nil {
+			h.Recall(&facts)
+		}
+	}
+	return facts
 }
 
 func (r *Runner) revocable() bool {

@@ -63,22 +63,22 @@ func (t *task) capabilities() drivers.Capabilities {
 
 // plainSpec holds the settings that need no interpolation.
 func (t *task) plainSpec(alloc *workload.Allocation, config *workload.Task) *drivers.TaskSpec {
-	resources := config.Resources
+	resources, node := config.Resources, t.runner.host.Node()
 	spec := &drivers.TaskSpec{
 		AllocID: string(alloc.ID), Name: t.name, StateDir: t.stateDir(), Dirs: t.runner.dir.Task(t.name),
 		Labels: map[string]string{
 			"job_id": alloc.JobID, "job_name": alloc.Job.Name, "task_group_name": alloc.GroupName,
 			"namespace": alloc.Namespace, "node_id": string(alloc.Node), "node_name": alloc.NodeName,
 		},
-		Limits:     drivers.Limits{CPU: int(resources.CPU), MemoryMB: int(resources.MemoryMB), MemoryMaxMB: int(resources.MemoryMaxMB)},
+		Limits:     drivers.Limits{CPU: int(resources.MHzOn(node)), CoreMHz: int(node.Info.CoreMHz), MemoryMB: int(resources.MemoryMB), MemoryMaxMB: int(resources.MemoryMaxMB)},
 		KillSignal: config.KillSignal, KillTimeout: t.killTimeout(), LeaseOrder: t.leaseOrder(),
 		Progress: func(message string) { t.note(eventDriver, message) },
 	}
 	if !config.Logs.Disabled {
 		spec.Logs = drivers.Logs{Dir: t.runner.dir.Logs(), MaxFiles: config.Logs.MaxFiles, MaxFileSizeMB: config.Logs.MaxFileSizeMB}
 	}
-	for _, port := range alloc.Ports {
-		spec.Ports = append(spec.Ports, drivers.Port{Label: port.Label, HostIP: port.HostIP, HostPort: port.Value, To: port.To})
+	for _, port := range alloc.PortsOf(t.name) {
+		spec.Ports = append(spec.Ports, drivers.Port{Label: port.Label, HostIP: port.HostIP, HostPort: port.Value, To: port.To, Own: port.Own})
 	}
 	return spec
 }
@@ -95,5 +95,5 @@ func (t *task) facts(alloc *workload.Allocation, config *workload.Task) taskenv.
 	if t.capabilities().Isolated {
 		facts.AllocDir, facts.TaskDir, facts.SecretsDir = drivers.AllocPath, drivers.LocalPath, drivers.SecretsPath
 	}
-	return facts
+	return t.runner.withRecalled(facts)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/pannier-io/pannier/client/internal/watch"
-	"github.com/pannier-io/pannier/client/outside"
+	"github.com/pannier-io/pannier/internal/outside"
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/structs"
 )

@@ -2,6 +2,7 @@ package services
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -77,17 +78,22 @@ func (p place) resolve(block workload.Service, owner string, number int) (s serv
 
 // addressOf takes a port's label or number, or neither. In the automatic mode, an address that is given goes before the host's.
 func (p place) addressOf(mode workload.AddressMode, label, given string) (host string, number int, err error) {
-	ports := p.facts.Alloc.Ports
+	ports := p.facts.Alloc.PortsOf(p.facts.Task.Name)
 	port := workload.AssignedPort{HostIP: p.facts.Node.Info.Address}
-	if i := slices.IndexFunc(ports, func(port workload.AssignedPort) bool { return port.Label == label }); i >= 0 {
-		port = ports[i]
+	if i := slices.IndexFunc(ports, func(port workload.TaskPort) bool { return port.Label == label }); i >= 0 {
+		port = ports[i].AssignedPort
 	} else if port.Value, err = strconv.Atoi(cmp.Or(label, "0")); err != nil {
 		return "", 0, fmt.Errorf("the group's network has no port %q", label)
 	}
+	inside := cmp.Or(max(port.To, 0), port.Value)
 	switch mode {
-	case workload.AddressDriver:
-		host, err = p.driverAddress()
-		return host, cmp.Or(max(port.To, 0), port.Value), err
+	case workload.AddressAlloc, workload.AddressDriver:
+		if host = p.facts.AllocIP; host == "" && mode == workload.AddressAlloc {
+			err = errors.New("the allocation's network has given it no address")
+		} else if host == "" {
+			host, err = p.driverAddress()
+		}
+		return host, inside, err
 	case workload.AddressAuto:
 		return cmp.Or(given, port.HostIP), port.Value, nil
 	default:

@@ -219,6 +219,8 @@ type Sandbox struct {
 	Files []string
 	// Volumes match the files that come with the Launch, which are detached mounts.
 	Volumes []Volume
+	// Hostname is set only if the supervisor has a namespace for it.
+	Hostname string `json:",omitempty"`
 	// Privileged leaves the task the supervisor's capabilities.
 	Privileged bool `json:",omitempty"`
 }

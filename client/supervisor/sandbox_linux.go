@@ -27,6 +27,11 @@ func (s *Sandbox) enter() error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
 		return os.NewSyscallError("mount", err)
 	}
+	if s.Hostname != "" {
+		if err := unix.Sethostname([]byte(s.Hostname)); err != nil {
+			return os.NewSyscallError("sethostname", err)
+		}
+	}
 	placements, err := s.gather()
 	if err != nil {
 		return err

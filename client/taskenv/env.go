@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
@@ -23,6 +24,8 @@ type Facts struct {
 	Task   *workload.Task
 	// AllocDir, TaskDir and SecretsDir are as the task sees them.
 	AllocDir, TaskDir, SecretsDir string
+	// AllocIP is empty unless the allocation has an address of its own.
+	AllocIP string
 	// Inherited is what the task gets of the agent's environment, as KEY=value.
 	Inherited []string
 	// Defaults go under the task's env block, and Templated over it.
@@ -48,13 +51,19 @@ func New(f Facts) Env {
 	}
 	maps.Copy(env.Vars, f.Defaults)
 	env.addIdentity(f)
-	for _, port := range f.Alloc.Ports {
-		env.addPort(port)
+	for _, port := range f.Alloc.PortsOf(f.Task.Name) {
+		env.addPort(port.AssignedPort, f.AllocIP)
 	}
 	meta := structs.Overlay(structs.Overlay(f.Alloc.Job.Meta, f.Alloc.Group().Meta), f.Task.Meta)
-	for key, value := range env.ReplaceAll(meta) {
-		env.add("META_"+key, value)
-		env.add("META_"+strings.ToUpper(key), value)
+	if p := f.Alloc.Job.Parameterized; p != nil {
+		for _, key := range p.MetaOptional {
+			env.addMeta(map[string]string{key: ""})
+		}
+	}
+	env.addMeta(env.ReplaceAll(meta))
+	if launch := f.Alloc.Job.Launch; launch != nil {
+		env.add("JOB_PARENT_ID", launch.Parent)
+		env.addMeta(launch.Meta)
 	}
 	maps.Copy(env.Vars, f.Templated)
 	maps.Copy(env.Vars, env.ReplaceAll(f.Task.Env))
@@ -68,6 +77,13 @@ func (e Env) add(name, value string) {
 	e.Vars["NOMAD_"+workload.ShellName(name)] = value
 }
 
+func (e Env) addMeta(meta map[string]string) {
+	for key, value := range meta {
+		e.add("META_"+key, value)
+		e.add("META_"+strings.ToUpper(key), value)
+	}
+}
+
 func (e Env) addIdentity(f Facts) {
 	a, resources := f.Alloc, f.Task.Resources
 	for name, value := range map[string]string{
@@ -75,16 +91,19 @@ func (e Env) addIdentity(f Facts) {
 		"ALLOC_DIR": f.AllocDir, "TASK_DIR": f.TaskDir, "SECRETS_DIR": f.SecretsDir,
 		"TASK_NAME": f.Task.Name, "GROUP_NAME": a.GroupName, "JOB_ID": a.JobID, "JOB_NAME": a.Job.Name,
 		"NAMESPACE": a.Namespace, "DC": f.Node.Info.Datacenter, "REGION": e.region,
-		"CPU_LIMIT": strconv.FormatInt(resources.CPU, 10), "MEMORY_LIMIT": strconv.FormatInt(resources.MemoryMB, 10),
+		"CPU_LIMIT": strconv.FormatInt(resources.MHzOn(f.Node), 10), "MEMORY_LIMIT": strconv.FormatInt(resources.MemoryMB, 10),
 	} {
 		e.Vars["NOMAD_"+name] = value
+	}
+	if cores := a.CoresOf(f.Task); cores != nil {
+		e.add("CPU_CORES", drivers.CoreList(cores))
 	}
 	if resources.MemoryMaxMB > 0 {
 		e.add("MEMORY_MAX_LIMIT", strconv.FormatInt(resources.MemoryMaxMB, 10))
 	}
 }
 
-func (e Env) addPort(port workload.AssignedPort) {
+func (e Env) addPort(port workload.AssignedPort, allocIP string) {
 	outside := strconv.Itoa(port.Value)
 	inside, address := outside, net.JoinHostPort(port.HostIP, outside)
 	if port.To > 0 {
@@ -95,5 +114,9 @@ func (e Env) addPort(port workload.AssignedPort) {
 		"IP_": port.HostIP, "HOST_IP_": port.HostIP, "ADDR_": address, "HOST_ADDR_": address,
 	} {
 		e.add(prefix+port.Label, value)
+	}
+	if allocIP != "" {
+		e.add("ALLOC_IP_"+port.Label, allocIP)
+		e.add("ALLOC_ADDR_"+port.Label, net.JoinHostPort(allocIP, inside))
 	}
 }

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
 	vault "github.com/hashicorp/vault/api"
 
 	"github.com/pannier-io/pannier/client/internal/watch"
+	"github.com/pannier-io/pannier/internal/outside"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
@@ -86,28 +86,16 @@ func (s *session) refresh(ctx context.Context, old token) (token, error) {
 		case err == nil && secret != nil && secret.Auth != nil:
 			return old.granted(secret.Auth, asked), nil
 		case !refused || refusal.StatusCode != http.StatusForbidden && refusal.StatusCode != http.StatusBadRequest:
-			return old, cmp.Or(worded(err), errNoToken)
+			return old, cmp.Or(outside.Worded(err), outside.ErrNoToken)
 		}
 	}
 	signed, err := s.sign(ctx, s.alloc, s.task, workload.VaultIdentity)
 	if err != nil {
 		return old, fmt.Errorf("the servers have not signed the task's identity: %w", err)
 	}
-	client.ClearToken()
-	login := map[string]any{"jwt": signed.Token, "role": cmp.Or(s.policy.Role, s.vault.DefaultRole)}
-	secret, err := client.Logical().WriteWithContext(ctx, "auth/"+s.vault.LoginPath+"/login", login)
-	if err != nil || secret == nil || secret.Auth == nil {
-		return old, fmt.Errorf("the login at auth/%s has failed: %w", s.vault.LoginPath, cmp.Or(worded(err), errNoToken))
+	auth, err := s.vault.LogIn(ctx, client, signed.Token, s.policy.Role)
+	if err != nil {
+		return old, err
 	}
-	return token{}.granted(secret.Auth, asked), nil
-}
-
-var errNoToken = errors.New("the reply holds no token")
-
-// worded puts a refusal on one line.
-func worded(err error) error {
-	if refusal, ok := errors.AsType[*vault.ResponseError](err); ok {
-		return fmt.Errorf("%s (status %d)", strings.Join(strings.Fields(strings.Join(refusal.Errors, "; ")), " "), refusal.StatusCode)
-	}
-	return err
+	return token{}.granted(auth, asked), nil
 }

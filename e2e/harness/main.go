@@ -45,6 +45,13 @@ func run(m *testing.M) (err error) {
 	if err := flag.Set("test.parallel", defaultParallel); err != nil { // the command line is parsed later, and wins
 		return err
 	}
+	if programs = os.Getenv(programsVariable); programs != "" {
+		if err := makeNetwork(); err != nil {
+			return err
+		}
+		m.Run()
+		return nil
+	}
 	if programs, err = sandbox.TempDir(); err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ const maxStuckSteps = 20
 func getJobProgress(c *rest.Call, snap *state.Snapshot, job *workload.Job) (any, error) {
 	summary := scheduler.Summarize(snap, job)
 	progress := &api.JobProgress{
-		JobID: job.ID, Namespace: job.Namespace, Version: job.Version, State: api.ProgressWaiting,
+		JobID: job.ID, Namespace: job.Namespace, Version: job.Version, State: api.ProgressWaiting, NextLaunch: scheduler.NextLaunch(snap, job),
 		Groups: present.Each(job.Groups, func(group *workload.Group) api.GroupProgress {
 			return groupProgress(snap, job, group.Name, summary.Groups[group.Name])
 		}),

@@ -94,9 +94,18 @@ func mayRun(c *rest.Call, job *workload.Job) error {
 			if lacking := lacksFor(c, job.Namespace, volume); lacking != "" {
 				return rest.Denied("volume %q of group %q needs %s", volume.Name, group.Name, lacking)
 			}
-			if part := deniedPart(c, job, group, volume); part != "" {
-				return rest.Denied("volume %q of group %q would mount %q, which a host_volume rule denies", volume.Name, group.Name, part)
-			}
+		}
+		if err := checkHostParts(c, job, group); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkHostParts(c *rest.Call, job *workload.Job, group *workload.Group) error {
+	for _, volume := range group.Volumes {
+		if part := deniedPart(c, job, group, volume); part != "" {
+			return rest.Denied("volume %q of group %q would mount %q, which a host_volume rule denies", volume.Name, group.Name, part)
 		}
 	}
 	return nil
@@ -253,8 +262,10 @@ func parseJob(c *rest.Call) (any, error) {
 		return nil, err
 	}
 	file, err := jobspec.Read("JobHCL", []byte(request.JobHCL), jobspec.Options{VarText: request.Variables})
-	if err != nil || !request.Canonicalize {
-		return file.Job, err
+	if err != nil {
+		return nil, err
+	} else if !request.Canonicalize {
+		return file.Job, nil
 	}
 	if err := locate(c, file.Job); err != nil {
 		return nil, err

@@ -1,10 +1,12 @@
 package present
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/httpapi/rest"
+	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
@@ -66,10 +68,13 @@ func Alloc(c *rest.Call, a *workload.Allocation) *api.Alloc {
 	var total workload.Resources
 	for _, task := range group.Tasks {
 		r := task.Resources
+		if node := c.Snapshot().Node(a.Node); node != nil && r.Cores > 0 {
+			r.CPU = r.MHzOn(node)
+		}
 		total.CPU, total.MemoryMB, total.MemoryMaxMB = total.CPU+r.CPU, total.MemoryMB+r.MemoryMB, total.MemoryMaxMB+r.MemoryMaxMB
 		view.TaskResources[task.Name] = olderResources(r, 0)
 		view.AllocatedResources.Tasks[task.Name] = api.TaskAllocation{
-			CPU: api.CPUResources{Shares: r.CPU}, Memory: api.MemoryResources{MemoryMB: r.MemoryMB, MemoryMaxMB: r.MemoryMaxMB},
+			CPU: api.CPUResources{Shares: r.CPU, ReservedCores: a.CoresOf(task)}, Memory: api.MemoryResources{MemoryMB: r.MemoryMB, MemoryMaxMB: r.MemoryMaxMB},
 		}
 	}
 	view.Resources = olderResources(total, group.DiskMB)
@@ -77,7 +82,7 @@ func Alloc(c *rest.Call, a *workload.Allocation) *api.Alloc {
 }
 
 func networkView(group *workload.Group, ports []workload.AssignedPort) *api.NetworkResource {
-	network := &api.NetworkResource{Mode: "host", IP: ports[0].HostIP}
+	network := &api.NetworkResource{Mode: string(cmp.Or(group.Network, &workload.Network{Mode: structs.NetworkHost}).Mode), IP: ports[0].HostIP}
 	for _, port := range ports {
 		kind, shown := &network.DynamicPorts, api.Port{Label: port.Label, Value: port.Value, To: port.To}
 		if i := slices.IndexFunc(group.Ports, func(asked workload.Port) bool { return asked.Label == port.Label }); i >= 0 {

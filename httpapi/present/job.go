@@ -17,7 +17,7 @@ func JobStub(c *rest.Call, j *workload.Job, summary scheduler.Summary) *api.JobS
 	}
 	return &api.JobStub{
 		ID: j.ID, Name: j.Name, Namespace: j.Namespace, Datacenters: j.Datacenters, NodePool: j.NodePool,
-		Type: string(j.Type), Priority: j.Priority, Stop: j.Stop,
+		Type: string(j.Type), Priority: j.Priority, Stop: j.Stop, ParentID: j.ParentID(), Periodic: j.Periodic != nil, ParameterizedJob: j.AwaitsDispatch(),
 		Status: string(summary.Status), StatusDescription: summary.Halted, JobSummary: JobSummary(j, summary),
 		JobModifyIndex: j.ModifyIndex, SubmitTime: nanos(j.SubmittedAt), Indexes: Indexes(j.CreateIndex, j.ModifyIndex),
 	}
@@ -25,7 +25,7 @@ func JobStub(c *rest.Call, j *workload.Job, summary scheduler.Summary) *api.JobS
 
 func JobSummary(j *workload.Job, summary scheduler.Summary) *api.JobSummary {
 	return &api.JobSummary{
-		JobID: j.ID, Namespace: j.Namespace, Indexes: Indexes(j.CreateIndex, j.ModifyIndex),
+		JobID: j.ID, Namespace: j.Namespace, Children: api.JobChildren(summary.Children), Indexes: Indexes(j.CreateIndex, j.ModifyIndex),
 		Summary: eachValue(summary.Groups, func(g scheduler.GroupSummary) api.GroupSummary {
 			return api.GroupSummary{Queued: g.Queued, Starting: g.Starting, Running: g.Running, Failed: g.Failed, Complete: g.Complete, Lost: g.Lost, Unknown: g.Unknown}
 		}),

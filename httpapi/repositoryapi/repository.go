@@ -25,7 +25,7 @@ var Routes = []rest.Route{
 
 func view(snap *state.Snapshot, r *structs.Repository) *api.Repository {
 	shown := &api.Repository{
-		Name: r.Name, Namespace: r.Namespace, URL: r.URL, EnvKeys: slices.Sorted(maps.Keys(r.Env)), Shared: r.Shared,
+		Name: r.Name, Namespace: r.Namespace, URL: r.URL, EnvKeys: slices.Sorted(maps.Keys(r.Env)), Shared: r.Shared, SecretsFrom: (*api.SecretSource)(r.SecretsFrom),
 		NodeID: string(r.Node), ResticID: r.ID, Indexes: present.Indexes(r.CreateIndex, r.ModifyIndex),
 	}
 	if node := snap.Node(r.Node); node != nil {
@@ -64,6 +64,12 @@ func applyRepository(c *rest.Call) (any, error) {
 	r, err := convert.Repository(&spec)
 	if err = cmp.Or(c.Require(spec.Namespace, acl.WriteRepository), err); err != nil {
 		return nil, err
+	}
+	secrets, err := present.SecretsFrom(c, structs.SecretOwner{Repository: r.Key()}, r.SecretsFrom, nil)
+	if err != nil {
+		return nil, err
+	} else if secrets != nil {
+		r = r.WithSecrets(secrets)
 	}
 	// Anyone else is refused a folder, and learns nothing of the nodes.
 	caller := c.Caller(r.Namespace)

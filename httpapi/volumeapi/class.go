@@ -41,6 +41,9 @@ func applyClass(c *rest.Call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	if class.Settings.Secrets, err = present.SecretsFrom(c, structs.SecretOwner{Class: class.Name}, class.Settings.SecretsFrom, class.Settings.Secrets); err != nil {
+		return nil, err
+	}
 	return replies{c}.outcome(c.Server.Volumes.PutClass(c.Context, *class))
 }
 

@@ -35,6 +35,9 @@ func putVolume(c *rest.Call, put func(context.Context, structs.VolumeSpec, struc
 	if err != nil {
 		return nil, err
 	}
+	if spec.Settings.Secrets, err = present.SecretsFrom(c, structs.SecretOwner{Volume: spec.Key()}, spec.Settings.SecretsFrom, spec.Settings.Secrets); err != nil {
+		return nil, err
+	}
 	return replies{c}.volume(put(c.Context, spec, c.Caller(spec.Namespace)))
 }
 

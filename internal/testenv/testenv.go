@@ -119,20 +119,20 @@ func RequireBrowser(t testing.TB) string {
 	return RequireProgram(t, "chromium", "chromium-browser", "google-chrome")
 }
 
-// RequireDocker returns the address (unix://…) of a daemon that tests may fill
-// with images and containers. It must be named in PANNIER_TEST_DOCKER_HOST, so
-// that no test touches the developer's own. The daemon cannot see mounts made
-// after Isolate.
-func RequireDocker(t testing.TB) string {
+// RequireDaemon returns the address (unix://…) of a "docker" or "podman" daemon that tests may fill
+// with images and containers. It must be named in PANNIER_TEST_DOCKER_HOST or PANNIER_TEST_PODMAN_HOST, so
+// that no test touches the developer's own. The daemon cannot see mounts made after Isolate.
+func RequireDaemon(t testing.TB, name string) string {
 	t.Helper()
-	host := os.Getenv("PANNIER_TEST_DOCKER_HOST")
+	variable := "PANNIER_TEST_" + strings.ToUpper(name) + "_HOST"
+	host := os.Getenv(variable)
 	socket, ok := strings.CutPrefix(host, "unix://")
 	if !ok {
-		Skip(t, "needs a Docker daemon: set PANNIER_TEST_DOCKER_HOST to unix:///path/to/docker.sock")
+		Skip(t, "needs a %s daemon: set %s to unix:///path/to/socket", name, variable)
 	}
 	conn, err := net.Dial("unix", socket)
 	if err != nil {
-		Skip(t, "needs a Docker daemon: %v", err)
+		Skip(t, "needs a %s daemon: %v", name, err)
 	}
 	defer conn.Close()
 	return host

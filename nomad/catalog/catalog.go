@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -17,6 +18,9 @@ import (
 	"github.com/pannier-io/pannier/structs"
 )
 
+// catalogPace keeps a list of all services, which reads every instance, from being made again for each check that changes.
+const catalogPace = 500 * time.Millisecond
+
 // Serve has the router bring the nodes' calls about services to the leader.
 func Serve(router *routing.Router, watched *watches.Service) {
 	routing.NodeCall[wire.ServicesRequest, wire.Empty]{
@@ -24,7 +28,7 @@ func Serve(router *routing.Router, watched *watches.Service) {
 	}.Handle(router)
 	watches.Serve(watched, wire.ServiceWatch, watches.Source[[]*structs.Service]{Public: true, Read: readService})
 	watches.Serve(watched, wire.HostWatch, watches.Source[[]*structs.Service]{Public: true, Read: readHost})
-	watches.Serve(watched, wire.CatalogWatch, watches.Source[[]structs.ServiceSummary]{Public: true, Read: readCatalog})
+	watches.Serve(watched, wire.CatalogWatch, watches.Source[[]structs.ServiceSummary]{Public: true, Read: readCatalog, Pace: catalogPace})
 }
 
 // report commits only what is news. A node repeats all that it has to each new leader.

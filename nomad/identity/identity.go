@@ -72,16 +72,32 @@ func (c Config) identityOf(task *workload.Task, name string) (identity workload.
 	} else if name == workload.VaultIdentity && task.Vault != nil {
 		identity, found = workload.Identity{Name: name, TTL: cmp.Or(c.VaultTTL, time.Hour)}, true
 	}
-	switch {
-	case name == workload.DefaultIdentity:
+	if name == workload.DefaultIdentity {
 		identity.Audience = []string{workload.OwnAudience}
-	case len(identity.Audience) > 0:
-	case len(c.VaultAudience) > 0:
-		identity.Audience = c.VaultAudience
-	default:
-		identity.Audience = []string{"vault.io"}
+	} else if len(identity.Audience) == 0 {
+		identity.Audience = c.vaultAudience()
 	}
 	return identity, found
+}
+
+func (c Config) vaultAudience() []string {
+	if len(c.VaultAudience) > 0 {
+		return c.VaultAudience
+	}
+	return []string{"vault.io"}
+}
+
+// SignForVault returns the token with which the leader logs in for a volume, a class or a repository.
+func (s *Service) SignForVault(ctx context.Context, owner structs.SecretOwner, from *structs.SecretSource) (string, error) {
+	signer, err := s.signer(ctx)
+	if err != nil {
+		return "", err
+	}
+	c, now := s.config, s.cluster.Now()
+	return jwt.Signed(signer).Claims(Claims{Namespace: from.Namespace, JobID: owner.String(), VaultRole: from.Role, Claims: jwt.Claims{
+		ID: uuid.NewString(), Issuer: c.Issuer, Audience: c.vaultAudience(), Subject: strings.Join([]string{c.Region, from.Namespace, owner.String()}, ":"),
+		IssuedAt: jwt.NewNumericDate(now), NotBefore: jwt.NewNumericDate(now), Expiry: jwt.NewNumericDate(now.Add(5 * time.Minute)),
+	}}).Serialize()
 }
 
 func (c Config) claimsOf(alloc *workload.Allocation, task *workload.Task, identity workload.Identity, now time.Time) Claims {

@@ -46,6 +46,11 @@ func (s *Service) Register(ctx context.Context, job *workload.Job, options Regis
 	if err := job.Validate(); err != nil {
 		return Result{}, err
 	}
+	if job.Type == workload.JobSysbatch { // an older leader would take it for a service
+		if err := snap.NeedFormat(2); err != nil {
+			return Result{}, err
+		}
+	}
 	if err := snap.CheckGrowBlocks(job); err != nil {
 		return Result{}, err
 	}
@@ -104,6 +109,31 @@ func (s *Service) Stop(ctx context.Context, key structs.JobKey, purge bool) (Res
 	}
 	result := s.awaitEval(ctx, eval, index)
 	result.Warnings = strandedVolumes(snap, job, nil)
+	return result, nil
+}
+
+// Scale gives one group another count, in a version of the job that the caller has read. allow judges the job that comes of it.
+func (s *Service) Scale(ctx context.Context, job *workload.Job, group string, count int, allow func(*workload.Job) error) (Result, error) {
+	scaled, err := job.Scaled(group, count)
+	if err != nil {
+		return Result{}, err
+	}
+	if job.Launch != nil {
+		return Result{}, errs.Errorf(errs.Invalid, "job %q comes of job %q: scale that", job.ID, job.ParentID())
+	}
+	if err := scaled.Validate(); err != nil {
+		return Result{}, err
+	}
+	if err := allow(scaled); err != nil {
+		return Result{}, err
+	}
+	eval := newEval(job, workload.TriggerJobScaling)
+	index, err := leader.Index(s.cluster.Commit(ctx, &state.ScaleJob{Job: job.Key(), JobIndex: job.ModifyIndex, Group: group, Count: count, Eval: eval}))
+	if err != nil {
+		return Result{}, err
+	}
+	result := s.awaitEval(ctx, eval, index)
+	result.Warnings = strandedVolumes(s.cluster.Snapshot(), job, scaled)
 	return result, nil
 }
 

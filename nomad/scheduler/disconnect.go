@@ -13,7 +13,7 @@ import (
 // reviewUnknown is for the last allocation of a slot, which waits for its node. No update stops it, and
 // the job's present version says how long it waits.
 func (g *groupPlanner) reviewUnknown(alloc *workload.Allocation) {
-	if g.job.Type != workload.JobSystem {
+	if !g.job.Type.OnEveryNode() {
 		g.down++
 	}
 	node := g.snap.Node(alloc.Node)
@@ -47,7 +47,7 @@ func attemptsUsed(group *workload.Group, alloc *workload.Allocation, node *struc
 func whyNotReplaced(snap *state.Snapshot, job *workload.Job, alloc *workload.Allocation, node *structs.Node) string {
 	group := job.Group(alloc.GroupName)
 	switch policy := group.Reschedule; {
-	case job.Type == workload.JobSystem:
+	case job.Type.OnEveryNode():
 		return "it belongs to that node"
 	case group.NoReplacement:
 		return "the job says replace = false"
@@ -102,7 +102,7 @@ func (g *groupPlanner) prefersOriginal(original, replacement *workload.Allocatio
 	case replacement == nil || replacement.Status == workload.AllocUnknown:
 		return true
 	case !replacement.Live():
-		workDone := g.job.Type == workload.JobBatch && replacement.Status == workload.AllocComplete && !replacement.Stopped
+		workDone := g.job.Type.Finishes() && replacement.Status == workload.AllocComplete && !replacement.Stopped
 		return !workDone
 	case outdated(original) && !outdated(replacement), g.group.Reconcile == workload.KeepReplacement:
 		return false

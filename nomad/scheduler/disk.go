@@ -63,7 +63,7 @@ func jobsWithDataToMove(snap *state.Snapshot, node *structs.Node) (jobs []struct
 	}
 	for alloc, group := range wantedDisks(snap, node.ID) {
 		givenUp := !alloc.Live() && replacementOf(snap.Job(alloc.JobKey()), alloc).closed
-		if group.MigrateDisk && alloc.Job.Type != workload.JobSystem && !givenUp {
+		if group.MigrateDisk && !alloc.Job.Type.OnEveryNode() && !givenUp {
 			jobs = append(jobs, alloc.JobKey())
 		}
 	}

@@ -50,7 +50,7 @@ func (g *groupPlanner) leaveUnplaced(t *rejections) {
 	}
 	// A service's slots each try the same nodes, and a system job's each try another.
 	merge := func(a, b int) int { return max(a, b) }
-	if g.job.Type == workload.JobSystem {
+	if g.job.Type.OnEveryNode() {
 		merge = func(a, b int) int { return a + b }
 	}
 	limit := min(maxReasons, maxJobReasons/len(g.job.Groups))

@@ -33,7 +33,7 @@ func Garbage(snap *state.Snapshot, now time.Time, keep Retention) (entries []*st
 		}
 	}
 	for job := range snap.Jobs(state.Page{}) {
-		if (job.Stop || job.Type == workload.JobBatch) && old(lastActive(snap, job), keep.Jobs) && Summarize(snap, job).Status == JobDead && !hasStickyVolume(snap, job) {
+		if (job.Stop || job.Type.Finishes()) && old(lastActive(snap, job), keep.Jobs) && Summarize(snap, job).Status == JobDead && !hasStickyVolume(snap, job) {
 			all.Jobs = append(all.Jobs, state.JobVersion{Job: job.Key(), Index: job.ModifyIndex})
 		}
 	}
@@ -61,7 +61,7 @@ func Garbage(snap *state.Snapshot, now time.Time, keep Retention) (entries []*st
 // or all that says where its ephemeral disk is.
 func remembered(snap *state.Snapshot, alloc *workload.Allocation) bool {
 	job := snap.Job(alloc.JobKey())
-	if job == nil || alloc.Next != "" || job.Type == workload.JobSystem && snap.Node(alloc.Node) == nil {
+	if job == nil || alloc.Next != "" || job.Type.OnEveryNode() && snap.Node(alloc.Node) == nil {
 		return false
 	}
 	v := replacementOf(job, alloc)

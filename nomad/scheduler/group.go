@@ -53,7 +53,7 @@ type member struct {
 
 func (p *planner) planGroup(group *workload.Group) {
 	g := &groupPlanner{planner: p, group: group, rules: newRules(p.compiler, group), volumePlaces: map[*workload.VolumeRequest]*placeCounts{}}
-	if p.job.Type == workload.JobSystem {
+	if p.job.Type.OnEveryNode() {
 		g.reviewNodes()
 	} else {
 		for index := range group.Count {
@@ -110,7 +110,7 @@ func (g *groupPlanner) reviewEmptySlot(at slot, last *workload.Allocation) {
 	failed := v.closed || !v.due.IsZero()
 	g.halted = g.halted || failed
 	// A node that has no room for a system job must not hold up the others.
-	if failed || g.job.Type != workload.JobSystem {
+	if failed || !g.job.Type.OnEveryNode() {
 		g.down++
 	}
 	if !v.closed && g.due(v.due) {
@@ -128,7 +128,7 @@ func (g *groupPlanner) reviewMember(m member, node *structs.Node, leaving bool) 
 	case g.fitsInPlace(m.Allocation, node):
 		g.plan.Update = append(g.plan.Update, m.ID)
 		g.noteJob(g.job, node)
-	case g.job.Type == workload.JobSystem && !takesSystemWork(g.snap, g.group, node):
+	case g.job.Type.OnEveryNode() && !takesSystemWork(g.snap, g.group, node):
 		return
 	default:
 		g.outdated = append(g.outdated, m)
@@ -154,7 +154,7 @@ func (g *groupPlanner) evict(alloc *workload.Allocation, reason string) {
 	g.stop(alloc, reason)
 	g.down++
 	// A system allocation that is drained has no other node to go to.
-	if g.job.Type != workload.JobSystem || takesSystemWork(g.snap, g.group, g.snap.Node(alloc.Node)) {
+	if !g.job.Type.OnEveryNode() || takesSystemWork(g.snap, g.group, g.snap.Node(alloc.Node)) {
 		g.empty = append(g.empty, g.openingAfter(alloc))
 	}
 }
@@ -179,7 +179,7 @@ func (g *groupPlanner) migrate() {
 // does not work is replaced out of turn, which is how a corrected job goes on.
 func (g *groupPlanner) roll() {
 	limit := g.group.Update.MaxParallel
-	unpaced := limit == 0 || g.job.Type == workload.JobBatch || slices.ContainsFunc(g.outdated, g.blocksNewVersion)
+	unpaced := limit == 0 || g.job.Type.Finishes() || slices.ContainsFunc(g.outdated, g.blocksNewVersion)
 	for _, m := range weakestFirst(g.outdated) {
 		broken := m.health == workload.Unhealthy || !serving(m.Allocation) && m.health == ""
 		if !unpaced && !broken && (g.halted || g.down >= limit) {

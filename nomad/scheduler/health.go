@@ -15,7 +15,7 @@ func serving(alloc *workload.Allocation) bool {
 // An allocation that missed its deadline can still turn healthy, so a roll that
 // was held up by a slow volume goes on by itself.
 func (p *planner) judge(alloc *workload.Allocation) workload.Health {
-	if alloc.Health == workload.Healthy || p.job.Type == workload.JobBatch {
+	if alloc.Health == workload.Healthy || p.job.Type.Finishes() {
 		return alloc.Health
 	}
 	policy, health := p.rollPolicyOf(alloc), alloc.Health

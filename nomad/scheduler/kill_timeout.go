@@ -25,7 +25,7 @@ func CutKillTimeouts(snap *state.Snapshot, job *workload.Job) (warnings []string
 		where := "every node that the group may run on"
 		if r.someNodeWaits(snap) {
 			where = fmt.Sprintf("%d of the nodes that the group may run on", len(cutting))
-			if job.Type != workload.JobSystem {
+			if !job.Type.OnEveryNode() {
 				where += "; the others are preferred"
 			}
 		}

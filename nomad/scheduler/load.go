@@ -22,6 +22,7 @@ type load struct {
 	node    *structs.Node
 	used    structs.NodeResources
 	ports   map[address]structs.AllocID
+	cores   map[int]structs.AllocID
 	plugins []runningPlugin
 	writers []hostWriter
 	// jobs is nil until a large one calls for it.
@@ -54,7 +55,7 @@ func (r *round) load(node *structs.Node) *load {
 }
 
 func newLoad(snap *state.Snapshot, node *structs.Node) *load {
-	l := &load{node: node, used: node.Info.Reserved, ports: map[address]structs.AllocID{}}
+	l := &load{node: node, used: node.Info.Reserved, ports: map[address]structs.AllocID{}, cores: map[int]structs.AllocID{}}
 	for alloc := range snap.NodeAllocs(node.ID) {
 		l.add(alloc)
 	}
@@ -63,7 +64,12 @@ func newLoad(snap *state.Snapshot, node *structs.Node) *load {
 
 func (l *load) add(alloc *workload.Allocation) {
 	group := alloc.Group()
-	l.used = plus(l.used, demand(group), 1)
+	l.used = plus(l.used, l.demand(group), 1)
+	for _, core := range alloc.Cores {
+		if l.cores[core] == "" || !alloc.Stopped {
+			l.cores[core] = alloc.ID
+		}
+	}
 	for _, port := range alloc.Ports {
 		// While a port is being handed on, it is the replacement's.
 		if at := (address{port.HostIP, port.Value}); l.ports[at] == "" || !alloc.Stopped {
@@ -78,10 +84,11 @@ func (l *load) add(alloc *workload.Allocation) {
 	}
 }
 
-func demand(group *workload.Group) structs.NodeResources {
+func (l *load) demand(group *workload.Group) structs.NodeResources {
 	need := structs.NodeResources{DiskMB: group.DiskMB}
 	for _, task := range group.Tasks {
-		need.CPU += task.Resources.CPU
+		need.CPU += task.Resources.MHzOn(l.node)
+		need.DiskMB += task.Resources.DiskMB
 		need.MemoryMB += task.Resources.MemoryMB
 	}
 	return need
@@ -101,12 +108,14 @@ func (l *load) inherited(previous *workload.Allocation) structs.AllocID {
 
 // fit returns how full the node would be with the group on it, from 0 to 1, or else what it lacks.
 func (l *load) fit(group *workload.Group, previous *workload.Allocation) (fullness float64, lacks string) {
-	used, total := plus(l.used, demand(group), 1), l.node.Info.Total
+	used, total := plus(l.used, l.demand(group), 1), l.node.Info.Total
 	heir := l.inherited(previous)
 	if heir != "" {
-		used = plus(used, demand(previous.Group()), -1)
+		used = plus(used, l.demand(previous.Group()), -1)
 	}
-	switch {
+	switch _, enoughCores := l.assignCores(group, previous); {
+	case !enoughCores:
+		return 0, "cores"
 	case used.CPU > total.CPU:
 		return 0, "cpu"
 	case used.MemoryMB > total.MemoryMB:
@@ -120,6 +129,21 @@ func (l *load) fit(group *workload.Group, previous *workload.Allocation) (fullne
 		}
 	}
 	return max(float64(used.CPU)/float64(total.CPU), float64(used.MemoryMB)/float64(total.MemoryMB)), ""
+}
+
+// assignCores takes the highest that are free, as the kernel's own work favours the first.
+func (l *load) assignCores(group *workload.Group, previous *workload.Allocation) (cores []int, enough bool) {
+	wanted, heir := 0, l.inherited(previous)
+	for _, task := range group.Tasks {
+		wanted += task.Resources.Cores
+	}
+	for i := len(l.node.Info.Cores) - 1; i >= 0 && len(cores) < wanted; i-- {
+		if core := l.node.Info.Cores[i]; l.cores[core] == "" || l.cores[core] == heir {
+			cores = append(cores, core)
+		}
+	}
+	slices.Reverse(cores)
+	return cores, len(cores) == wanted
 }
 
 // takenHostVolume names a host volume that the allocation could not write in beside the node's others, or returns "".

@@ -282,7 +282,7 @@ func (r *round) cannotRun(node *structs.Node, move *structs.Replacement, user *w
 	if job == nil || job.Group(user.GroupName) == nil {
 		job = user.Job
 	}
-	if job.Type == workload.JobSystem && user.Live() && user.Node != node.ID {
+	if job.Type.OnEveryNode() && user.Live() && user.Node != node.ID {
 		return "a system job's allocation keeps to its node"
 	}
 	// The host volumes that move will be there.
@@ -302,7 +302,7 @@ func (r *round) cannotRun(node *structs.Node, move *structs.Replacement, user *w
 	}
 	for _, a := range arrivals {
 		if a.node == node.ID && a.alloc.Node != node.ID {
-			l.used = plus(l.used, demand(a.alloc.Group()), 1)
+			l.used = plus(l.used, l.demand(a.alloc.Group()), 1)
 		}
 		if a.alloc.JobKey() == job.Key() {
 			counts.add(a.alloc.GroupName, a.alloc.Node, -1)

@@ -35,6 +35,7 @@ type search struct {
 type candidate struct {
 	node  *structs.Node
 	ports []workload.AssignedPort
+	cores []int
 
 	// These rank it, in this order.
 	hasDisk      int
@@ -203,6 +204,7 @@ func (s *search) try(node *structs.Node) *candidate {
 		s.rejections.exhaust(lacks)
 		return nil
 	}
+	c.cores, _ = l.assignCores(s.rules.group, s.previous) // it fits
 	c.score, c.peers = s.score(node), s.counts.onNode(s.rules.group.Name, node.ID)
 	c.attached, c.displaces = s.stillAttached(node.ID), s.displacedReaders(node.ID)
 	if s.job.IsCopier() && node.Ineligible {
@@ -245,7 +247,7 @@ func (s *search) unsuited(node *structs.Node) string {
 func (s *search) settleOn(c *candidate) {
 	alloc := &workload.Allocation{
 		ID: s.id, Namespace: s.job.Namespace, JobID: s.job.ID, GroupName: s.rules.group.Name, Index: s.index,
-		Node: c.node.ID, NodeName: c.node.Info.Name, Job: s.job, JobIndex: s.job.ModifyIndex, Ports: c.ports,
+		Node: c.node.ID, NodeName: c.node.Info.Name, Job: s.job, JobIndex: s.job.ModifyIndex, Ports: c.ports, Cores: c.cores,
 		Reschedules: s.reschedules, FullPlaces: s.fullPlaces, Status: workload.AllocPending,
 	}
 	if s.previous != nil {

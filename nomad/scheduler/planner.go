@@ -58,11 +58,12 @@ func (r *round) planJob(key structs.JobKey) outcome {
 	if p.job != nil {
 		p.plan.JobIndex = p.job.ModifyIndex
 		for _, group := range p.job.Groups {
-			if !p.job.Stop && group.Count > 0 {
+			if p.job.WantsAllocs() && group.Count > 0 {
 				p.planGroup(group)
 			}
 		}
 		p.supplySlots()
+		p.planLaunch()
 	}
 	p.markOverdue()
 	p.recordEvals()

@@ -36,7 +36,7 @@ func replacementOf(job *workload.Job, last *workload.Allocation) replacement {
 	switch {
 	case last == nil, last.Stopped, last.Status == workload.AllocLost, !current(job, last):
 		return replacement{}
-	case last.Status == workload.AllocComplete && job.Type == workload.JobBatch:
+	case last.Status == workload.AllocComplete && job.Type.Finishes():
 		return replacement{closed: true}
 	case last.MoveWanted:
 		return replacement{}
@@ -50,7 +50,7 @@ func replacementOf(job *workload.Job, last *workload.Allocation) replacement {
 
 // outOfAttempts reports whether the allocation has failed, and its policy allows no replacement.
 func outOfAttempts(last *workload.Allocation) bool {
-	failed := last.Status == workload.AllocFailed || last.Status == workload.AllocComplete && last.Job.Type != workload.JobBatch
+	failed := last.Status == workload.AllocFailed || last.Status == workload.AllocComplete && !last.Job.Type.Finishes()
 	policy := reschedulePolicy(last)
 	return failed && !policy.Unlimited && len(recentReschedules(policy, last)) >= policy.Attempts
 }

@@ -1,9 +1,11 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
+	"sync"
 
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
@@ -19,6 +21,8 @@ type rules struct {
 	affinities []affinityTest
 	distincts  []distinct
 	spreads    []workload.Spread
+	// features are worked out when a node is first tried, as that parses the templates.
+	features func() []structs.Feature
 	// exclusions and attractions hold what is known of each node, as each slot asks again.
 	exclusions  map[*structs.Node]string
 	attractions map[*structs.Node]int
@@ -46,6 +50,7 @@ func newRules(c *compiler, group *workload.Group) *rules {
 	c.prepare()
 	job := c.job
 	r := &rules{compiler: c, group: group, exclusions: map[*structs.Node]string{}, attractions: map[*structs.Node]int{}}
+	r.features = sync.OnceValue(func() []structs.Feature { return job.FeaturesOf(group) })
 	if c.refusal != "" {
 		return r
 	}
@@ -131,7 +136,7 @@ func poolName(pool string) string {
 
 // missingFeature names a feature, driver, host network or host volume that the node lacks, or returns "".
 func (r *rules) missingFeature(snap *state.Snapshot, node *structs.Node, index int) string {
-	for _, feature := range r.group.Features() {
+	for _, feature := range r.features() {
 		switch {
 		case node.Has(feature):
 		case feature == structs.FeatureVault:
@@ -143,6 +148,11 @@ func (r *rules) missingFeature(snap *state.Snapshot, node *structs.Node, index i
 	for _, task := range r.group.Tasks {
 		if reason := driverProblem(task.Driver, node.Info.Drivers[task.Driver]); reason != "" {
 			return reason
+		}
+	}
+	if network := r.group.Network; network.IsOwn() {
+		if trouble, known := node.Info.NetworkModes[network.Mode]; !known || trouble != "" {
+			return fmt.Sprintf("missing network %q: %s", network.Mode, cmp.Or(trouble, "no file in the node's cni_config_dir has that name"))
 		}
 	}
 	for _, port := range r.group.Ports {

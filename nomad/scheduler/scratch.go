@@ -35,7 +35,7 @@ func (g *groupPlanner) retryScratch(alloc *workload.Allocation) bool {
 		if class := g.snap.ProvisionClass(request.Provision); class != nil && classCorrected(v, request, class) {
 			return g.replace(o, reasonNewClass)
 		}
-		if failure.Err.Reason != errs.ReasonNoRoom || len(v.Creation.Places) == 0 || g.job.Type == workload.JobSystem {
+		if failure.Err.Reason != errs.ReasonNoRoom || len(v.Creation.Places) == 0 || g.job.Type.OnEveryNode() {
 			continue
 		}
 		o.fullPlaces = v.Creation.Places

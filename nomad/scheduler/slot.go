@@ -15,7 +15,7 @@ type slot struct {
 }
 
 func slotOf(alloc *workload.Allocation) slot {
-	if alloc.Job.Type == workload.JobSystem {
+	if alloc.Job.Type.OnEveryNode() {
 		return slot{group: alloc.GroupName, node: alloc.Node}
 	}
 	return slot{group: alloc.GroupName, index: alloc.Index}
@@ -54,7 +54,7 @@ func (r *jobAllocs) isCurrent(job *workload.Job, alloc *workload.Allocation) boo
 
 func hasSlotFor(job *workload.Job, alloc *workload.Allocation) bool {
 	group := job.Group(alloc.GroupName)
-	return !job.Stop && group != nil && alloc.Index < group.Count && (job.Type == workload.JobSystem) == (alloc.Job.Type == workload.JobSystem)
+	return job.WantsAllocs() && group != nil && alloc.Index < group.Count && job.Type.OnEveryNode() == alloc.Job.Type.OnEveryNode()
 }
 
 func current(job *workload.Job, alloc *workload.Allocation) bool {

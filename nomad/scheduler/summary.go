@@ -23,8 +23,9 @@ const maxWaiting = 100
 
 // Summary is how a job is doing. It is worked out when it is read, and never stored.
 type Summary struct {
-	Status JobStatus
-	Groups map[string]GroupSummary
+	Status   JobStatus
+	Groups   map[string]GroupSummary
+	Children Children
 	// Settled is true once all that the job wants runs its present version, or has completed.
 	Settled bool
 	// Halted says why the job will get no further unless something is mended, or is empty.
@@ -56,16 +57,17 @@ func Summarize(snap *state.Snapshot, job *workload.Job) Summary {
 	c := &compiler{job: job}
 	for _, group := range job.Groups {
 		s.Groups[group.Name] = GroupSummary{}
-		if !job.Stop && group.Count > 0 {
+		if job.WantsAllocs() && group.Count > 0 {
 			s.countSlots(c, group)
 		}
 	}
 	active := s.countAllocs()
 	s.readEvals()
+	s.Children = CountChildren(snap, job)
 	switch {
-	case active:
+	case active || job.IsParent() && !job.Stop:
 		s.Status = JobRunning
-	case s.more || job.Type == workload.JobSystem && !job.Stop:
+	case s.more || !job.Stop && (job.Type == workload.JobSystem || job.Type == workload.JobSysbatch && len(s.jobAllocs.all) == 0):
 		s.Status = JobPending
 	default:
 		s.Status = JobDead
@@ -111,7 +113,7 @@ func (s *summarizer) countAllocs() (active bool) {
 
 // slots lists the slots that a group is to fill.
 func slots(snap *state.Snapshot, c *compiler, group *workload.Group, r *jobAllocs) (all []slot) {
-	if c.job.Type != workload.JobSystem {
+	if !c.job.Type.OnEveryNode() {
 		for index := range group.Count {
 			all = append(all, slot{group: group.Name, index: index})
 		}
@@ -133,7 +135,7 @@ func (s *summarizer) countSlots(c *compiler, group *workload.Group) {
 		last := s.jobAllocs.latest[at]
 		if last != nil && last.Live() && last.Status == workload.AllocUnknown {
 			// A system job is settled without the nodes that are down.
-			if s.explainUnknown(last); s.job.Type == workload.JobSystem {
+			if s.explainUnknown(last); s.job.Type.OnEveryNode() {
 				continue
 			}
 		}
@@ -150,7 +152,7 @@ func (s *summarizer) countSlots(c *compiler, group *workload.Group) {
 
 func (s *summarizer) countEmptySlot(counts *GroupSummary, last *workload.Allocation) {
 	switch v := replacementOf(s.job, last); {
-	case v.closed && last.Status == workload.AllocComplete && s.job.Type == workload.JobBatch:
+	case v.closed && last.Status == workload.AllocComplete && s.job.Type.Finishes():
 		counts.Updated++
 		return
 	case v.closed:
@@ -174,7 +176,7 @@ func (s *summarizer) countMember(counts *GroupSummary, alloc *workload.Allocatio
 	}
 	if !current(s.job, alloc) {
 		// A system allocation is left as it is on a node that takes no new work.
-		if s.job.Type != workload.JobSystem || takesSystemWork(s.snap, s.job.Group(alloc.GroupName), s.snap.Node(alloc.Node)) {
+		if !s.job.Type.OnEveryNode() || takesSystemWork(s.snap, s.job.Group(alloc.GroupName), s.snap.Node(alloc.Node)) {
 			s.Settled = false
 		}
 		return

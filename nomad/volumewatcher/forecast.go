@@ -218,7 +218,7 @@ func (fc Forecaster) controllerTrouble(f forecast.Facts, plugin structs.PluginID
 	} else if !mayDie(fc.Snap.Node(only.Node)) {
 		return nil
 	}
-	if alloc := fc.Snap.Alloc(only.Alloc); alloc != nil && alloc.Job.Type != workload.JobSystem && !alloc.Group().NoReplacement {
+	if alloc := fc.Snap.Alloc(only.Alloc); alloc != nil && !alloc.Job.Type.OnEveryNode() && !alloc.Group().NoReplacement {
 		admits := scheduler.Admits(fc.Snap, alloc.Job)
 		for node := range fc.Snap.Nodes(state.Page{}) {
 			if node.ID != only.Node && node.Schedulable() && admits(alloc.Group(), alloc.Index, node) {

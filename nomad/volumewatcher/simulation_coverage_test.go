@@ -50,6 +50,8 @@ var notSimulated = []string{
 	"StopAwaiting",      // only old logs hold it
 	// These touch no volume, claim or fence.
 	"AddSigningKey", "PutVariable", "DeleteVariable", "ReportServices",
+	"LaunchJob", "ScaleJob", // each ends as the registration of a job
+	"RefreshSecrets", // it changes only what a call carries, as an update of the volume does
 }
 
 func commandMilestone(name string) milestone          { return milestone("the command " + name) }

@@ -35,12 +35,15 @@ type Source[Value any] struct {
 	Read func(*state.Snapshot, wire.WatchKey) (value *Value, index uint64, err error)
 	// Public lets any node read any key. Otherwise the key has to name an allocation that runs on the node.
 	Public bool
+	// Pace is how long changes gather before a Read that is costly.
+	Pace time.Duration
 }
 
 // source is a Source of any type. encode is nil if the key has no value.
 type source struct {
 	read   func(*state.Snapshot, wire.WatchKey) (encode func() ([]byte, error), index uint64, err error)
 	public bool
+	pace   time.Duration
 }
 
 // List is the result of a Read whose value is rows, each with the entry that last changed it.
@@ -77,7 +80,7 @@ func New(router *routing.Router) *Service {
 func Serve[Value any](s *Service, kind wire.WatchKind[Value], from Source[Value]) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.sources[string(kind)] = source{public: from.Public, read: func(snap *state.Snapshot, key wire.WatchKey) (func() ([]byte, error), uint64, error) {
+	s.sources[string(kind)] = source{public: from.Public, pace: from.Pace, read: func(snap *state.Snapshot, key wire.WatchKey) (func() ([]byte, error), uint64, error) {
 		value, index, err := from.Read(snap, key)
 		if value == nil || err != nil {
 			return nil, 0, err
@@ -122,6 +125,10 @@ func (s *Service) await(ctx context.Context, term leader.Term, r *wire.WatchRequ
 		}
 		if watch.Wait(waiting) != nil {
 			return &wire.WatchReply{}, nil //nolint:nilerr // the node asks again
+		}
+		select {
+		case <-time.After(from.pace):
+		case <-waiting.Done():
 		}
 	}
 }

@@ -167,7 +167,7 @@ func (c *Config) joinAddresses(f *findings, key errs.Path, lists ...[]string) []
 	var all []string
 	for _, text := range slices.Concat(lists...) {
 		if strings.Contains(text, "provider=") {
-			f.check(key, errors.New("cloud auto-join (provider=…) is not supported; list addresses or DNS names"))
+			f.warn("%s: cloud auto-join (provider=…) is not supported, and is ignored: list addresses or DNS names", key)
 			continue
 		}
 		addresses, err := parseAddresses(text, defaultRPCPort)

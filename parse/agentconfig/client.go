@@ -27,6 +27,20 @@ type Client struct {
 	MinDynamicPort   int    `hcl:"min_dynamic_port"`
 	MaxDynamicPort   int    `hcl:"max_dynamic_port"`
 
+	// CNIPath lists folders, with colons between them.
+	CNIPath       string `hcl:"cni_path"`
+	CNIConfigDir  string `hcl:"cni_config_dir"`
+	BridgeName    string `hcl:"bridge_network_name"`
+	BridgeSubnet  string `hcl:"bridge_network_subnet"`
+	BridgeSubnet6 string `hcl:"bridge_network_subnet_ipv6"`
+	BridgeHairpin bool   `hcl:"bridge_network_hairpin_mode"`
+	// Finish sets these from the subnets.
+	BridgePrefix, BridgePrefix6 netip.Prefix
+
+	// ReservableCores is a list such as "2-7". Finish expands it into Cores, which is nil for all.
+	ReservableCores string `hcl:"reservable_cores"`
+	Cores           []int
+
 	// CPUTotalCompute (MHz) and MemoryTotalMB are zero to be measured.
 	CPUTotalCompute int      `hcl:"cpu_total_compute"`
 	MemoryTotalMB   int      `hcl:"memory_total_mb"`
@@ -44,6 +58,7 @@ type Client struct {
 	Disk     Disk     `hcl:"disk"`
 	DNS      DNS      `hcl:"dns"`
 	Template Template `hcl:"template"`
+	Artifact Artifact `hcl:"artifact"`
 
 	HostVolumes  map[string]HostVolume  `hcl:"host_volume"`
 	HostNetworks map[string]HostNetwork `hcl:"host_network"`
@@ -51,6 +66,18 @@ type Client struct {
 
 	// Join is set by Finish: every server that Servers and ServerJoin name, as host:port.
 	Join []string
+}
+
+// Artifact bounds each download. Zero is no limit.
+type Artifact struct {
+	HTTPReadTimeout             time.Duration `hcl:"http_read_timeout"`
+	GitTimeout                  time.Duration `hcl:"git_timeout"`
+	HTTPMaxSize                 int64         `hcl:"http_max_size,bytes"`
+	DecompressionSizeLimit      int64         `hcl:"decompression_size_limit,bytes"`
+	DecompressionFileCountLimit int           `hcl:"decompression_file_count_limit"`
+	// SetEnvironmentVariables lists names, with commas between them. Finish splits it into Variables.
+	SetEnvironmentVariables string `hcl:"set_environment_variables"`
+	Variables               []string
 }
 
 // Disk offers a folder of the node for volumes.
@@ -75,6 +102,9 @@ type Reserved struct {
 	// ReservedPorts is a list such as "22,8000-8080". Finish expands it into Ports.
 	ReservedPorts string `hcl:"reserved_ports"`
 	Ports         []int
+	// ReservedCores is such a list too, which goes into Cores.
+	ReservedCores string `hcl:"cores"`
+	Cores         []int
 }
 
 // HostVolume is a path on the node that jobs may mount.
@@ -107,6 +137,7 @@ type Drivers struct {
 	Exec    Driver[Exec]    `hcl:"exec"`
 	RawExec Driver[RawExec] `hcl:"raw_exec"`
 	Docker  Driver[Docker]  `hcl:"docker"`
+	Podman  Driver[Podman]  `hcl:"nomad-driver-podman"`
 }
 
 // Driver is one top-level plugin block.
@@ -134,10 +165,23 @@ type Docker struct {
 	// PidsLimit is zero for none.
 	PidsLimit int64 `hcl:"pids_limit"`
 	// AllowCaps is nil for the driver's default.
-	AllowCaps []string      `hcl:"allow_caps"`
-	Volumes   DockerVolumes `hcl:"volumes"`
-	Auth      DockerAuth    `hcl:"auth"`
-	TLS       DockerTLS     `hcl:"tls"`
+	AllowCaps []string `hcl:"allow_caps"`
+	// AllowRuntimes is nil for the driver's default.
+	AllowRuntimes []string      `hcl:"allow_runtimes"`
+	Volumes       DockerVolumes `hcl:"volumes"`
+	Auth          DockerAuth    `hcl:"auth"`
+	TLS           DockerTLS     `hcl:"tls"`
+}
+
+// Podman configures the podman driver. Its keys mean what Docker's do.
+type Podman struct {
+	// SocketPath is empty for the usual one.
+	SocketPath      string        `hcl:"socket_path"`
+	AllowPrivileged bool          `hcl:"allow_privileged"`
+	PidsLimit       int64         `hcl:"pids_limit"`
+	AllowCaps       []string      `hcl:"allow_caps"`
+	Volumes         DockerVolumes `hcl:"volumes"`
+	Auth            DockerAuth    `hcl:"auth"`
 }
 
 // DockerTLS names the files with which to reach a daemon over TLS.

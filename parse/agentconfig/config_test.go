@@ -140,12 +140,12 @@ func TestClientOptions(t *testing.T) {
 }
 
 func TestNomadKeysThatDoNotApplyWarn(t *testing.T) {
-	_, warnings, err := finish("consul { auto_advertise = true }\nserver { encrypt = \"key\" }\nplugin \"nomad-driver-podman\" {}")
+	_, warnings, err := finish("consul { auto_advertise = true }\nserver { encrypt = \"key\" }\nplugin \"nomad-driver-virt\" {}")
 	must.NoError(t, err)
 	must.Eq(t, []string{
 		`a.hcl:1: "auto_advertise" in consul does not apply to Pannier and is ignored`,
 		`a.hcl:2: "encrypt" in server does not apply to Pannier and is ignored`,
-		`a.hcl:3: "nomad-driver-podman" in plugin does not apply to Pannier and is ignored`,
+		`a.hcl:3: "nomad-driver-virt" in plugin does not apply to Pannier and is ignored`,
 	}, warnings)
 }
 
@@ -179,7 +179,6 @@ func TestBadFiles(t *testing.T) {
 		{`ports { http = 4647 }`, "must differ"},
 		{`bind_addr = "http://a"`, `bind_addr: "http://a" is not a host`},
 		{`advertise { rpc = "0.0.0.0" }`, "advertise.rpc: "},
-		{`client { servers = ["provider=aws tag_key=a"] }`, "cloud auto-join"},
 		{`client { host_volume { path = "/a" } }`, "client.host_volume needs a name"},
 		{`client { csi_plugin "a" { type = "node" endpoint = "tcp://a:1" } }`, `client.csi_plugin "a": endpoint must be a socket`},
 		{`client { reserved { reserved_ports = "9-1" } }`, "not a port or a range"},
@@ -207,4 +206,12 @@ func TestDrainOnShutdown(t *testing.T) {
 	must.NoError(t, err)
 	must.Eq(t, &DrainOnShutdown{Deadline: 5 * time.Minute, Force: true, IgnoreSystemJobs: true}, c.Client.DrainOnShutdown)
 	must.StrNotContains(t, strings.Join(warnings, ""), "drain_on_shutdown")
+}
+
+func TestAClientThatCountsOnDiscoveryIsWarned(t *testing.T) {
+	_, warnings, err := finish(`data_dir = "/a" server { enabled = false } client { servers = ["provider=aws tag_key=a"] }`)
+	must.NoError(t, err)
+	must.Len(t, 2, warnings)
+	must.StrContains(t, warnings[0], "cloud auto-join")
+	must.StrContains(t, warnings[1], "names no server")
 }

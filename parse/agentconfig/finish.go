@@ -36,6 +36,7 @@ func (c *Config) Finish() (warnings []string, err error) {
 		c.finishPeer(f)
 	}
 	c.finishOutside(f)
+	c.finishForTasks(f)
 	c.finishSecurity(f)
 	c.refuseProtections(f)
 	for i, err := range f.errors {
@@ -107,7 +108,9 @@ func (s StorageSettings) check(f *findings, block errs.Path) bool {
 func (c *Config) finishClient(f *findings) {
 	cl := &c.Client
 	cl.Join = c.joinAddresses(f, errs.Keys("client", "servers"), cl.Servers, cl.ServerJoin.RetryJoin, cl.ServerJoin.StartJoin)
-	f.require(len(cl.Join) > 0 || c.Server.Enabled, errs.Keys("client", "servers"), "is required: name at least one server")
+	if len(cl.Join) == 0 && !c.Server.Enabled {
+		f.warn("client.servers names no server, and none is looked for in Consul: the client can reach only those that it has known before")
+	}
 	f.absolute(errs.Keys("client", "state_dir"), &cl.StateDir)
 	f.absolute(errs.Keys("client", "alloc_dir"), &cl.AllocDir)
 	c.finishDisk(f)
@@ -176,7 +179,10 @@ func (n HostNetwork) finished(f *findings, block errs.Path) HostNetwork {
 	return n
 }
 
-func parsePorts(list string) ([]int, error) {
+func parsePorts(list string) ([]int, error) { return parseNumbers(list, "port", 1, maxPort) }
+
+// parseNumbers reads a list such as "22,8000-8080".
+func parseNumbers(list, what string, least, most int) ([]int, error) {
 	listed := map[int]bool{}
 	for part := range strings.SplitSeq(list, ",") {
 		if strings.TrimSpace(part) == "" {
@@ -186,13 +192,13 @@ func parsePorts(list string) ([]int, error) {
 		if !isRange {
 			to = from
 		}
-		first, _ := strconv.Atoi(strings.TrimSpace(from))
-		last, _ := strconv.Atoi(strings.TrimSpace(to))
-		if first < 1 || last < first || last > maxPort {
-			return nil, fmt.Errorf("%s is not a port or a range of ports", errs.Quote(part))
+		first, badFirst := strconv.Atoi(strings.TrimSpace(from))
+		last, badLast := strconv.Atoi(strings.TrimSpace(to))
+		if badFirst != nil || badLast != nil || first < least || last < first || last > most {
+			return nil, fmt.Errorf("%s is not a %s or a range of %[2]ss", errs.Quote(part), what)
 		}
-		for port := first; port <= last; port++ {
-			listed[port] = true
+		for n := first; n <= last; n++ {
+			listed[n] = true
 		}
 	}
 	return slices.Sorted(maps.Keys(listed)), nil

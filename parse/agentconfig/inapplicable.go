@@ -22,15 +22,15 @@ var inapplicable = map[string][]string{
 		root_key_rotation_threshold search start_timeout upgrade_version`),
 	"server.server_join": {"retry_max"},
 
-	"client": strings.Fields(`alloc_mounts_dir artifact bind_wildcard_default_host_network
-		bridge_network_hairpin_mode bridge_network_name bridge_network_subnet bridge_network_subnet_ipv6
-		cgroup_parent client_max_port client_min_port cni_config_dir cni_path common_plugin_dir
+	"client": strings.Fields(`alloc_mounts_dir bind_wildcard_default_host_network
+		cgroup_parent client_max_port client_min_port common_plugin_dir
 		cpu_disable_dmidecode disk_free_mb disk_total_mb fingerprint
 		gc_disk_usage_threshold gc_inode_usage_threshold gc_interval gc_parallel_destroys gc_volumes_on_node_gc
 		host_volume_plugin_dir host_volumes_dir network_speed no_host_uuid node_max_allocs
-		nomad_service_discovery preferred_address_family reservable_cores users`),
+		nomad_service_discovery preferred_address_family users`),
+	"client.artifact":    strings.Fields(`disable_artifact_inspection disable_filesystem_isolation filesystem_isolation_extra_paths gcs_timeout hg_timeout s3_timeout`),
 	"client.server_join": {"retry_interval", "retry_max"},
-	"client.reserved":    {"cores", "iops"},
+	"client.reserved":    {"iops"},
 
 	"plugin":          {"*"},
 	"plugin.exec":     {"args"},
@@ -39,9 +39,12 @@ var inapplicable = map[string][]string{
 	"plugin.exec.config": strings.Fields(`allow_caps default_ipc_mode default_pid_mode denied_host_gids
 		denied_host_uids no_pivot_root`),
 	"plugin.raw_exec.config": strings.Fields(`denied_host_gids denied_host_uids no_cgroups`),
-	"plugin.docker.config": strings.Fields(`allow_runtimes container_exists_attempts disable_log_collection
+	"plugin.docker.config": strings.Fields(`container_exists_attempts disable_log_collection
 		extra_labels gc image_pull_timeout infra_image infra_image_pull_timeout logging nvidia_runtime
 		oom_score_adj pull_activity_timeout windows_allow_insecure_container_admin`),
+	"plugin.nomad-driver-podman": {"args"},
+	"plugin.nomad-driver-podman.config": strings.Fields(`client_http_timeout disable_log_collection dns_servers extra_labels gc logging networking
+		recover_stopped socket`),
 
 	"client.template": strings.Fields(`block_query_wait consul_retry disable_file_sandbox max_stale nomad_retry
 		vault_retry wait wait_bounds`),

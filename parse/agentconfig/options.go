@@ -11,7 +11,10 @@ import (
 )
 
 // inapplicableOptions are the starts of Nomad's options that have no effect here.
-var inapplicableOptions = []string{"fingerprint.", "docker.cleanup.", "docker.nvidia_runtime", "driver.raw_exec.no_cgroups"}
+var inapplicableOptions = []string{
+	"fingerprint.", "docker.cleanup.", "docker.nvidia_runtime", "driver.raw_exec.no_cgroups",
+	"driver.java.", "driver.qemu.", "driver.lxc.", "driver.rkt.",
+}
 
 // limitingOption matches the families in which Nomad has options that limit access, and the words for such a limit, so that a slip in either part is caught.
 var limitingOption = regexp.MustCompile(`(?i)^(docker|driver|env|user)|allow|deny|denied|whitelist|blacklist|privileged|volumes|exec`)
@@ -76,7 +79,7 @@ func (d *Drivers) disable(list string, listed bool) {
 	if len(names) == 0 {
 		return
 	}
-	for name, disabled := range map[string]*bool{"exec": &d.Exec.Disabled, "raw_exec": &d.RawExec.Disabled, "docker": &d.Docker.Disabled} {
+	for name, disabled := range map[string]*bool{"exec": &d.Exec.Disabled, "raw_exec": &d.RawExec.Disabled, "docker": &d.Docker.Disabled, "podman": &d.Podman.Disabled} {
 		*disabled = *disabled || slices.Contains(names, name) == listed
 	}
 }

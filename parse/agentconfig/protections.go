@@ -52,6 +52,11 @@ var protections = map[string]protection{
 	"plugin.docker.config.disable_log_collection": {func(c *Config, v *conf.Value) bool {
 		return !c.Drivers.Docker.Disabled && anyTrue([]*conf.Value{v})
 	}, "use logs { disabled = true } in the tasks"},
+	"plugin.nomad-driver-podman.config.disable_log_collection": {func(c *Config, v *conf.Value) bool {
+		return !c.Drivers.Podman.Disabled && anyTrue([]*conf.Value{v})
+	}, "use logs { disabled = true } in the tasks"},
+	"plugin.nomad-driver-podman.config.socket": {func(c *Config, _ *conf.Value) bool { return !c.Drivers.Podman.Disabled },
+		"every task would use the one socket, which may be root's; set socket_path"},
 
 	"tls.tls_cipher_suites": {func(c *Config, v *conf.Value) bool {
 		return isGiven(c, v) && (c.TLS.HTTP || c.TLS.RPC) && c.TLS.MinVersion != "tls13"

@@ -15,20 +15,21 @@ var harmless = map[string]map[string]string{
 	"it is for a program or feature that Pannier lacks, and jobs that need it are refused or reach nothing": {
 		"":       `plugin_dir sentinel`,
 		"server": `license_path deploy_query_rate_limit`,
-		"client": `alloc_mounts_dir artifact bridge_network_hairpin_mode bridge_network_name bridge_network_subnet
-			bridge_network_subnet_ipv6 cni_config_dir cni_path common_plugin_dir host_volume_plugin_dir host_volumes_dir
+		"client": `alloc_mounts_dir common_plugin_dir host_volume_plugin_dir host_volumes_dir
 			nomad_service_discovery users client_max_port client_min_port`,
-		"plugin":               `*`,
-		"plugin.exec":          `args`,
-		"plugin.raw_exec":      `args`,
-		"plugin.docker":        `args`,
-		"plugin.docker.config": `allow_runtimes infra_image infra_image_pull_timeout nvidia_runtime windows_allow_insecure_container_admin`,
-		"ports":                `serf`,
-		"addresses":            `serf`,
-		"advertise":            `serf`,
-		"acl":                  `replication_token`,
-		"ui":                   `consul vault label show_cli_hints`,
-		"client.options":       `docker.nvidia_runtime`,
+		"plugin":                     `*`,
+		"plugin.exec":                `args`,
+		"plugin.raw_exec":            `args`,
+		"plugin.docker":              `args`,
+		"plugin.docker.config":       `infra_image infra_image_pull_timeout nvidia_runtime windows_allow_insecure_container_admin`,
+		"ports":                      `serf`,
+		"addresses":                  `serf`,
+		"advertise":                  `serf`,
+		"acl":                        `replication_token`,
+		"ui":                         `consul vault label show_cli_hints`,
+		"client.options":             `docker.nvidia_runtime driver.java. driver.qemu. driver.lxc. driver.rkt.`,
+		"client.artifact":            `gcs_timeout hg_timeout s3_timeout`,
+		"plugin.nomad-driver-podman": `args`,
 	},
 	"no agent is registered in Consul or finds its servers there, and no task is given a token of Consul's, or any but its own of Vault's": {
 		"consul": `auto_advertise checks_use_advertise client_auto_join client_failures_before_critical client_failures_before_warning
@@ -44,6 +45,7 @@ var harmless = map[string]map[string]string{
 		"plugin.exec.config": `allow_caps default_ipc_mode default_pid_mode no_pivot_root`,
 		"tls":                `rpc_upgrade_mode tls_prefer_server_cipher_suites`,
 		"client.template":    `disable_file_sandbox`,
+		"client.artifact":    `disable_artifact_inspection disable_filesystem_isolation filesystem_isolation_extra_paths`,
 		"acl":                `policy_ttl role_ttl token_ttl`,
 	},
 	"the dashboard loads and calls nothing but its own agent": {
@@ -56,7 +58,8 @@ var harmless = map[string]map[string]string{
 	"it is about logs, or metrics, which name no job or volume": {
 		"": `enable_syslog eventlog log_include_location log_rotate_bytes log_rotate_duration log_rotate_max_files
 			syslog_facility`,
-		"plugin.docker.config": `extra_labels logging`,
+		"plugin.docker.config":              `extra_labels logging`,
+		"plugin.nomad-driver-podman.config": `extra_labels logging`,
 		"telemetry": `circonus_api_app circonus_api_token circonus_api_url circonus_broker_id circonus_broker_select_tag
 			circonus_check_display_name circonus_check_force_metric_activation circonus_check_id
 			circonus_check_instance_id circonus_check_search_tag circonus_check_tags circonus_submission_interval
@@ -70,29 +73,32 @@ var harmless = map[string]map[string]string{
 		"server": `acl_token_gc_threshold batch_eval_gc_threshold csi_plugin_gc_threshold csi_volume_claim_gc_interval
 			csi_volume_claim_gc_threshold deployment_gc_threshold job_gc_interval job_tracked_versions
 			root_key_gc_interval root_key_gc_threshold`,
-		"client":               `gc_disk_usage_threshold gc_inode_usage_threshold gc_interval gc_parallel_destroys gc_volumes_on_node_gc`,
-		"plugin.docker.config": `gc`,
-		"client.options":       `docker.cleanup.`,
+		"client":                            `gc_disk_usage_threshold gc_inode_usage_threshold gc_interval gc_parallel_destroys gc_volumes_on_node_gc`,
+		"plugin.docker.config":              `gc`,
+		"plugin.nomad-driver-podman.config": `gc recover_stopped`,
+		"client.options":                    `docker.cleanup.`,
 	},
 	"it describes a node, or shares out capacity": {
 		"server": `enabled_schedulers job_default_priority job_max_count job_max_priority num_schedulers plan_rejection_tracker`,
 		"client": `cgroup_parent cpu_disable_dmidecode disk_free_mb disk_total_mb fingerprint network_speed no_host_uuid
-			node_max_allocs preferred_address_family reservable_cores`,
-		"client.reserved":        `cores iops`,
-		"plugin.raw_exec.config": `no_cgroups`,
-		"plugin.docker.config":   `oom_score_adj`,
-		"client.options":         `fingerprint. driver.raw_exec.no_cgroups`,
+			node_max_allocs preferred_address_family`,
+		"client.reserved":                   `iops`,
+		"plugin.raw_exec.config":            `no_cgroups`,
+		"plugin.docker.config":              `oom_score_adj`,
+		"plugin.nomad-driver-podman.config": `dns_servers networking`,
+		"client.options":                    `fingerprint. driver.raw_exec.no_cgroups`,
 	},
 	"it tunes timing, Raft's files or who votes": {
 		"": `rpc`,
 		"server": `max_heartbeats_per_second non_voting_server raft_boltdb raft_logstore raft_protocol raft_snapshot_interval
 			raft_snapshot_threshold raft_trailing_logs redundancy_zone rejoin_after_leave retry_interval retry_max
 			start_timeout upgrade_version`,
-		"client.template":      `block_query_wait consul_retry max_stale nomad_retry vault_retry wait wait_bounds`,
-		"server.server_join":   `retry_max`,
-		"client.server_join":   `retry_interval retry_max`,
-		"plugin.docker.config": `container_exists_attempts image_pull_timeout pull_activity_timeout`,
-		"autopilot":            `disable_upgrade_migration enable_custom_upgrades enable_redundancy_zones`,
+		"client.template":                   `block_query_wait consul_retry max_stale nomad_retry vault_retry wait wait_bounds`,
+		"server.server_join":                `retry_max`,
+		"client.server_join":                `retry_interval retry_max`,
+		"plugin.docker.config":              `container_exists_attempts image_pull_timeout pull_activity_timeout`,
+		"plugin.nomad-driver-podman.config": `client_http_timeout`,
+		"autopilot":                         `disable_upgrade_migration enable_custom_upgrades enable_redundancy_zones`,
 	},
 }
 
@@ -124,6 +130,7 @@ func TestNoIgnoredKeyProtectsDataOrLimitsAccess(t *testing.T) {
 
 func TestAProtectionIsRefusedUnlessItAsksForNothing(t *testing.T) {
 	const (
+		podman  = "nomad-driver-podman"
 		network = `bind_addr = "192.0.2.1" acl { enabled = false } `
 		secured = `tls { rpc = true ca_file = "a" cert_file = "b" key_file = "c" } `
 	)
@@ -149,6 +156,9 @@ func TestAProtectionIsRefusedUnlessItAsksForNothing(t *testing.T) {
 		"plugin.raw_exec.config.denied_host_uids":     {driver("raw_exec", `denied_host_uids = "0"`), driver("raw_exec", `enabled = false denied_host_uids = "0"`)},
 		"plugin.raw_exec.config.denied_host_gids":     {driver("raw_exec", `denied_host_gids = "0"`), `client { enabled = false } ` + driver("raw_exec", `denied_host_gids = "0"`)},
 		"plugin.docker.config.disable_log_collection": {driver("docker", `disable_log_collection = true`), driver("docker", `disable_log_collection = false`)},
+
+		"plugin.nomad-driver-podman.config.disable_log_collection": {driver(podman, `disable_log_collection = true`), driver(podman, `disable_log_collection = false`)},
+		"plugin.nomad-driver-podman.config.socket":                 {driver(podman, `socket { name = "app" socket_path = "/a" }`), driver(podman, `socket_path = "/a"`)},
 
 		"tls.tls_cipher_suites": {secured + `tls { tls_cipher_suites = "A" }`, secured + `tls { tls_cipher_suites = "A" tls_min_version = "tls13" }`},
 	}

@@ -14,33 +14,32 @@ import (
 var driverConfigs = map[string]reflect.Type{
 	driverconfig.DriverExec:    reflect.TypeFor[driverconfig.Process](),
 	driverconfig.DriverRawExec: reflect.TypeFor[driverconfig.Process](),
+	driverconfig.DriverPodman:  reflect.TypeFor[driverconfig.Podman](),
 	driverconfig.DriverDocker:  reflect.TypeFor[driverconfig.Docker](),
 }
 
-// checkDriverKeys finds a misspelt driver or config key in a job, group or
-// task while its line is still known. Package driverconfig judges the values.
-func checkDriverKeys(parent *conf.Value) error {
+// checkDriverKeys finds each misspelt driver or config key in a job, group or task while its line
+// is still known. It removes such keys, so that package driverconfig judges only the others' values.
+func checkDriverKeys(parent *conf.Value) (problems []error) {
 	driver := parent.Get("driver")
 	for _, f := range parent.Fields {
-		var err error
 		switch {
 		case f.Key == "group" || f.Key == "task":
-			err = checkDriverKeys(f.Value)
+			problems = append(problems, checkDriverKeys(f.Value)...)
 		case f.Key == "driver" && driverConfigs[driver.Text] == nil:
 			if hint := conf.DidYouMean(driver.Text, slices.Collect(maps.Keys(driverConfigs))); hint != "" {
-				err = f.Pos.Errorf("driver %s is not supported%s", errs.Quote(driver.Text), hint)
+				problems = append(problems, f.Pos.Errorf("driver %s is not supported%s", errs.Quote(driver.Text), hint))
 			}
 		case f.Key == "config" && driver != nil && driverConfigs[driver.Text] != nil:
-			err = checkKeys(driver.Text+" config", f.Value, driverConfigs[driver.Text])
-		}
-		if err != nil {
-			return err
+			problems = append(problems, checkKeys(driver.Text+" config", f.Value, driverConfigs[driver.Text])...)
 		}
 	}
-	return nil
+	return problems[:min(len(problems), maxProblems)]
 }
 
-func checkKeys(path string, block *conf.Value, shape reflect.Type) error {
+const maxProblems = 50
+
+func checkKeys(path string, block *conf.Value, shape reflect.Type) (problems []error) {
 	if shape.Kind() == reflect.Slice {
 		shape = shape.Elem()
 	}
@@ -53,16 +52,17 @@ func checkKeys(path string, block *conf.Value, shape reflect.Type) error {
 	}
 	bodies, _ := block.Objects()
 	for _, body := range bodies {
-		for _, f := range body.Fields {
-			inner := known[strings.ToLower(f.Key)]
-			if inner == nil {
+		body.Fields = slices.DeleteFunc(body.Fields, func(f conf.Field) bool {
+			switch inner := known[strings.ToLower(f.Key)]; {
+			case inner != nil:
+				problems = append(problems, checkKeys(path+"."+f.Key, f.Value, inner)...)
+				return false
+			case len(problems) < maxProblems:
 				hint := conf.DidYouMean(f.Key, slices.Collect(maps.Keys(known)))
-				return f.Pos.Errorf("key %s in %s is unknown or not supported%s", errs.Quote(f.Key), path, hint)
+				problems = append(problems, f.Pos.Errorf("key %s in %s is unknown or not supported%s", errs.Quote(f.Key), path, hint))
 			}
-			if err := checkKeys(path+"."+f.Key, f.Value, inner); err != nil {
-				return err
-			}
-		}
+			return true
+		})
 	}
-	return nil
+	return problems
 }

@@ -7,6 +7,8 @@
 package jobspec
 
 import (
+	"cmp"
+	"errors"
 	"reflect"
 
 	"github.com/pannier-io/pannier/api"
@@ -35,7 +37,10 @@ type Options struct {
 // Parse reads a job. The file's name is for messages, and for finding files beside it.
 func Parse(filename string, src []byte, options Options) (*api.Job, error) {
 	file, err := Read(filename, src, options)
-	return file.Job, err
+	if err != nil {
+		return nil, err
+	}
+	return file.Job, nil
 }
 
 // File is a job, and what is needed to tell where in its file something stands.
@@ -50,7 +55,7 @@ func (f File) Locate(err error) error {
 	return f.decoder.Locate(f.body, reflect.TypeFor[api.Job](), err)
 }
 
-// Read is Parse for a caller that goes on to check the job.
+// Read is Parse for a caller that goes on to check the job. If only some of its keys are at fault, it returns the rest along with the error.
 func Read(filename string, src []byte, options Options) (File, error) {
 	text, err := conf.Text(filename, src)
 	if err != nil {
@@ -83,10 +88,8 @@ func parseJSON(filename string, text []byte, options Options) (File, error) {
 		return File{}, root.Pos.Errorf(`the job has no "ID"; a JSON job has the form that "pannier job inspect" prints`)
 	}
 	file := File{Job: &api.Job{}, body: root, decoder: conf.Decoder{APINames: true, Strict: true}}
-	if _, err := file.decoder.Decode(root, file.Job); err != nil {
-		return File{}, err
-	}
-	return file, nil
+	_, err = file.decoder.Decode(root, file.Job)
+	return file, err
 }
 
 // decodeFile turns the evaluated job block, the one field of root, into a job.
@@ -97,10 +100,9 @@ func decodeFile(root *conf.Value) (*api.Job, error) {
 	var file struct {
 		Jobs []*api.Job `hcl:"job"`
 	}
-	if _, err := (conf.Decoder{Strict: true}).Decode(root, &file); err != nil {
-		return nil, err
-	}
-	if err := checkDriverKeys(block.Value); err != nil {
+	inDrivers := checkDriverKeys(block.Value)
+	_, err := conf.Decoder{Strict: true}.Decode(root, &file)
+	if len(file.Jobs) == 0 {
 		return nil, err
 	}
 	job := file.Jobs[0]
@@ -108,12 +110,14 @@ func decodeFile(root *conf.Value) (*api.Job, error) {
 		job.Name = &block.Labels[0]
 	}
 	for _, group := range job.TaskGroups {
-		separateStaticPorts(group.Networks)
+		for _, network := range group.Networks {
+			separateStaticPorts(&network.DynamicPorts, &network.ReservedPorts)
+		}
 		for _, task := range group.Tasks {
-			if task.Resources != nil {
-				separateStaticPorts(task.Resources.Networks)
+			for _, network := range cmp.Or(task.Resources, &api.Resources{}).Networks {
+				separateStaticPorts(&network.DynamicPorts, &network.ReservedPorts)
 			}
 		}
 	}
-	return job, nil
+	return job, errors.Join(append([]error{err}, inDrivers...)...)
 }

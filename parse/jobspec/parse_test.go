@@ -127,7 +127,7 @@ func TestOtherWaysToSaveAJob(t *testing.T) {
 		"json with points": strings.Replace(string(bare), `"Count":3`, `"Count":3.0`, 1),
 		"json":             string(bare),
 		"json in request":  `{"Job": ` + string(bare) + `}`,
-		"json with extras": `{"Dispatched": false, "NomadTokenID": "", ` + string(bare[1:]),
+		"json with extras": `{"NomadTokenID": "", ` + string(bare[1:]),
 	} {
 		t.Run(name, func(t *testing.T) { must.Eq(t, want, mustParse(t, src, Options{})) })
 	}

@@ -50,16 +50,14 @@ func expandOperator(block *conf.Value) {
 	}
 }
 
-func separateStaticPorts(networks []*api.NetworkResource) {
-	for _, network := range networks {
-		ports := network.DynamicPorts
-		network.DynamicPorts = nil
-		for _, port := range ports {
-			if port.Value != 0 {
-				network.ReservedPorts = append(network.ReservedPorts, port)
-			} else {
-				network.DynamicPorts = append(network.DynamicPorts, port)
-			}
+func separateStaticPorts(dynamic, reserved *[]api.Port) {
+	ports := *dynamic
+	*dynamic = nil
+	for _, port := range ports {
+		if port.Value != 0 {
+			*reserved = append(*reserved, port)
+		} else {
+			*dynamic = append(*dynamic, port)
 		}
 	}
 }

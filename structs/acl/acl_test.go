@@ -72,9 +72,9 @@ func TestHostVolumes(t *testing.T) {
 }
 
 func TestValidate(t *testing.T) {
-	warnings, err := namespaces(&Rule{Capabilities: []string{"read-job", "dispatch-job"}}).Validate()
+	warnings, err := namespaces(&Rule{Capabilities: []string{"read-job", "sentinel-override"}}).Validate()
 	must.NoError(t, err)
-	must.Eq(t, []string{`namespace "default": Pannier has no use for dispatch-job`}, warnings)
+	must.Eq(t, []string{`namespace "default": Pannier has no use for sentinel-override`}, warnings)
 
 	for word, policy := range map[string]*Rules{
 		"csi-write":    namespaces(&Rule{Capabilities: []string{"csi-write"}}),

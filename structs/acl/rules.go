@@ -55,6 +55,11 @@ const (
 	ParseJob       Capability = "parse-job"
 	ReadJob        Capability = "read-job"
 	SubmitJob      Capability = "submit-job"
+	DispatchJob    Capability = "dispatch-job"
+	ScaleJob       Capability = "scale-job"
+	ReadJobScaling Capability = "read-job-scaling"
+	ListScaling    Capability = "list-scaling-policies"
+	ReadScaling    Capability = "read-scaling-policy"
 	ReadLogs       Capability = "read-logs"
 	ReadFS         Capability = "read-fs"
 	AllocExec      Capability = "alloc-exec"
@@ -95,17 +100,14 @@ type vocabulary struct {
 }
 
 var (
-	reading = []Capability{ListJobs, ParseJob, ReadJob, ListVolume, ReadVolume, ReadHostVolume, ReadBackup}
-	writing = slices.Concat(reading, []Capability{SubmitJob, ReadLogs, ReadFS, AllocExec, AllocLifecycle, MountVolume, WriteVolume, WriteHostVolume, WriteBackup, RestoreBackup, WriteRepository})
+	reading = []Capability{ListJobs, ParseJob, ReadJob, ListVolume, ReadVolume, ReadHostVolume, ReadBackup, ReadJobScaling, ListScaling, ReadScaling}
+	writing = slices.Concat(reading, []Capability{SubmitJob, DispatchJob, ScaleJob, ReadLogs, ReadFS, AllocExec, AllocLifecycle, MountVolume, WriteVolume, WriteHostVolume, WriteBackup, RestoreBackup, WriteRepository})
 
 	namespaceWords = vocabulary{
 		block:     "namespace",
-		shorthand: map[string][]Capability{"": nil, "deny": {deny}, "read": reading, "write": writing, "scale": nil},
+		shorthand: map[string][]Capability{"": nil, "deny": {deny}, "read": reading, "write": writing, "scale": {ScaleJob, ReadJobScaling, ListScaling, ReadScaling}},
 		known:     slices.Concat(writing, []Capability{ReadService, AllocNodeExec, RegisterPlugin, AdoptVolume, CreateHostVolume, RegisterHostVolume, DeleteHostVolume, deny}),
-		idle: []Capability{
-			"dispatch-job", "sentinel-override", "submit-recommendation",
-			"list-scaling-policies", "read-scaling-policy", "read-job-scaling", "scale-job",
-		},
+		idle:      []Capability{"sentinel-override", "submit-recommendation"},
 	}
 	hostVolumeWords = vocabulary{
 		block:     "host_volume",

@@ -25,28 +25,44 @@ type Schedule struct {
 	zone *time.Location
 }
 
-// Parse reads five fields, seven that start with the second and end with * for the year, or a name such as @daily.
+// Parse reads five fields, seven that start with the second and end with * for the year, or a name such as @daily. The schedule never ends.
 func Parse(text string, zone *time.Location) (*Schedule, error) {
-	invalid := func(why string) error { return errs.Errorf(errs.Invalid, "%.140q %s", text, why) }
+	switch fields := strings.Fields(text); {
+	case len(fields) == 6:
+		// Programs disagree on whether a sixth is the second or the year.
+		return nil, invalid(text, wantFields)
+	case len(fields) == 7 && fields[6] != "*":
+		return nil, invalid(text, "must have * for the year, or it would come to an end")
+	}
+	s, err := ParseAsNomad(text, zone)
+	if err == nil && s.cron.Next(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
+		return nil, invalid(text, "names a day that never comes")
+	}
+	return s, err
+}
+
+const wantFields = `must have five fields, such as "30 2 * * *", or be one of @hourly, @daily, @weekly, @monthly and @yearly`
+
+func invalid(text, why string) error { return errs.Errorf(errs.Invalid, "%.140q %s", text, why) }
+
+// ParseAsNomad also takes a sixth field for the year, and a schedule that ends or never comes.
+func ParseAsNomad(text string, zone *time.Location) (*Schedule, error) {
 	fields := strings.Fields(strings.ToLower(text))
+	if len(fields) == 6 {
+		fields = slices.Insert(fields, 0, "0")
+	}
 	switch {
 	case len(text) > maxLength:
-		return nil, invalid("is too long")
+		return nil, invalid(text, "is too long")
 	case len(fields) == 1 && strings.HasPrefix(fields[0], "@"):
 	case len(fields) != 5 && len(fields) != 7 || strings.Contains(text, "@"):
-		// Programs disagree on whether a sixth is the second or the year.
-		return nil, invalid(`must have five fields, such as "30 2 * * *", or be one of @hourly, @daily, @weekly, @monthly and @yearly`)
-	case len(fields) == 7 && fields[6] != "*":
-		return nil, invalid("must have * for the year, or it would come to an end")
+		return nil, invalid(text, wantFields)
 	case !mendRanges(fields):
-		return nil, invalid(`has a range that runs backwards: write it as two, such as "22-23,0-2"`)
+		return nil, invalid(text, `has a range that runs backwards: write it as two, such as "22-23,0-2"`)
 	}
 	cron, err := cronexpr.Parse(strings.Join(fields, " "))
-	switch {
-	case err != nil:
-		return nil, invalid("is not a cron expression: " + errs.Shorten(err.Error(), maxLength))
-	case cron.Next(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero():
-		return nil, invalid("names a day that never comes")
+	if err != nil {
+		return nil, invalid(text, "is not a cron expression: "+errs.Shorten(err.Error(), maxLength))
 	}
 	return &Schedule{cron, zone}, nil
 }

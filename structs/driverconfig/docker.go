@@ -1,10 +1,12 @@
 package driverconfig
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"maps"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,13 +23,19 @@ type Docker struct {
 	Auth             DockerAuth `key:"auth"`
 	AuthSoftFail     bool       `key:"auth_soft_fail"`
 
-	Entrypoint []string          `key:"entrypoint"`
-	Command    string            `key:"command"`
-	Args       []string          `key:"args"`
-	WorkDir    string            `key:"work_dir"`
-	Init       bool              `key:"init"`
-	Labels     map[string]string `key:"labels"`
-	Logging    DockerLogging     `key:"logging"`
+	Entrypoint   []string          `key:"entrypoint"`
+	Command      string            `key:"command"`
+	Args         []string          `key:"args"`
+	WorkDir      string            `key:"work_dir"`
+	Init         bool              `key:"init"`
+	Labels       map[string]string `key:"labels"`
+	Logging      DockerLogging     `key:"logging"`
+	Interactive  bool              `key:"interactive"`
+	TTY          bool              `key:"tty"`
+	Runtime      string            `key:"runtime"`
+	Healthchecks struct {
+		Disable bool `key:"disable"`
+	} `key:"healthchecks"`
 
 	Privileged     bool           `key:"privileged"`
 	CapAdd         []string       `key:"cap_add"`
@@ -37,21 +45,33 @@ type Docker struct {
 	Devices        []DockerDevice `key:"devices"`
 	IPCMode        string         `key:"ipc_mode"`
 	PIDMode        string         `key:"pid_mode"`
+	UTSMode        string         `key:"uts_mode"`
+	UsernsMode     string         `key:"userns_mode"`
+	CgroupnsMode   string         `key:"cgroupns"`
 	ReadonlyRootfs bool           `key:"readonly_rootfs"`
 
-	NetworkMode      string   `key:"network_mode"`
-	Hostname         string   `key:"hostname"`
-	Ports            []string `key:"ports"`
-	DNSServers       []string `key:"dns_servers"`
-	DNSSearchDomains []string `key:"dns_search_domains"`
-	DNSOptions       []string `key:"dns_options"`
-	ExtraHosts       []string `key:"extra_hosts"`
+	NetworkMode      string         `key:"network_mode"`
+	Hostname         string         `key:"hostname"`
+	Ports            []string       `key:"ports"`
+	PortMap          map[string]int `key:"port_map"`
+	NetworkAliases   []string       `key:"network_aliases"`
+	IPv4Address      string         `key:"ipv4_address"`
+	IPv6Address      string         `key:"ipv6_address"`
+	MACAddress       string         `key:"mac_address"`
+	DNSServers       []string       `key:"dns_servers"`
+	DNSSearchDomains []string       `key:"dns_search_domains"`
+	DNSOptions       []string       `key:"dns_options"`
+	ExtraHosts       []string       `key:"extra_hosts"`
 
 	Volumes []string      `key:"volumes"`
 	Mount   []DockerMount `key:"mount"`
 	Mounts  []DockerMount `key:"mounts"`
 
 	MemoryHardLimitMB int               `key:"memory_hard_limit"`
+	CPUHardLimit      bool              `key:"cpu_hard_limit"`
+	CPUCFSPeriod      int64             `key:"cpu_cfs_period"`
+	OOMScoreAdj       int               `key:"oom_score_adj"`
+	StorageOpt        map[string]string `key:"storage_opt"`
 	PidsLimit         int64             `key:"pids_limit"`
 	ShmSize           int64             `key:"shm_size"`
 	Sysctl            map[string]string `key:"sysctl"`
@@ -62,6 +82,7 @@ type Docker struct {
 var secretKeys = [][]string{
 	{"auth", "password"},
 	{"logging", "config"},
+	{"logging", "options"},
 	{"mount", "volume_options", "driver_config", "options"},
 	{"mounts", "volume_options", "driver_config", "options"},
 }
@@ -109,20 +130,42 @@ type DockerMount struct {
 	} `key:"volume_options"`
 }
 
-// DecodeDocker reads the config of a docker task.
-func DecodeDocker(config json.RawMessage) (*Docker, error) {
-	var d Docker
-	if err := decode(config, &d); err != nil {
+// Container is what either container driver is asked for. Most of it has Docker's spelling.
+type Container struct {
+	Docker
+	// These come only from podman's keys. The sizes are in bytes, and zero if they are not given.
+	MemoryReservation, MemorySwap int64
+	MemorySwappiness              *int64
+}
+
+// DecodeContainer reads the config of a docker or podman task.
+func DecodeContainer(driver string, config json.RawMessage) (*Container, error) {
+	var c Container
+	var err error
+	switch driver {
+	case DriverDocker:
+		err = decode(config, &c.Docker)
+	case DriverPodman:
+		c, err = decodePodman(config)
+	default:
+		err = errs.InvalidKey("driver", "driver %q is not supported: use docker, podman, exec or raw_exec", driver)
+	}
+	if err == nil {
+		err = c.validate()
+	}
+	if err != nil {
 		return nil, err
 	}
-	if err := d.validate(); err != nil {
-		return nil, err
-	}
-	return &d, nil
+	return &c, nil
 }
 
 // AllMounts returns the mounts, whichever way they were spelt.
 func (d *Docker) AllMounts() []DockerMount { return slices.Concat(d.Mount, d.Mounts) }
+
+// HasEndpoint reports whether it says how the container is known on its network.
+func (d *Docker) HasEndpoint() bool {
+	return len(d.NetworkAliases) > 0 || d.IPv4Address+d.IPv6Address+d.MACAddress != ""
+}
 
 // mountKey returns the way to one of AllMounts.
 func (d *Docker) mountKey(i int) errs.Path {
@@ -138,6 +181,20 @@ func (d *Docker) validate() error {
 		required(inConfig("image"), d.Image),
 		absolute(inConfig("work_dir"), d.WorkDir),
 		check(inConfig("image_pull_timeout"), d.ImagePullTimeout, timeout > 0, `a duration such as "5m"`),
+		between(inConfig("cpu_cfs_period"), cmp.Or(d.CPUCFSPeriod, 1000), 1000, 1000000),
+		between(inConfig("oom_score_adj"), int64(d.OOMScoreAdj), 0, 1000),
+		oneOf(inConfig("uts_mode"), d.UTSMode, "host"),
+		oneOf(inConfig("cgroupns"), d.CgroupnsMode, "host", "private"),
+	}
+	v4, _ := netip.ParseAddr(d.IPv4Address)
+	v6, _ := netip.ParseAddr(d.IPv6Address)
+	problems = append(problems, check(inConfig("ipv4_address"), d.IPv4Address, v4.Is4(), "an IPv4 address"),
+		check(inConfig("ipv6_address"), d.IPv6Address, v6.Is6(), "an IPv6 address"), check(inConfig("mac_address"), d.MACAddress, macAddress.MatchString(d.MACAddress), "a MAC address"))
+	if d.HasEndpoint() && (d.NetworkMode == "" && d.MACAddress == "" || d.NetworkMode == "host" || d.NetworkMode == "none") {
+		problems = append(problems, badKey(inConfig("network_mode"), " must name a network, for network_aliases and a fixed address to be in"))
+	}
+	for _, label := range slices.Sorted(maps.Keys(d.PortMap)) {
+		problems = append(problems, between(inConfig("port_map", label), int64(d.PortMap[label]), 1, 65535))
 	}
 	for _, server := range d.DNSServers {
 		_, err := netip.ParseAddr(server)
@@ -206,3 +263,5 @@ func ParseUlimit(text string) (soft, hard int64, ok bool) {
 	hard, hardErr := strconv.ParseInt(hardText, 10, 64)
 	return soft, hard, softErr == nil && hardErr == nil
 }
+
+var macAddress = regexp.MustCompile(`^[[:xdigit:]]{2}([:-][[:xdigit:]]{2}){5}$`)

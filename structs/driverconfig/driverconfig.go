@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/pannier-io/pannier/structs/errs"
@@ -19,17 +20,19 @@ const (
 	DriverExec    = "exec"
 	DriverRawExec = "raw_exec"
 	DriverDocker  = "docker"
+	DriverPodman  = "podman"
 )
+
+// RunsContainers reports whether DecodeContainer reads the driver's config.
+func RunsContainers(driver string) bool { return driver == DriverDocker || driver == DriverPodman }
 
 // Validate checks a task's driver name and config block.
 func Validate(driver string, config json.RawMessage) (err error) {
 	switch driver {
 	case DriverExec, DriverRawExec:
 		_, err = DecodeProcess(config)
-	case DriverDocker:
-		_, err = DecodeDocker(config)
 	default:
-		err = errs.InvalidKey("driver", "driver %q is not supported: use docker, exec or raw_exec", driver)
+		_, err = DecodeContainer(driver, config)
 	}
 	return err
 }
@@ -68,6 +71,10 @@ func check(key errs.Path, value string, ok bool, want string) error {
 		return nil
 	}
 	return badKey(key, ": %q is not %s", value, want)
+}
+
+func between(key errs.Path, n, least, most int64) error {
+	return check(key, strconv.FormatInt(n, 10), n >= least && n <= most, fmt.Sprintf("from %d to %d", least, most))
 }
 
 func absolute(key errs.Path, value string) error {

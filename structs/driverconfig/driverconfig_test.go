@@ -14,7 +14,12 @@ func TestBadConfigNamesItsKey(t *testing.T) {
 		{"exec", `{"command":"x","comand":"y"}`, `"comand" is unknown`},
 		{"raw_exec", `{"command":{"a":1}}`, `"command"`},
 		{"raw_exec", `{"command":"x","work_dir":"here"}`, `"work_dir"`},
-		{"docker", `{"image":"x","port_map":[{"db":1}]}`, `"port_map" is unknown`},
+		{"docker", `{"image":"x","load":"x.tar"}`, `"load" is unknown`},
+		{"docker", `{"image":"x","port_map":[{"db":0}]}`, `"port_map.db"`},
+		{"docker", `{"image":"x","oom_score_adj":-1}`, `"oom_score_adj"`},
+		{"docker", `{"image":"x","network_aliases":["db"]}`, `"network_mode" must name a network`},
+		{"podman", `{"image":"x","memory_swap":"much"}`, `"memory_swap"`},
+		{"podman", `{"image":"x","work_dir":"/"}`, `"work_dir" is unknown`},
 		{"docker", `{"image":"x","privileged":"perhaps"}`, `"privileged"`},
 		{"docker", `{"image":"x","auth":["me"]}`, `"auth"`},
 		{"docker", `{"image":"x","volumes":["/a"]}`, `"volumes"`},
@@ -34,7 +39,7 @@ func TestScalarsBecomeTextAsWritten(t *testing.T) {
 }
 
 func TestBlocksAndObjectsAreAlike(t *testing.T) {
-	d, err := DecodeDocker([]byte(`{"image":"x", "dns_servers":["${attr.unique.network.ip-address}"],
+	d, err := DecodeContainer(DriverDocker, []byte(`{"image":"x", "dns_servers":["${attr.unique.network.ip-address}"],
 		"labels":[{"a":"1"},{"b":true}], "auth":[{"username":"me"}], "args":null,
 		"mount":[{"type":"tmpfs","target":"/a","tmpfs_options":[{"size":1000}]}],
 		"mounts":[{"type":"tmpfs","target":"/a","tmpfs_options":{"size":1000}}]}`))

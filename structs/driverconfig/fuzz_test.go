@@ -19,7 +19,7 @@ func FuzzConfig(f *testing.F) {
 		} else {
 			must.NotEq(t, "", process.Command)
 		}
-		docker, err := DecodeDocker([]byte(config))
+		docker, err := DecodeContainer(DriverDocker, []byte(config))
 		if err != nil {
 			must.Eq(t, errs.Invalid, errs.ClassOf(err), must.Sprint(err))
 			return

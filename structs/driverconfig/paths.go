@@ -24,13 +24,13 @@ type Mount struct {
 
 // Paths returns the paths and the mounts of a config block. It returns none for a block that is not valid.
 func Paths(driver string, config json.RawMessage) (paths []Path, mounts []Mount) {
-	if driver != DriverDocker {
+	if !RunsContainers(driver) {
 		if p, err := DecodeProcess(config); err == nil {
 			paths = []Path{{inConfig("command"), p.Command}, {inConfig("work_dir"), p.WorkDir}}
 		}
 		return paths, nil
 	}
-	d, err := DecodeDocker(config)
+	d, err := DecodeContainer(driver, config)
 	if err != nil {
 		return nil, nil
 	}

@@ -74,12 +74,29 @@ func PathOf(err error) Path {
 // InvalidKey returns a *KeyError about one key of the block that is being checked.
 func InvalidKey(name, format string, args ...any) error { return Keys(name).Invalid(format, args...) }
 
-// Under places err, which may be nil, in a block, and puts the prefix before its message.
+// Under places each error that err holds in a block, and puts the prefix before its message.
 func Under(block Key, prefix string, err error) error {
-	if err == nil {
-		return nil
+	all := Split(err)
+	for i, one := range all {
+		all[i] = slices.Concat(Path{block}, PathOf(one)).Invalid("%s%v", prefix, one)
 	}
-	return slices.Concat(Path{block}, PathOf(err)).Invalid("%s%v", prefix, err)
+	if len(all) == 1 {
+		return all[0]
+	}
+	return errors.Join(all...)
+}
+
+// Split undoes errors.Join, however often that was applied.
+func Split(err error) (all []error) {
+	switch joined, ok := err.(interface{ Unwrap() []error }); {
+	case ok:
+		for _, one := range joined.Unwrap() {
+			all = append(all, Split(one)...)
+		}
+	case err != nil:
+		all = []error{err}
+	}
+	return all
 }
 
 // AtKey places err, which may be nil, at a key or in a block that its message need not name.

@@ -132,7 +132,7 @@ func OfBlock(job *workload.Job, group *workload.Group, block *workload.VolumeReq
 		Assumed: true, Inquiry: witness.Case{Timeout: timeout},
 	}
 	f.Witnessed = f.needsWitnesses()
-	if job.Type == workload.JobSystem {
+	if job.Type.OnEveryNode() {
 		f.Hindrances = []Hindrance{SystemJob}
 	}
 	return f

@@ -48,6 +48,8 @@ type Allocation struct {
 	Job      *Job `codec:"-"`
 	JobIndex uint64
 	Ports    []AssignedPort
+	// Cores are the processors that its tasks have to themselves, in the order of the tasks' names.
+	Cores []int `codec:",omitempty" since:"2"`
 	// HostVolumes holds, by the block's name, the ID of each dynamic host volume that it has on its node.
 	HostVolumes map[string]string `codec:",omitempty" since:"2"`
 	// LeaseStopTime is how long its tasks may run on after the end of its lease, and zero for the group's longest
@@ -115,6 +117,20 @@ func (a *Allocation) Name() string { return fmt.Sprintf("%s.%s[%d]", a.JobID, a.
 
 // Group returns the group that the allocation runs.
 func (a *Allocation) Group() *Group { return a.Job.Group(a.GroupName) }
+
+// CoresOf returns the task's part of Cores.
+func (a *Allocation) CoresOf(task *Task) []int {
+	if task.Resources.Cores == 0 {
+		return nil
+	}
+	first := 0
+	for _, other := range a.Group().Tasks {
+		if other.Name < task.Name {
+			first += other.Resources.Cores
+		}
+	}
+	return a.Cores[first : first+task.Resources.Cores]
+}
 
 // Live reports whether the allocation is wanted and has not ended.
 func (a *Allocation) Live() bool { return !a.Stopped && !a.Status.Terminal() }

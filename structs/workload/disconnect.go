@@ -44,5 +44,5 @@ func (a *Allocation) StaysThroughShutdown() bool {
 	if g.NoReplacement || g.LostAfter > 0 && diskStays {
 		return true
 	}
-	return !g.HasVolume(VolumeCSI) && (a.Job.Type == JobSystem || diskStays || g.HasVolume(VolumeHost))
+	return !g.HasVolume(VolumeCSI) && (a.Job.Type.OnEveryNode() || diskStays || g.HasVolume(VolumeHost))
 }

@@ -24,6 +24,7 @@ type Trigger string
 const (
 	TriggerJobRegister   Trigger = "job-register"
 	TriggerJobDeregister Trigger = "job-deregister"
+	TriggerJobScaling    Trigger = "job-scaling"
 	TriggerAllocStop     Trigger = "alloc-stop"
 	TriggerAllocFailure  Trigger = "alloc-failure"
 	TriggerNodeUpdate    Trigger = "node-update"

@@ -2,6 +2,7 @@ package workload
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"time"
 
@@ -19,8 +20,12 @@ type Group struct {
 	Meta        map[string]string
 	Tasks       []*Task
 	// Volumes are sorted by name.
-	Volumes       []*VolumeRequest
-	Ports         []Port
+	Volumes []*VolumeRequest
+	Ports   []Port
+	// Network is nil if the tasks have the node's as it is.
+	Network *Network `codec:",omitempty" since:"2"`
+	// Scaling is nil if nothing bounds Count.
+	Scaling       *Scaling `change:"inplace" codec:",omitempty" since:"2,optional"`
 	DiskMB        int64
 	ShutdownDelay time.Duration `change:"inplace"`
 	Services      []Service     `change:"inplace" codec:",omitempty" since:"2,optional"`
@@ -100,17 +105,20 @@ func NewClaim(alloc *Allocation, request *VolumeRequest, v *structs.Volume, node
 	}
 }
 
-// Features returns what a node needs in order to run the group.
-func (g *Group) Features() (needed []structs.Feature) {
+// FeaturesOf returns what a node needs in order to run one of the job's groups.
+func (j *Job) FeaturesOf(g *Group) (needed []structs.Feature) {
 	need := func(feature structs.Feature, used bool) {
 		if used && !slices.Contains(needed, feature) {
 			needed = append(needed, feature)
 		}
 	}
 	need(structs.FeatureExclusiveHostVolumes, slices.ContainsFunc(g.Volumes, (*VolumeRequest).exclusiveOnHost))
+	need(structs.FeatureLaunches, j.Type == JobSysbatch || j.Launch != nil)
 	need(structs.FeatureStickyDisk, g.KeepsDisk())
 	need(structs.FeatureServices, g.HasServices())
+	need(structs.FeatureNetworks, g.Network != nil || slices.ContainsFunc(g.Ports, func(p Port) bool { return p.Task != "" }))
 	for _, t := range g.Tasks {
+		need(structs.FeatureArtifacts, len(t.Artifacts) > 0)
 		need(structs.FeatureCopier, t.Driver == DriverCopier)
 		need(structs.FeatureTemplates, slices.ContainsFunc(t.Templates, func(t Template) bool { return !t.IsPlain() }))
 		need(structs.FeatureIdentity, slices.ContainsFunc(t.Identities, Identity.IsGiven))
@@ -120,33 +128,34 @@ func (g *Group) Features() (needed []structs.Feature) {
 }
 
 func (j *Job) validateGroup(g *Group) error {
-	if err := cmp.Or(
-		inRange("count", g.Count, 0, maxCount),
-		countInRange("tasks", len(g.Tasks), 1, maxTasks),
-		countInRange("volumes", len(g.Volumes), 0, maxBlocks),
+	if err := cmp.Or(countInRange("tasks", len(g.Tasks), 1, maxTasks), countInRange("volumes", len(g.Volumes), 0, maxBlocks), countInRange("ports", len(g.Ports), 0, maxBlocks)); err != nil {
+		return err
+	}
+	count := inRange("count", g.Count, 0, maxCount)
+	if j.Type.OnEveryNode() && g.Count > 1 {
+		count = errs.InvalidKey("count", "count is %d, but a %s job runs once on each node", g.Count, j.Type)
+	}
+	own := errors.Join(
+		cmp.Or(count, g.Scaling.validate(g.Count)),
 		errs.InBlock("ephemeral_disk", inRange("size", g.DiskMB, 0, maxResource)),
 		validateDuration("shutdown_delay", g.ShutdownDelay),
 		validatePlacement(g.Constraints, g.Affinities),
 		validateSpreads(g.Spreads),
 		validateVariables("meta", g.Meta),
-		errs.AtKey("network", validatePorts(g.Ports)),
+		errs.AtKey("network", errors.Join(validatePorts(g.Ports), g.validateNetwork())),
 		errs.AtKey("disconnect", cmp.Or(validateLease(g.StopOnClientAfter), g.validateWait())),
 		errs.InBlock("reschedule", g.Reschedule.validate()),
 		errs.InBlock("update", g.Update.validate()),
 		errs.InBlock("migrate", g.Migrate.validate()),
-	); err != nil {
-		return err
+	)
+	for kind, null := range map[string]bool{"volume": slices.Contains(g.Volumes, nil), "task": slices.Contains(g.Tasks, nil)} {
+		if null {
+			return errs.Errorf(errs.Invalid, "a %s is null", kind)
+		}
 	}
-	if j.Type == JobSystem && g.Count > 1 {
-		return errs.InvalidKey("count", "count is %d, but a system job runs once on each node", g.Count)
-	}
-	if err := j.validateVolumes(g); err != nil {
-		return err
-	}
-	if err := eachBlock("task", g.Tasks, func(t *Task) string { return t.Name }, g.validateTask); err != nil {
-		return err
-	}
-	return cmp.Or(g.validateRoles(), g.validateServices(nil, g.Services), errs.InBlock("backup", g.validateBackup()), errs.InBlock("flush", g.validateFlush()))
+	tasks := eachBlock("task", g.Tasks, func(t *Task) string { return t.Name }, func(t *Task) error { return errors.Join(g.validateTask(t), j.validatePayloadOf(t)) })
+	return errors.Join(own, j.validateVolumes(g), tasks, g.validateRoles(), g.validateServices(nil, g.Services),
+		errs.InBlock("backup", g.validateBackup()), errs.InBlock("flush", g.validateFlush()))
 }
 
 // minLease leaves room for four heartbeats at a pace that a cluster can bear.

@@ -114,7 +114,7 @@ func (v *Vault) validate() error {
 
 // Bearer returns one of the allocation's tasks as ACLs know it.
 func (a *Allocation) Bearer(task string) acl.Task {
-	t := acl.Task{Workload: acl.Workload{Namespace: a.Namespace, JobID: a.JobID, Group: a.GroupName, Task: task}}
+	t := acl.Task{Workload: acl.Workload{Namespace: a.Namespace, JobID: a.Job.RootID(), Group: a.GroupName, Task: task}}
 	for _, group := range a.Job.Groups {
 		t.Groups = append(t.Groups, group.Name)
 	}

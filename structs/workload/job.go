@@ -2,6 +2,7 @@ package workload
 
 import (
 	"cmp"
+	"errors"
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
@@ -13,10 +14,17 @@ type JobType string
 
 // The types of job.
 const (
-	JobService JobType = "service"
-	JobBatch   JobType = "batch"
-	JobSystem  JobType = "system"
+	JobService  JobType = "service"
+	JobBatch    JobType = "batch"
+	JobSystem   JobType = "system"
+	JobSysbatch JobType = "sysbatch"
 )
+
+// OnEveryNode reports whether a group has one allocation on each node that suits it, and no count.
+func (t JobType) OnEveryNode() bool { return t == JobSystem || t == JobSysbatch }
+
+// Finishes reports whether an allocation's work is done once its main tasks have ended well.
+func (t JobType) Finishes() bool { return t == JobBatch || t == JobSysbatch }
 
 // The node pools that have a meaning of their own.
 const (
@@ -42,6 +50,10 @@ type Job struct {
 	Spreads     []Spread     `change:"inplace" codec:",omitempty" since:"2,optional"`
 	Meta        map[string]string
 	Groups      []*Group
+	// A job with either of these runs nothing itself. Launch is set in the jobs that are made from it.
+	Periodic      *Periodic      `codec:",omitempty" since:"2"`
+	Parameterized *Parameterized `codec:",omitempty" since:"2"`
+	Launch        *Launch        `codec:",omitempty" since:"2"`
 
 	// Submission is the text that the job was read from, if the caller sent it.
 	Submission *Submission `change:"none"`
@@ -89,33 +101,34 @@ func (j *Job) Validate() error {
 	if err := j.CheckConstraintsSize(); err != nil {
 		return err
 	}
-	if err := cmp.Or(
-		errs.AtKey("id", structs.ValidateID("job id", j.ID)),
-		errs.AtKey("name", structs.ValidateName("job name", j.Name)),
+	if err := cmp.Or(countInRange("datacenters", len(j.Datacenters), 1, maxBlocks), countInRange("groups", len(j.Groups), 1, maxGroups)); err != nil {
+		return err
+	}
+	problems := []error{
+		cmp.Or(errs.AtKey("id", structs.ValidateID("job id", j.ID)), errs.AtKey("name", structs.ValidateName("job name", j.Name))),
 		structs.Required(structs.ValidateID, "namespace", j.Namespace),
 		structs.Optional(structs.ValidateName, "region", j.Region),
 		structs.Optional(structs.ValidateName, "node_pool", j.NodePool),
-		oneOf("type", j.Type, JobService, JobBatch, JobSystem),
-		inRange("priority", j.Priority, 1, maxPriority),
-		countInRange("datacenters", len(j.Datacenters), 1, maxBlocks),
-		countInRange("groups", len(j.Groups), 1, maxGroups),
+		oneOf("type", j.Type, JobService, JobBatch, JobSystem, JobSysbatch),
+		ValidatePriority(j.Priority),
 		validatePlacement(j.Constraints, j.Affinities),
 		validateSpreads(j.Spreads),
 		validateVariables("meta", j.Meta),
-	); err != nil {
-		return err
+		errs.InBlock("periodic", j.Periodic.validate()),
+		errs.InBlock("parameterized", j.Parameterized.validate()),
 	}
 	for _, datacenter := range j.Datacenters {
-		if err := structs.ValidateName("datacenters entry", datacenter); err != nil {
-			return errs.AtKey("datacenters", err)
-		}
+		problems = append(problems, errs.AtKey("datacenters", structs.ValidateName("datacenters entry", datacenter)))
 	}
-	if err := eachBlock("group", j.Groups, func(g *Group) string { return g.Name }, j.validateGroup); err != nil {
+	if err := errors.Join(append(problems, eachBlock("group", j.Groups, func(g *Group) string { return g.Name }, j.validateGroup))...); err != nil {
 		return err
 	}
 	total := 0
 	for _, group := range j.Groups {
 		total += group.Count
 	}
-	return cmp.Or(checkRange("the count of all groups together", total, 0, maxJobCount), j.validateSharedVolumes())
+	return errors.Join(checkRange("the count of all groups together", total, 0, maxJobCount), j.validateSharedVolumes(), j.validateAsParent())
 }
+
+// ValidatePriority checks that of a job, or of one dispatch.
+func ValidatePriority(priority int) error { return inRange("priority", priority, 1, maxPriority) }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/driverconfig"
 )
 
 // MaxLeaseStopTime is how long an allocation's tasks have to stop, all together, at the end of its lease.
@@ -42,7 +43,8 @@ func (g *Group) lease(node *structs.Node, stopTime time.Duration) structs.Lease 
 	}
 	lease := structs.Lease{After: g.StopOnClientAfter, StopTime: cmp.Or(stopTime, g.LongestKillTimeout())}
 	for _, task := range g.Tasks {
-		lease.NeedsDetach = lease.NeedsDetach || task.Driver == DriverDocker && !node.Has(structs.FeatureLeaseGuard)
+		// Nothing ends a container of Podman's if its supervisor and its guard are both killed.
+		lease.NeedsDetach = lease.NeedsDetach || task.Driver == driverconfig.DriverPodman || task.Driver == DriverDocker && !node.Has(structs.FeatureLeaseGuard)
 	}
 	return lease
 }

@@ -2,9 +2,9 @@ package workload
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"iter"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -156,15 +156,7 @@ const (
 
 // validateServices takes nil for the task of the group's own.
 func (g *Group) validateServices(task *Task, services []Service) error {
-	if err := countInRange("services", len(services), 0, maxBlocks); err != nil {
-		return err
-	}
-	for i := range services {
-		if err := g.validateService(task, &services[i]); err != nil {
-			return errs.Under(errs.Key{Name: "service", Nth: i + 1}, fmt.Sprintf("service %.140q: ", services[i].Name), err)
-		}
-	}
-	return nil
+	return eachNumbered("service", services, func(s Service) string { return s.Name }, func(s Service) error { return g.validateService(task, &s) })
 }
 
 func isFilledIn(text string) bool { return strings.Contains(text, "${") }
@@ -178,19 +170,17 @@ func (g *Group) validateService(task *Task, s *Service) error {
 	if s.Address != "" && s.AddressMode != AddressAuto {
 		return errs.InvalidKey("address", `address needs address_mode = "auto"`)
 	}
-	err := cmp.Or(
+	err := errors.Join(
 		oneOf("provider", s.Provider, ProviderConsul, ProviderNomad),
 		oneOf("on_update", s.OnUpdate, RequireHealthy, IgnoreWarnings, IgnoreCheck),
-		g.validateAddress(task, s.AddressMode, s.Port),
-		g.validateTaskName(task, s.Task),
+		g.validateAddress(task, s.AddressMode, s.Port), g.validateTaskName(task, s.Task),
 		checkRange("the length of its tags and meta", len(fmt.Sprint(s.Tags, s.CanaryTags, s.Meta, s.CanaryMeta, s.TaggedAddresses)), 0, maxServiceText),
 		errs.InBlock("weights", cmp.Or(inRange("passing", s.Weights.Passing, 1, maxPort), inRange("warning", s.Weights.Warning, 0, maxPort))),
-		countInRange("checks", len(s.Checks), 0, maxBlocks),
 	)
-	for i, check := range s.Checks {
-		err = cmp.Or(err, errs.Under(errs.Key{Name: "check", Nth: i + 1}, fmt.Sprintf("check %.140q: ", check.Name), g.validateCheck(task, check)))
+	if err != nil {
+		return err // its checks would repeat what they inherit
 	}
-	return err
+	return eachNumbered("check", s.Checks, func(c Check) string { return c.Name }, func(c Check) error { return g.validateCheck(task, c) })
 }
 
 func (g *Group) validateTaskName(own *Task, name string) error {
@@ -207,11 +197,11 @@ func (g *Group) validateTaskName(own *Task, name string) error {
 func (g *Group) validateAddress(task *Task, mode AddressMode, port string) error {
 	number, notNumber := strconv.Atoi(port)
 	switch {
-	case mode == AddressDriver && (task == nil || task.Driver != DriverDocker):
+	case mode == AddressDriver && (task == nil || !task.InContainer()):
 		return errs.InvalidKey("address_mode", `address_mode = "driver" is for the service of a task that runs in a container`)
-	case mode == AddressAlloc:
+	case mode == AddressAlloc && !g.Network.HasAddress():
 		return errs.InvalidKey("address_mode", `address_mode = "alloc" needs a network of the group's own`)
-	case port == "" || isFilledIn(port) || slices.ContainsFunc(g.Ports, func(p Port) bool { return p.Label == port }):
+	case port == "" || isFilledIn(port) || g.HasPort(task, port):
 	case notNumber != nil:
 		return errs.InvalidKey("port", "the group's network has no port %.140q", port)
 	case number < 1 || number > maxPort:

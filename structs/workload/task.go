@@ -3,6 +3,7 @@ package workload
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -17,9 +18,11 @@ const (
 	DriverExec    = driverconfig.DriverExec
 	DriverRawExec = driverconfig.DriverRawExec
 	DriverDocker  = driverconfig.DriverDocker
+	DriverPodman  = driverconfig.DriverPodman
 )
 
 const (
+	maxCores     = 4096
 	maxLogFiles  = 10000
 	maxLogFileMB = 1 << 20
 	// sharedFolder lies beside the tasks' folders, so no task can have its name.
@@ -30,13 +33,15 @@ const (
 type Task struct {
 	Name, Driver, User string
 	// Config is the driver's block as a JSON object with sorted keys, not yet interpolated.
-	Config      json.RawMessage
-	Env, Meta   map[string]string
-	Constraints []Constraint `change:"inplace"`
-	Affinities  []Affinity   `change:"inplace"`
-	Resources   Resources
-	Mounts      []VolumeMount
-	Templates   []Template
+	Config          json.RawMessage
+	Env, Meta       map[string]string
+	Constraints     []Constraint `change:"inplace"`
+	Affinities      []Affinity   `change:"inplace"`
+	Resources       Resources
+	Mounts          []VolumeMount
+	Templates       []Template
+	Artifacts       []Artifact       `codec:",omitempty" since:"2"`
+	DispatchPayload *DispatchPayload `codec:",omitempty" since:"2"`
 	// Plugin is nil unless the task is a CSI plugin.
 	Plugin     *PluginConfig
 	Services   []Service  `change:"inplace" codec:",omitempty" since:"2,optional"`
@@ -54,6 +59,9 @@ type Task struct {
 	Logs            LogPolicy
 }
 
+// InContainer reports whether the task runs from an image.
+func (t *Task) InContainer() bool { return driverconfig.RunsContainers(t.Driver) }
+
 func (g *Group) validateTask(t *Task) error {
 	if t.Name == sharedFolder {
 		return errs.Errorf(errs.Invalid, "the name is that of the allocation's shared folder")
@@ -61,10 +69,8 @@ func (g *Group) validateTask(t *Task) error {
 	if t.Name == DiskFolder && g.KeepsDisk() {
 		return errs.Errorf(errs.Invalid, "the name is that of the folder in which a sticky ephemeral_disk arrives")
 	}
-	if err := driverconfig.Validate(t.Driver, t.Config); err != nil {
-		return err
-	}
-	err := cmp.Or(
+	err := errors.Join(
+		driverconfig.Validate(t.Driver, t.Config),
 		structs.Optional(structs.ValidateName, "user", t.User),
 		validateVariables("env", t.Env),
 		validateVariables("meta", t.Meta),
@@ -79,6 +85,7 @@ func (g *Group) validateTask(t *Task) error {
 		validateDuration("shutdown_delay", t.ShutdownDelay),
 		g.validateMounts(t),
 		validateTemplates(t.Templates),
+		validateArtifacts(t.Artifacts),
 		g.validateServices(t, t.Services),
 		validateIdentities(t.Identities),
 		errs.InBlock("vault", t.Vault.validate()),
@@ -128,6 +135,10 @@ type Resources struct {
 	CPU, MemoryMB, MemoryMaxMB int64
 	// SecretsMB is the size of the secrets folder, or nil or zero for the node's default.
 	SecretsMB *int64 `codec:",omitempty" since:"2"`
+	// Cores, if set, takes the place of CPU: so many processors are the task's alone.
+	Cores int `codec:",omitempty" since:"2"`
+	// DiskMB adds to the group's.
+	DiskMB int64 `codec:",omitempty" since:"2"`
 }
 
 func (r Resources) validate() error {
@@ -136,8 +147,18 @@ func (r Resources) validate() error {
 			return err
 		}
 	}
-	return cmp.Or(inRange("cpu", r.CPU, 1, maxResource), inRange("memory", r.MemoryMB, 10, maxResource), inRange("secrets", r.SecretsSize(), 0, r.MemoryMB))
+	processors := inRange("cpu", r.CPU, 1, maxResource)
+	switch {
+	case r.Cores != 0 && r.CPU != 0:
+		processors = errs.InvalidKey("cores", "give either cpu or cores")
+	case r.Cores != 0:
+		processors = inRange("cores", r.Cores, 1, maxCores)
+	}
+	return cmp.Or(processors, inRange("disk", r.DiskMB, 0, maxResource), inRange("memory", r.MemoryMB, 10, maxResource), inRange("secrets", r.SecretsSize(), 0, r.MemoryMB))
 }
+
+// MHzOn returns what the task takes of the node's processors.
+func (r Resources) MHzOn(node *structs.Node) int64 { return r.CPU + int64(r.Cores)*node.Info.CoreMHz }
 
 // LogPolicy bounds a task's logs.
 type LogPolicy struct {

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -32,7 +33,7 @@ const (
 
 // eachBlock checks labelled blocks: each label must be fit for a path, and unique.
 func eachBlock[T any](kind string, blocks []*T, label func(*T) string, check func(*T) error) error {
-	seen := make(map[string]bool, len(blocks))
+	seen, problems := make(map[string]bool, len(blocks)), []error(nil)
 	for _, block := range blocks {
 		if block == nil {
 			return errs.Errorf(errs.Invalid, "a %s is null", kind)
@@ -47,10 +48,24 @@ func eachBlock[T any](kind string, blocks []*T, label func(*T) string, check fun
 		}
 		seen[name] = true
 		if err := check(block); err != nil {
-			return errs.Under(at, fmt.Sprintf("%s %q: ", kind, name), err)
+			problems = append(problems, errs.Under(at, fmt.Sprintf("%s %q: ", kind, name), err))
 		}
 	}
-	return nil
+	return errors.Join(problems...)
+}
+
+// eachNumbered checks the blocks of a kind that has no label. Messages call each by its title.
+func eachNumbered[T any](kind string, blocks []T, title func(T) string, check func(T) error) error {
+	if err := countInRange(kind+" blocks", len(blocks), 0, maxBlocks); err != nil {
+		return err
+	}
+	var problems []error
+	for i, block := range blocks {
+		if err := check(block); err != nil {
+			problems = append(problems, errs.Under(errs.Key{Name: kind, Nth: i + 1}, fmt.Sprintf("%s %.140q: ", kind, title(block)), err))
+		}
+	}
+	return errors.Join(problems...)
 }
 
 func inRange[N int | int64](key string, n, least, most N) error {

@@ -33,7 +33,7 @@ func (j *Job) validateSharedVolumes() error {
 	}
 	uses := map[string][]use{}
 	for _, group := range j.Groups {
-		if j.Type == JobBatch || group.Count == 0 {
+		if j.Type.Finishes() || group.Count == 0 {
 			continue
 		}
 		for _, request := range group.Volumes {

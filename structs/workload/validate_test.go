@@ -10,6 +10,7 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/driverconfig"
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
@@ -145,4 +146,9 @@ func TestContainersLeaseNeedsADetachOnlyOnAnOlderNode(t *testing.T) {
 	group := &Group{StopOnClientAfter: time.Second, Tasks: []*Task{{Driver: DriverDocker}}}
 	must.True(t, group.LeaseOn(&structs.Node{}).NeedsDetach)
 	must.False(t, group.LeaseOn(&structs.Node{Info: structs.NodeInfo{Features: []structs.Feature{structs.FeatureLeaseGuard}}}).NeedsDetach)
+}
+
+func TestPodmansLeaseAlwaysNeedsADetach(t *testing.T) {
+	group := &Group{StopOnClientAfter: time.Second, Tasks: []*Task{{Driver: driverconfig.DriverPodman}}}
+	must.True(t, group.LeaseOn(&structs.Node{Info: structs.NodeInfo{Features: []structs.Feature{structs.FeatureLeaseGuard}}}).NeedsDetach)
 }

@@ -16,8 +16,8 @@ import (
 // The names that a node sets for a task, after "NOMAD_". A port's label follows those of ports.
 var (
 	taskVariables = strings.Fields(`ALLOC_ID SHORT_ALLOC_ID ALLOC_NAME ALLOC_INDEX ALLOC_DIR TASK_DIR SECRETS_DIR TASK_NAME
-		GROUP_NAME JOB_ID JOB_NAME NAMESPACE DC REGION CPU_LIMIT MEMORY_LIMIT MEMORY_MAX_LIMIT`)
-	portVariables = strings.Fields(`PORT_ ALLOC_PORT_ HOST_PORT_ IP_ HOST_IP_ ADDR_ HOST_ADDR_`)
+		GROUP_NAME JOB_ID JOB_NAME JOB_PARENT_ID NAMESPACE DC REGION CPU_CORES CPU_LIMIT MEMORY_LIMIT MEMORY_MAX_LIMIT`)
+	portVariables = strings.Fields(`PORT_ ALLOC_PORT_ HOST_PORT_ IP_ HOST_IP_ ADDR_ HOST_ADDR_ ALLOC_IP_ ALLOC_ADDR_`)
 	notInShell    = regexp.MustCompile(`[^a-zA-Z0-9_]`)
 )
 
@@ -79,12 +79,13 @@ func (g *Group) maySet(t *Task, name string) bool {
 		return known
 	case !isOwn:
 		// Other tasks inherit the agent's environment.
-		return t.Driver != DriverDocker || t.Plugin != nil && name == "CSI_ENDPOINT"
+		return !t.InContainer() || t.Plugin != nil && name == "CSI_ENDPOINT"
 	}
 	return slices.Contains(taskVariables, own) || strings.HasPrefix(own, "META_") ||
 		slices.ContainsFunc(g.Ports, func(port Port) bool {
 			return slices.ContainsFunc(portVariables, func(prefix string) bool {
-				return own == prefix+port.Label || own == ShellName(prefix+port.Label)
+				name := prefix + port.LabelFor(t.Name)
+				return own == name || own == ShellName(name)
 			})
 		})
 }

@@ -76,7 +76,7 @@ func (r *VolumeRequest) validate(jobType JobType, count int) error {
 	); err != nil {
 		return err
 	}
-	if r.PerAlloc && jobType == JobSystem {
+	if r.PerAlloc && jobType.OnEveryNode() {
 		return errs.InvalidKey("per_alloc", "per_alloc cannot be used in a system job, whose allocations have no index")
 	}
 	if r.Type == VolumeHost {

@@ -12,5 +12,6 @@ func all(config drivers.Config) map[string]drivers.Driver {
 		driverconfig.DriverExec:    process.NewExec(config),
 		driverconfig.DriverRawExec: process.NewRawExec(config),
 		driverconfig.DriverDocker:  docker.New(config.Docker),
+		driverconfig.DriverPodman:  docker.NewPodman(config.Podman),
 	}
 }

@@ -48,7 +48,7 @@ func TestFoldersAndVolumesAreNodevAndNosuid(t *testing.T) {
 			if strings.HasPrefix(point, "/shown") {
 				access = "ro"
 			}
-			must.SliceContainsSubset(f, flags[point], []string{access, "nodev", "nosuid"}, must.Sprint(point))
+			must.SliceContainsSubset(f, flags[point], []string{access, "nodev", "nosuid"}, must.Sprint(point, flags[point]))
 		}
 	})
 }

@@ -36,10 +36,18 @@ import (
 // testImage is all but empty: a container borrows the host's programs.
 const testImage = "pannier-driver-test:1"
 
-var importOnce sync.Once
+var importOnce = map[string]*sync.Once{"docker": {}, "podman": {}}
+
+// daemon returns the agent's settings for the fixture's driver.
+func (f *fixture) daemon() *drivers.DockerConfig {
+	if f.name == "podman" {
+		return &f.agent.Podman
+	}
+	return &f.agent.Docker
+}
 
 func (f *fixture) useDocker() {
-	f.agent.Docker = drivers.DockerConfig{Endpoint: testenv.RequireDocker(f), VolumesEnabled: true}
+	*f.daemon() = drivers.DockerConfig{Endpoint: testenv.RequireDaemon(f, f.name), VolumesEnabled: true}
 	testenv.RequireRoot(f)
 	var volumes []string
 	for _, dir := range []string{"/usr", "/bin", "/lib", "/lib64"} {
@@ -48,7 +56,7 @@ func (f *fixture) useDocker() {
 		}
 	}
 	f.config["image"], f.config["volumes"], f.config["network_mode"] = testImage, volumes, "none"
-	importOnce.Do(func() { f.importImage(testImage, layerWith(f, "imported")) })
+	importOnce[f.name].Do(func() { f.importImage(testImage, layerWith(f, "imported")) })
 }
 
 // importImage takes lines of a Dockerfile.
@@ -62,7 +70,7 @@ func (f *fixture) importImage(name string, layer []byte, lines ...string) {
 }
 
 func (f *fixture) dockerAPI() *client.Client {
-	api, err := client.New(client.WithHost(testenv.RequireDocker(f)))
+	api, err := client.New(client.WithHost(testenv.RequireDaemon(f, f.name)))
 	must.NoError(f, err)
 	f.Cleanup(func() { _ = api.Close() })
 	return api

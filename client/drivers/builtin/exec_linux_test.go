@@ -128,7 +128,7 @@ func (w writerFunc) Write(data []byte) (int, error) { return w(data) }
 func TestExecKeepsOutputForAReaderThatIsLongInComing(t *testing.T) {
 	eachDriver(t, func(f *fixture) {
 		task, size, got := f.start(forever), "120000", 0
-		if f.name == "docker" {
+		if f.inContainer() {
 			size = "1400000" // what the daemon's buffers hold, or nearly
 		}
 		code, err := task.Exec(f.Context(), drivers.ExecSpec{Command: []string{"head", "-c", size, "/dev/zero"}, Stdout: writerFunc(func(data []byte) (int, error) {
@@ -185,7 +185,13 @@ func TestExecIsConfinedLikeItsTask(t *testing.T) {
 		if f.name == "raw_exec" { // other tests change the host's
 			script = strings.NewReplacer("/proc/self/mountinfo", "", "ls /;", "").Replace(script)
 		}
+		if f.name == "podman" { // it leaves these out of a command
+			script = strings.NewReplacer("env | sort", "env | sort | grep -v ^HOSTNAME=", "Groups|", "").Replace(script)
+		}
 		task := f.start(script + "; exec sleep 60")
+		if f.spec.User != "" {
+			must.StrContains(f, f.output(logs.Stdout), "CapEff:\t0000000000000000")
+		}
 		must.Eq(f, f.output(logs.Stdout), f.exec(task, script))
 	})
 }
@@ -276,7 +282,7 @@ func TestExecEndsWithAContainerThatSharesTheHostsProcesses(t *testing.T) {
 }
 
 func TestExecDiesWithSupervisorAndGuard(t *testing.T) {
-	eachDriver(t, func(f *fixture) {
+	eachOf(t, func(f *fixture) {
 		f.launchLeased(forever)
 		task := f.adopt()
 		must.NoError(f, task.RenewLease(f.Context(), drivers.Now().Add(time.Hour)))
@@ -285,7 +291,7 @@ func TestExecDiesWithSupervisorAndGuard(t *testing.T) {
 		f.awaitNoProcess()
 		_, err := s.end()
 		must.ErrorIs(f, err, drivers.ErrNotRunning)
-	})
+	}, "raw_exec", "exec", "docker")
 }
 
 func TestExecEndsWithTheLease(t *testing.T) {
@@ -343,7 +349,11 @@ func TestExecRefusesWhatItCannotRun(t *testing.T) {
 			"no-such-program": {"no-such-program"}, "plain": {f.localDir() + "/plain"}, "no command": nil, "NUL": {"echo", "\x00"},
 		} {
 			for _, tty := range []bool{false, true} {
-				_, err := task.Exec(f.Context(), drivers.ExecSpec{Command: command, TTY: tty})
+				code, err := task.Exec(f.Context(), drivers.ExecSpec{Command: command, TTY: tty})
+				if f.name == "podman" && err == nil { // it tells of this as a shell would
+					must.NotEq(f, 0, code)
+					continue
+				}
 				must.ErrorContains(f, err, want)
 				must.Eq(f, errs.Invalid, errs.ClassOf(err))
 			}

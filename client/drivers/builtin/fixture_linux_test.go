@@ -3,6 +3,7 @@ package builtin
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,6 +21,7 @@ import (
 	"github.com/pannier-io/pannier/client/logs"
 	"github.com/pannier-io/pannier/client/supervisor"
 	"github.com/pannier-io/pannier/internal/testenv"
+	"github.com/pannier-io/pannier/structs/driverconfig"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -38,10 +40,12 @@ type fixture struct {
 }
 
 func eachDriver(t *testing.T, test func(*fixture)) {
-	eachOf(t, test, "raw_exec", "exec", "docker")
+	eachOf(t, test, "raw_exec", "exec", "docker", "podman")
 }
 
-func eachIsolatingDriver(t *testing.T, test func(*fixture)) { eachOf(t, test, "exec", "docker") }
+func eachIsolatingDriver(t *testing.T, test func(*fixture)) {
+	eachOf(t, test, "exec", "docker", "podman")
+}
 
 func eachOf(t *testing.T, test func(*fixture), names ...string) {
 	t.Parallel()
@@ -68,7 +72,7 @@ func newFixture(t testing.TB, name string) *fixture {
 		KillSignal:  "SIGTERM",
 		KillTimeout: time.Minute,
 	}
-	if name == "docker" {
+	if f.inContainer() {
 		f.useDocker()
 	}
 	if state := f.driver().Fingerprint(t.Context()); !state.Healthy {
@@ -76,6 +80,8 @@ func newFixture(t testing.TB, name string) *fixture {
 	}
 	return f
 }
+
+func (f *fixture) inContainer() bool { return driverconfig.RunsContainers(f.name) }
 
 func supervisorName(dir string) string { return strings.ReplaceAll(dir, "/", "-") }
 
@@ -117,7 +123,12 @@ func (f *fixture) tryPrepare(script string) (drivers.Task, error) {
 		f.config["command"], f.config["args"] = "sh", []string{"-c", script}
 	}
 	var err error
-	f.spec.Config, err = json.Marshal(f.config)
+	config := maps.Clone(f.config)
+	if dir, given := config["work_dir"]; given && f.name == "podman" {
+		config["working_dir"] = dir
+		delete(config, "work_dir")
+	}
+	f.spec.Config, err = json.Marshal(config)
 	must.NoError(f, err)
 	task, err := f.driver().Prepare(f.Context(), &f.spec)
 	if err == nil {

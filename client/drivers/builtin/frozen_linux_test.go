@@ -152,8 +152,9 @@ func TestLeasedTaskDiesWithItsSupervisor(t *testing.T) {
 	})
 }
 
+// A container of Podman's does not, which is why its lease is no fence by itself.
 func TestTaskDiesWithSupervisorAndGuardTogether(t *testing.T) {
-	eachDriver(t, func(f *fixture) {
+	eachOf(t, func(f *fixture) {
 		if f.name == "raw_exec" {
 			f.start(forever) // it has a guard with no lease, but the kernel kills only its process group
 		} else {
@@ -162,7 +163,7 @@ func TestTaskDiesWithSupervisorAndGuardTogether(t *testing.T) {
 		f.killSupervisors(anyRole...)
 		f.awaitNoProcess()
 		must.True(f, f.wait(f.adopt()).Lost)
-	})
+	}, "raw_exec", "exec", "docker")
 }
 
 func TestGuardKillsAContainerWithoutTheDaemon(t *testing.T) {

@@ -236,7 +236,7 @@ func TestMemoryLimitAsRoot(t *testing.T) {
 		f.write(filepath.Join(f.spec.Dirs.Local, "end"), "")
 		exit := f.wait(task)
 		must.Eq(f, 137, exit.Code)
-		must.True(f, exit.OOMKilled)
+		must.True(f, exit.OOMKilled || f.name == "podman") // which under cgroups of version 1 does not say
 	})
 }
 

@@ -316,7 +316,7 @@ func TestWaitingForItsTurnDoesNotLengthenALease(t *testing.T) {
 		sidecar, _ := f.withSidecar(forever, 50*time.Millisecond)
 		exit := sidecar.wait(sidecar.adopt())
 		must.True(f, exit.LeaseExpired)
-		if f.name != "docker" { // a busy daemon may be slower than the guard
+		if !f.inContainer() { // a busy daemon may be slower than the guard
 			must.False(f, exit.Lost, must.Sprint("it was left to the guard"))
 		}
 		_, ended := f.adopt().Exited()

@@ -61,7 +61,7 @@ func TestARunWhoseStateFolderIsLostIsFoundAndKilledByItsOwnClient(t *testing.T) 
 				must.NoError(f, finder.KillStray(f.Context(), own, stray))
 				must.SliceEmpty(f, f.taskProcesses())
 				must.SliceEmpty(f, f.supervisors(supervisor.RoleGuard, supervisor.RoleProcess, "docker"))
-				if pins, _ := filepath.Glob(filepath.Dir(own.State) + "*/*/*/task/pin-*"); f.name == "docker" {
+				if pins, _ := filepath.Glob(filepath.Dir(own.State) + "*/*/*/task/pin-*"); f.inContainer() {
 					must.SliceEmpty(f, pins)
 				}
 				for group := range strings.FieldsSeq(string(groups)) {

@@ -24,7 +24,7 @@ const (
 )
 
 // registryAuth returns the task's login, or else the agent's, or else "".
-func registryAuth(ctx context.Context, agent drivers.DockerConfig, config *driverconfig.Docker, domain string) (string, error) {
+func registryAuth(ctx context.Context, agent drivers.DockerConfig, config *driverconfig.Container, domain string) (string, error) {
 	login := registry.AuthConfig{Username: config.Auth.Username, Password: config.Auth.Password, ServerAddress: config.Auth.ServerAddress}
 	if login.Username == "" && login.Password == "" {
 		var err error

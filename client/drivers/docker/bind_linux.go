@@ -29,6 +29,8 @@ type bind struct {
 	Declared []string
 	// Restricted gets nodev and nosuid.
 	Restricted bool
+	// AsText prefers the older form of a bind, where its paths allow that.
+	AsText bool
 	// pinnedReadOnly is true once Source is a read-only mount, which the daemon is to leave as it is.
 	pinnedReadOnly bool
 }
@@ -99,7 +101,7 @@ func (b bind) addTo(host *container.HostConfig, isDevice bool) {
 	switch {
 	case isDevice:
 		host.Devices = append(host.Devices, container.DeviceMapping{PathOnHost: b.Source, PathInContainer: b.Target, CgroupPermissions: access})
-	case b.Label != "" || b.Create && b.SubPath == "":
+	case b.Label != "" || b.Create && b.SubPath == "" || b.AsText && !strings.Contains(b.Source+b.Target, ":"):
 		// Only this older form can relabel or create, but it cannot have a colon in a path.
 		for _, option := range []string{b.Label, string(b.Propagation)} {
 			if option != "" {

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -83,17 +84,17 @@ func (w *supervisedContainer) Launch(_ []int, stdout, stderr io.Writer) error {
 	if err := os.WriteFile(filepath.Join(w.StateDir, startedFile), []byte(id), 0o600); err != nil {
 		return err
 	}
-	stream, err := w.attach(id)
-	if err != nil {
-		return fmt.Errorf("attach to the container: %w", err)
+	// Podman sets the container up for an attach, but only a start says why that fails.
+	stream, unattached := w.attach(id)
+	if unattached == nil {
+		go w.copyOutput(id, stream, stdout, stderr)
 	}
-	go w.copyOutput(id, stream, stdout, stderr)
-	if _, err := w.api.ContainerStart(ctx, id, client.ContainerStartOptions{}); err != nil {
+	if _, err := w.api.ContainerStart(ctx, id, client.ContainerStartOptions{}); err != nil || unattached != nil {
 		// It may have started all the same, and must not run unsupervised.
 		for w.Daemon.remove(context.Background(), id) != nil {
 			time.Sleep(retryPause)
 		}
-		return fmt.Errorf("start the container: %w", err)
+		return fmt.Errorf("start the container: %w", cmp.Or(err, unattached))
 	}
 	if !w.findProcess(id) {
 		go w.keepLooking(id)
@@ -116,15 +117,7 @@ func (w *supervisedContainer) keepLooking(id string) {
 }
 
 func (w *supervisedContainer) create(ctx context.Context, config *container.Config, host *container.HostConfig) (string, error) {
-	options := client.ContainerCreateOptions{Name: w.Name, Config: config, HostConfig: host}
-	created, err := w.api.ContainerCreate(ctx, options)
-	if errdefs.IsConflict(err) {
-		// The name is this task's alone, so a power cut took the record of an earlier run.
-		if err = w.Daemon.remove(ctx, w.Name); err == nil {
-			created, err = w.api.ContainerCreate(ctx, options)
-		}
-	}
-	return created.ID, err
+	return w.Daemon.create(ctx, w.api, client.ContainerCreateOptions{Name: w.Name, Config: config, HostConfig: host, NetworkingConfig: w.Networks})
 }
 
 func (w *supervisedContainer) attach(id string) (client.ContainerAttachResult, error) {
@@ -136,7 +129,12 @@ func (w *supervisedContainer) copyOutput(id string, stream client.ContainerAttac
 	defer close(w.copied)
 	for attached := true; ; {
 		if attached {
-			_, _ = stdcopy.StdCopy(stdout, stderr, stream.Reader) // however it ends, the rest is the same
+			// However it ends, the rest is the same.
+			if w.Config.Tty {
+				_, _ = io.Copy(stdout, stream.Reader)
+			} else {
+				_, _ = stdcopy.StdCopy(stdout, stderr, stream.Reader)
+			}
 			stream.Close()
 		}
 		select {

@@ -46,6 +46,17 @@ func (d daemon) connect() (*client.Client, error) {
 	return api, nil
 }
 
+func (d daemon) create(ctx context.Context, api *client.Client, options client.ContainerCreateOptions) (string, error) {
+	created, err := api.ContainerCreate(ctx, options)
+	if errdefs.IsConflict(err) {
+		// The name is this task's alone, so a power cut took the record of an earlier run.
+		if err = d.remove(ctx, options.Name); err == nil {
+			created, err = api.ContainerCreate(ctx, options)
+		}
+	}
+	return created.ID, err
+}
+
 // remove returns nil once the container is known to be gone.
 func (d daemon) remove(ctx context.Context, container string) error {
 	api, err := d.connect()

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,8 +9,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/moby/moby/client"
+	"github.com/moby/sys/userns"
 
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/drivers/internal/supervised"
@@ -21,12 +24,27 @@ import (
 const containerFile = "container"
 
 type driver struct {
+	name   string
 	config drivers.DockerConfig
 	daemon daemon
 }
 
 // New returns the docker driver. The daemon need not be running.
-func New(config drivers.DockerConfig) drivers.Driver { return &driver{config, daemonOf(config)} }
+func New(config drivers.DockerConfig) drivers.Driver {
+	return &driver{driverconfig.DriverDocker, config, daemonOf(config)}
+}
+
+// NewPodman returns the podman driver, which is the docker driver at Podman's socket, with Podman's keys.
+func NewPodman(config drivers.DockerConfig) drivers.Driver {
+	runtime := "/run"
+	if os.Geteuid() != 0 || userns.RunningInUserNS() {
+		runtime = cmp.Or(os.Getenv("XDG_RUNTIME_DIR"), runtime)
+	}
+	config.Endpoint = cmp.Or(config.Endpoint, "unix://"+runtime+"/podman/podman.sock")
+	return &driver{driverconfig.DriverPodman, config, daemonOf(config)}
+}
+
+func (d *driver) isPodman() bool { return d.name == driverconfig.DriverPodman }
 
 func (d *driver) Capabilities() drivers.Capabilities {
 	return drivers.Capabilities{Isolated: true, Image: true}
@@ -42,20 +60,21 @@ func (d *driver) Fingerprint(ctx context.Context) drivers.Fingerprint {
 	defer cancel()
 	version, err := api.ServerVersion(ctx, client.ServerVersionOptions{})
 	if err != nil {
-		return drivers.Fingerprint{Description: fmt.Sprintf("no Docker daemon answers at %s: %v", d.daemon.Host, err)}
+		return drivers.Fingerprint{Description: fmt.Sprintf("no %s daemon answers at %s: %v", strings.ToUpper(d.name[:1])+d.name[1:], d.daemon.Host, err)}
 	}
-	attributes := map[string]string{"driver.docker": "1", "driver.docker.version": version.Version, "driver.docker.os_type": version.Os}
+	own := "driver." + d.name
+	attributes := map[string]string{own: "1", own + ".version": version.Version, own + ".os_type": version.Os}
 	if d.config.AllowPrivileged {
-		attributes["driver.docker.privileged.enabled"] = "true"
+		attributes[own+".privileged.enabled"] = "true"
 	}
 	if d.config.VolumesEnabled {
-		attributes["driver.docker.volumes.enabled"] = "true"
+		attributes[own+".volumes.enabled"] = "true"
 	}
 	return drivers.Fingerprint{Detected: true, Healthy: true, Description: "Healthy", Attributes: attributes}
 }
 
 func (d *driver) Prepare(ctx context.Context, spec *drivers.TaskSpec) (drivers.Task, error) {
-	config, err := driverconfig.DecodeDocker(spec.Config)
+	config, err := driverconfig.DecodeContainer(d.name, spec.Config)
 	if err != nil {
 		return nil, errs.Errorf(errs.Invalid, "%v", err)
 	}
@@ -72,6 +91,10 @@ func (d *driver) Prepare(ctx context.Context, spec *drivers.TaskSpec) (drivers.T
 	if err := d.resolveJoins(ctx, spec, &plan.Host); err != nil {
 		return nil, err
 	}
+	if d.isPodman() {
+		plan.suitPodman(config)
+	}
+	joiner := plan.joinNetwork(spec.Network, d.isPodman())
 	image, err := d.fetchImage(ctx, config, spec.Progress)
 	if err != nil {
 		return nil, err
@@ -95,6 +118,11 @@ func (d *driver) Prepare(ctx context.Context, spec *drivers.TaskSpec) (drivers.T
 	t.Nested = plan.nestedMounts()
 	if err := os.WriteFile(t.record(), []byte(plan.Name), 0o600); err != nil {
 		return nil, t.Abandon(ctx, err)
+	}
+	if joiner != nil {
+		if err := t.startJoiner(ctx, joiner); err != nil {
+			return nil, t.Abandon(ctx, fmt.Errorf("join the allocation's network: %w", err))
+		}
 	}
 	return t, nil
 }
@@ -122,6 +150,7 @@ func (d *driver) newTask(run *supervised.Run, stateDir string) *task {
 func (t *task) record() string { return filepath.Join(t.stateDir, containerFile) }
 
 func (t *task) Launch(ctx context.Context, deadline drivers.BootTime) error {
+	defer t.removeJoiner(ctx) //nolint:errcheck // Destroy tries again
 	return t.Run.Launch(ctx, deadline, nil)
 }
 
@@ -140,7 +169,7 @@ func (t *task) Wait(ctx context.Context) (drivers.Exit, error) {
 }
 
 func (t *task) remove(ctx context.Context) error {
-	if err := t.kill(ctx); err != nil {
+	if err := cmp.Or(t.kill(ctx), t.removeJoiner(ctx)); err != nil {
 		return err
 	}
 	return errors.Join(unpinAll(t.stateDir), os.RemoveAll(filepath.Join(t.stateDir, startedFile)), os.RemoveAll(t.record()))

@@ -2,12 +2,16 @@ package docker
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
+	"net"
+	"net/http"
 	"strings"
 	"time"
 
 	"github.com/containerd/errdefs"
+	"github.com/containerd/errdefs/pkg/errhttp"
 	"github.com/moby/moby/api/pkg/stdcopy"
 	"github.com/moby/moby/client"
 
@@ -27,20 +31,24 @@ func (w *supervisedContainer) Exec(ctx context.Context, exec supervisor.Exec) (i
 		return 0, fmt.Errorf("start the command: %w", err)
 	}
 	defer stream.Close()
-	started, err := w.awaitExec(id, func(state client.ExecInspectResult) bool {
-		return state.PID != 0 || !state.Running && state.ExitCode != 0
+	started, err := w.awaitExec(id, func(state execState) bool {
+		return state.PID != 0 || state.CanRemove || !state.Running && state.ExitCode != 0
 	})
 	if err != nil {
 		return 0, err
 	}
-	if exec.Started(); started.PID == 0 {
+	if exec.Started(); started.PID == 0 && !started.CanRemove {
 		// The daemon gives its reason as the command's output.
 		var reason strings.Builder
 		_ = demultiplex(exec.TTY, &reason, &reason, stream.Reader)
 		return 0, fmt.Errorf("%w: %s", supervisor.ErrBadCommand, strings.TrimSpace(reason.String()))
 	}
 	// Docker has no call that ends a command.
-	kill := func() { supervisor.KillSession(started.PID, func(pid int) bool { return inContainer(pid, container) }) }
+	kill := func() {
+		if started.PID != 0 {
+			supervisor.KillSession(started.PID, func(pid int) bool { return inContainer(pid, container) })
+		}
+	}
 	defer context.AfterFunc(ctx, func() { kill(); time.AfterFunc(supervisor.KillGrace, stream.Close) })()
 
 	defer w.feedExec(ctx, id, exec, stream)()
@@ -51,7 +59,7 @@ func (w *supervisedContainer) Exec(ctx context.Context, exec supervisor.Exec) (i
 		kill()
 		return 0, fmt.Errorf("copy the command's output: %w", err)
 	}
-	ended, err := w.awaitExec(id, func(state client.ExecInspectResult) bool { return !state.Running || ctx.Err() != nil })
+	ended, err := w.awaitExec(id, func(state execState) bool { return !state.Running || ctx.Err() != nil })
 	if err == nil && ended.Running {
 		err = supervisor.ErrNotRunning // nobody else is left to be told
 	}
@@ -91,17 +99,37 @@ func (w *supervisedContainer) feedExec(ctx context.Context, id string, exec supe
 	return exec.Feed(stream.Conn, stream.CloseWrite, resize)
 }
 
+type execState struct {
+	Running       bool
+	PID, ExitCode int
+	// CanRemove is Podman's word that the command has run. It has forgotten the process by then.
+	CanRemove bool
+}
+
+// inspectExec does without the library, which cannot read Podman's answer.
+func (w *supervisedContainer) inspectExec(id string) (state execState, err error) {
+	dial := w.api.Dialer()
+	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) }}
+	reply, err := (&http.Client{Transport: transport, Timeout: callTimeout}).Get("http://daemon/exec/" + id + "/json")
+	if err != nil {
+		return state, err
+	}
+	defer reply.Body.Close()
+	if reply.StatusCode != http.StatusOK {
+		return state, errhttp.ToNative(reply.StatusCode)
+	}
+	err = json.NewDecoder(reply.Body).Decode(&state)
+	return state, err
+}
+
 // awaitExec polls, as the daemon has no call that waits for a command.
-func (w *supervisedContainer) awaitExec(id string, reached func(client.ExecInspectResult) bool) (client.ExecInspectResult, error) {
+func (w *supervisedContainer) awaitExec(id string, reached func(execState) bool) (execState, error) {
 	for pause := time.Millisecond; ; pause = min(2*pause, retryPause/8) {
-		ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
-		state, err := w.api.ExecInspect(ctx, id, client.ExecInspectOptions{})
-		cancel()
-		switch {
+		switch state, err := w.inspectExec(id); {
 		case errdefs.IsNotFound(err):
 			return state, supervisor.ErrNotRunning
 		case err != nil:
-			return state, fmt.Errorf("ask Docker about the command: %w", err)
+			return state, fmt.Errorf("ask the daemon about the command: %w", err)
 		case reached(state):
 			return state, nil
 		}

@@ -36,7 +36,7 @@ type image struct {
 }
 
 // fetchImage pulls an image that is missing, is forced, or has the moving tag "latest".
-func (d *driver) fetchImage(ctx context.Context, config *driverconfig.Docker, progress func(string)) (image, error) {
+func (d *driver) fetchImage(ctx context.Context, config *driverconfig.Container, progress func(string)) (image, error) {
 	if progress == nil {
 		progress = func(string) {}
 	}
@@ -104,7 +104,7 @@ func stopSignal(text string) syscall.Signal {
 	return syscall.Signal(number)
 }
 
-func (d *driver) pull(ctx context.Context, api *client.Client, name reference.Named, config *driverconfig.Docker, progress func(string)) error {
+func (d *driver) pull(ctx context.Context, api *client.Client, name reference.Named, config *driverconfig.Container, progress func(string)) error {
 	login, err := registryAuth(ctx, d.config, config, reference.Domain(name))
 	if err != nil && !config.AuthSoftFail {
 		return err

@@ -10,6 +10,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/structs/driverconfig"
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
@@ -22,6 +23,9 @@ func (d *driver) resolveJoins(ctx context.Context, spec *drivers.TaskSpec, host 
 		"network_mode": (*string)(&host.NetworkMode), "pid_mode": (*string)(&host.PidMode), "ipc_mode": (*string)(&host.IpcMode),
 	} {
 		name, joins := strings.CutPrefix(*mode, joinPrefix)
+		if task, isTask := strings.CutPrefix(*mode, driverconfig.TaskMode); isTask {
+			name, joins = task+"-"+spec.AllocID, true
+		}
 		if !joins {
 			continue
 		}

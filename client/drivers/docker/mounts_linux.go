@@ -20,7 +20,7 @@ var propagations = map[drivers.Propagation]mount.Propagation{
 	drivers.PropagationBidirectional: mount.PropagationRShared,
 }
 
-func (p *plan) addMounts(agent drivers.DockerConfig, spec *drivers.TaskSpec, config *driverconfig.Docker) (err error) {
+func (p *plan) addMounts(agent drivers.DockerConfig, spec *drivers.TaskSpec, config *driverconfig.Container) (err error) {
 	for _, m := range spec.Mounts {
 		// The daemon reads a label among a bind's other options.
 		if m.SELinuxLabel != "" && m.SELinuxLabel != "z" && m.SELinuxLabel != "Z" {

@@ -20,7 +20,7 @@ func (w *supervisedContainer) Freezer() (supervisor.Freezer, error) {
 		return w.freezer, nil
 	}
 	id := *w.id.Load()
-	for _, dir := range freezerGroups(supervisor.ReadProc(w.state(id).Pid, "cgroup"), id) {
+	for _, dir := range controllerGroups("freezer", supervisor.ReadProc(w.state(id).Pid, "cgroup"), id) {
 		// The record comes first, for whoever has to thaw the container without this process.
 		if err := os.WriteFile(filepath.Join(w.StateDir, supervisor.FreezerFile), []byte(dir), 0o600); err != nil {
 			return nil, err
@@ -33,9 +33,9 @@ func (w *supervisedContainer) Freezer() (supervisor.Freezer, error) {
 	return daemonFreezer{w, id}, nil
 }
 
-// freezerGroups returns the folders that may be the container's own freezer, given a list of its main process's groups.
-func freezerGroups(list, id string) (dirs []string) {
-	roots := map[string]string{"": "/sys/fs/cgroup", "freezer": "/sys/fs/cgroup/freezer"}
+// controllerGroups returns the folders that may be the container's own for the controller, given a list of its main process's groups.
+func controllerGroups(controller, list, id string) (dirs []string) {
+	roots := map[string]string{"": "/sys/fs/cgroup", controller: "/sys/fs/cgroup/" + controller}
 	for line := range strings.Lines(list) {
 		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
 		if len(fields) < 3 || roots[fields[1]] == "" {

@@ -13,6 +13,6 @@ func TestOnlyTheContainersOwnGroupIsItsFreezer(t *testing.T) {
 		"0::/../docker-abc.scope\n":                      nil,
 		"0::/system.slice/sshd.service\n":                nil,
 	} {
-		must.Eq(t, want, freezerGroups(list, "abc"))
+		must.Eq(t, want, controllerGroups("freezer", list, "abc"))
 	}
 }

@@ -22,13 +22,20 @@ var defaultCapabilities = []string{
 }
 
 func denied(what, setting string) error {
-	return errs.Errorf(errs.Denied, `%s needs the agent's permission: set %s in the config of plugin "docker"`, what, setting)
+	return errs.Errorf(errs.Denied, `%s needs the agent's permission: set %s in the config of its driver's plugin block`, what, setting)
 }
 
 // permit checks the keys that let a container out, other than mounts and capabilities.
-func permit(agent drivers.DockerConfig, config *driverconfig.Docker) (err error) {
+func permit(agent drivers.DockerConfig, config *driverconfig.Container) (err error) {
+	runtimes := agent.AllowRuntimes
+	if runtimes == nil {
+		runtimes = []string{"runc", "nvidia"}
+	}
+	if config.Runtime != "" && !slices.Contains(runtimes, config.Runtime) {
+		err = denied("runtime "+config.Runtime, "allow_runtimes to include it")
+	}
 	if agent.AllowPrivileged {
-		return nil
+		return err
 	}
 	refuseIf := func(asked bool, what string) {
 		if asked {
@@ -38,7 +45,10 @@ func permit(agent drivers.DockerConfig, config *driverconfig.Docker) (err error)
 	refuseIf(config.Privileged, "privileged")
 	refuseIf(config.PIDMode != "", "pid_mode")
 	// Some daemons take the path of any namespace here.
-	refuseIf(strings.Contains(config.NetworkMode, ":") && !strings.HasPrefix(config.NetworkMode, joinPrefix), "network_mode "+config.NetworkMode)
+	refuseIf(strings.Contains(config.NetworkMode, ":") && !strings.HasPrefix(config.NetworkMode, joinPrefix) && !strings.HasPrefix(config.NetworkMode, driverconfig.TaskMode), "network_mode "+config.NetworkMode)
+	refuseIf(config.UTSMode != "", "uts_mode")
+	refuseIf(config.CgroupnsMode == "host", "cgroupns host")
+	refuseIf(!slices.Contains([]string{"", "auto", "keep-id", "nomap"}, config.UsernsMode), "the user namespace "+config.UsernsMode)
 	refuseIf(!slices.Contains([]string{"", "none", "private", "shareable"}, config.IPCMode), "ipc_mode "+config.IPCMode)
 	refuseIf(len(config.Devices) > 0 && !agent.VolumesEnabled, "devices")
 	for _, option := range config.SecurityOpt {
@@ -48,7 +58,7 @@ func permit(agent drivers.DockerConfig, config *driverconfig.Docker) (err error)
 }
 
 // capabilities starts from the allowed part of the default set.
-func capabilities(agent drivers.DockerConfig, config *driverconfig.Docker) (add, drop []string, err error) {
+func capabilities(agent drivers.DockerConfig, config *driverconfig.Container) (add, drop []string, err error) {
 	if config.Privileged {
 		return nil, nil, nil
 	}

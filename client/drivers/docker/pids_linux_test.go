@@ -12,7 +12,7 @@ import (
 
 func TestTheAgentsProcessLimitIsTheDefaultAndTheMost(t *testing.T) {
 	planFor := func(asked int64) (*plan, error) {
-		return newPlan(drivers.DockerConfig{PidsLimit: 100}, &drivers.TaskSpec{}, &driverconfig.Docker{PidsLimit: asked})
+		return newPlan(drivers.DockerConfig{PidsLimit: 100}, &drivers.TaskSpec{}, &driverconfig.Container{Docker: driverconfig.Docker{PidsLimit: asked}})
 	}
 	for asked, want := range map[int64]int64{0: 100, -1: 100, 7: 7, 100: 100} {
 		p, err := planFor(asked)

@@ -74,7 +74,8 @@ func (p *plan) pin(b bind, point string) (bind, error) {
 	defer tree.Close()
 	if b.Restricted {
 		// A label cannot be written through a read-only mount.
-		b.pinnedReadOnly, err = restrict(tree, b.ReadOnly && p.PinsReadOnly && b.Label == "")
+		b.pinnedReadOnly, err = restrict(tree, b.ReadOnly && b.Label == "")
+		b.pinnedReadOnly = b.pinnedReadOnly && p.PinsReadOnly
 	}
 	if err == nil {
 		err = attach(tree, point)

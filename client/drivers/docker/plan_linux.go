@@ -5,10 +5,12 @@ import (
 	"errors"
 	"maps"
 	"math"
+	"net"
 	"net/netip"
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/network"
@@ -16,8 +18,10 @@ import (
 
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/drivers/internal/supervised"
+	"github.com/pannier-io/pannier/client/internal/resolvconf"
 	"github.com/pannier-io/pannier/structs/driverconfig"
 	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 const labelPrefix = "io.pannier."
@@ -30,6 +34,8 @@ type plan struct {
 	Leased   bool
 	Config   container.Config
 	Host     container.HostConfig
+	// Networks is nil unless the task has an address or a name on its network.
+	Networks *network.NetworkingConfig
 	// ImageUser applies unless Config names one.
 	ImageUser string
 	// Binds join Host at launch, when their sources exist.
@@ -45,7 +51,7 @@ func containerName(alloc, task, stateDir string) string {
 }
 
 // newPlan does no I/O. It refuses what the agent does not allow.
-func newPlan(agent drivers.DockerConfig, spec *drivers.TaskSpec, config *driverconfig.Docker) (*plan, error) {
+func newPlan(agent drivers.DockerConfig, spec *drivers.TaskSpec, config *driverconfig.Container) (*plan, error) {
 	p := &plan{
 		Daemon:   daemonOf(agent),
 		StateDir: spec.StateDir,
@@ -62,7 +68,7 @@ func newPlan(agent drivers.DockerConfig, spec *drivers.TaskSpec, config *driverc
 	return p, nil
 }
 
-func containerConfig(spec *drivers.TaskSpec, config *driverconfig.Docker) container.Config {
+func containerConfig(spec *drivers.TaskSpec, config *driverconfig.Container) container.Config {
 	labels := map[string]string{}
 	maps.Copy(labels, config.Labels)
 	for key, value := range spec.Labels {
@@ -75,7 +81,12 @@ func containerConfig(spec *drivers.TaskSpec, config *driverconfig.Docker) contai
 	if config.Command != "" {
 		command = append([]string{config.Command}, config.Args...)
 	}
+	var health *container.HealthConfig
+	if config.Healthchecks.Disable {
+		health = &container.HealthConfig{Test: []string{"NONE"}}
+	}
 	return container.Config{
+		Tty: config.TTY, OpenStdin: config.Interactive, Healthcheck: health,
 		Entrypoint: config.Entrypoint, Cmd: command, WorkingDir: config.WorkDir,
 		Env: supervised.Environ(spec), User: spec.User, Hostname: config.Hostname, Labels: labels,
 		// For when the daemon stops the container, as at the machine's shutdown.
@@ -89,13 +100,14 @@ func killSignalName(spec *drivers.TaskSpec) string {
 	return unix.SignalName(signal)
 }
 
-func hostConfig(spec *drivers.TaskSpec, config *driverconfig.Docker) container.HostConfig {
+func hostConfig(spec *drivers.TaskSpec, config *driverconfig.Container) container.HostConfig {
 	host := container.HostConfig{
 		Privileged: config.Privileged, SecurityOpt: config.SecurityOpt, GroupAdd: config.GroupAdd,
 		IpcMode: container.IpcMode(config.IPCMode), PidMode: container.PidMode(config.PIDMode),
 		ReadonlyRootfs: config.ReadonlyRootfs, ShmSize: config.ShmSize, Sysctls: config.Sysctl,
 		LogConfig: container.LogConfig{Type: config.Logging.Type, Config: config.Logging.Config},
-		Resources: resources(spec.Limits, config),
+		Resources: resources(spec.Limits, config), Runtime: config.Runtime, OomScoreAdj: config.OOMScoreAdj, StorageOpt: config.StorageOpt,
+		UTSMode: container.UTSMode(config.UTSMode), UsernsMode: container.UsernsMode(config.UsernsMode), CgroupnsMode: container.CgroupnsMode(config.CgroupnsMode),
 	}
 	if config.Init {
 		host.Init = &config.Init
@@ -107,11 +119,17 @@ func hostConfig(spec *drivers.TaskSpec, config *driverconfig.Docker) container.H
 	return host
 }
 
-func resources(limits drivers.Limits, config *driverconfig.Docker) (r container.Resources) {
+func resources(limits drivers.Limits, config *driverconfig.Container) (r container.Resources) {
 	limits.MemoryMaxMB = max(limits.MemoryMaxMB, config.MemoryHardLimitMB)
 	r.Memory, r.MemoryReservation = limits.MemoryBytes()
-	r.MemorySwap = r.Memory // the sum of both, so no swap
-	r.CPUShares = limits.CPUShares()
+	r.MemoryReservation, r.MemorySwappiness = cmp.Or(config.MemoryReservation, r.MemoryReservation), config.MemorySwappiness
+	r.MemorySwap = cmp.Or(config.MemorySwap, r.Memory) // the sum of both, so by default no swap
+	r.CPUShares, r.CpusetCpus = limits.CPUShares(), drivers.CoreList(limits.Cores)
+	if config.CPUHardLimit && limits.CoreMHz > 0 {
+		const usualPeriod, leastQuota = 100000, 1000 // in microseconds
+		r.CPUPeriod = cmp.Or(config.CPUCFSPeriod, usualPeriod)
+		r.CPUQuota = max(r.CPUPeriod*int64(limits.CPU)/int64(limits.CoreMHz), leastQuota)
+	}
 	if config.PidsLimit > 0 {
 		r.PidsLimit = &config.PidsLimit
 	}
@@ -140,25 +158,42 @@ func (p *plan) limitProcesses(most int64) error {
 	return nil
 }
 
-func (p *plan) addNetwork(spec *drivers.TaskSpec, config *driverconfig.Docker) error {
-	p.Host.NetworkMode = container.NetworkMode(config.NetworkMode)
-	p.Host.DNSSearch, p.Host.DNSOptions, p.Host.ExtraHosts = config.DNSSearchDomains, config.DNSOptions, config.ExtraHosts
-	for _, server := range config.DNSServers {
+func (p *plan) addNetwork(spec *drivers.TaskSpec, config *driverconfig.Container) error {
+	p.Host.NetworkMode, p.Host.ExtraHosts = container.NetworkMode(config.NetworkMode), config.ExtraHosts
+	dns := workload.DNS{Servers: config.DNSServers, Searches: config.DNSSearchDomains, Options: config.DNSOptions}
+	// Another container's network comes with its resolver.
+	if !strings.Contains(config.NetworkMode, ":") {
+		dns = resolvconf.Over(spec.Network.DNS, dns)
+	}
+	p.Host.DNSSearch, p.Host.DNSOptions = dns.Searches, dns.Options
+	for _, server := range dns.Servers {
 		address, err := netip.ParseAddr(server)
 		if err != nil {
 			return errs.Errorf(errs.Invalid, "dns_servers: %q is not an IP address", server)
 		}
 		p.Host.DNS = append(p.Host.DNS, address)
 	}
-	p.Config.ExposedPorts, p.Host.PortBindings = network.PortSet{}, network.PortMap{}
 	for _, label := range config.Ports {
-		i := slices.IndexFunc(spec.Ports, func(port drivers.Port) bool { return port.Label == label })
-		if i < 0 {
+		if !slices.ContainsFunc(spec.Ports, func(port drivers.Port) bool { return port.Label == label }) {
 			return errs.Errorf(errs.Invalid, "ports: the group's network has no port %q", label)
 		}
-		if !p.Host.NetworkMode.IsHost() {
-			p.publish(spec.Ports[i])
+	}
+	p.Config.ExposedPorts, p.Host.PortBindings = network.PortSet{}, network.PortMap{}
+	for _, port := range spec.Ports {
+		if (port.Own || slices.Contains(config.Ports, port.Label)) && !p.Host.NetworkMode.IsHost() {
+			p.publish(port)
 		}
+	}
+	if config.HasEndpoint() {
+		// Each was checked when it was decoded, or is empty.
+		v4, _ := netip.ParseAddr(config.IPv4Address)
+		v6, _ := netip.ParseAddr(config.IPv6Address)
+		mac, _ := net.ParseMAC(config.MACAddress)
+		endpoint := &network.EndpointSettings{Aliases: config.NetworkAliases, MacAddress: network.HardwareAddr(mac)}
+		if v4.IsValid() || v6.IsValid() {
+			endpoint.IPAMConfig = &network.EndpointIPAMConfig{IPv4Address: v4, IPv6Address: v6}
+		}
+		p.Networks = &network.NetworkingConfig{EndpointsConfig: map[string]*network.EndpointSettings{cmp.Or(config.NetworkMode, "bridge"): endpoint}}
 	}
 	return nil
 }

@@ -18,7 +18,7 @@ import (
 )
 
 func planFor(t *testing.T, agent drivers.DockerConfig, keys string) (*plan, error) {
-	config, err := driverconfig.DecodeDocker([]byte(`{"image":"x",` + keys + `}`))
+	config, err := driverconfig.DecodeContainer(driverconfig.DriverDocker, []byte(`{"image":"x",`+keys+`}`))
 	must.NoError(t, err)
 	return newPlan(agent, &drivers.TaskSpec{
 		AllocID: "a1", Name: "_my db", StateDir: "/state",
@@ -138,7 +138,7 @@ func TestNoDaemonMeansUndetected(t *testing.T) {
 func TestALabelIsNoOtherMountOption(t *testing.T) {
 	for label, refused := range map[string]bool{"z": false, "Z": false, "rshared": true, "z,rw": true} {
 		spec := &drivers.TaskSpec{Mounts: []drivers.Mount{{Source: "/volume", Target: "/data", SELinuxLabel: label}}}
-		err := new(plan).addMounts(drivers.DockerConfig{}, spec, &driverconfig.Docker{})
+		err := new(plan).addMounts(drivers.DockerConfig{}, spec, &driverconfig.Container{})
 		must.Eq(t, refused, err != nil, must.Sprint(label, err))
 	}
 }
@@ -152,7 +152,7 @@ func TestAPluginsMountsKeepTheirFlags(t *testing.T) {
 	}
 	for privileged, want := range map[bool][]string{false: {"/data", "/alloc", "/local", "/secrets"}, true: nil} {
 		var p plan
-		must.NoError(t, p.addMounts(drivers.DockerConfig{}, spec, &driverconfig.Docker{Privileged: privileged}))
+		must.NoError(t, p.addMounts(drivers.DockerConfig{}, spec, &driverconfig.Container{Docker: driverconfig.Docker{Privileged: privileged}}))
 		var restricted []string
 		for _, b := range p.Binds {
 			if b.Restricted {

@@ -117,6 +117,8 @@ func (p cgroupParents) plan(name string, limits drivers.Limits) (group superviso
 // cgroup is the control groups of the task in a state folder, if it has any.
 type cgroup struct{ stateDir string }
 
+func (c cgroup) name() string { return "pannier-" + supervised.Key(c.stateDir) }
+
 func (c cgroup) record() string { return filepath.Join(c.stateDir, cgroupFile) }
 
 func (c cgroup) dirs() []string {
@@ -130,7 +132,7 @@ func (c cgroup) create(limits drivers.Limits) (supervisor.Cgroup, error) {
 	if err != nil {
 		return supervisor.Cgroup{}, nil
 	}
-	group, settings := parents.plan("pannier-"+supervised.Key(c.stateDir), limits)
+	group, settings := parents.plan(c.name(), limits)
 	dirs := group.V1
 	if group.V2 != "" {
 		dirs = []string{group.V2}
@@ -151,7 +153,14 @@ func (c cgroup) create(limits drivers.Limits) (supervisor.Cgroup, error) {
 			return group, fmt.Errorf("limit the task: %w", err)
 		}
 	}
-	return group, nil
+	if limits.Cores == nil {
+		return group, nil
+	}
+	cpuset, err := c.setCores(limits.Cores)
+	if !parents.unified {
+		group.V1 = append(group.V1, cpuset)
+	}
+	return group, err
 }
 
 func (c cgroup) kill(context.Context) error {

@@ -81,11 +81,17 @@ func (d *driver) spawn(ctx context.Context, spec *drivers.TaskSpec, process *sup
 	if err := giveSecrets(spec.Dirs.Secrets, process.User); err != nil {
 		return nil, err
 	}
+	if err := addNetworkFiles(process.Sandbox, spec); err != nil {
+		return nil, err
+	}
 	group := cgroup{spec.StateDir}
 	if process.Cgroup, err = group.create(spec.Limits); err != nil {
 		return nil, errors.Join(err, group.remove(ctx))
 	}
-	options := supervised.Options{Role: supervisor.RoleProcess, Workload: process, Sandboxed: d.isolated, KillSignal: syscall.SIGINT}
+	options := supervised.Options{
+		Role: supervisor.RoleProcess, Workload: process, KillSignal: syscall.SIGINT,
+		Sandboxed: d.isolated, OwnHostname: d.isolated && spec.Network.Hostname != "", Network: spec.Network.Namespace,
+	}
 	if spec.Leased || !d.isolated {
 		options.Guard = supervisor.RoleGuard
 	}

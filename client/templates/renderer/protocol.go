@@ -10,7 +10,7 @@ import (
 
 	"github.com/hashicorp/consul-template/dependency"
 
-	"github.com/pannier-io/pannier/client/outside"
+	"github.com/pannier-io/pannier/internal/outside"
 	"github.com/pannier-io/pannier/structs"
 )
 

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pannier-io/pannier/client/drivers"
+	"github.com/pannier-io/pannier/client/internal/netns"
 	"github.com/pannier-io/pannier/client/logs"
 	"github.com/pannier-io/pannier/client/supervisor"
 	"github.com/pannier-io/pannier/structs/errs"
@@ -30,6 +31,9 @@ type Options struct {
 	ForGuard any
 	// Sandboxed gives the supervisor, and so the task, mount, PID and IPC namespaces.
 	Sandboxed bool
+	// OwnHostname adds a namespace for that. Network, if set, is the path of the network namespace to start in.
+	OwnHostname bool
+	Network     string
 	// KillSignal applies if the task names none.
 	KillSignal syscall.Signal
 }
@@ -104,7 +108,11 @@ func (r *Run) startSupervisor(spec *drivers.TaskSpec, options Options) error {
 		files = append(files, file)
 	}
 	attr.Files = files
-	if r.child, err = os.StartProcess("/proc/self/exe", []string{supervisor.Program, string(role), spec.AllocID + "/" + spec.Name}, attr); err != nil {
+	err = netns.Within(options.Network, func() (err error) {
+		r.child, err = os.StartProcess("/proc/self/exe", []string{supervisor.Program, string(role), spec.AllocID + "/" + spec.Name}, attr)
+		return err
+	})
+	if err != nil {
 		r.hangUp()
 	}
 	return err
@@ -117,6 +125,9 @@ func firstProcess(spec *drivers.TaskSpec, options Options) (supervisor.Role, *os
 	guard := supervisor.GuardConfig{Role: options.Role, StateDir: spec.StateDir, Leased: spec.Leased}
 	if options.Sandboxed {
 		guard.Namespaces = unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC
+	}
+	if options.OwnHostname {
+		guard.Namespaces |= unix.CLONE_NEWUTS
 	}
 	if options.Guard == "" {
 		attr.Sys.Cloneflags = guard.Namespaces

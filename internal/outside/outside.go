@@ -3,6 +3,9 @@ package outside
 
 import (
 	"cmp"
+	"context"
+	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/hashicorp/consul-template/dependency"
@@ -72,4 +75,25 @@ func (v Vault) Client(token string) (*vault.Client, error) {
 		return nil, err
 	}
 	return clients.Vault(), nil
+}
+
+// ErrNoToken is for a reply of Vault's that should have had one.
+var ErrNoToken = errors.New("the reply holds no token")
+
+// LogIn trades a signed identity for a token. The role may be empty.
+func (v Vault) LogIn(ctx context.Context, client *vault.Client, identity, role string) (*vault.SecretAuth, error) {
+	client.ClearToken()
+	secret, err := client.Logical().WriteWithContext(ctx, "auth/"+v.LoginPath+"/login", map[string]any{"jwt": identity, "role": cmp.Or(role, v.DefaultRole)})
+	if err != nil || secret == nil || secret.Auth == nil {
+		return nil, fmt.Errorf("the login at auth/%s has failed: %w", v.LoginPath, cmp.Or(Worded(err), ErrNoToken))
+	}
+	return secret.Auth, nil
+}
+
+// Worded puts a refusal of Vault's on one line.
+func Worded(err error) error {
+	if refusal, ok := errors.AsType[*vault.ResponseError](err); ok {
+		return fmt.Errorf("%s (status %d)", strings.Join(strings.Fields(strings.Join(refusal.Errors, "; ")), " "), refusal.StatusCode)
+	}
+	return err
 }

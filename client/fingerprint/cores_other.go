@@ -1,0 +1,6 @@
+//go:build !linux
+
+package fingerprint
+
+// Cores knows of none.
+func Cores() []int { return nil }
