@@ -123,6 +123,7 @@ func TestTasksOnTheBridgeFindEachOtherAndLeaveNothing(t *testing.T) {
 	d.StopJob("web")
 	d.StopJob("app")
 	d.awaitNoNetwork()
+	must.Eq(t, 1, strings.Count(string(value(exec.Command("iptables-save").Output())(t)), "-s 172.26.64.0/20 ! -d 172.26.64.0/20 -j MASQUERADE"))
 }
 
 func lookUpFrom(t *testing.T, source, server, name string) string {

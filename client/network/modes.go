@@ -2,6 +2,7 @@ package network
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -46,7 +47,7 @@ func (b Bridge) list() (*libcni.NetworkConfigList, error) {
 	}
 	text, err := json.Marshal(object{"cniVersion": "0.4.0", "name": "nomad", "plugins": []object{
 		{
-			"type": "bridge", "bridge": b.Name, "isGateway": true, "forceAddress": true, "ipMasq": true, "hairpinMode": b.Hairpin,
+			"type": "bridge", "bridge": b.Name, "isGateway": true, "forceAddress": true, "hairpinMode": b.Hairpin,
 			"ipam": object{"type": "host-local", "ranges": ranges, "routes": routes, "dataDir": "/var/run/cni"},
 		},
 		{"type": "firewall", "backend": "iptables"},
@@ -56,6 +57,21 @@ func (b Bridge) list() (*libcni.NetworkConfigList, error) {
 		return nil, err
 	}
 	return libcni.NetworkConfFromBytes(text)
+}
+
+// masquerade lets the bridge's tasks out under the node's address. The plugin's own rules, one for each, would stay if its namespace were lost.
+func (b Bridge) masquerade(ctx context.Context) error {
+	for program, subnet := range map[string]netip.Prefix{"iptables": b.Subnet, "ip6tables": b.Subnet6} {
+		rule := func(verb string) *exec.Cmd {
+			return exec.CommandContext(ctx, program, "-w", "-t", "nat", verb, "POSTROUTING", "-s", subnet.Masked().String(), "!", "-d", subnet.Masked().String(), "-j", "MASQUERADE")
+		}
+		if subnet.IsValid() && rule("--check").Run() != nil {
+			if output, err := rule("--append").CombinedOutput(); err != nil {
+				return fmt.Errorf("%s: %w: %s", program, err, output)
+			}
+		}
+	}
+	return nil
 }
 
 // lists returns the networks that have plugins. Of two files with one name, the first counts.

@@ -157,7 +157,13 @@ func (a *allocation) setUp(ctx context.Context) error {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if r, err = a.folder.make(ctx, r); err != nil {
+	if network.Mode == structs.NetworkBridge {
+		err = a.config.Bridge.masquerade(ctx)
+	}
+	if err == nil {
+		r, err = a.folder.make(ctx, r)
+	}
+	if err != nil {
 		return fmt.Errorf("set up network %q: %w", network.Mode, err)
 	}
 	a.made.Store(&r)

@@ -34,7 +34,7 @@ func TestTheManualNamesEveryKey(t *testing.T) {
 	must.NoError(t, err)
 	prose := regexp.MustCompile("(?s)```.*?```").ReplaceAllString(string(page), "")
 	code := strings.Join(regexp.MustCompile("`[^`]+`").FindAllString(prose, -1), " ")
-	named := regexp.MustCompile(`\w+`).FindAllString(code, -1)
+	named := regexp.MustCompile(`\w[\w-]*`).FindAllString(code, -1)
 	keys := keysOf(reflect.TypeFor[Config]())
 	must.SliceContains(t, keys, "max_wait_for_unmount")
 	for _, key := range keys {

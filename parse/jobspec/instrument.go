@@ -23,19 +23,28 @@ type meteredExpr struct {
 	source []byte
 	// operand is set if the result is about to be read as a number.
 	operand bool
+	// envValue is set for a whole value in an env block, where Nomad's files get by with a bare name for "${name}".
+	envValue bool
 }
 
 // instrument puts a meteredExpr around every expression in the body, since the
 // library has no hook for either purpose.
 func (e *evaluator) instrument(body *hclsyntax.Body, source []byte) {
 	var nodes []hclsyntax.Node
+	inEnv := map[*hclsyntax.Attribute]bool{}
 	_ = hclsyntax.VisitAll(body, func(node hclsyntax.Node) hcl.Diagnostics {
 		nodes = append(nodes, node)
+		if block, ok := node.(*hclsyntax.Block); ok && block.Type == "env" {
+			for _, attribute := range block.Body.Attributes {
+				inEnv[attribute] = true
+			}
+		}
 		return nil
 	})
 	for _, node := range nodes {
+		attribute, _ := node.(*hclsyntax.Attribute)
 		for _, slot := range childrenOf(node) {
-			*slot = &meteredExpr{Expression: *slot, budget: &e.budget, source: source, operand: takesNumbers(node)}
+			*slot = &meteredExpr{Expression: *slot, budget: &e.budget, source: source, operand: takesNumbers(node), envValue: inEnv[attribute]}
 		}
 	}
 }
@@ -134,7 +143,7 @@ func (w *meteredExpr) undefined(root, member string) (cty.Value, hcl.Diagnostics
 		return w.fail("unknown name " + errs.Quote(root) + `; did you mean "var"?`)
 	case member != "" && root == "locals":
 		return w.fail(`unknown name "locals"; did you mean "local"?`)
-	case interpolated || ofNode:
+	case interpolated || ofNode || w.envValue && member == "":
 		return cty.StringVal("${" + text + "}"), nil
 	}
 	return w.fail("unknown name " + errs.Quote(root) + "; text needs double quotes")

@@ -305,3 +305,8 @@ func TestAPatternMayGoOverALargeFile(t *testing.T) {
 	job := mustParse(t, jobWithMeta(`regex_replace(format("é%99999s", "b"), "^é|\\s|\\b", "")`), Options{})
 	must.Eq(t, "b", job.Meta["v"])
 }
+
+func TestABareNameInEnvIsLeftForTheNode(t *testing.T) {
+	job := mustParse(t, "job \"a\" {\ntask \"t\" {\nenv { DIR = HOME }\n}\n}", Options{})
+	must.Eq(t, map[string]string{"DIR": "${HOME}"}, job.TaskGroups[0].Tasks[0].Env)
+}
