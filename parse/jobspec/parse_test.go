@@ -307,6 +307,6 @@ func TestAPatternMayGoOverALargeFile(t *testing.T) {
 }
 
 func TestABareNameInEnvIsLeftForTheNode(t *testing.T) {
-	job := mustParse(t, "job \"a\" {\ntask \"t\" {\nenv { DIR = HOME }\n}\n}", Options{})
+	job := mustParse(t, "job \"a\" {\ntask \"t\" {\ndriver = \"exec\"\nenv { DIR = HOME }\n}\n}", Options{})
 	must.Eq(t, map[string]string{"DIR": "${HOME}"}, job.TaskGroups[0].Tasks[0].Env)
 }
