@@ -66,6 +66,9 @@ func (b block) warnOfRawTasks(group *workload.Group) {
 		if n := group.Network; n != nil && task.Driver == workload.DriverRawExec && !n.DNS.IsZero() {
 			b.warn("dns", "task "+errs.Quote(task.Name)+" runs under raw_exec, and so has the node's resolv.conf")
 		}
+		if n := group.Network; n != nil && task.Driver == workload.DriverRawExec && n.Hostname != "" {
+			b.warn("hostname", "task "+errs.Quote(task.Name)+" runs under raw_exec, and so has the node's")
+		}
 	}
 }
 

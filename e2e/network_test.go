@@ -95,6 +95,12 @@ func TestTasksOnTheBridgeFindEachOtherAndLeaveNothing(t *testing.T) {
 	mapped := "http://" + harness.Address + ":8081"
 	d.awaitPage(mapped, "", "served by 172.26.64.2")
 	d.awaitDNS(d.A, "web.service.nomad", harness.Address)
+	// Another machine gets in, though this one drops what it is not told to forward.
+	reached, err := exec.Command("sh", "-ec", `iptables -P FORWARD DROP
+		exec unshare -n sh -ec "nsenter -t $PPID -n sh -ec 'ip link add here type veth peer name there netns '\$\$'; ip addr add 10.9.9.1/24 dev here; ip link set here up'
+		ip addr add 10.9.9.2/24 dev there; ip link set there up; ip route add default via 10.9.9.1
+		timeout 20 bash -c 'exec 3<>/dev/tcp/`+harness.Address+`/8081'; ip link delete there"`).CombinedOutput()
+	must.NoError(t, err, must.Sprint(string(reached)))
 	d.awaitDNS(d.A, "inner.service.nomad", "172.26.64.2")
 
 	d.runGroup("app", "network {\nmode = \"bridge\"\nhostname = \"app-${NOMAD_ALLOC_INDEX}\"\n}\n"+shellTask("task", "true", ""))

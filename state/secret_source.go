@@ -76,6 +76,9 @@ func (c *RefreshSecrets) apply(tx *txn) error {
 		}
 		tx.putClass(class)
 	} else if r := tx.Repository(c.Owner.Repository); r != nil {
+		if err := r.CheckRenewal(secrets); err != nil {
+			return err
+		}
 		r = r.WithSecrets(secrets)
 		r.SecretsFrom = &c.From
 		if err := r.Validate(); err != nil {

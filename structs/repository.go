@@ -113,7 +113,8 @@ var (
 		OS_APPLICATION_CREDENTIAL_ID OS_APPLICATION_CREDENTIAL_NAME OS_APPLICATION_CREDENTIAL_SECRET
 		OS_STORAGE_URL OS_AUTH_TOKEN ST_AUTH ST_USER ST_KEY
 		RESTIC_REST_USERNAME RESTIC_REST_PASSWORD RESTIC_COMPRESSION RESTIC_PACK_SIZE HTTP_PROXY HTTPS_PROXY NO_PROXY`)
-	fileVariables = []string{"GOOGLE_APPLICATION_CREDENTIALS", "RESTIC_CACERT"}
+	fileVariables    = []string{"GOOGLE_APPLICATION_CREDENTIALS", "RESTIC_CACERT"}
+	steeringVariable = regexp.MustCompile(`(_PROXY|_URL|_SUFFIX|^ST_AUTH)$`)
 
 	// ownLogins lists the sets of variables without one of which a backend logs in as the machine that it runs on.
 	ownLogins = map[Backend][][]string{
@@ -257,4 +258,19 @@ func (r *Repository) WithoutUser(alloc AllocID, lost bool, now time.Time) *Repos
 		next.Users = slices.Delete(next.Users, i, i+1)
 	}
 	return &next
+}
+
+// CheckRenewal refuses what only a new apply may change: the password, which restic would not know, and which files and hosts are used.
+func (r *Repository) CheckRenewal(next Secrets) error {
+	for _, name := range slices.Sorted(maps.Keys(next)) {
+		steers := slices.Contains(fileVariables, name) || steeringVariable.MatchString(name)
+		switch {
+		case next[name] == r.Secrets()[name]:
+		case name == PasswordKey && r.ID != "":
+			return errs.Errorf(errs.Invalid, "it has another password: give restic that with `restic key add`, and then apply the repository's file again")
+		case steers:
+			return errs.Errorf(errs.Invalid, "it has another %s, which takes applying the repository's file again", name)
+		}
+	}
+	return nil
 }

@@ -71,7 +71,7 @@ func (s *SecretSource) With(failure string) *SecretSource {
 func (s Secrets) Renewed(items Secrets) (Secrets, error) {
 	next := Secrets{}
 	for _, key := range slices.Sorted(maps.Keys(s)) {
-		if next[key] = items[key]; next[key] == "" {
+		if next[key] = items[key]; next[key] == "" && clearLength(s[key]) > 0 {
 			return nil, errs.Errorf(errs.Invalid, "it has no value for %q any more", key)
 		}
 	}

@@ -100,3 +100,17 @@ func TestNothingIsPutOutsideTheTask(t *testing.T) {
 	must.NoError(t, os.Symlink("../../../../x", filepath.Join(from, "tree", "link")))
 	must.ErrorContains(t, dir.Import("task", "local/other", from, "tree", owner.Unchanged, owner.Unchanged), "leads out")
 }
+
+func TestAnArchiveKeepsItsLinks(t *testing.T) {
+	dir := t.TempDir()
+	cmd := exec.Command("sh", "-ec", `mkdir bin; echo text > bin/file; ln -s file bin/soft; ln bin/file bin/hard; tar czf app.tar.gz ./bin`)
+	cmd.Dir = dir
+	must.NoError(t, cmd.Run())
+	server := httptest.NewServer(http.FileServer(http.Dir(dir)))
+	defer server.Close()
+	folder, err := fetch(t, workload.Artifact{Source: server.URL + "/app.tar.gz"}, Limits{})
+	must.NoError(t, err)
+	for _, name := range []string{"file", "soft", "hard"} {
+		must.FileContains(t, filepath.Join(folder, resultName, "bin", name), "text")
+	}
+}

@@ -76,8 +76,7 @@ func (o order) get() error {
 	transport.TLSClientConfig = &tls.Config{InsecureSkipVerify: a.Insecure}
 	web := &getter.HttpGetter{Header: header, XTerraformGetDisabled: true, DoNotCheckHeadFirst: true, Client: &http.Client{Transport: bounded{transport, o.Limits.MaxDownload}}}
 	git := &getter.GitGetter{Detectors: []getter.Detector{new(getter.GitHubDetector), new(getter.GitDetector), new(getter.GitLabDetector)}}
-	// A single compressed file is cut short at the limit, so that is one byte beyond the one that counts.
-	client := &getter.Client{Getters: []getter.Getter{git, web}, Decompressors: getter.LimitedDecompressors(o.Limits.MaxFiles, beyond(o.Limits.MaxUnpacked))}
+	client := &getter.Client{Getters: []getter.Getter{git, web}, Decompressors: decompressors(o.Limits)}
 	mode := map[workload.ArtifactMode]getter.Mode{workload.ArtifactAny: getter.ModeAny, workload.ArtifactFile: getter.ModeFile, workload.ArtifactDir: getter.ModeDir}[a.Mode]
 	result := filepath.Join(o.Folder, resultName)
 	if _, err := client.Get(context.Background(), &getter.Request{Src: withOptions(a.Source, a.Options), Dst: result, GetMode: mode, DisableSymlinks: true}); err != nil {
@@ -85,8 +84,6 @@ func (o order) get() error {
 	}
 	return o.checkSize(result)
 }
-
-func beyond(limit int64) int64 { return limit + min(limit, 1) }
 
 func (o order) checkSize(result string) error {
 	var total int64

@@ -59,15 +59,22 @@ func (b Bridge) list() (*libcni.NetworkConfigList, error) {
 	return libcni.NetworkConfFromBytes(text)
 }
 
-// masquerade lets the bridge's tasks out under the node's address. The plugin's own rules, one for each, would stay if its namespace were lost.
-func (b Bridge) masquerade(ctx context.Context) error {
+// open lets the bridge's tasks out under the node's address, and others in at their mapped ports, which a machine with Docker or ufw would drop.
+// The plugin's own rules for the first, one for each task, would stay if its namespace were lost.
+func (b Bridge) open(ctx context.Context) error {
 	for program, subnet := range map[string]netip.Prefix{"iptables": b.Subnet, "ip6tables": b.Subnet6} {
-		rule := func(verb string) *exec.Cmd {
-			return exec.CommandContext(ctx, program, "-w", "-t", "nat", verb, "POSTROUTING", "-s", subnet.Masked().String(), "!", "-d", subnet.Masked().String(), "-j", "MASQUERADE")
-		}
-		if subnet.IsValid() && rule("--check").Run() != nil {
-			if output, err := rule("--append").CombinedOutput(); err != nil {
-				return fmt.Errorf("%s: %w: %s", program, err, output)
+		within := subnet.Masked().String()
+		for table, rule := range map[string][]string{
+			"nat":    {"POSTROUTING", "-s", within, "!", "-d", within, "-j", "MASQUERADE"},
+			"filter": {"FORWARD", "-d", within, "-o", b.Name, "-m", "conntrack", "--ctstate", "DNAT", "-j", "ACCEPT"},
+		} {
+			command := func(verb string) *exec.Cmd {
+				return exec.CommandContext(ctx, program, append([]string{"-w", "-t", table, verb}, rule...)...)
+			}
+			if subnet.IsValid() && command("--check").Run() != nil {
+				if output, err := command("--append").CombinedOutput(); err != nil {
+					return fmt.Errorf("%s: %w: %s", program, err, output)
+				}
 			}
 		}
 	}

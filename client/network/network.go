@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -158,7 +157,7 @@ func (a *allocation) setUp(ctx context.Context) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if network.Mode == structs.NetworkBridge {
-		err = a.config.Bridge.masquerade(ctx)
+		err = a.config.Bridge.open(ctx)
 	}
 	if err == nil {
 		r, err = a.folder.make(ctx, r)
@@ -193,11 +192,7 @@ func (a *allocation) prepare(_ context.Context, plan *hook.Plan) error {
 
 // usualDNS is the node's, but for the servers on its loopback interface. On the bridge the agent comes first, and the others stand in while it is away.
 func (a *allocation) usualDNS(mode structs.NetworkMode) workload.DNS {
-	dns := resolvconf.OfHost()
-	dns.Servers = slices.DeleteFunc(dns.Servers, func(server string) bool {
-		address, err := netip.ParseAddr(server)
-		return err != nil || address.IsLoopback()
-	})
+	dns := resolvconf.BeyondHost()
 	if mode == structs.NetworkBridge && (a.bridged() || len(dns.Servers) == 0) {
 		dns.Servers = slices.Insert(dns.Servers, 0, a.config.Bridge.Gateway().String())
 	}

@@ -148,3 +148,15 @@ func TestAGroupGoesOnlyWhereItsNetworkWorks(t *testing.T) {
 		must.Eq(w.t, "b", w.only("web").Node)
 	})
 }
+
+func TestANewNodeDoesNotRunALaunchThatIsOver(t *testing.T) {
+	inWorld(t, nil, func(w *world) {
+		w.join("a", upToDate)
+		w.submit("sweep", hourly(false), func(j *workload.Job, _ *workload.Group) { j.Type = workload.JobSysbatch })
+		w.pass(time.Hour)
+		w.report(w.allocs()[0], workload.AllocComplete)
+		w.join("b", upToDate)
+		must.Len(w.t, 1, w.allocs())
+		must.Eq(w.t, JobDead, w.summary(w.children("sweep")[0].ID).Status)
+	})
+}

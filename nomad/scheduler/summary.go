@@ -119,10 +119,10 @@ func slots(snap *state.Snapshot, c *compiler, group *workload.Group, r *jobAlloc
 		}
 		return all
 	}
-	rules := newRules(c, group)
+	rules, over := newRules(c, group), r.launchIsOver(c.job)
 	for node := range snap.Nodes(state.Page{}) {
 		at := slot{group: group.Name, node: node.ID}
-		if wanted, _ := rules.slotOn(snap, node, r.latest[at]); wanted && group.Count > 0 {
+		if wanted, _ := rules.slotOn(snap, node, r.latest[at]); wanted && group.Count > 0 && (r.latest[at] != nil || !over) {
 			all = append(all, at)
 		}
 	}

@@ -12,11 +12,13 @@ import (
 func (g *groupPlanner) reviewNodes() {
 	g.await(topic{any: anyNode})
 	var rejected rejections
-	anySlot := false
+	anySlot, over := false, g.jobAllocs.launchIsOver(g.job)
 	for _, node := range g.nodes() {
 		at := slot{group: g.group.Name, node: node.ID}
 		last := g.jobAllocs.latest[at]
 		switch wanted, rejection := g.rules.slotOn(g.snap, node, last); {
+		case last == nil && over:
+			anySlot = true
 		case wanted:
 			anySlot = true
 			g.review(at)
@@ -54,4 +56,9 @@ func (r *rules) slotOn(snap *state.Snapshot, node *structs.Node, last *workload.
 func takesSystemWork(snap *state.Snapshot, group *workload.Group, node *structs.Node) bool {
 	return node.Schedulable() || node.TakesPlugins() &&
 		slices.ContainsFunc(group.Plugins(), func(plugin *workload.PluginConfig) bool { return usesPlugin(snap, node.ID, plugin.ID) })
+}
+
+// launchIsOver keeps a node that comes later from running every launch of a sysbatch job that it has missed.
+func (r *jobAllocs) launchIsOver(job *workload.Job) bool {
+	return job.Launch != nil && len(r.all) > 0 && !slices.ContainsFunc(r.all, (*workload.Allocation).Live)
 }

@@ -33,8 +33,10 @@ var protections = map[string]protection{
 	"server.data_dir": {func(c *Config, v *conf.Value) bool {
 		return v.Text != "" && filepath.Clean(v.Text) != filepath.Join(c.DataDir, "server")
 	}, "make the folder server, in data_dir, a link to it"},
-	"server.default_scheduler_config": {func(_ *Config, v *conf.Value) bool { return anyTrue(within(v, "reject_job_registration")) },
-		"in place of reject_job_registration, use an ACL policy"},
+	"server.default_scheduler_config": {func(_ *Config, v *conf.Value) bool {
+		return anyTrue(within(v, "reject_job_registration")) || asksForPreemption(v)
+	},
+		"there is no preemption, so remove preemption_config; in place of reject_job_registration, use an ACL policy"},
 	"server.encrypt": {func(c *Config, v *conf.Value) bool {
 		return v.Text != "" && !c.TLS.RPC && !c.origins.give(errs.Keys("tls", "rpc")) && len(c.Exposed()) > 0
 	}, "servers find each other over RPC, so set tls.rpc = true"},
@@ -76,6 +78,12 @@ func (c *Config) refuseProtections(f *findings) {
 			}
 		}
 	}
+}
+
+func asksForPreemption(scheduler *conf.Value) bool {
+	return slices.ContainsFunc(within(scheduler, "preemption_config"), func(v *conf.Value) bool {
+		return anyTrue(slices.Concat(within(v, "service_scheduler_enabled"), within(v, "batch_scheduler_enabled"), within(v, "sysbatch_scheduler_enabled")))
+	})
 }
 
 func isGiven(_ *Config, v *conf.Value) bool { return len(texts(v)) > 0 }

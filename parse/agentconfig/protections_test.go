@@ -195,3 +195,8 @@ func TestDeniedEnvvarsJoinTheDenylist(t *testing.T) {
 		must.Eq(t, want, c.Client.EnvDenylist)
 	}
 }
+
+func TestPreemptionIsRefusedByName(t *testing.T) {
+	_, _, err := finish(`server { default_scheduler_config { preemption_config { service_scheduler_enabled = true } } }`)
+	must.ErrorContains(t, err, "there is no preemption")
+}

@@ -48,7 +48,8 @@ func permit(agent drivers.DockerConfig, config *driverconfig.Container) (err err
 	refuseIf(strings.Contains(config.NetworkMode, ":") && !strings.HasPrefix(config.NetworkMode, joinPrefix) && !strings.HasPrefix(config.NetworkMode, driverconfig.TaskMode), "network_mode "+config.NetworkMode)
 	refuseIf(config.UTSMode != "", "uts_mode")
 	refuseIf(config.CgroupnsMode == "host", "cgroupns host")
-	refuseIf(!slices.Contains([]string{"", "auto", "keep-id", "nomap"}, config.UsernsMode), "the user namespace "+config.UsernsMode)
+	userns, _, _ := strings.Cut(config.UsernsMode, ":")
+	refuseIf(!slices.Contains([]string{"", "auto", "keep-id", "nomap"}, userns), "the user namespace "+config.UsernsMode)
 	refuseIf(!slices.Contains([]string{"", "none", "private", "shareable"}, config.IPCMode), "ipc_mode "+config.IPCMode)
 	refuseIf(len(config.Devices) > 0 && !agent.VolumesEnabled, "devices")
 	for _, option := range config.SecurityOpt {

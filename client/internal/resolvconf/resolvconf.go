@@ -2,15 +2,35 @@
 package resolvconf
 
 import (
+	"net/netip"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // OfHost returns the node's. With no file there are none.
-func OfHost() (settings workload.DNS) {
-	text, _ := os.ReadFile("/etc/resolv.conf")
+func OfHost() workload.DNS { return read("/etc/resolv.conf") }
+
+// BeyondHost is OfHost for another network namespace. Where the node asks only itself, it has the servers that systemd-resolved asks.
+func BeyondHost() workload.DNS {
+	settings := OfHost()
+	if settings.Servers = beyondLoopback(settings.Servers); len(settings.Servers) == 0 {
+		settings.Servers = beyondLoopback(read("/run/systemd/resolve/resolv.conf").Servers)
+	}
+	return settings
+}
+
+func beyondLoopback(servers []string) []string {
+	return slices.DeleteFunc(servers, func(server string) bool {
+		address, err := netip.ParseAddr(server)
+		return err != nil || address.IsLoopback()
+	})
+}
+
+func read(path string) (settings workload.DNS) {
+	text, _ := os.ReadFile(path)
 	for line := range strings.Lines(string(text)) {
 		switch words := strings.Fields(line); {
 		case len(words) < 2:
