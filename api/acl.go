@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/http"
 	"time"
+
+	"github.com/google/uuid"
 )
 
 // ACLPolicy is a named set of rules. A list leaves the rules out.
@@ -29,10 +31,11 @@ const (
 // ACLToken grants its bearer the policies that it names.
 type ACLToken struct {
 	AccessorID string
-	// SecretID is shown when the token is made, and to its own bearer. Servers keep only a hash.
+	// SecretID is shown when the token is made, to its own bearer, and to a management token.
 	SecretID       string `json:",omitempty"`
 	Name, Type     string
 	Policies       []string
+	Roles          []ACLLink
 	Global         bool
 	CreateTime     time.Time
 	ExpirationTime *time.Time `json:",omitempty"`
@@ -114,4 +117,40 @@ func (c *Client) UpdateACLToken(ctx context.Context, token *ACLToken) (*ACLToken
 // DeleteACLToken revokes a token.
 func (c *Client) DeleteACLToken(ctx context.Context, accessor string) error {
 	return c.do(ctx, http.MethodDelete, path("acl", "token", accessor), nil)
+}
+
+// ACLLink names a role by either field, or a policy by its name.
+type ACLLink struct {
+	ID   string `json:",omitempty"`
+	Name string
+}
+
+// ACLRole is a set of policies that tokens share.
+type ACLRole struct {
+	ID, Name, Description string
+	Policies              []ACLLink
+	Indexes
+}
+
+// ACLRoles lists the roles that the token may read, by ID.
+func (c *Client) ACLRoles(ctx context.Context, q Query) ([]*ACLRole, Meta, error) {
+	return read[[]*ACLRole](ctx, c, path("acl", "roles"), q)
+}
+
+// ACLRole reads one role, by its ID or else by its name.
+func (c *Client) ACLRole(ctx context.Context, role string, q Query) (*ACLRole, Meta, error) {
+	if uuid.Validate(role) != nil {
+		return read[*ACLRole](ctx, c, path("acl", "role", "name", role), q)
+	}
+	return read[*ACLRole](ctx, c, path("acl", "role", role), q)
+}
+
+// PutACLRole updates a role that has an ID, and makes one that has none.
+func (c *Client) PutACLRole(ctx context.Context, role *ACLRole) (*ACLRole, error) {
+	return send[*ACLRole](ctx, c, http.MethodPut, path("acl", "role"), role)
+}
+
+// DeleteACLRole removes a role.
+func (c *Client) DeleteACLRole(ctx context.Context, id string) error {
+	return c.do(ctx, http.MethodDelete, path("acl", "role", id), nil)
 }

@@ -19,8 +19,11 @@ type AllocStub struct {
 	// ClientStatus is pending, running, complete, failed or lost.
 	ClientStatus, ClientDescription string
 	TaskStates                      map[string]*TaskState
-	// DeploymentStatus is nil until the allocation has been found healthy or not.
-	DeploymentStatus                   *AllocHealth
+	// DeploymentStatus is nil until the allocation has been found healthy or not, unless it is a canary.
+	DeploymentStatus *AllocHealth
+	DeploymentID     string
+	// Standby is true while it is only being prepared, and its predecessor runs on.
+	Standby                            bool `json:",omitempty"`
 	PreviousAllocation, NextAllocation string
 	RescheduleTracker                  *RescheduleTracker
 	Indexes
@@ -43,8 +46,11 @@ type Alloc struct {
 	Steps  []*PendingStep `json:",omitempty"`
 }
 
-// AllocHealth is whether the scheduler has found an allocation healthy.
-type AllocHealth struct{ Healthy bool }
+// AllocHealth is an allocation's part in its deployment. Healthy is nil until there is a verdict.
+type AllocHealth struct {
+	Healthy *bool
+	Canary  bool
+}
 
 // DesiredTransition says whether an allocation was stopped in order to be placed again.
 type DesiredTransition struct{ Migrate bool }
@@ -152,4 +158,23 @@ func (c *Client) Logs(ctx context.Context, allocID string, q LogQuery, w io.Writ
 		values.Set("type", "stderr")
 	}
 	return c.copyFrames(ctx, path("client", "fs", "logs", allocID), values, ReadRange{Offset: q.Offset, FromEnd: q.FromEnd, Follow: q.Follow}, w)
+}
+
+// AllocRestartRequest names a task, or none for all that run. AllTasks asks for those that have finished too.
+type AllocRestartRequest struct {
+	TaskName string
+	AllTasks bool
+}
+
+// AllocSignalRequest names a task, or none for all that run.
+type AllocSignalRequest struct{ Task, Signal string }
+
+// RestartAlloc returns once the tasks have stopped. They start again on the mounts that they had.
+func (c *Client) RestartAlloc(ctx context.Context, id string, r AllocRestartRequest) error {
+	return c.do(ctx, http.MethodPut, path("client", "allocation", id, "restart"), r)
+}
+
+// SignalAlloc sends a signal to the main process of tasks.
+func (c *Client) SignalAlloc(ctx context.Context, id string, r AllocSignalRequest) error {
+	return c.do(ctx, http.MethodPut, path("client", "allocation", id, "signal"), r)
 }

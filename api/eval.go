@@ -9,7 +9,7 @@ type Eval struct {
 	TriggeredBy                string
 	// Status is pending, blocked, complete or canceled.
 	Status, StatusDescription string
-	BlockedEval               string
+	BlockedEval, DeploymentID string
 	// FailedTGAllocs and QueuedAllocations are keyed by group.
 	FailedTGAllocs    map[string]*AllocMetric
 	QueuedAllocations map[string]int

@@ -16,6 +16,7 @@ const (
 	TopicJob        Topic = "Job"
 	TopicAllocation Topic = "Allocation"
 	TopicEvaluation Topic = "Evaluation"
+	TopicDeployment Topic = "Deployment"
 	TopicBackup     Topic = "Backup"
 	TopicService    Topic = "Service"
 	TopicNode       Topic = "Node"
@@ -44,6 +45,7 @@ type EventPayload struct {
 	Job        *Job                 `json:",omitempty"`
 	Allocation *Alloc               `json:",omitempty"`
 	Evaluation *Eval                `json:",omitempty"`
+	Deployment *Deployment          `json:",omitempty"`
 	Node       *Node                `json:",omitempty"`
 	Backup     *Backup              `json:",omitempty"`
 	Service    *ServiceRegistration `json:",omitempty"`

@@ -19,6 +19,10 @@ type JobStub struct {
 	Status, StatusDescription string
 	JobSummary                *JobSummary
 	JobModifyIndex            uint64
+	Meta                      map[string]string
+	// Healthy of the Wanted allocations run and pass their checks now, or have done their work. Why says what is amiss.
+	Healthy, Wanted int
+	Why             string `json:",omitempty"`
 	// SubmitTime is in Unix nanoseconds.
 	SubmitTime int64
 	Indexes
@@ -59,6 +63,8 @@ type JobProgress struct {
 	Description string `json:",omitempty"`
 	Groups      []GroupProgress
 	Waits       []*Wait
+	// Deployments are those of the last versions, the latest first.
+	Deployments []*Deployment `json:",omitempty"`
 	// NextLaunch is set for a periodic job that has one.
 	NextLaunch time.Time `json:",omitzero"`
 	// Backups has one for each allocation that is backed up on a schedule.
@@ -99,6 +105,8 @@ type JobRequest struct {
 	JobModifyIndex uint64
 	// PreserveCounts keeps the counts of the groups that exist.
 	PreserveCounts bool
+	// Diff asks a plan for one.
+	Diff bool `json:",omitempty"`
 }
 
 // JobReply is what a job's registration or stop did.

@@ -118,14 +118,15 @@ type SpreadTarget struct {
 // UpdateStrategy paces a rolling update.
 type UpdateStrategy struct {
 	MaxParallel      *int           `hcl:"max_parallel" default:"1"`
-	HealthCheck      *string        `hcl:"health_check" oneof:"checks task_states manual" refused:"use \"checks\" or \"task_states\"" only:"manual"`
+	HealthCheck      *string        `hcl:"health_check" oneof:"checks task_states manual"`
 	MinHealthyTime   *time.Duration `hcl:"min_healthy_time" default:"10s"`
 	HealthyDeadline  *time.Duration `hcl:"healthy_deadline" default:"5m" unset:"0s"`
-	ProgressDeadline *time.Duration `hcl:"progress_deadline" default:"0s" ignored:"healthy_deadline bounds each step" except:"10m"`
-	Stagger          *time.Duration `hcl:"stagger" default:"30s" ignored:"min_healthy_time sets the pace" except:"0s"`
-	Canary           *int           `hcl:"canary" default:"0" refused:"remove it, and allocations are replaced max_parallel at a time"`
-	AutoRevert       *bool          `hcl:"auto_revert" default:"false" ignored:"an update stops at the first unhealthy allocation"`
-	AutoPromote      *bool          `hcl:"auto_promote" default:"false" ignored:""`
+	ProgressDeadline *time.Duration `hcl:"progress_deadline"`
+	Stagger          *time.Duration `hcl:"stagger"`
+	Canary           *int           `hcl:"canary"`
+	AutoRevert       *bool          `hcl:"auto_revert"`
+	AutoPromote      *bool          `hcl:"auto_promote"`
+	RevertData       *bool          `hcl:"revert_data" json:",omitempty" convert:"omitempty"`
 }
 
 // MigrateStrategy paces the move off a draining node.

@@ -10,14 +10,16 @@ type SearchContext string
 
 // The kinds that can be searched.
 const (
-	SearchAll        SearchContext = "all"
-	SearchJobs       SearchContext = "jobs"
-	SearchAllocs     SearchContext = "allocs"
-	SearchEvals      SearchContext = "evals"
-	SearchNodes      SearchContext = "nodes"
-	SearchPlugins    SearchContext = "plugins"
-	SearchVolumes    SearchContext = "volumes"
-	SearchNamespaces SearchContext = "namespaces"
+	SearchAll         SearchContext = "all"
+	SearchJobs        SearchContext = "jobs"
+	SearchAllocs      SearchContext = "allocs"
+	SearchEvals       SearchContext = "evals"
+	SearchDeployments SearchContext = "deployment"
+	SearchNodePools   SearchContext = "node_pools"
+	SearchNodes       SearchContext = "nodes"
+	SearchPlugins     SearchContext = "plugins"
+	SearchVolumes     SearchContext = "volumes"
+	SearchNamespaces  SearchContext = "namespaces"
 )
 
 // SearchRequest asks for the IDs that start with a prefix.

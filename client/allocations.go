@@ -83,7 +83,14 @@ func (s *allocations) apply(reply *wire.SyncReply) (confirmed bool) {
 	for _, alloc := range reply.Allocs {
 		listed[alloc.ID] = true
 		known := s.all[alloc.ID]
-		switch alloc.Job = jobOf(alloc, reply.Jobs, known); {
+		alloc.Job = jobOf(alloc, reply.Jobs, known)
+		if known != nil && known.Alloc().Standby && !alloc.Standby && !s.closed {
+			known.StandDown()
+			if <-known.returned; known.EndedAt().IsZero() {
+				known = nil
+			}
+		}
+		switch {
 		case known != nil:
 			known.unlisted = false
 			known.Update(alloc)

@@ -150,6 +150,7 @@ func (c *Client) start(config Config, forDNS *dns.Listener) (err error) {
 		return err
 	}
 	c.links = copiers.NewLinks(c.peers.key)
+	c.node.meta = recallMeta(c.folder.store)
 	c.node.refresh(context.Background(), firstDriverTimeout)
 	run := rand.Text()
 	c.identity.Run = run

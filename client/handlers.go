@@ -32,6 +32,9 @@ func (c *Client) handlers(life context.Context, run string) *rpc.Mux {
 	wire.ReadRepository.Handle(mux, c.reader.Serve)
 	wire.Checks.Handle(mux, c.services.Checks)
 	wire.Exec.Handle(mux, c.exec)
+	wire.RestartTasks.Handle(mux, c.restartTasks)
+	wire.SignalTasks.Handle(mux, c.signalTasks)
+	wire.ChangeMeta.Handle(mux, c.changeMeta)
 	return mux
 }
 
@@ -40,6 +43,22 @@ func (c *Client) needAlloc(id structs.AllocID) (*allocation, error) {
 		return known, nil
 	}
 	return nil, errs.Errorf(errs.NotFound, "node %s has no files of allocation %s: it has not arrived yet, or they have been collected", c.identity.Node.Short(), id.Short())
+}
+
+func (c *Client) restartTasks(ctx context.Context, request *wire.TasksRequest) (*wire.Empty, error) {
+	known, err := c.needAlloc(request.Alloc)
+	if err == nil {
+		err = known.Restart(ctx, request.Task)
+	}
+	return &wire.Empty{}, err
+}
+
+func (c *Client) signalTasks(ctx context.Context, request *wire.TasksRequest) (*wire.Empty, error) {
+	known, err := c.needAlloc(request.Alloc)
+	if err == nil {
+		err = known.Signal(ctx, request.Task, request.Signal)
+	}
+	return &wire.Empty{}, err
 }
 
 func (c *Client) streamLogs(ctx context.Context, request *wire.LogsRequest, emit func(*wire.LogFrame) error) error {

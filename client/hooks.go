@@ -34,12 +34,17 @@ func (c *Client) hooks(config Config) []hook.Hook {
 		cores.Hook(without(fingerprint.Cores(), config.KeptCores)),
 		plugintask.Hook(c.plugins, c.mounts, filepath.Join(config.StateDir, "csi", "plugins")),
 		copiers.Hook(c.copierConfig(config)),
-		identity.Hook(identity.Config{Sign: c.signIdentity, DialAPI: c.DialHTTP, Notes: key}),
-		sessions.Hook(),
+		early(identity.Hook(identity.Config{Sign: c.signIdentity, DialAPI: c.DialHTTP, Notes: key})),
+		early(sessions.Hook()),
 		payload.Hook(),
-		artifacts.Hook(config.Artifacts, config.AllocDir), // before the templates, whose source may be one
-		templates.Hook(rendering),                         // after all that adds to the environment
+		early(artifacts.Hook(config.Artifacts, config.AllocDir)), // before the templates, whose source may be one
+		early(templates.Hook(rendering)),                         // after all that adds to the environment
 		c.services.Hook(),
 		volumes.Hook(c.mounts), // last, so that nothing waits between the check of a mount and the launch
 	}, config.testHooks...)
+}
+
+func early(h hook.Hook) hook.Hook {
+	h.Early = true
+	return h
 }

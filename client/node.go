@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -25,13 +26,17 @@ const (
 	driverTimeout      = 5 * time.Second
 )
 
-// description is what the node says of itself. Only its drivers and networks change.
+// description is what the node says of itself. Only its drivers, networks and metadata change.
 type description struct {
 	fixed    structs.Node
 	drivers  map[string]drivers.Driver
 	networks []HostNetwork
 	modes    func() map[structs.NetworkMode]string
-	current  atomic.Pointer[structs.Node]
+
+	// mu guards meta, and the writing of current.
+	mu      sync.Mutex
+	meta    *dynamicMeta
+	current atomic.Pointer[structs.Node]
 }
 
 // describe returns a description that has to be refreshed before it is read.
@@ -50,7 +55,7 @@ func describe(id structs.NodeID, config Config) (*description, error) {
 	info.Version, info.Total, info.MaxKillTimeout = version.Number(), machine.Resources, config.MaxKillTimeout
 	info.Features = []structs.Feature{structs.FeatureExclusiveHostVolumes, structs.FeatureLeaseGuard, structs.FeaturePause, structs.FeatureShortLeaseStop, structs.FeatureStickyDisk, structs.FeatureWitnesses}
 	info.Features = append(info.Features, structs.FeatureCopier, structs.FeatureServices, structs.FeatureTemplates, structs.FeatureIdentity,
-		structs.FeatureNetworks, structs.FeatureArtifacts, structs.FeatureLaunches)
+		structs.FeatureNetworks, structs.FeatureArtifacts, structs.FeatureLaunches, structs.FeatureStandby)
 	info.Cores, info.CoreMHz = reservableCores(config), max(info.Total.CPU/int64(runtime.NumCPU()), 1)
 	info.Reserved.CPU = max(info.Reserved.CPU, int64(len(config.KeptCores))*info.CoreMHz)
 	if config.Vault.Address != "" {
@@ -63,7 +68,7 @@ func describe(id structs.NodeID, config Config) (*description, error) {
 	info.MinDynamicPort = cmp.Or(info.MinDynamicPort, defaultMinDynamicPort)
 	info.MaxDynamicPort = cmp.Or(info.MaxDynamicPort, defaultMaxDynamicPort)
 
-	return &description{fixed: structs.Node{ID: id, Info: info, Machine: fingerprint.Identify(config.StateDir)}, drivers: config.Drivers, networks: config.HostNetworks, modes: config.Networks.Modes}, nil
+	return &description{fixed: structs.Node{ID: id, Info: info, Machine: fingerprint.Identify(config.StateDir)}, drivers: config.Drivers, networks: config.HostNetworks, modes: config.Networks.Modes, meta: &dynamicMeta{}}, nil
 }
 
 // reservableCores has none for an agent that may make no cgroups.
@@ -95,7 +100,9 @@ func (d *description) refresh(ctx context.Context, timeout time.Duration) {
 	}
 	findNetworks(&node.Info, d.networks)
 	node.Info.NetworkModes = d.modes()
-	if ctx.Err() == nil {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if node.Info.Meta = d.meta.over(node.Info.Meta); ctx.Err() == nil {
 		d.current.Store(&node)
 	}
 }

@@ -13,7 +13,6 @@ const exampleAccessor = "3f0c9a52-6c1e-4b7d-9d0a-8e2f5b41c7aa"
 var aclTokenCreate = &spec{
 	name:     "acl token create",
 	summary:  "Make a token",
-	about:    "Its secret is shown now and never again, since the servers keep only a hash.",
 	examples: []string{"acl token create -name backups -policy storage-admin -ttl 8h"},
 	setup: func(f *flags) action {
 		f.forNomad("global")
@@ -32,7 +31,7 @@ var aclTokenCreate = &spec{
 var aclTokenUpdate = &spec{
 	name:     "acl token update",
 	args:     "ACCESSOR",
-	summary:  "Change a token's name, type or policies",
+	summary:  "Change a token's name, type, policies or roles",
 	examples: []string{"acl token update -policy readers " + exampleAccessor},
 	setup: func(f *flags) action {
 		out, edit := f.output(), f.tokenFields()
@@ -54,10 +53,14 @@ func (f *flags) tokenFields() func(*call, *api.ACLToken) *api.ACLToken {
 	name := f.String("name", "", "Call it `NAME`.")
 	kind := f.String("type", "", "Make it of this `TYPE`: client, which a new token is, or management.")
 	policies := f.list("policy", "Grant it the policy `NAME`.")
+	roles := f.list("role-name", "Grant it the role `NAME`.")
 	return func(c *call, token *api.ACLToken) *api.ACLToken {
 		token.Name, token.Type = cmp.Or(*name, token.Name), cmp.Or(*kind, token.Type)
 		if len(*policies) > 0 || token.Type == api.TokenManagement {
 			token.Policies = *policies
+		}
+		if len(*roles) > 0 || token.Type == api.TokenManagement {
+			token.Roles = linksTo(*roles)
 		}
 		for _, policy := range *policies {
 			if _, _, err := c.api.ACLPolicy(c.ctx, policy, api.Query{}); notFound(err) {
@@ -112,6 +115,7 @@ func (c *call) printToken(token *api.ACLToken) {
 	t.add("Name", token.Name)
 	t.add("Type", token.Type)
 	t.add("Policies", strings.Join(token.Policies, ","))
+	t.addIf("Roles", linkNames(token.Roles))
 	t.add("Create Time", formatTime(token.CreateTime))
 	t.add("Expiry Time", formatTime(deref(token.ExpirationTime)))
 	c.fields(&t)

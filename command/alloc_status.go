@@ -73,8 +73,8 @@ func allocFields(a *api.Alloc, showID func(string) string) *table {
 	t.addIf("Desired Description", a.DesiredDescription)
 	t.add("Created", ago(time.Unix(0, a.CreateTime)))
 	t.add("Modified", ago(time.Unix(0, a.ModifyTime)))
-	if a.DeploymentStatus != nil {
-		t.add("Healthy", str(a.DeploymentStatus.Healthy))
+	if a.DeploymentStatus != nil && a.DeploymentStatus.Healthy != nil {
+		t.add("Healthy", str(*a.DeploymentStatus.Healthy))
 	}
 	t.addIf("Replaces", showID(a.PreviousAllocation))
 	t.addIf("Replacement Alloc ID", showID(a.NextAllocation))

@@ -1,5 +1,7 @@
 package command
 
+import "github.com/pannier-io/pannier/api"
+
 var allocStop = &spec{
 	name:     "alloc stop",
 	args:     "ALLOC",
@@ -13,15 +15,19 @@ var allocStop = &spec{
 			if err != nil {
 				return err
 			}
-			reply, err := c.api.StopAlloc(c.ctx, alloc.ID)
-			if err != nil {
-				return err
-			}
-			if *detach {
-				c.say("%s", reply.EvalID)
-				return nil
-			}
-			return c.followJob(alloc.JobID, reply.Index, placementTimeout, *verbose)
+			return c.replaceAlloc(&alloc.AllocStub, *detach, *verbose)
 		}
 	},
+}
+
+func (c *call) replaceAlloc(alloc *api.AllocStub, detach, verbose bool) error {
+	reply, err := c.api.StopAlloc(c.ctx, alloc.ID)
+	if err != nil {
+		return err
+	}
+	if detach {
+		c.say("%s", reply.EvalID)
+		return nil
+	}
+	return c.followJob(alloc.JobID, reply.Index, placementTimeout, verbose)
 }

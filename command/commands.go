@@ -14,13 +14,16 @@ func commands() []*spec {
 		backupRepositoryApply, backupRepositoryList, backupRepositoryDelete,
 		pluginStatus, pluginLocal,
 
-		jobRun, jobStatus, jobStop, jobValidate, jobInspect, jobScale, jobDispatch, jobPeriodicForce,
-		allocStatus, allocLogs, allocFS, allocExec, allocChecks, allocStop, evalStatus,
+		jobRun, jobPlan, jobStatus, jobStop, jobValidate, jobInspect, jobHistory, jobRevert, jobRestart, jobScale, jobDispatch, jobPeriodicForce,
+		deploymentList, deploymentStatus, deploymentPromote, deploymentFail, deploymentPause, deploymentResume, deploymentJudge,
+		allocStatus, allocLogs, allocFS, allocExec, allocChecks, allocRestart, allocSignal, allocStop, evalStatus,
 		serviceList, serviceInfo, varPut, varGet, varList, varPurge,
 		nodeStatus, nodeDrain, nodeEligibility, nodeOutOfService, nodePurge, nodeResetIdentity,
+		nodeMetaApply, nodeMetaRead, nodePoolApply, nodePoolList, nodePoolInfo, nodePoolNodes, nodePoolJobs, nodePoolDelete,
 		namespaceApply, namespaceList, namespaceStatus, namespaceDelete,
 
 		aclBootstrap, aclPolicyApply, aclPolicyList, aclPolicyInfo, aclPolicyDelete,
+		aclRoleCreate, aclRoleList, aclRoleInfo, aclRoleUpdate, aclRoleDelete,
 		aclTokenCreate, aclTokenList, aclTokenInfo, aclTokenSelf, aclTokenUpdate, aclTokenDelete,
 		tlsCACreate, tlsCertCreate,
 
@@ -36,6 +39,10 @@ func commands() []*spec {
 var groups = map[string]string{
 	"acl":               "Control who may do what",
 	"acl policy":        "Work with ACL policies",
+	"acl role":          "Work with sets of policies that tokens share",
+	"deployment":        "Follow and steer the rollout of a job's version",
+	"node meta":         "Read and change a node's metadata",
+	"node pool":         "Work with node pools",
 	"acl token":         "Work with ACL tokens",
 	"alloc":             "Look at allocations, their logs and files, or run a command in one",
 	"backup":            "Take, restore and verify backups of volumes",

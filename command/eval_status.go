@@ -45,15 +45,22 @@ func (c *call) showEval(prefix string, out *output, verbose bool) error {
 		t.addIf("Status Description", e.StatusDescription)
 		t.addIf("Blocked Eval", idFormat(verbose)(e.BlockedEval))
 		c.fields(&t)
-		failures := newTable("Task Group", "Nodes", "Reason")
-		for group, metric := range sorted(e.FailedTGAllocs) {
-			for reason, nodes := range sorted(metric.ConstraintFiltered) {
-				failures.add(group, str(nodes), reason)
-			}
-			for resource, nodes := range sorted(metric.DimensionExhausted) {
-				failures.add(group, str(nodes), "exhausted: "+resource)
-			}
-		}
-		c.section("Failed Placements", failures)
+		c.section("Failed Placements", placementFailures(e.FailedTGAllocs))
 	})
+}
+
+func placementFailures(groups map[string]*api.AllocMetric) *table {
+	failures := newTable("Task Group", "Nodes", "Reason")
+	for group, metric := range sorted(groups) {
+		for reason, nodes := range sorted(metric.ConstraintFiltered) {
+			failures.add(group, str(nodes), reason)
+		}
+		for resource, nodes := range sorted(metric.DimensionExhausted) {
+			failures.add(group, str(nodes), "exhausted: "+resource)
+		}
+		if len(metric.ConstraintFiltered)+len(metric.DimensionExhausted) == 0 {
+			failures.add(group, "0", "no node is ready and eligible")
+		}
+	}
+	return failures
 }

@@ -41,8 +41,14 @@ func (m *jobMonitor) look(q api.Query) (api.Meta, bool, error) {
 		return meta, false, err
 	}
 	if m.version == nil {
+		// A deployment may have failed, and been rolled back, before the first look.
 		m.version = &progress.Version
-		m.log.log("Job %q is at version %d", m.id, progress.Version)
+		for _, d := range progress.Deployments {
+			if d.JobModifyIndex == m.log.since {
+				m.version = &d.JobVersion
+			}
+		}
+		m.log.log("Job %q is at version %d", m.id, *m.version)
 	}
 	allocs, _, err := m.c.api.JobAllocs(m.c.ctx, m.id, api.Query{})
 	if err != nil {
@@ -57,6 +63,10 @@ func (m *jobMonitor) look(q api.Query) (api.Meta, bool, error) {
 		m.log.set(waitingLine(progress))
 		return meta, false, m.checkPlacement(progress)
 	}
+	if deploymentActive(m.deployment(progress)) {
+		m.log.set("Waiting: the tasks run, and have yet to be found healthy")
+		return meta, false, nil
+	}
 	if !m.steady(allocs) {
 		return meta, false, nil
 	}
@@ -64,13 +74,20 @@ func (m *jobMonitor) look(q api.Query) (api.Meta, bool, error) {
 	return meta, true, nil
 }
 
-// steady reports whether what runs has run for long enough. An update's last
-// member gets the same health check as the others did; a first start gets a moment.
+// deployment returns that of the version that is watched, or nil.
+func (m *jobMonitor) deployment(progress *api.JobProgress) *api.Deployment {
+	if i := slices.IndexFunc(progress.Deployments, func(d *api.Deployment) bool { return d.JobVersion == *m.version }); i >= 0 {
+		return progress.Deployments[i]
+	}
+	return nil
+}
+
+// steady is for what no deployment judges. An update's last member gets the same health check as the others did; a first start gets a moment.
 func (m *jobMonitor) steady(allocs []*api.AllocStub) bool {
 	m.runningSince = cmp.Or(m.runningSince, time.Now())
 	var healthUnknown, update bool
 	for _, a := range allocs {
-		healthUnknown = healthUnknown || m.isNew(a) && !ended(a) && !stopped(a) && a.DeploymentStatus == nil
+		healthUnknown = healthUnknown || m.isNew(a) && !ended(a) && !stopped(a) && deref(a.DeploymentStatus).Healthy == nil
 		update = update || !workload.JobType(a.JobType).Finishes() && a.JobVersion < *m.version && stopped(a) && a.ModifyIndex > m.log.since
 	}
 	if healthUnknown && update {
@@ -81,14 +98,22 @@ func (m *jobMonitor) steady(allocs []*api.AllocStub) bool {
 	return !healthUnknown || time.Since(m.runningSince) >= steadyFor
 }
 
+func unhealthy(a *api.AllocStub) bool {
+	verdict := deref(a.DeploymentStatus).Healthy
+	return verdict != nil && !*verdict
+}
+
 func (m *jobMonitor) isNew(a *api.AllocStub) bool { return a.CreateIndex >= m.log.since }
 
 func (m *jobMonitor) failure(progress *api.JobProgress, allocs []*api.AllocStub) error {
+	if d := m.deployment(progress); d != nil && d.Status == string(workload.DeploymentFailed) && d.ModifyIndex >= m.log.since {
+		return fmt.Errorf("the deployment of version %d of job %q is over. %s\nFor more, run: %s", d.JobVersion, m.id, d.StatusDescription, m.c.suggest("job status", m.id))
+	}
 	if progress.Version != *m.version {
 		return fmt.Errorf("job %q was changed or stopped meanwhile: it is now at version %d", m.id, progress.Version)
 	}
 	for _, a := range allocs {
-		if m.isNew(a) && (failed(a) || !stopped(a) && a.DeploymentStatus != nil && !a.DeploymentStatus.Healthy) {
+		if m.isNew(a) && (failed(a) || !stopped(a) && unhealthy(a)) {
 			return fmt.Errorf("allocation %s did not become healthy (%s)\nFor more, run: %s alloc status %s",
 				named(a.Name, a.ID), allocSummary(a), program, shortID(a.ID))
 		}

@@ -14,11 +14,11 @@ var jobRun = &spec{
 	aliases: []string{"run"},
 	args:    "FILE",
 	summary: "Run a job, or update it",
-	about: `It shows progress until the tasks run, or in an update until they are healthy, and says what they wait for. Interrupting it stops only the
+	about: `It follows the job's deployment until all its allocations are healthy, and says what they wait for. Interrupting it stops only the
 		watching. A FILE of - is standard input.
 
-		The exit status is 2 if some allocation finds no node, and 1 if one fails or a rolling update stops.
-		Either way the job stays registered, and Pannier goes on trying.`,
+		The exit status is 2 if some allocation finds no node, and 1 if one fails or the deployment does.
+		Either way the job stays registered, and Pannier goes on as its update block says.`,
 	examples: []string{"job run db.nomad.hcl", "job run -detach -var version=17 db.nomad.hcl"},
 	setup: func(f *flags) action {
 		f.forNomad("policy-override")

@@ -2,6 +2,7 @@ package command
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -33,11 +34,15 @@ func (c *call) listJobs(q api.Query, out *output) error {
 	if err != nil {
 		return err
 	}
-	t := newTable("ID", "Namespace", "Type", "Priority", "Status", "Submit Date")
+	return out.print(c, jobs, func() { c.printJobs(jobs) })
+}
+
+func (c *call) printJobs(jobs []*api.JobStub) {
+	t := newTable("ID", "Namespace", "Type", "Priority", "Status", "Submit Date", "Healthy", "Why")
 	for _, j := range jobs {
-		t.add(j.ID, j.Namespace, j.Type, str(j.Priority), jobState(j.Status, j.Stop), formatTime(time.Unix(0, j.SubmitTime)))
+		t.add(j.ID, j.Namespace, j.Type, str(j.Priority), jobState(j.Status, j.Stop), formatTime(time.Unix(0, j.SubmitTime)), fmt.Sprintf("%d/%d", j.Healthy, j.Wanted), j.Why)
 	}
-	return out.print(c, jobs, func() { c.table(c.withNamespaces(t), "No running jobs") })
+	c.table(c.withNamespaces(t), "No running jobs")
 }
 
 func jobState(status string, stop bool) string {
@@ -99,6 +104,7 @@ func (c *call) showJob(prefix string, out *output, short, verbose, evals bool) e
 		}
 		c.section("Summary", summary)
 		c.printJobProgress(r.Progress)
+		c.section("Deployments", deploymentTable(r.Progress.Deployments, verbose))
 		c.printBackupSchedules(r.Progress.Backups)
 		if evals || verbose {
 			c.section("Evaluations", evalTable(r.Evaluations, verbose))

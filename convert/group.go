@@ -66,6 +66,7 @@ func apiGroup(job *workload.Job, group *workload.Group) *api.TaskGroup {
 		shown.Disconnect = show[api.DisconnectStrategy](group)
 		shown.Disconnect.Replace, shown.Disconnect.Reconcile = new(!group.NoReplacement), new(string(cmp.Or(group.Reconcile, workload.BestScore)))
 	}
+	shown.Update.ProgressDeadline = new(group.Update.ProgressLimit())
 	usual := usualHealthCheck(group)
 	shown.Update.HealthCheck, shown.Migrate.HealthCheck = new(string(cmp.Or(group.Update.HealthCheck, usual))), new(string(cmp.Or(group.Migrate.HealthCheck, usual)))
 	shown.Tasks, shown.Scaling = each(group.Tasks, apiTask), APIScalingPolicy(job, group)

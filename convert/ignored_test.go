@@ -20,8 +20,6 @@ var harmless = map[string]string{
 	"a token's rights are its role's, which the job cannot widen": "Vault.Policies",
 	"it offers something to operators":                            "Job.UI Task.Actions Task.ScalingPolicies",
 	"it is about capacity or placement":                           "Job.AllAtOnce NetworkResource.MBits TaskNetwork.MBits Resources.IOPS Resources.NUMA",
-	"it paces or undoes an update, and never its data": `UpdateStrategy.ProgressDeadline UpdateStrategy.Stagger UpdateStrategy.AutoRevert
-		UpdateStrategy.AutoPromote`,
 	"a template is written at each start, and its leases are renewed": "Template.VaultGrace RestartPolicy.RenderTemplates",
 	"it has only one value":                   "PeriodicConfig.SpecType ScalingPolicy.Type",
 	"its only other value is refused":         "LogConfig.Enabled",

@@ -47,9 +47,28 @@ func (b block) job(given *api.Job) *workload.Job {
 			}
 			group.Reschedule = workload.ReschedulePolicy{}
 		}
+		at.in("update").finishUpdate(job.Type, group)
 		job.Groups = append(job.Groups, group)
 	}
 	return job
+}
+
+// finishUpdate stores nothing for what is the default, or has no meaning, so that spelling that out makes no new version.
+func (b block) finishUpdate(kind workload.JobType, group *workload.Group) {
+	p := &group.Update
+	if usual := (workload.RollPolicy{HealthyDeadline: p.HealthyDeadline}); p.ProgressLimit() == usual.ProgressLimit() {
+		p.ProgressDeadline = nil
+	}
+	if kind != workload.JobSystem {
+		p.Stagger = 0
+	}
+	if kind.Finishes() && p.AutoRevert {
+		b.warn("auto_revert", "a "+string(kind)+" job has no deployments")
+		p.AutoRevert = false
+	}
+	if p.Canary > 0 && group.KeepsDisk() {
+		b.warn("the sticky ephemeral_disk of a canary", "it starts with an empty one, and keeps that")
+	}
 }
 
 // defaultGroup adds the defaults that depend on the job's type to those of the tags.

@@ -185,7 +185,6 @@ func TestRefusalsNameTheBlock(t *testing.T) {
 		`give either cpu or cores`:                                        {task: "resources {\ncpu = 1\ncores = 1\n}"},
 		`dns.servers "name" is not an IP address`:                         {group: "network {\ndns { servers = [\"name\"] }\n}"},
 		`destination "../x" is not in the task's folder`:                  {task: "artifact {\nsource = \"https://a/b\"\ndestination = \"../x\"\n}"},
-		`update.canary is not supported`:                                  {job: `update { canary = 1 }`},
 		`group "g": mode "overlay" is not`:                                {group: `network { mode = "overlay" }`},
 		`group "g": service "": connect is not`:                           {group: "service {\nconnect {\nsidecar_service {}\n}\n}"},
 		`volume "v": provision.size must be above zero`:                   {group: fmt.Sprintf(csiVolume, "provision { size = 0 }")},
@@ -209,7 +208,6 @@ func TestRefusalsNameTheBlock(t *testing.T) {
 func TestWhatIsSafeToLeaveOutWarns(t *testing.T) {
 	for want, e := range map[string]extras{
 		`group "g": task "t": vault.policies is ignored`: {task: `vault { policies = ["a"] }`},
-		`update.auto_revert is ignored`:                  {job: `update { auto_revert = true }`},
 		`group "g": reschedule is ignored`:               {job: `type = "system"`, group: `reschedule { attempts = 1 }`},
 	} {
 		t.Run(want, func(t *testing.T) {

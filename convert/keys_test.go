@@ -108,6 +108,9 @@ func TestEveryUnsupportedKeyIsReported(t *testing.T) {
 
 func TestEveryStoredFieldHasAKeyAndIsShown(t *testing.T) {
 	reached := map[string]bool{"Job.TenantMountOptions": true} // it follows from the token, as Launch does from a dispatch
+	for _, onlyOfUpdates := range []string{"ProgressDeadline", "Stagger", "AutoRevert", "AutoPromote", "Canary", "RevertData"} {
+		reached["Job.Groups.Migrate."+onlyOfUpdates] = true
+	}
 	for _, k := range storedKeys() {
 		for _, sample := range k.supportedSamples() {
 			job := mustStore(t, k.jobWith(sample))

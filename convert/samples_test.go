@@ -149,13 +149,16 @@ func (k jobKey) emptyBlocks() *api.Job {
 
 func (k jobKey) jobWithout() *api.Job {
 	job, _ := k.build(true)
-	return k.withCheck(job)
+	return k.withWhatItNeeds(job)
 }
 
-// withCheck adds a check for the key that means nothing without one.
-func (k jobKey) withCheck(job *api.Job) *api.Job {
-	if k.field().Name == "HealthCheck" {
+// withWhatItNeeds adds what a key means nothing without.
+func (k jobKey) withWhatItNeeds(job *api.Job) *api.Job {
+	switch k.field().Name {
+	case "HealthCheck":
 		job.TaskGroups[0].Services = []*api.Service{{Checks: []api.ServiceCheck{{Type: "tcp"}}}}
+	case "Stagger":
+		job.Type = new("system")
 	}
 	return job
 }
@@ -168,7 +171,7 @@ func (k jobKey) jobWith(sample reflect.Value) *api.Job {
 			group.Volumes = map[string]*api.VolumeRequest{volume.Name: volume}
 		}
 	}
-	return k.withCheck(job)
+	return k.withWhatItNeeds(job)
 }
 
 // valueIn returns the key's value in the first block of each kind. It is not valid if the job lacks it.

@@ -18,7 +18,7 @@ import (
 func startPostgresOnDisks(t *testing.T, onBtrfs bool) *postgres {
 	t.Parallel()
 	testenv.RequireProgram(t, "rsync")
-	p := newPostgres(t, func(_ *postgres, h *cluster.Host) string {
+	p := newPostgres(t, 1, func(_ *postgres, h *cluster.Host) string {
 		if onBtrfs && h.Name != "c" {
 			folder := filepath.Join(testenv.ShortDir(t), "disk")
 			testenv.MountNew(t, "btrfs", folder, 8<<30)

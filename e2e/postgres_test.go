@@ -38,7 +38,7 @@ type postgresServer struct {
 
 func TestPostgreSQLKeepsEveryCommitThroughAccidents(t *testing.T) {
 	t.Parallel()
-	p := startPostgres(t)
+	p := startPostgres(t, 1)
 	a, b, c := p.A, p.B, p.Host("c")
 	load := startPgbench(t, p.client)
 	p.awaitCommits("the start", servedBy(a.Name))
@@ -86,18 +86,18 @@ func bestKind(t *testing.T) string {
 	return "image"
 }
 
-func startPostgres(t *testing.T) *postgres {
-	p := newPostgres(t, func(*postgres, *cluster.Host) string { return "" })
+func startPostgres(t *testing.T, servers int) *postgres {
+	p := newPostgres(t, servers, func(*postgres, *cluster.Host) string { return "" })
 	p.runBuiltInPlugin()
 	p.startOnA()
 	return p
 }
 
 // newPostgres boots the cluster. config returns more of a client's file.
-func newPostgres(t *testing.T, config func(*postgres, *cluster.Host) string) *postgres {
+func newPostgres(t *testing.T, servers int, config func(*postgres, *cluster.Host) string) *postgres {
 	testenv.RequireRoot(t)
 	p := &postgres{t: t, client: pg.Client{Programs: testenv.RequirePostgreSQL(t), Port: postgresPort}, kind: bestKind(t)}
-	p.World = harness.New(t, harness.Options{Clients: []string{"a", "b", "c"}, NoPlugin: true, HostPrograms: true})
+	p.World = harness.New(t, harness.Options{Servers: servers, Clients: []string{"a", "b", "c"}, NoPlugin: true, HostPrograms: true})
 	for _, h := range p.Hosts()[len(p.Servers):] {
 		p.Must(h.Configure(fmt.Sprintf("client {\nmeta {\naddress = %q\n}\n}\n%s", h.IP, config(p, h))))
 		p.client.Addresses = append(p.client.Addresses, h.IP)

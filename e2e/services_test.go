@@ -111,7 +111,10 @@ func TestAFailingCheckRestartsItsTaskAndHoldsAnUpdateBack(t *testing.T) {
 	})
 	must.Nil(t, d.running("slow").DeploymentStatus)
 	d.Must(os.WriteFile(d.taskFile(alloc, "local/ready"), nil, 0o644))
-	d.Until("it to be healthy", func() bool { status := d.running("slow").DeploymentStatus; return status != nil && status.Healthy })
+	d.Until("it to be healthy", func() bool {
+		status := d.running("slow").DeploymentStatus
+		return status != nil && status.Healthy != nil && *status.Healthy
+	})
 }
 
 func TestTraefikAndPrometheusFindAServiceAndFollowIt(t *testing.T) {

@@ -130,7 +130,7 @@ func TestAJobThatNeedsVaultWhereThereIsNoneSaysSo(t *testing.T) {
 func TestApplicationsFindPostgreSQLAndReconnectAfterADrain(t *testing.T) {
 	testenv.RequireProgram(t, "vault")
 	t.Parallel()
-	p := newPostgres(t, func(p *postgres, h *cluster.Host) string {
+	p := newPostgres(t, 1, func(p *postgres, h *cluster.Host) string {
 		return discoveryConfig(h) + vaultConfig(discovery{p.World, t})
 	})
 	d := discovery{p.World, t}

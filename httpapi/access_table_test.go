@@ -41,15 +41,17 @@ type accessRow struct {
 // accessTable has a row for each route.
 func accessTable(w *team) map[string]accessRow {
 	var (
-		missing  = &probe{id: "missing"}
-		garbage  = &probe{body: "garbage"}
-		volume   = probe{id: teamVolume}
-		job      = probe{id: teamJob}
-		alloc    = probe{id: w.alloc.ID, query: "task=t&type=stdout&path=a&follow=false"}
-		eval     = probe{id: w.alloc.EvalID}
-		node     = probe{id: testNode}
-		variable = probe{id: "nomad/jobs/" + teamJob}
-		plugin   = probe{query: "plugin_id=" + testPlugin + "&per_page=1"}
+		missing    = &probe{id: "missing"}
+		garbage    = &probe{body: "garbage"}
+		volume     = probe{id: teamVolume}
+		job        = probe{id: teamJob}
+		alloc      = probe{id: w.alloc.ID, query: "task=t&type=stdout&path=a&follow=false"}
+		eval       = probe{id: w.alloc.EvalID}
+		node       = probe{id: testNode}
+		deployment = probe{id: w.deployment}
+		pool       = probe{id: "default"}
+		variable   = probe{id: "nomad/jobs/" + teamJob}
+		plugin     = probe{query: "plugin_id=" + testPlugin + "&per_page=1"}
 
 		unknownJoin = probe{body: `{"Secret": "unknown"}`}
 		putVolume   = probe{id: teamVolume, body: volumeBody(teamName, teamVolume)}
@@ -115,6 +117,37 @@ func accessTable(w *team) map[string]accessRow {
 		"GET /v1/backup-repository/{id}":    {probe: probe{id: teamRepository}, open: reader},
 		"PUT /v1/backup-repository/{id}":    {probe: probe{id: teamRepository, body: toJSON(remoteRepository())}, wrong: &probe{id: teamRepository, body: `{}`}},
 		"DELETE /v1/backup-repository/{id}": {probe: probe{id: teamRepository}, wrong: missing},
+
+		"PUT /v1/job/{id}/plan":                     {probe: putJob, wrong: &probe{id: "new", body: "{}"}},
+		"PUT /v1/job/{id}/evaluate":                 {probe: job, wrong: missing},
+		"GET /v1/job/{id}/versions":                 {probe: probe{id: teamJob, query: "diffs=true"}, open: reader},
+		"PUT /v1/job/{id}/revert":                   {probe: probe{id: teamJob, body: "{}"}, wrong: &probe{id: teamJob, body: "{}"}},
+		"PUT /v1/job/{id}/stable":                   {probe: probe{id: teamJob, body: "{}"}, wrong: &probe{id: teamJob, body: `{"JobVersion": 9}`}},
+		"GET /v1/deployment/{id}":                   {probe: deployment, open: reader},
+		"GET /v1/deployment/allocations/{id}":       {probe: deployment, open: reader},
+		"PUT /v1/deployment/pause/{id}":             {probe: deployment, wrong: missing},
+		"PUT /v1/deployment/fail/{id}":              {probe: deployment, wrong: missing},
+		"PUT /v1/deployment/promote/{id}":           {probe: deployment, wrong: &probe{id: w.deployment, body: `{"All": true}`}},
+		"PUT /v1/deployment/allocation-health/{id}": {probe: deployment, wrong: &probe{id: w.deployment, body: `{"HealthyAllocationIDs": ["missing"]}`}},
+		"PUT /v1/client/allocation/{id}/restart":    {probe: alloc, wrong: &probe{id: w.failed.ID}},
+		"PUT /v1/client/allocation/{id}/signal":     {probe: alloc, wrong: &probe{id: w.alloc.ID, body: `{"Signal": "none"}`}},
+
+		"GET /v1/client/metadata":      {probe: probe{query: "node_id=" + testNode}, open: anyToken},
+		"PUT /v1/client/metadata":      {probe: probe{query: "node_id=" + testNode, body: `{"Meta": {"a": "b"}}`}, wrong: &probe{query: "node_id=" + testNode, body: "{}"}},
+		"GET /v1/node/pools":           {open: anyToken},
+		"PUT /v1/node/pools":           {probe: probe{body: `{"Name": "new"}`}, wrong: &probe{body: `{"Name": "all"}`}},
+		"GET /v1/node/pool/{id}":       {probe: pool, open: anyToken},
+		"PUT /v1/node/pool/{id}":       {probe: probe{id: "new", body: "{}"}, wrong: &probe{id: "all", body: "{}"}},
+		"DELETE /v1/node/pool/{id}":    {probe: pool, wrong: &pool},
+		"GET /v1/node/pool/{id}/nodes": {probe: pool, open: anyToken},
+		"GET /v1/node/pool/{id}/jobs":  {probe: pool, open: listers},
+
+		"GET /v1/acl/roles":          {open: anyToken},
+		"PUT /v1/acl/role":           {probe: probe{body: toJSON(w.role)}, wrong: &probe{body: `{"Name": "new", "Policies": [{"Name": "missing"}]}`}},
+		"GET /v1/acl/role/{id}":      {probe: probe{id: w.role.ID}},
+		"GET /v1/acl/role/name/{id}": {probe: probe{id: w.role.Name}},
+		"PUT /v1/acl/role/{id}":      {probe: probe{id: w.role.ID, body: toJSON(w.role)}, wrong: &probe{id: w.role.ID, body: "{}"}},
+		"DELETE /v1/acl/role/{id}":   {probe: probe{id: w.role.ID}, wrong: missing},
 
 		"GET /v1/overview":         {open: listers},
 		"GET /v1/overview/volumes": {open: listers},

@@ -95,6 +95,8 @@ type team struct {
 	backup, restore string
 	move            string
 	scalingPolicy   string
+	deployment      string
+	role            *api.ACLRole
 	tokens          map[who]*api.ACLToken
 }
 
@@ -108,13 +110,14 @@ func startTeam(t *testing.T) *team {
 	w.Client = w.as(w.token).In(teamName)
 	node := joinNode(t, server)
 
-	const shared = "\nnode { policy = \"read\" }\nplugin { policy = \"read\" }"
+	const shared = "\nnode { policy = \"read\" }\nplugin { policy = \"read\" }\nnode_pool \"default\" { policy = \"read\" }"
 	w.tokens = map[who]*api.ACLToken{
 		stranger: {},
 		outsider: w.grant(`namespace "default" { policy = "write", capabilities = ["csi-register-plugin", "alloc-node-exec"] }` + shared),
 		lister:   w.grant(`namespace "canary-team" { capabilities = ["list-jobs", "csi-list-volume"] }` + shared),
 		reader:   w.grant(`namespace "canary-team" { policy = "read" }` + shared),
 	}
+	w.role = got(w.PutACLRole(w.ctx, &api.ACLRole{Name: "readers", Policies: []api.ACLLink{{Name: w.tokens[reader].Policies[0]}}}))
 	w.addVolumes()
 	host := structs.VolumeSpec{
 		Namespace: teamName, ID: teamHostVolume, Host: &structs.HostSpec{Name: teamHostVolume},
@@ -181,6 +184,8 @@ func (w *team) addJobs(node *rpc.Link) {
 	for id, block := range map[string]string{teamParent: "parameterized {}", teamPeriodic: `periodic { crons = ["0 0 29 2 *"] }`} {
 		got(w.RegisterJob(w.ctx, jobRequest(strings.Replace(jobText(id, "", ""), "{\n", "{\ntype = \"batch\"\n"+block+"\n", 1))))
 	}
+
+	w.deployment = decoded[api.Deployment](w.agent, "/v1/job/"+teamJob+"/deployment?namespace="+teamName, w.token).ID
 
 	const failing = teamJob + "-3"
 	got(w.RegisterJob(w.ctx, jobRequest(jobText(failing, "reschedule {\nattempts = 0\nunlimited = false\n}", ""))))
@@ -250,7 +255,7 @@ func (w *team) pastEvents(path, token string) (text string) {
 func (w *team) checkCaller(r rest.Route, row accessRow, caller who) {
 	refusals := []int{http.StatusForbidden}
 	// Such an ID means the team's object, whichever namespace the request names.
-	global := row.id == w.alloc.ID || row.id == w.alloc.EvalID || row.id == w.scalingPolicy
+	global := row.id == w.alloc.ID || row.id == w.alloc.EvalID || row.id == w.scalingPolicy || row.id == w.deployment
 	if global {
 		refusals = append(refusals, http.StatusNotFound)
 	} else if r.Needs.Kind == rest.KindPublic {

@@ -20,7 +20,7 @@ func TestTokensAndPolicies(t *testing.T) {
 	user := a.as(token.SecretID)
 
 	must.Eq(t, token.SecretID, read(user.ACLToken(a.ctx, "self", api.Query{})).SecretID)
-	must.Eq(t, "", read(a.ACLToken(a.ctx, token.AccessorID, api.Query{})).SecretID)
+	must.Eq(t, token.SecretID, read(a.ACLToken(a.ctx, token.AccessorID, api.Query{})).SecretID)
 	must.StrNotContains(t, a.raw("GET /v1/acl/tokens", "").body, "Secret")
 	refused(t, http.StatusForbidden, "management", readError(user.ACLToken(a.ctx, other.AccessorID, api.Query{})))
 	refused(t, http.StatusForbidden, "management", readError(user.ACLPolicy(a.ctx, other.Policies[0], api.Query{})))

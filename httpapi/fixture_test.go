@@ -213,6 +213,7 @@ func joinNodeWith(t *testing.T, server *nomad.Server, provider *fakeController) 
 		<-ctx.Done()
 		return nil
 	})
+	wire.ChangeMeta.Handle(mux, func(context.Context, *wire.MetaRequest) (*wire.Meta, error) { return &wire.Meta{}, nil })
 	serveFiles(mux)
 	wire.Exec.Handle(mux, fakeExec)
 	instance := structs.PluginInstance{Plugin: testPlugin, Run: "1", Healthy: true, Provider: "example.com"}

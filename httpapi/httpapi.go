@@ -43,9 +43,23 @@ type Config struct {
 type API struct {
 	config Config
 	agent  *rest.Agent
-	mux    *http.ServeMux
+	mux    router
 	leader *http.Transport
 	feed   *eventapi.Feed
+}
+
+// router keeps the routes of a node pool apart, as one ServeMux cannot tell them from those of a node.
+type router struct{ main, pools *http.ServeMux }
+
+func (r router) of(path string) *http.ServeMux {
+	if strings.HasPrefix(path, "/v1/node/pool/") {
+		return r.pools
+	}
+	return r.main
+}
+
+func (r router) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	r.of(request.URL.Path).ServeHTTP(w, request)
 }
 
 // New returns an API that is yet to Serve.
@@ -54,7 +68,7 @@ func New(config Config) *API {
 		config.DialLeader = config.Server.Router.DialLeader
 	}
 	a := &API{
-		config: config, mux: http.NewServeMux(), leader: leaderTransport(config.DialLeader),
+		config: config, mux: router{http.NewServeMux(), http.NewServeMux()}, leader: leaderTransport(config.DialLeader),
 		feed: eventapi.NewFeed(config.Agent.Server.EventBufferSize),
 		agent: &rest.Agent{
 			Config: config.Agent, Server: config.Server, Client: config.Client, Metrics: config.Metrics, HasUI: config.UI != nil,
@@ -64,21 +78,26 @@ func New(config Config) *API {
 	}
 	for _, rt := range routes(a.feed) {
 		serve := func(w http.ResponseWriter, r *http.Request) { a.answer(rt, w, r) }
-		a.mux.HandleFunc(rt.Pattern, serve)
-		if path, ok := strings.CutPrefix(rt.Pattern, "PUT "); ok {
-			a.mux.HandleFunc("POST "+path, serve)
+		method, path, _ := strings.Cut(rt.Pattern, " ")
+		if a.mux.of(path).HandleFunc(rt.Pattern, serve); method == http.MethodPut {
+			a.mux.of(path).HandleFunc("POST "+path, serve)
 		}
 	}
 	if config.UI != nil {
-		a.mux.Handle("/ui", config.UI)
-		a.mux.Handle("/ui/", config.UI)
-		a.mux.Handle("GET /{$}", http.RedirectHandler("/ui/", http.StatusFound))
+		a.mux.main.Handle("/ui", config.UI)
+		a.mux.main.Handle("/ui/", config.UI)
+		a.mux.main.Handle("GET /{$}", http.RedirectHandler("/ui/", http.StatusFound))
 	}
-	a.mux.HandleFunc("/", a.noRoute)
+	a.mux.main.HandleFunc("/", a.noRoute)
+	a.mux.pools.HandleFunc("/", a.noRoute)
 	return a
 }
 
 func (a *API) answer(rt rest.Route, w http.ResponseWriter, r *http.Request) {
+	if query := r.URL.Query(); rt.OwnNode && a.config.Client != nil && query.Get("node_id") == "" && r.Context().Value(tunnelledKey{}) == nil {
+		query.Set("node_id", string(a.config.Client.NodeID()))
+		r.URL.RawQuery = query.Encode()
+	}
 	c := &dispatch{Call: rest.NewCall(a.agent, rt.Needs, w, r), route: rt, leader: a.leader}
 	defer c.recoverPanic()
 	if err := c.run(); err != nil {
@@ -89,12 +108,12 @@ func (a *API) answer(rt rest.Route, w http.ResponseWriter, r *http.Request) {
 func (a *API) noRoute(w http.ResponseWriter, r *http.Request) {
 	var allowed []string
 	for _, method := range []string{http.MethodGet, http.MethodPut, http.MethodDelete} {
-		if _, pattern := a.mux.Handler(&http.Request{Method: method, URL: r.URL}); pattern != "/" {
+		if _, pattern := a.mux.of(r.URL.Path).Handler(&http.Request{Method: method, URL: r.URL}); pattern != "/" {
 			allowed = append(allowed, method)
 		}
 	}
 	if len(allowed) == 0 {
-		writeError(w, http.StatusNotFound, "Pannier has no such route")
+		writeError(w, http.StatusNotFound, "not supported: Pannier has no such route")
 		return
 	}
 	w.Header().Set("Allow", strings.Join(allowed, ", "))

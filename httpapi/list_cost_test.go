@@ -21,9 +21,9 @@ import (
 
 // costOf returns what the handler of "METHOD path body" reads, once what it remembers is up to date.
 func (a *agent) costOf(line, token string) (cost state.Cost) {
-	mux := http.NewServeMux()
+	mux := router{http.NewServeMux(), http.NewServeMux()}
 	for _, route := range routes(a.handler.feed) {
-		mux.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) {
+		mux.of(strings.Fields(route.Pattern)[1]).HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) {
 			c := rest.NewCall(a.handler.agent, route.Needs, w, r)
 			c.Body = []byte(strings.Join(strings.Fields(line)[2:], " "))
 			must.NoError(a.t, c.Authorize(), must.Sprint(line))

@@ -72,6 +72,9 @@ func TestTheDeclaredPermissionIsEnough(t *testing.T) {
 			rules += fmt.Sprintf("%s { policy = %q }\n", r.Needs.Scope, r.Needs.Level)
 		}
 		if rules != "" {
+			if strings.Contains(r.Pattern, "/node/pool/") {
+				rules += `node_pool "x" { policy = "read" }`
+			}
 			reply := a.raw(withID(r, "x"), "{}", api.HeaderToken, a.grant(rules).SecretID)
 			test.SliceContains(t, []int{http.StatusOK, http.StatusBadRequest, http.StatusNotFound}, reply.status, test.Sprint(r.Pattern, ": ", reply.body))
 		}

@@ -45,7 +45,7 @@ type Subjects struct {
 func newSubjects(cluster leader.Cluster, router *routing.Router, members *membership.Service, keys *keyring.Service, config Config) (Subjects, []leader.Subject) {
 	keep := scheduler.Retention{Jobs: config.JobGCThreshold, Evals: config.EvalGCThreshold, Nodes: config.NodeGCThreshold}
 	s := Subjects{
-		Auth:       auth.New(cluster, config.DataDir),
+		Auth:       auth.New(cluster, keys, config.DataDir),
 		Joining:    joining.New(cluster, router, joining.Config{Region: config.Region, Authority: config.Authority, Servers: members.Addresses}),
 		Namespaces: namespaces.New(cluster),
 		Nodes: nodes.New(cluster, router, nodes.Config{
@@ -53,7 +53,7 @@ func newSubjects(cluster leader.Cluster, router *routing.Router, members *member
 			Storage: config.Storage, Servers: members.Addresses, Keys: keys, Logger: config.Logger, Registerer: config.Registerer,
 		}),
 		Volumes: volumes.New(cluster, router, keys, config.Storage, config.Logger.Named("volumes"), config.Registerer),
-		Jobs:    jobs.New(cluster, config.Storage.KeepReplaced, config.Logger.Named("scheduler")),
+		Jobs:    jobs.New(cluster, keys, config.Storage.KeepReplaced, config.Logger.Named("scheduler")),
 		GC:      gc.New(cluster, keep, config.Logger),
 		Copiers: copiers.New(cluster, router, keys, config.Logger.Named("copiers")),
 		Watches: watches.New(router),

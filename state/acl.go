@@ -122,6 +122,9 @@ func (c *PutToken) apply(tx *txn) error {
 	if twin := tx.TokenByHash(c.Token.SecretHash); twin != nil && twin.AccessorID != c.Token.AccessorID {
 		return errs.Errorf(errs.Conflict, "another token has that secret")
 	}
+	if old := tx.Token(c.Token.AccessorID); old != nil && old.SecretHash == c.Token.SecretHash {
+		c.Token.Secret = old.Secret
+	}
 	if c.Bootstrap {
 		if done := tx.header.ACLBootstrap; done != 0 && done != c.ResetIndex {
 			return errs.Errorf(errs.Invalid, "ACL bootstrap already done (reset index: %d)", done)

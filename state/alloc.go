@@ -34,7 +34,7 @@ var allocs = &table[workload.Allocation]{
 	},
 	multiIndexes: map[string]multiIndex[workload.Allocation]{"plugin": runningPluginKeys},
 	stamp: func(a, old *workload.Allocation, c *Changes) {
-		if a.ModifyIndex, a.ModifiedAt = c.Index, c.At; old == nil {
+		if a.ModifyIndex, a.ModifiedAt = c.Index, c.At; old == nil || old.Standby && !a.Standby {
 			a.CreateIndex, a.CreatedAt = c.Index, c.At
 		}
 	},
@@ -107,7 +107,7 @@ func (tx *txn) updateAlloc(alloc *workload.Allocation, update workload.AllocUpda
 		return
 	}
 	next := *alloc
-	next.Tasks = update.Tasks
+	next.Tasks, next.Prepared = update.Tasks, alloc.Standby && update.Prepared
 	// A report is no heartbeat, and may be a late one.
 	if update.Status.Terminal() || !tx.waitsOnDownNode(alloc) {
 		next.Status, next.Description, next.Disconnected = update.Status, update.Description, false

@@ -9,7 +9,7 @@ import (
 
 // MarksStickyVolume reports whether the allocation is all that says which node has its slot's sticky host volume.
 func (s *Snapshot) MarksStickyVolume(alloc *workload.Allocation) bool {
-	return alloc.Next == "" && s.StickyNode(s.Job(alloc.JobKey()), alloc) != nil
+	return alloc.Next == "" && !alloc.Beside() && s.StickyNode(s.Job(alloc.JobKey()), alloc) != nil
 }
 
 // StickyNode returns the only node on which the allocation, which may be nil, can be replaced. It is nil for any, as after a purge.

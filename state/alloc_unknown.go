@@ -24,7 +24,7 @@ func (s *Snapshot) HasUnknownAllocs(id structs.NodeID) bool {
 // disk has nothing to keep, and must not draw a volume to a node that is down.
 func (tx *txn) loseOrAwait(alloc *workload.Allocation) {
 	group := alloc.Group()
-	if !group.WaitsForNode() || alloc.Stopped || alloc.DiskFrom != nil ||
+	if !group.WaitsForNode() || alloc.Stopped || alloc.Beside() || alloc.DiskFrom != nil ||
 		firstOf(filter(tx.AllocClaims(alloc.ID), func(c *structs.Claim) bool { return !c.Granted })) != nil {
 		tx.loseAlloc(alloc)
 		return

@@ -37,6 +37,7 @@ var backups = &table[structs.Backup]{
 				return b.Phase == structs.BackupFailed && !b.Unfinished() && b.Forgetter == ""
 			},
 			func(b *structs.Backup) key { return keyOf(b.Key.Namespace).ordered(^b.CreateIndex) }),
+		"update":     when(isUpdateBackup, func(b *structs.Backup) key { return slotKey(b.Slot()).ordered(^b.CreateIndex) }),
 		"repository": func(b *structs.Backup) key { return repositoryKey(b.RepositoryKey()) },
 		"undeleted":  when(func(b *structs.Backup) bool { return b.CleanupFailure() != nil }, func(b *structs.Backup) key { return keyOf(b.Key.Namespace) }),
 		"litter": when(
@@ -151,7 +152,7 @@ func (s *Snapshot) busyBackups(k structs.VolumeKey) iter.Seq[*structs.Backup] {
 type BackupOrder struct {
 	Key        structs.BackupKey
 	Repository string
-	// Job names the job to record, and Spec is that without its secrets. Group and Index are empty if Volumes is not.
+	// Job names the job to record, and Spec is that without its secrets. Volumes, if set, stand in for those of Group and Index.
 	Job, Group string
 	Index      int
 	Spec       json.RawMessage
@@ -195,7 +196,7 @@ func (tx *txn) newBackup(order BackupOrder) (*structs.Backup, error) {
 	if job != nil {
 		b.NodePool = job.NodePool
 	}
-	if order.Group != "" {
+	if order.Group != "" && len(sources) == 0 {
 		if job == nil || job.Group(order.Group) == nil {
 			return nil, errs.Errorf(errs.Stale, "job %q has no group %q", order.Job, order.Group)
 		}
@@ -228,8 +229,12 @@ func (tx *txn) putBackup(b *structs.Backup) {
 	} else {
 		backups.put(tx, b)
 	}
-	if old != nil && old.Phase != b.Phase && b.Ended() {
+	switch {
+	case old == nil || old.Phase == b.Phase || !b.Ended():
+	case b.Update == nil:
 		tx.followBackup(old, b)
+	case b.Phase == structs.BackupGood:
+		tx.followUpdateBackup(b)
 	}
 	if b.Phase == structs.BackupFailed {
 		failed := slices.Collect(backups.list(&tx.Snapshot, "failed", keyOf(b.Key.Namespace)))

@@ -43,7 +43,9 @@ func (s *Snapshot) planBackup(b *structs.Backup, now time.Time) BackupStep {
 	if other := p.rival(); other != nil {
 		return BackupStep{WaitsFor: "backup " + other.Key.Short() + ", which has the same volumes or tasks"}
 	}
-	if p.unclear != "" {
+	if p.unclear != "" && b.Update != nil {
+		return BackupStep{WaitsFor: p.unclear} // for as long as the update's healthy_deadline allows
+	} else if p.unclear != "" {
 		return awaitUntil(b.Since.Add(startPatience), now, p.unclear)
 	}
 	p.backup.Manifest.Labels = map[string]string{structs.MethodLabel: string(p.backup.Method)}

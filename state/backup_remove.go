@@ -23,6 +23,8 @@ func (c *DeleteBackup) apply(tx *txn) error {
 	switch {
 	case tx.BackupInUse(c.Backup.Namespace, c.Backup.ID):
 		return errs.Errorf(errs.Conflict, "backup %s is being read by a restore or a verification", c.Backup.Short())
+	case b != nil && b.Update != nil && tx.awaitsData(b):
+		return errs.Errorf(errs.Conflict, "job %q waits for the data of backup %s: revert it again, or submit another version", b.Manifest.JobID, c.Backup.Short())
 	case b == nil && c.Repository == "":
 		return errs.Errorf(errs.NotFound, "backup not found: %.140q", c.Backup.ID)
 	case b == nil:

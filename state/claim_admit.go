@@ -67,6 +67,9 @@ func (tx *txn) newClaim(alloc *workload.Allocation, request *workload.VolumeRequ
 
 // admit takes all of one allocation's claims, if every volume has room.
 func (tx *txn) admit(waiting []*structs.Claim) bool {
+	if len(waiting) > 0 && tx.AwaitedBackup(waiting[0].Alloc) != "" {
+		return false
+	}
 	for _, claim := range waiting {
 		if !tx.Holders(claim.Volume).Admits(tx.Volume(claim.Volume), claim) {
 			return false

@@ -34,6 +34,8 @@ var kinds = map[byte]kind{
 	14: kindOf[PurgeNode](1),
 	15: kindOf[Report](1),
 	16: kindOf[StopAwaiting](1),
+	17: kindOf[PutNodePool](2),
+	18: kindOf[DeleteNodePool](2),
 
 	20: kindOf[PutVolume](1),
 	21: kindOf[DeregisterVolume](1),
@@ -63,6 +65,8 @@ var kinds = map[byte]kind{
 	61: kindOf[DeletePolicy](1),
 	62: kindOf[PutToken](1),
 	63: kindOf[DeleteTokens](1),
+	64: kindOf[PutRole](2),
+	65: kindOf[DeleteRole](2),
 
 	70: kindOf[PutJoinToken](2),
 	71: kindOf[UseJoinToken](2),
@@ -78,6 +82,10 @@ var kinds = map[byte]kind{
 	87: kindOf[Collect](1),
 	88: kindOf[LaunchJob](2),
 	89: kindOf[ScaleJob](2),
+	90: kindOf[RevertJob](2),
+	91: kindOf[SteerDeployment](2),
+	92: kindOf[MarkStable](2),
+	93: kindOf[EvaluateJob](2),
 	95: kindOf[TakeDisk](2),
 
 	120: kindOf[PutRepository](2),

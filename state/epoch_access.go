@@ -14,6 +14,7 @@ type KeptAccess struct {
 	Bootstrapped bool
 	Tokens       []*acl.Token
 	Policies     []*acl.Policy
+	Roles        []*acl.Role
 	// Restorer is the management token of an operator who has none of the backup's.
 	Restorer *acl.Token
 }
@@ -21,7 +22,10 @@ type KeptAccess struct {
 func accessOf(present *Snapshot) *KeptAccess {
 	kept := &KeptAccess{Revocations: slices.Collect(revocations.all(present)), Bootstrapped: present.ACLBootstrap() != 0}
 	if kept.Bootstrapped {
-		kept.Tokens, kept.Policies = slices.Collect(tokens.all(present)), slices.Collect(policies.all(present))
+		kept.Policies, kept.Roles = slices.Collect(policies.all(present)), slices.Collect(roles.all(present))
+		for token := range tokens.all(present) {
+			kept.Tokens = append(kept.Tokens, token.WithoutSecret())
+		}
 	} else if kept.Revocations == nil {
 		return nil
 	}
@@ -49,5 +53,8 @@ func (k *KeptAccess) carryOver(tx *txn) {
 	}
 	for _, policy := range k.Policies {
 		policies.put(tx, new(*policy))
+	}
+	for _, role := range k.Roles {
+		roles.put(tx, new(*role))
 	}
 }

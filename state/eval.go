@@ -48,3 +48,23 @@ func (s *Snapshot) AllOpenEvals() iter.Seq[*workload.Evaluation] { return evals.
 func (s *Snapshot) OpenEvals(k structs.JobKey) iter.Seq[*workload.Evaluation] {
 	return evals.list(s, "open", jobKey(k))
 }
+
+// EvaluateJob stores a pending evaluation. With Retry, the job's failed allocations are replaced with no further delay.
+type EvaluateJob struct {
+	Eval  *workload.Evaluation
+	Retry bool
+}
+
+func (c *EvaluateJob) apply(tx *txn) error {
+	job, err := tx.needJob(c.Eval.JobKey())
+	if err != nil {
+		return err
+	}
+	for alloc := range tx.PresentAllocs(job.Key()) {
+		if c.Retry && alloc.Status == workload.AllocFailed {
+			tx.wantMove(alloc.ID)
+		}
+	}
+	evals.put(tx, c.Eval)
+	return nil
+}

@@ -17,6 +17,7 @@ var jobs = &table[workload.Job]{
 	indexes: map[string]index[workload.Job]{
 		"token": when(func(j *workload.Job) bool { return j.Launch != nil && j.Launch.Token != "" },
 			func(j *workload.Job) key { return keyOf(j.Namespace, j.Launch.Parent, j.Launch.Token) }),
+		"pool": when(func(j *workload.Job) bool { return !j.IsCopier() }, func(j *workload.Job) key { return keyOf(j.NodePool) }),
 		"scaling": when(func(j *workload.Job) bool {
 			return slices.ContainsFunc(j.Groups, func(g *workload.Group) bool { return g.Scaling != nil })
 		}, func(j *workload.Job) key { return jobKey(j.Key()) }),
@@ -81,6 +82,14 @@ func (tx *txn) removeJob(job *workload.Job) {
 	if last := lastLaunches.get(&tx.Snapshot, jobKey(job.Key())); last != nil {
 		lastLaunches.remove(tx, last)
 	}
+	for _, version := range slices.Collect(tx.JobVersions(job.Key())) {
+		tx.forgetVersion(version)
+	}
+	for _, b := range slices.Collect(tx.UpdateBackups(job.Key())) {
+		if !b.Ended() {
+			tx.endBackup(b, structs.BackupDeleting, "the job was purged")
+		}
+	}
 	jobs.remove(tx, job)
 }
 
@@ -91,7 +100,7 @@ func (tx *txn) touchPlugins(job *workload.Job) {
 }
 
 // RegisterJob stores a new version of a job, which has been validated, with a pending evaluation.
-// A job that is the same as the stored one gets no new version.
+// A job that is the same as the stored one gets no new version, unless its deployment has failed.
 type RegisterJob struct {
 	Job  *workload.Job
 	Eval *workload.Evaluation
@@ -119,19 +128,13 @@ func (c *RegisterJob) apply(tx *txn) error {
 		tx.putPluginOwner(owner)
 	}
 	evals.put(tx, c.Eval)
-	c.Job.Version, c.Job.SubmittedAt = 0, tx.now
-	if old != nil {
-		if old.SameSpec(c.Job) {
-			for _, id := range c.Retry {
-				tx.changeAlloc(id, func(a *workload.Allocation) { a.MoveWanted = true })
-			}
-			return nil
+	if old != nil && old.SameSpec(c.Job) && !tx.DeploymentOf(old).Failing() {
+		for _, id := range c.Retry {
+			tx.changeAlloc(id, func(a *workload.Allocation) { a.MoveWanted = true })
 		}
-		c.Job.Version = old.Version + 1
-		tx.touchPlugins(old)
+		return nil
 	}
-	jobs.put(tx, c.Job)
-	tx.touchPlugins(c.Job)
+	tx.putVersion(c.Job, old)
 	return nil
 }
 
@@ -167,8 +170,8 @@ func (c *StopJob) apply(tx *txn) error {
 		tx.removeJob(job)
 	} else if !job.Stop {
 		stopped := *job
-		stopped.Stop, stopped.Version, stopped.SubmittedAt = true, job.Version+1, tx.now
-		jobs.put(tx, &stopped)
+		stopped.Stop = true
+		tx.putVersion(&stopped, job)
 	}
 	tx.touchPlugins(job)
 	evals.put(tx, c.Eval)
@@ -197,8 +200,7 @@ func (c *ScaleJob) apply(tx *txn) error {
 		return err
 	}
 	if evals.put(tx, c.Eval); !job.SameSpec(scaled) {
-		scaled.Version, scaled.SubmittedAt = job.Version+1, tx.now
-		jobs.put(tx, scaled)
+		tx.putVersion(scaled, job)
 	}
 	return nil
 }

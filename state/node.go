@@ -16,6 +16,7 @@ var nodes = &table[structs.Node]{
 	indexes: map[string]index[structs.Node]{
 		"name":       func(n *structs.Node) key { return keyOf(n.Info.Name) },
 		"status":     func(n *structs.Node) key { return keyOf(string(n.Status), n.Info.Name) },
+		"pool":       func(n *structs.Node) key { return keyOf(n.Info.Pool) },
 		"draining":   when(func(n *structs.Node) bool { return n.Drain != nil }, nodeKey),
 		"unreported": when((*structs.Node).OwesReport, nodeKey),
 		"folder":     when(func(n *structs.Node) bool { return n.OwnDisk().Folder != "" }, func(n *structs.Node) key { return keyOf(string(n.Disk.Folder)) }),

@@ -1,6 +1,8 @@
 package state
 
 import (
+	"cmp"
+
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
 	"github.com/pannier-io/pannier/structs/workload"
@@ -26,10 +28,13 @@ type Plan struct {
 	Bind      []Binding
 	Provision []structs.VolumeOrder
 	Expand    []ExpandVolume
-	// Place holds new allocations. Their claims are written with them.
+	// Place holds new allocations, and standbys that are to take their slots. Their claims are written with them.
 	Place []*workload.Allocation
 
 	Launch *ScheduledLaunch `codec:",omitempty" since:"2"`
+
+	Promote    []Promotion       `codec:",omitempty" since:"2"`
+	Deployment *DeploymentUpdate `codec:",omitempty" since:"2"`
 
 	Evals []*workload.Evaluation
 	// Contended are the volumes that the job has just begun to wait for.
@@ -57,7 +62,8 @@ type Binding struct {
 
 // Empty reports whether the plan would change nothing.
 func (p *Plan) Empty() bool {
-	return p.Launch == nil && len(p.Stop)+len(p.Overdue)+len(p.Expire)+len(p.Reinstate)+len(p.Update)+len(p.Health)+len(p.Bind)+len(p.Provision)+len(p.Expand)+len(p.Place)+len(p.Evals)+len(p.Contended) == 0
+	return p.Launch == nil && (p.Deployment == nil || p.Deployment.Next == nil) &&
+		len(p.Promote)+len(p.Stop)+len(p.Overdue)+len(p.Expire)+len(p.Reinstate)+len(p.Update)+len(p.Health)+len(p.Bind)+len(p.Provision)+len(p.Expand)+len(p.Place)+len(p.Evals)+len(p.Contended) == 0
 }
 
 func (p *Plan) apply(tx *txn) error {
@@ -67,6 +73,11 @@ func (p *Plan) apply(tx *txn) error {
 	}
 	if err := p.checkReplacement(tx); err != nil {
 		return err
+	}
+	if p.Deployment != nil {
+		if err := p.Deployment.check(tx, job); err != nil {
+			return err
+		}
 	}
 	if err := p.endWaits(tx, job); err != nil {
 		return err
@@ -92,6 +103,9 @@ func (p *Plan) apply(tx *txn) error {
 		tx.record(k, structs.VolumeEvent{Kind: structs.EventContended, Detail: "job " + p.Job.ID + " waits for it"})
 		tx.yieldVolume(k, p.Job.ID)
 	}
+	if p.Deployment != nil {
+		p.Deployment.apply(tx, job)
+	}
 	return nil
 }
 
@@ -112,6 +126,11 @@ func (p *Plan) checkReplacement(tx *txn) error {
 func (p *Plan) endWaits(tx *txn, job *workload.Job) error {
 	for _, id := range p.Expire {
 		if err := tx.expire(id, job); err != nil {
+			return err
+		}
+	}
+	for _, promotion := range p.Promote {
+		if err := promotion.apply(tx); err != nil {
 			return err
 		}
 	}
@@ -136,7 +155,7 @@ func (p *Plan) changeAllocs(tx *txn, job *workload.Job) {
 		tx.changeAlloc(id, func(a *workload.Allocation) { a.Job, a.JobIndex = job, job.ModifyIndex })
 	}
 	for _, update := range p.Health {
-		tx.changeAlloc(update.Alloc, func(a *workload.Allocation) { a.Health = update.Health })
+		tx.setHealth(update.Alloc, update.Health)
 	}
 }
 
@@ -182,21 +201,36 @@ func takes(node *structs.Node, job *workload.Job, group string) bool {
 	return job.MayGoOn(node) || node.TakesPlugins() && job.Type == workload.JobSystem && len(job.Group(group).Plugins()) > 0
 }
 
+// isFree reports whether no allocation has the ID, but for a standby that becomes this one.
+func (s *Snapshot) isFree(alloc *workload.Allocation) bool {
+	standby := s.Alloc(alloc.ID)
+	return standby == nil || standby.Standby && standby.Prepared && standby.Live() && !alloc.Standby && standby.Node == alloc.Node && standby.JobIndex == alloc.JobIndex
+}
+
 func (tx *txn) place(alloc *workload.Allocation, job *workload.Job) error {
 	node := tx.Node(alloc.Node)
 	previous := tx.Alloc(alloc.Previous)
-	if node == nil || !takes(node, job, alloc.GroupName) && !previous.MayReturnTo(node) || tx.Alloc(alloc.ID) != nil || tx.CopierExcludes(job, node) != "" {
+	if alloc.JobIndex != 0 && alloc.JobIndex != job.ModifyIndex && tx.Format() > 1 { // the update is held up, so the slot keeps its version
+		if job = tx.LastToRun(previous); job == nil || job.ModifyIndex != alloc.JobIndex {
+			return errs.Errorf(errs.Stale, "%s has gone on to another version", alloc.Name())
+		}
+	}
+	if node == nil || !takes(node, job, alloc.GroupName) && !previous.MayReturnTo(node) || !tx.isFree(alloc) || tx.CopierExcludes(job, node) != "" {
 		return errs.Errorf(errs.Stale, "node %s cannot take %s", alloc.Node.Short(), alloc.Name())
 	}
 	if home := tx.StickyNode(job, previous); home != nil && home.ID != node.ID {
 		return errs.Errorf(errs.Stale, "the sticky host volume of %s is on node %s", alloc.Name(), home.ID.Short())
 	}
 	alloc.Job, alloc.JobIndex, alloc.NodeName, alloc.Status = job, job.ModifyIndex, node.Info.Name, workload.AllocPending
+	if alloc.Standby {
+		tx.putAlloc(alloc)
+		return nil
+	}
 	if alloc.DiskFrom = job.DiskAfter(previous); previous != nil && previous.ReturnsTo != node.ID {
 		alloc.ReturnsTo = previous.ReturnsTo
 	}
 	alloc.LeaseStopTime = alloc.Group().LeaseStopTimeOn(node)
-	if err := tx.bindHostVolumes(alloc, node); err != nil {
+	if err := cmp.Or(tx.bindHostVolumes(alloc, node), tx.guardData(alloc, previous)); err != nil {
 		return err
 	}
 	tx.putAlloc(alloc)

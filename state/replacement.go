@@ -169,6 +169,7 @@ func (tx *txn) putReplacement(r *structs.Replacement) {
 	if b := tx.backupIn(r.Key.Namespace, r.Repository, r.Backup); b != nil && r.Kind == structs.ReplaceVerify && r.Phase != structs.ReplaceCancelled {
 		tx.noteVerification(b.Key, r.Error)
 	}
+	tx.endRevert(r)
 	tx.forgetReplacements(r.Key.Namespace, keptReplacements)
 }
 

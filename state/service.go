@@ -56,6 +56,11 @@ func (s *Snapshot) ServiceSummaries(namespace string) (all []structs.ServiceSumm
 	return all
 }
 
+// FailsCheck reports whether the catalog has a service of the allocation that is not given out.
+func (s *Snapshot) FailsCheck(id structs.AllocID) bool {
+	return slices.ContainsFunc(s.allocServices(id), func(row *structs.Service) bool { return !row.GivenOut() })
+}
+
 func (s *Snapshot) allocServices(id structs.AllocID) []*structs.Service {
 	return slices.Collect(services.list(s, "alloc", keyOf(string(id))))
 }

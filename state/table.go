@@ -45,6 +45,10 @@ const (
 	serviceTable
 	signingKeyTable
 	launchTable
+	pastJobTable
+	deploymentTable
+	roleTable
+	nodePoolTable
 
 	// firstTables is how many format 1 has room for.
 	firstTables, maxTables = 32, 64
@@ -71,7 +75,8 @@ func tables() []anyTable {
 		backups, backupSchedules,
 		stateBackups,
 		variables, services, signingKeys,
-		lastLaunches,
+		lastLaunches, pastJobs, deployments,
+		roles, nodePools,
 	}
 }
 

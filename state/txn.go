@@ -96,6 +96,8 @@ type Changes struct {
 	Policies    []Change[acl.Policy]
 	Tokens      []Change[acl.Token]
 
+	Deployments []Change[workload.Deployment]
+
 	Variables []Change[structs.Variable]
 	Services  []Change[structs.Service]
 

@@ -76,6 +76,8 @@ type Backup struct {
 	Parts    []BackupPart
 	// Scheduled is false for one that was asked for by hand, which no retention removes.
 	Scheduled bool
+	// Update is nil unless it was taken between two versions of its job.
+	Update *UpdateBackup
 	// MaxPause, if set, stands in for those of the writers' jobs.
 	MaxPause time.Duration
 
@@ -113,6 +115,25 @@ type Backup struct {
 
 	CreatedAt, EndedAt       time.Time
 	CreateIndex, ModifyIndex uint64
+}
+
+// UpdateBackup is what a backup has to do with its job's versions.
+type UpdateBackup struct {
+	// Version and JobIndex name the stable version whose data it has.
+	Version, JobIndex uint64
+	// Overtaken is true once a later allocation has been healthy on the volumes, and so has taken real writes.
+	Overtaken bool
+
+	// Restore is the ID of the last revert's, which made the version at RevertIndex. It is over if Restored, or if there is a RestoreError.
+	Restore      string
+	RevertIndex  uint64
+	Restored     bool
+	RestoreError string
+}
+
+// Restoring reports whether a revert is bringing the data back.
+func (u *UpdateBackup) Restoring() bool {
+	return u.Restore != "" && !u.Restored && u.RestoreError == ""
 }
 
 // BackupPart is one volume of a backup.

@@ -63,6 +63,8 @@ const (
 	FeatureLeaseGuard Feature = "lease-guard"
 	// FeatureShortLeaseStop ends a leased task within its allocation's LeaseStopTime, however long its kill timeout.
 	FeatureShortLeaseStop Feature = "short-lease-stop"
+	// FeatureStandby prepares an allocation while its predecessor runs on.
+	FeatureStandby Feature = "standby"
 	// FeatureStickyDisk passes an allocation's ephemeral disk on to its replacement.
 	FeatureStickyDisk Feature = "sticky-disk"
 	// FeatureServices registers services, and runs their checks.

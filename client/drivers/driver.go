@@ -43,6 +43,12 @@ type Driver interface {
 	Adopt(ctx context.Context, stateDir string) (Task, error)
 }
 
+// Fetcher is a Driver whose tasks need something from afar.
+type Fetcher interface {
+	// Fetch does the part of Prepare that is slow or may be refused, and leaves nothing to destroy. The spec has no volumes and no network.
+	Fetch(ctx context.Context, spec *TaskSpec) error
+}
+
 // HostUsers is a Driver whose tasks run as users of the host.
 type HostUsers interface {
 	// LoginVariables returns HOME, USER and LOGNAME for a TaskSpec.User. It returns

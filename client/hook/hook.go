@@ -35,6 +35,10 @@ import (
 type Hook struct {
 	// Alloc is called for each allocation that has not ended. It must not block.
 	Alloc func(Alloc) AllocSteps
+	// Early says that the hook fetches what a task needs, and holds nothing that a predecessor could. Only such
+	// hooks are made for a standby, of whose steps only Prepare and the allocation's Loop are run before their undo.
+	// When it takes its slot, they are closed and made anew, as by a new agent.
+	Early bool
 	// Orphan, if set, is called as the agent starts, for each allocation that may
 	// be running and of which the node has lost its record.
 	Orphan func(structs.AllocID) OrphanSteps

@@ -14,6 +14,9 @@ import (
 // makeHooks is the last step in building a runner, as a hook may call back at once.
 func (r *Runner) makeHooks() {
 	for _, h := range r.host.Hooks {
+		if r.standby && !h.Early {
+			continue
+		}
 		steps := h.Alloc(allocHandle{r})
 		r.hooks, r.steps.hooks = append(r.hooks, steps), append(r.steps.hooks, steps.Steps)
 		if steps.Task == nil {

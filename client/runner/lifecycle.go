@@ -24,6 +24,10 @@ func (r *Runner) Run(ctx context.Context, predecessors []*Runner) {
 		r.removeSecrets()
 		return
 	}
+	if r.standby {
+		r.standBy(ctx)
+		return
+	}
 	r.predecessors = predecessors
 	r.writeCopies()
 	var helpers sync.WaitGroup

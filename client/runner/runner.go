@@ -63,6 +63,8 @@ type Runner struct {
 	steps sequence
 	// restored is true if an earlier agent may have launched tasks.
 	restored bool
+	// standby is true if it only prepares the allocation.
+	standby bool
 	// predecessors must end before any task starts.
 	predecessors []*Runner
 	// isSetUp is closed once the allocation's BeforeStart steps are done.
@@ -80,6 +82,7 @@ type Runner struct {
 	orphansGone bool
 	// suspended is true once no task may start under this agent.
 	suspended bool
+	stoodDown bool
 }
 
 // New returns the runner of an allocation of which the node has no record. Its job must have its group.
@@ -107,7 +110,7 @@ func build(host *Host, alloc *workload.Allocation, state allocState, restored bo
 	group := alloc.Group()
 	r := &Runner{
 		host: host, id: alloc.ID, dir: allocdir.Dir(filepath.Join(host.AllocDir, string(alloc.ID))),
-		logger: host.Logger.With("alloc", alloc.ID.Short()), restored: restored,
+		logger: host.Logger.With("alloc", alloc.ID.Short()), restored: restored, standby: alloc.Standby,
 		isSetUp: make(chan struct{}), adopted: make(chan struct{}), ended: make(chan struct{}), alloc: alloc, state: state,
 	}
 	if r.sudden, r.hurry = context.WithCancel(context.Background()); state.Ending.sudden() || alloc.Overdue {
@@ -139,11 +142,12 @@ func (r *Runner) Alloc() *workload.Allocation {
 func (r *Runner) Update(alloc *workload.Allocation) {
 	r.monitor.Change(func() {
 		old := r.alloc
-		if r.alloc = alloc; alloc.JobIndex != old.JobIndex || alloc.Overdue != old.Overdue || (alloc.DiskFrom == nil) != (old.DiskFrom == nil) {
+		changed := alloc.JobIndex != old.JobIndex || alloc.Canary != old.Canary
+		if r.alloc = alloc; changed || alloc.Overdue != old.Overdue || (alloc.DiskFrom == nil) != (old.DiskFrom == nil) {
 			r.saveAllocLocked()
 		}
 		for _, h := range r.hooks {
-			if h.Updated != nil && alloc.JobIndex != old.JobIndex {
+			if h.Updated != nil && changed {
 				h.Updated()
 			}
 		}
@@ -210,6 +214,9 @@ func (r *Runner) EndedAt() time.Time {
 // this one replaces it, or has been given one of its ports or host volumes.
 func (r *Runner) Follows(other *Runner) bool {
 	mine, theirs := r.Alloc(), other.Alloc()
+	if theirs.Standby {
+		return false
+	}
 	sharesPort := slices.ContainsFunc(mine.Ports, func(port workload.AssignedPort) bool {
 		return slices.ContainsFunc(theirs.Ports, func(p workload.AssignedPort) bool { return p.Value == port.Value && p.HostIP == port.HostIP })
 	})

@@ -154,6 +154,7 @@ func (r *Runner) publishLocked(urgent bool) {
 
 func (r *Runner) updateLocked() workload.AllocUpdate {
 	update := workload.AllocUpdate{ID: r.id, Status: r.state.Final, Description: r.state.Description, Tasks: map[string]workload.TaskState{}}
+	update.Prepared = r.standby && !r.anyLocked(func(t *task) bool { return !t.prepared })
 	var started, waiting, running = true, false, false
 	for _, t := range r.tasks {
 		update.Tasks[t.name] = t.state.TaskState
@@ -175,7 +176,7 @@ func (r *Runner) updateLocked() workload.AllocUpdate {
 
 // shows reports whether the servers' copy has the gist of the update.
 func shows(alloc *workload.Allocation, update workload.AllocUpdate) bool {
-	return alloc.Status == update.Status && maps.EqualFunc(alloc.Tasks, update.Tasks, func(a, b workload.TaskState) bool {
+	return alloc.Status == update.Status && alloc.Prepared == update.Prepared && maps.EqualFunc(alloc.Tasks, update.Tasks, func(a, b workload.TaskState) bool {
 		return a.Phase == b.Phase && a.Restarts == b.Restarts
 	})
 }

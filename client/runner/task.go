@@ -48,6 +48,8 @@ type task struct {
 	stale bool
 	// rebooted is true if that run is from before a reboot, and repeats if even its success does not count.
 	rebooted, repeats bool
+	// prepared is true once a standby has all that the task needs.
+	prepared bool
 	// allowed is true once the tasks that go before it are up.
 	allowed bool
 	// needed is true until the hooks that retire the task can do without it.

@@ -45,6 +45,12 @@ type place struct {
 // resolve takes the block's number among its owner's.
 func (p place) resolve(block workload.Service, owner string, number int) (s service, err error) {
 	env, alloc := taskenv.New(p.facts), p.facts.Alloc
+	if alloc.Canary && len(block.CanaryTags) > 0 {
+		block.Tags = block.CanaryTags
+	}
+	if alloc.Canary && len(block.CanaryMeta) > 0 {
+		block.Meta = block.CanaryMeta
+	}
 	s = service{Service: block, owner: owner}
 	s.Name, s.Port, s.Address = env.Replace(block.Name), env.Replace(block.Port), env.Replace(block.Address)
 	s.Tags, s.Meta, s.TaggedAddresses = env.ReplaceEach(block.Tags), env.ReplaceAll(block.Meta), env.ReplaceAll(block.TaggedAddresses)

@@ -30,7 +30,7 @@ func holdsPolicy(c *rest.Call, name string) bool {
 	if c.Token == nil {
 		return name == rest.AnonymousPolicy
 	}
-	return c.Token.Management || slices.Contains(c.Token.Policies, name)
+	return c.Token.Management || slices.Contains(c.Snapshot().PoliciesOf(c.Token), name)
 }
 
 func listPolicies(c *rest.Call, snap *state.Snapshot) (any, error) {
@@ -95,10 +95,15 @@ func deletePolicy(c *rest.Call) (any, error) {
 	return c.Wrote(c.Server.Auth.DeletePolicy(c.Context, c.ID()))
 }
 
-func tokenView(t *acl.Token) *api.ACLToken {
+func tokenView(snap *state.Snapshot, t *acl.Token) *api.ACLToken {
 	view := &api.ACLToken{
 		AccessorID: t.AccessorID, Name: t.Name, Type: api.TokenClient, Policies: t.Policies, Global: t.Global,
 		CreateTime: t.CreatedAt, Indexes: present.Indexes(t.CreateIndex, t.ModifyIndex),
+	}
+	for _, id := range t.Roles {
+		if role := snap.Role(id); role != nil {
+			view.Roles = append(view.Roles, api.ACLLink{ID: id, Name: role.Name})
+		}
 	}
 	if t.Management {
 		view.Type = api.TokenManagement
@@ -111,7 +116,8 @@ func tokenView(t *acl.Token) *api.ACLToken {
 
 func listTokens(c *rest.Call, snap *state.Snapshot) (any, error) {
 	return rest.Listing[acl.Token, api.ACLToken]{
-		Rows: snap.Tokens, ID: func(t *acl.Token) string { return t.AccessorID }, View: tokenView,
+		Rows: snap.Tokens, ID: func(t *acl.Token) string { return t.AccessorID },
+		View: func(t *acl.Token) *api.ACLToken { return tokenView(snap, t) },
 	}.Page(c)
 }
 
@@ -130,8 +136,8 @@ func getToken(c *rest.Call, snap *state.Snapshot) (any, error) {
 	if token == nil {
 		return nil, rest.NotFound("ACL token", accessor)
 	}
-	view := tokenView(token)
-	if accessor == c.Token.AccessorID {
+	view := tokenView(snap, token)
+	if view.SecretID = c.Server.Auth.SecretOf(token); accessor == c.Token.AccessorID {
 		view.SecretID = rest.TokenOf(c.Request)
 	}
 	return view, nil
@@ -139,28 +145,26 @@ func getToken(c *rest.Call, snap *state.Snapshot) (any, error) {
 
 // putToken updates the token whose accessor is given, and makes one if none is.
 func putToken(c *rest.Call) (any, error) {
-	var given struct {
-		api.ACLToken
-		Roles []struct{}
-	}
+	var given api.ACLToken
 	if err := cmp.Or(c.Decode(&given), c.SameID("AccessorID", &given.AccessorID)); err != nil {
 		return nil, err
 	}
-	switch {
-	case given.Type != api.TokenClient && given.Type != api.TokenManagement:
+	if given.Type != api.TokenClient && given.Type != api.TokenManagement {
 		return nil, rest.Invalid("Type must be %q or %q; it is %.40q", api.TokenClient, api.TokenManagement, given.Type)
-	case len(given.Roles) > 0:
-		return nil, rest.Invalid("Roles cannot be set: Pannier has no roles, so name the policies")
+	}
+	roles, err := roleIDs(c.Snapshot(), given.Roles)
+	if err != nil {
+		return nil, err
 	}
 	token := acl.Token{
 		AccessorID: given.AccessorID, Name: given.Name, Management: given.Type == api.TokenManagement,
-		Global: given.Global, Policies: given.Policies,
+		Global: given.Global, Policies: given.Policies, Roles: roles,
 	}
 	if token.AccessorID != "" {
 		updated, err := c.Server.Auth.UpdateToken(c.Context, token)
 		return tokenReplies{c}.made(updated, "", err)
 	}
-	ttl, err := tokenLifetime(c, &given.ACLToken)
+	ttl, err := tokenLifetime(c, &given)
 	if err != nil {
 		return nil, err
 	}
@@ -189,8 +193,8 @@ func (c tokenReplies) made(token *acl.Token, secret string, err error) (any, err
 		return nil, err
 	}
 	c.SetIndex(token.ModifyIndex)
-	view := tokenView(token)
-	view.SecretID = secret
+	view := tokenView(c.Snapshot(), token)
+	view.SecretID = cmp.Or(secret, c.Server.Auth.SecretOf(token))
 	return view, nil
 }
 

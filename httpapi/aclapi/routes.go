@@ -1,7 +1,10 @@
-// Package aclapi serves ACL policies and tokens.
+// Package aclapi serves ACL policies, roles and tokens.
 package aclapi
 
-import "github.com/pannier-io/pannier/httpapi/rest"
+import (
+	"github.com/pannier-io/pannier/httpapi/rest"
+	"github.com/pannier-io/pannier/state"
+)
 
 // Routes are this package's part of the API.
 var Routes = []rest.Route{
@@ -11,6 +14,12 @@ var Routes = []rest.Route{
 	rest.At("GET /v1/acl/policy/{id}", rest.AnyToken, withACLs(rest.Reading(getPolicy))),
 	rest.At("PUT /v1/acl/policy/{id}", rest.Management, withACLs(applyPolicy)),
 	rest.At("DELETE /v1/acl/policy/{id}", rest.Management, withACLs(deletePolicy)),
+	rest.At("GET /v1/acl/roles", rest.AnyToken, withACLs(rest.Reading(listRoles))),
+	rest.At("PUT /v1/acl/role", rest.Management, withACLs(putRole)),
+	rest.At("GET /v1/acl/role/{id}", rest.AnyToken, withACLs(rest.Reading(getRole((*state.Snapshot).Role)))),
+	rest.At("GET /v1/acl/role/name/{id}", rest.AnyToken, withACLs(rest.Reading(getRole((*state.Snapshot).RoleNamed)))),
+	rest.At("PUT /v1/acl/role/{id}", rest.Management, withACLs(putRole)),
+	rest.At("DELETE /v1/acl/role/{id}", rest.Management, withACLs(deleteRole)),
 	rest.At("GET /v1/acl/tokens", rest.Management, withACLs(rest.Reading(listTokens))),
 	rest.At("PUT /v1/acl/token", rest.Management, withACLs(putToken)),
 	rest.At("GET /v1/acl/token/{id}", rest.AnyToken, withACLs(rest.Reading(getToken))),

@@ -28,6 +28,7 @@ func eventsOf(c *rest.Call, changes *state.Changes, snap *state.Snapshot) []lazy
 		present.Each(changes.Jobs, func(change state.Change[workload.Job]) lazyEvent { return jobEvent(c, snap, change) }),
 		present.Each(kept(changes.Evals), func(change state.Change[workload.Evaluation]) lazyEvent { return evalEvent(c, change) }),
 		present.Each(kept(changes.Allocs), func(change state.Change[workload.Allocation]) lazyEvent { return allocEvent(c, change) }),
+		present.Each(kept(changes.Deployments), func(change state.Change[workload.Deployment]) lazyEvent { return deploymentEvent(c, change.After) }),
 		present.Each(changes.Services, func(change state.Change[structs.Service]) lazyEvent { return serviceEvent(c, change) }),
 		volumeEvents(c, changes, snap),
 		backupEvents(c, changes, snap),
@@ -95,6 +96,14 @@ func evalEvent(c *rest.Call, change state.Change[workload.Evaluation]) lazyEvent
 		Event:   api.Event{Topic: api.TopicEvaluation, Type: "EvaluationUpdated", Key: string(eval.ID), Namespace: eval.Namespace, FilterKeys: []string{eval.JobID}},
 		allowed: c.ReadsJobs(eval.Namespace),
 		payload: func() api.EventPayload { return api.EventPayload{Evaluation: present.Eval(eval)} },
+	}
+}
+
+func deploymentEvent(c *rest.Call, d *workload.Deployment) lazyEvent {
+	return lazyEvent{
+		Event:   api.Event{Topic: api.TopicDeployment, Type: "DeploymentStatusUpdate", Key: string(d.ID), Namespace: d.Namespace, FilterKeys: []string{d.JobID}},
+		allowed: c.ReadsJobs(d.Namespace),
+		payload: func() api.EventPayload { return api.EventPayload{Deployment: present.Deployment(d)} },
 	}
 }
 

@@ -14,12 +14,7 @@ import (
 )
 
 func listJobs(c *rest.Call, snap *state.Snapshot) (any, error) {
-	return rest.Listing[workload.Job, api.JobStub]{
-		Rows: snap.UserJobs, ByNamespace: true,
-		ID:        func(j *workload.Job) string { return j.ID },
-		Namespace: func(j *workload.Job) string { return j.Namespace },
-		View:      func(j *workload.Job) *api.JobStub { return present.JobStub(c, j, scheduler.Summarize(snap, j)) },
-	}.Page(c)
+	return present.JobListing(c, snap, snap.UserJobs).Page(c)
 }
 
 func jobKey(c *rest.Call) structs.JobKey { return structs.JobKey{Namespace: c.Namespace(), ID: c.ID()} }
@@ -43,16 +38,18 @@ func getJobSummary(_ *rest.Call, snap *state.Snapshot, job *workload.Job) (any, 
 	return present.JobSummary(job, scheduler.Summarize(snap, job)), nil
 }
 
-func getJobSubmission(c *rest.Call, _ *state.Snapshot, job *workload.Job) (any, error) {
+func getJobSubmission(c *rest.Call, snap *state.Snapshot, job *workload.Job) (any, error) {
 	version, err := c.Params.Number("version")
+	if err == nil && c.Params.Has("version") && uint64(version) != job.Version {
+		job, err = snap.NeedJobVersion(job.Key(), uint64(version))
+	}
 	switch {
 	case err != nil:
 		return nil, err
-	case job.Submission == nil || c.Params.Has("version") && uint64(version) != job.Version:
-		return nil, errs.Errorf(errs.NotFound, "job source not found: it is kept only for the latest version, and never if it has mount_flags")
-	default:
-		return present.Submission(c, job)
+	case job.Submission == nil:
+		return nil, errs.Errorf(errs.NotFound, "job source not found: none was sent, or it has mount_flags")
 	}
+	return present.Submission(c, job)
 }
 
 func listJobAllocs(c *rest.Call, snap *state.Snapshot) (any, error) {
@@ -75,6 +72,3 @@ func listJobEvals(c *rest.Call, snap *state.Snapshot) (any, error) {
 	}
 	return rest.Listing[workload.Evaluation, api.Eval]{Rows: ofJob, ID: evalID, View: present.Eval}.Page(c)
 }
-
-// noDeployment is for Nomad's CLI, whose job status fails on a 404 here.
-func noDeployment(*rest.Call, *state.Snapshot) (any, error) { return rest.JSONNull, nil }

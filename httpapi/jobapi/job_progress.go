@@ -16,6 +16,8 @@ import (
 // maxStuckSteps bounds a progress report, which is asked for on every change.
 const maxStuckSteps = 20
 
+const shownDeployments = 3
+
 func getJobProgress(c *rest.Call, snap *state.Snapshot, job *workload.Job) (any, error) {
 	summary := scheduler.Summarize(snap, job)
 	progress := &api.JobProgress{
@@ -25,6 +27,8 @@ func getJobProgress(c *rest.Call, snap *state.Snapshot, job *workload.Job) (any,
 		}),
 		Waits: append(present.Each(summary.Waiting, func(reason string) *api.Wait { return &api.Wait{Reason: reason} }), stuckSteps(c, snap, job)...),
 	}
+	deployments := snap.JobDeployments(job.Key())
+	progress.Deployments = present.Each(deployments[:min(len(deployments), shownDeployments)], present.Deployment)
 	progress.Backups = present.Each(slices.Collect(snap.JobBackupSchedules(job.Key())), present.BackupSchedule)
 	switch {
 	case summary.Settled:
@@ -40,7 +44,7 @@ func groupProgress(snap *state.Snapshot, job *workload.Job, name string, counts 
 	live := 0
 	for alloc := range snap.JobAllocs(job.Key()) {
 		switch {
-		case alloc.GroupName != name || !alloc.Live():
+		case alloc.GroupName != name || !alloc.Live() || alloc.Beside():
 		case alloc.Job.Version != job.Version:
 			progress.Outdated++
 		case alloc.Status == workload.AllocRunning:

@@ -49,16 +49,20 @@ func locate(c *rest.Call, job *api.Job) error {
 	return c.CheckRegion(*job.Region)
 }
 
+// readSubmission returns a valid job that the caller may run.
+func readSubmission(c *rest.Call) (request *api.JobRequest, job *workload.Job, warnings []string, err error) {
+	if request, err = readJobRequest(c); err == nil {
+		job, warnings, err = convert.Job(request.Job)
+	}
+	if err == nil {
+		err = cmp.Or(mayRun(c, job), checkMountOptions(c, job))
+	}
+	return request, job, warnings, err
+}
+
 func registerJob(c *rest.Call) (any, error) {
-	request, err := readJobRequest(c)
+	request, job, warnings, err := readSubmission(c)
 	if err != nil {
-		return nil, err
-	}
-	job, warnings, err := convert.Job(request.Job)
-	if err != nil {
-		return nil, err
-	}
-	if err := cmp.Or(mayRun(c, job), checkMountOptions(c, job)); err != nil {
 		return nil, err
 	}
 	job.Submission = keptSource(job, request.Submission)
@@ -89,6 +93,9 @@ func mayRun(c *rest.Call, job *workload.Job) error {
 	for _, group := range job.Groups {
 		if group.Backup != nil && !c.Rights.Allows(job.Namespace, acl.WriteBackup) {
 			return rest.Denied("the backup block of group %q needs %s in namespace %q", group.Name, acl.WriteBackup, job.Namespace)
+		}
+		if group.Update.RevertData && (!c.Rights.Allows(job.Namespace, acl.WriteBackup) || !c.Rights.Allows(job.Namespace, acl.RestoreBackup)) {
+			return rest.Denied("revert_data in group %q needs %s and %s in namespace %q", group.Name, acl.WriteBackup, acl.RestoreBackup, job.Namespace)
 		}
 		for _, volume := range group.Volumes {
 			if lacking := lacksFor(c, job.Namespace, volume); lacking != "" {

@@ -1,12 +1,13 @@
-// Package jobapi serves jobs, allocations and evaluations.
+// Package jobapi serves jobs, deployments, allocations and evaluations.
 package jobapi
 
 import (
 	"github.com/pannier-io/pannier/httpapi/rest"
+	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs/acl"
 )
 
-var readJob = rest.Named(acl.ReadJob)
+var readJob, submitJob = rest.Named(acl.ReadJob), rest.Named(acl.SubmitJob)
 
 // Routes are this package's part of the API.
 var Routes = []rest.Route{
@@ -28,9 +29,20 @@ var Routes = []rest.Route{
 	rest.At("GET /v1/job/{id}/submission", readJob, ofJob(getJobSubmission)),
 	rest.At("GET /v1/job/{id}/allocations", readJob, rest.Reading(listJobAllocs)),
 	rest.At("GET /v1/job/{id}/evaluations", readJob, rest.Reading(listJobEvals)),
-	rest.At("GET /v1/job/{id}/deployment", readJob, rest.Reading(noDeployment)),
-	rest.At("GET /v1/job/{id}/deployments", readJob, rest.Reading(rest.NoRows)),
-	rest.At("GET /v1/deployments", rest.Listed(acl.ReadJob), rest.Reading(rest.NoRows)),
+	rest.At("PUT /v1/job/{id}/plan", rest.Own(acl.SubmitJob), planJob),
+	rest.At("PUT /v1/job/{id}/evaluate", submitJob, evaluateJob),
+	rest.At("GET /v1/job/{id}/versions", readJob, ofJob(listJobVersions)),
+	rest.At("PUT /v1/job/{id}/revert", submitJob, revertJob),
+	rest.At("PUT /v1/job/{id}/stable", submitJob, markStable),
+	rest.At("GET /v1/job/{id}/deployment", readJob, rest.Reading(getJobDeployment)),
+	rest.At("GET /v1/job/{id}/deployments", readJob, rest.Reading(listJobDeployments)),
+	rest.At("GET /v1/deployments", rest.Listed(acl.ReadJob), rest.Reading(listDeployments)),
+	rest.At("GET /v1/deployment/{id}", rest.Own(acl.ReadJob), rest.Reading(getDeployment)),
+	rest.At("GET /v1/deployment/allocations/{id}", rest.Own(acl.ReadJob), rest.Reading(listDeploymentAllocs)),
+	rest.At("PUT /v1/deployment/pause/{id}", rest.Own(acl.SubmitJob), steerDeployment(state.PauseDeployment)),
+	rest.At("PUT /v1/deployment/fail/{id}", rest.Own(acl.SubmitJob), steerDeployment(state.FailDeployment)),
+	rest.At("PUT /v1/deployment/promote/{id}", rest.Own(acl.SubmitJob), steerDeployment(state.PromoteDeployment)),
+	rest.At("PUT /v1/deployment/allocation-health/{id}", rest.Own(acl.SubmitJob), steerDeployment(state.JudgeDeployment)),
 	rest.At("GET /v1/evaluations", rest.Listed(acl.ReadJob), rest.Reading(listEvals)),
 	rest.At("GET /v1/evaluation/{id}", rest.Own(acl.ReadJob), rest.Reading(getEval)),
 	rest.At("GET /v1/evaluation/{id}/allocations", rest.Own(acl.ReadJob), rest.Reading(listEvalAllocs)),

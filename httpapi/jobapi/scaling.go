@@ -22,7 +22,7 @@ func getJobScale(_ *rest.Call, snap *state.Snapshot, job *workload.Job) (any, er
 			}
 		}
 		for alloc := range snap.PresentAllocs(job.Key()) {
-			if alloc.GroupName == group.Name && alloc.Live() {
+			if alloc.GroupName == group.Name && alloc.Live() && !alloc.Standby {
 				counts.Placed++
 				count(&counts.Running, alloc.Status == workload.AllocRunning)
 				count(&counts.Healthy, alloc.Health == workload.Healthy)

@@ -21,4 +21,13 @@ var Routes = []rest.Route{
 	rest.At("PUT /v1/node/{id}/out-of-service", writeNode, setOutOfService(true)),
 	rest.At("DELETE /v1/node/{id}/out-of-service", writeNode, setOutOfService(false)),
 	rest.At("PUT /v1/node/{id}/purge", writeNode, purgeNode),
+	rest.At("GET /v1/client/metadata", readNode, readMeta).On(rest.OnLeaderOnly).OfOwnNode(),
+	rest.At("PUT /v1/client/metadata", writeNode, applyMeta).On(rest.OnLeaderOnly).OfOwnNode(),
+	rest.At("GET /v1/node/pools", rest.AnyToken, rest.Reading(listPools)),
+	rest.At("PUT /v1/node/pools", rest.AnyToken, applyPool),
+	rest.At("GET /v1/node/pool/{id}", rest.AnyToken, ofPool(getPool)),
+	rest.At("PUT /v1/node/pool/{id}", rest.AnyToken, applyPool),
+	rest.At("DELETE /v1/node/pool/{id}", rest.AnyToken, deletePool),
+	rest.At("GET /v1/node/pool/{id}/nodes", readNode, ofPool(listPoolNodes)),
+	rest.At("GET /v1/node/pool/{id}/jobs", rest.Listed(acl.ListJobs), ofPool(listPoolJobs)),
 }

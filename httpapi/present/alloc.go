@@ -18,14 +18,16 @@ func AllocStub(a *workload.Allocation) *api.AllocStub {
 		DesiredStatus: "run", DesiredDescription: a.StopReason,
 		ClientStatus: string(a.Status), ClientDescription: a.Description,
 		TaskStates:         eachValue(a.Tasks, taskStateView),
-		PreviousAllocation: string(a.Previous), NextAllocation: string(a.Next),
+		PreviousAllocation: string(a.Previous), NextAllocation: string(a.Next), DeploymentID: string(a.Job.DeploymentID()), Standby: a.Standby,
 		Indexes: Indexes(a.CreateIndex, a.ModifyIndex), Times: Times(a.CreatedAt, a.ModifiedAt),
 	}
 	if a.Stopped {
 		stub.DesiredStatus = "stop"
 	}
 	if a.Health != "" {
-		stub.DeploymentStatus = &api.AllocHealth{Healthy: a.Health == workload.Healthy}
+		stub.DeploymentStatus = &api.AllocHealth{Healthy: new(a.Health == workload.Healthy), Canary: a.Canary}
+	} else if a.Canary {
+		stub.DeploymentStatus = &api.AllocHealth{Canary: true}
 	}
 	if len(a.Reschedules) > 0 {
 		stub.RescheduleTracker = &api.RescheduleTracker{Events: Each(a.Reschedules, func(r workload.Reschedule) api.RescheduleEvent {
@@ -102,11 +104,15 @@ func olderResources(r workload.Resources, diskMB int64) *api.Resources {
 func Eval(e *workload.Evaluation) *api.Eval {
 	return &api.Eval{
 		ID: string(e.ID), Namespace: e.Namespace, JobID: e.JobID, Type: string(e.JobType), Priority: e.Priority,
-		TriggeredBy: string(e.Trigger), Status: string(e.Status), StatusDescription: e.Description, BlockedEval: string(e.Blocked),
-		FailedTGAllocs:    eachValue(e.Unplaced, unplacedView),
+		TriggeredBy: string(e.Trigger), Status: string(e.Status), StatusDescription: e.Description, BlockedEval: string(e.Blocked), DeploymentID: string(e.Deployment),
+		FailedTGAllocs:    Unplaced(e.Unplaced),
 		QueuedAllocations: eachValue(e.Unplaced, func(u *workload.Unplaced) int { return u.Count }),
 		Indexes:           Indexes(e.CreateIndex, e.ModifyIndex), Times: Times(e.CreatedAt, e.ModifiedAt),
 	}
+}
+
+func Unplaced(groups map[string]*workload.Unplaced) map[string]*api.AllocMetric {
+	return eachValue(groups, unplacedView)
 }
 
 func unplacedView(u *workload.Unplaced) *api.AllocMetric {

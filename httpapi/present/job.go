@@ -1,6 +1,8 @@
 package present
 
 import (
+	"iter"
+
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/convert"
 	"github.com/pannier-io/pannier/httpapi/rest"
@@ -10,12 +12,28 @@ import (
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
+// JobListing takes rows in the order of namespace and ID.
+func JobListing(c *rest.Call, snap *state.Snapshot, rows func(state.Page) iter.Seq[*workload.Job]) rest.Listing[workload.Job, api.JobStub] {
+	return rest.Listing[workload.Job, api.JobStub]{
+		Rows: rows, ByNamespace: true,
+		ID:        func(j *workload.Job) string { return j.ID },
+		Namespace: func(j *workload.Job) string { return j.Namespace },
+		View:      func(j *workload.Job) *api.JobStub { return JobStub(c, j, scheduler.Summarize(snap, j)) },
+	}
+}
+
 // JobStub says why the job has halted, which names an allocation, only to those who may read it.
 func JobStub(c *rest.Call, j *workload.Job, summary scheduler.Summary) *api.JobStub {
+	why := summary.Why()
 	if !c.ReadsJobs(j.Namespace) {
-		summary.Halted = ""
+		summary.Halted, why = "", ""
+	}
+	var healthy, wanted int
+	for _, group := range summary.Groups {
+		healthy, wanted = healthy+group.Serving, wanted+group.Desired
 	}
 	return &api.JobStub{
+		Meta: j.Meta, Healthy: healthy, Wanted: wanted, Why: why,
 		ID: j.ID, Name: j.Name, Namespace: j.Namespace, Datacenters: j.Datacenters, NodePool: j.NodePool,
 		Type: string(j.Type), Priority: j.Priority, Stop: j.Stop, ParentID: j.ParentID(), Periodic: j.Periodic != nil, ParameterizedJob: j.AwaitsDispatch(),
 		Status: string(summary.Status), StatusDescription: summary.Halted, JobSummary: JobSummary(j, summary),
@@ -33,8 +51,17 @@ func JobSummary(j *workload.Job, summary scheduler.Summary) *api.JobSummary {
 }
 
 func Job(c *rest.Call, snap *state.Snapshot, j *workload.Job) *api.Job {
-	view, summary := jobSpec(c, j), scheduler.Summarize(snap, j)
-	view.Status, view.StatusDescription, view.Stable = new(string(summary.Status)), &summary.Halted, &summary.Settled
+	view, summary := JobVersion(c, snap, j), scheduler.Summarize(snap, j)
+	if view.Status, view.StatusDescription = new(string(summary.Status)), &summary.Halted; snap.DeploymentOf(j) == nil {
+		view.Stable = &summary.Settled
+	}
+	return view
+}
+
+// JobVersion is for any that is kept, and has no status.
+func JobVersion(c *rest.Call, snap *state.Snapshot, j *workload.Job) *api.Job {
+	view := jobSpec(c, j)
+	view.Stable = new(snap.IsStable(j))
 	return view
 }
 

@@ -81,7 +81,7 @@ func (a *Agent) resolve(secret string) (token *acl.Token, rights *acl.ACL, err e
 		if token.Management {
 			return token, acl.Management(), nil
 		}
-		names = token.Policies
+		names = snap.PoliciesOf(token)
 	case snap.Policy(AnonymousPolicy) == nil:
 		return nil, nil, Denied("this cluster needs an ACL token")
 	}

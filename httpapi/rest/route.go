@@ -13,6 +13,8 @@ type Route struct {
 	// Commits promises that the handler changes nothing but by its commits, fails if one does, and may be repeated.
 	// The leader then confirms its term only if nothing was committed, since a commit does that itself.
 	Commits bool
+	// OwnNode has the agent that is asked put its own node in the parameter node_id, if that is empty.
+	OwnNode bool
 }
 
 // place says which agent answers.
@@ -39,6 +41,7 @@ func Websocket(pattern string, needs Permission, serve Handler) Route {
 }
 
 func (r Route) On(p place) Route  { r.Place = p; return r }
+func (r Route) OfOwnNode() Route  { r.OwnNode = true; return r }
 func (r Route) Raw() Route        { r.RawBody = true; return r }
 func (r Route) Committing() Route { r.Commits = true; return r }
 

@@ -18,12 +18,17 @@ const maxMatches = 20
 type finder func(*rest.Call, *state.Snapshot, state.Page) iter.Seq[string]
 
 var finders = map[api.SearchContext]finder{
-	api.SearchJobs:    inNamespaces((*state.Snapshot).UserJobs, func(j *workload.Job) string { return j.ID }, acl.ListJobs, acl.ReadJob),
-	api.SearchAllocs:  inNamespaces((*state.Snapshot).Allocs, func(a *workload.Allocation) string { return string(a.ID) }, acl.ReadJob),
-	api.SearchEvals:   inNamespaces((*state.Snapshot).Evals, func(e *workload.Evaluation) string { return string(e.ID) }, acl.ReadJob),
-	api.SearchVolumes: inNamespaces((*state.Snapshot).Volumes, func(v *structs.Volume) string { return v.Spec.ID }, rest.ListVolumes...),
-	api.SearchNodes:   inScope((*state.Snapshot).Nodes, func(n *structs.Node) string { return string(n.ID) }, acl.Node, acl.Read),
-	api.SearchPlugins: inScope((*state.Snapshot).Plugins, func(p *structs.Plugin) string { return string(p.ID) }, acl.Plugin, acl.List),
+	api.SearchJobs:        inNamespaces((*state.Snapshot).UserJobs, func(j *workload.Job) string { return j.ID }, acl.ListJobs, acl.ReadJob),
+	api.SearchAllocs:      inNamespaces((*state.Snapshot).Allocs, func(a *workload.Allocation) string { return string(a.ID) }, acl.ReadJob),
+	api.SearchEvals:       inNamespaces((*state.Snapshot).Evals, func(e *workload.Evaluation) string { return string(e.ID) }, acl.ReadJob),
+	api.SearchVolumes:     inNamespaces((*state.Snapshot).Volumes, func(v *structs.Volume) string { return v.Spec.ID }, rest.ListVolumes...),
+	api.SearchNodes:       inScope((*state.Snapshot).Nodes, func(n *structs.Node) string { return string(n.ID) }, acl.Node, acl.Read),
+	api.SearchPlugins:     inScope((*state.Snapshot).Plugins, func(p *structs.Plugin) string { return string(p.ID) }, acl.Plugin, acl.List),
+	api.SearchDeployments: inNamespaces((*state.Snapshot).Deployments, func(d *workload.Deployment) string { return string(d.ID) }, acl.ReadJob),
+	api.SearchNodePools: func(c *rest.Call, snap *state.Snapshot, page state.Page) iter.Seq[string] {
+		page.Keep = func(name string) bool { return c.Rights.AllowsOnNodePool(name, acl.ReadPool) }
+		return idsOf(snap.NodePools(page), func(p *structs.NodePool) string { return p.Name })
+	},
 	api.SearchNamespaces: func(c *rest.Call, snap *state.Snapshot, page state.Page) iter.Seq[string] {
 		page.Keep = c.Rights.Sees
 		return idsOf(snap.Namespaces(page), func(n *structs.Namespace) string { return n.Name })
@@ -31,7 +36,7 @@ var finders = map[api.SearchContext]finder{
 }
 
 // absentKinds are Nomad's, and never match.
-var absentKinds = []api.SearchContext{"deployment", "host_volumes", "node_pools", "vars", "scaling_policy", "quotas", "recommendations"}
+var absentKinds = []api.SearchContext{"host_volumes", "vars", "scaling_policy", "quotas", "recommendations"}
 
 type lister[Row any] func(*state.Snapshot, state.Page) iter.Seq[*Row]
 

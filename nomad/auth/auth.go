@@ -1,7 +1,8 @@
-// Package auth keeps ACL policies and tokens.
+// Package auth keeps ACL policies, roles and tokens.
 package auth
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/pannier-io/pannier/nomad/keyring"
 	"github.com/pannier-io/pannier/nomad/leader"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
@@ -29,14 +31,15 @@ const (
 // Service serves the requests about policies and tokens.
 type Service struct {
 	cluster leader.Cluster
+	keys    *keyring.Service
 	dataDir string
 	// tokenEdits keeps an update from bringing back a token that is being deleted.
 	tokenEdits sync.Mutex
 }
 
 // New takes the server's folder, or "" if it has none.
-func New(cluster leader.Cluster, dataDir string) *Service {
-	return &Service{cluster: cluster, dataDir: dataDir}
+func New(cluster leader.Cluster, keys *keyring.Service, dataDir string) *Service {
+	return &Service{cluster: cluster, keys: keys, dataDir: dataDir}
 }
 
 // PutPolicy adds or replaces a policy, whose rules the caller has checked.
@@ -75,13 +78,51 @@ func (s *Service) bootstrapResetIndex() uint64 {
 	return index
 }
 
-// CreateToken makes a token, and returns its secret, which is not kept. With
+// CreateToken makes a token, and returns its secret. With
 // a ttl it expires that long from now, and otherwise as it says.
 func (s *Service) CreateToken(ctx context.Context, token acl.Token, ttl time.Duration) (*acl.Token, string, error) {
 	if ttl != 0 {
 		token.ExpiresAt = s.cluster.Now().Add(ttl)
 	}
-	return s.issueToken(ctx, &state.PutToken{Token: token}, uuid.NewString())
+	secret := uuid.NewString()
+	if s.cluster.Snapshot().Format() >= state.SealingFormat {
+		token.Secret = structs.Secrets{acl.SecretKey: secret}
+	}
+	return s.issueToken(ctx, &state.PutToken{Token: token}, secret)
+}
+
+// SecretOf returns a token's secret, or "" if that was not kept, or its key is lost.
+func (s *Service) SecretOf(token *acl.Token) string {
+	opened, _ := keyring.Open(s.keys, token.Secret)
+	if structs.HashSecret(opened[acl.SecretKey]) != token.SecretHash {
+		return ""
+	}
+	return opened[acl.SecretKey]
+}
+
+// PutRole replaces a role that has an ID, and adds one that has none.
+func (s *Service) PutRole(ctx context.Context, role acl.Role) (*acl.Role, error) {
+	switch err := structs.ValidateID("role name", role.Name); {
+	case err != nil:
+		return nil, err
+	case uuid.Validate(role.Name) == nil:
+		return nil, errs.Errorf(errs.Invalid, "a role's Name cannot be a UUID")
+	case len(role.Description) > maxTokenName:
+		return nil, errs.Errorf(errs.Invalid, "a role's Description may be %d bytes long", maxTokenName)
+	case len(role.Policies) == 0 || len(role.Policies) > maxTokenPolicies:
+		return nil, errs.Errorf(errs.Invalid, "a role needs from 1 to %d Policies", maxTokenPolicies)
+	}
+	cmd := &state.PutRole{Role: role, Update: role.ID != ""}
+	cmd.Role.ID = cmp.Or(role.ID, uuid.NewString())
+	if _, err := s.cluster.Commit(ctx, cmd); err != nil {
+		return nil, err
+	}
+	return cmp.Or(s.cluster.Snapshot().Role(cmd.Role.ID), &cmd.Role), nil
+}
+
+// DeleteRole removes a role.
+func (s *Service) DeleteRole(ctx context.Context, id string) (uint64, error) {
+	return leader.Index(s.cluster.Commit(ctx, &state.DeleteRole{ID: id}))
 }
 
 func (s *Service) issueToken(ctx context.Context, cmd *state.PutToken, secret string) (*acl.Token, string, error) {
@@ -93,7 +134,7 @@ func (s *Service) issueToken(ctx context.Context, cmd *state.PutToken, secret st
 	return token, secret, nil
 }
 
-// UpdateToken changes a token's name, type and policies.
+// UpdateToken changes a token's name, type, policies and roles.
 func (s *Service) UpdateToken(ctx context.Context, token acl.Token) (*acl.Token, error) {
 	s.tokenEdits.Lock()
 	defer s.tokenEdits.Unlock()
@@ -101,8 +142,8 @@ func (s *Service) UpdateToken(ctx context.Context, token acl.Token) (*acl.Token,
 	if err != nil {
 		return nil, err
 	}
-	next := *old
-	next.Name, next.Management, next.Policies = token.Name, token.Management, token.Policies
+	next := *old.WithoutSecret()
+	next.Name, next.Management, next.Policies, next.Roles = token.Name, token.Management, token.Policies, token.Roles
 	return s.putToken(ctx, &state.PutToken{Token: next})
 }
 
@@ -118,13 +159,13 @@ func (s *Service) putToken(ctx context.Context, cmd *state.PutToken) (*acl.Token
 }
 
 func validateToken(token *acl.Token) error {
-	switch {
+	switch granted := len(token.Policies) + len(token.Roles); {
 	case len(token.Name) > maxTokenName:
 		return errs.Errorf(errs.Invalid, "a token's Name may be %d bytes long", maxTokenName)
-	case token.Management && len(token.Policies) > 0:
-		return errs.Errorf(errs.Invalid, "a management token cannot have Policies")
-	case !token.Management && (len(token.Policies) == 0 || len(token.Policies) > maxTokenPolicies):
-		return errs.Errorf(errs.Invalid, "a client token needs from 1 to %d Policies", maxTokenPolicies)
+	case token.Management && granted > 0:
+		return errs.Errorf(errs.Invalid, "a management token cannot have Policies or Roles")
+	case !token.Management && (granted == 0 || granted > maxTokenPolicies):
+		return errs.Errorf(errs.Invalid, "a client token needs from 1 to %d Policies and Roles", maxTokenPolicies)
 	}
 	for _, name := range token.Policies {
 		if err := structs.ValidateID("policy name", name); err != nil {

@@ -1,7 +1,9 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/google/uuid"
@@ -43,18 +45,7 @@ func (s *Service) Register(ctx context.Context, job *workload.Job, options Regis
 	if options.PreserveCounts && old != nil {
 		preserveCounts(job, old)
 	}
-	if err := job.Validate(); err != nil {
-		return Result{}, err
-	}
-	if job.Type == workload.JobSysbatch { // an older leader would take it for a service
-		if err := snap.NeedFormat(2); err != nil {
-			return Result{}, err
-		}
-	}
-	if err := snap.CheckGrowBlocks(job); err != nil {
-		return Result{}, err
-	}
-	owners, err := snap.PluginOwnersWith(job, options.Caller, s.cluster.Now())
+	owners, err := s.admit(snap, job, options.Caller)
 	if err != nil {
 		return Result{}, err
 	}
@@ -77,6 +68,34 @@ func (s *Service) Register(ctx context.Context, job *workload.Job, options Regis
 		result.Warnings = append(result.Warnings, "the job is unchanged and has nothing left to run; to run it afresh, stop it first")
 	}
 	return result, nil
+}
+
+// admit makes the checks of a submission, and returns the owners that the job's plugins would have.
+func (s *Service) admit(snap *state.Snapshot, job *workload.Job, caller structs.Caller) ([]*structs.PluginOwner, error) {
+	if err := job.Validate(); err != nil {
+		return nil, err
+	}
+	if job.Type == workload.JobSysbatch { // an older leader would take it for a service
+		if err := snap.NeedFormat(2); err != nil {
+			return nil, err
+		}
+	}
+	if err := cmp.Or(snap.CheckGrowBlocks(job), snap.CheckRevertData(job), checkCanaries(snap, job)); err != nil {
+		return nil, err
+	}
+	return snap.PluginOwnersWith(job, caller, s.cluster.Now())
+}
+
+// checkCanaries judges them against the versions that run.
+func checkCanaries(snap *state.Snapshot, job *workload.Job) error {
+	for alloc := range snap.PresentAllocs(job.Key()) {
+		if group := job.Group(alloc.GroupName); group != nil && alloc.Live() {
+			if err := group.CheckCanary(alloc.Group()); err != nil {
+				return fmt.Errorf("group %q: update: %w", group.Name, err)
+			}
+		}
+	}
+	return nil
 }
 
 // Warnings says where the cluster, as it is now, would not do for a valid job all that it asks.

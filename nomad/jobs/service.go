@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/pannier-io/pannier/nomad/keyring"
 	"github.com/pannier-io/pannier/nomad/leader"
 	"github.com/pannier-io/pannier/nomad/scheduler"
 	"github.com/pannier-io/pannier/state"
@@ -14,13 +15,15 @@ import (
 
 // Service serves the requests about jobs and their allocations.
 type Service struct {
-	cluster   leader.Cluster
-	scheduler *scheduler.Runner
+	cluster      leader.Cluster
+	keys         *keyring.Service
+	keepReplaced time.Duration
+	scheduler    *scheduler.Runner
 }
 
 // New returns the service of one server.
-func New(cluster leader.Cluster, keepReplaced time.Duration, logger hclog.Logger) *Service {
-	return &Service{cluster, scheduler.NewRunner(scheduler.Config{
+func New(cluster leader.Cluster, keys *keyring.Service, keepReplaced time.Duration, logger hclog.Logger) *Service {
+	return &Service{cluster, keys, keepReplaced, scheduler.NewRunner(scheduler.Config{
 		Snapshot: cluster.Snapshot,
 		Commit: func(ctx context.Context, cmd state.Command) error {
 			_, err := cluster.Commit(ctx, cmd)

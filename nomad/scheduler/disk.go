@@ -12,7 +12,7 @@ import (
 // allocation's own while it waits for that, and else the group of the replacement that is still to be placed.
 func diskWantedBy(snap *state.Snapshot, alloc *workload.Allocation) *workload.Group {
 	switch {
-	case alloc.Next != "", alloc.Live() && alloc.DiskFrom == nil:
+	case alloc.Next != "", alloc.Beside(), alloc.Live() && alloc.DiskFrom == nil:
 		return nil
 	case alloc.Live():
 		return alloc.Group()

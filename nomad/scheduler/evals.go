@@ -98,6 +98,9 @@ func (p *planner) recordEvals() {
 		}
 		done := *eval
 		done.Status, done.Unplaced, done.Blocked = workload.EvalComplete, p.unplaced, next
+		if p.deployment.Active() {
+			done.Deployment = p.deployment.ID
+		}
 		p.plan.Evals = append(p.plan.Evals, &done)
 	}
 }

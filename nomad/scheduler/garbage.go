@@ -61,8 +61,14 @@ func Garbage(snap *state.Snapshot, now time.Time, keep Retention) (entries []*st
 // or all that says where its ephemeral disk is.
 func remembered(snap *state.Snapshot, alloc *workload.Allocation) bool {
 	job := snap.Job(alloc.JobKey())
+	if next := snap.Alloc(alloc.Next); next != nil && next.AwaitsBackup != "" && (next.Next == "" || remembered(snap, next)) {
+		return true
+	}
 	if job == nil || alloc.Next != "" || job.Type.OnEveryNode() && snap.Node(alloc.Node) == nil {
 		return false
+	}
+	if d := snap.DeploymentOf(job); (d.Active() || d.Failing()) && !alloc.Beside() {
+		return true // it says which version its slot keeps
 	}
 	v := replacementOf(job, alloc)
 	return v.closed || !v.due.IsZero() || diskWantedBy(snap, alloc) != nil

@@ -22,6 +22,12 @@ type groupPlanner struct {
 	down int
 	// halted is true if the job's present version has proved unhealthy.
 	halted bool
+	// frozen is true if the deployment lets no allocation be replaced by the present version, and troubled if it has one that is unhealthy.
+	frozen, troubled bool
+	tally            *tally
+	// slots are those that have been reviewed. placed holds the allocations that the plan gives them.
+	slots  []slot
+	placed map[slot]*workload.Allocation
 	// noNodeFits is true once a slot found no node, and the next would fare no better.
 	noNodeFits bool
 	// missed is true once a search has met no node that fits.
@@ -38,6 +44,9 @@ type opening struct {
 	fullPlaces  []structs.Topology
 	// optional is true if the slot is filled well enough should no node be found.
 	optional bool
+	// standby asks for one, if the node can have it. prepared is the one that is to take the slot.
+	standby, canary bool
+	prepared        *workload.Allocation
 }
 
 // openingAfter returns the opening that a live allocation leaves.
@@ -51,8 +60,19 @@ type member struct {
 	health workload.Health
 }
 
+func (p *planner) newGroupPlanner(group *workload.Group) *groupPlanner {
+	return &groupPlanner{
+		planner: p, group: group, rules: newRules(p.compiler, group), volumePlaces: map[*workload.VolumeRequest]*placeCounts{},
+		tally: &tally{}, placed: map[slot]*workload.Allocation{},
+	}
+}
+
 func (p *planner) planGroup(group *workload.Group) {
-	g := &groupPlanner{planner: p, group: group, rules: newRules(p.compiler, group), volumePlaces: map[*workload.VolumeRequest]*placeCounts{}}
+	g := p.newGroupPlanner(group)
+	canaries := g.canarySlots()
+	if g.beginTally(canaries); g.tally.Promoted && g.deployment.Status == workload.DeploymentRunning && g.promoteCanaries(canaries) {
+		return
+	}
 	if p.job.Type.OnEveryNode() {
 		g.reviewNodes()
 	} else {
@@ -63,13 +83,55 @@ func (p *planner) planGroup(group *workload.Group) {
 	g.migrate()
 	g.roll()
 	for _, o := range g.empty {
-		g.fill(o)
+		if old := g.heldVersion(o.previous); old != nil {
+			g.fillAsBefore(o, old)
+		} else {
+			g.fill(o)
+		}
+	}
+	for _, at := range canaries {
+		if g.frozen {
+			g.runCanary(at)
+		}
+	}
+	g.endTally()
+}
+
+// beginTally reads what the deployment lets the group do.
+func (g *groupPlanner) beginTally(canaries []slot) {
+	d := g.deployment
+	if !d.Active() && !d.Failing() {
+		return
+	}
+	was := d.Groups[g.group.Name]
+	if g.tally.Canaries, g.tally.Promoted, g.tally.DesiredCanaries = was.Canaries, was.Promoted, len(canaries); was.Promoted {
+		g.tally.DesiredCanaries = was.DesiredCanaries
+	}
+	g.frozen = d.Status != workload.DeploymentRunning || g.tally.AwaitsPromotion()
+	for _, last := range []map[slot]*workload.Allocation{g.jobAllocs.latest, g.jobAllocs.standbys} {
+		for at, alloc := range last {
+			g.troubled = g.troubled || at.group == g.group.Name && at.index < g.group.Count && g.troubleWith(alloc) != ""
+		}
+	}
+	g.halted = g.troubled
+}
+
+func (g *groupPlanner) endTally() {
+	if !g.follows() {
+		return
+	}
+	g.tally.done, g.tallies[g.group.Name] = true, g.tally
+	for _, at := range g.slots {
+		g.countSlot(at)
+	}
+	if g.tally.Desired == 0 && len(g.slots) > 0 {
+		g.tally.Desired, g.tally.done = len(g.slots), false
 	}
 }
 
 func (g *groupPlanner) review(at slot) {
 	last := g.jobAllocs.latest[at]
-	if g.reviewDisplaced(at, last) {
+	if g.slots = append(g.slots, at); g.reviewDisplaced(at, last) || g.reviewData(at, last) {
 		g.down++
 		return
 	}
@@ -106,7 +168,8 @@ func (g *groupPlanner) reasonToMove(alloc *workload.Allocation) string {
 }
 
 func (g *groupPlanner) reviewEmptySlot(at slot, last *workload.Allocation) {
-	v := replacementOf(g.job, last)
+	job := cmp.Or(g.heldVersion(last), g.job)
+	v := replacementOf(job, last)
 	failed := v.closed || !v.due.IsZero()
 	g.halted = g.halted || failed
 	// A node that has no room for a system job must not hold up the others.
@@ -114,7 +177,7 @@ func (g *groupPlanner) reviewEmptySlot(at slot, last *workload.Allocation) {
 		g.down++
 	}
 	if !v.closed && g.due(v.due) {
-		g.empty = append(g.empty, opening{slot: at, previous: last, reschedules: v.reschedules(g.job, last, g.now)})
+		g.empty = append(g.empty, opening{slot: at, previous: last, reschedules: v.reschedules(job, last, g.now)})
 	}
 }
 
@@ -126,16 +189,24 @@ func (g *groupPlanner) reviewMember(m member, node *structs.Node, leaving bool) 
 	case current(g.job, m.Allocation):
 		g.halted = g.halted || m.health == workload.Unhealthy
 	case g.fitsInPlace(m.Allocation, node):
-		g.plan.Update = append(g.plan.Update, m.ID)
-		g.noteJob(g.job, node)
+		g.updateInPlace(m.Allocation, node)
 	case g.job.Type.OnEveryNode() && !takesSystemWork(g.snap, g.group, node):
 		return
 	default:
 		g.outdated = append(g.outdated, m)
 		return
 	}
-	if m.health != workload.Healthy || !g.steady(m.Allocation) {
+	if g.healthOf(m.Allocation) != workload.Healthy || !g.steady(m.Allocation) || g.job.Type.OnEveryNode() && !g.due(m.RunningSince.Add(g.group.Update.Stagger)) {
 		g.down++
+	}
+}
+
+// updateInPlace has the allocation prove itself again if it is unhealthy, or has other checks now.
+func (g *groupPlanner) updateInPlace(alloc *workload.Allocation, node *structs.Node) {
+	g.plan.Update, g.updated[alloc.ID] = append(g.plan.Update, alloc.ID), true
+	g.noteJob(g.job, node)
+	if health := g.healthOf(alloc); g.deployment != nil && (health == workload.Unhealthy || health != "" && !g.group.SameChecks(alloc.Group())) {
+		g.giveVerdict(alloc, "")
 	}
 }
 
@@ -175,46 +246,16 @@ func (g *groupPlanner) migrate() {
 	}
 }
 
-// roll replaces outdated allocations, at the pace of the update block. One that
-// does not work is replaced out of turn, which is how a corrected job goes on.
-func (g *groupPlanner) roll() {
-	limit := g.group.Update.MaxParallel
-	unpaced := limit == 0 || g.job.Type.Finishes() || slices.ContainsFunc(g.outdated, g.blocksNewVersion)
-	for _, m := range weakestFirst(g.outdated) {
-		broken := m.health == workload.Unhealthy || !serving(m.Allocation) && m.health == ""
-		if !unpaced && !broken && (g.halted || g.down >= limit) {
-			continue
-		}
-		if g.replace(g.openingAfter(m.Allocation), reasonUpdated) || !serving(m.Allocation) {
-			g.down++
-		}
-	}
-}
-
 // replace stops a slot's live allocation, but only if its replacement has somewhere to go.
 func (g *groupPlanner) replace(o opening, reason string) bool {
 	alloc := o.previous
 	g.counts.add(alloc.GroupName, alloc.Node, -1)
 	placed := g.place(o)
 	g.counts.add(alloc.GroupName, alloc.Node, 1)
-	if placed {
+	if placed && g.placed[o.slot] != nil { // else it has a standby
 		g.stop(alloc, reason)
 	}
 	return placed
-}
-
-// blocksNewVersion reports whether the member shares a volume with its peers in a way
-// that excludes the new version. No replacement could start until all had gone.
-func (g *groupPlanner) blocksNewVersion(m member) bool {
-	for _, old := range m.Group().Volumes {
-		for _, request := range g.group.Volumes {
-			shared := request.Type == workload.VolumeCSI && !request.PerAlloc && !request.Ephemeral()
-			if shared && old.Type == workload.VolumeCSI && old.SourceFor(m.Index, m.ID) == request.Source && old.Access().Excludes(request.Access()) {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 // weakestFirst puts the members whose loss costs least at the front.

@@ -1,7 +1,9 @@
 package scheduler
 
 import (
-	"github.com/pannier-io/pannier/state"
+	"slices"
+	"time"
+
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
@@ -19,16 +21,24 @@ func (p *planner) judge(alloc *workload.Allocation) workload.Health {
 		return alloc.Health
 	}
 	policy, health := p.rollPolicyOf(alloc), alloc.Health
-	if deadline := alloc.CreatedAt.Add(policy.HealthyDeadline); policy.HealthyDeadline > 0 && p.due(deadline) {
+	if policy.HealthCheck == workload.ByHand && current(p.job, alloc) && !alloc.Standby && (p.deployment.Active() || p.deployment.Failing()) {
+		return health
+	}
+	if deadline := sinceVersion(alloc, alloc.CreatedAt).Add(policy.HealthyDeadline); policy.HealthyDeadline > 0 && p.due(deadline) {
 		health = workload.Unhealthy
 	}
 	if serving(alloc) && p.pluginsAnswer(alloc) && p.steady(alloc) && p.checksPass(alloc, policy) {
 		health = workload.Healthy
 	}
 	if health != alloc.Health {
-		p.plan.Health = append(p.plan.Health, state.HealthUpdate{Alloc: alloc.ID, Health: health})
+		p.giveVerdict(alloc, health)
 	}
 	return health
+}
+
+// sinceVersion returns the moment, but none from before the allocation had its version.
+func sinceVersion(alloc *workload.Allocation, moment time.Time) time.Time {
+	return slices.MaxFunc([]time.Time{moment, alloc.Job.SubmittedAt}, time.Time.Compare)
 }
 
 // steady reports whether the allocation has run for min_healthy_time since its last
@@ -42,12 +52,12 @@ func (p *planner) checksPass(alloc *workload.Allocation, policy workload.RollPol
 	if policy.HealthCheck == workload.ByTaskStates || !alloc.Group().HasChecks() {
 		return true
 	}
-	return !alloc.PassingSince.IsZero() && p.due(alloc.PassingSince.Add(policy.MinHealthyTime))
+	return !alloc.PassingSince.IsZero() && p.due(sinceVersion(alloc, alloc.PassingSince).Add(policy.MinHealthyTime))
 }
 
 // rollPolicyOf returns the policy by which the allocation is judged.
 func (p *planner) rollPolicyOf(alloc *workload.Allocation) workload.RollPolicy {
-	if previous := p.snap.Alloc(alloc.Previous); previous != nil && previous.Migrating {
+	if previous := p.snap.Alloc(alloc.Previous); previous != nil && previous.Migrating && previous.JobIndex == alloc.JobIndex {
 		return alloc.Group().Migrate
 	}
 	return alloc.Group().Update

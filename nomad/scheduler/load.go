@@ -57,7 +57,9 @@ func (r *round) load(node *structs.Node) *load {
 func newLoad(snap *state.Snapshot, node *structs.Node) *load {
 	l := &load{node: node, used: node.Info.Reserved, ports: map[address]structs.AllocID{}, cores: map[int]structs.AllocID{}}
 	for alloc := range snap.NodeAllocs(node.ID) {
-		l.add(alloc)
+		if !alloc.Standby {
+			l.add(alloc)
+		}
 	}
 	return l
 }

@@ -296,7 +296,7 @@ func (r *round) cannotRun(node *structs.Node, move *structs.Replacement, user *w
 	}
 	l, counts := newLoad(r.snap, node), newAllocCounts(r.snap)
 	for alloc := range r.snap.PresentAllocs(job.Key()) {
-		if alloc.Live() && alloc != user {
+		if alloc.Live() && !alloc.Standby && alloc != user {
 			counts.add(alloc.GroupName, alloc.Node, 1)
 		}
 	}

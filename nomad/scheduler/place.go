@@ -26,7 +26,9 @@ type search struct {
 	// home is the only node that will do, as it has the slot's data, or nil.
 	home *structs.Node
 	// creating are those that the slot waits for.
-	creating   []volumeUse
+	creating []volumeUse
+	// ordered is true if the plan makes a volume that the slot lacks.
+	ordered    bool
 	score      func(*structs.Node) float64
 	rejections rejections
 }
@@ -78,6 +80,9 @@ func (g *groupPlanner) place(o opening) bool {
 		return false
 	}
 	s := &search{groupPlanner: g, opening: o, id: g.allocID(), disk: g.job.DiskAfter(o.previous)}
+	if o.prepared != nil {
+		s.id = o.prepared.ID
+	}
 	s.resolveVolumes()
 	if s.checkSticky() && len(s.rejections.obstacles) == 0 && !s.supplyVolume() {
 		if best := s.rank(sampleSize); len(best) > 0 {
@@ -87,7 +92,7 @@ func (g *groupPlanner) place(o opening) bool {
 	}
 	s.reserveForCreation()
 	g.noNodeFits = g.noNodeFits || alike
-	if !o.optional {
+	if !o.optional && !(g.preview && s.ordered) {
 		g.leaveUnplaced(&s.rejections)
 	}
 	return false
@@ -127,6 +132,12 @@ func (s *search) rank(limit int) []*candidate {
 // attached or have the ephemeral disk, then those that the job is drawn to, else from a random start.
 func (s *search) nodesToTry(sorted bool) iter.Seq[*structs.Node] {
 	return func(yield func(*structs.Node) bool) {
+		if s.prepared != nil && s.node == "" {
+			if node := s.snap.Node(s.prepared.Node); s.job.MayGoOn(node) && (s.home == nil || s.home.ID == node.ID) {
+				yield(node)
+			}
+			return
+		}
 		if s.node != "" {
 			if node := s.snap.Node(s.node); takesSystemWork(s.snap, s.rules.group, node) {
 				yield(node)
@@ -249,16 +260,21 @@ func (s *search) settleOn(c *candidate) {
 		ID: s.id, Namespace: s.job.Namespace, JobID: s.job.ID, GroupName: s.rules.group.Name, Index: s.index,
 		Node: c.node.ID, NodeName: c.node.Info.Name, Job: s.job, JobIndex: s.job.ModifyIndex, Ports: c.ports, Cores: c.cores,
 		Reschedules: s.reschedules, FullPlaces: s.fullPlaces, Status: workload.AllocPending,
+		Canary: s.canary, Standby: s.standby && c.node.Has(structs.FeatureStandby),
 	}
 	if s.previous != nil {
 		alloc.Previous = s.previous.ID
 	}
-	l := s.load(c.node)
-	l.add(alloc)
 	s.noteJob(s.job, c.node)
 	s.pay(alloc)
+	if s.plan.Place = append(s.plan.Place, alloc); alloc.Standby {
+		return
+	} else if !alloc.Canary {
+		s.placed[s.slot] = alloc
+	}
+	l := s.load(c.node)
+	l.add(alloc)
 	s.counts.add(alloc.GroupName, alloc.Node, 1)
 	s.promiseRoom(c.node)
 	s.claimVolumes(alloc, l)
-	s.plan.Place = append(s.plan.Place, alloc)
 }

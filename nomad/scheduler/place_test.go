@@ -28,7 +28,7 @@ func TestAllocationsSpreadAndNameTheirEvaluation(t *testing.T) {
 		must.False(w.t, w.summary("web").Settled)
 
 		w.work()
-		must.Eq(w.t, Summary{Status: JobRunning, Settled: true, Groups: map[string]GroupSummary{"main": {Running: 3, Desired: 3, Updated: 3}}}, w.summary("web"))
+		must.Eq(w.t, Summary{Status: JobRunning, Settled: true, Groups: map[string]GroupSummary{"main": {Running: 3, Desired: 3, Updated: 3, Serving: 3}}}, w.summary("web"))
 
 		w.submit("web", count(1))
 		must.Eq(w.t, 0, w.only("web").Index)

@@ -20,6 +20,8 @@ const (
 	reasonOriginalKept = "the allocation that it replaced is back, and is kept"
 	reasonNoRoom       = "the provider had no room for its scratch volume"
 	reasonNewClass     = "the class of its scratch volume was corrected"
+	reasonReverted     = "the job was reverted with its data"
+	reasonNoSnapshot   = "its volumes could not be snapshotted, so the old version goes on"
 	reasonSwap         = "its volume is being given another disk"
 )
 
@@ -42,21 +44,27 @@ type planner struct {
 	unsupplied []unsupplied
 	reserved   map[structs.NodeID][]reservation
 	orders     []func()
+	rollout
 	// unfinished is true if the job needs another pass at once, and its evaluations must wait for that.
 	unfinished bool
 }
 
-func (r *round) planJob(key structs.JobKey) outcome {
-	p := &planner{
+func (r *round) planJob(key structs.JobKey) outcome { return r.newPlanner(key, r.snap.Job(key)).pass() }
+
+func (r *round) newPlanner(key structs.JobKey, job *workload.Job) *planner {
+	return &planner{
 		round: r, outcome: outcome{plan: &state.Plan{Job: key}},
-		key: key, job: r.snap.Job(key), jobAllocs: newJobAllocs(r.snap, key), counts: newAllocCounts(r.snap),
+		key: key, job: job, jobAllocs: newJobAllocs(r.snap, key), counts: newAllocCounts(r.snap), compiler: &compiler{job: job},
 		stopping: map[structs.AllocID]bool{}, unplaced: map[string]*workload.Unplaced{},
 		reserved: map[structs.NodeID][]reservation{},
 	}
-	p.compiler = &compiler{job: p.job}
+}
+
+func (p *planner) pass() outcome {
 	p.stopUnwanted()
 	if p.job != nil {
 		p.plan.JobIndex = p.job.ModifyIndex
+		p.beginRollout()
 		for _, group := range p.job.Groups {
 			if p.job.WantsAllocs() && group.Count > 0 {
 				p.planGroup(group)
@@ -64,7 +72,9 @@ func (r *round) planJob(key structs.JobKey) outcome {
 		}
 		p.supplySlots()
 		p.planLaunch()
+		p.concludeRollout()
 	}
+	p.stopUnkept()
 	p.markOverdue()
 	p.recordEvals()
 	if p.plan.Empty() {
@@ -76,11 +86,12 @@ func (r *round) planJob(key structs.JobKey) outcome {
 // stopUnwanted stops the allocations that the job has no slot for, and counts the rest.
 func (p *planner) stopUnwanted() {
 	for _, alloc := range p.jobAllocs.all {
-		if !alloc.Live() {
+		if !alloc.Live() || alloc.Standby {
 			continue
 		}
 		p.counts.add(alloc.GroupName, alloc.Node, 1)
 		switch {
+		case alloc.Canary:
 		case len(p.plan.Stop) == maxStops && (p.job == nil || p.job.Stop):
 			p.continueLater()
 		case p.job == nil || p.job.Stop:
@@ -93,11 +104,21 @@ func (p *planner) stopUnwanted() {
 	}
 }
 
+// stopUnkept stops the standbys and the canaries that no group has found a use for.
+func (p *planner) stopUnkept() {
+	for _, alloc := range p.jobAllocs.all {
+		if alloc.Beside() && alloc.Live() && !p.kept[alloc.ID] && !p.stopping[alloc.ID] {
+			p.stop(alloc, reasonNotNeeded)
+		}
+	}
+}
+
 func (p *planner) stop(alloc *workload.Allocation, reason string) {
-	migrating := reason == reasonDrained || reason == reasonAsked || reason == reasonReattach || reason == reasonSwap
+	migrating := reason == reasonNoSnapshot || reason == reasonDrained || reason == reasonAsked || reason == reasonReattach || reason == reasonSwap
 	p.plan.Stop = append(p.plan.Stop, state.Stop{Alloc: alloc.ID, Reason: reason, Migrating: migrating})
-	p.stopping[alloc.ID] = true
-	p.counts.add(alloc.GroupName, alloc.Node, -1)
+	if p.stopping[alloc.ID] = true; !alloc.Standby {
+		p.counts.add(alloc.GroupName, alloc.Node, -1)
+	}
 }
 
 // due reports whether the time has come, and if not asks to be woken then.

@@ -65,9 +65,11 @@ func (s *search) supplyVolume() bool {
 		s.obstacle("CSI volume %s may have been bound to a pooled volume since the restored backup was taken: see 'volume explain %s'", use.key.ID, held.Spec.ID)
 	case s.touched[use.key]:
 		s.obstacle("%s", beingCreated(use.key.ID, nil))
+		s.ordered = true
 	case s.bind(use):
 		// The next pass places it, so there is nothing to report yet.
 		s.continueLater()
+		s.ordered = true
 	case !s.checkCreation(*use):
 	case use.failing != nil:
 		s.recreate(use)
@@ -105,6 +107,7 @@ func (s *search) create(use *volumeUse) {
 		return
 	}
 	s.obstacle("%s", beingCreated(use.key.ID, nil))
+	s.ordered = true
 	s.reserve(best[0])
 	s.promiseRoom(best[0].node)
 	s.notePlace(use, best[0].node)

@@ -1,6 +1,8 @@
 package scheduler
 
 import (
+	"maps"
+
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/workload"
@@ -28,21 +30,35 @@ type jobAllocs struct {
 	latest map[slot]*workload.Allocation
 	// displaced holds those that were replaced while they were unknown, and are still live.
 	displaced map[slot][]*workload.Allocation
+	// standbys and canaries hold the last of each that a slot has had, unless that has ended and been outdone.
+	standbys, canaries map[slot]*workload.Allocation
 }
 
 func isDisplaced(alloc *workload.Allocation) bool { return alloc.Live() && alloc.Next != "" }
 
 func newJobAllocs(snap *state.Snapshot, job structs.JobKey) *jobAllocs {
 	r := &jobAllocs{latest: map[slot]*workload.Allocation{}, displaced: map[slot][]*workload.Allocation{}}
+	r.standbys, r.canaries = map[slot]*workload.Allocation{}, map[slot]*workload.Allocation{}
 	for alloc := range snap.PresentAllocs(job) {
 		r.all = append(r.all, alloc)
 		at := slotOf(alloc)
 		if isDisplaced(alloc) {
 			r.displaced[at] = append(r.displaced[at], alloc)
 		}
-		if other := r.latest[at]; alloc.Next == "" && (other == nil || other.CreateIndex < alloc.CreateIndex) {
-			r.latest[at] = alloc
+		last := r.latest
+		if alloc.Standby {
+			last = r.standbys
+		} else if alloc.Canary {
+			last = r.canaries
 		}
+		if other := last[at]; alloc.Next == "" && (other == nil || other.CreateIndex < alloc.CreateIndex) {
+			last[at] = alloc
+		}
+	}
+	for _, beside := range []map[slot]*workload.Allocation{r.standbys, r.canaries} {
+		maps.DeleteFunc(beside, func(at slot, alloc *workload.Allocation) bool {
+			return !alloc.Live() && !hasFailed(alloc) || hasFailed(alloc) && r.latest[at] != nil && r.latest[at].JobIndex >= alloc.JobIndex
+		})
 	}
 	return r
 }
@@ -59,4 +75,9 @@ func hasSlotFor(job *workload.Job, alloc *workload.Allocation) bool {
 
 func current(job *workload.Job, alloc *workload.Allocation) bool {
 	return alloc.JobIndex == job.ModifyIndex
+}
+
+// hasFailed reports whether an allocation of a job that is meant to last has ended by itself.
+func hasFailed(alloc *workload.Allocation) bool {
+	return !alloc.Stopped && (alloc.Status == workload.AllocFailed || alloc.Status == workload.AllocComplete)
 }

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -32,6 +33,13 @@ type Summary struct {
 	Halted string
 	// Waiting says, in sentences, what the job waits for.
 	Waiting []string
+	// Ailing is about the first allocation that has its slot, and does not serve.
+	Ailing string
+}
+
+// Why says in one sentence why the job is not as it should be, or returns "".
+func (s Summary) Why() string {
+	return cmp.Or(s.Halted, s.Ailing, cmp.Or(s.Waiting...))
 }
 
 // GroupSummary counts a group's allocations.
@@ -40,6 +48,8 @@ type GroupSummary struct {
 	Queued, Starting, Running, Failed, Complete, Lost, Unknown int
 	// Desired is how many the job wants. Updated of those have its present version, and the last two judge these.
 	Desired, Updated, Healthy, Unhealthy int
+	// Serving are those of any version that run now and pass their checks, or have done their work.
+	Serving int
 }
 
 type summarizer struct {
@@ -63,6 +73,7 @@ func Summarize(snap *state.Snapshot, job *workload.Job) Summary {
 	}
 	active := s.countAllocs()
 	s.readEvals()
+	s.readDeployment()
 	s.Children = CountChildren(snap, job)
 	switch {
 	case active || job.IsParent() && !job.Stop:
@@ -154,6 +165,7 @@ func (s *summarizer) countEmptySlot(counts *GroupSummary, last *workload.Allocat
 	switch v := replacementOf(s.job, last); {
 	case v.closed && last.Status == workload.AllocComplete && s.job.Type.Finishes():
 		counts.Updated++
+		counts.Serving++
 		return
 	case v.closed:
 		counts.Unhealthy++
@@ -161,7 +173,7 @@ func (s *summarizer) countEmptySlot(counts *GroupSummary, last *workload.Allocat
 	case !v.due.IsZero():
 		counts.Unhealthy++
 		s.more = true
-		s.Halted = fmt.Sprintf("%s has ended (%s)", describe(last), last.Status)
+		s.Halted = describeFailure(last)
 		s.wait("%s has ended (%s), and is replaced at %s", describe(last), last.Status, v.due.UTC().Format(time.RFC3339))
 	default:
 		counts.Queued++
@@ -173,6 +185,15 @@ func (s *summarizer) countEmptySlot(counts *GroupSummary, last *workload.Allocat
 func (s *summarizer) countMember(counts *GroupSummary, alloc *workload.Allocation) {
 	if alloc.Status == workload.AllocPending {
 		s.explainPending(alloc)
+	}
+	switch {
+	case alloc.Status != workload.AllocRunning:
+	case !serving(alloc):
+		s.Ailing = cmp.Or(s.Ailing, describe(alloc)+" is restarting"+lastWord(alloc))
+	case alloc.Health == workload.Unhealthy || alloc.Group().HasChecks() && (alloc.PassingSince.IsZero() && alloc.Health == "" || s.snap.FailsCheck(alloc.ID)):
+		s.Ailing = cmp.Or(s.Ailing, describe(alloc)+" does not pass its checks")
+	default:
+		counts.Serving++
 	}
 	if !current(s.job, alloc) {
 		// A system allocation is left as it is on a node that takes no new work.
@@ -188,7 +209,7 @@ func (s *summarizer) countMember(counts *GroupSummary, alloc *workload.Allocatio
 		counts.Healthy++
 	case workload.Unhealthy:
 		counts.Unhealthy++
-		s.Halted = describe(alloc) + " was not healthy by its deadline"
+		s.Halted = describeLateness(alloc)
 	}
 }
 

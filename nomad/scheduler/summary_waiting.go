@@ -42,7 +42,9 @@ func claimWait(snap *state.Snapshot, claim *structs.Claim) string {
 			return "to be given its new disk"
 		}
 		holder := snap.Holders(claim.Volume).Blocker(claim.Access)
-		if holder == nil {
+		if holder == nil && snap.AwaitedBackup(claim.Alloc) != "" {
+			return "to be snapshotted"
+		} else if holder == nil {
 			return ""
 		}
 		failure := holder.Failure
@@ -70,6 +72,34 @@ func lastError(failure *structs.Failure) string {
 		return ""
 	}
 	return "; last error: " + failure.Err.Message
+}
+
+func (s *summarizer) readDeployment() {
+	for _, alloc := range s.jobAllocs.all {
+		switch at := slotOf(alloc); {
+		case !current(s.job, alloc) || s.jobAllocs.standbys[at] != alloc && s.jobAllocs.canaries[at] != alloc:
+		case hasFailed(alloc):
+			s.Halted = describeFailure(alloc)
+		case alloc.Health == workload.Unhealthy && !alloc.Prepared:
+			s.Halted = describeLateness(alloc)
+		case alloc.Standby && !alloc.Prepared:
+			s.wait("%s is being prepared, while its predecessor runs on%s", describe(alloc), lastWord(alloc))
+		}
+	}
+	for b := range s.snap.UpdateBackups(s.job.Key()) {
+		if state.KeepsSlotEmpty(b, s.job) {
+			s.wait("%s", describeRestore(b))
+		}
+	}
+	switch d := s.snap.DeploymentOf(s.job); {
+	case d.Failing():
+		s.Halted = fmt.Sprintf("the deployment of version %d is over. %s", d.JobVersion, d.Reason)
+	case d == nil:
+	case d.Status == workload.DeploymentPaused:
+		s.wait("the deployment is paused: run `deployment resume %.8s`", d.ID)
+	case d.Active() && slices.ContainsFunc(slices.Collect(maps.Values(d.Groups)), workload.GroupDeployment.Promotable):
+		s.wait("the canaries are healthy: run `deployment promote %.8s`", d.ID)
+	}
 }
 
 func (s *summarizer) readEvals() {

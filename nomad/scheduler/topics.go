@@ -84,6 +84,14 @@ func (a *workQueue) note(snap *state.Snapshot, changes *state.Changes) {
 			a.due[subject{job: c.After.JobKey()}] = true
 		}
 	}
+	for _, c := range changes.Deployments {
+		a.due[subject{job: c.Row().JobKey()}] = true
+	}
+	for _, c := range changes.Backups {
+		if b := c.Row(); b.Update != nil {
+			a.due[subject{job: structs.JobKey{Namespace: b.Key.Namespace, ID: b.Manifest.JobID}}] = true
+		}
+	}
 	for _, c := range changes.Allocs {
 		a.noteAlloc(c.Before, c.After)
 		a.fire(topic{job: c.Row().JobKey()})
@@ -111,6 +119,7 @@ func (a *workQueue) noteAlloc(before, after *workload.Allocation) {
 		return
 	}
 	if before == nil || before.Status != after.Status || before.Stopped != after.Stopped || before.MoveWanted != after.MoveWanted ||
+		before.Beside() != after.Beside() || before.Prepared != after.Prepared || after.Health == workload.Unhealthy && before.Health != after.Health ||
 		before.JobIndex != after.JobIndex || before.Next != after.Next || !before.RunningSince.Equal(after.RunningSince) || !before.PassingSince.Equal(after.PassingSince) {
 		a.due[subject{job: after.JobKey()}] = true
 	}

@@ -143,6 +143,9 @@ func (v *view) holdReason(s step) string {
 
 // admissionWait names what keeps the waiter out: on this volume, or on another that its allocation needs.
 func (v *view) admissionWait(waiter *structs.Claim) string {
+	if id := v.snap.AwaitedBackup(waiter.Alloc); id != "" && v.snap.Holders(waiter.Volume).Blocker(waiter.Access) == nil {
+		return fmt.Sprintf("the snapshots that revert_data asks for: see `backup status %.8s`", id)
+	}
 	for _, claim := range slices.AppendSeq([]*structs.Claim{waiter}, v.snap.AllocClaims(waiter.Alloc)) {
 		name := fmt.Sprintf("volume %q", claim.Volume.ID)
 		if volume := v.snap.Volume(claim.Volume); volume.Swapped().Closed {

@@ -49,7 +49,7 @@ var notSimulated = []string{
 	"TakeDisk",          // it is about allocations' own folders
 	"StopAwaiting",      // only old logs hold it
 	// These touch no volume, claim or fence.
-	"AddSigningKey", "PutVariable", "DeleteVariable", "ReportServices",
+	"AddSigningKey", "PutVariable", "DeleteVariable", "ReportServices", "PutRole", "DeleteRole", "PutNodePool", "DeleteNodePool",
 	"LaunchJob", "ScaleJob", // each ends as the registration of a job
 	"RefreshSecrets", // it changes only what a call carries, as an update of the volume does
 }
@@ -68,6 +68,7 @@ func allMilestones() []milestone {
 	}
 	all = append(all, moveMilestones...)
 	all = append(all, swapMilestones...)
+	all = append(all, updateMilestones...)
 	all = append(all, backupMilestones...)
 	for _, name := range state.CommandNames() {
 		if !slices.Contains(notSimulated, name) {
@@ -82,6 +83,7 @@ func (w *world) reach(m milestone) { w.reached[m] = true }
 // reachBy notes what an entry that was applied has got to.
 func (w *world) reachBy(cmd state.Command, c *state.Changes) {
 	w.reach(commandMilestone(reflect.TypeOf(cmd).Elem().Name()))
+	w.checkUpdate(cmd, c)
 	if seen, ok := cmd.(*state.Observe); ok && slices.Contains(seen.Observation.UnknownNodes, unknownMachine) {
 		w.reach(unknownReported)
 	}

@@ -90,6 +90,9 @@ func playHistory(t *testing.T, seed uint64) *world {
 		if seed%8 == 3 || seed%16 == 6 || seed%32 == 10 {
 			withMoves(w)
 		}
+		if seed%16 == 7 || seed%16 == 12 {
+			withUpdates(w)
+		}
 		if seed%16 == 3 {
 			withOwnDisks(100 * gigabyte)(w)
 			w.startsOld = false
@@ -121,7 +124,9 @@ func playHistory(t *testing.T, seed uint64) *world {
 			w.allowOutrunMoves()
 			w.randomMove()
 		}
-		if w.takesBackups && w.chance(0.4) {
+		if w.updates && w.chance(0.5) {
+			w.randomUpdate()
+		} else if w.takesBackups && w.chance(0.4) {
 			w.randomBackup()
 		}
 		w.pass(w.within(pick(w, 30*time.Millisecond, time.Second, 3*time.Second, 20*time.Second)))

@@ -36,6 +36,7 @@ var backupMilestones = []milestone{
 type backingUp struct {
 	// takesBackups is true in a world whose leaders see to them.
 	takesBackups               bool
+	updates                    bool
 	refusesGroups, beforeFails bool
 	written                    writeCounts
 	// cuts holds the instant of each snapshot, by its name. taken holds the last row of each backup, by its ID.
@@ -318,6 +319,10 @@ func (w *world) checkGood(b *structs.Backup) {
 }
 
 func (w *world) checkExpired(snap *state.Snapshot, b *structs.Backup) {
+	if b.Update != nil {
+		w.checkSuperseded(snap, b)
+		return
+	}
 	w.reach(backupExpired)
 	newer := 0
 	for other := range snap.GoodBackups(b.Slot(), b.Repository) {

@@ -222,7 +222,9 @@ func (n *node) registration() *state.RegisterNode {
 		Total:   structs.NodeResources{CPU: 1 << 20, MemoryMB: 1 << 20, DiskMB: 1 << 20},
 		Drivers: map[string]structs.DriverInfo{workload.DriverExec: {Detected: true, Healthy: true}},
 	}}
-	n.w.addRestic(&r.Info)
+	if n.w.addRestic(&r.Info); n.w.updates {
+		r.Info.Features = append(r.Info.Features, structs.FeatureStandby)
+	}
 	r.Machine, r.Refused, r.Uses = n.machine(), n.refused, n.w.store.Snapshot().AwaitedUses(n.id, mounts.Uses())
 	r.Mounts, r.MountsIncomplete = mounts.List(), mounts.Recovering()
 	if n.w.witnesses {

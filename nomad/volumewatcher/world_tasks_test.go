@@ -106,6 +106,7 @@ func (n *node) takeAllocs() {
 	work := n.agent.work
 	for row := range work.NodeAllocs(n.id) {
 		switch a, group := n.alloc(row.ID), row.Group(); {
+		case row.Standby: // it holds nothing, and allocUpdates speaks for it
 		case a == nil:
 			a = &nodeAlloc{n: n, id: row.ID, leased: group.StopOnClientAfter > 0, blocks: group.Volumes, stopping: n.ended[row.ID] != "", ended: n.ended[row.ID]}
 			a.copies, n.allocs = row.Job.IsCopier(), append(n.allocs, a)
@@ -218,6 +219,15 @@ func (n *node) end(a *nodeAlloc, status workload.ClientStatus, takes time.Durati
 
 // allocUpdates returns what the node's work does not yet show.
 func (n *node) allocUpdates() (updates []workload.AllocUpdate) {
+	for row := range n.agent.work.NodeAllocs(n.id) {
+		switch {
+		case !row.Standby || row.Status.Terminal():
+		case !row.Live():
+			updates = append(updates, workload.AllocUpdate{ID: row.ID, Status: workload.AllocComplete})
+		case !row.Prepared:
+			updates = append(updates, workload.AllocUpdate{ID: row.ID, Status: workload.AllocPending, Prepared: true})
+		}
+	}
 	for _, a := range n.allocs {
 		status := a.ended
 		if a.running {

@@ -112,5 +112,10 @@ func (a *ACL) DeniesHostVolumePart(source, part string) bool {
 // AllowsNodePool reports whether jobs may be placed in the pool.
 func (a *ACL) AllowsNodePool(name string) bool { return !a.nodePools.denies(name) }
 
+// AllowsOnNodePool reports whether the capability is granted on the pool itself.
+func (a *ACL) AllowsOnNodePool(name string, capability Capability) bool {
+	return a.management || a.nodePools.allows(name, []Capability{capability})
+}
+
 // AllowsEveryNodePool reports whether no pool is denied.
 func (a *ACL) AllowsEveryNodePool() bool { return len(a.nodePools.denials) == 0 }

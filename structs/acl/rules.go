@@ -114,11 +114,11 @@ var (
 		shorthand: map[string][]Capability{"": nil, "deny": {deny}, "read": {MountReadOnly}, "write": {MountReadOnly, MountReadWrite}},
 		known:     []Capability{MountReadOnly, MountReadWrite, deny},
 	}
-	// A pool is open to jobs unless it is denied, so the other words only make exceptions.
+	// A pool is open to jobs unless it is denied. The other words are about its description.
 	nodePoolWords = vocabulary{
 		block:     "node_pool",
-		shorthand: map[string][]Capability{"": nil, "deny": {deny}, "read": nil, "write": nil},
-		known:     []Capability{"read", "write", "delete", deny},
+		shorthand: map[string][]Capability{"": nil, "deny": {deny}, "read": {ReadPool}, "write": {ReadPool, WritePool, DeletePool}},
+		known:     []Capability{ReadPool, WritePool, DeletePool, deny},
 	}
 )
 
@@ -126,9 +126,6 @@ var (
 func (p *Rules) Validate() (warnings []string, err error) {
 	if err := cmp.Or(hostVolumeWords.checkNamed(p.HostVolumes), nodePoolWords.checkNamed(p.NodePools)); err != nil {
 		return nil, err
-	}
-	if len(p.NodePools) > 0 && !slices.ContainsFunc(p.NodePools, (*Rule).denies) {
-		warnings = append(warnings, "node_pool: these rules have no effect, as jobs may use every pool that is not denied")
 	}
 	for _, rule := range p.Namespaces {
 		idle, err := namespaceWords.check(rule)
@@ -188,3 +185,10 @@ func (r *Rule) pattern() string {
 }
 
 func (r *Rule) denies() bool { return r.Policy == Deny || slices.Contains(r.Capabilities, Deny) }
+
+// The capabilities on a node pool.
+const (
+	ReadPool   Capability = "read"
+	WritePool  Capability = "write"
+	DeletePool Capability = "delete"
+)

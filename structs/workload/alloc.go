@@ -56,6 +56,14 @@ type Allocation struct {
 	// kill timeout. It is settled at placement, as its claims and its supervisors both go by it, and outlive upgrades.
 	LeaseStopTime time.Duration `codec:",omitempty" since:"2"`
 
+	// Standby is true while it only fetches what its tasks need, and Prepared once it has. It holds nothing until it is placed again, in the entry that stops Previous.
+	Standby  bool `codec:",omitempty" since:"2"`
+	Prepared bool `codec:",omitempty" since:"2"`
+	// Canary is true while it runs beside the allocation whose place it is to take.
+	Canary bool `codec:",omitempty" since:"2"`
+	// AwaitsBackup is the ID of the backup that has to be good before its claims are taken.
+	AwaitsBackup string `codec:",omitempty" since:"2"`
+
 	// Stopped is true once the servers want it to end.
 	Stopped    bool
 	StopReason string
@@ -135,6 +143,9 @@ func (a *Allocation) CoresOf(task *Task) []int {
 // Live reports whether the allocation is wanted and has not ended.
 func (a *Allocation) Live() bool { return !a.Stopped && !a.Status.Terminal() }
 
+// Beside reports whether the allocation is a standby or a canary, and so has no slot to itself.
+func (a *Allocation) Beside() bool { return a.Standby || a.Canary }
+
 // TaskPhase is where a task is in its life.
 type TaskPhase string
 
@@ -173,6 +184,7 @@ type AllocUpdate struct {
 	Status      ClientStatus
 	Description string
 	Tasks       TaskStates
+	Prepared    bool `codec:",omitempty" since:"2,optional"`
 }
 
 // MayReturnTo reports whether the replacement of the allocation, which may be nil, may go on a node that is ineligible or being drained.

@@ -46,6 +46,8 @@ type Evaluation struct {
 	Description      string
 	// Blocked is the evaluation that carries on with what this one could not place.
 	Blocked structs.EvalID
+	// Deployment is the one that the job had then.
+	Deployment DeploymentID `codec:",omitempty" since:"2"`
 	// Unplaced is keyed by group.
 	Unplaced map[string]*Unplaced
 

@@ -145,7 +145,7 @@ func (j *Job) validateGroup(g *Group) error {
 		errs.AtKey("network", errors.Join(validatePorts(g.Ports), g.validateNetwork())),
 		errs.AtKey("disconnect", cmp.Or(validateLease(g.StopOnClientAfter), g.validateWait())),
 		errs.InBlock("reschedule", g.Reschedule.validate()),
-		errs.InBlock("update", g.Update.validate()),
+		errs.InBlock("update", g.Update.validate(ByHand)),
 		errs.InBlock("migrate", g.Migrate.validate()),
 	)
 	for kind, null := range map[string]bool{"volume": slices.Contains(g.Volumes, nil), "task": slices.Contains(g.Tasks, nil)} {
@@ -155,7 +155,7 @@ func (j *Job) validateGroup(g *Group) error {
 	}
 	tasks := eachBlock("task", g.Tasks, func(t *Task) string { return t.Name }, func(t *Task) error { return errors.Join(g.validateTask(t), j.validatePayloadOf(t)) })
 	return errors.Join(own, j.validateVolumes(g), tasks, g.validateRoles(), g.validateServices(nil, g.Services),
-		errs.InBlock("backup", g.validateBackup()), errs.InBlock("flush", g.validateFlush()))
+		errs.InBlock("backup", g.validateBackup()), errs.InBlock("flush", g.validateFlush()), errs.InBlock("update", j.validateUpdate(g)))
 }
 
 // minLease leaves room for four heartbeats at a pace that a cluster can bear.

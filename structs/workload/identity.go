@@ -33,7 +33,7 @@ const (
 
 func validateChange(mode ChangeMode, signal string, more ...ChangeMode) error {
 	if mode == ChangeSignal {
-		return structs.Required(validateSignal, "change_signal", signal)
+		return structs.Required(ValidateSignal, "change_signal", signal)
 	}
 	return oneOf("change_mode", cmp.Or(mode, ChangeNoop), append(more, ChangeNoop, ChangeRestart, ChangeSignal)...)
 }

@@ -21,6 +21,9 @@ func (j *Job) ForManifest() json.RawMessage {
 	if json.Unmarshal(encoded, &clone) != nil {
 		return nil
 	}
+	if clone.Launch != nil && len(clone.Launch.Payload) > 0 {
+		clone.Launch.Payload = []byte(structs.Redacted)
+	}
 	for _, group := range clone.Groups {
 		for _, task := range group.Tasks {
 			task.hideSecrets()
@@ -36,6 +39,14 @@ func (t *Task) hideSecrets() {
 	}
 	for i := range t.Templates {
 		t.Templates[i].Text = structs.Redacted
+	}
+	for i, artifact := range t.Artifacts {
+		t.Artifacts[i].Source = artifact.Title()
+		for _, values := range []map[string]string{artifact.Options, artifact.Headers} {
+			for name := range values {
+				values[name] = structs.Redacted
+			}
+		}
 	}
 	var config map[string]any
 	decoder := json.NewDecoder(bytes.NewReader(t.Config))

@@ -78,6 +78,14 @@ type RollPolicy struct {
 	MinHealthyTime, HealthyDeadline time.Duration
 	// HealthCheck is empty for ByChecks.
 	HealthCheck HealthCheck `codec:",omitempty" since:"2,optional"`
+
+	// The rest are only an update's. ProgressDeadline is nil for the default. Stagger is only a system job's.
+	ProgressDeadline *time.Duration `codec:",omitempty" since:"2,optional"`
+	Stagger          time.Duration  `codec:",omitempty" since:"2,optional"`
+	AutoRevert       bool           `codec:",omitempty" since:"2,optional"`
+	AutoPromote      bool           `codec:",omitempty" since:"2,optional"`
+	Canary           int            `codec:",omitempty" since:"2"`
+	RevertData       bool           `codec:",omitempty" since:"2"`
 }
 
 // HealthCheck says what makes an allocation healthy, besides that its tasks run.
@@ -87,15 +95,19 @@ type HealthCheck string
 const (
 	ByChecks     HealthCheck = "checks"
 	ByTaskStates HealthCheck = "task_states"
+	ByHand       HealthCheck = "manual"
 )
 
-func (p RollPolicy) validate() error {
+func (p RollPolicy) validate(more ...HealthCheck) error {
 	if p.HealthyDeadline > 0 && p.MinHealthyTime >= p.HealthyDeadline {
 		return errs.InvalidKey("min_healthy_time", "min_healthy_time (%s) must be below healthy_deadline (%s)", p.MinHealthyTime, p.HealthyDeadline)
 	}
 	return cmp.Or(
 		inRange("max_parallel", p.MaxParallel, 0, maxAttempts),
-		oneOf("health_check", cmp.Or(p.HealthCheck, ByChecks), ByChecks, ByTaskStates),
+		oneOf("health_check", cmp.Or(p.HealthCheck, ByChecks), append([]HealthCheck{ByChecks, ByTaskStates}, more...)...),
+		inRange("canary", p.Canary, 0, maxCount),
+		validateDuration("progress_deadline", *cmp.Or(p.ProgressDeadline, new(time.Duration))),
+		validateDuration("stagger", p.Stagger),
 		validateDuration("min_healthy_time", p.MinHealthyTime),
 		validateDuration("healthy_deadline", p.HealthyDeadline),
 	)

@@ -80,7 +80,7 @@ func (g *Group) validateTask(t *Task) error {
 		errs.InBlock("logs", t.Logs.validate()),
 		errs.InBlock("lifecycle", t.validateLifecycle()),
 		errs.InBlock("csi_plugin", t.Plugin.validate()),
-		structs.Optional(validateSignal, "kill_signal", t.KillSignal),
+		structs.Optional(ValidateSignal, "kill_signal", t.KillSignal),
 		validateDuration("kill_timeout", t.KillTimeout),
 		validateDuration("shutdown_delay", t.ShutdownDelay),
 		g.validateMounts(t),
@@ -101,7 +101,8 @@ var killSignals = strings.Fields(`SIGABRT SIGALRM SIGBUS SIGCHLD SIGCONT SIGFPE 
 	SIGPIPE SIGPROF SIGPWR SIGQUIT SIGSEGV SIGSTOP SIGSYS SIGTERM SIGTRAP SIGTSTP SIGTTIN SIGTTOU SIGURG SIGUSR1 SIGUSR2
 	SIGVTALRM SIGWINCH SIGXCPU SIGXFSZ`)
 
-func validateSignal(what, name string) error {
+// ValidateSignal checks the name of one. what is the key that has it.
+func ValidateSignal(what, name string) error {
 	if !slices.Contains(killSignals, strings.ToUpper(name)) {
 		return errs.Errorf(errs.Invalid, `%s %.140q is not the name of a signal, such as "SIGTERM"`, what, name)
 	}

@@ -73,12 +73,25 @@ func (d *driver) Fingerprint(ctx context.Context) drivers.Fingerprint {
 	return drivers.Fingerprint{Detected: true, Healthy: true, Description: "Healthy", Attributes: attributes}
 }
 
-func (d *driver) Prepare(ctx context.Context, spec *drivers.TaskSpec) (drivers.Task, error) {
+func (d *driver) plan(spec *drivers.TaskSpec) (*plan, *driverconfig.Container, error) {
 	config, err := driverconfig.DecodeContainer(d.name, spec.Config)
 	if err != nil {
-		return nil, errs.Errorf(errs.Invalid, "%v", err)
+		return nil, nil, errs.Errorf(errs.Invalid, "%v", err)
 	}
 	plan, err := newPlan(d.config, spec, config)
+	return plan, config, err
+}
+
+func (d *driver) Fetch(ctx context.Context, spec *drivers.TaskSpec) error {
+	_, config, err := d.plan(spec)
+	if err == nil {
+		_, err = d.fetchImage(ctx, config, spec.Progress)
+	}
+	return err
+}
+
+func (d *driver) Prepare(ctx context.Context, spec *drivers.TaskSpec) (drivers.Task, error) {
+	plan, config, err := d.plan(spec)
 	if err != nil {
 		return nil, err
 	}
