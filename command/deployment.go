@@ -3,6 +3,7 @@ package command
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/structs/workload"
@@ -19,6 +20,7 @@ var deploymentList = &spec{
 			if err != nil {
 				return err
 			}
+			slices.SortFunc(deployments, func(a, b *api.Deployment) int { return cmp.Compare(b.CreateIndex, a.CreateIndex) })
 			return out.print(c, deployments, func() { c.table(deploymentTable(deployments, *verbose), "No deployments") })
 		}
 	},

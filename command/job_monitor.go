@@ -112,6 +112,13 @@ func (m *jobMonitor) failure(progress *api.JobProgress, allocs []*api.AllocStub)
 	if progress.Version != *m.version {
 		return fmt.Errorf("job %q was changed or stopped meanwhile: it is now at version %d", m.id, progress.Version)
 	}
+	if d := m.deployment(progress); deploymentActive(d) && d.JobVersion > 0 {
+		for _, group := range d.TaskGroups {
+			if group.AutoRevert {
+				return nil // its verdict says what became of the job
+			}
+		}
+	}
 	for _, a := range allocs {
 		if m.isNew(a) && (failed(a) || !stopped(a) && unhealthy(a)) {
 			return fmt.Errorf("allocation %s did not become healthy (%s)\nFor more, run: %s alloc status %s",

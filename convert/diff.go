@@ -20,13 +20,11 @@ var notDiffed = []string{"ID", "Status", "StatusDescription", "Stable", "Version
 // Diff returns what differs between two jobs as replies show them. The old one is nil for a new job.
 func Diff(old, next *api.Job) *api.JobDiff {
 	before, after := treeOf(old), treeOf(next)
-	for _, key := range notDiffed {
-		delete(before, key)
-		delete(after, key)
-	}
+	dropOwnKeys(before, after)
 	diff := &api.JobDiff{ID: valueOf(next.ID)}
 	diff.ObjectDiff = diffWithin("", before, after, "TaskGroups", func(name string, before, after tree) api.DiffType {
 		group := &api.TaskGroupDiff{}
+		dropOwnKeys(blockAt(before, "Scaling"), blockAt(after, "Scaling"))
 		group.ObjectDiff = diffWithin(name, before, after, "Tasks", func(name string, before, after tree) api.DiffType {
 			group.Tasks = append(group.Tasks, &api.TaskDiff{ObjectDiff: *diffObject(name, before, after)})
 			return group.Tasks[len(group.Tasks)-1].Type
@@ -35,6 +33,18 @@ func Diff(old, next *api.Job) *api.JobDiff {
 		return group.Type
 	})
 	return diff
+}
+
+func dropOwnKeys(before, after tree) {
+	for _, key := range notDiffed {
+		delete(before, key)
+		delete(after, key)
+	}
+}
+
+func blockAt(t tree, key string) tree {
+	block, _ := t[key].(tree)
+	return block
 }
 
 func treeOf(job *api.Job) (t tree) {

@@ -19,6 +19,7 @@ job "web" {
       min_healthy_time = "0s"
       canary           = 1
     }
+    scaling { max = 2 }
     task "task" {
       driver = "exec"
       config {
@@ -56,6 +57,7 @@ func TestNomadsSDKPlansDeploysAndReverts(t *testing.T) {
 	must.Eq(t, "None", withMeta(s.Jobs().Plan(s.release("1"), true, nil))(t).Diff.Type)
 	must.Len(t, 1, withMeta(s.Jobs().List(&nomad.QueryOptions{Filter: `Meta.pack == "web"`}))(t))
 	must.Len(t, 0, withMeta(s.Jobs().List(&nomad.QueryOptions{Filter: `Meta.pack == "other"`}))(t))
+	must.Len(t, 0, withMeta(s.Jobs().List(&nomad.QueryOptions{Filter: `ParameterizedJob is not nil or Periodic is not nil`}))(t))
 
 	plan = withMeta(s.Jobs().Plan(s.release("2"), true, nil))(t)
 	must.Eq(t, "Edited", plan.Diff.Type)

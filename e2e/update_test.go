@@ -4,7 +4,11 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"slices"
+	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -12,6 +16,7 @@ import (
 
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/e2e/harness"
+	"github.com/pannier-io/pannier/e2e/provider"
 )
 
 func TestADatabaseIsUpdatedOneMemberAtATime(t *testing.T) {
@@ -55,4 +60,54 @@ func TestADatabaseIsUpdatedOneMemberAtATime(t *testing.T) {
 		must.Eq(t, 1, survivor.JobVersion)
 		must.Eq(t, "run", survivor.DesiredStatus)
 	}
+}
+
+func TestTheOldWriterRunsUntilTheNewVersionHasItsArtifact(t *testing.T) {
+	t.Parallel()
+	w := harness.Start(t, harness.Options{Clients: []string{"a"}})
+	asked, serve := make(chan struct{}, 100), make(chan struct{})
+	artifacts := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/release" {
+			http.NotFound(reply, r)
+			return
+		}
+		asked <- struct{}{}
+		select {
+		case <-serve:
+		case <-r.Context().Done():
+		}
+	}))
+	t.Cleanup(artifacts.Close)
+	w.Create(harness.Spec("db"))
+	job := harness.Writer("db", "db")
+	w.Run(job)
+	old := w.AwaitWriter("db", "a", ever).Alloc
+	stillWrites := func() {
+		t.Helper()
+		must.Eq(t, old, w.AwaitWriter("db", "a", time.Now().Add(-time.Hour)).Alloc)
+		running := w.AwaitAllocs("db", "running", 1)[0]
+		must.Eq(t, old+" run", running.ID+" "+running.DesiredStatus)
+	}
+
+	job.Task.Artifacts = []*api.TaskArtifact{{GetterSource: new(artifacts.URL + "/mistyped")}}
+	job.Group.RestartPolicy = &api.RestartPolicy{Attempts: new(0), Mode: new("fail")}
+	w.Run(job)
+	w.Until("the job to say why", func() bool { return strings.Contains(w.CLI("job", "status", "db"), "could not be prepared") })
+	stillWrites()
+
+	job.Task.Artifacts[0].GetterSource = new(artifacts.URL + "/release")
+	w.Run(job)
+	w.Until("the download to begin", func() bool { return len(asked) > 0 })
+	w.Must(w.A.StopAgent(w.Ctx, syscall.SIGKILL))
+	w.Must(w.A.StartAgent())
+	stillWrites()
+	prepared := time.Now()
+	close(serve)
+	next := w.AwaitWriter("db", "a", prepared).Alloc
+	must.NotEq(t, old, next)
+
+	unmounts, restarted := len(w.Provider.Calls("db", provider.Unmount)), time.Now()
+	says(t, w, true, "alloc restart "+next)
+	must.Eq(t, next, w.AwaitWriter("db", "a", restarted).Alloc)
+	must.Len(t, unmounts, w.Provider.Calls("db", provider.Unmount))
 }

@@ -199,6 +199,10 @@ func (c *ScaleJob) apply(tx *txn) error {
 	if err != nil {
 		return err
 	}
+	// The new version would have a deployment of its own, and roll on.
+	if d := tx.DeploymentOf(job); d.HeldUp() && !job.SameSpec(scaled) && tx.runsOlderVersion(job) {
+		return errs.Errorf(errs.Conflict, "job %q is in the middle of an update that is held up (%s): finish or revert that first", job.ID, d.Describe())
+	}
 	if evals.put(tx, c.Eval); !job.SameSpec(scaled) {
 		tx.putVersion(scaled, job)
 	}

@@ -66,6 +66,7 @@ func (tx *txn) putVersion(job, old *workload.Job) {
 		deployments.put(tx, d)
 	}
 	pastJobs.put(tx, old)
+	tx.keepAwaitingData(job, old)
 	stable, withData := tx.StableJob(job.Key()), slices.Collect(tx.UpdateBackups(job.Key()))
 	for i, past := range slices.Collect(pastJobs.list(&tx.Snapshot, primary, jobKey(job.Key()))) {
 		hasData := slices.ContainsFunc(withData, func(b *structs.Backup) bool { return b.Update.JobIndex == past.ModifyIndex })
@@ -102,4 +103,10 @@ func (c *MarkStable) apply(tx *txn) error {
 	d.Stable, d.Rejected = c.Stable, !c.Stable
 	deployments.put(tx, d)
 	return nil
+}
+
+func (s *Snapshot) runsOlderVersion(job *workload.Job) bool {
+	return firstOf(filter(s.PresentAllocs(job.Key()), func(a *workload.Allocation) bool {
+		return a.Live() && job.Group(a.GroupName) != nil && !job.Runs(a.Job, a.GroupName)
+	})) != nil
 }

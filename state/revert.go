@@ -43,7 +43,16 @@ func (c *RevertJob) apply(tx *txn) error {
 		}
 	}
 	evals.put(tx, c.Eval)
-	return r.apply(tx)
+	if err := r.apply(tx); err != nil || c.Data {
+		return err
+	}
+	// This is the operator's word to go on with the data as it is.
+	for _, b := range slices.Collect(tx.UpdateBackups(c.Job)) {
+		if b.Update.RevertIndex == tx.changes.Index && !b.Update.Restoring() {
+			tx.changeUpdateBackup(b, func(u *structs.UpdateBackup) { u.RevertIndex = 0 })
+		}
+	}
+	return nil
 }
 
 // DataOf returns the backups that give a job the data of one of its versions, or says why that cannot be had whole.
@@ -52,13 +61,18 @@ func (s *Snapshot) DataOf(target *workload.Job) ([]*structs.Backup, error) {
 	if len(found) == 0 {
 		return nil, errs.Errorf(errs.Conflict, "no data of version %d is kept: that takes revert_data in the version that followed it, and `job history` shows which have any", target.Version)
 	}
-	for _, last := range s.lastInSlots(target.Key()) {
-		covered := slices.ContainsFunc(found, func(b *structs.Backup) bool { return inSlot(last, b) })
-		if !covered && len(writtenBy(target, last.GroupName, last.Index)) > 0 && last.Group().Update.RevertData && !target.Runs(s.LastToRun(last), last.GroupName) {
-			return nil, errs.Errorf(errs.Conflict, "%s has no snapshots of version %d, so only a part of the data could be brought back: use `backup restore` for that", last.Name(), target.Version)
-		}
+	if last := s.slotWithoutData(target, found); last != nil {
+		return nil, errs.Errorf(errs.Conflict, "%s has no snapshots of version %d, so only a part of the data could be brought back: use `backup restore` for that", last.Name(), target.Version)
 	}
 	return found, nil
+}
+
+// slotWithoutData returns the last allocation of a slot whose volumes another version has had, and that none of the backups is of, or nil.
+func (s *Snapshot) slotWithoutData(target *workload.Job, found []*structs.Backup) *workload.Allocation {
+	return firstOf(filter(slices.Values(s.lastInSlots(target.Key())), func(last *workload.Allocation) bool {
+		return !slices.ContainsFunc(found, func(b *structs.Backup) bool { return inSlot(last, b) }) &&
+			last.Group().Update.RevertData && len(writtenByBoth(target, last)) > 0 && !target.Runs(s.LastToRun(last), last.GroupName)
+	}))
 }
 
 // backupsOfVersion returns the latest good one of each slot.
@@ -102,12 +116,15 @@ func (tx *txn) failAndRevert(d *workload.Deployment, job *workload.Job) {
 
 // dataToDiscard returns the backups of the slots that have left the stable version. It refuses if one of those has taken real writes since.
 func (s *Snapshot) dataToDiscard(stable *workload.Job) (found []*structs.Backup, _ error) {
-	lasts := s.lastInSlots(stable.Key())
-	for _, b := range s.backupsOfVersion(stable) {
+	lasts, kept := s.lastInSlots(stable.Key()), s.backupsOfVersion(stable)
+	if last := s.slotWithoutData(stable, kept); last != nil {
+		return nil, errs.Errorf(errs.Conflict, "%s has no snapshots of version %d. To run that on the data as it is, run `job revert %s %[2]d`", last.Name(), stable.Version, stable.ID)
+	}
+	for _, b := range kept {
 		switch {
 		case slices.ContainsFunc(lasts, func(a *workload.Allocation) bool { return inSlot(a, b) && stable.Runs(s.LastToRun(a), a.GroupName) }):
 		case b.Update.Overtaken:
-			return nil, errs.Errorf(errs.Conflict, "%s has been healthy since version %d, and has taken writes. To keep them, run `job revert %s %[2]d`; to give them up, add -data",
+			return nil, errs.Errorf(errs.Conflict, "%s has been healthy since version %d, and has taken writes. To keep its data as it is, run `job revert %s %[2]d`; to give those writes up, add -data",
 				b.Slot(), stable.Version, stable.ID)
 		default:
 			found = append(found, b)

@@ -48,13 +48,17 @@ func (s *Snapshot) AwaitedBackup(id structs.AllocID) string {
 
 // LastToRun returns the version that may last have had the slot's volumes, as of the allocation. It is nil if that is not known.
 func (s *Snapshot) LastToRun(alloc *workload.Allocation) *workload.Job {
+	if alloc = s.lastAdmitted(alloc); alloc != nil {
+		return alloc.Job
+	}
+	return nil
+}
+
+func (s *Snapshot) lastAdmitted(alloc *workload.Allocation) *workload.Allocation {
 	for alloc != nil && alloc.AwaitsBackup != "" {
 		alloc = s.Alloc(alloc.Previous)
 	}
-	if alloc == nil {
-		return nil
-	}
-	return alloc.Job
+	return alloc
 }
 
 // KeepsSlotEmpty reports whether a revert has yet to bring the backup's data back for the job. No version may start on what is there meanwhile.
@@ -73,29 +77,29 @@ func (tx *txn) guardData(alloc, previous *workload.Allocation) error {
 	if slices.ContainsFunc(taken, func(b *structs.Backup) bool { return KeepsSlotEmpty(b, latest) }) {
 		return errs.Errorf(errs.Stale, "the data of %s is being brought back", alloc.Name())
 	}
-	var stable *workload.Job
+	var left *workload.Job
 	var volumes []string
 	if alloc.JobIndex == latest.ModifyIndex {
-		stable, volumes = tx.dataToKeep(alloc, previous, taken)
+		left, volumes = tx.dataToKeep(alloc, previous, taken)
 	}
 	for _, b := range taken {
 		switch {
 		case b.Ended():
-		case stable != nil && b.Update.JobIndex == stable.ModifyIndex:
+		case left != nil && b.Update.JobIndex == left.ModifyIndex:
 			alloc.AwaitsBackup = b.Key.ID
 		default:
 			tx.endBackup(b, structs.BackupDeleting, "the update was given up")
 		}
 	}
-	if stable == nil || alloc.AwaitsBackup != "" {
+	if left == nil || alloc.AwaitsBackup != "" {
 		return nil
 	}
 	b, err := tx.newBackup(BackupOrder{
 		Key: structs.BackupKey{Namespace: alloc.Namespace, ID: workload.DerivedID(string(alloc.ID), tx.changes.Index)},
-		Job: alloc.JobID, Group: alloc.GroupName, Index: alloc.Index, Spec: stable.ForManifest(), Volumes: volumes,
+		Job: alloc.JobID, Group: alloc.GroupName, Index: alloc.Index, Spec: left.ForManifest(), Volumes: volumes,
 	})
 	if err == nil {
-		b.Update, alloc.AwaitsBackup = &structs.UpdateBackup{Version: stable.Version, JobIndex: stable.ModifyIndex}, b.Key.ID
+		b.Update, alloc.AwaitsBackup = &structs.UpdateBackup{Version: left.Version, JobIndex: left.ModifyIndex}, b.Key.ID
 		tx.putBackup(b)
 	}
 	return err
@@ -108,30 +112,41 @@ func (s *Snapshot) VolumesToSnapshot(job *workload.Job, group string, index int,
 	return volumes
 }
 
-// dataToKeep returns the stable version whose data has to be snapshotted before the allocation starts, with the volumes, or nil.
-func (s *Snapshot) dataToKeep(alloc, previous *workload.Allocation, taken []*structs.Backup) (stable *workload.Job, volumes []string) {
+// dataToKeep returns the version whose data has to be snapshotted before the allocation starts, with the volumes, or nil.
+func (s *Snapshot) dataToKeep(alloc, previous *workload.Allocation, taken []*structs.Backup) (version *workload.Job, volumes []string) {
 	name := alloc.GroupName
 	if !alloc.Group().Update.RevertData {
 		return nil, nil
 	}
-	stable, last := s.StableJob(alloc.JobKey()), s.LastToRun(previous)
-	if stable == nil || alloc.Job.Runs(stable, name) || alloc.Job.Runs(last, name) {
+	stable, last := s.StableJob(alloc.JobKey()), s.lastAdmitted(previous)
+	justRestored := slices.ContainsFunc(taken, func(b *structs.Backup) bool { return b.Update.RevertIndex == alloc.JobIndex })
+	if stable == nil || justRestored || alloc.Job.Runs(stable, name) || alloc.Job.Runs(s.LastToRun(last), name) {
 		return nil, nil
 	}
-	if slices.ContainsFunc(taken, func(b *structs.Backup) bool {
-		// The volumes have what a revert has just put there, or a version that is not stable has had them since their snapshot.
-		return b.Update.RevertIndex == alloc.JobIndex || b.Ended() && b.Update.JobIndex == stable.ModifyIndex && !stable.Runs(last, name)
-	}) {
+	version = stable
+	i := slices.IndexFunc(taken, func(b *structs.Backup) bool { return b.Ended() && b.Update.JobIndex == stable.ModifyIndex })
+	switch {
+	case i < 0:
+	case last == nil:
+		return nil, nil
+	// A new snapshot supersedes that one, so no other version may have had the volumes since.
+	case stable.Runs(last.Job, name) && (last.JobIndex <= stable.ModifyIndex || taken[i].Update.Restored):
+	// It has taken real writes, though its version as a whole is not stable.
+	case last.Health == workload.Healthy:
+		version = last.Job
+	default:
 		return nil, nil
 	}
-	if volumes = writtenBy(stable, name, alloc.Index); len(volumes) > 0 {
-		kept := writtenBy(alloc.Job, name, alloc.Index)
-		volumes = slices.DeleteFunc(volumes, func(source string) bool { return !slices.Contains(kept, source) })
-	}
-	if len(volumes) == 0 {
+	if volumes = writtenByBoth(version, alloc); len(volumes) == 0 {
 		return nil, nil
 	}
-	return stable, volumes
+	return version, volumes
+}
+
+// writtenByBoth returns the volumes that the allocation writes to, and the version did in its slot.
+func writtenByBoth(version *workload.Job, alloc *workload.Allocation) []string {
+	own := writtenBy(alloc.Job, alloc.GroupName, alloc.Index)
+	return slices.DeleteFunc(writtenBy(version, alloc.GroupName, alloc.Index), func(source string) bool { return !slices.Contains(own, source) })
 }
 
 func writtenBy(job *workload.Job, group string, index int) (sources []string) {
@@ -153,14 +168,15 @@ func (tx *txn) followUpdateBackup(good *structs.Backup) {
 			}
 		}
 	}
-	all := slices.Collect(tx.UpdateBackups(structs.JobKey{Namespace: good.Key.Namespace, ID: good.Manifest.JobID}))
-	var versions []uint64
-	for _, b := range all {
-		versions = append(versions, b.Update.JobIndex)
+	job := structs.JobKey{Namespace: good.Key.Namespace, ID: good.Manifest.JobID}
+	all := slices.Collect(tx.UpdateBackups(job))
+	withData := slices.Collect(filter(tx.JobVersions(job), func(j *workload.Job) bool {
+		return tx.IsStable(j) && slices.ContainsFunc(all, func(b *structs.Backup) bool { return b.Update.JobIndex == j.ModifyIndex })
+	}))
+	var oldest uint64
+	if len(withData) >= versionsWithData {
+		oldest = withData[versionsWithData-1].ModifyIndex
 	}
-	slices.Sort(versions)
-	versions = slices.Compact(versions)
-	oldest := versions[max(0, len(versions)-versionsWithData)]
 	for _, b := range all {
 		repeated := b.Key != good.Key && b.Slot() == good.Slot() && b.Update.JobIndex == good.Update.JobIndex
 		if (b.Update.JobIndex < oldest || repeated) && b.Ended() && !b.Held && !tx.BackupInUse(b.Key.Namespace, b.Key.ID) {
@@ -183,4 +199,13 @@ func (tx *txn) changeUpdateBackup(b *structs.Backup, change func(*structs.Update
 		b.Update = new(*b.Update)
 		change(b.Update)
 	})
+}
+
+// keepAwaitingData has a version wait for the data that its predecessor, which ran the same, was still waiting for.
+func (tx *txn) keepAwaitingData(job, old *workload.Job) {
+	for _, b := range slices.Collect(tx.UpdateBackups(job.Key())) {
+		if b.Update.RevertIndex == old.ModifyIndex && !b.Update.Restored && job.Group(b.Manifest.Group) != nil && job.Runs(old, b.Manifest.Group) {
+			tx.changeUpdateBackup(b, func(u *structs.UpdateBackup) { u.RevertIndex = tx.changes.Index })
+		}
+	}
 }

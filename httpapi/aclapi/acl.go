@@ -13,6 +13,7 @@ import (
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/acl"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 func bootstrapACL(c *rest.Call) (any, error) {
@@ -145,6 +146,9 @@ func getToken(c *rest.Call, snap *state.Snapshot) (any, error) {
 
 // putToken updates the token whose accessor is given, and makes one if none is.
 func putToken(c *rest.Call) (any, error) {
+	if c.ID() == "onetime" {
+		return nil, errs.Errorf(errs.NotFound, "not supported: Pannier has no one-time tokens")
+	}
 	var given api.ACLToken
 	if err := cmp.Or(c.Decode(&given), c.SameID("AccessorID", &given.AccessorID)); err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package present
 
 import (
 	"iter"
+	"strings"
 
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/convert"
@@ -12,10 +13,13 @@ import (
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
+// jobSynonyms are for the filters with which Nomad's CLI finds a job to dispatch or launch.
+var jobSynonyms = strings.NewReplacer("ParameterizedJob is not nil", "ParameterizedJob == true", "Periodic is not nil", "Periodic == true")
+
 // JobListing takes rows in the order of namespace and ID.
 func JobListing(c *rest.Call, snap *state.Snapshot, rows func(state.Page) iter.Seq[*workload.Job]) rest.Listing[workload.Job, api.JobStub] {
 	return rest.Listing[workload.Job, api.JobStub]{
-		Rows: rows, ByNamespace: true,
+		Rows: rows, ByNamespace: true, Synonyms: jobSynonyms,
 		ID:        func(j *workload.Job) string { return j.ID },
 		Namespace: func(j *workload.Job) string { return j.Namespace },
 		View:      func(j *workload.Job) *api.JobStub { return JobStub(c, j, scheduler.Summarize(snap, j)) },

@@ -27,7 +27,11 @@ type Listing[Row, View any] struct {
 	ByNamespace bool
 	// View returns nil to leave the row out.
 	View func(*Row) *View
+	// Synonyms, if set, turn what Nomad's filters say of its stored rows into the view's terms.
+	Synonyms *strings.Replacer
 }
+
+var noSynonyms = strings.NewReplacer()
 
 // position is where a row stands in its list.
 type position struct{ namespace, id string }
@@ -69,7 +73,7 @@ func unescapeToken(token string) string {
 func (l Listing[Row, View]) Page(c *Call) (any, error) {
 	size, badSize := c.Params.Number("per_page")
 	reverse, badReverse := c.Params.Flag("reverse")
-	filter, badFilter := newFilter(c.Params.Get("filter"))
+	filter, badFilter := newFilter(cmp.Or(l.Synonyms, noSynonyms).Replace(c.Params.Get("filter")))
 	from, badToken := l.start(unescapeToken(c.Params.Get("next_token")))
 	if err := cmp.Or(badSize, badReverse, badFilter, badToken); err != nil {
 		return nil, err

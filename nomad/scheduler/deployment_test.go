@@ -181,7 +181,9 @@ func TestRevertDataIsRefusedForADriverWithoutSnapshots(t *testing.T) {
 func TestAPreviewNamesWhatStopsAndWhatIsLeftBehind(t *testing.T) {
 	inPreparingWorld(t, func(w *world) {
 		w.run("db", writes("db"), version("1"))
-		preview := func(options ...jobOption) Preview { return PreviewJob(w.snap(), newJob("db", options...), time.Now(), [32]byte{}) }
+		preview := func(options ...jobOption) Preview {
+			return PreviewJob(w.snap(), newJob("db", options...), time.Now(), [32]byte{})
+		}
 		same := preview(writes("db"), version("1"))
 		must.Eq(w.t, GroupChanges{Ignore: 1}, *same.Groups["main"])
 		must.SliceEmpty(w.t, same.Stops)
@@ -192,5 +194,52 @@ func TestAPreviewNamesWhatStopsAndWhatIsLeftBehind(t *testing.T) {
 		must.Eq(w.t, w.only("db").ID, without.Stops[0].Alloc.ID)
 		must.Len(w.t, 1, without.Volumes)
 		must.Eq(w.t, VolumeLeftBehind, without.Volumes[0].Fate)
+	})
+}
+
+func TestAWriterThatIsUnhealthyStillWaitsForItsSuccessor(t *testing.T) {
+	inPreparingWorld(t, func(w *world) {
+		byHand := updates(func(p *workload.RollPolicy) { p.HealthCheck = workload.ByHand })
+		w.run("db", writes("db"), byHand, version("1"))
+		old := w.only("db")
+		w.apply(&state.SteerDeployment{ID: w.deployment("db").ID, Action: state.JudgeDeployment, Unhealthy: []structs.AllocID{old.ID}})
+		w.submit("db", writes("db"), version("2"))
+		must.True(w.t, w.snap().Alloc(old.ID).Live())
+		w.prepare(w.liveOne("db", isStandby))
+		must.Eq(w.t, "2", w.versionsOf("db"))
+	})
+}
+
+func TestADrainDoesNotStartAVersionThatIsYetToBePrepared(t *testing.T) {
+	inPreparingWorld(t, func(w *world) {
+		w.run("db", writes("db"), version("1"))
+		old := w.only("db")
+		w.submit("db", writes("db"), version("2"))
+		w.drain(string(old.Node), time.Hour)
+		moved := w.liveOne("db", func(a *workload.Allocation) bool { return !a.Standby })
+		must.NotEq(w.t, old.Node, moved.Node)
+		must.Eq(w.t, 0, moved.Job.Version)
+	})
+}
+
+func TestScalingDoesNotRollOutAVersionThatIsHeldUp(t *testing.T) {
+	for _, action := range []state.DeploymentAction{state.PauseDeployment, state.FailDeployment} {
+		inWorld(t, three, func(w *world) {
+			w.run("web", count(3), version("1"))
+			w.submit("web", count(3), version("2"))
+			w.steer("web", action)
+			job := w.snap().Job(jobKey("web"))
+			must.ErrorContains(w.t, w.try(&state.ScaleJob{Job: job.Key(), JobIndex: job.ModifyIndex, Group: "main", Count: 4, Eval: w.newEval(job)}), "held up")
+		})
+	}
+}
+
+func TestNewSlotsWaitForThePromotion(t *testing.T) {
+	inWorld(t, three, func(w *world) {
+		w.run("web", canaries(1), version("1"))
+		w.run("web", count(3), canaries(1), version("2"))
+		must.SliceContainsAll(w.t, []string{"1", "2"}, w.versions("web"))
+		w.steer("web", state.PromoteDeployment)
+		must.Eq(w.t, "2 2 2", w.versionsOf("web"))
 	})
 }

@@ -85,7 +85,7 @@ func (p *planner) planGroup(group *workload.Group) {
 	for _, o := range g.empty {
 		if old := g.heldVersion(o.previous); old != nil {
 			g.fillAsBefore(o, old)
-		} else {
+		} else if o.previous != nil || !g.tally.AwaitsPromotion() {
 			g.fill(o)
 		}
 	}

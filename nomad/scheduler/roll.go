@@ -18,18 +18,18 @@ func (g *groupPlanner) roll() {
 	unready := together && slices.ContainsFunc(g.outdated, func(m member) bool { return g.standbyFor(m) != nil && !g.standbyFor(m).Prepared })
 	slices.SortStableFunc(weakestFirst(g.outdated), func(a, b member) int { return cmp.Compare(g.turnOf(a), g.turnOf(b)) })
 	for _, m := range g.outdated {
-		inTurn := unpaced || !g.halted && g.down < limit
+		inTurn := unpaced || !g.halted && g.down < limit || m.broken() && g.heldVersion(m.Allocation) == nil
 		switch standby := g.standbyFor(m); {
 		case g.frozen:
 			if standby != nil {
 				g.kept[standby.ID] = g.deployment.Active() && g.snap.Node(standby.Node) != nil && g.snap.Node(standby.Node).Drain == nil
 			}
-		case standby != nil && !m.broken():
+		case standby != nil:
 			g.followStandby(m, standby, inTurn && !unready)
 			g.down++
-		case inTurn || m.broken() && g.heldVersion(m.Allocation) == nil:
+		case inTurn:
 			o := g.openingAfter(m.Allocation)
-			if o.standby = !m.broken() && g.preparesAhead(); g.replace(o, reasonUpdated) || !serving(m.Allocation) {
+			if o.standby = g.preparesAhead(); g.replace(o, reasonUpdated) || !serving(m.Allocation) {
 				g.down++
 			}
 		}
@@ -107,7 +107,9 @@ func (g *groupPlanner) heldVersion(last *workload.Allocation) *workload.Job {
 		return nil
 	}
 	unsnapshotted := g.snapshotFailure(last) != ""
-	if !g.frozen && !g.troubled && !unsnapshotted {
+	standby := g.jobAllocs.standbys[slotOf(last)]
+	unprepared := standby != nil && current(g.job, standby) && !standby.Prepared
+	if !g.frozen && !g.troubled && !unsnapshotted && !unprepared {
 		return nil
 	}
 	old := g.snap.LastToRun(last)

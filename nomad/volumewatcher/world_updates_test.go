@@ -95,7 +95,7 @@ func (w *world) checkUpdate(cmd state.Command, c *state.Changes) {
 		if after.Update.Restored && !before.Update.Restored {
 			w.reach(dataBroughtBack)
 		}
-		if after.Update.RevertIndex != c.Index || byHand {
+		if after.Update.Restore == before.Update.Restore || byHand {
 			continue
 		}
 		w.reach(revertedByItself)

@@ -107,6 +107,11 @@ func (d *Deployment) Active() bool {
 // Failing reports whether the deployment, which may be nil, has failed, and its version has not come right since.
 func (d *Deployment) Failing() bool { return d != nil && d.Status == DeploymentFailed && !d.Stable }
 
+// HeldUp reports whether the deployment, which may be nil, replaces no allocation until someone acts.
+func (d *Deployment) HeldUp() bool {
+	return d.Failing() || d.Active() && (d.Status == DeploymentPaused || slices.ContainsFunc(slices.Collect(maps.Values(d.Groups)), GroupDeployment.AwaitsPromotion))
+}
+
 // Editable returns a copy that shares no map with it.
 func (d *Deployment) Editable() *Deployment {
 	next := *d
@@ -123,7 +128,7 @@ func (d *Deployment) Describe() string {
 	case DeploymentPaused:
 		return "Deployment is paused"
 	case DeploymentRunning:
-		if slices.ContainsFunc(slices.Collect(maps.Values(d.Groups)), GroupDeployment.AwaitsPromotion) {
+		if d.HeldUp() {
 			return "Deployment is running but requires promotion"
 		}
 		return "Deployment is running"

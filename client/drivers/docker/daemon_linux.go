@@ -66,6 +66,8 @@ func (d daemon) remove(ctx context.Context, container string) error {
 	defer api.Close()
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
+	// Podman's removal would first wait out the container's stop timeout. The removal reports what is wrong.
+	_, _ = api.ContainerKill(ctx, container, client.ContainerKillOptions{Signal: "KILL"})
 	for {
 		_, err := api.ContainerRemove(ctx, container, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
 		if err == nil || errdefs.IsNotFound(err) {
