@@ -16,14 +16,14 @@ import (
 // harmless says of each key that has no effect why ignoring it neither loses data nor opens access.
 // A key of which that cannot be said is built, or refused.
 var harmless = map[string]string{
-	"it asks for a token of Consul's, and none is given out":      "TaskGroup.Consul Task.Consul Service.Identity WorkloadIdentity.ServiceName",
-	"a token's rights are its role's, which the job cannot widen": "Vault.Policies",
-	"it offers something to operators":                            "Job.UI Task.Actions Task.ScalingPolicies",
-	"it is about capacity or placement":                           "Job.AllAtOnce NetworkResource.MBits TaskNetwork.MBits Resources.IOPS Resources.NUMA",
+	"it asks for a token of Consul's, and none is given out":          "TaskGroup.Consul Task.Consul Service.Identity WorkloadIdentity.ServiceName",
+	"a token's rights are its role's, which the job cannot widen":     "Vault.Policies",
+	"it offers something to operators":                                "Job.UI Task.Actions Task.ScalingPolicies",
+	"it is about capacity or placement":                               "Job.AllAtOnce NetworkResource.MBits TaskNetwork.MBits Resources.IOPS Resources.NUMA",
 	"a template is written at each start, and its leases are renewed": "Template.VaultGrace RestartPolicy.RenderTemplates",
-	"it has only one value":                   "PeriodicConfig.SpecType ScalingPolicy.Type",
-	"its only other value is refused":         "LogConfig.Enabled",
-	"its block is refused, or is listed here": "Unsupported._",
+	"it has only one value":                                           "PeriodicConfig.SpecType ScalingPolicy.Type",
+	"its only other value is refused":                                 "LogConfig.Enabled",
+	"its block is refused, or is listed here":                         "Unsupported._",
 }
 
 // addIgnored adds the keys that are accepted with no effect. A blank field stands for all that its block does not name.

@@ -197,9 +197,9 @@ func (s sdk) checkJob(alloc *nomad.Allocation) {
 	must.Eq(t, alloc.ID, withMeta(jobs.Allocations("db", false, nil))(t)[0].ID)
 	must.SliceNotEmpty(t, withMeta(jobs.Evaluations("db", nil))(t))
 	must.Eq(t, alloc.EvalID, withMeta(s.Evaluations().PrefixList(alloc.EvalID[:8]))(t)[0].ID)
-	must.Nil(t, withMeta(jobs.LatestDeployment("db", nil))(t))
-	must.SliceEmpty(t, withMeta(jobs.Deployments("db", false, nil))(t))
-	must.SliceEmpty(t, withMeta(s.Deployments().List(nil))(t))
+	deployment := withMeta(jobs.LatestDeployment("db", nil))(t)
+	must.Eq(t, deployment.ID, withMeta(jobs.Deployments("db", false, nil))(t)[0].ID)
+	must.Eq(t, deployment.ID, withMeta(s.Deployments().List(nil))(t)[0].ID)
 
 	// What was read can be written back, and changes nothing.
 	withMeta(jobs.Register(job, nil))(t)

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -16,6 +17,7 @@ import (
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/e2e/cluster"
 	"github.com/pannier-io/pannier/e2e/harness"
 	"github.com/pannier-io/pannier/e2e/provider"
 	"github.com/pannier-io/pannier/internal/statebackup"
@@ -67,7 +69,6 @@ func TestAClusterComesBackFromItsRepositorysFile(t *testing.T) {
 	before := held()
 
 	// A failure is loud.
-	events := recordEvents(w)
 	must.NoError(t, os.Rename(folder, folder+".away"))
 	output, err := w.Command(w.Ctx, "operator", "backup", "create").CombinedOutput()
 	must.Error(t, err)
@@ -76,7 +77,15 @@ func TestAClusterComesBackFromItsRepositorysFile(t *testing.T) {
 	var metrics strings.Builder
 	w.Must(w.Leader().API().PrometheusMetrics(w.Ctx, &metrics))
 	must.StrContains(t, metrics.String(), "\npannier_state_backup_missed 1\n")
-	seen := string(events())
+	var seen string
+	reading, stop := context.WithTimeout(w.Ctx, cluster.Timeout)
+	defer stop()
+	_ = w.API().Events(reading, nil, 1, func(batch *api.Events) error { // it ends by being cancelled
+		if seen += string(value(json.Marshal(batch))(t)); strings.Contains(seen, "StateBackupFailed") {
+			stop()
+		}
+		return nil
+	})
 	must.StrContains(t, seen, "StateBackupFailed")
 	must.StrNotContains(t, seen, testenv.ResticPassword)
 

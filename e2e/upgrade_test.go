@@ -116,7 +116,10 @@ func checkKept(t *testing.T, path string, was, is any) {
 	case map[string]any:
 		is, _ := is.(map[string]any)
 		for key, value := range was {
-			if !strings.HasSuffix(path, "job") || key != "Status" && key != "Stable" { // those follow the allocations
+			switch {
+			case strings.HasSuffix(path, "job") && (key == "Status" || key == "Stable"): // those follow the allocations
+			case key == "Stagger" || key == "ProgressDeadline": // no recording stores them, so replies show the present defaults
+			default:
 				checkKept(t, path+"."+key, value, is[key])
 			}
 		}

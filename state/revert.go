@@ -150,6 +150,12 @@ func (r revert) apply(tx *txn) error {
 	plans := make([]*ReplacementPlan, len(r.backups))
 	for i, b := range r.backups {
 		restore := RestoreOf(b, structs.ReplaceRestore)
+		for _, source := range restore.Sources {
+			// Its credentials have gone with it.
+			if v := tx.Source(structs.VolumeKey{Namespace: b.Key.Namespace, ID: source.name()}); v == nil || v.Vacant() {
+				return errs.Errorf(errs.Conflict, "volume %q has been deleted: `backup restore %s` makes it again", source.name(), b.Key.Short())
+			}
+		}
 		restore.Key.ID, restore.Keep, restore.Caller = workload.DerivedID(b.Key.ID, tx.changes.Index), r.keep, r.restorer
 		if plans[i], err = restore.Plan(&tx.Snapshot, tx.now); err != nil {
 			return fmt.Errorf("the data of %s cannot be brought back: %w", b.Slot(), err)

@@ -92,7 +92,7 @@ func (g *groupPlanner) place(o opening) bool {
 	}
 	s.reserveForCreation()
 	g.noNodeFits = g.noNodeFits || alike
-	if !o.optional && !(g.preview && s.ordered) {
+	if !o.optional && (!g.preview || !s.ordered) {
 		g.leaveUnplaced(&s.rejections)
 	}
 	return false

@@ -371,6 +371,12 @@ func (w *world) checkBackupsEnd() {
 			plain, group := *job, *job.Groups[0]
 			plain.Groups, group.Backup = []*workload.Group{&group}, nil
 			_ = w.commit(w.runOrder(&plain))
+		} else if job != nil && job.Groups[0].Update.RevertData {
+			// An update that is under way would order more, or keep one from being deleted.
+			plain := w.guardedJob("last")
+			plain.Groups[0].Update = workload.RollPolicy{}
+			_ = w.commit(w.runOrder(plain))
+			w.pass(10 * time.Second)
 		}
 	}
 	w.awaitBackups()
