@@ -66,6 +66,7 @@ func TestTheOldWriterStopsOnlyOnceItsSuccessorIsPrepared(t *testing.T) {
 		standby := w.liveOne("db", isStandby)
 		must.True(w.t, w.snap().Alloc(old.ID).Live())
 		must.Nil(w.t, w.claim("db", standby))
+		must.Zero(w.t, w.refusals)
 
 		w.prepare(standby)
 		must.Eq(w.t, standby.ID, w.only("db").ID)
