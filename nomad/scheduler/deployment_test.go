@@ -198,14 +198,15 @@ func TestAPreviewNamesWhatStopsAndWhatIsLeftBehind(t *testing.T) {
 	})
 }
 
-func TestAWriterThatIsUnhealthyStillWaitsForItsSuccessor(t *testing.T) {
+func TestATaskThatIsUnhealthyStillWaitsForItsSuccessor(t *testing.T) {
 	inPreparingWorld(t, func(w *world) {
 		byHand := updates(func(p *workload.RollPolicy) { p.HealthCheck = workload.ByHand })
-		w.run("db", writes("db"), byHand, version("1"))
+		w.run("db", byHand, version("1"))
 		old := w.only("db")
 		w.apply(&state.SteerDeployment{ID: w.deployment("db").ID, Action: state.JudgeDeployment, Unhealthy: []structs.AllocID{old.ID}})
-		w.submit("db", writes("db"), version("2"))
+		w.submit("db", version("2"))
 		must.True(w.t, w.snap().Alloc(old.ID).Live())
+		must.Zero(w.t, w.refusals)
 		w.prepare(w.liveOne("db", isStandby))
 		must.Eq(w.t, "2", w.versionsOf("db"))
 	})
