@@ -106,13 +106,14 @@ func unhealthy(a *api.AllocStub) bool {
 func (m *jobMonitor) isNew(a *api.AllocStub) bool { return a.CreateIndex >= m.log.since }
 
 func (m *jobMonitor) failure(progress *api.JobProgress, allocs []*api.AllocStub) error {
-	if d := m.deployment(progress); d != nil && d.Status == string(workload.DeploymentFailed) && d.ModifyIndex >= m.log.since {
+	d := m.deployment(progress)
+	if d != nil && d.Status == string(workload.DeploymentFailed) && d.ModifyIndex >= m.log.since {
 		return fmt.Errorf("the deployment of version %d of job %q is over. %s\nFor more, run: %s", d.JobVersion, m.id, d.StatusDescription, m.c.suggest("job status", m.id))
 	}
 	if progress.Version != *m.version {
 		return fmt.Errorf("job %q was changed or stopped meanwhile: it is now at version %d", m.id, progress.Version)
 	}
-	if d := m.deployment(progress); deploymentActive(d) && d.JobVersion > 0 {
+	if deploymentActive(d) && d.JobVersion > 0 {
 		for _, group := range d.TaskGroups {
 			if group.AutoRevert {
 				return nil // its verdict says what became of the job

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -123,18 +124,11 @@ func TestAPausedDeploymentReplacesNoMore(t *testing.T) {
 		w.steer("web", state.PauseDeployment)
 		w.work()
 		w.pass(time.Hour)
-		must.SliceContainsAll(w.t, []string{"1", "2"}, w.versions("web"))
+		must.SliceContainsAll(w.t, []string{"1", "2"}, strings.Fields(w.versionsOf("web")))
 		must.Eq(w.t, workload.DeploymentPaused, w.deployment("web").Status)
 		w.steer("web", state.ResumeDeployment)
 		must.Eq(w.t, "2 2", w.versionsOf("web"))
 	})
-}
-
-func (w *world) versions(job string) (all []string) {
-	for _, alloc := range w.live(job) {
-		all = append(all, alloc.Group().Tasks[0].Env["VERSION"])
-	}
-	return all
 }
 
 func TestACanaryRunsBesideTheOldVersionUntilItIsPromoted(t *testing.T) {
@@ -145,7 +139,7 @@ func TestACanaryRunsBesideTheOldVersionUntilItIsPromoted(t *testing.T) {
 		must.Error(w.t, w.try(&state.SteerDeployment{ID: w.deployment("web").ID, Action: state.PromoteDeployment}), must.Sprint("it is not healthy yet"))
 		w.work()
 		w.pass(time.Hour)
-		must.SliceContainsAll(w.t, []string{"1", "1", "2"}, w.versions("web"))
+		must.SliceContainsAll(w.t, []string{"1", "1", "2"}, strings.Fields(w.versionsOf("web")))
 		must.Eq(w.t, workload.DeploymentRunning, w.deployment("web").Status)
 
 		w.steer("web", state.PromoteDeployment)
@@ -240,7 +234,7 @@ func TestNewSlotsWaitForThePromotion(t *testing.T) {
 	inWorld(t, three, func(w *world) {
 		w.run("web", canaries(1), version("1"))
 		w.run("web", count(3), canaries(1), version("2"))
-		must.SliceContainsAll(w.t, []string{"1", "2"}, w.versions("web"))
+		must.SliceContainsAll(w.t, []string{"1", "2"}, strings.Fields(w.versionsOf("web")))
 		w.steer("web", state.PromoteDeployment)
 		must.Eq(w.t, "2 2 2", w.versionsOf("web"))
 	})

@@ -15,11 +15,11 @@ import (
 func (g *groupPlanner) roll() {
 	limit, together := g.group.Update.MaxParallel, slices.ContainsFunc(g.outdated, g.blocksNewVersion)
 	unpaced := limit == 0 || g.job.Type.Finishes() || together || g.preview
-	unready := together && slices.ContainsFunc(g.outdated, func(m member) bool { return g.standbyFor(m) != nil && !g.standbyFor(m).Prepared })
+	unready := together && slices.ContainsFunc(g.outdated, func(m member) bool { return g.awaitsStandby(m.Allocation) })
 	slices.SortStableFunc(weakestFirst(g.outdated), func(a, b member) int { return cmp.Compare(g.turnOf(a), g.turnOf(b)) })
 	for _, m := range g.outdated {
 		inTurn := unpaced || !g.halted && g.down < limit || m.broken() && g.heldVersion(m.Allocation) == nil
-		switch standby := g.standbyFor(m); {
+		switch standby := g.standbyFor(m.Allocation); {
 		case g.frozen:
 			if standby != nil {
 				g.kept[standby.ID] = g.deployment.Active() && g.snap.Node(standby.Node) != nil && g.snap.Node(standby.Node).Drain == nil
@@ -45,7 +45,7 @@ func (g *groupPlanner) turnOf(m member) int {
 	switch {
 	case m.broken():
 		return 0
-	case g.standbyFor(m) != nil:
+	case g.standbyFor(m.Allocation) != nil:
 		return 1
 	}
 	return 2
@@ -56,12 +56,17 @@ func (g *groupPlanner) preparesAhead() bool {
 	return g.snap.Format() > 1 && !g.preview && !g.job.Type.Finishes() && len(g.group.Plugins()) == 0
 }
 
-// standbyFor returns the member's standby in the present version, which is live or has failed, or nil.
-func (g *groupPlanner) standbyFor(m member) *workload.Allocation {
-	if standby := g.jobAllocs.standbys[slotOf(m.Allocation)]; standby != nil && current(g.job, standby) {
+// standbyFor returns the allocation's standby in the present version, which is live or has failed, or nil.
+func (g *groupPlanner) standbyFor(alloc *workload.Allocation) *workload.Allocation {
+	if standby := g.jobAllocs.standbys[slotOf(alloc)]; standby != nil && current(g.job, standby) {
 		return standby
 	}
 	return nil
+}
+
+func (g *groupPlanner) awaitsStandby(alloc *workload.Allocation) bool {
+	standby := g.standbyFor(alloc)
+	return standby != nil && !standby.Prepared
 }
 
 // followStandby stops the member only for a standby that has all that it needs.
@@ -107,9 +112,7 @@ func (g *groupPlanner) heldVersion(last *workload.Allocation) *workload.Job {
 		return nil
 	}
 	unsnapshotted := g.snapshotFailure(last) != ""
-	standby := g.jobAllocs.standbys[slotOf(last)]
-	unprepared := standby != nil && current(g.job, standby) && !standby.Prepared
-	if !g.frozen && !g.troubled && !unsnapshotted && !unprepared {
+	if !g.frozen && !g.troubled && !unsnapshotted && !g.awaitsStandby(last) {
 		return nil
 	}
 	old := g.snap.LastToRun(last)
