@@ -51,7 +51,7 @@ func (c *Client) heartbeat(ctx context.Context) {
 				interval = min(interval, max(lease/renewalsPerLease, minHeartbeat))
 			}
 			watch.Until(ctx, c.heartbeatNow, wire.NextHeartbeat(began, interval))
-		case errs.ClassOf(err) == errs.NotFound || isRevoked(err):
+		case callsForRegistration(err):
 			c.mustRegister()
 			_ = c.awaitRegistered(ctx)
 			retry.pause(ctx, maxRetryDelay)
@@ -80,10 +80,17 @@ func (c *Client) sendHeartbeat(ctx context.Context, lease, timeout time.Duration
 			c.mustRegister()
 		}
 		c.acknowledged(sent, reply)
-	case errs.ClassOf(err) != errs.NotFound && !session.Closed():
+	case callsForRegistration(err):
+		// Every server would say the same, and a move would end the session's other calls.
+	case !session.Closed():
 		c.link.Move()
 	}
 	return err
+}
+
+// callsForRegistration reports whether a heartbeat was refused for a reason that only a registration can settle.
+func callsForRegistration(err error) bool {
+	return errs.ClassOf(err) == errs.NotFound || isRevoked(err)
 }
 
 // awaitFreshHeartbeat returns nil once a leader has acknowledged a heartbeat that was sent after this call.
