@@ -16,6 +16,7 @@ import (
 	"github.com/pannier-io/pannier/agent/setup"
 	"github.com/pannier-io/pannier/client"
 	"github.com/pannier-io/pannier/client/artifacts"
+	"github.com/pannier-io/pannier/client/devices"
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/drivers/builtin"
 	"github.com/pannier-io/pannier/client/drivers/process"
@@ -104,13 +105,19 @@ func (a *Agent) startClient() (err error) {
 	return nil
 }
 
-// equipTasks adds the settings of networks, processors and artifacts.
+// equipTasks adds the settings of networks, processors, devices and artifacts.
 func equipTasks(config *client.Config, c agentconfig.Client) {
 	config.Networks = network.Config{
 		PluginDirs: filepath.SplitList(c.CNIPath), ConfigDir: c.CNIConfigDir,
 		Bridge: network.Bridge{Name: c.BridgeName, Subnet: c.BridgePrefix, Subnet6: c.BridgePrefix6, Hairpin: c.BridgeHairpin},
 	}
 	config.ReservableCores, config.KeptCores = c.Cores, c.Reserved.Cores
+	config.Devices = map[string]devices.Access{}
+	for _, id := range slices.Sorted(maps.Keys(c.Devices)) {
+		d := c.Devices[id]
+		config.Devices[id] = devices.Access{Paths: d.Paths, Variable: d.Variable}
+		config.Node.Devices = append(config.Node.Devices, structs.Device{ID: id, Vendor: d.Vendor, Type: d.Type, Model: d.Model, Attributes: d.Attributes})
+	}
 	a := c.Artifact
 	config.Artifacts = artifacts.Limits{
 		HTTPTimeout: a.HTTPReadTimeout, GitTimeout: a.GitTimeout, MaxDownload: a.HTTPMaxSize,

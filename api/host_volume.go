@@ -65,3 +65,21 @@ func (c *Client) CreateHostVolume(ctx context.Context, spec *HostVolumeSpec) (*H
 func (c *Client) DeleteHostVolume(ctx context.Context, id string, force bool) (*Outcome, error) {
 	return send[*Outcome](ctx, c, http.MethodDelete, path("volume", "host", id), nil, "force", flag(force))
 }
+
+// HostVolumeClaim ties one index of a group to the sticky host volume that it last had.
+type HostVolumeClaim struct {
+	ID, Namespace, JobID, TaskGroupName, AllocID string
+	// VolumeID is empty for a volume from an agent's file.
+	VolumeID, VolumeName string
+	Indexes
+}
+
+// HostVolumeClaims lists the claims on sticky host volumes.
+func (c *Client) HostVolumeClaims(ctx context.Context, q Query) ([]*HostVolumeClaim, Meta, error) {
+	return read[[]*HostVolumeClaim](ctx, c, path("volumes", "claims"), q)
+}
+
+// DeleteHostVolumeClaim lets the claim's index start on any node that has volumes of the same names.
+func (c *Client) DeleteHostVolumeClaim(ctx context.Context, id string) error {
+	return c.do(ctx, http.MethodDelete, path("volumes", "claim", id), nil)
+}

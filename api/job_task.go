@@ -48,11 +48,20 @@ type Resources struct {
 	DiskMB      *int           `hcl:"disk"`
 	Networks    []*TaskNetwork `hcl:"network" convert:"custom"`
 
-	Cores     *int           `hcl:"cores"`
-	SecretsMB *int           `hcl:"secrets"`
-	IOPS      *int           `hcl:"iops" ignored:""`
-	Devices   []*Unsupported `hcl:"device" refused:"use devices in a docker task's config"`
-	NUMA      *Unsupported   `hcl:"numa" ignored:""`
+	Cores     *int               `hcl:"cores"`
+	SecretsMB *int               `hcl:"secrets"`
+	IOPS      *int               `hcl:"iops" ignored:""`
+	Devices   []*RequestedDevice `hcl:"device"`
+	NUMA      *Unsupported       `hcl:"numa" ignored:""`
+}
+
+// RequestedDevice asks for devices that no other task has.
+type RequestedDevice struct {
+	// Name is "type", "vendor/type" or "vendor/type/model".
+	Name        string        `hcl:"name,label" convert:"title"`
+	Count       *int          `hcl:"count" default:"1"`
+	Constraints []*Constraint `hcl:"constraint"`
+	Affinities  []*Affinity   `hcl:"affinity"`
 }
 
 // TaskNetwork is the older way to ask for ports: they are one task's own.

@@ -50,3 +50,17 @@ func (c *Client) ImportKeys(ctx context.Context, keys *KeyExport) (*KeysReply, e
 func (c *Client) RotateKeys(ctx context.Context) (*KeysReply, error) {
 	return send[*KeysReply](ctx, c, http.MethodPut, path("operator", "keys", "rotate"), nil)
 }
+
+// RootKey is a key that seals secrets, in Nomad's terms.
+type RootKey struct {
+	KeyID, Algorithm, State string
+	// CreateTime is in nanoseconds since 1970.
+	CreateTime int64
+}
+
+// The algorithm and the states of a RootKey.
+const (
+	RootKeyAlgorithm = "xchacha20-poly1305"
+	RootKeyActive    = "active"
+	RootKeyInactive  = "inactive"
+)

@@ -84,10 +84,11 @@ func (s *allocations) apply(reply *wire.SyncReply) (confirmed bool) {
 		listed[alloc.ID] = true
 		known := s.all[alloc.ID]
 		alloc.Job = jobOf(alloc, reply.Jobs, known)
+		var standby *runner.Runner
 		if known != nil && known.Alloc().Standby && !alloc.Standby && !s.closed {
 			known.StandDown()
 			if <-known.returned; known.EndedAt().IsZero() {
-				known = nil
+				standby, known = known.Runner, nil
 			}
 		}
 		switch {
@@ -103,7 +104,9 @@ func (s *allocations) apply(reply *wire.SyncReply) (confirmed bool) {
 			s.host.Report(workload.AllocUpdate{ID: alloc.ID, Status: workload.AllocFailed, Description: "The node was not sent the allocation's job"}, true)
 			continue
 		default:
-			known = &allocation{Runner: runner.New(s.host, alloc)}
+			if known = (&allocation{Runner: runner.New(s.host, alloc)}); standby != nil {
+				known.TakeOver(standby)
+			}
 			s.all[alloc.ID], added = known, append(added, known.Runner)
 		}
 		confirmed = s.leases.Confirm(alloc.ID) && confirmed

@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/pannier-io/pannier/client/artifacts"
+	"github.com/pannier-io/pannier/client/devices"
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/hook"
 	"github.com/pannier-io/pannier/client/mounts"
@@ -52,6 +53,8 @@ type Config struct {
 	Artifacts artifacts.Limits
 	// ReservableCores is nil for all that the agent may use. No task runs on KeptCores while any is reserved.
 	ReservableCores, KeptCores []int
+	// Devices go by the IDs that Node gives them.
+	Devices map[string]devices.Access
 
 	// Drivers are the task drivers by name, usually from builtin.New.
 	Drivers map[string]drivers.Driver

@@ -6,6 +6,7 @@ import (
 	"github.com/pannier-io/pannier/client/artifacts"
 	"github.com/pannier-io/pannier/client/copiers"
 	"github.com/pannier-io/pannier/client/cores"
+	"github.com/pannier-io/pannier/client/devices"
 	"github.com/pannier-io/pannier/client/fingerprint"
 	"github.com/pannier-io/pannier/client/hook"
 	"github.com/pannier-io/pannier/client/identity"
@@ -32,6 +33,7 @@ func (c *Client) hooks(config Config) []hook.Hook {
 		stickydisk.Hook(diskNode{c}),
 		c.networks.Hook(),
 		cores.Hook(without(fingerprint.Cores(), config.KeptCores)),
+		devices.Hook(config.Devices),
 		plugintask.Hook(c.plugins, c.mounts, filepath.Join(config.StateDir, "csi", "plugins")),
 		copiers.Hook(c.copierConfig(config)),
 		early(identity.Hook(identity.Config{Sign: c.signIdentity, DialAPI: c.DialHTTP, Notes: key})),

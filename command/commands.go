@@ -8,7 +8,7 @@ func commands() []*spec {
 
 		volumeStatus, volumeExplain, volumeInit, volumeValidate, volumeCreate, volumeRegister,
 		volumeExpand, volumeModify, volumeMove, volumeDetach, volumeDeregister, volumeDelete, volumeConfirm, volumeImport,
-		volumeSnapshotCreate, volumeSnapshotList, volumeSnapshotDelete,
+		volumeSnapshotCreate, volumeSnapshotList, volumeSnapshotDelete, volumeClaimList, volumeClaimDelete,
 		volumeClassApply, volumeClassList, volumeClassStatus, volumeClassDelete,
 		backupCreate, backupList, backupStatus, backupRestore, backupVerify, backupDelete,
 		backupRepositoryApply, backupRepositoryList, backupRepositoryDelete,
@@ -68,6 +68,7 @@ var groups = map[string]string{
 	"tls ca":            "Make a certificate authority",
 	"tls cert":          "Make certificates for agents and people",
 	"volume":            "Create, explain, change and delete volumes",
+	"volume claim":      "List and end the ties to sticky host volumes",
 	"volume class":      "Work with named templates for volumes",
 	"volume snapshot":   "Take, list and delete snapshots of volumes",
 }

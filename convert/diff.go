@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // A tree is a block as JSON has it. It is nil if the block is absent.
@@ -33,6 +34,24 @@ func Diff(old, next *api.Job) *api.JobDiff {
 		return group.Type
 	})
 	return diff
+}
+
+// APIJobAfter is APIJob with a mark on the mount flags that are not those of the old job, which may be nil. Both are sealed alike.
+func APIJobAfter(old, next *workload.Job) *api.Job {
+	shown := APIJob(next)
+	for i, group := range next.Groups {
+		if old == nil || old.Group(group.Name) == nil {
+			continue
+		}
+		for _, was := range old.Group(group.Name).Volumes {
+			if slices.ContainsFunc(group.Volumes, func(v *workload.VolumeRequest) bool {
+				return v.Name == was.Name && len(v.MountOptions.Flags) > 0 && !slices.Equal(v.MountOptions.Flags, was.MountOptions.Flags)
+			}) {
+				shown.TaskGroups[i].Volumes[was.Name].MountOptions.MountFlags = []string{api.Redacted + " (changed)"}
+			}
+		}
+	}
+	return shown
 }
 
 func dropOwnKeys(before, after tree) {

@@ -190,7 +190,6 @@ func TestRefusalsNameTheBlock(t *testing.T) {
 		`volume "v": provision.size must be above zero`:                   {group: fmt.Sprintf(csiVolume, "provision { size = 0 }")},
 		`volume "v": mount_flags holds "[REDACTED]"`:                      {group: fmt.Sprintf(csiVolume, `mount_options { mount_flags = ["[REDACTED]"] }`)},
 		`task "t": artifact "file:///etc": source must be`:                {task: `artifact { source = "file:///etc" }`},
-		`group "g": task "t": resources.device is not`:                    {task: "resources {\ndevice \"gpu\" {}\n}"},
 		`template "local/a": template function "plugin" is not supported`: {task: "template {\ndestination = \"local/a\"\nleft_delimiter = \"[[\"\nright_delimiter = \"]]\"\ndata = \"[[ plugin `a` ]]\"\n}"},
 		`spread: attribute is required`:                                   {job: `spread {}`},
 		`group "g": spread: weight`:                                       {group: "spread {\nattribute = \"${meta.a}\"\nweight = 101\n}"},

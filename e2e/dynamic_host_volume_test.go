@@ -55,6 +55,8 @@ func TestJobsMountTheDynamicHostVolumeOfTheirNode(t *testing.T) {
 
 	w.Run(onSharedHostVolume(harness.Service("app", "space", "/data")).On("a"))
 	running := w.AwaitAllocs("app", "running", 1)[0]
+	_, _, err = volumes.Register(&nomad.HostVolumeRegisterRequest{Volume: &nomad.HostVolume{Name: "etc", NodeID: w.A.NodeID(), HostPath: "/etc"}}, nil)
+	must.ErrorContains(t, err, "not supported")
 	must.StrContains(t, w.CLI("volume", "status", "-type", "host", onA.ID[:8]), running.ID[:8])
 	must.StrContains(t, w.CLI("volume", "explain", onA.ID), running.ID[:8])
 	_, _, err = volumes.Delete(&nomad.HostVolumeDeleteRequest{ID: onA.ID, Force: true}, nil)
@@ -63,4 +65,33 @@ func TestJobsMountTheDynamicHostVolumeOfTheirNode(t *testing.T) {
 	awaitCLI(w, "Free", "volume", "explain", onA.ID)
 	w.CLI("volume", "delete", "-type", "host", onA.ID)
 	must.DirNotExists(t, folder)
+}
+
+func TestAStickySlotLeavesItsHostVolumeOnlyOnceItsClaimIsDeleted(t *testing.T) {
+	t.Parallel()
+	w := startWithDisks(t)
+	client := sdkAt(t, w, w.B, "")
+	create := func(node string) string {
+		spec := &nomad.HostVolume{Name: "shared", PluginID: "mkdir", NodeID: node}
+		return withMeta(client.HostVolumes().Create(&nomad.HostVolumeCreateRequest{Volume: spec}, nil))(t).Volume.ID
+	}
+	claims := func(job string) []*nomad.TaskGroupHostVolumeClaim {
+		return withMeta(client.TaskGroupHostVolumeClaims().List(&nomad.TaskGroupHostVolumeClaimsListRequest{JobID: job}, nil))(t)
+	}
+	onA, job := create(w.A.NodeID()), onSharedHostVolume(harness.Service("app", "space", "/data"))
+	job.Group.Volumes["data"].Sticky = true
+	w.Run(job)
+	first := w.AwaitAllocs("app", "running", 1)[0]
+	onB, claim := create(w.B.NodeID()), claims("app")[0]
+	must.Eq(t, []string{first.ID, onA, "shared"}, []string{claim.AllocID, claim.VolumeID, claim.VolumeName})
+	must.SliceEmpty(t, claims("other"))
+
+	w.CLI("node", "eligibility", "-disable", "a")
+	w.StopJob("app")
+	w.Run(job)
+	w.AwaitReason("app", "sticky host volume shared")
+	says(t, w, true, "volume claim list", claim.ID)
+	says(t, w, true, "volume claim delete "+claim.ID)
+	must.Eq(t, "b", w.AwaitAllocs("app", "running", 1)[0].NodeName)
+	must.Eq(t, claim.ID+onB, claims("app")[0].ID+claims("app")[0].VolumeID)
 }

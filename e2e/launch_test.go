@@ -18,6 +18,7 @@ import (
 
 	nomad "github.com/hashicorp/nomad/api"
 	"github.com/shoenig/test/must"
+	"golang.org/x/sys/unix"
 
 	"github.com/pannier-io/pannier/client/fingerprint"
 	"github.com/pannier-io/pannier/e2e/harness"
@@ -148,4 +149,19 @@ func TestOtherTasksAreKeptOffAReservedCore(t *testing.T) {
 	d.StopJob("db")
 	d.AwaitAllocs("db", "complete", 1)
 	d.Await("the core to be given back", func() error { return same(all+all, allowed("early")+allowed("late")) })
+}
+
+func TestATaskCanOpenItsDeviceAndNoOther(t *testing.T) {
+	testenv.RequireRoot(t)
+	folder := t.TempDir()
+	for _, name := range []string{"one", "two"} { // each is /dev/zero, for root alone
+		must.NoError(t, unix.Mknod(filepath.Join(folder, name), unix.S_IFCHR|0o600, int(unix.Mkdev(1, 5))))
+	}
+	const device = "device %[2]q {\ntype = \"sensor\"\npaths = [\"%[1]s/%[2]s\"]\nvariable = \"SENSORS\"\n}\n"
+	d := startDiscovery(t, harness.Options{Clients: []string{"a"}, ClientConfig: fmt.Sprintf(device, folder, "one") + fmt.Sprintf(device, folder, "two")})
+	script := fmt.Sprintf("true < %[1]s/$SENSORS && echo $SENSORS %[1]s/*", folder)
+	for _, id := range []string{"one", "two"} {
+		d.runGroup(id, shellTask("task", script, "resources {\ndevice \"sensor\" {}\n}"))
+		d.awaitOutput(d.running(id), fmt.Sprintln(id, filepath.Join(folder, id)))
+	}
 }

@@ -79,6 +79,26 @@ func TestLeaderChangeMidOperation(t *testing.T) {
 	}
 }
 
+func TestAnOperatorChoosesTheLeader(t *testing.T) {
+	t.Parallel()
+	w := harness.Start(t, harness.Options{Servers: 3, ServerConfig: steadyLeader})
+	operator := sdkAt(t, w, w.B, "").Operator()
+	voter := func(leading bool) (id string) {
+		w.Until("such a voter", func() bool {
+			for _, server := range value(operator.RaftGetConfiguration(nil))(t).Servers {
+				if server.Voter && server.Leader == leading {
+					id = server.ID
+				}
+			}
+			return id != ""
+		})
+		return id
+	}
+	chosen := voter(false)
+	must.NoError(t, operator.RaftTransferLeadershipByID(chosen, nil))
+	must.Eq(t, chosen, voter(true))
+}
+
 func TestAReleaseSurvivesTheRestartOfItsOnlyServer(t *testing.T) {
 	t.Parallel()
 	w := startDB(t, harness.Options{})

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"net/http"
 	"testing"
 
@@ -112,4 +113,36 @@ func TestNomadsSDKManagesRolesPoolsAndVariables(t *testing.T) {
 	node := s.w.A.NodeID()
 	value(s.Nodes().Meta().Apply(&nomad.NodeMetaApplyRequest{NodeID: node, Meta: map[string]*string{"rack": new("7")}}, nil))(t)
 	s.w.Until("the servers to know the node's meta", func() bool { return withMeta(s.Nodes().Info(node, nil))(t).Meta["rack"] == "7" })
+}
+
+func TestNomadsSDKRotatesKeysDeletesAServiceAndPlansHiddenChanges(t *testing.T) {
+	t.Parallel()
+	s := startWithSDK(t)
+	first := withMeta(s.Keyring().List(nil))(t)[0]
+	next := withMeta(s.Keyring().Rotate(&nomad.KeyringRotateOptions{Full: true}, nil))(t)
+	states := map[string]nomad.RootKeyState{}
+	for _, key := range withMeta(s.Keyring().List(nil))(t) {
+		states[key.KeyID] = key.State
+	}
+	must.Eq(t, map[string]nomad.RootKeyState{first.KeyID: "inactive", next.KeyID: "active"}, states)
+
+	job := s.release("1")
+	job.TaskGroups[0].Services = []*nomad.Service{{Name: "web", Provider: "nomad"}}
+	withMeta(s.Jobs().Register(job, nil))(t)
+	s.awaitDeployment(0, "that has succeeded", succeeded)
+	s.w.Until("the service", func() bool { return len(withMeta(s.Services().Get("web", nil))(t)) == 1 })
+	value(s.Services().Delete("web", withMeta(s.Services().Get("web", nil))(t)[0].ID, nil))(t)
+	must.SliceEmpty(t, withMeta(s.Services().Get("web", nil))(t))
+
+	job.TaskGroups[0].Update, job.TaskGroups[0].Count = nil, new(0)
+	options := &nomad.CSIMountOptions{MountFlags: []string{"password=old"}}
+	job.TaskGroups[0].Volumes = map[string]*nomad.VolumeRequest{
+		"data": {Name: "data", Type: "csi", Source: "data", AccessMode: "single-node-writer", AttachmentMode: "file-system", MountOptions: options},
+	}
+	withMeta(s.Jobs().Register(job, nil))(t)
+	must.Eq(t, "None", withMeta(s.Jobs().Plan(job, true, nil))(t).Diff.Type)
+	options.MountFlags[0] = "password=new"
+	diff := string(value(json.Marshal(withMeta(s.Jobs().Plan(job, true, nil))(t).Diff))(t))
+	must.StrContains(t, diff, "(changed)")
+	must.StrNotContains(t, diff, "password")
 }

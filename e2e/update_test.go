@@ -4,10 +4,12 @@ package e2e
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -110,4 +112,32 @@ func TestTheOldWriterRunsUntilTheNewVersionHasItsArtifact(t *testing.T) {
 	says(t, w, true, "alloc restart "+next)
 	must.Eq(t, next, w.AwaitWriter("db", "a", restarted).Alloc)
 	must.Len(t, unmounts, w.Provider.Calls("db", provider.Unmount))
+}
+
+func TestAStickyDiskGetsItsArtifactFromTheOneDownloadBeforeTheStop(t *testing.T) {
+	t.Parallel()
+	w := harness.Start(t, harness.Options{Clients: []string{"a"}})
+	var downloads atomic.Int32
+	artifacts := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet && downloads.Add(1) > 1 {
+			http.Error(reply, "gone", http.StatusGone)
+			return
+		}
+		_, _ = io.WriteString(reply, "release 2")
+	}))
+	t.Cleanup(artifacts.Close)
+	w.Create(harness.Spec("db"))
+	job := harness.Writer("db", "db")
+	job.Group.EphemeralDisk = &api.EphemeralDisk{Sticky: new(true)}
+	w.Run(job)
+	old := w.AwaitWriter("db", "a", ever).Alloc
+
+	job.Task.Artifacts = []*api.TaskArtifact{{GetterSource: new(artifacts.URL + "/release")}}
+	job.Task.Templates = []*api.Template{{SourcePath: new("local/release"), DestPath: new("local/rendered")}}
+	updated := time.Now()
+	w.Run(job)
+	next := w.AwaitWriter("db", "a", updated).Alloc
+	must.NotEq(t, old, next)
+	must.Eq(t, "release 2", w.CLI("alloc", "fs", next, job.Task.Name+"/local/rendered"))
+	must.Eq(t, 1, downloads.Load())
 }

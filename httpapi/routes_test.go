@@ -19,7 +19,7 @@ import (
 )
 
 func withID(r rest.Route, id string) string {
-	return strings.NewReplacer("{id}", id, "{id...}", id).Replace(r.Pattern)
+	return strings.NewReplacer("{id}", id, "{id...}", id, "{instance}", id).Replace(r.Pattern)
 }
 
 func TestARouteWithNoPermissionIsDeniedToAll(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"iter"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
@@ -18,11 +19,9 @@ func (s *Snapshot) StickyNode(job *workload.Job, previous *workload.Allocation) 
 	if name == "" {
 		return nil
 	}
-	for _, request := range previous.Group().Volumes {
-		v := s.Volume(structs.VolumeKey{Namespace: previous.Namespace, ID: previous.HostVolumes[request.Name]})
-		if v.IsHostVolume() && v.Spec.Host.Name == name && s.NodeWithFolder(v.Folder()) != nil {
-			return s.NodeWithFolder(v.Folder()) // it may have been moved
-		}
+	v := s.Volume(structs.VolumeKey{Namespace: previous.Namespace, ID: previous.HostVolumeID(name)})
+	if v.IsHostVolume() && s.NodeWithFolder(v.Folder()) != nil {
+		return s.NodeWithFolder(v.Folder()) // it may have been moved
 	}
 	return s.Node(previous.Node)
 }
@@ -32,4 +31,20 @@ func (s *Snapshot) StickyAllocs(node structs.NodeID) iter.Seq[*workload.Allocati
 	return filter(s.AllNodeAllocs(node), func(alloc *workload.Allocation) bool {
 		return s.MarksStickyVolume(alloc) && s.StickyNode(s.Job(alloc.JobKey()), alloc).ID == node
 	})
+}
+
+// UntieAlloc lets the allocation's slot start on any node that has host volumes of the same names. Nothing is stopped.
+type UntieAlloc struct {
+	Alloc structs.AllocID
+	Eval  *workload.Evaluation
+}
+
+func (c *UntieAlloc) apply(tx *txn) error {
+	alloc := tx.Alloc(c.Alloc)
+	if alloc == nil || !tx.MarksStickyVolume(alloc) {
+		return errs.Errorf(errs.Conflict, "allocation %s no longer has the claim on a sticky host volume", c.Alloc.Short())
+	}
+	tx.changeAlloc(alloc.ID, func(a *workload.Allocation) { a.Untied = true })
+	evals.put(tx, c.Eval)
+	return nil
 }

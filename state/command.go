@@ -86,6 +86,7 @@ var kinds = map[byte]kind{
 	91: kindOf[SteerDeployment](2),
 	92: kindOf[MarkStable](2),
 	93: kindOf[EvaluateJob](2),
+	94: kindOf[UntieAlloc](2),
 	95: kindOf[TakeDisk](2),
 
 	120: kindOf[PutRepository](2),
@@ -127,6 +128,7 @@ var kinds = map[byte]kind{
 	172: kindOf[ReportServices](2),
 	173: kindOf[AddSigningKey](2),
 	174: kindOf[RefreshSecrets](2),
+	175: kindOf[DeleteService](2),
 
 	190: kindOf[SetStateBackups](2),
 	191: kindOf[AskStateBackup](2),

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
@@ -123,6 +124,19 @@ func (tx *txn) replaceServices(node *structs.Node, alloc *workload.Allocation, r
 			}
 		})
 	}
+}
+
+// DeleteService takes an instance out of the catalog. It comes back with its node's next report on the allocation.
+type DeleteService struct{ Namespace, Name, ID string }
+
+func (c *DeleteService) apply(tx *txn) error {
+	for row := range tx.Services(c.Namespace, c.Name) {
+		if row.Instance.ID == c.ID {
+			services.remove(tx, row)
+			return nil
+		}
+	}
+	return errs.Errorf(errs.NotFound, "service registration not found: %.140q of %.140q", c.ID, c.Name)
 }
 
 // followServices takes an allocation's services away in the entry that stops it or finds its node down, with no word from the node.

@@ -36,8 +36,9 @@ type NodeInfo struct {
 	// NetworkModes has those besides the host's that it knows of, each with the reason why it does not work, or "".
 	NetworkModes map[NetworkMode]string `codec:",omitempty" since:"2,optional"`
 	// Cores are the processors that a task may have to itself, and CoreMHz is what each is worth of Total.
-	Cores   []int `codec:",omitempty" since:"2,optional"`
-	CoreMHz int64 `codec:",omitempty" since:"2,optional"`
+	Cores   []int    `codec:",omitempty" since:"2,optional"`
+	CoreMHz int64    `codec:",omitempty" since:"2,optional"`
+	Devices []Device `codec:",omitempty" since:"2,optional"`
 	// Peer is its port for other nodes.
 	Peer Peer `codec:",omitempty" since:"2,optional"`
 	// MaxKillTimeout cuts the kill timeouts of its tasks. It is zero if there is no limit, or the node is too old to say.
@@ -54,6 +55,13 @@ const DefaultNetwork = "default"
 
 // NodeResources are in MHz and MiB.
 type NodeResources struct{ CPU, MemoryMB, DiskMB int64 }
+
+// Device is a piece of a node's hardware that one task at a time may have.
+type Device struct {
+	// ID is unique on the node.
+	ID, Vendor, Type, Model string
+	Attributes              map[string]string
+}
 
 // DriverInfo says whether a task driver works on a node, and why not.
 type DriverInfo struct {

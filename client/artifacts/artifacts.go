@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -40,20 +41,27 @@ func Hook(limits Limits, allocDir string) hook.Hook {
 	scratch := filepath.Join(allocDir, ".artifacts")
 	_ = os.RemoveAll(scratch) // what an earlier agent left; each download has a new folder in any case
 	return hook.Hook{Alloc: func(alloc hook.Alloc) hook.AllocSteps {
-		return hook.AllocSteps{Task: func(handle hook.Task) (steps hook.TaskSteps) {
-			if len(handle.Config().Artifacts) > 0 {
-				steps.Prepare = task{limits, scratch, alloc.Dir(), handle}.prepare
-			}
-			return steps
+		if !slices.ContainsFunc(alloc.Current().Group().Tasks, func(t *workload.Task) bool { return len(t.Artifacts) > 0 }) {
+			return hook.AllocSteps{}
+		}
+		kept := filepath.Join(scratch, string(alloc.Current().ID))
+		steps := hook.AllocSteps{Discard: func() { _ = os.RemoveAll(kept) }, Task: func(handle hook.Task) hook.TaskSteps {
+			return hook.TaskSteps{Prepare: task{limits, scratch, kept, alloc, handle}.prepare}
 		}}
+		if !alloc.Current().Standby {
+			steps.Close = steps.Discard
+		}
+		return steps
 	}}
 }
 
 type task struct {
 	limits  Limits
 	scratch string
-	dir     allocdir.Dir
-	handle  hook.Task
+	// kept holds a standby's downloads while its folder is emptied for a sticky disk.
+	kept   string
+	alloc  hook.Alloc
+	handle hook.Task
 }
 
 // marker exists once the artifact is in place, so that a restart needs no server. For one in the secrets folder it is there, and goes with it at a reboot.
@@ -69,10 +77,9 @@ func (t task) prepare(ctx context.Context, plan *hook.Plan) error {
 	config := plan.Facts.Task
 	for i, written := range config.Artifacts {
 		artifact, destination, err := resolve(written, plan.Facts)
-		if _, missing := t.dir.Read(config.Name, marker(i, destination), 0); err == nil && missing != nil {
-			t.handle.Event(eventDownloading, "Downloading "+written.Title())
-			if err = t.fetch(ctx, artifact, destination, plan); err == nil {
-				err = t.dir.Write(config.Name, allocdir.Readable(marker(i, destination), ""))
+		if _, missing := t.alloc.Dir().Read(config.Name, marker(i, destination), 0); err == nil && missing != nil {
+			if err = t.put(ctx, i, artifact, destination, plan); err == nil {
+				err = t.alloc.Dir().Write(config.Name, allocdir.Readable(marker(i, destination), ""))
 			}
 		}
 		if err != nil {
@@ -96,7 +103,7 @@ func resolve(a workload.Artifact, facts taskenv.Facts) (_ workload.Artifact, des
 	return a, destination, nil
 }
 
-func (t task) fetch(ctx context.Context, artifact workload.Artifact, destination string, plan *hook.Plan) error {
+func (t task) put(ctx context.Context, number int, artifact workload.Artifact, destination string, plan *hook.Plan) error {
 	uid, gid := owner.Unchanged, owner.Unchanged
 	if artifact.Chown {
 		var err error
@@ -104,18 +111,35 @@ func (t task) fetch(ctx context.Context, artifact workload.Artifact, destination
 			return err
 		}
 	}
-	if err := os.MkdirAll(t.scratch, 0o711); err != nil {
+	name := plan.Facts.Task.Name
+	folder := filepath.Join(t.kept, fmt.Sprint(number, "-", name))
+	if _, err := os.Stat(folder); err != nil {
+		t.handle.Event(eventDownloading, "Downloading "+plan.Facts.Task.Artifacts[number].Title())
+		if err := t.fetch(ctx, artifact, folder); err != nil {
+			return err
+		}
+	}
+	err := t.alloc.Dir().Import(name, destination, folder, resultName, uid, gid)
+	if alloc := t.alloc.Current(); err != nil || !alloc.Standby || !alloc.Group().KeepsDisk() {
+		_ = os.RemoveAll(folder) // else the next agent does
+	}
+	return err
+}
+
+// fetch makes the folder only once the download is whole.
+func (t task) fetch(ctx context.Context, artifact workload.Artifact, folder string) error {
+	if err := cmp.Or(os.MkdirAll(t.scratch, 0o711), os.MkdirAll(t.kept, 0o700)); err != nil {
 		return err
 	}
-	folder, err := os.MkdirTemp(t.scratch, "")
+	partial, err := os.MkdirTemp(t.scratch, "")
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(folder) //nolint:errcheck // else the next agent does
-	if err := download(ctx, order{artifact, t.limits, folder}); err != nil {
+	defer os.RemoveAll(partial) //nolint:errcheck // else the next agent does
+	if err := download(ctx, order{artifact, t.limits, partial}); err != nil {
 		return err
 	}
-	return t.dir.Import(plan.Facts.Task.Name, destination, folder, resultName, uid, gid)
+	return os.Rename(partial, folder)
 }
 
 // ownerOf knows a container's user only by its number.

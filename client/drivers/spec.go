@@ -59,6 +59,8 @@ type TaskSpec struct {
 	// socket and staging folders are ordinary Mounts.
 	Plugin bool
 
+	// Fetched says that Fetch has succeeded for this very run, so that Prepare need not ask afar again.
+	Fetched bool
 	// Progress, if set, hears of slow work such as an image pull, during Prepare only.
 	Progress func(message string)
 }
@@ -99,7 +101,7 @@ const (
 // Mount shows a host path to an isolated task. Mounts are synced when a lease expires.
 // Device files and set-user-ID bits inside one have no effect.
 type Mount struct {
-	// Source is a folder, a file or a block device, and must exist at Launch.
+	// Source is a folder, a file or a device, and must exist at Launch.
 	Source string
 	// SubPath, if set, is the part of Source to mount. Unless ReadOnly, a missing one is made
 	// as a folder with Source's owner and mode. It cannot lead out of Source, or be a device.

@@ -76,6 +76,9 @@ type AllocSteps struct {
 	// Updated hears that the allocation has taken on another version of its job. It must not block.
 	Updated func()
 
+	// Discard hears that a standby has ended without taking its slot, so that nobody will use what was fetched for it.
+	Discard func()
+
 	// Revocable says that the allocation holds something which the servers pass on once
 	// they have given it up. No poststop task runs after that.
 	Revocable bool

@@ -20,15 +20,17 @@ func (t *task) launch(ctx context.Context) (drivers.Task, error) {
 	if err := r.monitor.Await(wanted, func() bool { return t.allowed && !r.suspended }); err != nil {
 		return nil, err
 	}
+	defer func() { t.fetched = false }()
 	// No process may exist that the next agent would not look for.
 	if err := r.host.Store.Sync(); err != nil {
 		return nil, err
 	}
 	for {
-		plan, err := t.plan(wanted)
+		plan, err := t.plan(wanted, nil)
 		if err != nil {
 			return nil, err
 		}
+		plan.Spec.Fetched = t.fetched
 		run, err := t.driver.Prepare(wanted, plan.Spec)
 		if err != nil {
 			return nil, err

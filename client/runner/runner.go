@@ -211,7 +211,7 @@ func (r *Runner) EndedAt() time.Time {
 }
 
 // Follows reports whether the other allocation has to end before this one starts:
-// this one replaces it, or has been given one of its ports or host volumes.
+// this one replaces it, or has been given one of its ports, devices or host volumes.
 func (r *Runner) Follows(other *Runner) bool {
 	mine, theirs := r.Alloc(), other.Alloc()
 	if theirs.Standby {
@@ -220,7 +220,8 @@ func (r *Runner) Follows(other *Runner) bool {
 	sharesPort := slices.ContainsFunc(mine.Ports, func(port workload.AssignedPort) bool {
 		return slices.ContainsFunc(theirs.Ports, func(p workload.AssignedPort) bool { return p.Value == port.Value && p.HostIP == port.HostIP })
 	})
-	return mine.Previous == theirs.ID || sharesPort && theirs.CreateIndex < mine.CreateIndex || r.waitsForHostVolume(mine, theirs)
+	sharesDevice := slices.ContainsFunc(mine.Devices, func(d workload.AssignedDevice) bool { return theirs.HasDevice(d.ID) })
+	return mine.Previous == theirs.ID || (sharesPort || sharesDevice) && theirs.CreateIndex < mine.CreateIndex || r.waitsForHostVolume(mine, theirs)
 }
 
 // Logs returns the folder of a task's logs, and a channel that is closed when the task will write no more.

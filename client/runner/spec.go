@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"os"
+	"slices"
 
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/hook"
@@ -12,9 +13,13 @@ import (
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
-// plan makes the task's folders, and has the hooks work out what its driver needs.
-func (t *task) plan(ctx context.Context) (*hook.Plan, error) {
+// plan makes the task's folders, and has the hooks work out what its driver needs. It leaves out the templates that omit, if set, picks.
+func (t *task) plan(ctx context.Context, omit func(workload.Template) bool) (*hook.Plan, error) {
 	alloc, config := t.config()
+	if omit != nil {
+		config = new(*config)
+		config.Templates = slices.DeleteFunc(slices.Clone(config.Templates), omit)
+	}
 	if t.driver == nil {
 		return nil, errs.Errorf(errs.Invalid, "driver %q is not enabled on this node", config.Driver)
 	}

@@ -15,6 +15,13 @@ import (
 // StandDown has a standby's Run return, so that a new runner can take the allocation on. One that has ended by then stays so.
 func (r *Runner) StandDown() { r.monitor.Change(func() { r.stoodDown = true }) }
 
+// TakeOver spares the first runs what the standby, whose Run has returned, has fetched for them. It comes before Run.
+func (r *Runner) TakeOver(standby *Runner) {
+	for _, t := range r.tasks {
+		t.fetched = slices.ContainsFunc(standby.tasks, func(was *task) bool { return was.name == t.name && was.fetched })
+	}
+}
+
 // standBy fetches what the tasks need, and launches none.
 func (r *Runner) standBy(ctx context.Context) {
 	close(r.adopted)
@@ -60,6 +67,11 @@ func (r *Runner) standBy(ctx context.Context) {
 }
 
 func (r *Runner) endStandby() {
+	for _, h := range r.hooks {
+		if h.Discard != nil {
+			h.Discard()
+		}
+	}
 	r.monitor.Change(func() {
 		r.eachLocked(func(t *task) bool { return !t.deadLocked() }, func(t *task) { t.dieLocked(eventKilled, "Not started") })
 	})
@@ -93,14 +105,16 @@ func (t *task) prepareAhead(ctx context.Context) {
 
 func (t *task) fetch(ctx context.Context) error {
 	alloc, config := t.config()
-	// What comes later in the allocation's life may provide what these read.
+	// A sticky disk or a prestart task may bring a template's source, and the rest of the task may need that one's variables.
 	mayBeWritten := alloc.Group().KeepsDisk() || slices.ContainsFunc(t.runner.tasks, prestart)
-	if poststop(t) || mayBeWritten && slices.ContainsFunc(config.Templates, func(template workload.Template) bool { return template.Source != "" }) {
+	comesLater := func(template workload.Template) bool { return mayBeWritten && template.Source != "" }
+	if poststop(t) || slices.ContainsFunc(config.Templates, func(template workload.Template) bool { return template.Env && comesLater(template) }) {
 		return nil
 	}
-	plan, err := t.plan(ctx)
+	plan, err := t.plan(ctx, comesLater)
 	if fetcher, fetches := t.driver.(drivers.Fetcher); fetches && err == nil {
-		return fetcher.Fetch(ctx, plan.Spec)
+		err = fetcher.Fetch(ctx, plan.Spec)
+		t.fetched = err == nil
 	}
 	return err
 }

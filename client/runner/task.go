@@ -50,6 +50,8 @@ type task struct {
 	rebooted, repeats bool
 	// prepared is true once a standby has all that the task needs.
 	prepared bool
+	// fetched is true from its driver's Fetch in a standby until the first launch. Only the task's own goroutine uses it.
+	fetched bool
 	// allowed is true once the tasks that go before it are up.
 	allowed bool
 	// needed is true until the hooks that retire the task can do without it.

@@ -147,7 +147,7 @@ func addStandardPaths() (err error) {
 		os.Symlink("pts/ptmx", "/dev/ptmx"))
 }
 
-// attachVolumes replaces the trees of block devices, in place.
+// attachVolumes replaces the trees of devices, in place.
 func (s *Sandbox) attachVolumes(trees []int, user *syscall.Credential) error {
 	if len(trees) != len(s.Volumes) {
 		return fmt.Errorf("got %d of the task's %d volumes", len(trees), len(s.Volumes))
@@ -160,11 +160,12 @@ func (s *Sandbox) attachVolumes(trees []int, user *syscall.Credential) error {
 		var stat unix.Stat_t
 		err := unix.Fstat(trees[i], &stat)
 		kind := stat.Mode & unix.S_IFMT
-		if err == nil && kind == unix.S_IFBLK && user != nil {
-			err = ownDevice(&trees[i], stat.Rdev, user.Gid, volume.ReadOnly)
+		isDevice := kind == unix.S_IFBLK || kind == unix.S_IFCHR
+		if err == nil && isDevice && user != nil {
+			err = ownDevice(&trees[i], kind, stat.Rdev, user.Gid, volume.ReadOnly)
 		}
 		if err == nil {
-			err = restrict(trees[i], mountFlags(volume.ReadOnly, kind == unix.S_IFBLK || kind == unix.S_IFCHR), volume.Propagation)
+			err = restrict(trees[i], mountFlags(volume.ReadOnly, isDevice), volume.Propagation)
 		}
 		if err != nil {
 			return fmt.Errorf("volume at %s: %w", volume.Target, err)
@@ -202,12 +203,12 @@ func (s expectedFiles) lost() string {
 // ownDevice swaps the host's device file, which only root may open, for one that
 // the task's group may. Its mode is also what makes it read-only, as a read-only
 // mount does not stop writes to a device.
-func ownDevice(tree *int, device uint64, group uint32, readOnly bool) error {
+func ownDevice(tree *int, kind uint32, device uint64, group uint32, readOnly bool) error {
 	path, mode := "/dev/.volume"+strconv.Itoa(*tree), os.FileMode(0o660)
 	if readOnly {
 		mode = 0o440
 	}
-	if err := unix.Mknod(path, unix.S_IFBLK, int(device)); err != nil {
+	if err := unix.Mknod(path, kind, int(device)); err != nil {
 		return os.NewSyscallError("mknod", err)
 	}
 	if err := errors.Join(os.Chown(path, 0, int(group)), os.Chmod(path, mode)); err != nil {

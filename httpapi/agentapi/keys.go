@@ -70,3 +70,43 @@ func keysReply(c *rest.Call) *api.KeysReply {
 		}),
 	}
 }
+
+// listRootKeys is Nomad's view of the keys, which has none of their secrets.
+func listRootKeys(c *rest.Call) (any, error) {
+	keys, err := rootKeys(c)
+	c.SetIndex(c.Snapshot().Index())
+	return keys, err
+}
+
+func rootKeys(c *rest.Call) ([]api.RootKey, error) {
+	keys, err := c.Server.Keys.Export(c.Context)
+	active := c.Snapshot().Sealing().Active
+	return present.Each(keys, func(k keyring.Key) api.RootKey {
+		view := api.RootKey{KeyID: string(k.ID), Algorithm: api.RootKeyAlgorithm, CreateTime: k.CreatedAt.UnixNano(), State: api.RootKeyInactive}
+		if k.ID == active {
+			view.State = api.RootKeyActive
+		}
+		return view
+	}), err
+}
+
+func rotateRootKey(c *rest.Call) (any, error) {
+	if _, err := c.Params.ChoiceOrNone("algo", api.RootKeyAlgorithm); err != nil {
+		return nil, err
+	}
+	if c.Params.Has("publish_time") {
+		return nil, rest.Invalid("publishing a key ahead is not supported: rotate now, as the key set keeps the old one")
+	}
+	if _, err := rotateKeys(c); err != nil {
+		return nil, err
+	}
+	keys, err := rootKeys(c)
+	var reply struct{ Key api.RootKey }
+	for _, key := range keys {
+		if key.State == api.RootKeyActive {
+			reply.Key = key
+		}
+	}
+	c.SetIndex(c.Snapshot().Index())
+	return reply, err
+}

@@ -21,13 +21,18 @@ func getRaftConfiguration(c *rest.Call) (any, error) {
 	})}, nil
 }
 
-func removePeer(c *rest.Call) (any, error) {
+// onPeer passes on the server that the request names.
+func onPeer(c *rest.Call, act func(idOrAddress string) error) (any, error) {
 	id, address := c.Params.Get("id"), c.Params.Get("address")
 	if (id == "") == (address == "") {
 		return nil, rest.Invalid("give one of the parameters id and address")
 	}
-	return nil, c.Server.Members.RemovePeer(cmp.Or(id, address))
+	return nil, act(cmp.Or(id, address))
 }
+
+func removePeer(c *rest.Call) (any, error) { return onPeer(c, c.Server.Members.RemovePeer) }
+
+func transferLeadership(c *rest.Call) (any, error) { return onPeer(c, c.Server.Members.HandOverTo) }
 
 func saveBackup(c *rest.Call) (any, error) {
 	backup, err := c.Server.SaveBackup(c.Context)

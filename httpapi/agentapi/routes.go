@@ -10,6 +10,7 @@ import (
 var Routes = []rest.Route{
 	rest.At("GET /v1/operator/raft/configuration", rest.Scope(acl.Operator, acl.Read), getRaftConfiguration),
 	rest.At("DELETE /v1/operator/raft/peer", rest.Management, removePeer),
+	rest.At("PUT /v1/operator/raft/transfer-leadership", rest.Management, transferLeadership),
 	rest.At("GET /v1/operator/snapshot", rest.Management, saveBackup),
 	rest.At("PUT /v1/operator/snapshot", rest.Management, restoreBackup).Raw(),
 	rest.At("GET /v1/operator/backup", rest.Scope(acl.Operator, acl.Read), rest.Reading(getStateBackups)),
@@ -19,6 +20,8 @@ var Routes = []rest.Route{
 	rest.At("GET /v1/operator/keys", rest.Management, exportKeys).On(rest.OnLeaderOnly),
 	rest.At("PUT /v1/operator/keys", rest.Management, importKeys),
 	rest.At("PUT /v1/operator/keys/rotate", rest.Management, rotateKeys),
+	rest.At("GET /v1/operator/keyring/keys", rest.Management, listRootKeys).On(rest.OnLeaderOnly),
+	rest.At("PUT /v1/operator/keyring/rotate", rest.Management, rotateRootKey),
 	rest.At("GET "+keySetPath, rest.Public, getKeySet).On(rest.OnLeaderOnly),
 	rest.At("GET /.well-known/openid-configuration", rest.Public, getDiscovery).On(rest.OnServer),
 	rest.At("PUT /v1/system/gc", rest.Management, collectGarbage),

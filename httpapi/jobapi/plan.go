@@ -9,6 +9,7 @@ import (
 	"github.com/pannier-io/pannier/convert"
 	"github.com/pannier-io/pannier/httpapi/present"
 	"github.com/pannier-io/pannier/httpapi/rest"
+	"github.com/pannier-io/pannier/nomad/jobs"
 	"github.com/pannier-io/pannier/nomad/scheduler"
 	"github.com/pannier-io/pannier/structs/workload"
 )
@@ -19,7 +20,7 @@ func planJob(c *rest.Call) (any, error) {
 		return nil, err
 	}
 	snap := c.Snapshot()
-	preview, more, err := c.Server.Jobs.Preview(c.Context, snap, job, c.Caller(job.Namespace))
+	preview, more, err := c.Server.Jobs.Preview(c.Context, snap, job, jobs.RegisterOptions{PreserveCounts: request.PreserveCounts, Caller: c.Caller(job.Namespace)})
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +51,7 @@ func planJob(c *rest.Call) (any, error) {
 		if err := c.Require(job.Namespace, readJob.AnyOf...); err != nil && before != nil {
 			return nil, err
 		}
-		plan.Diff = convert.Diff(before, convert.APIJob(job))
+		plan.Diff = convert.Diff(before, convert.APIJobAfter(snap.Job(job.Key()), preview.Job))
 		annotate(plan.Diff, preview)
 	}
 	return plan, nil

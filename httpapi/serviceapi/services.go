@@ -10,6 +10,7 @@ import (
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/httpapi/present"
 	"github.com/pannier-io/pannier/httpapi/rest"
+	"github.com/pannier-io/pannier/nomad/leader"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/acl"
@@ -19,6 +20,11 @@ import (
 var Routes = []rest.Route{
 	rest.At("GET /v1/services", rest.Listed(acl.ReadJob, acl.ReadService), rest.Reading(listServices)),
 	rest.At("GET /v1/service/{id}", rest.Listed(acl.ReadJob, acl.ReadService), rest.Reading(getService)),
+	rest.At("DELETE /v1/service/{id}/{instance}", rest.Named(acl.SubmitJob), deleteService),
+}
+
+func deleteService(c *rest.Call) (any, error) {
+	return c.Wrote(leader.Index(c.Server.Cluster().Commit(c.Context, &state.DeleteService{Namespace: c.Namespace(), Name: c.ID(), ID: c.Request.PathValue("instance")})))
 }
 
 func namespacesOf(c *rest.Call, snap *state.Snapshot) (names []string) {

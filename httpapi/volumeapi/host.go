@@ -96,6 +96,11 @@ func createHostVolume(c *rest.Call) (any, error) {
 	return &api.HostVolumeReply{Volume: hostVolume(c.Snapshot(), result.Volume), Warnings: strings.Join(result.Warnings, "\n")}, nil
 }
 
+// registerHostVolume refuses, as it would let a token mount any folder of a machine.
+func registerHostVolume(*rest.Call) (any, error) {
+	return nil, rest.Invalid("registering a host path is not supported: name the folder in a host_volume block of the agent's file, or create a volume")
+}
+
 func deleteHostVolume(c *rest.Call) (any, error) {
 	force, badForce := c.Params.Flag("force")
 	snap := c.Snapshot()

@@ -8,13 +8,15 @@ import (
 	"github.com/pannier-io/pannier/nomad/leader"
 	"github.com/pannier-io/pannier/nomad/scheduler"
 	"github.com/pannier-io/pannier/state"
-	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // Preview says what submitting the job would do, and changes nothing.
-func (s *Service) Preview(ctx context.Context, snap *state.Snapshot, job *workload.Job, caller structs.Caller) (_ scheduler.Preview, warnings []string, err error) {
-	if _, err = s.admit(snap, job, caller); err == nil {
+func (s *Service) Preview(ctx context.Context, snap *state.Snapshot, job *workload.Job, options RegisterOptions) (_ scheduler.Preview, warnings []string, err error) {
+	if old := snap.Job(job.Key()); options.PreserveCounts && old != nil {
+		preserveCounts(job, old)
+	}
+	if _, err = s.admit(snap, job, options.Caller); err == nil {
 		job, err = keyring.Seal(ctx, s.keys, job)
 	}
 	if err != nil {
@@ -49,6 +51,11 @@ func (s *Service) Evaluate(ctx context.Context, job *workload.Job, retry bool) (
 		return Result{}, err
 	}
 	return s.awaitEval(ctx, cmd.Eval, index), nil
+}
+
+// Untie ends the claim of an allocation's slot on its sticky host volumes.
+func (s *Service) Untie(ctx context.Context, alloc *workload.Allocation) (uint64, error) {
+	return leader.Index(s.cluster.Commit(ctx, &state.UntieAlloc{Alloc: alloc.ID, Eval: newEval(alloc.Job, workload.TriggerJobRegister)}))
 }
 
 // MarkStable says whether a version may be reverted to.

@@ -25,6 +25,21 @@ func (s *Service) HandOverForRoom() {
 	}))
 }
 
+// HandOverTo makes that server the leader, unless it is already.
+func (s *Service) HandOverTo(idOrAddress string) error {
+	peer, err := s.needPeer(idOrAddress)
+	if err != nil || peer.ID == s.store.ID {
+		return err
+	}
+	if peer.Suffrage == raft.Voter {
+		s.handOverTo([]raft.Server{peer})
+	}
+	if s.leaderID() != peer.ID {
+		return errs.Errorf(errs.Conflict, "server %s has not taken over: it has no vote, does not answer, or has lost the election", idOrAddress)
+	}
+	return nil
+}
+
 // successors returns the other voters, best first.
 func (s *Service) successors() []raft.Server {
 	others := slices.DeleteFunc(voters(s.peers()), func(p raft.Server) bool { return p.ID == s.store.ID })

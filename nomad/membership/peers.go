@@ -47,19 +47,28 @@ func (s *Service) Contacts() (alive []links.Contact, allVoters int) {
 
 // RemovePeer takes a stopped server, named by its ID or its address, out of the Raft configuration.
 func (s *Service) RemovePeer(idOrAddress string) error {
-	if !s.server.Leading() {
-		return leader.ErrNotLeader
+	peer, err := s.needPeer(idOrAddress)
+	if err != nil {
+		return err
 	}
-	peers := s.peers()
-	i := slices.IndexFunc(peers, func(p raft.Server) bool { return string(p.ID) == idOrAddress || string(p.Address) == idOrAddress })
-	if i < 0 {
-		return errs.Errorf(errs.NotFound, "no server has the ID or address %.140q", idOrAddress)
-	}
-	if peers[i].ID == s.store.ID || s.answers(peers[i]) {
+	if peer.ID == s.store.ID || s.answers(peer) {
 		return errs.Errorf(errs.Conflict, "server %s is running, and would join again: stop it first", idOrAddress)
 	}
-	s.members.forget(peers[i].ID)
-	return s.server.RemoveFromRaft(peers[i].ID)
+	s.members.forget(peer.ID)
+	return s.server.RemoveFromRaft(peer.ID)
+}
+
+// needPeer is for the leader alone, whose configuration is the latest.
+func (s *Service) needPeer(idOrAddress string) (raft.Server, error) {
+	if !s.server.Leading() {
+		return raft.Server{}, leader.ErrNotLeader
+	}
+	for _, peer := range s.peers() {
+		if string(peer.ID) == idOrAddress || string(peer.Address) == idOrAddress {
+			return peer, nil
+		}
+	}
+	return raft.Server{}, errs.Errorf(errs.NotFound, "no server has the ID or address %.140q", idOrAddress)
 }
 
 // answers reports whether the peer is running now.

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -158,5 +159,34 @@ func TestANewNodeDoesNotRunALaunchThatIsOver(t *testing.T) {
 		w.join("b", upToDate)
 		must.Len(w.t, 1, w.allocs())
 		must.Eq(w.t, JobDead, w.summary(w.children("sweep")[0].ID).Status)
+	})
+}
+
+func TestATaskGetsTheFreeDevicesThatItLikesBest(t *testing.T) {
+	gpus := func(n *state.RegisterNode) {
+		for id, memory := range []string{"512 MiB", "16 GiB", "40 GB"} {
+			n.Info.Devices = append(n.Info.Devices, structs.Device{ID: fmt.Sprint(id), Vendor: "acme", Type: "gpu", Attributes: map[string]string{"memory": memory}})
+		}
+	}
+	atLeast := func(memory string) workload.Constraint {
+		return workload.Constraint{Attribute: "${device.attr.memory}", Operator: ">=", Value: memory}
+	}
+	asks := func(r workload.DeviceRequest) jobOption {
+		return func(_ *workload.Job, g *workload.Group) { g.Tasks[0].Resources.Devices = []workload.DeviceRequest{r} }
+	}
+	largest := asks(workload.DeviceRequest{Name: "gpu", Count: 1, Affinities: []workload.Affinity{{Constraint: atLeast("20 GiB"), Weight: 50}}})
+	inWorld(t, nil, func(w *world) {
+		w.join("a", upToDate, gpus)
+		has := func(job string) []string { return w.only(job).DevicesOf(w.only(job).Group().Tasks[0].Name) }
+		w.run("train", largest)
+		must.Eq(w.t, []string{"2"}, has("train"))
+		w.run("pair", asks(workload.DeviceRequest{Name: "acme/gpu", Count: 2, Constraints: []workload.Constraint{atLeast("2 GiB")}}))
+		w.waitsFor("pair", "device acme/gpu")
+		w.run("other", asks(workload.DeviceRequest{Name: "other/gpu", Count: 1}))
+		w.waitsFor("other", "device other/gpu")
+		w.run("train", largest, version("2"))
+		must.Eq(w.t, []string{"2"}, has("train"))
+		w.run("train")
+		must.Eq(w.t, []string{"1", "2"}, has("pair"))
 	})
 }

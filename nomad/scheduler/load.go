@@ -19,12 +19,14 @@ const (
 // allocation holds its share until its node says that it has ended. Only its
 // own replacement, which the node starts after that, may count on the share sooner.
 type load struct {
-	node    *structs.Node
-	used    structs.NodeResources
-	ports   map[address]structs.AllocID
-	cores   map[int]structs.AllocID
-	plugins []runningPlugin
-	writers []hostWriter
+	node  *structs.Node
+	used  structs.NodeResources
+	ports map[address]structs.AllocID
+	cores map[int]structs.AllocID
+	// withDevices are the allocations that have any.
+	withDevices []*workload.Allocation
+	plugins     []runningPlugin
+	writers     []hostWriter
 	// jobs is nil until a large one calls for it.
 	jobs map[*workload.Job]bool
 	// volumes are those that are, or will be, attached. It is nil until a limit calls for it.
@@ -72,6 +74,9 @@ func (l *load) add(alloc *workload.Allocation) {
 			l.cores[core] = alloc.ID
 		}
 	}
+	if len(alloc.Devices) > 0 {
+		l.withDevices = append(l.withDevices, alloc)
+	}
 	for _, port := range alloc.Ports {
 		// While a port is being handed on, it is the replacement's.
 		if at := (address{port.HostIP, port.Value}); l.ports[at] == "" || !alloc.Stopped {
@@ -115,6 +120,9 @@ func (l *load) fit(group *workload.Group, previous *workload.Allocation) (fullne
 	if heir != "" {
 		used = plus(used, l.demand(previous.Group()), -1)
 	}
+	if _, lacks := l.assignDevices(group, previous); lacks != "" {
+		return 0, lacks
+	}
 	switch _, enoughCores := l.assignCores(group, previous); {
 	case !enoughCores:
 		return 0, "cores"
@@ -146,6 +154,27 @@ func (l *load) assignCores(group *workload.Group, previous *workload.Allocation)
 	}
 	slices.Reverse(cores)
 	return cores, len(cores) == wanted
+}
+
+// assignDevices serves the requests in order, or says which cannot be met.
+func (l *load) assignDevices(group *workload.Group, previous *workload.Allocation) (devices []workload.AssignedDevice, lacks string) {
+	heir := l.inherited(previous)
+	taken := func(d structs.Device) bool {
+		return slices.ContainsFunc(l.withDevices, func(other *workload.Allocation) bool { return other.ID != heir && other.HasDevice(d.ID) }) ||
+			slices.ContainsFunc(devices, func(own workload.AssignedDevice) bool { return own.ID == d.ID })
+	}
+	for _, task := range group.Tasks {
+		for _, request := range task.Resources.Devices {
+			ids := request.Choose(slices.DeleteFunc(slices.Clone(l.node.Info.Devices), taken))
+			if len(ids) < request.Count {
+				return nil, "device " + request.Name
+			}
+			for _, id := range ids {
+				devices = append(devices, workload.AssignedDevice{Task: task.Name, ID: id})
+			}
+		}
+	}
+	return devices, ""
 }
 
 // takenHostVolume names a host volume that the allocation could not write in beside the node's others, or returns "".

@@ -35,9 +35,10 @@ type search struct {
 
 // A candidate is a node that fits.
 type candidate struct {
-	node  *structs.Node
-	ports []workload.AssignedPort
-	cores []int
+	node    *structs.Node
+	ports   []workload.AssignedPort
+	cores   []int
+	devices []workload.AssignedDevice
 
 	// These rank it, in this order.
 	hasDisk      int
@@ -216,6 +217,7 @@ func (s *search) try(node *structs.Node) *candidate {
 		return nil
 	}
 	c.cores, _ = l.assignCores(s.rules.group, s.previous) // it fits
+	c.devices, _ = l.assignDevices(s.rules.group, s.previous)
 	c.score, c.peers = s.score(node), s.counts.onNode(s.rules.group.Name, node.ID)
 	c.attached, c.displaces = s.stillAttached(node.ID), s.displacedReaders(node.ID)
 	if s.job.IsCopier() && node.Ineligible {
@@ -258,7 +260,7 @@ func (s *search) unsuited(node *structs.Node) string {
 func (s *search) settleOn(c *candidate) {
 	alloc := &workload.Allocation{
 		ID: s.id, Namespace: s.job.Namespace, JobID: s.job.ID, GroupName: s.rules.group.Name, Index: s.index,
-		Node: c.node.ID, NodeName: c.node.Info.Name, Job: s.job, JobIndex: s.job.ModifyIndex, Ports: c.ports, Cores: c.cores,
+		Node: c.node.ID, NodeName: c.node.Info.Name, Job: s.job, JobIndex: s.job.ModifyIndex, Ports: c.ports, Cores: c.cores, Devices: c.devices,
 		Reschedules: s.reschedules, FullPlaces: s.fullPlaces, Status: workload.AllocPending,
 		Canary: s.canary, Standby: s.standby && c.node.Has(structs.FeatureStandby),
 	}

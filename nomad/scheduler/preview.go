@@ -12,6 +12,8 @@ import (
 
 // Preview is what would come of submitting a job, were all of its update to go well.
 type Preview struct {
+	// Job is the one that was given, as the state would hold it.
+	Job *workload.Job
 	// Groups and Unplaced are keyed by group. The first has those that the job drops too.
 	Groups   map[string]*GroupChanges
 	Unplaced map[string]*workload.Unplaced
@@ -65,7 +67,7 @@ func PreviewJob(snap *state.Snapshot, given *workload.Job, now time.Time, seed [
 		job = *old
 	}
 	v := &previewer{planner: newRound(snap, now, seed).newPlanner(job.Key(), &job), seen: map[VolumeChange]bool{}}
-	v.preview, v.Groups = true, map[string]*GroupChanges{}
+	v.preview, v.Preview.Job, v.Groups = true, given, map[string]*GroupChanges{}
 	// A pass lets go of a plan that has nothing in it.
 	plan := v.plan
 	v.pass()

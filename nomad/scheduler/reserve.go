@@ -90,7 +90,7 @@ func (s *search) rankQuietly(limit int) []*candidate {
 }
 
 func (s *search) reserve(c *candidate) {
-	alloc := &workload.Allocation{ID: s.id, Job: s.job, GroupName: s.group.Name, Index: s.index, Ports: c.ports, Cores: c.cores}
+	alloc := &workload.Allocation{ID: s.id, Job: s.job, GroupName: s.group.Name, Index: s.index, Ports: c.ports, Cores: c.cores, Devices: c.devices}
 	s.counts.add(alloc.GroupName, c.node.ID, 1)
 	// A replacement needs no share but its predecessor's.
 	if s.load(c.node).inherited(s.previous) == "" {
@@ -106,7 +106,7 @@ func (s *search) loadWithReservations(node *structs.Node) *load {
 	}
 	l := *shared
 	l.ports, l.plugins, l.volumes = maps.Clone(l.ports), slices.Clone(l.plugins), maps.Clone(l.volumes)
-	l.writers, l.cores = slices.Clone(l.writers), maps.Clone(l.cores)
+	l.writers, l.cores, l.withDevices = slices.Clone(l.writers), maps.Clone(l.cores), slices.Clone(l.withDevices)
 	for plugin, attached := range l.volumes {
 		l.volumes[plugin] = maps.Clone(attached)
 	}

@@ -49,7 +49,7 @@ var notSimulated = []string{
 	"TakeDisk",          // it is about allocations' own folders
 	"StopAwaiting",      // only old logs hold it
 	// These touch no volume, claim or fence.
-	"AddSigningKey", "PutVariable", "DeleteVariable", "ReportServices", "PutRole", "DeleteRole", "PutNodePool", "DeleteNodePool",
+	"AddSigningKey", "PutVariable", "DeleteVariable", "ReportServices", "DeleteService", "PutRole", "DeleteRole", "PutNodePool", "DeleteNodePool",
 	"LaunchJob", "ScaleJob", // each ends as the registration of a job
 	"RefreshSecrets", // it changes only what a call carries, as an update of the volume does
 }
@@ -67,6 +67,7 @@ func allMilestones() []milestone {
 		fenceMilestone(structs.FenceLease), fenceMilestone(structs.FenceTimeout), fenceMilestone(structs.FenceOutOfService), fenceMilestone(structs.FencePurged),
 	}
 	all = append(all, moveMilestones...)
+	all = append(all, hostMilestones...)
 	all = append(all, swapMilestones...)
 	all = append(all, updateMilestones...)
 	all = append(all, backupMilestones...)

@@ -124,6 +124,9 @@ func playHistory(t *testing.T, seed uint64) *world {
 			w.allowOutrunMoves()
 			w.randomMove()
 		}
+		if seed%32 == 19 && w.chance(0.8) {
+			w.randomHostVolumeRequest()
+		}
 		if w.updates && w.chance(0.5) {
 			w.randomUpdate()
 		} else if w.takesBackups && w.chance(0.4) {

@@ -92,6 +92,7 @@ func (w *world) checkFolders(cmd state.Command, c *state.Changes) {
 	if w.folders == nil {
 		return
 	}
+	w.checkSticky(c)
 	snap := w.store.Snapshot()
 	for _, change := range c.Volumes {
 		if node := snap.NodeWithFolder(change.After.Folder()); node != nil && change.Before == nil && snap.RoomLeft(node) < 0 {

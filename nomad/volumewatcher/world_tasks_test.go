@@ -108,7 +108,7 @@ func (n *node) takeAllocs() {
 		switch a, group := n.alloc(row.ID), row.Group(); {
 		case row.Standby: // it holds nothing, and allocUpdates speaks for it
 		case a == nil:
-			a = &nodeAlloc{n: n, id: row.ID, leased: group.StopOnClientAfter > 0, blocks: group.Volumes, stopping: n.ended[row.ID] != "", ended: n.ended[row.ID]}
+			a = &nodeAlloc{n: n, id: row.ID, leased: group.StopOnClientAfter > 0, blocks: row.Volumes(), stopping: n.ended[row.ID] != "", ended: n.ended[row.ID]}
 			a.copies, n.allocs = row.Job.IsCopier(), append(n.allocs, a)
 			if a.copies && row.Job.CopierConfig().Kind == structs.CopySend {
 				a.shares = row.Job.CopierConfig().Shares

@@ -63,6 +63,7 @@ type Client struct {
 	HostVolumes  map[string]HostVolume  `hcl:"host_volume"`
 	HostNetworks map[string]HostNetwork `hcl:"host_network"`
 	CSIPlugins   map[string]CSIPlugin   `hcl:"csi_plugin"`
+	Devices      map[string]Device      `hcl:"device"`
 
 	// Join is set by Finish: every server that Servers and ServerJoin name, as host:port.
 	Join []string
@@ -111,6 +112,16 @@ type Reserved struct {
 type HostVolume struct {
 	Path     string `hcl:"path,required"`
 	ReadOnly bool   `hcl:"read_only"`
+}
+
+// Device is a piece of hardware that one task at a time may ask for.
+type Device struct {
+	Vendor     string            `hcl:"vendor"`
+	Type       string            `hcl:"type,required"`
+	Model      string            `hcl:"model"`
+	Attributes map[string]string `hcl:"attributes"`
+	Paths      []string          `hcl:"paths"`
+	Variable   string            `hcl:"variable"`
 }
 
 // HostNetwork picks the address of the ports that name it.

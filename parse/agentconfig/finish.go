@@ -134,6 +134,12 @@ func (c *Config) finishClient(f *findings) {
 		block := errs.Keys("client").ToBlock(errs.Key{Name: "host_volume", Label: name})
 		f.require(filepath.IsAbs(cl.HostVolumes[name].Path), block.To("path"), "must be absolute")
 	}
+	for _, id := range slices.Sorted(maps.Keys(cl.Devices)) {
+		block, d := errs.Keys("client").ToBlock(errs.Key{Name: "device", Label: id}), cl.Devices[id]
+		f.require(!strings.Contains(d.Vendor+d.Type+d.Model, "/"), block.To("type"), "may have no slash, and nor may vendor and model")
+		f.require(len(d.Paths) > 0 || d.Variable != "", block.To("paths"), "or variable is required, or no task could reach the device")
+		f.require(!slices.ContainsFunc(d.Paths, func(path string) bool { return !filepath.IsAbs(path) }), block.To("paths"), "must be absolute")
+	}
 	for _, name := range slices.Sorted(maps.Keys(cl.HostNetworks)) {
 		cl.HostNetworks[name] = cl.HostNetworks[name].finished(f, errs.Keys("client").ToBlock(errs.Key{Name: "host_network", Label: name}))
 	}

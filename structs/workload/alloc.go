@@ -49,9 +49,12 @@ type Allocation struct {
 	JobIndex uint64
 	Ports    []AssignedPort
 	// Cores are the processors that its tasks have to themselves, in the order of the tasks' names.
-	Cores []int `codec:",omitempty" since:"2"`
+	Cores   []int            `codec:",omitempty" since:"2"`
+	Devices []AssignedDevice `codec:",omitempty" since:"2"`
 	// HostVolumes holds, by the block's name, the ID of each dynamic host volume that it has on its node.
 	HostVolumes map[string]string `codec:",omitempty" since:"2"`
+	// Untied is true once an operator has let its replacement do without its sticky host volumes.
+	Untied bool `codec:",omitempty" since:"2"`
 	// LeaseStopTime is how long its tasks may run on after the end of its lease, and zero for the group's longest
 	// kill timeout. It is settled at placement, as its claims and its supervisors both go by it, and outlive upgrades.
 	LeaseStopTime time.Duration `codec:",omitempty" since:"2"`

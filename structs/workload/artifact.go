@@ -65,7 +65,7 @@ func (a Artifact) Title() string {
 func (a Artifact) Validate() error {
 	_, badPath := a.Path()
 	return cmp.Or(
-		errs.AtKey("source", a.validateSource()), badPath, oneOf("mode", a.Mode, ArtifactAny, ArtifactFile, ArtifactDir),
+		errs.AtKey("source", a.validateSource()), errs.AtKey("options", validateChecksum(a.Options["checksum"])), badPath, oneOf("mode", a.Mode, ArtifactAny, ArtifactFile, ArtifactDir),
 		validateVariables("options", a.Options), validateVariables("headers", a.Headers),
 	)
 }
@@ -78,6 +78,16 @@ func (a Artifact) validateSource() error {
 		return nil
 	}
 	return errs.Errorf(errs.Invalid, "source must be an http or https URL, or a git repository; for an object in a bucket, give its https URL, presigned if need be")
+}
+
+// checksum matches what go-getter takes: a file of sums, or a sum of the right length, whose kind may be left out.
+var checksum = regexp.MustCompile(`^(file:.+|(md5:)?[[:xdigit:]]{32}|(sha1:)?[[:xdigit:]]{40}|(sha256:)?[[:xdigit:]]{64}|(sha512:)?[[:xdigit:]]{128})?$`)
+
+func validateChecksum(sum string) error {
+	if !checksum.MatchString(sum) && !strings.Contains(sum, "${") {
+		return errs.Errorf(errs.Invalid, "checksum %.140q is not md5:, sha1:, sha256: or sha512: and a sum of that length, or file: and a URL", sum)
+	}
+	return nil
 }
 
 func validateArtifacts(all []Artifact) error {

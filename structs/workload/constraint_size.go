@@ -89,6 +89,9 @@ func (j *Job) allConstraints() iter.Seq[Constraint] {
 			for _, task := range group.Tasks {
 				if task != nil {
 					each(task.Constraints, task.Affinities)
+					for _, device := range task.Resources.Devices {
+						each(device.Constraints, device.Affinities)
+					}
 				}
 			}
 		}

@@ -137,7 +137,8 @@ type Resources struct {
 	// SecretsMB is the size of the secrets folder, or nil or zero for the node's default.
 	SecretsMB *int64 `codec:",omitempty" since:"2"`
 	// Cores, if set, takes the place of CPU: so many processors are the task's alone.
-	Cores int `codec:",omitempty" since:"2"`
+	Cores   int             `codec:",omitempty" since:"2"`
+	Devices []DeviceRequest `codec:",omitempty" since:"2"`
 	// DiskMB adds to the group's.
 	DiskMB int64 `codec:",omitempty" since:"2"`
 }
@@ -155,7 +156,8 @@ func (r Resources) validate() error {
 	case r.Cores != 0:
 		processors = inRange("cores", r.Cores, 1, maxCores)
 	}
-	return cmp.Or(processors, inRange("disk", r.DiskMB, 0, maxResource), inRange("memory", r.MemoryMB, 10, maxResource), inRange("secrets", r.SecretsSize(), 0, r.MemoryMB))
+	return cmp.Or(processors, inRange("disk", r.DiskMB, 0, maxResource), inRange("memory", r.MemoryMB, 10, maxResource), inRange("secrets", r.SecretsSize(), 0, r.MemoryMB),
+		eachNumbered("device", r.Devices, func(d DeviceRequest) string { return d.Name }, DeviceRequest.validate))
 }
 
 // MHzOn returns what the task takes of the node's processors.

@@ -75,16 +75,23 @@ func TestGoodJobsAreAccepted(t *testing.T) {
 
 func TestBadJobsNameTheirFault(t *testing.T) {
 	for words, edit := range map[string]func(jobParts){
-		`job id "a/b" cannot hold a slash`:      func(p jobParts) { p.job.ID = "a/b" },
-		`group name cannot be ".."`:             func(p jobParts) { p.group.Name = ".." },
-		`task name "a\n" holds a control`:       func(p jobParts) { p.task.Name = "a\n" },
-		"shared folder":                         func(p jobParts) { p.task.Name = "alloc" },
-		"a group is null":                       func(p jobParts) { p.job.Groups = append(p.job.Groups, nil) },
-		"a volume is null":                      func(p jobParts) { p.group.Volumes = append(p.group.Volumes, nil) },
-		`task "task" is declared twice`:         func(p jobParts) { p.group.Tasks = append(p.group.Tasks, p.task) },
-		"the number of tasks is 0":              func(p jobParts) { p.group.Tasks = nil },
-		"count is 10001":                        func(p jobParts) { p.group.Count = maxCount + 1 },
-		"count is -1":                           func(p jobParts) { p.group.Count = -1 },
+		`job id "a/b" cannot hold a slash`: func(p jobParts) { p.job.ID = "a/b" },
+		`group name cannot be ".."`:        func(p jobParts) { p.group.Name = ".." },
+		`task name "a\n" holds a control`:  func(p jobParts) { p.task.Name = "a\n" },
+		"shared folder":                    func(p jobParts) { p.task.Name = "alloc" },
+		"a group is null":                  func(p jobParts) { p.job.Groups = append(p.job.Groups, nil) },
+		"a volume is null":                 func(p jobParts) { p.group.Volumes = append(p.group.Volumes, nil) },
+		`task "task" is declared twice`:    func(p jobParts) { p.group.Tasks = append(p.group.Tasks, p.task) },
+		"the number of tasks is 0":         func(p jobParts) { p.group.Tasks = nil },
+		"count is 10001":                   func(p jobParts) { p.group.Count = maxCount + 1 },
+		"count is -1":                      func(p jobParts) { p.group.Count = -1 },
+		`the name must be "type"`:          func(p jobParts) { p.task.Resources.Devices = []DeviceRequest{{Name: "acme//", Count: 1}} },
+		"does not compare ${device.vendor}": func(p jobParts) {
+			p.task.Resources.Devices = []DeviceRequest{{Name: "gpu", Count: 1, Constraints: []Constraint{{Attribute: "${meta.a}", Value: "b"}}}}
+		},
+		`checksum "sha3:00" is not`: func(p jobParts) {
+			p.task.Artifacts = []Artifact{{Source: "https://a/b", Destination: "local", Mode: ArtifactAny, Options: map[string]string{"checksum": "sha3:00"}}}
+		},
 		"secrets is 9999":                       func(p jobParts) { p.task.Resources.SecretsMB = new(int64(9999)) },
 		"runs once on each node":                func(p jobParts) { p.job.Type, p.group.Count = JobSystem, 2 },
 		`task "task": kill_timeout is 2562047h`: func(p jobParts) { p.task.KillTimeout = math.MaxInt64 },

@@ -160,6 +160,8 @@ func TestImagePull(t *testing.T) {
 		f.config["force_pull"] = true
 		_, err = f.tryPrepare("true")
 		must.ErrorContains(f, err, "pull image "+image)
+		f.spec.Fetched = true
+		f.prepare("true")
 	}, "docker")
 }
 

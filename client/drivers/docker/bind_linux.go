@@ -23,7 +23,7 @@ type bind struct {
 	Label                   string
 	// Create makes a missing source, as a folder.
 	Create bool
-	// Volume marks a drivers.Mount: it is synced, and may be a block device.
+	// Volume marks a drivers.Mount: it is synced, and may be a device.
 	Volume bool
 	// Declared are the folders in it that the image names with VOLUME.
 	Declared []string
@@ -80,7 +80,7 @@ func (w *supervisedContainer) applyBinds(ctx context.Context) error {
 			return err
 		}
 		// A device file in a volume is the task's own work, and grants nothing.
-		isDevice := b.Volume && b.SubPath == "" && info != nil && info.Mode().Type() == fs.ModeDevice
+		isDevice := b.Volume && b.SubPath == "" && info != nil && info.Mode()&fs.ModeDevice != 0
 		given.addTo(&w.Host, isDevice)
 		for j, folder := range b.Declared {
 			inner, err := w.bindDeclared(ctx, b, folder, filepath.Join(w.StateDir, fmt.Sprint(pinPrefix, i, "-", j)))

@@ -85,7 +85,7 @@ func (d *driver) plan(spec *drivers.TaskSpec) (*plan, *driverconfig.Container, e
 func (d *driver) Fetch(ctx context.Context, spec *drivers.TaskSpec) error {
 	_, config, err := d.plan(spec)
 	if err == nil {
-		_, err = d.fetchImage(ctx, config, spec.Progress)
+		_, err = d.fetchImage(ctx, config, spec)
 	}
 	return err
 }
@@ -108,7 +108,7 @@ func (d *driver) Prepare(ctx context.Context, spec *drivers.TaskSpec) (drivers.T
 		plan.suitPodman(config)
 	}
 	joiner := plan.joinNetwork(spec.Network, d.isPodman())
-	image, err := d.fetchImage(ctx, config, spec.Progress)
+	image, err := d.fetchImage(ctx, config, spec)
 	if err != nil {
 		return nil, err
 	}

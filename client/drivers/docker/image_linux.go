@@ -17,6 +17,7 @@ import (
 	"github.com/moby/moby/api/types/jsonstream"
 	"github.com/moby/moby/client"
 
+	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/drivers/internal/supervised"
 	"github.com/pannier-io/pannier/structs/driverconfig"
 	"github.com/pannier-io/pannier/structs/errs"
@@ -36,7 +37,8 @@ type image struct {
 }
 
 // fetchImage pulls an image that is missing, is forced, or has the moving tag "latest".
-func (d *driver) fetchImage(ctx context.Context, config *driverconfig.Container, progress func(string)) (image, error) {
+func (d *driver) fetchImage(ctx context.Context, config *driverconfig.Container, spec *drivers.TaskSpec) (image, error) {
+	progress := spec.Progress
 	if progress == nil {
 		progress = func(string) {}
 	}
@@ -58,7 +60,7 @@ func (d *driver) fetchImage(ctx context.Context, config *driverconfig.Container,
 		return image{}, err
 	}
 	usable := err == nil && !config.ForcePull
-	if usable && !strings.HasSuffix(name.String(), ":latest") {
+	if err == nil && spec.Fetched || usable && !strings.HasSuffix(name.String(), ":latest") {
 		return local, nil
 	}
 	progress("Downloading image " + config.Image)
