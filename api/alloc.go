@@ -74,8 +74,9 @@ type AllocatedResources struct {
 
 // TaskAllocation is what one task holds.
 type TaskAllocation struct {
-	CPU    CPUResources `json:"Cpu"`
-	Memory MemoryResources
+	DeviceIDs []string     `json:",omitempty"`
+	CPU       CPUResources `json:"Cpu"`
+	Memory    MemoryResources
 }
 
 // SharedAllocation is what a group's tasks hold together.

@@ -42,6 +42,8 @@ type Node struct {
 	ReservedResources *NodeResources
 	HostVolumes       map[string]HostVolume
 	HostNetworks      map[string]HostNetwork
+	// Devices has "vendor/type/model" by the ID of each that the agent's file names.
+	Devices map[string]string `json:",omitempty"`
 	// Features are what the node can do that one of an earlier release cannot.
 	Features []string
 	// MaxKillTimeout is zero if the node has no limit, or is too old to say.

@@ -154,6 +154,7 @@ func nodeFields(n *api.Node) *table {
 		{"CSI Controllers", joinKeys(n.CSIControllerPlugins)},
 		{"CSI Drivers", joinKeys(n.CSINodePlugins)},
 		{"Host Volumes", joinKeys(n.HostVolumes)},
+		{"Devices", joinKeys(n.Devices)},
 		{"Driver Status", strings.Join(drivers, ",")},
 	}
 }

@@ -93,5 +93,6 @@ func TestAStickySlotLeavesItsHostVolumeOnlyOnceItsClaimIsDeleted(t *testing.T) {
 	says(t, w, true, "volume claim list", claim.ID)
 	says(t, w, true, "volume claim delete "+claim.ID)
 	must.Eq(t, "b", w.AwaitAllocs("app", "running", 1)[0].NodeName)
-	must.Eq(t, claim.ID+onB, claims("app")[0].ID+claims("app")[0].VolumeID)
+	says(t, w, false, "volume claim delete "+claim.ID, "not found")
+	must.Eq(t, onB, claims("app")[0].VolumeID)
 }

@@ -161,7 +161,7 @@ func TestATaskCanOpenItsDeviceAndNoOther(t *testing.T) {
 	d := startDiscovery(t, harness.Options{Clients: []string{"a"}, ClientConfig: fmt.Sprintf(device, folder, "one") + fmt.Sprintf(device, folder, "two")})
 	script := fmt.Sprintf("true < %[1]s/$SENSORS && echo $SENSORS %[1]s/*", folder)
 	for _, id := range []string{"one", "two"} {
-		d.runGroup(id, shellTask("task", script, "resources {\ndevice \"sensor\" {}\n}"))
+		d.runGroup(id, shellTask("task", script, "env { SENSORS = \"all\" }\nresources {\ndevice \"sensor\" {}\n}"))
 		d.awaitOutput(d.running(id), fmt.Sprintln(id, filepath.Join(folder, id)))
 	}
 }

@@ -131,12 +131,13 @@ type DeleteService struct{ Namespace, Name, ID string }
 
 func (c *DeleteService) apply(tx *txn) error {
 	for row := range tx.Services(c.Namespace, c.Name) {
-		if row.Instance.ID == c.ID {
+		// One that fails is the record that its allocation does.
+		if row.Instance.ID == c.ID && row.GivenOut() {
 			services.remove(tx, row)
 			return nil
 		}
 	}
-	return errs.Errorf(errs.NotFound, "service registration not found: %.140q of %.140q", c.ID, c.Name)
+	return errs.Errorf(errs.NotFound, "service %.140q has no instance %.140q that is given out", c.Name, c.ID)
 }
 
 // followServices takes an allocation's services away in the entry that stops it or finds its node down, with no word from the node.

@@ -77,7 +77,7 @@ func (t task) prepare(ctx context.Context, plan *hook.Plan) error {
 	config := plan.Facts.Task
 	for i, written := range config.Artifacts {
 		artifact, destination, err := resolve(written, plan.Facts)
-		if _, missing := t.alloc.Dir().Read(config.Name, marker(i, destination), 0); err == nil && missing != nil {
+		if _, missing := t.alloc.Dir().Read(config.Name, marker(i, destination), 0); err == nil && (missing != nil || t.startsAfresh()) {
 			if err = t.put(ctx, i, artifact, destination, plan); err == nil {
 				err = t.alloc.Dir().Write(config.Name, allocdir.Readable(marker(i, destination), ""))
 			}
@@ -87,6 +87,12 @@ func (t task) prepare(ctx context.Context, plan *hook.Plan) error {
 		}
 	}
 	return nil
+}
+
+// startsAfresh reports whether the task's folder will be emptied before it runs, so that only what is kept counts.
+func (t task) startsAfresh() bool {
+	alloc := t.alloc.Current()
+	return alloc.Standby && alloc.Group().KeepsDisk()
 }
 
 func resolve(a workload.Artifact, facts taskenv.Facts) (_ workload.Artifact, destination string, err error) {
@@ -120,7 +126,7 @@ func (t task) put(ctx context.Context, number int, artifact workload.Artifact, d
 		}
 	}
 	err := t.alloc.Dir().Import(name, destination, folder, resultName, uid, gid)
-	if alloc := t.alloc.Current(); err != nil || !alloc.Standby || !alloc.Group().KeepsDisk() {
+	if err != nil || !t.startsAfresh() {
 		_ = os.RemoveAll(folder) // else the next agent does
 	}
 	return err

@@ -3,20 +3,21 @@ package devices
 
 import (
 	"context"
+	"io/fs"
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/pannier-io/pannier/client/drivers"
 	"github.com/pannier-io/pannier/client/hook"
 	"github.com/pannier-io/pannier/client/taskenv"
-	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // Access is how a task reaches one device.
 type Access struct {
-	// Paths are shown to the task where the node has them. Several devices may share one.
+	// Paths are device files, which are shown to the task where the node has them. Several devices may share one.
 	Paths []string
 	// Variable, if set, lists the IDs of all the task's devices that name it.
 	Variable string
@@ -30,7 +31,7 @@ func Hook(offered map[string]Access) hook.Hook {
 			if len(ids) == 0 {
 				return hook.TaskSteps{}
 			}
-			addVariables := func(facts *taskenv.Facts) { facts.Defaults = structs.Overlay(facts.Defaults, variables(offered, ids)) }
+			addVariables := func(facts *taskenv.Facts) { facts.Assigned = variables(offered, ids) }
 			return hook.TaskSteps{Recall: addVariables, Prepare: func(_ context.Context, plan *hook.Plan) error {
 				addVariables(&plan.Facts)
 				return mount(plan, offered, ids)
@@ -56,8 +57,11 @@ func mount(plan *hook.Plan, offered map[string]Access, ids []string) error {
 			return errs.Errorf(errs.Invalid, "device %q is no longer in the agent's file", id)
 		}
 		for _, path := range access.Paths {
+			if info, err := os.Stat(path); err != nil || info.Mode()&fs.ModeDevice == 0 {
+				return errs.Errorf(errs.Unavailable, "device %q: %s is missing, or is no device file", id, path)
+			}
 			// A task that is not isolated sees the node's own.
-			if m := (drivers.Mount{Source: path, Target: path}); plan.Facts.Task.Driver != workload.DriverRawExec && !slices.Contains(plan.Spec.Mounts, m) {
+			if m := (drivers.Mount{Source: path, Target: path, Assigned: true}); plan.Facts.Task.Driver != workload.DriverRawExec && !slices.Contains(plan.Spec.Mounts, m) {
 				plan.Spec.Mounts = append(plan.Spec.Mounts, m)
 			}
 		}

@@ -112,6 +112,8 @@ type Mount struct {
 	Propagation Propagation
 	// SELinuxLabel is "z" or "Z". Only docker confines tasks by label.
 	SELinuxLabel string
+	// Assigned marks a device that the task has been given. No other character device is opened to it.
+	Assigned bool
 }
 
 // Port is one of the allocation's ports. Only docker maps ports.

@@ -241,4 +241,6 @@ type Volume struct {
 	ReadOnly bool
 	// Propagation is MS_PRIVATE, MS_SLAVE or MS_SHARED.
 	Propagation uint64
+	// Assigned opens a character device to the task's user, as any block device is.
+	Assigned bool `json:",omitempty"`
 }

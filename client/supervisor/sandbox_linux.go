@@ -161,7 +161,7 @@ func (s *Sandbox) attachVolumes(trees []int, user *syscall.Credential) error {
 		err := unix.Fstat(trees[i], &stat)
 		kind := stat.Mode & unix.S_IFMT
 		isDevice := kind == unix.S_IFBLK || kind == unix.S_IFCHR
-		if err == nil && isDevice && user != nil {
+		if err == nil && (kind == unix.S_IFBLK || isDevice && volume.Assigned) && user != nil {
 			err = ownDevice(&trees[i], kind, stat.Rdev, user.Gid, volume.ReadOnly)
 		}
 		if err == nil {

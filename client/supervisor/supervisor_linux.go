@@ -231,6 +231,9 @@ func (s *supervisor) record(name string, content []byte, flags int) error {
 
 // SyncVolume flushes the block device at path, or else the file system there.
 func SyncVolume(path string) {
+	if info, err := os.Stat(path); err == nil && info.Mode()&os.ModeCharDevice != 0 {
+		return // it has no cache, and may act on being opened
+	}
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err == nil {
 		defer file.Close()

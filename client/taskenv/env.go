@@ -30,6 +30,8 @@ type Facts struct {
 	Inherited []string
 	// Defaults go under the task's env block, and Templated over it.
 	Defaults, Templated map[string]string
+	// Assigned go over all others.
+	Assigned map[string]string
 }
 
 // Env is a task's environment. It is not safe for concurrent use.
@@ -50,6 +52,7 @@ func New(f Facts) Env {
 		env.Vars[key] = value
 	}
 	maps.Copy(env.Vars, f.Defaults)
+	maps.Copy(env.Vars, f.Assigned)
 	env.addIdentity(f)
 	for _, port := range f.Alloc.PortsOf(f.Task.Name) {
 		env.addPort(port.AssignedPort, f.AllocIP)
@@ -68,6 +71,7 @@ func New(f Facts) Env {
 	maps.Copy(env.Vars, f.Templated)
 	maps.Copy(env.Vars, env.ReplaceAll(f.Task.Env))
 	maps.Copy(env.Vars, f.Templated)
+	maps.Copy(env.Vars, f.Assigned)
 	return env
 }
 

@@ -174,7 +174,7 @@ func (t *task) writeAll(plan *hook.Plan, done *rendering) error {
 	}
 	for i, file := range done.files {
 		if err := t.alloc.Dir().Write(t.name, file.File); err != nil {
-			return errs.Errorf(errs.Internal, "template %q: %v", t.handle.Config().Templates[i].Destination, err)
+			return errs.Errorf(errs.Internal, "template %q: %v", plan.Facts.Task.Templates[i].Destination, err)
 		}
 	}
 	t.save(next)

@@ -82,7 +82,8 @@ func rootKeys(c *rest.Call) ([]api.RootKey, error) {
 	keys, err := c.Server.Keys.Export(c.Context)
 	active := c.Snapshot().Sealing().Active
 	return present.Each(keys, func(k keyring.Key) api.RootKey {
-		view := api.RootKey{KeyID: string(k.ID), Algorithm: api.RootKeyAlgorithm, CreateTime: k.CreatedAt.UnixNano(), State: api.RootKeyInactive}
+		// Nomad's tools cut an ID to the length of a UUID.
+		view := api.RootKey{KeyID: fmt.Sprintf("%s-%s-%s-0000-000000000000", k.ID[:8], k.ID[8:12], k.ID[12:]), Algorithm: api.RootKeyAlgorithm, CreateTime: k.CreatedAt.UnixNano(), State: api.RootKeyInactive}
 		if k.ID == active {
 			view.State = api.RootKeyActive
 		}

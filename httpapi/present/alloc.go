@@ -76,7 +76,8 @@ func Alloc(c *rest.Call, a *workload.Allocation) *api.Alloc {
 		total.CPU, total.MemoryMB, total.MemoryMaxMB = total.CPU+r.CPU, total.MemoryMB+r.MemoryMB, total.MemoryMaxMB+r.MemoryMaxMB
 		view.TaskResources[task.Name] = olderResources(r, 0)
 		view.AllocatedResources.Tasks[task.Name] = api.TaskAllocation{
-			CPU: api.CPUResources{Shares: r.CPU, ReservedCores: a.CoresOf(task)}, Memory: api.MemoryResources{MemoryMB: r.MemoryMB, MemoryMaxMB: r.MemoryMaxMB},
+			DeviceIDs: a.DevicesOf(task.Name),
+			CPU:       api.CPUResources{Shares: r.CPU, ReservedCores: a.CoresOf(task)}, Memory: api.MemoryResources{MemoryMB: r.MemoryMB, MemoryMaxMB: r.MemoryMaxMB},
 		}
 	}
 	view.Resources = olderResources(total, group.DiskMB)

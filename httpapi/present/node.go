@@ -49,6 +49,9 @@ func Node(c *rest.Call, snap *state.Snapshot, n *structs.Node) *api.Node {
 		CSIControllerPlugins: map[string]*api.CSIInfo{}, CSINodePlugins: map[string]*api.CSIInfo{},
 	}
 	showWitnesses(view, snap, n)
+	for _, d := range n.Info.Devices {
+		view.Devices = structs.Overlay(view.Devices, map[string]string{d.ID: d.Vendor + "/" + d.Type + "/" + d.Model})
+	}
 	view.HostNetworks = map[string]api.HostNetwork{}
 	for name, address := range n.Info.Networks {
 		view.HostNetworks[name] = api.HostNetwork{Name: name, Address: address}

@@ -2,7 +2,6 @@ package volumeapi
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/google/uuid"
@@ -14,14 +13,14 @@ import (
 	"github.com/pannier-io/pannier/structs/errs"
 )
 
-// hostClaims returns the ties of slots to sticky host volumes, in order. A claim's ID outlasts the slot's allocations.
+// hostClaims returns the ties of slots to sticky host volumes, in order. A claim's ID is new with each allocation, so that a repeated deletion frees no other.
 func hostClaims(snap *state.Snapshot, namespace string) (claims []*api.HostVolumeClaim) {
 	for job := range snap.Jobs(state.Page{Namespace: namespace}) {
 		for alloc := range rest.Where(snap.PresentAllocs(job.Key()), snap.MarksStickyVolume) {
 			for _, block := range job.StickyVolumes(alloc) {
 				source := block.SourceFor(alloc.Index, "")
 				claims = append(claims, &api.HostVolumeClaim{
-					ID:        uuid.NewSHA1(uuid.Nil, fmt.Appendf(nil, "%d %q %q", job.CreateIndex, alloc.Name(), block.Name)).String(),
+					ID:        uuid.NewSHA1(uuid.Nil, []byte(string(alloc.ID)+block.Name)).String(),
 					Namespace: job.Namespace, JobID: job.ID, TaskGroupName: alloc.GroupName, AllocID: string(alloc.ID),
 					VolumeID: alloc.HostVolumeID(source), VolumeName: source,
 					Indexes: api.Indexes{CreateIndex: alloc.CreateIndex, ModifyIndex: alloc.ModifyIndex},

@@ -2,6 +2,7 @@ package transfer
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -12,6 +13,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/pannier-io/pannier/internal/extents"
 )
 
 const (
@@ -76,6 +79,42 @@ func compareSnapshots(ctx context.Context, older, newer string) (*difference, er
 		return nil, err
 	}
 	return readSendStream(bytes.NewReader(stream))
+}
+
+// compareExtents compares a volume with a snapshot of it. It follows each file by its identity, so no renaming matters.
+func compareExtents(ctx context.Context, snapshot, live *view) (*difference, error) {
+	names := map[identity]string{}
+	for name, was := range snapshot.files {
+		names[was.identity] = name
+	}
+	d := &difference{written: map[string][]span{}}
+	for name, now := range live.files {
+		old, known := names[now.identity]
+		if was := snapshot.files[old]; !known || !now.isFile() || was.settled && was.sameAs(now) {
+			continue
+		}
+		if err := cmp.Or(ctx.Err(), d.addChanges(name, filepath.Join(snapshot.root, old), filepath.Join(live.root, name))); err != nil {
+			return nil, err
+		}
+	}
+	return d, nil
+}
+
+func (d *difference) addChanges(name, older, newer string) error {
+	var files [2]*os.File
+	for i, path := range []string{older, newer} {
+		file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		files[i] = file
+	}
+	changed, err := extents.Differences(files[0], files[1])
+	for _, s := range changed {
+		d.add(name, span{s.Start, s.End - s.Start})
+	}
+	return err
 }
 
 func readSendStream(stream io.Reader) (*difference, error) {

@@ -13,7 +13,7 @@ type fileChange struct {
 }
 
 // changesOf compares a scan with what the receiver is known to have. exact is false if an unfinished round
-// may have altered its copy since. parts is nil unless both are of snapshots. What frees room comes first.
+// may have altered its copy since. parts is nil unless the known one is of a snapshot. What frees room comes first.
 func changesOf(known, found listing, exact bool, parts *difference) []fileChange {
 	gone, renamed := map[string]bool{}, map[identity]string{}
 	for name, was := range known {

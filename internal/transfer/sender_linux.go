@@ -145,27 +145,27 @@ func (s *source) sendChanges(ctx context.Context, out frameWriter, last bool) (u
 		delete(s.known.files, c.Path)
 		delete(s.known.files, c.Was)
 	}
-	from := s.pending.root
-	if last {
-		from = s.Path // what was just written is cached there, and confirm finds any difference from the snapshot
-	}
 	for _, c := range changes {
 		if err := out.send(frame{Change: &c.change}); err != nil {
 			return 0, err
 		}
 		if !c.Patched {
 			unread += c.Size
-		} else if err := sendParts(out, filepath.Join(from, c.Path), c); err != nil {
+		} else if err := sendParts(out, filepath.Join(s.pending.root, c.Path), c); err != nil {
 			return 0, err
 		}
 	}
 	return unread, nil
 }
 
-// look fills in the pending view. It returns what differs from the known one, if both are snapshots.
+// look fills in the pending view. It returns what differs from the known one, if that is a snapshot.
 func (s *source) look(ctx context.Context, last bool) (*difference, error) {
 	if s.Snapshots != "" && isSubvolume(s.Path) {
-		parts, err := s.lookAtSnapshot(ctx)
+		look := s.lookAtSnapshot
+		if last && s.known.isSnapshot {
+			look = s.lookAtExtents
+		}
+		parts, err := look(ctx)
 		if err == nil || ctx.Err() != nil {
 			return parts, err
 		}
@@ -210,6 +210,14 @@ func (s *source) lookAtSnapshot(ctx context.Context) (*difference, error) {
 		return nil, nil
 	}
 	return compareSnapshots(ctx, s.known.root, snapshot)
+}
+
+// lookAtExtents is for a volume that nothing writes to. Unlike a snapshot it needs no commit, which takes the longer the larger the volume is.
+func (s *source) lookAtExtents(ctx context.Context) (*difference, error) {
+	if err := s.pending.read(ctx, s.Path, longestWrite); err != nil {
+		return nil, err
+	}
+	return compareExtents(ctx, &s.known, s.pending)
 }
 
 // discard takes a view that may be nil. What it cannot remove goes with the folder.

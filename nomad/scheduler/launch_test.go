@@ -188,5 +188,11 @@ func TestATaskGetsTheFreeDevicesThatItLikesBest(t *testing.T) {
 		must.Eq(w.t, []string{"2"}, has("train"))
 		w.run("train")
 		must.Eq(w.t, []string{"1", "2"}, has("pair"))
+		w.run("pair")
+		w.run("fussy", func(_ *workload.Job, g *workload.Group) {
+			onlyFirst := []workload.Constraint{{Attribute: "${device.ids}", Operator: "set_contains", Value: "0,9"}}
+			g.Tasks[0].Resources.Devices = []workload.DeviceRequest{{Name: "gpu", Count: 2}, {Name: "gpu", Count: 1, Constraints: onlyFirst}}
+		})
+		must.Eq(w.t, []string{"0", "1", "2"}, has("fussy"))
 	})
 }

@@ -156,22 +156,32 @@ func (l *load) assignCores(group *workload.Group, previous *workload.Allocation)
 	return cores, len(cores) == wanted
 }
 
-// assignDevices serves the requests in order, or says which cannot be met.
+// assignDevices says which request cannot be met, if any. It serves first those that have the fewest devices to choose from.
 func (l *load) assignDevices(group *workload.Group, previous *workload.Allocation) (devices []workload.AssignedDevice, lacks string) {
-	heir := l.inherited(previous)
-	taken := func(d structs.Device) bool {
-		return slices.ContainsFunc(l.withDevices, func(other *workload.Allocation) bool { return other.ID != heir && other.HasDevice(d.ID) }) ||
-			slices.ContainsFunc(devices, func(own workload.AssignedDevice) bool { return own.ID == d.ID })
+	type wish struct {
+		task    string
+		request workload.DeviceRequest
+		choices []string
 	}
+	var wishes []wish
+	heir := l.inherited(previous)
 	for _, task := range group.Tasks {
 		for _, request := range task.Resources.Devices {
-			ids := request.Choose(slices.DeleteFunc(slices.Clone(l.node.Info.Devices), taken))
-			if len(ids) < request.Count {
-				return nil, "device " + request.Name
-			}
-			for _, id := range ids {
-				devices = append(devices, workload.AssignedDevice{Task: task.Name, ID: id})
-			}
+			wishes = append(wishes, wish{task.Name, request, slices.DeleteFunc(request.Choices(l.node.Info.Devices), func(id string) bool {
+				return slices.ContainsFunc(l.withDevices, func(other *workload.Allocation) bool { return other.ID != heir && other.HasDevice(id) })
+			})})
+		}
+	}
+	slices.SortStableFunc(wishes, func(a, b wish) int { return cmp.Compare(len(a.choices), len(b.choices)) })
+	for _, w := range wishes {
+		free := slices.DeleteFunc(w.choices, func(id string) bool {
+			return slices.ContainsFunc(devices, func(own workload.AssignedDevice) bool { return own.ID == id })
+		})
+		if len(free) < w.request.Count {
+			return nil, "device " + w.request.Name
+		}
+		for _, id := range free[:w.request.Count] {
+			devices = append(devices, workload.AssignedDevice{Task: w.task, ID: id})
 		}
 	}
 	return devices, ""

@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/pannier-io/pannier/internal/extents"
 )
 
 const (
@@ -75,15 +77,15 @@ func (m *mirror) catchUp() error {
 	if !m.mapped {
 		return m.update([]span{{0, size}})
 	}
-	var copied []extent
-	var copiedErr error
-	var mapping sync.WaitGroup
-	mapping.Go(func() { copied, copiedErr = extentsOf(m.to) })
-	original, err := extentsOf(m.from)
-	if mapping.Wait(); err != nil || copiedErr != nil {
-		return cmp.Or(err, copiedErr)
+	changed, err := extents.Differences(m.from, m.to)
+	if err != nil {
+		return err
 	}
-	return m.update(differences(original, copied))
+	spans := make([]span, len(changed))
+	for i, s := range changed {
+		spans[i] = span{s.Start, s.End}
+	}
+	return m.update(spans)
 }
 
 // update takes spans in order, outside of which the two are known to be the same.

@@ -2,6 +2,7 @@ package workload
 
 import (
 	"cmp"
+	"encoding/hex"
 	"path"
 	"regexp"
 	"slices"
@@ -80,14 +81,20 @@ func (a Artifact) validateSource() error {
 	return errs.Errorf(errs.Invalid, "source must be an http or https URL, or a git repository; for an object in a bucket, give its https URL, presigned if need be")
 }
 
-// checksum matches what go-getter takes: a file of sums, or a sum of the right length, whose kind may be left out.
-var checksum = regexp.MustCompile(`^(file:.+|(md5:)?[[:xdigit:]]{32}|(sha1:)?[[:xdigit:]]{40}|(sha256:)?[[:xdigit:]]{64}|(sha512:)?[[:xdigit:]]{128})?$`)
+// sumKinds go by the length in bytes.
+var sumKinds = map[int]string{16: "md5", 20: "sha1", 32: "sha256", 64: "sha512"}
 
+// validateChecksum passes what go-getter takes: a file of sums, or a sum whose kind may be left out.
 func validateChecksum(sum string) error {
-	if !checksum.MatchString(sum) && !strings.Contains(sum, "${") {
-		return errs.Errorf(errs.Invalid, "checksum %.140q is not md5:, sha1:, sha256: or sha512: and a sum of that length, or file: and a URL", sum)
+	kind, digits, named := strings.Cut(strings.ToLower(sum), ":")
+	if !named {
+		digits = kind
 	}
-	return nil
+	raw, err := hex.DecodeString(digits)
+	if fitting := sumKinds[len(raw)]; sum == "" || kind == "file" || strings.Contains(sum, "${") || err == nil && fitting != "" && (!named || kind == fitting) {
+		return nil
+	}
+	return errs.Errorf(errs.Invalid, "checksum %.140q is not md5:, sha1:, sha256: or sha512: and a sum of that length, or file: and a URL", sum)
 }
 
 func validateArtifacts(all []Artifact) error {

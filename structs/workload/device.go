@@ -53,9 +53,9 @@ func (r DeviceRequest) comparisons() []Constraint {
 	return all
 }
 
-// Choose returns the IDs of the devices that a valid request likes best, of those that suit it. They may be too few.
-func (r DeviceRequest) Choose(free []structs.Device) (ids []string) {
-	suited := slices.DeleteFunc(slices.Clone(free), func(d structs.Device) bool {
+// Choices returns the IDs of the devices that suit a valid request, beginning with those that it likes best.
+func (r DeviceRequest) Choices(offered []structs.Device) (ids []string) {
+	suited := slices.DeleteFunc(slices.Clone(offered), func(d structs.Device) bool {
 		named := slices.Contains([]string{d.Type, d.Vendor + "/" + d.Type, d.Vendor + "/" + d.Type + "/" + d.Model}, r.Name)
 		return !named || slices.ContainsFunc(r.Constraints, func(c Constraint) bool { return !c.passes(d) })
 	})
@@ -68,7 +68,7 @@ func (r DeviceRequest) Choose(free []structs.Device) (ids []string) {
 		}
 	}
 	slices.SortStableFunc(suited, func(a, b structs.Device) int { return cmp.Compare(liking[b.ID], liking[a.ID]) })
-	for _, d := range suited[:min(len(suited), r.Count)] {
+	for _, d := range suited {
 		ids = append(ids, d.ID)
 	}
 	return ids

@@ -23,8 +23,9 @@ type bind struct {
 	Label                   string
 	// Create makes a missing source, as a folder.
 	Create bool
-	// Volume marks a drivers.Mount: it is synced, and may be a device.
-	Volume bool
+	// Volume marks a drivers.Mount: it is synced, and may be a block device or, if Assigned, any device.
+	Volume   bool
+	Assigned bool `json:",omitempty"`
 	// Declared are the folders in it that the image names with VOLUME.
 	Declared []string
 	// Restricted gets nodev and nosuid.
@@ -80,7 +81,7 @@ func (w *supervisedContainer) applyBinds(ctx context.Context) error {
 			return err
 		}
 		// A device file in a volume is the task's own work, and grants nothing.
-		isDevice := b.Volume && b.SubPath == "" && info != nil && info.Mode()&fs.ModeDevice != 0
+		isDevice := b.Volume && b.SubPath == "" && info != nil && (info.Mode().Type() == fs.ModeDevice || b.Assigned)
 		given.addTo(&w.Host, isDevice)
 		for j, folder := range b.Declared {
 			inner, err := w.bindDeclared(ctx, b, folder, filepath.Join(w.StateDir, fmt.Sprint(pinPrefix, i, "-", j)))

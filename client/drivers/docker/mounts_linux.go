@@ -28,7 +28,7 @@ func (p *plan) addMounts(agent drivers.DockerConfig, spec *drivers.TaskSpec, con
 		}
 		p.Binds = append(p.Binds, bind{
 			Source: m.Source, SubPath: m.SubPath, Target: filepath.Join("/", m.Target), ReadOnly: m.ReadOnly,
-			Propagation: propagations[m.Propagation], Label: m.SELinuxLabel, Create: m.SubPath != "" && !m.ReadOnly, Volume: true,
+			Propagation: propagations[m.Propagation], Label: m.SELinuxLabel, Create: m.SubPath != "" && !m.ReadOnly, Volume: true, Assigned: m.Assigned,
 			// A plugin's mounts would take the flags of the folder that it binds them from.
 			Restricted: !spec.Plugin || m.Propagation != drivers.PropagationBidirectional,
 		})

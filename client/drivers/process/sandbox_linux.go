@@ -56,7 +56,7 @@ func newSandbox(config drivers.Config, spec *drivers.TaskSpec) (*supervisor.Sand
 		if mount.Target == "/" {
 			return nil, errs.Errorf(errs.Invalid, "a volume cannot be mounted at /")
 		}
-		sandbox.Volumes = append(sandbox.Volumes, supervisor.Volume{Target: mount.Target, ReadOnly: mount.ReadOnly, Propagation: propagation})
+		sandbox.Volumes = append(sandbox.Volumes, supervisor.Volume{Target: mount.Target, ReadOnly: mount.ReadOnly, Propagation: propagation, Assigned: mount.Assigned})
 	}
 	return sandbox, nil
 }

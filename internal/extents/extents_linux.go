@@ -1,14 +1,31 @@
-//go:build linux
-
-package local
+package extents
 
 import (
+	"cmp"
 	"math"
 	"os"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
+
+// A Span is the bytes of a file from Start up to End.
+type Span struct{ Start, End int64 }
+
+// Differences returns, in order, where two files of one file system are not known to share their blocks. A shared block is never
+// written in place, so those are all the places in which a file can have changed since it was cloned.
+func Differences(a, b *os.File) ([]Span, error) {
+	var ofB []extent
+	var errB error
+	var mapping sync.WaitGroup
+	mapping.Go(func() { ofB, errB = extentsOf(b) })
+	ofA, err := extentsOf(a)
+	if mapping.Wait(); err != nil || errB != nil {
+		return nil, cmp.Or(err, errB)
+	}
+	return differences(ofA, ofB), nil
+}
 
 // An extent says where on the disk a part of a file is. It is a struct fiemap_extent.
 type extent struct {
@@ -47,7 +64,7 @@ func extentsOf(file *os.File) (all []extent, _ error) {
 	request := new(struct {
 		start, length           uint64
 		flags, mapped, count, _ uint32
-		extents                 [1024]extent
+		extents                 [128]extent
 	})
 	for request.flags = flagSync; ; request.flags = 0 {
 		request.length, request.count = math.MaxInt64-request.start, uint32(len(request.extents))
@@ -66,19 +83,21 @@ func extentsOf(file *os.File) (all []extent, _ error) {
 	}
 }
 
-// differences returns where two files are not known to share their blocks. A shared block is never
-// written in place, so those are all the places in which a file can have changed since it was cloned.
-func differences(a, b []extent) (spans []span) {
+func differences(a, b []extent) (spans []Span) {
 	for at := int64(0); len(a)+len(b) > 0; {
 		inA, inB := len(a) > 0 && a[0].logical <= at, len(b) > 0 && b[0].logical <= at
 		next := min(nextEdge(a, at), nextEdge(b, at))
-		if inA != inB || inA && !a[0].sameAs(b[0]) {
-			spans = append(spans, span{at, next})
+		switch last := len(spans) - 1; {
+		case inA == inB && (!inA || a[0].sameAs(b[0])):
+		case last >= 0 && spans[last].End == at:
+			spans[last].End = next
+		default:
+			spans = append(spans, Span{at, next})
 		}
 		at = next
 		a, b = after(a, at), after(b, at)
 	}
-	return merged(spans)
+	return spans
 }
 
 // nextEdge returns where the first extent starts or, if it has started, where it ends.
