@@ -64,7 +64,7 @@ func extentsOf(file *os.File) (all []extent, _ error) {
 	request := new(struct {
 		start, length           uint64
 		flags, mapped, count, _ uint32
-		extents                 [128]extent
+		extents                 [1024]extent
 	})
 	for request.flags = flagSync; ; request.flags = 0 {
 		request.length, request.count = math.MaxInt64-request.start, uint32(len(request.extents))
