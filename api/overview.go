@@ -28,7 +28,7 @@ type Overview struct {
 	DownNodes    []*DownNode
 }
 
-// Trouble is a volume that is stuck, or whose step is slow.
+// Trouble is a volume that is stuck.
 type Trouble struct {
 	Namespace, VolumeID string
 	// Step is the one that most needs looking at.
@@ -42,6 +42,34 @@ type DownNode struct {
 	Volumes  int
 	// Fence is the first forced detach to come or, if there is none, why. It is nil if no unmount is waited for.
 	Fence *Fence `json:",omitempty"`
+	// Waits has the first twenty of those unmounts, each with its own fence.
+	Waits []*Trouble `json:",omitempty"`
+}
+
+// RiskKind is a way in which a volume's data, or its return after an accident, is not safe.
+type RiskKind string
+
+// The kinds of risk.
+const (
+	RiskBackup RiskKind = "backup"
+	RiskFence  RiskKind = "fence"
+	RiskRoom   RiskKind = "room"
+)
+
+// Safety says which of the volumes that a token may read are at risk.
+type Safety struct {
+	// Checked counts the volumes that were looked at, those in use first. Incomplete is true if there are more.
+	Checked    int
+	Incomplete bool
+	Counts     map[RiskKind]int
+	// Risks has the first twenty of each kind.
+	Risks []Risk
+}
+
+// Risk is one reason for which a volume is not safe.
+type Risk struct {
+	Kind                        RiskKind
+	Namespace, VolumeID, Reason string
 }
 
 // OverviewVolume is a volume with its state and its first holder.

@@ -15,6 +15,8 @@ type PluginCounts struct {
 // PluginStub is a plugin in a list.
 type PluginStub struct {
 	ID, Provider, Version string
+	// Health is healthy, degraded if some instance is not, or unhealthy if no volume can be served.
+	Health string
 	PluginCounts
 	Indexes
 }

@@ -15,7 +15,7 @@ type VolumeHealth struct {
 	Phase string
 	// Capacity is the size that the provider confirmed, in bytes. Zero is unknown.
 	Capacity int64
-	// Stuck is true if a step is failing or waiting. Summary says what the volume is doing.
+	// Stuck is true if a step has the status failing or waiting. Summary says what the volume is doing.
 	Stuck   bool
 	Summary string
 	// BackupMissed is true if a backup of it that was due is not there.
@@ -159,9 +159,20 @@ type Failure struct {
 	NextTry time.Time `json:",omitzero"`
 }
 
+// StepStatus is the servers' verdict on a step.
+type StepStatus string
+
+// A step that only waits as any handover does, and for no longer, is under way.
+const (
+	StepUnderWay StepStatus = "under-way"
+	StepWaiting  StepStatus = "waiting"
+	StepFailing  StepStatus = "failing"
+)
+
 // PendingStep is one unfinished piece of work on a volume.
 type PendingStep struct {
 	VolumeID, Step   string
+	Status           StepStatus
 	AllocID, JobID   string `json:",omitempty"`
 	NodeID, NodeName string `json:",omitempty"`
 	Since            time.Time
@@ -195,6 +206,7 @@ type Explanation struct {
 	ID, Namespace, PluginID, Phase string
 	Summary                        string
 	Stuck                          bool
+	State                          VolumeState
 	// Now is the server's time, against which the others can be read as ages.
 	Now time.Time
 	// Steps has the most urgent first, and History the oldest.
@@ -204,6 +216,14 @@ type Explanation struct {
 	History     []VolumeEvent
 	// Forecasts say what will happen if a holder's node dies.
 	Forecasts []*Forecast
+	// Usage has the oldest first. It goes back no further than the leader's election.
+	Usage []UsageSample
+}
+
+// UsageSample is how full a volume was.
+type UsageSample struct {
+	At                    time.Time
+	UsedBytes, TotalBytes int64
 }
 
 // VolumeEvent is one line of a volume's history.

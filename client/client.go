@@ -32,6 +32,7 @@ import (
 	"github.com/pannier-io/pannier/client/registry"
 	"github.com/pannier-io/pannier/client/runner"
 	"github.com/pannier-io/pannier/client/services"
+	"github.com/pannier-io/pannier/client/usage"
 	"github.com/pannier-io/pannier/client/witnesses"
 	"github.com/pannier-io/pannier/internal/rpc"
 	"github.com/pannier-io/pannier/internal/wire"
@@ -41,6 +42,7 @@ import (
 
 // Client is a running node agent.
 type Client struct {
+	meter     *usage.Meter
 	logger    hclog.Logger
 	folder    *folder
 	allocDir  string
@@ -212,6 +214,7 @@ func (c *Client) restore(config Config, run string) (restored []*runner.Runner, 
 	c.bridgeDNS.address, c.bridgeDNS.logger = netip.AddrPortFrom(config.Networks.Bridge.Gateway(), 53), c.logger
 	c.networks = network.New(config.Networks, filepath.Join(config.StateDir, "networks"), c.bridgeDNS.listen, c.logger.Named("networks"))
 	c.leases = lease.NewKeeper(&c.contact)
+	c.meter = usage.New(c.node.get, config.AllocDir, config.StateDir, c.copierConfig(config).DiskDir)
 	host = &runner.Host{
 		AllocDir: config.AllocDir, TaskStateDir: filepath.Join(config.StateDir, tasksDir),
 		Store: c.folder.store, Drivers: config.Drivers, Hooks: c.hooks(config), Logger: c.logger,

@@ -11,6 +11,7 @@ import (
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // handlers serves the servers' calls to the node. life is the client's own context.
@@ -31,6 +32,7 @@ func (c *Client) handlers(life context.Context, run string) *rpc.Mux {
 	wire.SendDisk.Handle(mux, c.sendDisk)
 	wire.ReadRepository.Handle(mux, c.reader.Serve)
 	wire.Checks.Handle(mux, c.services.Checks)
+	wire.Stats.Handle(mux, c.meter.Measure)
 	wire.Exec.Handle(mux, c.exec)
 	wire.RestartTasks.Handle(mux, c.restartTasks)
 	wire.SignalTasks.Handle(mux, c.signalTasks)
@@ -84,4 +86,20 @@ func (c *Client) streamLogs(ctx context.Context, request *wire.LogsRequest, emit
 		return errs.Errorf(errs.NotFound, "task %q has no logs: it has not started, or its logs are disabled", request.Task)
 	}
 	return err
+}
+
+// Measure says what the node and its tasks use.
+func (c *Client) Measure(ctx context.Context, request *wire.StatsRequest) (*wire.NodeStats, error) {
+	return c.meter.Measure(ctx, request)
+}
+
+// Describe returns the node as it registers, and the allocations that it has.
+func (c *Client) Describe() (*structs.Node, []*workload.Allocation) {
+	c.allocs.mu.Lock()
+	defer c.allocs.mu.Unlock()
+	var allocs []*workload.Allocation
+	for _, known := range c.allocs.all {
+		allocs = append(allocs, known.Alloc())
+	}
+	return c.node.get(), allocs
 }

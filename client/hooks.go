@@ -42,6 +42,7 @@ func (c *Client) hooks(config Config) []hook.Hook {
 		early(artifacts.Hook(config.Artifacts, config.AllocDir)), // before the templates, whose source may be one
 		early(templates.Hook(rendering)),                         // after all that adds to the environment
 		c.services.Hook(),
+		c.meter.Hook(),
 		volumes.Hook(c.mounts), // last, so that nothing waits between the check of a mount and the launch
 	}, config.testHooks...)
 }

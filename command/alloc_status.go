@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/structs"
 )
 
 var allocStatus = &spec{
@@ -45,11 +46,16 @@ func (c *call) showAlloc(prefix string, out *output, short, verbose bool) error 
 		}
 		c.section("Allocation Addresses", ports)
 		volumes := newTable("ID", "Access Mode", "Access", "Claim")
+		var keys []structs.VolumeKey
 		for _, claim := range a.Claims {
+			keys = append(keys, structs.VolumeKey{Namespace: claim.Namespace, ID: claim.VolumeID})
 			volumes.add(claim.VolumeID, claim.AccessMode, claimAccess(claim), claimState(claim))
 		}
 		c.section("CSI Volumes", volumes)
-		c.printSteps(a.Steps, time.Now())
+		if c.printSteps(a.Steps, time.Now()); !short {
+			c.printVolumeUsage(keys)
+			c.printTaskUsage(a)
+		}
 		for name, task := range sorted(a.TaskStates) {
 			c.printTask(name, task, a.TaskResources[name], short)
 		}

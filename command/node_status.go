@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/structs"
 )
 
 var nodeStatus = &spec{
@@ -74,6 +75,11 @@ func (c *call) showNode(n *api.Node, out *output, short, verbose bool) error {
 	}
 	c.printNodeDisk(n.Disk)
 	c.section("Attachments", attachmentTable(n.Attachments))
+	var keys []structs.VolumeKey
+	for _, a := range n.Attachments {
+		keys = append(keys, structs.VolumeKey{Namespace: a.Namespace, ID: a.VolumeID})
+	}
+	c.printVolumeUsage(keys)
 	c.printWitnesses(n, verbose)
 	if verbose {
 		c.printNodeDetails(n)
@@ -84,6 +90,7 @@ func (c *call) showNode(n *api.Node, out *output, short, verbose bool) error {
 	}
 	c.section("Node Events", events)
 	c.section("Allocated Resources", resourceTable(n, allocs))
+	c.printHostUsage(n)
 	c.heading("Allocations")
 	c.table(allocTable(stubsOf(allocs), verbose), "No allocations placed")
 	if verbose {

@@ -56,8 +56,7 @@ func stepLine(s *api.PendingStep) string {
 		line += " on node " + named(s.NodeName, s.NodeID)
 	}
 	switch {
-	// A node that is down left its last error behind, but that is no longer the cause.
-	case s.Failure != nil && (s.WaitsFor == "" || deref(s.Fence).Veto == string(structs.VetoHeartbeating)):
+	case s.Status == api.StepFailing:
 		line += " is failing: " + s.Failure.Error
 	case s.WaitsFor != "":
 		line += " waits for " + s.WaitsFor

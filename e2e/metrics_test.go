@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"regexp"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	nomad "github.com/hashicorp/nomad/api"
 	"github.com/shoenig/test"
 	"github.com/shoenig/test/must"
 
@@ -81,4 +83,55 @@ func TestPrometheusAcceptsTheAlertRules(t *testing.T) {
 	t.Parallel()
 	output, err := exec.Command(testenv.RequireProgram(t, "promtool"), "check", "rules", alertRules).CombinedOutput()
 	must.NoError(t, err, must.Sprint(string(output)))
+}
+
+func TestUsageIsShownUnderNomadsNames(t *testing.T) {
+	t.Parallel()
+	w := harness.Start(t, harness.Options{Clients: []string{"a"}})
+	w.Create(harness.Spec("db"))
+	w.Run(harness.Service("db", "keep", "/data/journal").Mount("data", "db", harness.SingleWriter))
+	id, sdk := w.AwaitAllocs("db", "running", 1)[0].ID, sdkAt(t, w, w.A, "")
+	w.Until("the volume to be measured", func() bool { return w.Volume("db").Usage != nil })
+
+	used := value(sdk.Allocations().Stats(&nomad.Allocation{ID: id, NodeID: w.A.NodeID()}, nil))(t)
+	must.Positive(t, used.Tasks["task"].ResourceUsage.MemoryStats.RSS)
+	must.Eq(t, used.ResourceUsage.MemoryStats, used.Tasks["task"].ResourceUsage.MemoryStats)
+	host := value(sdk.Nodes().Stats(w.A.NodeID(), nil))(t)
+	must.Between(t, 1, host.Memory.Used, host.Memory.Total)
+	must.Between(t, 1, host.AllocDirStats.Used, host.AllocDirStats.Size)
+	must.SliceNotEmpty(t, host.CPU)
+	says(t, w, true, "alloc status "+id, "Task Usage", "MHz", "Volume Usage", "Inodes")
+	says(t, w, true, "node status a", "Host Resource Utilization", "Volume Usage")
+
+	var scraped strings.Builder
+	for _, h := range []*cluster.Host{w.Servers[0], w.A} {
+		w.Must(h.API().PrometheusMetrics(w.Ctx, &scraped))
+	}
+	for _, series := range []string{
+		`nomad_client_allocs_memory_rss{alloc_id="` + id + `",host="a",job="db",namespace="default",task="task",task_group="group"}`,
+		`nomad_client_allocations_running{datacenter="dc1",host="a"`, `nomad_client_host_cpu_idle{cpu="cpu0"`,
+		`job="db",namespace="default",task_group="group"} 1`, `pannier_volume_used_inodes{namespace="default",plugin="test",volume="db"}`,
+	} {
+		test.StrContains(t, scraped.String(), series)
+	}
+}
+
+func TestAScrapeNamesNoJobWithACLsUnlessAskedTo(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, harness.Options{Config: func(h *cluster.Host) string {
+		return fmt.Sprintf("%s\ntelemetry { publish_allocation_metrics = %t }", aclsOnLoopback, h.Name == "b")
+	}})
+	foundCluster(w)
+	for _, h := range []*cluster.Host{w.A, w.B} {
+		w.Must(h.PowerOn())
+		w.Run(harness.Service("secret-"+h.Name, "idle").On(h.Name))
+		w.AwaitAllocs("secret-"+h.Name, "running", 1)
+	}
+	for _, h := range []*cluster.Host{w.Servers[0], w.A, w.B} {
+		w.Until(h.Name+" to name a job only if it was asked to", func() bool {
+			var scraped strings.Builder
+			w.Must(h.API().PrometheusMetrics(w.Ctx, &scraped))
+			return strings.Contains(scraped.String(), "secret-") == (h == w.B)
+		})
+	}
 }

@@ -126,3 +126,30 @@ func policyInManual(t *testing.T) string {
 	rules, _, _ := strings.Cut(rest, "```")
 	return rules
 }
+
+// fits checks that nothing of the page, or of its dialog, is wider than a phone.
+func (d dashboard) fits(name string) {
+	d.t.Helper()
+	d.resize(360, 740)
+	defer d.resize(1280, 800)
+	d.until(`document.querySelector('.card') && !document.body.innerText.includes('Loading')`)
+	d.screenshot("phone-" + name)
+	tooWide := evaluate[[]string](d.browser,
+		`[...document.querySelectorAll('body *')].filter((e) =>
+			e.getBoundingClientRect().right > (e.closest('.card')?.getBoundingClientRect().right ?? 360) || e.scrollWidth > 360).map((e) => e.outerHTML)`)
+	must.SliceEmpty(d.t, tooWide, must.Sprint(name, ": ", tooWide))
+}
+
+// steps share one cluster and one tab, and each goes on from the last.
+func (d dashboard) steps(t *testing.T, steps []dashboardStep) {
+	for _, step := range steps {
+		if !t.Run(step.name, func(t *testing.T) { d.t = t; step.run(d) }) {
+			return
+		}
+	}
+}
+
+type dashboardStep struct {
+	name string
+	run  func(dashboard)
+}

@@ -6,24 +6,23 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/url"
+	"strings"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	"github.com/shoenig/test/must"
 
 	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/e2e/harness"
 )
 
-// The steps share one cluster and one tab, and each goes on from the last.
 func TestDashboard(t *testing.T) {
 	t.Parallel()
-	d := startDashboard(t)
-	for _, step := range []struct {
-		name string
-		run  func(dashboard)
-	}{
+	startDashboard(t).steps(t, []dashboardStep{
 		{"asks for a token", dashboard.asksForAToken},
 		{"puts trouble first", dashboard.putsTroubleFirst},
 		{"explains a stuck volume", dashboard.explainsAStuckVolume},
@@ -31,17 +30,19 @@ func TestDashboard(t *testing.T) {
 		{"tells a wait from a failure", dashboard.tellsAWaitFromAFailure},
 		{"follows the system's theme", dashboard.followsTheTheme},
 		{"searches and pages by keyboard", dashboard.searchesAndPages},
+		{"keeps the reader's place", dashboard.keepsThePlace},
+		{"shows what matched", dashboard.showsWhatMatched},
+		{"goes by the servers' clock", dashboard.goesByTheServersClock},
+		{"says what is not safe", dashboard.saysWhatIsNotSafe},
 		{"keeps text as text", dashboard.keepsTextAsText},
 		{"shows nodes and plugins", dashboard.showsNodesAndPlugins},
 		{"fits a phone", dashboard.fitsAPhone},
+		{"has remedies that run", dashboard.hasRemediesThatRun},
 		{"updates live", dashboard.updatesLive},
 		{"obeys the token", dashboard.obeysTheToken},
+		{"pages through any IDs", dashboard.pagesThroughAnyIDs},
 		{"says when it is not live", dashboard.saysWhenItIsNotLive},
-	} {
-		if !t.Run(step.name, func(t *testing.T) { d.t = t; step.run(d) }) {
-			return
-		}
-	}
+	})
 }
 
 func (d dashboard) asksForAToken() {
@@ -67,7 +68,7 @@ func (d dashboard) explainsAStuckVolume() {
 	d.follow("orders-db")
 	d.sees(".summary", d.w.Volume("orders-db").Summary)
 	d.sees(".pipeline .bad[aria-current]", "Detach")
-	d.sees(".pipeline .warn[aria-current]", "Claim")
+	d.sees(".pipeline .busy[aria-current]", "Claim")
 	d.sees(".handover", "From node-b", "Failing and retrying", "node-a → node-b", "To node-a")
 	d.sees("aside", "Provider’s ID", "Detaching")
 	d.screenshot("volume")
@@ -113,7 +114,7 @@ func (d dashboard) accountsForTime() {
 	} {
 		encoded, err := json.Marshal(history)
 		must.NoError(d.t, err)
-		must.Eq(d.t, want, evaluate[string](d.browser, fmt.Sprintf(`import('/ui/assets/handovers.js').then(({handovers}) => handovers(%s, 2000).map(
+		must.Eq(d.t, want, evaluate[string](d.browser, fmt.Sprintf(`import('/ui/assets/handovers.js').then(({handovers}) => handovers(%s, [{AllocID: '2', State: 'taken'}], 2000).map(
 			(m) => (m.from?.NodeID ?? '') + '>' + m.to.NodeID + ' ' + m.stretches.map((s) => s.owner + ' ' + Math.round(s.length)).join(', ')).join(' | '))`, encoded)))
 	}
 }
@@ -124,9 +125,9 @@ func (d dashboard) tellsAWaitFromAFailure() {
 		step        api.PendingStep
 		badge, next string
 	}{
-		{api.PendingStep{Failure: failure}, "Failing", "The next try is due"},
-		{api.PendingStep{Failure: failure, WaitsFor: "the node", Fence: &api.Fence{Veto: "heartbeating"}}, "Failing", "The next try is due"},
-		{api.PendingStep{Failure: failure, WaitsFor: "a healthy controller"}, "Waiting", "when the wait is over"},
+		{api.PendingStep{Status: api.StepFailing, Failure: failure}, "Failing", "The next try is due"},
+		{api.PendingStep{Status: api.StepUnderWay, WaitsFor: "the node"}, "Under way", "Waits for the node"},
+		{api.PendingStep{Status: api.StepWaiting, Failure: failure, WaitsFor: "a healthy controller"}, "Waiting", "when the wait is over"},
 	} {
 		encoded, err := json.Marshal(c.step)
 		must.NoError(d.t, err)
@@ -204,19 +205,12 @@ func (d dashboard) showsNodesAndPlugins() {
 }
 
 func (d dashboard) fitsAPhone() {
-	d.resize(360, 740)
-	defer d.resize(1280, 800)
 	for name, path := range map[string]string{
 		"overview": "", "volumes": "volumes?state=stuck", "volume": "volumes/default/orders-db",
 		"nodes": "nodes", "node": "nodes/" + d.w.Host("node-c").NodeID(), "plugin": "plugins/test",
 	} {
 		d.open("/ui/" + path)
-		d.until(`document.querySelector('.card') && !document.body.innerText.includes('Loading')`)
-		d.screenshot("phone-" + name)
-		tooWide := evaluate[[]string](d.browser,
-			`[...document.querySelectorAll('body *')].filter((e) =>
-				e.getBoundingClientRect().right > (e.closest('.card')?.getBoundingClientRect().right ?? 360) || e.scrollWidth > 360).map((e) => e.outerHTML)`)
-		must.SliceEmpty(d.t, tooWide, must.Sprint(name, ": ", tooWide))
+		d.fits(name)
 	}
 }
 
@@ -255,12 +249,101 @@ func (d dashboard) obeysTheToken() {
 	d.sees("main", "the token is unknown or has expired")
 	must.StrNotContains(d.t, d.text("main"), "invoices")
 	d.signIn(w.Access.Token)
+	d.sees("tbody", "orders-db")
 }
 
 func (d dashboard) saysWhenItIsNotLive() {
-	d.sees("tbody", "orders-db")
+	d.press("3")
+	d.sees("tbody", "node-a")
+	d.press("2")
+	d.sees("#live", "Live")
+
+	d.w.Must(d.w.A.SignalAgent(syscall.SIGSTOP))
+	// The request that is out would be given up on only much later, and with other words.
+	d.sees("#notice", "slow to answer")
+	d.sees("#live", "Not live")
+	d.w.Must(d.w.A.SignalAgent(syscall.SIGCONT))
+	d.until(`document.querySelector('#live').innerText === 'Live' && !document.querySelector('.stale')`)
+
 	d.w.PowerOff(d.w.A)
 	d.sees("#notice", "may be out of date", "The agent does not answer")
-	d.sees("tbody", "orders-db")
+	d.press("3")
+	d.sees(".stale tbody", "node-a")
+	d.press("2")
+	for _, hidden := range []bool{true, false} {
+		d.until(fmt.Sprintf(`Object.defineProperty(document, 'hidden', {value: %t, configurable: true}).dispatchEvent(new Event('visibilitychange'))`, hidden))
+	}
+	d.sees("#notice", "What you see is from", "The agent does not answer")
+	d.sees(".stale tbody", "orders-db")
 	d.screenshot("outage")
+}
+
+func (d dashboard) keepsThePlace() {
+	d.open("/ui/volumes")
+	d.until(`document.querySelector('[data-focus=Next]')`)
+	d.do(chromedp.Focus(chromedp.CSS("[data-focus=Next]")))
+	scroll := evaluate[float64](d.browser, "scrollY")
+	must.Positive(d.t, scroll)
+	d.press(kb.Enter)
+	d.sees("main", "51–54")
+	d.until("history.back() || true")
+	d.sees("main", "1–50")
+	d.until(fmt.Sprintf("document.activeElement.innerText === 'Next' && scrollY === %v", scroll))
+}
+
+func (d dashboard) showsWhatMatched() {
+	disk := d.w.Volume("spare-33").ExternalID
+	d.open("/ui/volumes?search=" + disk)
+	d.sees("tbody", "spare-33", "Provider’s ID: "+disk)
+	d.sees("mark", disk)
+	node := d.w.B.NodeID()[24:]
+	d.open("/ui/nodes?search=" + node)
+	d.sees("tbody", "node-b")
+	d.sees("mark", node)
+	d.open("/ui/volumes?search=ORDERS")
+	d.until(`document.querySelector('a mark')?.innerText === 'orders'`)
+}
+
+func (d dashboard) goesByTheServersClock() {
+	const threeDaysFast = `{const real = Date.now; Date.now = () => real() + 3 * 864e5;
+		Object.defineProperty(performance, 'timeOrigin', {value: performance.timeOrigin + 3 * 864e5})}`
+	_, err := chromedp.Call(d.ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: threeDaysFast})
+	must.NoError(d.t, err)
+	// No reply of this page has the time in its body.
+	d.visit("/ui/volumes?search=spare-00")
+	d.until(`/Unused for (\d+m )?\d+s/.test(document.querySelector('tbody')?.innerText)`)
+}
+
+func (d dashboard) saysWhatIsNotSafe() {
+	d.press("1")
+	d.sees(".risk", fmt.Sprint(spares+4, " No recent backup"), "None would wait for an operator")
+	d.until(`document.querySelector('details.risk').textContent.includes('orders-db: it has no backup')`)
+	d.open("/ui/volumes?state=stuck")
+}
+
+func (d dashboard) hasRemediesThatRun() {
+	w := d.w
+	_, err := w.API().In("team").ModifyVolume(w.Ctx, "invoices", api.ModifyRequest{Parameters: map[string]string{"unknown": "1"}})
+	must.Error(d.t, err)
+	d.open("/ui/volumes/team/invoices")
+	d.sees(".command", "-withdraw")
+	for _, command := range evaluate[[]string](d.browser, `[...document.querySelectorAll('.explain [data-copy]')].map((b) => b.dataset.copy)`) {
+		w.CLI(strings.Fields(command)[1:]...)
+	}
+	d.sees(".heading", "Free")
+}
+
+func (d dashboard) pagesThroughAnyIDs() {
+	var ids []string
+	for i := range 52 {
+		ids = append(ids, fmt.Sprintf("été-%02d", i))
+		d.w.Create(harness.Spec(ids[i]))
+	}
+	d.open("/ui/volumes?search=été")
+	d.sees("main", "1–50")
+	shown := strings.Fields(d.text("td:first-child a"))
+	d.follow("Next")
+	d.sees("main", "51–52")
+	must.Eq(d.t, ids, append(shown, strings.Fields(d.text("td:first-child a"))...))
+	d.sees(".pager .off", "Next")
 }

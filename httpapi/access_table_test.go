@@ -135,6 +135,7 @@ func accessTable(w *team) map[string]accessRow {
 		"PUT /v1/client/allocation/{id}/restart":    {probe: alloc, wrong: &probe{id: w.failed.ID}},
 		"PUT /v1/client/allocation/{id}/signal":     {probe: alloc, wrong: &probe{id: w.alloc.ID, body: `{"Signal": "none"}`}},
 
+		"GET /v1/client/stats":         {probe: probe{query: "node_id=" + testNode}, open: anyToken},
 		"GET /v1/client/metadata":      {probe: probe{query: "node_id=" + testNode}, open: anyToken},
 		"PUT /v1/client/metadata":      {probe: probe{query: "node_id=" + testNode, body: `{"Meta": {"a": "b"}}`}, wrong: &probe{query: "node_id=" + testNode, body: "{}"}},
 		"GET /v1/node/pools":           {open: anyToken},
@@ -153,6 +154,8 @@ func accessTable(w *team) map[string]accessRow {
 		"DELETE /v1/acl/role/{id}":   {probe: probe{id: w.role.ID}, wrong: missing},
 
 		"GET /v1/overview":         {open: listers},
+		"GET /v1/overview/safety":  {open: listers},
+		"GET /v1/overview/rights":  {open: anyToken},
 		"GET /v1/overview/volumes": {open: listers},
 		"GET /v1/overview/nodes":   {open: anyToken},
 
@@ -185,6 +188,7 @@ func accessTable(w *team) map[string]accessRow {
 		"PUT /v1/allocation/{id}/stop":        {probe: alloc, wrong: missing},
 
 		"GET /v1/client/fs/logs/{id}":           {probe: alloc},
+		"GET /v1/client/allocation/{id}/stats":  {probe: alloc, open: reader},
 		"GET /v1/client/allocation/{id}/checks": {probe: alloc, open: reader},
 		"GET /v1/services":                      {open: reader},
 		"DELETE /v1/service/{id}/{instance}":    {probe: job, wrong: missing},

@@ -214,6 +214,7 @@ func joinNodeWith(t *testing.T, server *nomad.Server, provider *fakeController) 
 		return nil
 	})
 	wire.ChangeMeta.Handle(mux, func(context.Context, *wire.MetaRequest) (*wire.Meta, error) { return &wire.Meta{}, nil })
+	wire.Stats.Handle(mux, func(context.Context, *wire.StatsRequest) (*wire.NodeStats, error) { return &wire.NodeStats{}, nil })
 	serveFiles(mux)
 	wire.Exec.Handle(mux, fakeExec)
 	instance := structs.PluginInstance{Plugin: testPlugin, Run: "1", Healthy: true, Provider: "example.com"}

@@ -24,7 +24,7 @@ import (
 
 // routes returns the whole API. docs/api.md lists the same rows.
 func routes(events *eventapi.Feed) []rest.Route {
-	return slices.Concat(
+	all := slices.Concat(
 		volumeapi.Routes,
 		repositoryapi.Routes,
 		backupapi.Routes,
@@ -42,4 +42,5 @@ func routes(events *eventapi.Feed) []rest.Route {
 		clusterapi.Routes,
 		agentapi.Routes,
 	)
+	return append(all, overviewapi.Rights(all))
 }

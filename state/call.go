@@ -38,6 +38,7 @@ func (c *BeginCall) apply(tx *txn) error {
 	if err := cmp.Or(tx.checkEarlierCall(c), tx.checkFolderOfCall(c)); err != nil {
 		return err
 	}
+	tx.noteWaitForController(c)
 	if err := tx.begin(c.Call, true); err != nil {
 		return err
 	}
@@ -47,6 +48,18 @@ func (c *BeginCall) apply(tx *txn) error {
 	}
 	intents.put(tx, intent.Following(tx.Intent(c.Call.Volume)))
 	return nil
+}
+
+// noteWaitForController records that a claim's first call was due before its controller turned healthy.
+func (tx *txn) noteWaitForController(c *BeginCall) {
+	claim := tx.Claim(structs.ClaimKey{Volume: c.Call.Volume, Alloc: c.Call.Alloc})
+	if claim == nil || tx.Format() < 2 {
+		return
+	}
+	instance, a := tx.Instance(claim.Plugin, structs.PluginController, c.Instance), tx.Attachment(claim.Volume, claim.Node)
+	if instance != nil && instance.HealthyIndex > claim.ModifyIndex && (a == nil || a.Progress.Failure == nil && !a.Progress.Uncertain) {
+		tx.recordClaim(claim, structs.VolumeEvent{Kind: structs.EventControllerBack})
+	}
 }
 
 // EndCall is the outcome of a controller call: Failure, or else Result. It is

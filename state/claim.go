@@ -31,6 +31,9 @@ var claims = &table[structs.Claim]{
 		"unsettled": when(
 			func(c *structs.Claim) bool { return !c.Settled() },
 			func(c *structs.Claim) key { return volumeKey(c.Volume).ordered(^uint64(c.State)) }),
+		"mounting": when(
+			func(c *structs.Claim) bool { return c.Settled() && !c.Mounted },
+			func(c *structs.Claim) key { return volumeKey(c.Volume) }),
 	},
 	stamp: func(claim, old *structs.Claim, c *Changes) {
 		if claim.ModifyIndex = c.Index; old != nil {

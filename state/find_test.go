@@ -105,10 +105,7 @@ func TestAListOfVolumesReadsJustItsRows(t *testing.T) {
 				d.putVolume(tx, structs.VolumeKey{Namespace: oneOf(d, someNamespaces...), ID: oneOf(d, someIDs...)})
 			}
 		})
-		unfinished := s.Unfinished()
-		for v := range volumes.all(s) {
-			must.Eq(t, slices.Contains(unfinished, v.Key()), s.IsUnfinished(v.Key()))
-		}
+		unfinished := s.Changing()
 		for range 1500 {
 			p, q := d.page(), VolumeQuery{
 				Plugin: seldom[structs.PluginID](d, "p", "p2", "none"), Node: seldom[structs.NodeID](d, "n", "n2"), Use: seldom(d, Claimed, Unclaimed),

@@ -18,7 +18,7 @@ type VolumeQuery struct {
 	Use   Use
 	// UnusedSince keeps those that have had no claim since then.
 	UnusedSince time.Time
-	// Unfinished keeps those that have work left.
+	// Unfinished keeps those that Changing lists.
 	Unfinished bool
 	// Text is any part of the ID, the name or the provider's ID, in either case.
 	Text string
@@ -32,7 +32,7 @@ func (s *Snapshot) FindVolumes(q VolumeQuery, p Page) iter.Seq[*structs.Volume] 
 		need(claims.source("node", keyOf(string(q.Node))), attachments.source("node", keyOf(string(q.Node))))
 	}
 	if q.Unfinished {
-		need(unfinishedWork()...)
+		need(s.changing()...)
 	}
 	switch q.Phase {
 	case "":
@@ -84,19 +84,4 @@ func searchTexts(v *structs.Volume) (texts string) {
 		}
 	}
 	return texts
-}
-
-// unfinishedWork has each volume that Unfinished lists.
-func unfinishedWork() anyOf {
-	return anyOf{
-		volumes.source("unfinished", keyOf("")), claims.source("unsettled", nil),
-		attachments.source("need", keyOf(string(structs.NeedNone))), snapshots.source("unfinished", nil),
-	}
-}
-
-// IsUnfinished reports whether Unfinished lists the volume.
-func (s *Snapshot) IsUnfinished(k structs.VolumeKey) bool {
-	own := volumeKey(k)
-	return volumes.first(s, "unfinished", append(keyOf(""), own...)) != nil || claims.first(s, "unsettled", own) != nil ||
-		firstOf(s.UnneededAttachments(k)) != nil || snapshots.first(s, "unfinished", own) != nil
 }

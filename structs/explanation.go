@@ -10,7 +10,7 @@ type Explanation struct {
 	Volume *Volume
 	// Summary is one sentence.
 	Summary string
-	// Stuck is true if any step is failing or waiting.
+	// Stuck is true if any step is.
 	Stuck bool
 	// Steps are the unfinished ones, most urgent first.
 	Steps []PendingStep
@@ -35,14 +35,16 @@ type PendingStep struct {
 	WaitsFor string
 	// Deferred is true if what it waits for is up to the volume's users, so that no request should wait with it.
 	Deferred bool
+	// Ordinary is true of a wait that ends by itself, and has not outlasted its time, such as that for a task to stop.
+	Ordinary bool
 	Failure  *Failure
 	// Fence is set on a node-unpublish step: when a forced detach comes, or why none will.
 	Fence    Fence
 	Remedies []Remedy
 }
 
-// Stuck reports whether the step is failing or waiting.
-func (s PendingStep) Stuck() bool { return s.Failure != nil || s.WaitsFor != "" }
+// Stuck reports whether the step is failing, or waits for what an operator may have to see to.
+func (s PendingStep) Stuck() bool { return s.Failure != nil || s.WaitsFor != "" && !s.Ordinary }
 
 // Describe says in one clause where the step stands.
 func (s PendingStep) Describe() string {
@@ -72,6 +74,6 @@ func (s PendingStep) Failing() bool {
 // Remedy is something that an operator can do.
 type Remedy struct {
 	Advice string
-	// Command is ready to paste into a shell. It may be empty.
+	// Command runs as it stands. It is empty if the operator has to fill something in, and the advice then spells it.
 	Command string
 }

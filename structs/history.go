@@ -22,6 +22,9 @@ const (
 	EventAttached      EventKind = "attached"
 	EventMounted       EventKind = "mounted"
 
+	// EventControllerBack ends a wait for a healthy controller.
+	EventControllerBack EventKind = "controller-back"
+
 	EventFailed      EventKind = "failed"
 	EventCreated     EventKind = "created"
 	EventRegistered  EventKind = "registered"

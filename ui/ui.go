@@ -1,7 +1,7 @@
 // Package ui serves the dashboard: static files that are embedded as they are written.
 //
-// The files hold no data, so they need no token. The page reads the HTTP API
-// with its user's token, and never writes. Its content security policy lets it
+// The files hold no data, so they need no token. The page uses the HTTP API
+// with its user's token. Its content security policy lets it
 // reach nothing but its own agent, and keeps it from turning text into markup.
 package ui
 
@@ -39,7 +39,7 @@ func serve(w http.ResponseWriter, r *http.Request) {
 	header.Set("Referrer-Policy", "no-referrer")
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		header.Set("Allow", "GET, HEAD")
-		http.Error(w, "The dashboard is read-only", http.StatusMethodNotAllowed)
+		http.Error(w, "The dashboard's files can only be read", http.StatusMethodNotAllowed)
 		return
 	}
 	// Every view is the same page, which reads its address.

@@ -66,6 +66,19 @@ type Addresser interface {
 	Address(ctx context.Context) (string, error)
 }
 
+// Usage is what a run holds now, and what it has used since its launch.
+type Usage struct {
+	UserCPU, SystemCPU time.Duration
+	// Memory is in bytes, and includes RSS and Cache. Without a cgroup only RSS is known, which counts shared pages for each process.
+	Memory, RSS, Cache, Swap uint64
+	ReadBytes, WrittenBytes  uint64
+}
+
+// Measurer is a Task that can say what it uses.
+type Measurer interface {
+	Usage(ctx context.Context) (Usage, error)
+}
+
 // Pinner is a Task whose processors can be changed as it runs.
 type Pinner interface {
 	Pin(ctx context.Context, cores []int) error

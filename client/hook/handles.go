@@ -64,6 +64,8 @@ type Task interface {
 	// Address returns the IP address that its driver has given it.
 	Address(ctx context.Context) (string, error)
 	Pin(ctx context.Context, cores []int) error
+	// Usage measures the present run.
+	Usage(ctx context.Context) (drivers.Usage, error)
 	RenewLease(ctx context.Context, deadline drivers.BootTime) error
 	Pauser() (drivers.Pauser, error)
 	// Kill goes on killing the present run by force until the context ends.

@@ -95,6 +95,18 @@ func (t taskHandle) Pin(ctx context.Context, cores []int) error {
 	})
 }
 
+func (t taskHandle) Usage(ctx context.Context) (usage drivers.Usage, _ error) {
+	err := t.withRun(func(run drivers.Task) (err error) {
+		measurer, can := run.(drivers.Measurer)
+		if !can {
+			return drivers.ErrNotRunning
+		}
+		usage, err = measurer.Usage(ctx)
+		return err
+	})
+	return usage, err
+}
+
 func (t taskHandle) Event(kind workload.TaskEventType, message string) { t.note(kind, message) }
 
 func (t taskHandle) Healthy() bool {

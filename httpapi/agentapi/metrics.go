@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 
@@ -17,7 +18,9 @@ func getMetrics(c *rest.Call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	families, err := c.Metrics.Gather()
+	usage := prometheus.NewRegistry()
+	usage.MustRegister(usageMetrics{Call: c})
+	families, err := prometheus.Gatherers{c.Metrics, usage}.Gather()
 	if err != nil {
 		return nil, err
 	}

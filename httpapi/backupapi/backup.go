@@ -61,7 +61,13 @@ func list(c *rest.Call) (any, error) {
 }
 
 func listRecorded(c *rest.Call, snap *state.Snapshot) (any, error) {
-	l := listing(func(b *structs.Backup) *api.Backup { return present.Backup(c, snap, b) })
+	volume := c.Params.Get("volume_id")
+	l := listing(func(b *structs.Backup) *api.Backup {
+		if volume != "" && !slices.ContainsFunc(b.Parts, func(part structs.BackupPart) bool { return b.Volume(part).ID == volume }) {
+			return nil
+		}
+		return present.Backup(c, snap, b)
+	})
 	l.Rows = snap.Backups
 	return l.Page(c)
 }

@@ -23,12 +23,21 @@ func applyMeta(c *rest.Call) (any, error) {
 	return changeMeta(c, request)
 }
 
-func changeMeta(c *rest.Call, request api.NodeMetaRequest) (any, error) {
-	id := structs.NodeID(cmp.Or(request.NodeID, c.Params.Get("node_id")))
+// askedNode takes the body's ID, which may be empty, before the parameter.
+func askedNode(c *rest.Call, inBody string) (structs.NodeID, error) {
+	id := structs.NodeID(cmp.Or(inBody, c.Params.Get("node_id")))
 	if id == "" {
-		return nil, rest.Invalid("node_id is required, as this agent runs no client")
+		return "", rest.Invalid("node_id is required, as this agent runs no client")
 	} else if c.Snapshot().Node(id) == nil {
-		return nil, rest.NotFound("node", string(id))
+		return "", rest.NotFound("node", string(id))
+	}
+	return id, nil
+}
+
+func changeMeta(c *rest.Call, request api.NodeMetaRequest) (any, error) {
+	id, err := askedNode(c, request.NodeID)
+	if err != nil {
+		return nil, err
 	}
 	reply := &api.NodeMeta{}
 	return reply, c.Server.Router.OnNode(c.Context, id, func(ctx context.Context, node rpc.Target) error {

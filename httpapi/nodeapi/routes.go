@@ -21,6 +21,7 @@ var Routes = []rest.Route{
 	rest.At("PUT /v1/node/{id}/out-of-service", writeNode, setOutOfService(true)),
 	rest.At("DELETE /v1/node/{id}/out-of-service", writeNode, setOutOfService(false)),
 	rest.At("PUT /v1/node/{id}/purge", writeNode, purgeNode),
+	rest.At("GET /v1/client/stats", rest.Scope(acl.Node, acl.Read), getHostStats).On(rest.OnLeaderOnly).OfOwnNode(),
 	rest.At("GET /v1/client/metadata", readNode, readMeta).On(rest.OnLeaderOnly).OfOwnNode(),
 	rest.At("PUT /v1/client/metadata", writeNode, applyMeta).On(rest.OnLeaderOnly).OfOwnNode(),
 	rest.At("GET /v1/node/pools", rest.AnyToken, rest.Reading(listPools)),

@@ -12,16 +12,12 @@ import (
 	"github.com/pannier-io/pannier/structs"
 )
 
-const (
-	maxProblems = 20
-	// slowStep is how long a step may be under way before it is worth a look.
-	slowStep = 30 * time.Second
-)
+const maxProblems = 20
 
 func getOverview(c *rest.Call, snap *state.Snapshot) (any, error) {
-	states, unfinished := newVolumeStates(c.Server, snap), snap.Unfinished()
+	states, unfinished := newVolumeStates(c.Server, snap), snap.Changing()
 	view := &api.Overview{Now: time.Now(), Volumes: states.count(unfinished, c.Lists), DownNodes: downNodes(c, snap, states)}
-	problems := findProblems(c, states, unfinished, view.Now)
+	problems := findProblems(c, states, unfinished)
 	shown := problems[:min(len(problems), maxProblems)]
 	view.Troubles, view.MoreTroubles = present.Each(shown, problem.view), len(problems)-len(shown)
 	return view, nil
@@ -36,14 +32,13 @@ func (t problem) view() *api.Trouble {
 	return &api.Trouble{Namespace: t.volume.Namespace, VolumeID: t.volume.ID, Step: present.Step(t.volume, t.step)}
 }
 
-func findProblems(c *rest.Call, states *volumeStates, unfinished []structs.VolumeKey, now time.Time) (problems []problem) {
+func findProblems(c *rest.Call, states *volumeStates, unfinished []structs.VolumeKey) (problems []problem) {
 	for _, key := range unfinished {
-		if !c.Asks(key.Namespace) || !c.ReadsVolumes(key.Namespace) || len(states.steps(key)) == 0 {
+		if !c.Asks(key.Namespace) || !c.ReadsVolumes(key.Namespace) {
 			continue
 		}
-		steps := states.steps(key)
-		if step := slices.MinFunc(steps, byUrgency); slices.ContainsFunc(steps, structs.PendingStep.Stuck) || now.Sub(step.Since) > slowStep {
-			problems = append(problems, problem{key, step})
+		if stuck := slices.Collect(rest.Where(slices.Values(states.steps(key)), structs.PendingStep.Stuck)); len(stuck) > 0 {
+			problems = append(problems, problem{key, slices.MinFunc(stuck, byUrgency)})
 		}
 	}
 	slices.SortFunc(problems, func(a, b problem) int {
@@ -60,13 +55,11 @@ func rank(s structs.PendingStep) int {
 	case s.Failing():
 		return 0
 	case s.Deferred:
-		return 4
-	case s.Step == structs.StepClaim:
 		return 3
-	case s.Stuck():
-		return 1
+	case s.Step == structs.StepClaim:
+		return 2
 	}
-	return 2
+	return 1
 }
 
 // downNodes says no more of a node than its volumes' own explanations do.
@@ -81,8 +74,10 @@ func downNodes(c *rest.Call, snap *state.Snapshot, states *volumeStates) []*api.
 			}
 			view.Volumes++
 			for _, step := range states.steps(key) {
-				if step.Node == node.ID {
-					view.Fence = Sooner(view.Fence, present.Step(key, step).Fence)
+				if wait := (problem{key, step}).view(); step.Node == node.ID && wait.Step.Fence != nil {
+					if view.Fence = Sooner(view.Fence, wait.Step.Fence); len(view.Waits) < maxProblems {
+						view.Waits = append(view.Waits, wait)
+					}
 				}
 			}
 		}

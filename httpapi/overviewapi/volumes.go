@@ -1,7 +1,6 @@
 package overviewapi
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/pannier-io/pannier/api"
@@ -16,7 +15,7 @@ var volumeStateNames = present.Each(
 	[]api.VolumeState{api.StateStuck, api.StateCreating, api.StateDeleting, api.StateChanging, api.StateInUse, api.StateFree},
 	func(s api.VolumeState) string { return string(s) })
 
-// volumeStates gives each volume of a snapshot its state. Only the unfinished ones are explained, and only once.
+// volumeStates gives each volume of a snapshot its state. It works out no volume's steps twice.
 type volumeStates struct {
 	server    *nomad.Server
 	snap      *state.Snapshot
@@ -29,33 +28,15 @@ func newVolumeStates(server *nomad.Server, snap *state.Snapshot) *volumeStates {
 
 func (vs *volumeStates) steps(key structs.VolumeKey) []structs.PendingStep {
 	steps, known := vs.explained[key]
-	if !known && vs.snap.IsUnfinished(key) {
-		steps = vs.server.Volumes.Steps(vs.snap, key)
+	if !known {
+		steps = vs.server.Volumes.AllSteps(vs.snap, key)
 		vs.explained[key] = steps
 	}
 	return steps
 }
 
 func (vs *volumeStates) of(v *structs.Volume) api.VolumeState {
-	switch steps := vs.steps(v.Key()); {
-	case slices.ContainsFunc(steps, structs.PendingStep.Stuck):
-		return api.StateStuck
-	case v.Phase() == structs.VolumeCreating:
-		return api.StateCreating
-	case v.Phase() == structs.VolumeTerminating:
-		return api.StateDeleting
-	case len(steps) > 0:
-		return api.StateChanging
-	}
-	return restingState(vs.snap.History(v.Key()))
-}
-
-// restingState is that of a volume with no unfinished work.
-func restingState(h *structs.History) api.VolumeState {
-	if h.Claimed() {
-		return api.StateInUse
-	}
-	return api.StateFree
+	return present.VolumeState(vs.snap, v, vs.steps(v.Key()))
 }
 
 // count takes every volume for a resting one, and then corrects that for the unfinished.
@@ -72,7 +53,7 @@ func (vs *volumeStates) count(unfinished []structs.VolumeKey, listed func(namesp
 	}
 	for _, key := range unfinished {
 		if v := vs.snap.Volume(key); v != nil && listed(key.Namespace) {
-			counts[restingState(vs.snap.History(key))]--
+			counts[present.RestingState(vs.snap.History(key))]--
 			counts[vs.of(v)]++
 		}
 	}

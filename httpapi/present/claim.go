@@ -43,6 +43,12 @@ func Step(volume structs.VolumeKey, s structs.PendingStep) *api.PendingStep {
 		Since: s.Since, InFlight: s.InFlight, WaitsFor: s.WaitsFor, Failure: Failure(s.Failure),
 		Remedies: Each(s.Remedies, func(r structs.Remedy) api.Remedy { return api.Remedy(r) }),
 	}
+	switch view.Status = api.StepUnderWay; {
+	case s.Failing():
+		view.Status = api.StepFailing
+	case s.Stuck():
+		view.Status = api.StepWaiting
+	}
 	if s.Fence != (structs.Fence{}) {
 		view.Fence = &api.Fence{Ground: string(s.Fence.Kind), At: s.Fence.At, Veto: string(s.Fence.Veto)}
 	}

@@ -62,6 +62,29 @@ func (vs Volumes) Stub(c *rest.Call, v *structs.Volume) *api.VolumeStub {
 	return stub
 }
 
+// VolumeState sums up a volume that has those steps.
+func VolumeState(snap *state.Snapshot, v *structs.Volume, steps []structs.PendingStep) api.VolumeState {
+	switch {
+	case slices.ContainsFunc(steps, structs.PendingStep.Stuck):
+		return api.StateStuck
+	case v.Phase() == structs.VolumeCreating:
+		return api.StateCreating
+	case v.Phase() == structs.VolumeTerminating:
+		return api.StateDeleting
+	case len(steps) > 0:
+		return api.StateChanging
+	}
+	return RestingState(snap.History(v.Key()))
+}
+
+// RestingState is that of a volume with no step.
+func RestingState(h *structs.History) api.VolumeState {
+	if h.Claimed() {
+		return api.StateInUse
+	}
+	return api.StateFree
+}
+
 func namelessSummary(why *structs.Explanation) string {
 	switch {
 	case why.Stuck:

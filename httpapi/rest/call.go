@@ -11,12 +11,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/pannier-io/pannier/api"
+	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/nomad"
 	"github.com/pannier-io/pannier/nomad/leader"
 	"github.com/pannier-io/pannier/parse/agentconfig"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/acl"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 // Agent is what handlers know of the agent that they run in.
@@ -41,6 +43,9 @@ type NodeAgent interface {
 	Health() error
 	// HasACLs reports whether the servers have said that the cluster has had its first token.
 	HasACLs() bool
+	Measure(context.Context, *wire.StatsRequest) (*wire.NodeStats, error)
+	// Describe returns the node, and the allocations that it has.
+	Describe() (*structs.Node, []*workload.Allocation)
 }
 
 // Call is one request and its reply.

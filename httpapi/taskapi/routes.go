@@ -15,6 +15,7 @@ var Routes = []rest.Route{
 	rest.At("GET /v1/client/fs/readat/{id}", rest.Own(acl.ReadFS), readFileAt).On(rest.OnLeaderOnly),
 	rest.At("GET /v1/client/fs/stream/{id}", rest.Own(acl.ReadFS), streamFile).On(rest.OnLeaderOnly),
 	rest.At("GET /v1/client/allocation/{id}/checks", rest.Own(acl.ReadJob), listChecks).On(rest.OnLeaderOnly),
+	rest.At("GET /v1/client/allocation/{id}/stats", rest.Own(acl.ReadJob), getStats).On(rest.OnLeaderOnly),
 	rest.At("PUT /v1/client/allocation/{id}/restart", rest.Own(acl.AllocLifecycle), restartTasks).On(rest.OnLeaderOnly),
 	rest.At("PUT /v1/client/allocation/{id}/signal", rest.Own(acl.AllocLifecycle), signalTasks).On(rest.OnLeaderOnly),
 	rest.Websocket("GET /v1/client/allocation/{id}/exec", rest.Own(acl.AllocExec), execCommand),

@@ -8,6 +8,7 @@ import (
 	"github.com/pannier-io/pannier/convert"
 	"github.com/pannier-io/pannier/httpapi/present"
 	"github.com/pannier-io/pannier/httpapi/rest"
+	"github.com/pannier-io/pannier/nomad/nodes"
 	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 )
@@ -58,7 +59,8 @@ func explainVolume(c *rest.Call, snap *state.Snapshot) (any, error) {
 	why := present.Explain(c.Server, snap, v.Key())
 	return &api.Explanation{
 		ID: v.Spec.ID, Namespace: v.Spec.Namespace, PluginID: string(v.Plugin), Phase: string(v.Phase()),
-		Summary: why.Summary, Stuck: why.Stuck, Now: time.Now(),
+		Summary: why.Summary, Stuck: why.Stuck, State: present.VolumeState(snap, v, why.Steps), Now: time.Now(),
+		Usage: present.Each(c.Server.Nodes.UsageHistory(v.Key()), func(s nodes.UsageSample) api.UsageSample { return api.UsageSample(s) }),
 		Steps: present.Steps(v.Key(), why.Steps), Claims: present.Each(why.Claims, present.Claim), Attachments: present.Each(why.Attachments, present.Attachment),
 		History:   present.Each(present.ValueOf(why.History).Events.All(), present.VolumeEvent),
 		Forecasts: convert.APIForecasts(c.Server.Volumes.Forecaster(snap, c.Server.Nodes.Timeout()).Volume(v.Key())),

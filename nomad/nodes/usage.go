@@ -10,14 +10,15 @@ import (
 	"github.com/pannier-io/pannier/structs"
 )
 
-// usageCache holds each volume's last measurement. A new leader starts with none.
+// usageCache holds each volume's last measurement, and some earlier ones. A new leader starts with none.
 type usageCache struct {
 	mu      sync.Mutex
 	volumes map[structs.VolumeKey]structs.VolumeUsage
+	earlier map[structs.VolumeKey][]UsageSample
 }
 
 func newUsageCache() *usageCache {
-	return &usageCache{volumes: map[structs.VolumeKey]structs.VolumeUsage{}}
+	return &usageCache{volumes: map[structs.VolumeKey]structs.VolumeUsage{}, earlier: map[structs.VolumeKey][]UsageSample{}}
 }
 
 // recordUsage takes a node's word on the volumes that are attached to it, and lets their grow blocks act on that.
@@ -43,6 +44,9 @@ func (t *tracker) keepUsage(r *wire.UsageRequest) (kept []structs.VolumeUsage) {
 		if snap.Attachment(usage.Volume, r.Identity.Node) != nil {
 			usage.At = t.Now()
 			t.usage.volumes[usage.Volume], kept = usage, append(kept, usage)
+			if usage.TotalBytes > 0 {
+				t.usage.earlier[usage.Volume] = withSample(t.usage.earlier[usage.Volume], UsageSample{usage.At, usage.UsedBytes, usage.TotalBytes})
+			}
 		}
 	}
 	return kept
@@ -53,6 +57,7 @@ func (u *usageCache) prune(changes *state.Changes) {
 		if c.After == nil {
 			u.mu.Lock()
 			delete(u.volumes, c.Before.Key())
+			delete(u.earlier, c.Before.Key())
 			u.mu.Unlock()
 		}
 	}

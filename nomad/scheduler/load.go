@@ -68,7 +68,7 @@ func newLoad(snap *state.Snapshot, node *structs.Node) *load {
 
 func (l *load) add(alloc *workload.Allocation) {
 	group := alloc.Group()
-	l.used = plus(l.used, l.demand(group), 1)
+	l.used = plus(l.used, group.NeedsOn(l.node), 1)
 	for _, core := range alloc.Cores {
 		if l.cores[core] == "" || !alloc.Stopped {
 			l.cores[core] = alloc.ID
@@ -91,16 +91,6 @@ func (l *load) add(alloc *workload.Allocation) {
 	}
 }
 
-func (l *load) demand(group *workload.Group) structs.NodeResources {
-	need := structs.NodeResources{DiskMB: group.DiskMB}
-	for _, task := range group.Tasks {
-		need.CPU += task.Resources.MHzOn(l.node)
-		need.DiskMB += task.Resources.DiskMB
-		need.MemoryMB += task.Resources.MemoryMB
-	}
-	return need
-}
-
 func plus(a, b structs.NodeResources, times int64) structs.NodeResources {
 	return structs.NodeResources{CPU: a.CPU + times*b.CPU, MemoryMB: a.MemoryMB + times*b.MemoryMB, DiskMB: a.DiskMB + times*b.DiskMB}
 }
@@ -115,10 +105,10 @@ func (l *load) inherited(previous *workload.Allocation) structs.AllocID {
 
 // fit returns how full the node would be with the group on it, from 0 to 1, or else what it lacks.
 func (l *load) fit(group *workload.Group, previous *workload.Allocation) (fullness float64, lacks string) {
-	used, total := plus(l.used, l.demand(group), 1), l.node.Info.Total
+	used, total := plus(l.used, group.NeedsOn(l.node), 1), l.node.Info.Total
 	heir := l.inherited(previous)
 	if heir != "" {
-		used = plus(used, l.demand(previous.Group()), -1)
+		used = plus(used, previous.Group().NeedsOn(l.node), -1)
 	}
 	if _, lacks := l.assignDevices(group, previous); lacks != "" {
 		return 0, lacks

@@ -158,7 +158,7 @@ func (w *world) checkLimits() {
 		var used int64
 		for alloc := range w.snap().NodeAllocs(node.ID) {
 			if alloc.Live() {
-				used += (&load{node: node}).demand(alloc.Group()).MemoryMB
+				used += alloc.Group().NeedsOn(node).MemoryMB
 				name := fmt.Sprint(alloc.JobID, slotOf(alloc))
 				must.False(w.t, slots[name], must.Sprintf("%s runs twice", alloc.Name()))
 				slots[name] = true

@@ -61,3 +61,8 @@ func (s *Service) Forecaster(snap *state.Snapshot, timeout time.Duration) volume
 func (s *Service) Steps(snap *state.Snapshot, key structs.VolumeKey) []structs.PendingStep {
 	return volumewatcher.Steps(snap, key, s.watcher.Conditions())
 }
+
+// AllSteps returns the steps that an explanation of the volume shows.
+func (s *Service) AllSteps(snap *state.Snapshot, key structs.VolumeKey) []structs.PendingStep {
+	return volumewatcher.AllSteps(snap, key, s.watcher.Conditions())
+}

@@ -11,8 +11,7 @@ import (
 	"github.com/pannier-io/pannier/structs/workload"
 )
 
-// Steps words the volume's unfinished steps. They come from the policy that the
-// workers follow, so what is said and what is done cannot differ.
+// Steps words the steps that the volume's worker has left. They come from the policy that it follows.
 func Steps(snap *state.Snapshot, key structs.VolumeKey, c Conditions) []structs.PendingStep {
 	v := newView(snap, key, c)
 	var pending []structs.PendingStep
@@ -29,17 +28,10 @@ func Explain(snap *state.Snapshot, key structs.VolumeKey, c Conditions) *structs
 		return nil
 	}
 	e := &structs.Explanation{
-		Volume: v.volume, Steps: Steps(snap, key, c), History: snap.History(key),
+		Volume: v.volume, Steps: AllSteps(snap, key, c), History: snap.History(key),
 		Claims: slices.Collect(snap.Claims(key)), Attachments: slices.Collect(snap.Attachments(key)),
 	}
 	slices.SortStableFunc(e.Claims, func(a, b *structs.Claim) int { return cmp.Compare(a.CreateIndex, b.CreateIndex) })
-	for _, claim := range e.Claims {
-		if node := snap.Node(claim.Node); claim.State == structs.ClaimTaken && node != nil && node.Spared() && snap.Alloc(claim.Alloc).Status != workload.AllocUnknown {
-			e.Steps = append(e.Steps, v.describe(v.spared(claim, node)))
-		} else if claim.Settled() && !claim.Mounted {
-			e.Steps = append(e.Steps, v.describe(v.mount(claim)))
-		}
-	}
 	e.Stuck = slices.ContainsFunc(e.Steps, structs.PendingStep.Stuck)
 	e.Summary = summarize(e) + v.keptForDownNode(e.Claims) + v.outOfReach()
 	return e
@@ -50,7 +42,7 @@ func (v *view) describe(s step) structs.PendingStep {
 		Step: s.kind, Node: s.node, NodeName: s.nodeName, Since: s.progress.Since,
 		InFlight: s.progress.Open && s.hold == holdNothing, Failure: s.progress.Failure, Fence: s.fence,
 		Deferred: slices.Contains([]hold{holdConfirm, holdUnused, holdClass, holdOffline, holdMount, holdSecrets, holdReplacement, holdRoom, holdVacant}, s.hold),
-		WaitsFor: v.waitsFor(s), Remedies: v.remedies(s),
+		WaitsFor: v.waitsFor(s), Ordinary: v.ordinary(s), Remedies: v.remedies(s),
 	}
 	if s.claim != nil {
 		p.Alloc, p.Job = s.claim.Alloc, s.claim.Job

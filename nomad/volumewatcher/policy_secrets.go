@@ -72,12 +72,10 @@ func (v *view) mount(c *structs.Claim) step {
 
 // secretRemedies say how to give again each record that a lost value came from.
 func (v *view) secretRemedies(s step) []structs.Remedy {
-	remedies := []structs.Remedy{{Advice: "Import the keys of the cluster that sealed it.", Command: "pannier operator keys import FILE"}}
+	remedies := []structs.Remedy{toFillIn("Import the keys of the cluster that sealed it", "pannier operator keys import FILE")}
 	if s.snapshot != nil {
-		return append(remedies, structs.Remedy{
-			Advice:  "Or delete the snapshot, and give its secrets with that.",
-			Command: command("volume snapshot delete -secret KEY=VALUE", v.key.Namespace, string(v.plugin), s.snapshot.Key.Name),
-		})
+		deletion := command("volume snapshot delete -secret KEY=VALUE", v.key.Namespace, string(v.plugin), s.snapshot.Key.Name)
+		return append(remedies, toFillIn("Or delete the snapshot, and give its secrets with that", deletion))
 	}
 	secrets, flags := v.needs(s)
 	lost := slices.DeleteFunc(append(structs.SecretValues(secrets), flags...), func(value string) bool { return !v.snap.Lost(value) })
@@ -87,26 +85,24 @@ func (v *view) secretRemedies(s step) []structs.Remedy {
 		lost = slices.DeleteFunc(lost, func(value string) bool { return slices.Contains(values, value) })
 		return len(lost) < before
 	}
-	add := func(advice, command string) {
-		remedies = append(remedies, structs.Remedy{Advice: advice, Command: command})
-	}
+	add := func(advice, command string) { remedies = append(remedies, toFillIn(advice, command)) }
 	volume := v.volume
 	if volume.Deletion != nil && (s.kind == structs.StepDelete || s.kind == structs.StepCreate) && from(structs.SecretValues(secrets)) {
-		add("Or give the secrets with the deletion.", v.command("volume delete -secret KEY=VALUE"))
+		add("Or give the secrets with the deletion", v.command("volume delete -secret KEY=VALUE"))
 	}
 	ofVolume := from(structs.SecretValues(volume.Spec))
 	if origin := volume.Origin; from(structs.SecretValues(origin)) {
-		add(fmt.Sprintf("Or apply class %q again, with its secrets and mount flags.", origin.Name), "pannier volume class apply FILE")
+		add(fmt.Sprintf("Or apply class %q again, with its secrets and mount flags", origin.Name), "pannier volume class apply FILE")
 	}
 	if ofVolume && volume.Deletion != nil {
-		add("Or take back the deletion, so that the volume's spec can be given again.", v.command("volume delete -when-unused -undo"))
+		remedies = append(remedies, structs.Remedy{Advice: "Or take back the deletion, so that the volume's spec can be given again.", Command: v.command("volume delete -when-unused -undo")})
 	} else if ofVolume && volume.Created {
-		add("Or give the volume's spec again, with its secrets and mount flags.", "pannier volume create FILE")
+		add("Or give the volume's spec again, with its secrets and mount flags", "pannier volume create FILE")
 	} else if ofVolume {
-		add("Or give the volume's spec again, with its secrets and mount flags.", "pannier volume register FILE")
+		add("Or give the volume's spec again, with its secrets and mount flags", "pannier volume register FILE")
 	}
 	if len(lost) > 0 {
-		add("Or run the job that uses the volume again, with its mount flags. That replaces its allocations.", "pannier job run FILE")
+		add("Or run the job that uses the volume again, with its mount flags, which replaces its allocations", "pannier job run FILE")
 	}
 	return remedies
 }

@@ -45,7 +45,7 @@ func (v *view) remedies(s step) []structs.Remedy {
 		}
 		return []structs.Remedy{{Advice: "Stop the jobs that use it, or keep the volume:", Command: v.command("volume delete -when-unused -undo")}}
 	case holdClass:
-		return append([]structs.Remedy{{Advice: "Apply the class.", Command: "pannier volume class apply FILE"}}, v.giveUpRemedies(s)...)
+		return append([]structs.Remedy{toFillIn("Apply the class", "pannier volume class apply FILE")}, v.giveUpRemedies(s)...)
 	case holdRefused:
 		if s.kind == structs.StepNodeExpand {
 			return []structs.Remedy{{Advice: "Replace the allocation; the file system is grown at its next mount.", Command: command("alloc stop", v.key.Namespace, string(s.claim.Alloc))}}
@@ -140,15 +140,20 @@ func (v *view) giveUpRemedies(s step) []structs.Remedy {
 			{Advice: "Only if the provider will never answer again, abandon the attachment.", Command: v.command("volume detach -force", string(s.node))},
 		}
 	case structs.StepModify:
-		return []structs.Remedy{{Advice: "Give corrected values, which are tried at once.", Command: v.command("volume modify", "KEY=VALUE")}}
+		return []structs.Remedy{
+			toFillIn("Give corrected values, which are tried at once", v.command("volume modify", "KEY=VALUE")),
+			{Advice: "Or withdraw the request.", Command: v.command("volume modify -withdraw")},
+		}
 	case structs.StepExpand, structs.StepNodeExpand:
-		return []structs.Remedy{{Advice: "Ask for a smaller size, or for the present one to withdraw the request.", Command: v.command("volume expand", "SIZE")}}
+		remedies := []structs.Remedy{toFillIn("Ask for a smaller size", v.command("volume expand", "SIZE"))}
+		if v.volume.Expansion != nil && v.volume.Capacity > 0 {
+			remedies = append(remedies, structs.Remedy{Advice: "Or withdraw the request, by asking for the present size.", Command: v.command("volume expand", fmt.Sprint(v.volume.Capacity, "B"))})
+		}
+		return remedies
 	case structs.StepControllerPublish:
 		if s.progress.Failure != nil && v.snap.Unlocated(v.volume) {
-			return []structs.Remedy{{
-				Advice:  "If the provider has it attached to a machine that does not use it, name that by its node or by the provider's ID of it.",
-				Command: v.command("volume detach", "NODE"),
-			}}
+			const advice = "If the provider has it attached to a machine that does not use it, name that by its node or by the provider's ID of it"
+			return []structs.Remedy{toFillIn(advice, v.command("volume detach", "NODE"))}
 		}
 	case structs.StepNodePublish:
 		if p := v.snap.Plugin(v.plugin); p != nil && p.NodeOnly {
@@ -177,6 +182,11 @@ func (v *view) giveUpRemedies(s step) []structs.Remedy {
 		return []structs.Remedy{{Advice: "Only if the provider will never answer again, forget the volume.", Command: v.command("volume deregister -force")}}
 	}
 	return nil
+}
+
+// toFillIn is a remedy whose command needs something that only the operator has, and so cannot be pasted.
+func toFillIn(advice, command string) structs.Remedy {
+	return structs.Remedy{Advice: advice + ": `" + command + "`."}
 }
 
 func outOfService(node structs.NodeID) structs.Remedy {

@@ -147,7 +147,7 @@ func (v *view) replacementRemedies() []structs.Remedy {
 		return []structs.Remedy{{Advice: "To give it up, and keep the disks as they are:", Command: command("backup restore -cancel", v.key.Namespace, r.Key.ID)}}
 	}
 	return []structs.Remedy{
-		{Advice: "Restore it again.", Command: "pannier backup restore ID"},
+		toFillIn("Restore it again", command("backup restore", v.key.Namespace, "ID")),
 		{Advice: "Or free its ID, so that a job that provisions it starts on an empty disk.", Command: v.command("volume confirm")},
 	}
 }

@@ -2,6 +2,7 @@ package volumewatcher
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 
 	"github.com/pannier-io/pannier/client/mounts/policy"
@@ -113,6 +114,8 @@ func (w *world) attachmentTo(key structs.VolumeKey, machine string) (oldest *str
 	return oldest
 }
 
+var placeholder = regexp.MustCompile(` [A-Z=]{2,}( |$)`)
+
 func (w *world) checkNoMystery(snap *state.Snapshot) {
 	for _, key := range snap.Unfinished() {
 		v := newView(snap, key, w.conditions())
@@ -122,7 +125,11 @@ func (w *world) checkNoMystery(snap *state.Snapshot) {
 		}
 		for _, s := range steps {
 			moving := (s.command != nil || s.instance != nil) && !w.now.Before(s.notBefore)
-			if said := v.describe(s); said.Since.IsZero() || !moving && said.WaitsFor == "" && (said.Failure == nil || said.Failure.NextTry.IsZero()) {
+			said := v.describe(s)
+			if slices.ContainsFunc(said.Remedies, func(r structs.Remedy) bool { return placeholder.MatchString(r.Command) }) {
+				w.fail("%s has a remedy that does not run as it stands: %+v", key, said.Remedies)
+			}
+			if said.Since.IsZero() || !moving && said.WaitsFor == "" && (said.Failure == nil || said.Failure.NextTry.IsZero()) {
 				w.fail("%s does not say why step %s waits: %+v", key, s.kind, said)
 			}
 		}

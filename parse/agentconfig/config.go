@@ -107,9 +107,13 @@ type ACL struct {
 	TokenMaxExpirationTTL time.Duration `hcl:"token_max_expiration_ttl"`
 }
 
-// Telemetry is accepted for Nomad's sake: metrics are always served in Prometheus form.
+// Telemetry is about /v1/metrics.
 type Telemetry struct {
-	PrometheusMetrics bool `hcl:"prometheus_metrics"`
+	// These are accepted for Nomad's sake: that form and those metrics are always served.
+	PrometheusMetrics  bool `hcl:"prometheus_metrics"`
+	PublishNodeMetrics bool `hcl:"publish_node_metrics"`
+	// PublishAllocationMetrics names jobs, tasks and volumes even though ACLs are on.
+	PublishAllocationMetrics bool `hcl:"publish_allocation_metrics"`
 }
 
 // Limits protect the listeners. Zero means no limit.

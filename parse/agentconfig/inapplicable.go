@@ -64,7 +64,7 @@ var inapplicable = map[string][]string{
 		disable_allocation_hook_metrics disable_dispatched_job_summary_metrics disable_hostname
 		disable_quota_utilization_metrics disable_rpc_rate_metrics_labels filter_default
 		in_memory_collection_interval in_memory_retention_period include_alloc_metadata_in_metrics
-		prefix_filter publish_allocation_metrics publish_node_metrics statsd_address statsite_address
+		prefix_filter statsd_address statsite_address
 		use_node_name allowed_metadata_keys_in_metrics`),
 	"autopilot": strings.Fields(`disable_upgrade_migration enable_custom_upgrades enable_redundancy_zones`),
 	"ui":        strings.Fields(`consul content_security_policy label show_cli_hints vault`),

@@ -1,7 +1,6 @@
 package forecast
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -107,10 +106,10 @@ func (f Forecast) Remedies() (remedies []structs.Remedy) {
 	if f.Shared || !slices.Contains([]Outcome{Timeout, Operator, NotReplaced, Depends}, f.Outcome) {
 		return nil
 	}
-	remedies = append(remedies, structs.Remedy{
-		Advice:  "To end the wait when it happens, make sure that the machine is off, and say so.",
-		Command: "pannier node out-of-service " + cmp.Or(string(f.Node), "NODE"),
-	})
+	const advice, command = "To end the wait when it happens, make sure that the machine is off, and say so", "pannier node out-of-service "
+	if remedies = []structs.Remedy{{Advice: advice + ".", Command: command + string(f.Node)}}; f.Node == "" {
+		remedies[0] = structs.Remedy{Advice: advice + ": `" + command + "NODE`."}
+	}
 	if f.Outcome == NotReplaced {
 		return remedies
 	}

@@ -105,6 +105,17 @@ func NewClaim(alloc *Allocation, request *VolumeRequest, v *structs.Volume, node
 	}
 }
 
+// NeedsOn returns what one of the group's allocations takes of the node.
+func (g *Group) NeedsOn(node *structs.Node) structs.NodeResources {
+	need := structs.NodeResources{DiskMB: g.DiskMB}
+	for _, task := range g.Tasks {
+		need.CPU += task.Resources.MHzOn(node)
+		need.DiskMB += task.Resources.DiskMB
+		need.MemoryMB += task.Resources.MemoryMB
+	}
+	return need
+}
+
 // FeaturesOf returns what a node needs in order to run one of the job's groups.
 func (j *Job) FeaturesOf(g *Group) (needed []structs.Feature) {
 	need := func(feature structs.Feature, used bool) {

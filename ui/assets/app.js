@@ -1,14 +1,19 @@
 // Picks the view for the address, feeds it live data, and draws it.
 //
-// A view exports title(at), sources(at) and render(results, at), where at is {args, query}. The first
-// source is the main one. Each result is {} until it is first read, and then as api.js gives it.
-import { follow, isOutage, setToken } from './api.js';
+// A view exports title(at), sources(at) and render(results, at), where at is {args, query}. The first source is the main one,
+// which says whether the page is live. The others are read every few seconds. Each result is as api.js gives it.
+import './actions/dialog.js';
+import { follow, isOutage, recall, setToken } from './api.js';
 import './copy.js';
 import { h, patch } from './dom.js';
-import { sentence } from './format.js';
+import { clock, sentence } from './format.js';
 import './keys.js';
 import { badge, empty } from './parts.js';
+import { place, restorePlace, savePlace, want } from './place.js';
 import './theme.js';
+import * as alloc from './views/alloc.js';
+import * as job from './views/job.js';
+import * as jobs from './views/jobs.js';
 import * as node from './views/node.js';
 import * as nodes from './views/nodes.js';
 import * as overview from './views/overview.js';
@@ -18,8 +23,12 @@ import * as token from './views/token.js';
 import * as volume from './views/volume.js';
 import * as volumes from './views/volumes.js';
 
+// A browser has six connections to an agent for all its tabs, so a page holds only one open.
+const othersEvery = 2000;
+
 const views = {
-  '': overview, volumes, 'volumes/*/*': volume, nodes, 'nodes/*': node, plugins, 'plugins/*': plugin, token,
+  '': overview, volumes, 'volumes/*/*': volume, nodes, 'nodes/*': node, plugins, 'plugins/*': plugin,
+  jobs, 'jobs/*/*': job, 'allocations/*': alloc, 'allocations/*/*': alloc, token,
 };
 const unknown = {
   title: () => 'No such page',
@@ -29,6 +38,8 @@ const unknown = {
 
 const main = document.getElementById('main');
 let page;
+// outage is why the last page was not live, which holds for the next until that has been read.
+let outage;
 let reading = new AbortController();
 
 function locate() {
@@ -52,37 +63,40 @@ function open({ keep = false } = {}) {
   }
   if (!keep) main.replaceChildren();
   read();
-  draw();
 }
 
-// A browser has six connections to an agent for all its tabs, so a hidden tab holds none.
+// A hidden tab holds no connection, and so is not live when it is shown again.
 function read() {
   reading.abort();
   reading = new AbortController();
-  for (const [name, source] of Object.entries(page.view.sources(page.at))) {
-    page.results[name] ??= {};
-    if (document.hidden) continue;
-    follow(source, reading.signal, (result) => {
+  Object.entries(page.view.sources(page.at)).forEach(([name, source], i) => {
+    page.results[name] = { ...page.results[name], ...recall(source), fresh: false };
+    if (document.hidden) return;
+    follow(i > 0 ? { every: othersEvery, ...source } : source, reading.signal, (result) => {
       page.results[name] = result;
+      if (i === 0) outage = isOutage(result) && result.error;
       draw();
     });
-  }
+  });
+  draw();
 }
 
 function draw() {
-  const results = Object.values(page.results);
-  const outage = results.find(isOutage);
-  const live = results[0]?.data && badge('ok', 'Live');
-  patch(document.getElementById('live'), outage ? badge('warn', 'Not live') : live);
-  patch(document.getElementById('notice'), outage && h('p', h('strong', 'What you see may be out of date. '), sentence(outage.error), ' Trying again…'));
+  const [first = {}] = Object.values(page.results);
+  const since = first.readAt ? `What you see is from ${clock(first.readAt)}, and may be out of date. ` : 'What you see may be out of date. ';
+  patch(document.getElementById('live'), outage ? badge('warn', 'Not live') : first.fresh && first.data && badge('ok', 'Live'));
+  patch(document.getElementById('notice'), outage && h('p', first.data && h('strong', since), sentence(outage), ' Trying again…'));
+  main.classList.toggle('stale', Boolean(outage && first.data));
   patch(main, page.view.render(page.results, page.at));
+  restorePlace(first.data || first.error);
 }
 
+// Within a list the focus stays on the pager.
 function go(url) {
+  savePlace();
+  want({ scroll: 0, focus: new URL(url).pathname === location.pathname ? place().focus : null });
   history.pushState(null, '', url);
   open();
-  scrollTo(0, 0);
-  main.focus({ preventScroll: true });
 }
 
 document.addEventListener('click', (event) => {
@@ -100,7 +114,7 @@ document.addEventListener('input', ({ target: { form } }) => {
   typing = setTimeout(() => {
     if (!form.isConnected) return;
     const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
-    history.replaceState(null, '', `${location.pathname}${query.size ? '?' : ''}${query}`);
+    history.replaceState(place(), '', `${location.pathname}${query.size ? '?' : ''}${query}`);
     open({ keep: true });
   }, 150);
 });
@@ -113,7 +127,10 @@ document.addEventListener('submit', (event) => {
   main.focus();
 });
 
-addEventListener('popstate', () => open());
+addEventListener('popstate', ({ state }) => {
+  want(state ?? { scroll: 0 });
+  open();
+});
 document.addEventListener('visibilitychange', read);
 setInterval(() => document.hidden || draw(), 1000); // for ages and countdowns
 open();

@@ -1,13 +1,14 @@
 // Turns numbers and times into words. Durations are in milliseconds.
 
-let skew = 0;
+let origin = performance.timeOrigin;
 
-// Ages and countdowns go by the server's clock, as the browser's may be wrong.
-export function setServerTime(time) {
-  skew = Date.parse(time) - Date.now();
+// Ages and countdowns go by the server's clock, as the browser's may be wrong, or be set meanwhile. The time may be short by its resolution.
+export function setServerTime(time, resolution) {
+  const given = Date.parse(time) + resolution / 2;
+  if (Math.abs(given - now()) > 2 * resolution) origin = given - performance.now();
 }
 
-export const now = () => Date.now() + skew;
+export const now = () => origin + performance.now();
 
 // instant keeps the fraction of a millisecond that Date drops.
 export function instant(time) {

@@ -15,8 +15,8 @@ const sameMove = 1000;
 
 // handovers returns {from, to, start, total, open, stretches}, newest first. from or to is missing from
 // a first mount or a last release. A stretch is {phase, owner, start, length}, with start counted from
-// the handover's. Its owner is provider, pannier, task, failing or waiting.
-export function handovers(history, now) {
+// the handover's. Its owner is provider, pannier, task, controller, failing or waiting.
+export function handovers(history, claims, now) {
   const all = [];
   for (const raw of history) {
     const event = { ...raw, at: instant(raw.At) };
@@ -29,6 +29,10 @@ export function handovers(history, now) {
     if (move) add(move, event);
     else if (event.Kind === 'taken') all.push(begin(event, 'to'));
   }
+  // One whose claim has gone, or has been told to, is over, whatever the history lacks.
+  for (const move of all) {
+    move.open &&= claims.some((claim) => claim.AllocID === (move.to ?? move.from).AllocID && (!move.to || claim.State === 'taken'));
+  }
   for (const move of all.filter(({ open }) => open)) {
     stretch(move, phaseAfter[move.last], move.failing ? 'failing' : 'waiting', now - move.start - move.total);
   }
@@ -40,8 +44,8 @@ const begin = (event, side) => ({ [side]: event, start: event.at, total: 0, open
 function belongs(event, move) {
   if (event.Kind === 'taken') return move.last === 'freed' && event.at - move.start - move.total < sameMove;
   const side = move.to ?? move.from;
-  const kinds = move.to ? ['attaching', 'attached', 'mounted', 'failed'] : ['unmounted', 'forced', 'detaching', 'detached', 'freed', 'failed'];
-  return move.open && kinds.includes(event.Kind) && (event.AllocID ? event.AllocID === side.AllocID : event.NodeID === side.NodeID);
+  const kinds = move.to ? ['attaching', 'attached', 'mounted'] : ['unmounted', 'forced', 'detaching', 'detached', 'freed'];
+  return move.open && [...kinds, 'failed', 'controller-back'].includes(event.Kind) && (event.AllocID ? event.AllocID === side.AllocID : event.NodeID === side.NodeID);
 }
 
 function add(move, event) {
@@ -50,6 +54,10 @@ function add(move, event) {
     return;
   }
   const gap = Math.max(0, event.at - move.start - move.total);
+  if (event.Kind === 'controller-back') {
+    stretch(move, phaseAfter[move.last], 'controller', gap);
+    return;
+  }
   const provider = Math.min(gap, (event.Took ?? 0) / 1e6);
   stretch(move, phaseEndedBy[event.Kind], ownerOfRest(move, event), gap - provider);
   stretch(move, phaseEndedBy[event.Kind], 'provider', provider);

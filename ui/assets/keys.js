@@ -18,7 +18,7 @@ for (const link of document.querySelectorAll('nav [aria-keyshortcuts]')) {
 }
 
 document.addEventListener('keydown', (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || one('dialog[open]')) return;
   const inField = event.target.matches('input, select');
   const action = inField ? event.key === 'Escape' && (() => one('main').focus()) : shortcuts.get(event.key);
   if (!action) return;

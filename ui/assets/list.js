@@ -31,11 +31,29 @@ export function pager(query, { data, next }) {
     const target = new URLSearchParams(query);
     target.delete('from');
     tokens?.forEach((token) => target.append('from', token));
-    return tokens ? h('a.button', { href: `${location.pathname}?${target}` }, text) : h('span.button.off', text);
+    return tokens ? h('a.button', { href: `${location.pathname}?${target}`, 'data-focus': text }, text) : h('span.button.off', text);
   };
   const first = trail.length * pageSize;
   return h('nav.pager', { 'aria-label': 'Pages' },
     h('span.muted', data.length > 0 && `${first + 1}–${first + data.length}`),
     to('Previous', trail.length ? trail.slice(0, -1) : null),
     to('Next', next ? [...trail, next] : null));
+}
+
+const searched = (query) => (query.get('search') ?? '').trim().toLowerCase();
+
+// marked shows where the text has what was searched for.
+export function marked(query, text) {
+  const [lower, wanted] = [text.toLowerCase(), searched(query)];
+  if (!wanted || !lower.includes(wanted)) return text;
+  // A few letters change their length with their case.
+  const [from, to] = lower.length === text.length ? [lower.indexOf(wanted), lower.indexOf(wanted) + wanted.length] : [0, text.length];
+  return [text.slice(0, from), h('mark', text.slice(from, to)), text.slice(to)];
+}
+
+// otherMatch shows the first of {label: text} that matches, unless the row's own title does.
+export function otherMatch(query, title, texts) {
+  const matches = (text) => text?.toLowerCase().includes(searched(query));
+  const found = !matches(title) && Object.entries(texts).find(([, text]) => matches(text));
+  return found && h('div.muted', `${found[0]}: `, h('bdi', marked(query, found[1])));
 }

@@ -1,7 +1,7 @@
 // Small pieces of page that several views use. A tone is ok, busy, warn, bad or idle.
 import { token } from './api.js';
 import { h } from './dom.js';
-import { bytes, percent, short } from './format.js';
+import { bytes, percent, short, span } from './format.js';
 
 export const badge = (tone, text) => h(`span.badge.${tone}`, text);
 export const muted = (...text) => h('span.muted', text);
@@ -11,11 +11,20 @@ export const heading = (name, ...more) => h('div.heading', h('h1', h('bdi', name
 export const card = (title, note, ...content) =>
   h('section.card', { 'data-key': title }, h('header', h('h2', title), note && muted(note)), content);
 
-const link = (path, text) => h('a', { href: `/ui/${path.map(encodeURIComponent).join('/')}` }, h('bdi', text));
+export const pageURL = (...path) => `/ui/${path.map(encodeURIComponent).join('/')}`;
+const link = (path, text) => h('a', { href: pageURL(...path) }, h('bdi', text));
+const inNamespace = (namespace, text) => [namespace !== 'default' && muted(`${namespace} / `), text];
 export const nodeLink = (id, name) => link(['nodes', id], name || short(id));
 export const pluginLink = (id) => link(['plugins', id], id);
-export const volumeLink = (namespace, id) =>
-  link(['volumes', namespace, id], [namespace !== 'default' && muted(`${namespace} / `), id]);
+export const volumeLink = (namespace, id, text = id) => link(['volumes', namespace, id], inNamespace(namespace, text));
+export const jobLink = (namespace, id, text = id) => link(['jobs', namespace, id], inNamespace(namespace, text));
+export const allocLink = (id, text = short(id)) => link(['allocations', id], text);
+
+export const item = (key, label, subject, when, ...body) =>
+  h('li.item', { 'data-key': key }, label, h('div', h('div.line', h('span', subject), when), body));
+
+// prose shows what the servers have put between backticks as code.
+export const prose = (text) => text.split('`').map((part, i) => (i % 2 ? h('code', part) : part));
 
 export const volumesURL = (filters) => `/ui/volumes?${new URLSearchParams(filters)}`;
 
@@ -33,8 +42,10 @@ export function table(rows, key, columns, none) {
 export const facts = (entries) =>
   h('dl.facts', Object.entries(entries).map(([name, value]) => value && [h('dt', name), h('dd', value)]));
 
-export function meter(used, total, text) {
-  const tone = used >= 0.95 * total ? 'bad' : used >= 0.8 * total ? 'warn' : 'busy';
+export const progress = ({ Bytes: done, Total: total, Left: left }) =>
+  meter(done, total, `${bytes(done)} of ${bytes(total)}${left ? `, ${span(left / 1e6)} left` : ''}`, 'busy');
+
+export function meter(used, total, text, tone = used >= 0.95 * total ? 'bad' : used >= 0.8 * total ? 'warn' : 'busy') {
   return h('span.meter',
     h(`span.track.${tone}`, { role: 'meter', 'aria-label': text, 'aria-valuenow': used, 'aria-valuemax': total },
       h('span', { style: { width: percent(used, total) } })),
@@ -70,12 +81,12 @@ export const tokenForm = () =>
 
 // loaded renders a result's data, or says why there is none.
 export function loaded(result, render) {
-  if (result.data) return render(result.data);
-  return empty(result.error ?? 'Loading…');
+  if (!result.data) return empty(result.error ?? 'Loading…');
+  return [render(result.data), result.error && h('p.empty.outdated', `Out of date: ${result.error}`)];
 }
 
 // gate is loaded for the result without which a page has nothing to show.
 export function gate(result, render) {
-  if (result.status !== 403) return loaded(result, render);
+  if (result.status !== 403) return result.data ? render(result.data) : empty(result.error ?? 'Loading…');
   return card(token() ? 'This token is not enough' : 'A token is needed', null, h('p.pad', result.error), tokenForm());
 }

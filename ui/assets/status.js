@@ -1,16 +1,15 @@
 // How the states of volumes, steps, nodes and plugins are worded and coloured.
 import { h } from './dom.js';
 import { age, capital, instant, now, number, span } from './format.js';
-import { badge, command, meter, muted, nodeLink } from './parts.js';
+import { badge, command, meter, muted, nodeLink, prose, volumeLink } from './parts.js';
 
 export const volumeTones = { stuck: 'bad', changing: 'busy', creating: 'busy', deleting: 'busy', 'in-use': 'ok', free: 'idle' };
 export const stateName = (state) => capital(state.replace('-', ' '));
 export const volumeBadge = (state) => badge(volumeTones[state] ?? 'idle', stateName(state));
 
-// A step that waits keeps its last error, which is then not what holds it up.
-const failing = (step) => step.Failure && (!step.WaitsFor || step.Fence?.Veto === 'heartbeating');
-export const stepTone = (step) => (failing(step) ? 'bad' : step.WaitsFor ? 'warn' : 'busy');
-export const stepBadge = (step) => badge(stepTone(step), { bad: 'Failing', warn: 'Waiting', busy: 'Under way' }[stepTone(step)]);
+const failing = (step) => step.Status === 'failing';
+export const stepTone = (step) => ({ failing: 'bad', waiting: 'warn' })[step?.Status] ?? 'busy';
+export const stepBadge = (step) => badge(stepTone(step), stateName(step.Status));
 export const stepTitle = (step) => [h('code', step.Step), step.NodeID && [' on ', nodeLink(step.NodeID, step.NodeName)]];
 export const stepAge = (step) => instant(step.Since) > 0 && h('span.when', `for ${age(step.Since)}`);
 
@@ -44,7 +43,14 @@ export function fence({ Ground: ground, At: at, Veto: veto }) {
   return h('p', h('strong', `Forced detach in ${span(left)}`), `, ${grounds[ground] ?? ground}.`);
 }
 
-export const remedy = ({ Advice: advice, Command: text }) => h('div.remedy', h('p', advice), text && command(text));
+// A down node's volumes each have a fence of their own.
+export const fences = ({ Waits: waits = [], Volumes: volumes }) => [
+  waits.map(({ Namespace: namespace, VolumeID: id, Step: step }) =>
+    h('div.fence', { 'data-key': `${namespace}/${id} ${step.AllocID}` }, volumeLink(namespace, id), fence(step.Fence))),
+  waits.length > 0 && volumes > waits.length && h('p.muted', 'The pages of its other volumes have theirs.'),
+];
+
+export const remedy = ({ Advice: advice, Command: text }) => h('div.remedy', h('p', prose(advice)), text && command(text));
 
 export const outOfService = (id) =>
   remedy({ Advice: 'Bring the node back. Or, only if you are sure that it is off, say so, and the wait ends.', Command: `pannier node out-of-service ${id}` });
@@ -62,15 +68,21 @@ export const attachmentBadge = ({ State: state, Failure: failure }) =>
 
 export const health = (info) => (info.Healthy ? badge('ok', 'Healthy') : [badge('bad', 'Unhealthy'), ' ', info.HealthDescription]);
 
-export function pluginTone(plugin) {
-  if (!plugin.NodesHealthy || (plugin.ControllerRequired && !plugin.ControllersHealthy)) return 'bad';
-  return plugin.NodesHealthy < plugin.NodesExpected || plugin.ControllersHealthy < plugin.ControllersExpected ? 'warn' : 'ok';
-}
-
-export const pluginBadge = (plugin) => badge(pluginTone(plugin), { ok: 'Healthy', warn: 'Degraded', bad: 'Unhealthy' }[pluginTone(plugin)]);
+export const pluginBadge = ({ Health: word }) => badge({ healthy: 'ok', degraded: 'warn' }[word] ?? 'bad', capital(word));
 export const healthyControllers = (p) => (p.ControllerRequired ? `${p.ControllersHealthy} of ${p.ControllersExpected} healthy` : 'none needed');
 export const healthyNodes = (p) => `${number(p.NodesHealthy)} of ${number(p.NodesExpected)} healthy`;
 
 // An unhealthy plugin may never have said what its limit is.
 export const slots = (attached, limit, healthy) =>
   (limit ? meter(attached, limit, `${attached} of ${limit}`) : h('span', `${attached} `, healthy && muted('(no limit)')));
+
+const tones = {
+  ok: ['running', 'successful', 'good', 'done', 'success'], bad: ['failed', 'lost', 'failure', 'missing'],
+  warn: ['unknown', 'paused'], idle: ['dead', 'complete', 'cancelled', 'deleting'],
+};
+
+// statusBadge is for a job, an allocation, a task, a check, a backup or a move. Any other status is a step on the way.
+export const statusBadge = (word) => badge(Object.keys(tones).find((tone) => tones[tone].includes(word)) ?? 'busy', capital(word));
+
+// A job that runs is not called well while the servers have something to say of it.
+export const jobBadge = (job) => (job.Why && job.Status !== 'dead' ? badge('warn', capital(job.Status)) : statusBadge(job.Status));

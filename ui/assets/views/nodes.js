@@ -1,7 +1,7 @@
 // The list of nodes, with how full each is.
 import { h } from '../dom.js';
 import { age, short } from '../format.js';
-import { filters, listParams, pager, select } from '../list.js';
+import { filters, listParams, marked, otherMatch, pager, select } from '../list.js';
 import { badge, gate, heading, muted, nodeLink, pluginLink, table } from '../parts.js';
 import { nodeBadge, slots, stateName } from '../status.js';
 
@@ -14,7 +14,7 @@ export const render = ({ nodes }, { query }) => [
   filters(query, 'Search by name, ID or address', select(query, 'status', 'All states', ['ready', 'down'], stateName)),
   gate(nodes, (rows) => [
     h('section.card', table(rows, (node) => node.ID, {
-      Node: (node) => nodeLink(node.ID, node.Name),
+      Node: (node) => [nodeLink(node.ID, marked(query, node.Name)), otherMatch(query, node.Name, { ID: node.ID, Address: node.Address })],
       State: (node) => [nodeBadge(node), node.Status !== 'ready' && muted(` for ${age(node.StatusSince)}`)],
       ID: (node) => h('code', short(node.ID)),
       Datacenter: (node) => node.Datacenter,

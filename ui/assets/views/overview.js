@@ -1,26 +1,25 @@
-// What needs attention, then volumes by state, then the servers.
+// What needs attention, whether the data is safe, then volumes by state, then the servers.
 import { h } from '../dom.js';
 import { age, count, number } from '../format.js';
-import { badge, card, gate, heading, loaded, muted, nodeLink, pluginLink, table, volumeLink, volumesURL } from '../parts.js';
+import { badge, card, gate, heading, item, loaded, muted, nodeLink, pluginLink, table, volumeLink, volumesURL } from '../parts.js';
 import * as status from '../status.js';
+import { safety } from './safety.js';
 
 export const title = () => 'Overview';
 
 export const sources = () => ({
   overview: { path: ['overview'], params: { namespace: '*' } },
+  risks: { path: ['overview', 'safety'], params: { namespace: '*' }, every: 5000 },
   plugins: { path: ['plugins'] },
-  members: { path: ['agent', 'members'], every: 3000 },
-  leader: { path: ['status', 'leader'], every: 3000 },
+  members: { path: ['agent', 'members'] },
+  leader: { path: ['status', 'leader'] },
 });
 
-export const render = ({ overview, plugins, members, leader }) => [
+export const render = ({ overview, risks, plugins, members, leader }) => [
   heading('Overview'),
-  gate(overview, (data) => [attention(data, plugins, serverTroubles(members, leader), overview.error), states(data.Volumes)]),
+  gate(overview, (data) => [attention(data, plugins, serverTroubles(members, leader), !overview.fresh), safety(risks), states(data.Volumes)]),
   (overview.status !== 403 || members.data) && card('Servers', null, loaded(members, (data) => servers(data.Members, leader))),
 ];
-
-const item = (key, label, subject, when, ...body) =>
-  h('li.item', { 'data-key': key }, label, h('div', h('div.line', h('span', subject), when), body));
 
 const serverTroubles = (members, leader) => [
   leader.status === 503 && item('leader', badge('bad', 'No leader'), 'No volume can move until more than half of the servers run and reach each other.'),
@@ -35,8 +34,8 @@ function attention({ Troubles: troubles, MoreTroubles: more, DownNodes: down, Vo
     ...serverItems,
     ...down.map((node) =>
       item(node.ID, badge('bad', 'Node down'), [h('strong', nodeLink(node.ID, node.Name)), ` holds ${count(node.Volumes, 'volume')}`],
-        h('span.when', `for ${age(node.Since)}`), node.Fence && [status.fence(node.Fence), status.outOfService(node.ID)])),
-    ...(plugins.data ?? []).filter((plugin) => status.pluginTone(plugin) !== 'ok').map((plugin) =>
+        h('span.when', `for ${age(node.Since)}`), node.Fence && [status.fences(node), status.outOfService(node.ID)])),
+    ...(plugins.data ?? []).filter((plugin) => plugin.Health !== 'healthy').map((plugin) =>
       item(`plugin ${plugin.ID}`, status.pluginBadge(plugin), ['Plugin ', h('strong', pluginLink(plugin.ID))], null,
         h('p', `Controllers: ${status.healthyControllers(plugin)}. Nodes: ${status.healthyNodes(plugin)}.`))),
     ...troubles.map(({ Namespace: namespace, VolumeID: id, Step: step }) =>
@@ -45,7 +44,7 @@ function attention({ Troubles: troubles, MoreTroubles: more, DownNodes: down, Vo
   ].filter(Boolean);
   const calm = outdated
     ? item('unknown', badge('idle', 'Unknown'), 'No volume was stuck when the cluster last answered.')
-    : item('calm', badge('ok', 'All clear'), `No volume that you may see is stuck, and no down node holds one.${plugins.data?.length ? ' Every plugin is healthy.' : ''}`);
+    : item('calm', badge('ok', 'All clear'), `No volume that you may see is stuck, and no down node holds one.${plugins.fresh && plugins.data?.length ? ' Every plugin is healthy.' : ''}`);
   return card('Needs attention', plugins.status === 403 && 'This token cannot see plugins', h('ul.items', items.length ? items : calm));
 }
 

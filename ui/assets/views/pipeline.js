@@ -1,7 +1,7 @@
 // Each claim of a volume, drawn as the steps of its life with the current one marked.
 import { h } from '../dom.js';
 import { count, number, short } from '../format.js';
-import { card, empty, muted, nodeLink } from '../parts.js';
+import { allocLink, card, empty, muted, nodeLink } from '../parts.js';
 import { stepTone } from '../status.js';
 
 const maxClaims = 10;
@@ -32,10 +32,10 @@ function pipeline(claim, steps) {
   const name = stepOf(claim);
   const current = stages.findIndex(([, step]) => step === name);
   const pending = steps.find((step) => step.Step === name && (step.AllocID === claim.AllocID || step.NodeID === claim.NodeID));
-  const tone = name ? stepTone(pending ?? claim) : 'ok';
+  const tone = name ? stepTone(pending) : 'ok';
   return h('div.claim', { 'data-key': claim.AllocID },
     h('div.line',
-      h('span', h('strong', h('bdi', claim.AllocName || claim.JobID)), ' on ', nodeLink(claim.NodeID, claim.NodeName)),
+      h('span', h('strong', allocLink(claim.AllocID, claim.AllocName || claim.JobID)), ' on ', nodeLink(claim.NodeID, claim.NodeName)),
       muted(claim.ReadOnly ? 'reader' : 'writer', claim.Forced && ` · unmount skipped (${claim.Forced})`, ' · ', h('code', short(claim.AllocID)))),
     h('ol.pipeline', stages.map(([label, step], i) =>
       h(i < current ? 'li.done' : i === current ? `li.${tone}` : 'li', { 'aria-current': i === current && 'step', title: step }, label))));

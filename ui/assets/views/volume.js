@@ -1,9 +1,13 @@
-// One volume: why it is as it is, its claims, its handovers and its history.
+// One volume: why it is as it is, what protects it, its claims, its handovers and its history.
+import { action, rights } from '../actions/button.js';
 import { h } from '../dom.js';
 import { age, bytes, clock, count, exact, instant, number, short } from '../format.js';
-import { badge, byteUsage, card, empty, facts, gate, heading, loaded, meter, muted, nodeLink, pluginLink, sharesItsDisk, table } from '../parts.js';
+import { badge, byteUsage, card, empty, facts, gate, heading, loaded, meter, muted, nodeLink, pluginLink, prose, sharesItsDisk, table } from '../parts.js';
 import * as status from '../status.js';
+import { backupTimeline } from './backups.js';
+import { fullness } from './fullness.js';
 import { pipelines } from './pipeline.js';
+import { replacements } from './replacements.js';
 import { timeline } from './timeline.js';
 
 const maxSteps = 10;
@@ -13,30 +17,36 @@ export const title = ({ args: [, id] }) => id;
 export const sources = ({ args: [namespace, id] }) => ({
   why: { path: ['volume', 'csi', id, 'explain'], params: { namespace } },
   volume: { path: ['volume', 'csi', id], params: { namespace } },
+  backups: { path: ['backups'], params: { namespace, volume_id: id } },
+  moves: { path: ['moves'], params: { namespace }, every: 1000 },
+  restores: { path: ['restores'], params: { namespace } },
   nodes: { path: ['nodes'], every: 60_000 }, // for the names of nodes that it has left
+  may: rights(namespace),
 });
 
-export const render = ({ why, volume, nodes }, { args: [, id] }) => [
-  heading(id, why.data && status.volumeBadge(stateOf(why.data))),
-  gate(why, (data) => {
-    const names = new Map([...(nodes.data ?? []).map((n) => [n.ID, n.Name]), ...[...data.Claims, ...data.Attachments].map((c) => [c.NodeID, c.NodeName])]);
-    const node = (nodeID) => nodeLink(nodeID, names.get(nodeID));
-    return h('div.columns',
-      h('div', explanation(data), pipelines(data), timeline(data.History, node), history(data.History, node)),
-      h('aside', card('Details', null, loaded(volume, details)), attachments(data.Attachments)));
-  }),
-];
-
-function stateOf(why) {
-  if (why.Stuck) return 'stuck';
-  if (why.Phase !== 'ready') return why.Phase === 'creating' ? 'creating' : 'deleting';
-  if (why.Steps.length) return 'changing';
-  return why.Claims.length ? 'in-use' : 'free';
+export function render({ why, volume, backups, moves, restores, nodes, may }, { args: [namespace, id] }) {
+  const subject = { namespace, id };
+  return [
+    heading(id, why.data && [status.volumeBadge(why.data.State), h('span.actions', action('backUp', may, subject), action('move', may, subject))]),
+    gate(why, (data) => {
+      const names = new Map([...(nodes.data ?? []).map((n) => [n.ID, n.Name]), ...[...data.Claims, ...data.Attachments].map((c) => [c.NodeID, c.NodeName])]);
+      const node = (nodeID) => nodeLink(nodeID, names.get(nodeID));
+      return h('div.columns',
+        h('div', explanation(data), replacements(id, moves, restores), pipelines(data), backupTimeline(backups, volume.data?.Backups, may, subject),
+          timeline(data, node), history(data.History, node)),
+        h('aside', forecasts(data.Forecasts), fullness(data.Usage), card('Details', null, loaded(volume, details)), attachments(data.Attachments)));
+    }),
+  ];
 }
 
+const forecasts = (all) => all?.length > 0 &&
+  card('If its node dies', null, all.map((f) => h('div.pad', { 'data-key': f.AllocID },
+    h('p', prose(f.Summary)), f.Hindrances?.map((hindrance) => h('p.muted', prose(hindrance.Description))),
+    f.Remedies?.length > 0 && h('details', h('summary', h('span', 'What you can do')), f.Remedies.map(status.remedy)))));
+
 const explanation = (why) =>
-  h(`section.card.explain.${status.volumeTones[stateOf(why)]}`, { 'data-key': 'explain', 'aria-label': 'Explanation' },
-    h('p.summary', why.Summary),
+  h(`section.card.explain.${status.volumeTones[why.State]}`, { 'data-key': 'explain', 'aria-label': 'Explanation' },
+    h('p.summary', prose(why.Summary)),
     why.Steps.length > 0 && h('ul.items', why.Steps.slice(0, maxSteps).map((step) =>
       h('li.item', { 'data-key': `${step.Step} ${step.AllocID} ${step.NodeID}` }, status.stepBadge(step),
         h('div', h('div.line', h('span', status.stepTitle(step)), status.stepAge(step)), status.stepCause(step), step.Remedies?.map(status.remedy))))),

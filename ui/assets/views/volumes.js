@@ -1,8 +1,8 @@
 // The list of volumes.
 import { h } from '../dom.js';
 import { age } from '../format.js';
-import { filters, listParams, pager, select } from '../list.js';
-import { badge, gate, heading, muted, nodeLink, pluginLink, sharesItsDisk, table, usage, volumeLink } from '../parts.js';
+import { filters, listParams, marked, otherMatch, pager, select } from '../list.js';
+import { badge, gate, heading, jobLink, muted, nodeLink, pluginLink, sharesItsDisk, table, usage, volumeLink } from '../parts.js';
 import { stateName, volumeBadge, volumeTones } from '../status.js';
 
 export const title = () => 'Volumes';
@@ -21,7 +21,7 @@ export const render = ({ volumes, namespaces, plugins }, { query }) => [
     select(query, 'plugin_id', 'All plugins', plugins.data?.map(({ ID }) => ID) ?? [])),
   gate(volumes, (rows) => [
     h('section.card.volumes', table(rows, (v) => `${v.Namespace}/${v.ID}`, {
-      Volume: (v) => volumeLink(v.Namespace, v.ID),
+      Volume: (v) => [volumeLink(v.Namespace, v.ID, marked(query, v.ID)), otherMatch(query, v.ID, { Name: v.Name, 'Provider’s ID': v.ExternalID })],
       State: (v) => [volumeBadge(v.State), v.Condition?.Abnormal && [' ', badge('warn', 'Abnormal')]],
       Usage: (v) => [usage(v), sharesItsDisk(v) && h('div.muted', 'of a shared file system')],
       Plugin: (v) => pluginLink(v.PluginID),
@@ -35,5 +35,5 @@ function activity(v) {
   if (v.State === 'free' && v.UnusedSince) return muted(`Unused for ${age(v.UnusedSince)}`);
   if (v.State !== 'in-use' || !v.Holder) return h('span.clamp', { title: v.Summary }, v.Summary);
   const others = v.CurrentReaders + v.CurrentWriters - 1;
-  return [h('bdi', v.Holder.JobID), muted(' on '), nodeLink(v.Holder.NodeID, v.Holder.NodeName), others > 0 && muted(` and ${others} more`)];
+  return [jobLink(v.Namespace, v.Holder.JobID), muted(' on '), nodeLink(v.Holder.NodeID, v.Holder.NodeName), others > 0 && muted(` and ${others} more`)];
 }

@@ -70,3 +70,9 @@ func (r *Run) eachProcess(visit func(pid, pidfd int, isGuard bool)) {
 		return role != ""
 	}, func(pid, pidfd int) { visit(pid, pidfd, strings.HasSuffix(string(role), string(supervisor.RoleGuard))) })
 }
+
+// Supervisors returns the process IDs of the run's supervisor and guard.
+func (r *Run) Supervisors() (pids []int) {
+	r.eachProcess(func(pid, _ int, _ bool) { pids = append(pids, pid) })
+	return pids
+}
