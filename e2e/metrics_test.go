@@ -3,9 +3,11 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,7 +23,7 @@ import (
 	"github.com/pannier-io/pannier/internal/testenv"
 )
 
-const alertRules = examplesDir + "/alerts.yml"
+const alertRules, storageBoard = examplesDir + "/alerts.yml", examplesDir + "/grafana-storage.json"
 
 // captures returns the first group of each match.
 func captures(pattern, text string) (found []string) {
@@ -49,6 +51,8 @@ func scrapeBusyCluster(t *testing.T) string {
 	_, err := w.API().SetNodeOutOfService(w.Ctx, w.A.NodeID(), true)
 	w.Must(err)
 	w.AwaitFree("db")
+	w.Until("a volume to be measured", func() bool { return w.Volume("shared").Usage != nil })
+	w.CLI("backup", "create", "shared")
 
 	var scraped strings.Builder
 	for _, h := range []*cluster.Host{w.Servers[0], w.B} {
@@ -61,13 +65,15 @@ func TestAlertsAndManualNameTheRealMetrics(t *testing.T) {
 	t.Parallel()
 	scraped := scrapeBusyCluster(t)
 
-	manual, err := os.ReadFile("../docs/operations.md")
+	manual, err := os.ReadFile("../docs/metrics.md")
 	must.NoError(t, err)
 	test.Eq(t, captures(`(?m)^# TYPE (pannier_\w+)`, scraped), captures("`(pannier_\\w+)`", string(manual)))
 
 	rules, err := os.ReadFile(alertRules)
 	must.NoError(t, err)
-	selectors := captures(`(pannier_\w+(?:\{[^}]*\})?)`, string(rules))
+	board, err := os.ReadFile(storageBoard)
+	must.NoError(t, err)
+	selectors := append(captures(`(pannier_\w+(?:\{[^}]*\})?)`, string(rules)), captures(`((?:pannier|nomad)_\w+)`, string(board))...)
 	must.SliceNotEmpty(t, selectors)
 	for _, selector := range selectors {
 		name, matchers, _ := strings.Cut(strings.TrimSuffix(selector, "}"), "{")
@@ -82,6 +88,25 @@ func TestAlertsAndManualNameTheRealMetrics(t *testing.T) {
 func TestPrometheusAcceptsTheAlertRules(t *testing.T) {
 	t.Parallel()
 	output, err := exec.Command(testenv.RequireProgram(t, "promtool"), "check", "rules", alertRules).CombinedOutput()
+	must.NoError(t, err, must.Sprint(string(output)))
+}
+
+func TestPrometheusAcceptsTheBoardsQueries(t *testing.T) {
+	t.Parallel()
+	var board struct {
+		Panels []struct{ Targets []struct{ Expr string } }
+	}
+	must.NoError(t, json.Unmarshal(value(os.ReadFile(storageBoard))(t), &board))
+	rules := "groups:\n- name: board\n  rules:\n"
+	for i, panel := range board.Panels {
+		must.SliceNotEmpty(t, panel.Targets)
+		for j, target := range panel.Targets {
+			rules += fmt.Sprintf("  - record: query_%d_%d\n    expr: %q\n", i, j, strings.ReplaceAll(target.Expr, "$__rate_interval", "5m"))
+		}
+	}
+	file := filepath.Join(t.TempDir(), "rules.yml")
+	must.NoError(t, os.WriteFile(file, []byte(rules), 0o600))
+	output, err := exec.Command(testenv.RequireProgram(t, "promtool"), "check", "rules", file).CombinedOutput()
 	must.NoError(t, err, must.Sprint(string(output)))
 }
 

@@ -26,20 +26,26 @@ import (
 
 func TestTutorialRunsAsWritten(t *testing.T) {
 	t.Parallel()
-	followTutorial(t, nil)
+	testenv.RequireRoot(t)
+	testenv.RequirePostgreSQL(t)
+	testenv.RequireProgram(t, "restic")
+	followTutorial(t, "tutorial.md", nil)
 }
 
-func TestTutorialNeedsNoRoot(t *testing.T) {
+func TestTheTourRunsAsWrittenWithNoRoot(t *testing.T) {
 	t.Parallel()
-	testenv.RequireRoot(t)
-	const nobody = 65534
-	followTutorial(t, &syscall.Credential{Uid: nobody, Gid: nobody})
+	var user *syscall.Credential
+	if testenv.IsRoot() {
+		const nobody = 65534
+		user = &syscall.Credential{Uid: nobody, Gid: nobody}
+	}
+	followTutorial(t, "volume-tour.md", user)
 }
 
 // followTutorial runs each sh block of the page, and compares what it prints with the text block after it.
-func followTutorial(t *testing.T, user *syscall.Credential) {
+func followTutorial(t *testing.T, name string, user *syscall.Credential) {
 	testenv.RequireMounts(t)
-	page, err := os.ReadFile("../docs/tutorial.md")
+	page, err := os.ReadFile("../docs/" + name)
 	must.NoError(t, err)
 	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```\n(?:\n```text\n(.*?)```)?").FindAllStringSubmatch(string(page), -1)
 	must.Greater(t, 10, len(blocks))
@@ -57,7 +63,7 @@ func followTutorial(t *testing.T, user *syscall.Credential) {
 	}
 
 	var log bytes.Buffer
-	agent := shell("exec " + blocks[0][1])
+	agent := shell("exec " + strings.TrimPrefix(blocks[0][1], "sudo "))
 	agent.Stdout, agent.Stderr = &log, &log
 	must.NoError(t, agent.Start())
 	defer func() {
@@ -68,7 +74,7 @@ func followTutorial(t *testing.T, user *syscall.Credential) {
 		must.SliceEmpty(t, left)
 	}()
 
-	onlyLooks := regexp.MustCompile(`^pannier \w+ (status|logs|explain).*\n$`)
+	onlyLooks := regexp.MustCompile(`^pannier (\w+ (status|logs|explain)|alloc exec .*"SELECT).*\n$`)
 	for _, block := range blocks[1:] {
 		script, shown := block[1], block[2]
 		try := func() error {

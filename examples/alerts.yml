@@ -29,6 +29,15 @@ groups:
         annotations:
           summary: Allocations have been waiting for their volumes for half an hour.
 
+      # With ACLs on, this needs publish_allocation_metrics on the servers.
+      - alert: PannierVolumeNearlyFull
+        expr: pannier_volume_used_bytes / pannier_volume_size_bytes > 0.9 or pannier_volume_used_inodes / pannier_volume_inodes > 0.9
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Volume {{ $labels.namespace }}/{{ $labels.volume }} has used {{ $value | humanizePercentage }} of its bytes or its inodes.
+
       - alert: PannierVolumeAtMax
         expr: pannier_volumes_not_growing{reason="max"} > 0
         labels:

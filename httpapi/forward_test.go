@@ -15,6 +15,7 @@ import (
 	"github.com/pannier-io/pannier/nomad"
 	"github.com/pannier-io/pannier/nomad/nomadtest"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/workload"
 )
 
 type healthyNode struct{}
@@ -22,6 +23,14 @@ type healthyNode struct{}
 func (healthyNode) NodeID() structs.NodeID { return testNode }
 func (healthyNode) Health() error          { return nil }
 func (healthyNode) HasACLs() bool          { return false }
+
+func (healthyNode) Describe() (*structs.Node, []*workload.Allocation) {
+	return &structs.Node{ID: testNode}, nil
+}
+
+func (healthyNode) Measure(context.Context, *wire.StatsRequest) (*wire.NodeStats, error) {
+	return &wire.NodeStats{}, nil
+}
 
 func serveAll(t *testing.T, servers []*nomad.Server, options ...func(*Config)) (leader *agent, followers []*agent) {
 	leading := nomadtest.Leader(t, servers...)

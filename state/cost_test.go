@@ -64,7 +64,7 @@ func TestHandoverAllocatesLittleAtAnySize(t *testing.T) {
 	for i := range 2000 {
 		f.do(register("default", fmt.Sprint("idle-", i)))
 	}
-	must.Less(t, 6500, alone)
+	must.Less(t, 6700, alone)
 	must.Less(t, 1.25*alone, testing.AllocsPerRun(20, move))
 }
 

@@ -42,7 +42,7 @@ func TestAWaitOnAListEndsWhenItGainsOrChangesARow(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
 			watch := read()
-			f.do(&MarkNodeDown{Node: "b"})
+			f.do(&SetEligibility{Node: "b"})
 			must.Error(t, watch.Wait(ctx), must.Sprint(name))
 
 			c.change(f)

@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -31,6 +32,8 @@ type Host struct {
 	IsServer bool
 	// Env holds variables, as KEY=VALUE, that go over those that its programs inherit.
 	Env []string
+	// Binary, if set, is its agent's program from its next start.
+	Binary string
 
 	cluster   *Cluster
 	powerCuts atomic.Int64
@@ -181,7 +184,7 @@ func (h *Host) StartAgent() error {
 	if err := h.writeConfig(); err != nil {
 		return err
 	}
-	pid, err := h.Spawn(h.cluster.options.Binary, "agent", "-config", h.configDir())
+	pid, err := h.Spawn(cmp.Or(h.Binary, h.cluster.options.Binary), "agent", "-config", h.configDir())
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 func TestOnlyARecentSoundBackupElsewhereIsSafe(t *testing.T) {
 	now := time.Unix(1e9, 0)
 	backup := func(age time.Duration, repository, unsound string) *structs.Backup {
-		return &structs.Backup{Repository: repository, VerifyError: unsound, Manifest: structs.Manifest{At: now.Add(-age)}}
+		return &structs.Backup{Phase: structs.BackupGood, Repository: repository, VerifyError: unsound, Manifest: structs.Manifest{At: now.Add(-age)}}
 	}
 	weekly, missed := []*structs.BackupSchedule{{}}, []*structs.BackupSchedule{{Missed: "the repository is full"}}
 	test.Eq(t, "", backupRisk(nil, backup(time.Hour, "offsite", ""), now))

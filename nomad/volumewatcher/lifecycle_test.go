@@ -125,7 +125,7 @@ func TestInfeasibleModifyIsRetriedSlowly(t *testing.T) {
 	w.do(modifyOrder("db", "impossible"))
 	w.wantCalls("modify db impossible")
 	must.Eq(t, structs.ModifyInfeasible, w.volume().Modification.Status())
-	must.Eq(t, "pannier volume modify db KEY=VALUE", w.explain().Steps[0].Remedies[0].Command)
+	must.Eq(t, "pannier volume modify -withdraw db", w.explain().Steps[0].Remedies[1].Command)
 
 	w.run(writer("b"))
 	w.wantCalls("detach db a", "attach db b")

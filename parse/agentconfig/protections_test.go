@@ -66,7 +66,7 @@ var harmless = map[string]map[string]string{
 			circonus_submission_url collection_interval datadog_address datadog_tags disable_allocation_hook_metrics
 			disable_dispatched_job_summary_metrics disable_hostname disable_quota_utilization_metrics
 			disable_rpc_rate_metrics_labels filter_default in_memory_collection_interval in_memory_retention_period
-			include_alloc_metadata_in_metrics prefix_filter publish_allocation_metrics publish_node_metrics statsd_address
+			include_alloc_metadata_in_metrics prefix_filter statsd_address
 			statsite_address use_node_name allowed_metadata_keys_in_metrics`,
 	},
 	"it says when finished things are removed": {
