@@ -24,7 +24,8 @@ func TestSecurityAndOperationsRunAsWritten(t *testing.T) {
 	t.Parallel()
 	testenv.RequireMounts(t)
 	testenv.RequireProgram(t, "restic")
-	output := runInShell(t, openDir(t), shellBlocks(t, "security.md")+shellBlocks(t, "operations.md"))
+	script := shellBlocks(t, "security.md") + shellBlocks(t, "operations.md") + shellBlocks(t, "recovery.md") + shellBlocks(t, "housekeeping.md")
+	output := runInShell(t, openDir(t), script)
 	must.RegexMatch(t, regexp.MustCompile(`(?m) c1 .* ready$`), output)
 }
 
