@@ -11,7 +11,7 @@ BUILD := go build -ldflags '-s -w -X $(STAMP).number=$(VERSION) -X $(STAMP).comm
 # Only the race detector needs a C compiler.
 export CGO_ENABLED := 0
 
-.PHONY: build install test lint demo sim model bench bench-failover dist clean help
+.PHONY: build install test lint demo sim model bench bench-failover dist test-package clean help
 
 build: ## Write the static binary bin/pannier
 	$(BUILD) -o bin/pannier .
@@ -62,8 +62,12 @@ dist: ## Write tarballs, Debian packages and checksums to dist/
 	done
 	packaging/pack '$(VERSION)' $(PLATFORMS)
 
+test-package: ## Try the Debian package under systemd and cgroup v2, in QEMU (needs root and debootstrap)
+	$(MAKE) dist PLATFORMS=linux_amd64
+	packaging/try-in-vm dist/pannier_$(VERSION)_amd64.deb
+
 clean: ## Remove what was built
 	rm -rf bin dist
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "%-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)

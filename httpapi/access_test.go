@@ -321,7 +321,7 @@ func TestAFilterSeesNoMoreThanItsCaller(t *testing.T) {
 		path, filter string
 		caller       who
 	}{
-		{"/v1/volumes", `Summary contains "node"`, lister},
+		{"/v1/volumes", `Summary contains "allocation"`, lister},
 		{"/v1/overview/volumes", `Holder.JobID contains "canary"`, lister},
 		{"/v1/jobs", `StatusDescription contains "allocation"`, lister},
 		{"/v1/node/" + testNode + "/allocations", `any Job.TaskGroups as g { any g.Tasks as t { t.Env.KEY == "s3cret-env" } }`, reader},

@@ -24,6 +24,7 @@ import (
 	"github.com/pannier-io/pannier/nomad/nomadtest"
 	"github.com/pannier-io/pannier/parse/agentconfig"
 	"github.com/pannier-io/pannier/parse/jobspec"
+	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 )
 
@@ -173,7 +174,7 @@ func jobRequest(text string) api.JobRequest {
 	return api.JobRequest{Job: got(jobspec.Parse("job", []byte(text), jobspec.Options{})), Submission: &api.JobSubmission{Source: text, Format: "hcl2"}}
 }
 
-// run returns the job's allocation once its volume is ready to be mounted, which the test's node never does.
+// run returns the job's allocation once its volume is mounted. The test's node never unmounts it.
 func (a *agent) run(namespace, id, volume string) *api.Alloc {
 	return a.runText(namespace, jobText(id, volumeBlock(volume, ""), ""))
 }
@@ -188,7 +189,13 @@ func (a *agent) runText(namespace, text string) (alloc *api.Alloc) {
 		}
 		return alloc != nil && len(alloc.Claims) == 1 && alloc.Claims[0].Ready
 	})
+	a.reportClaim(alloc, structs.StepNodePublish, nil)
 	return alloc
+}
+
+func (a *agent) reportClaim(alloc *api.Alloc, step structs.Step, failure *structs.Failure) {
+	claim := structs.ClaimKey{Volume: structs.VolumeKey{Namespace: alloc.Namespace, ID: alloc.Claims[0].VolumeID}, Alloc: structs.AllocID(alloc.ID)}
+	got(a.server.Cluster().Commit(a.ctx, &state.Report{Node: testNode, Claims: []structs.ClaimReport{{Claim: claim, Step: step, Failure: failure}}}))
 }
 
 func linkTo(t *testing.T, mux *rpc.Mux, servers ...*nomad.Server) *rpc.Link {

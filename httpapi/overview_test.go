@@ -17,6 +17,7 @@ import (
 	"github.com/pannier-io/pannier/internal/wire"
 	"github.com/pannier-io/pannier/nomad/nomadtest"
 	"github.com/pannier-io/pannier/structs"
+	"github.com/pannier-io/pannier/structs/errs"
 )
 
 func decoded[T any](a *agent, path, token string) (value T) {
@@ -32,10 +33,11 @@ func startMixed(t *testing.T) *agent {
 	a.register("default", "Free-db", "used-db", "stuck")
 	a.register("team", "logs")
 	a.run("default", "one", "used-db")
-	a.run("default", "two", "stuck")
+	stopped := a.run("default", "two", "stuck")
 	a.run("team", "three", "logs")
-	got(a.StopJob(a.ctx, "two", false)) // the test's node never unmounts
-	nomadtest.Await(t, "a stuck volume", func() bool { return read(a.Volume(a.ctx, "stuck", api.Query{})).Stuck })
+	got(a.StopJob(a.ctx, "two", false))
+	nomadtest.Await(t, "the release", func() bool { return len(read(a.Volume(a.ctx, "stuck", api.Query{})).Steps) > 0 })
+	a.reportClaim(stopped, structs.StepNodeUnpublish, &structs.Failure{Err: errs.Error{Class: errs.Busy, Message: "the mount is busy"}, Attempts: 1})
 	return a
 }
 

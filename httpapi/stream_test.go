@@ -54,7 +54,7 @@ func TestEventsFollowAVolume(t *testing.T) {
 		}
 	}
 	must.RegexMatch(t, regexp.MustCompile(
-		"^db CSIVolumeRegistered registered gone CSIVolumeRegistered registered db CSIVolumeClaim .*taken.* attached gone CSIVolumeDeregistered$",
+		"^db CSIVolumeRegistered registered gone CSIVolumeRegistered registered db CSIVolumeClaim .*taken.* attached db CSIVolumeClaim mounted gone CSIVolumeDeregistered$",
 	), strings.Join(story, " "))
 }
 

@@ -42,7 +42,11 @@ func TestAWaitOnAListEndsWhenItGainsOrChangesARow(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
 			watch := read()
-			f.do(&SetEligibility{Node: "b"})
+			if c.query.Unfinished { // a node that goes down may add to that list
+				f.do(&PutNamespace{Namespace: structs.Namespace{Name: "unrelated"}})
+			} else {
+				f.do(&MarkNodeDown{Node: "b"})
+			}
 			must.Error(t, watch.Wait(ctx), must.Sprint(name))
 
 			c.change(f)

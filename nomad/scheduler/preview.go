@@ -67,7 +67,7 @@ func PreviewJob(snap *state.Snapshot, given *workload.Job, now time.Time, seed [
 		job = *old
 	}
 	v := &previewer{planner: newRound(snap, now, seed).newPlanner(job.Key(), &job), seen: map[VolumeChange]bool{}}
-	v.preview, v.Preview.Job, v.Groups = true, given, map[string]*GroupChanges{}
+	v.preview, v.Job, v.Groups = true, given, map[string]*GroupChanges{}
 	// A pass lets go of a plan that has nothing in it.
 	plan := v.plan
 	v.pass()
