@@ -46,9 +46,9 @@ func pack(t *testing.T, archive, dir string, folders ...string) {
 			content = nil
 		}
 		// These paths are only compared, and only within one boot.
-		rest := mountSource.ReplaceAll(content, nil)
-		if strings.HasPrefix(name, "s1/") {
-			rest = clientFolder.ReplaceAll(content, nil)
+		rest := clientFolder.ReplaceAll(content, nil)
+		if !strings.HasPrefix(name, "s1/") {
+			rest = mountSource.ReplaceAll(rest, nil)
 		}
 		for _, local := range []string{dir, filepath.Dir(harness.Binary())} {
 			test.False(t, bytes.Contains(rest, []byte(local)), test.Sprint(name, " names ", local))
