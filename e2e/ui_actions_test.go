@@ -50,6 +50,7 @@ func TestDashboardActions(t *testing.T) {
 		{"moves", dashboard.moves},
 		{"reverts", dashboard.reverts},
 		{"drains", dashboard.drains},
+		{"offers no revert that would stop the job", dashboard.offersNoStoppedVersion},
 		{"marks a node out of service", dashboard.marksOutOfService},
 	})
 }
@@ -196,6 +197,10 @@ func (d dashboard) reverts() {
 
 func (d dashboard) drains() {
 	idle := d.other()
+	d.open("/ui/nodes/" + d.w.AwaitAllocs("orders", "running", 1)[0].NodeID)
+	d.begin("drain", "such as “orders”", "on its own disk to other nodes")
+	d.press(kb.Escape)
+	d.until(`!document.querySelector('dialog[open]')`)
 	d.open("/ui/nodes/" + idle.NodeID())
 	d.begin("drain", "Gives node "+idle.Name+" no new work", "after an hour")
 	d.goOn()
@@ -205,8 +210,17 @@ func (d dashboard) drains() {
 	must.NotNil(d.t, withMeta(d.w.API().Node(d.w.Ctx, idle.NodeID(), api.Query{}))(d.t).LastDrain)
 }
 
+func (d dashboard) offersNoStoppedVersion() {
+	d.w.CLI("job", "stop", "orders")
+	d.w.Run(ordersJob("1"))
+	d.open("/ui/jobs/default/orders")
+	d.sees("main", "Version 4 present", "stopped")
+	d.until(`[...document.querySelectorAll('tr')].filter((row) => row.querySelector('[name=revert]')).map((row) => row.innerText.match(/Version (\d)/)[1]).join() === '2,1,0'`)
+}
+
 func (d dashboard) marksOutOfService() {
 	idle := d.other()
+	d.open("/ui/nodes/" + idle.NodeID())
 	d.w.PowerOff(idle)
 	d.begin("outOfService", "Takes your word that "+idle.Name+" is off", "two machines may write")
 	d.confirm(idle.Name)

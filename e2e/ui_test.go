@@ -83,12 +83,12 @@ func (d dashboard) explainsAStuckVolume() {
 	must.Positive(d.t, rows["In all"][1])
 	must.InDelta(d.t, rows["SUMMARY"][0], rows["In all"][0]+rows["In all"][1]+rows["In all"][2], 20)
 
-	d.do(chromedp.Focus(chromedp.CSS(`button[data-copy^="pannier volume detach orders-db"]`)))
+	d.do(chromedp.Focus(chromedp.CSS(`button[data-copy^="pannier volume detach -namespace default orders-db"]`)))
 	d.press(kb.Enter)
 	d.sees(":focus", "Copied")
 	d.press("/")
 	d.do(chromedp.KeyEvent("v", chromedp.KeyModifiers(chromedp.ModifierCtrl)))
-	must.Eq(d.t, "pannier volume detach orders-db "+d.w.B.NodeID(), evaluate[string](d.browser, "document.activeElement.value"))
+	must.Eq(d.t, "pannier volume detach -namespace default orders-db "+d.w.B.NodeID(), evaluate[string](d.browser, "document.activeElement.value"))
 }
 
 // accountsForTime gives the timeline histories that would take minutes to bring about.
@@ -316,7 +316,7 @@ func (d dashboard) goesByTheServersClock() {
 
 func (d dashboard) saysWhatIsNotSafe() {
 	d.press("1")
-	d.sees(".risk", fmt.Sprint(spares+4, " No recent backup"), "None would wait for an operator")
+	d.sees(".risk", fmt.Sprint(spares+4, " No recent backup"), "None that can leave its node would wait")
 	d.until(`document.querySelector('details.risk').textContent.includes('orders-db: it has no backup')`)
 	d.open("/ui/volumes?state=stuck")
 }

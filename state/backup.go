@@ -144,6 +144,16 @@ func (s *Snapshot) LastGoodBackup(k structs.VolumeKey) *structs.Backup {
 	return firstOf(backups.list(s, "volume", backupVolumeKey(k, useGood)))
 }
 
+// LastRepositoryBackup is like LastGoodBackup, but passes over snapshots, which are lost with the volume's storage.
+func (s *Snapshot) LastRepositoryBackup(k structs.VolumeKey) *structs.Backup {
+	for b := range backups.list(s, "volume", backupVolumeKey(k, useGood)) {
+		if b.Repository != "" {
+			return b
+		}
+	}
+	return nil
+}
+
 func (s *Snapshot) busyBackups(k structs.VolumeKey) iter.Seq[*structs.Backup] {
 	return backups.list(s, "volume", backupVolumeKey(k, useBusy))
 }

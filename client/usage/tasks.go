@@ -44,9 +44,16 @@ type gauge struct {
 	task  hook.Task
 	last  drivers.Usage
 	at    time.Time
+	// reads and writes never fall, unlike what the driver says.
+	reads, writes counter
 	// load is nil until there have been two readings, and after one that failed.
 	load *wire.CPULoad
 }
+
+// A counter adds up the rises of a total that may fall.
+type counter struct{ last, sum uint64 }
+
+func (c *counter) observe(total uint64) { c.sum, c.last = c.sum+total-min(total, c.last), total }
 
 // New takes the folders whose disks matter, beginning with the allocations'.
 func New(node func() *structs.Node, folders ...string) *Meter {
@@ -139,6 +146,8 @@ func (g *gauge) read(ctx context.Context) {
 	if span := time.Since(g.at); span <= longestSpan {
 		g.load = &wire.CPULoad{User: share(now.UserCPU-g.last.UserCPU, span), System: share(now.SystemCPU-g.last.SystemCPU, span)}
 	}
+	g.reads.observe(now.ReadBytes)
+	g.writes.observe(now.WrittenBytes)
 	g.last, g.at = now, time.Now()
 }
 
@@ -150,6 +159,6 @@ func (g *gauge) stats(node *structs.Node) wire.TaskStats {
 		Alloc: alloc.ID, Namespace: alloc.Namespace, Job: alloc.Job.Name, Group: alloc.GroupName, Task: task.Name, At: g.at,
 		CPU: *g.load, MHz: g.load.Total() / 100 * float64(node.Info.CoreMHz), AllocatedMHz: task.Resources.MHzOn(node),
 		AllocatedMemory: uint64(task.Resources.MemoryMB) << 20, Memory: u.Memory, RSS: u.RSS, Cache: u.Cache, Swap: u.Swap,
-		ReadBytes: u.ReadBytes, WrittenBytes: u.WrittenBytes,
+		ReadBytes: g.reads.sum, WrittenBytes: g.writes.sum,
 	}
 }

@@ -30,7 +30,7 @@ func nodeDisk(c *rest.Call, snap *state.Snapshot, node *structs.Node) *api.NodeD
 			if !spare {
 				shown.DrainWaitsFor = waitsFor(v)
 			}
-			if backup := snap.LastGoodBackup(v.Key()); backup != nil && backup.Repository != "" {
+			if backup := snap.LastRepositoryBackup(v.Key()); backup != nil {
 				shown.LastBackup = backup.Manifest.At
 			}
 			view.Volumes = append(view.Volumes, shown)

@@ -1,6 +1,7 @@
 package overviewapi
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -41,7 +42,7 @@ func getSafety(c *rest.Call, snap *state.Snapshot) (any, error) {
 				}
 			}
 			if keepsData(v) {
-				note(api.RiskBackup, backupRisk(snap.VolumeBackupSchedules(v), snap.LastGoodBackup(v.Key()), now))
+				note(api.RiskBackup, backupRisk(snap.VolumeBackupSchedules(v), cmp.Or(snap.LastRepositoryBackup(v.Key()), snap.LastGoodBackup(v.Key())), now))
 			}
 			if usage, known := c.Server.Nodes.Usage(v.Key()); use == state.Claimed {
 				note(api.RiskFence, fenceRisk(forecaster.Volume(v.Key())))
@@ -76,15 +77,24 @@ func backupRisk(schedules []*structs.BackupSchedule, last *structs.Backup, now t
 		return "its last backup failed its verification: " + last.VerifyError
 	case last.KeepsSnapshots():
 		return "its last backup is a snapshot, which would be lost with the storage that it is on"
-	case len(schedules) == 0 && now.Sub(last.Manifest.At) > recentBackup:
-		return "its last backup is over a day old, and it has no schedule"
+	case now.Sub(last.Manifest.At) > recentBackup && !slices.ContainsFunc(schedules, func(s *structs.BackupSchedule) bool { return s.Repository != "" }):
+		return "its last backup to a repository is over a day old, and no schedule makes another"
 	}
 	return ""
 }
 
+// fenceRisk is empty for a volume on a node's own disk, which no fence could free.
 func fenceRisk(forecasts []forecast.Forecast) string {
-	if i := slices.IndexFunc(forecasts, func(f forecast.Forecast) bool { return f.Outcome == forecast.Operator && !f.Shared }); i >= 0 {
-		return fmt.Sprintf("if node %s dies, it waits there for an operator", forecasts[i].NodeName)
+	for _, f := range forecasts {
+		switch {
+		case f.Shared:
+		case f.Outcome == forecast.Operator:
+			return fmt.Sprintf("if node %s dies, it waits there for an operator", f.NodeName)
+		case f.Outcome == forecast.NotReplaced:
+			return fmt.Sprintf("if node %s dies, it waits there, as its job allows no replacement", f.NodeName)
+		case f.Outcome == forecast.Depends:
+			return fmt.Sprintf("if node %s dies, it may wait there for an operator: too little is known of its plugin", f.NodeName)
+		}
 	}
 	return ""
 }

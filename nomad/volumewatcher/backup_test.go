@@ -325,6 +325,18 @@ func TestAClockThatWasFarAheadDoesNotPutOffASchedule(t *testing.T) {
 	must.Eq(t, s.Next, w.schedule().Next)
 }
 
+func TestALaterSnapshotDoesNotHideTheBackupInARepository(t *testing.T) {
+	w := withDatabase(t, nil)
+	var keys []structs.BackupKey
+	for _, repository := range []string{vault, vault, ""} {
+		keys = append(keys, w.startBackup(backups.Request{Volumes: []string{"db", "log"}, Repository: repository}))
+		w.awaitBackupIn(keys[len(keys)-1], structs.BackupGood)
+		w.pass(5 * time.Second)
+	}
+	must.Eq(t, keys[2], w.store.Snapshot().LastGoodBackup(volumeKey("db")).Key)
+	must.Eq(t, keys[1], w.store.Snapshot().LastRepositoryBackup(volumeKey("db")).Key)
+}
+
 func TestFailedBackupsDoNotPileUp(t *testing.T) {
 	w := withDatabase(t, nil, withoutSnapshots)
 	for range 120 {

@@ -33,7 +33,7 @@ func Explain(snap *state.Snapshot, key structs.VolumeKey, c Conditions) *structs
 	}
 	slices.SortStableFunc(e.Claims, func(a, b *structs.Claim) int { return cmp.Compare(a.CreateIndex, b.CreateIndex) })
 	e.Stuck = slices.ContainsFunc(e.Steps, structs.PendingStep.Stuck)
-	e.Summary = summarize(e) + v.keptForDownNode(e.Claims) + v.outOfReach()
+	e.Summary = v.summarize(e) + v.keptForDownNode(e.Claims) + v.outOfReach()
 	return e
 }
 
@@ -192,7 +192,7 @@ func (v *view) unmountWait(s step) string {
 func nodeName(id structs.NodeID, name string) string { return fmt.Sprintf("%s (%s)", id.Short(), name) }
 
 // summarize leads with a failure, as the waits usually follow from it.
-func summarize(e *structs.Explanation) string {
+func (v *view) summarize(e *structs.Explanation) string {
 	lead := max(slices.IndexFunc(e.Steps, structs.PendingStep.Stuck), 0)
 	if failing := slices.IndexFunc(e.Steps, structs.PendingStep.Failing); failing >= 0 {
 		lead = failing
@@ -206,5 +206,5 @@ func summarize(e *structs.Explanation) string {
 	case len(e.Claims) > 1:
 		return fmt.Sprintf("In use by %d allocations.", len(e.Claims))
 	}
-	return "Free: nothing claims it, and it is attached nowhere." + retention(e.Volume)
+	return "Free: nothing claims it, and it is attached nowhere." + v.retention()
 }

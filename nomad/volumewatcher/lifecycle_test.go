@@ -333,6 +333,14 @@ func TestSnapshotIsDeletedByItsOwnPluginAfterItsVolumesIDIsReused(t *testing.T) 
 	})
 }
 
+func TestARemedyNamesTheDefaultNamespaceOnceThereIsAnother(t *testing.T) {
+	w := newWorld(t, 1)
+	remedy := func() string { return (&view{snap: w.store.Snapshot(), key: volumeKey("db")}).command("volume delete") }
+	must.Eq(t, "pannier volume delete db", remedy())
+	w.do(&state.PutNamespace{Namespace: structs.Namespace{Name: "team"}})
+	must.Eq(t, "pannier volume delete -namespace default db", remedy())
+}
+
 func TestRemediesAreSafeToPaste(t *testing.T) {
 	v := &view{key: structs.VolumeKey{Namespace: "prod", ID: "-it's[0]"}}
 	must.Eq(t, `pannier volume detach -namespace prod -- '-it'\''s[0]' node`, v.command("volume detach", "node"))

@@ -38,10 +38,10 @@ func (v *view) folderRemedies(s step) []structs.Remedy {
 	if !v.volume.MayExist() {
 		return append(remedies, structs.Remedy{Advice: "Nothing has been made there. Give up on it, and a job has it made elsewhere.", Command: v.command("volume delete")})
 	}
-	if backup := v.snap.LastGoodBackup(v.key); backup != nil && backup.Repository != "" {
+	if backup := v.snap.LastRepositoryBackup(v.key); backup != nil {
 		remedies = append(remedies, structs.Remedy{
 			Advice:  fmt.Sprintf("Or go back to the last backup, which is %s old. What was written since stays on that disk.", v.age(backup)),
-			Command: command("backup restore", v.key.Namespace, backup.Key.ID),
+			Command: command("backup restore", v.namespaceFlag(), backup.Key.ID),
 		})
 	}
 	return append(remedies, structs.Remedy{
@@ -60,12 +60,12 @@ func (v *view) outOfReach() string {
 		return ""
 	}
 	text := fmt.Sprintf(" Its only copy is on %s. It waits for that disk, and no empty one takes its place.", v.snap.FolderTrouble(folder))
-	switch backup := v.snap.LastGoodBackup(v.key); {
-	case backup == nil:
+	switch backup := v.snap.LastRepositoryBackup(v.key); {
+	case v.snap.LastGoodBackup(v.key) == nil:
 		return text + " It has no backup."
-	case backup.Repository == "":
+	case backup == nil:
 		return text + " Its last backup is a snapshot on the same disk."
 	default:
-		return fmt.Sprintf("%s Its last backup is %s old: `%s`.", text, v.age(backup), command("backup restore", v.key.Namespace, backup.Key.ID))
+		return fmt.Sprintf("%s Its last backup is %s old: `%s`.", text, v.age(backup), command("backup restore", v.namespaceFlag(), backup.Key.ID))
 	}
 }

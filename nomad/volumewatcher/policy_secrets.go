@@ -74,7 +74,7 @@ func (v *view) mount(c *structs.Claim) step {
 func (v *view) secretRemedies(s step) []structs.Remedy {
 	remedies := []structs.Remedy{toFillIn("Import the keys of the cluster that sealed it", "pannier operator keys import FILE")}
 	if s.snapshot != nil {
-		deletion := command("volume snapshot delete -secret KEY=VALUE", v.key.Namespace, string(v.plugin), s.snapshot.Key.Name)
+		deletion := command("volume snapshot delete -secret KEY=VALUE", v.namespaceFlag(), string(v.plugin), s.snapshot.Key.Name)
 		return append(remedies, toFillIn("Or delete the snapshot, and give its secrets with that", deletion))
 	}
 	secrets, flags := v.needs(s)

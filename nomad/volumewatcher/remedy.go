@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/pannier-io/pannier/state"
 	"github.com/pannier-io/pannier/structs"
 	"github.com/pannier-io/pannier/structs/errs"
 	"github.com/pannier-io/pannier/structs/shell"
@@ -48,7 +49,7 @@ func (v *view) remedies(s step) []structs.Remedy {
 		return append([]structs.Remedy{toFillIn("Apply the class", "pannier volume class apply FILE")}, v.giveUpRemedies(s)...)
 	case holdRefused:
 		if s.kind == structs.StepNodeExpand {
-			return []structs.Remedy{{Advice: "Replace the allocation; the file system is grown at its next mount.", Command: command("alloc stop", v.key.Namespace, string(s.claim.Alloc))}}
+			return []structs.Remedy{{Advice: "Replace the allocation; the file system is grown at its next mount.", Command: command("alloc stop", v.namespaceFlag(), string(s.claim.Alloc))}}
 		}
 		return v.giveUpRemedies(s)
 	case holdHungMount:
@@ -62,7 +63,7 @@ func (v *view) remedies(s step) []structs.Remedy {
 		return nil
 	case s.kind == structs.StepNodePublish && s.claim.Mounted:
 		advice := "See whether the tasks have stopped. The node's kernel log may say why the mount died."
-		return []structs.Remedy{{Advice: advice, Command: command("alloc status", v.key.Namespace, string(s.claim.Alloc))}, plugin}
+		return []structs.Remedy{{Advice: advice, Command: command("alloc status", v.namespaceFlag(), string(s.claim.Alloc))}, plugin}
 	case f.Err.Class == errs.Infeasible:
 		plugin.Advice = "Check the plugin and its logs. It has refused the request as it stands, so retries are rare."
 		return append(v.giveUpRemedies(s), plugin)
@@ -77,7 +78,7 @@ func (v *view) unmountRemedies(s step, plugin structs.Remedy) []structs.Remedy {
 	case s.progress.Failure != nil:
 		return []structs.Remedy{plugin, {Advice: "Look on the node for a process that keeps the mount busy. A node that heartbeats is never detached by force."}}
 	}
-	return []structs.Remedy{{Advice: "See whether the tasks have exited.", Command: command("alloc status", v.key.Namespace, string(s.claim.Alloc))}}
+	return []structs.Remedy{{Advice: "See whether the tasks have exited.", Command: command("alloc status", v.namespaceFlag(), string(s.claim.Alloc))}}
 }
 
 // silenceRemedies are for a wait on a node that does not answer.
@@ -110,7 +111,7 @@ func (v *view) holdRemedies(s step) []structs.Remedy {
 	}
 	switch {
 	case s.kind == structs.StepDeleteSnapshot:
-		return []structs.Remedy{{Advice: "If it is still to go, delete it again.", Command: command("volume snapshot delete", v.key.Namespace, string(v.plugin), s.snapshot.Provider.ExternalID)}}
+		return []structs.Remedy{{Advice: "If it is still to go, delete it again.", Command: command("volume snapshot delete", v.namespaceFlag(), string(v.plugin), s.snapshot.Provider.ExternalID)}}
 	case s.snapshot != nil:
 		return []structs.Remedy{confirm("Let the volume's snapshots, and whatever else it holds, go on.")}
 	case v.volume.Holds(structs.HoldDelete) && v.volume.Owner == "" && v.volume.Swapped().Role != structs.RoleFresh:
@@ -194,12 +195,25 @@ func outOfService(node structs.NodeID) structs.Remedy {
 }
 
 func (v *view) command(words string, more ...string) string {
-	return command(words, v.key.Namespace, append([]string{v.key.ID}, more...)...)
+	return command(words, v.namespaceFlag(), append([]string{v.key.ID}, more...)...)
+}
+
+// namespaceFlag is empty only where there is no other namespace that the reader's environment could name.
+func (v *view) namespaceFlag() string {
+	if v.key.Namespace != structs.DefaultNamespace {
+		return v.key.Namespace
+	}
+	for other := range v.snap.Namespaces(state.Page{}) {
+		if other.Name != structs.DefaultNamespace {
+			return v.key.Namespace
+		}
+	}
+	return ""
 }
 
 func command(words, namespace string, args ...string) string {
 	line := "pannier " + words
-	if namespace != "" && namespace != structs.DefaultNamespace {
+	if namespace != "" {
 		line += " -namespace " + namespace
 	}
 	if strings.HasPrefix(args[0], "-") {

@@ -144,10 +144,10 @@ func (v *view) replacementRemedies() []structs.Remedy {
 	if r := v.snap.ReplacementOf(v.volume); r != nil && r.Move != nil {
 		return v.moveRemedies(r)
 	} else if r != nil {
-		return []structs.Remedy{{Advice: "To give it up, and keep the disks as they are:", Command: command("backup restore -cancel", v.key.Namespace, r.Key.ID)}}
+		return []structs.Remedy{{Advice: "To give it up, and keep the disks as they are:", Command: command("backup restore -cancel", v.namespaceFlag(), r.Key.ID)}}
 	}
 	return []structs.Remedy{
-		toFillIn("Restore it again", command("backup restore", v.key.Namespace, "ID")),
+		toFillIn("Restore it again", command("backup restore", v.namespaceFlag(), "ID")),
 		{Advice: "Or free its ID, so that a job that provisions it starts on an empty disk.", Command: v.command("volume confirm")},
 	}
 }
@@ -166,14 +166,14 @@ func (v *view) moveRemedies(r *structs.Replacement) (remedies []structs.Remedy) 
 }
 
 // retention says what becomes of a disk that a swap has set aside, or returns "".
-func retention(v *structs.Volume) string {
-	switch swap := v.Swapped(); {
+func (v *view) retention() string {
+	switch swap := v.volume.Swapped(); {
 	case swap.From == "":
 		return ""
 	case swap.KeepUntil.IsZero():
 		return fmt.Sprintf(" It was the disk of volume %q, and is kept until someone deletes it.", swap.From)
 	default:
 		return fmt.Sprintf(" It was the disk of volume %q, and is deleted at %s, unless `%s` keeps it.",
-			swap.From, swap.KeepUntil.UTC().Format(time.DateTime+" MST"), command("volume delete -when-unused -undo", v.Spec.Namespace, v.Spec.ID))
+			swap.From, swap.KeepUntil.UTC().Format(time.DateTime+" MST"), v.command("volume delete -when-unused -undo"))
 	}
 }

@@ -57,5 +57,5 @@ const versionTable = ({ Versions: versions, WithData: withData }, may, job) => t
   Version: (v) => [`Version ${v.Version}`, v === versions[0] && muted(' present')],
   Submitted: (v) => clock(v.SubmitTime / 1e6),
   Notes: (v) => [v.Stable && 'stable', v.Stop && 'stopped', withData?.includes(v.Version) && 'its data is kept'].filter(Boolean).join(', '),
-  Action: (v) => v !== versions[0] && action('revert', may, { ...job, version: v.Version, present: versions[0].Version, withData: withData?.includes(v.Version) }),
+  Action: (v) => v !== versions[0] && !v.Stop && action('revert', may, { ...job, version: v.Version, present: versions[0].Version, withData: withData?.includes(v.Version) }),
 });

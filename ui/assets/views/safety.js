@@ -6,7 +6,7 @@ import { badge, card, empty, loaded, muted, volumeLink } from '../parts.js';
 // Each has its title for when some volume is at risk, and for when none is.
 const kinds = {
   backup: ['No recent backup', 'Each has a recent backup'],
-  fence: ['No fence', 'None would wait for an operator if its node died'],
+  fence: ['No fence', 'None that can leave its node would wait for an operator if that died'],
   room: ['Little room', 'None that is measured is nearly full'],
 };
 const shownOpen = 5;
@@ -17,7 +17,7 @@ export const safety = (result) =>
 
 function risks(kind, { Counts: { [kind]: total }, Risks: all, Incomplete: incomplete }, fresh) {
   const [risky, safe] = kinds[kind];
-  if (!total) return h('p.risk.pad', { 'data-key': kind }, badge(fresh && !incomplete ? 'ok' : 'idle', fresh ? 'Yes' : 'Unknown'), ' ', safe);
+  if (!total) return h('p.risk.pad', { 'data-key': kind }, fresh && !incomplete ? badge('ok', 'Yes') : badge('idle', 'Unknown'), ' ', safe);
   const listed = all.filter(({ Kind }) => Kind === kind);
   return h('details.risk', { 'data-key': kind, open: total <= shownOpen },
     h('summary.pad', h('span', badge('warn', number(total)), ' ', h('strong', risky))),
