@@ -153,7 +153,7 @@ func (v *view) replacementRemedies() []structs.Remedy {
 }
 
 func (v *view) moveRemedies(r *structs.Replacement) (remedies []structs.Remedy) {
-	move := func(flags string) string { return command("volume move "+flags, v.key.Namespace, r.Parts[0].Target) }
+	move := func(flags string) string { return command("volume move "+flags, v.namespaceFlag(), r.Parts[0].Target) }
 	if v.snap.NextStep(r, v.now).Outrun {
 		enough := (2 * v.snap.Copier(r.CopierKey()).ExpectedDowntime()).Truncate(time.Second) + time.Second
 		remedies = append(remedies, structs.Remedy{Advice: "Allow a longer downtime.", Command: move("-max-downtime " + enough.String())})
