@@ -26,8 +26,9 @@ func parseTarget(target raft.ServerAddress) raft.Server {
 	return raft.Server{ID: raft.ServerID(id), Address: raft.ServerAddress(address)}
 }
 
-func (t *namingTransport) AppendEntriesPipeline(id raft.ServerID, address raft.ServerAddress) (raft.AppendPipeline, error) {
-	return t.NetworkTransport.AppendEntriesPipeline(id, t.target(id, address))
+// AppendEntriesPipeline declines: when a pipeline's send fails, Raft 1.7 reads the peer without its lock, which races with a change of its address.
+func (t *namingTransport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
+	return nil, raft.ErrPipelineReplicationNotSupported
 }
 
 func (t *namingTransport) AppendEntries(id raft.ServerID, address raft.ServerAddress, request *raft.AppendEntriesRequest, reply *raft.AppendEntriesResponse) error {
