@@ -153,12 +153,17 @@ func TestAStickyHostVolumeKeepsItsSlotOnItsNode(t *testing.T) {
 		w.drain("a", time.Hour)
 		must.Eq(w.t, "a", w.nodesOf("db"))
 
+		last := w.only("db")
 		w.stopJob("db", false)
 		w.work()
 		w.apply(&state.MarkNodeDown{Node: "a"})
 		collect(w)
+		w.apply(&state.Collect{Allocs: []structs.AllocID{last.ID}})
 		w.submit("db", sticky)
 		w.waitsFor("db", "sticky host volume data is on node a (a), which is down")
+		elsewhere := &workload.Allocation{ID: "elsewhere", Namespace: last.Namespace, JobID: last.JobID, GroupName: last.GroupName, Node: "b", Previous: last.ID}
+		stale := &state.Plan{Job: last.JobKey(), JobIndex: w.snap().Job(last.JobKey()).ModifyIndex, Place: []*workload.Allocation{elsewhere}}
+		must.ErrorContains(w.t, w.try(stale), "sticky host volume")
 
 		w.apply(&state.PurgeNode{Node: "a"})
 		must.Eq(w.t, "b", w.nodesOf("db"))
