@@ -56,9 +56,7 @@ func (d *driver) Fingerprint(ctx context.Context) drivers.Fingerprint {
 		return drivers.Fingerprint{Description: err.Error()}
 	}
 	defer api.Close()
-	ctx, cancel := context.WithTimeout(ctx, briefTimeout)
-	defer cancel()
-	version, err := api.ServerVersion(ctx, client.ServerVersionOptions{})
+	version, err := versionOf(ctx, api)
 	if err != nil {
 		return drivers.Fingerprint{Description: fmt.Sprintf("no %s daemon answers at %s: %v", strings.ToUpper(d.name[:1])+d.name[1:], d.daemon.Host, err)}
 	}
@@ -71,6 +69,18 @@ func (d *driver) Fingerprint(ctx context.Context) drivers.Fingerprint {
 		attributes[own+".volumes.enabled"] = "true"
 	}
 	return drivers.Fingerprint{Detected: true, Healthy: true, Description: "Healthy", Attributes: attributes}
+}
+
+// versionOf waits long only for a daemon that is there: Podman looks at each container before it tells its version.
+func versionOf(ctx context.Context, api *client.Client) (client.ServerVersionResult, error) {
+	brief, cancel := context.WithTimeout(ctx, briefTimeout)
+	defer cancel()
+	if _, err := api.Ping(brief, client.PingOptions{}); err != nil {
+		return client.ServerVersionResult{}, err
+	}
+	ctx, cancel = context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return api.ServerVersion(ctx, client.ServerVersionOptions{})
 }
 
 func (d *driver) plan(spec *drivers.TaskSpec) (*plan, *driverconfig.Container, error) {
