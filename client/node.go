@@ -23,7 +23,8 @@ const (
 	driverInterval = 10 * time.Second
 	// firstDriverTimeout keeps a slow daemon from holding up the renewal of adopted tasks' leases.
 	firstDriverTimeout = 500 * time.Millisecond
-	driverTimeout      = 5 * time.Second
+	// driverTimeout allows for a busy Podman. A daemon that does not answer at all is given up sooner by its driver.
+	driverTimeout = 30 * time.Second
 )
 
 // description is what the node says of itself. Only its drivers, networks and metadata change.
