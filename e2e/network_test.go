@@ -99,7 +99,7 @@ func TestTasksOnTheBridgeFindEachOtherAndLeaveNothing(t *testing.T) {
 	reached, err := exec.Command("sh", "-ec", `iptables -P FORWARD DROP
 		exec unshare -n sh -ec "nsenter -t $PPID -n sh -ec 'ip link add here type veth peer name there netns '\$\$'; ip addr add 10.9.9.1/24 dev here; ip link set here up'
 		ip addr add 10.9.9.2/24 dev there; ip link set there up; ip route add default via 10.9.9.1
-		timeout 20 bash -c 'exec 3<>/dev/tcp/`+harness.Address+`/8081'; ip link delete there"`).CombinedOutput()
+		timeout 20 bash -c 'exec 3<>/dev/tcp/`+harness.Address+`/8081; ip link delete there'"`).CombinedOutput()
 	must.NoError(t, err, must.Sprint(string(reached)))
 	d.awaitDNS(d.A, "inner.service.nomad", "172.26.64.2")
 
@@ -124,6 +124,8 @@ func TestTasksOnTheBridgeFindEachOtherAndLeaveNothing(t *testing.T) {
 
 	// After a power cut they are made anew, and the old rules give way.
 	d.PowerOff(d.A)
+	// The kernel runs on here, and a socket that is still closing would keep its namespace and interface for minutes.
+	d.Must(exec.Command("sh", "-c", `ip -br link show type veth | cut -d@ -f1 | xargs -rn1 ip link delete; true`).Run())
 	d.Must(d.A.PowerOn())
 	d.awaitPage(mapped, "", "served by 172.26.64.")
 	d.StopJob("web")
