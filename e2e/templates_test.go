@@ -79,7 +79,7 @@ func TestATemplateStaysInsideItsTask(t *testing.T) {
 		"up":     {`{{ file "../../../../outside" }}`, "names no file in the task's folder"},
 		"link":   {`{{ file "alloc/link" }}`, "path escapes"},
 		"memory": {`{{ sprig_repeat 2000000000 "xx" }}`, "MiB of memory"},
-		"output": {`{{ range loop 500000 }}0123456789{{ end }}`, "larger than 4 MiB"},
+		"output": {`{{ sprig_repeat 500000 "0123456789" }}`, "larger than 4 MiB"},
 		"vault":  {`{{ with secret "kv/a" }}{{ end }}`, "has no vault block"},
 		"leak":   {`{{ with nomadVar "nomad/jobs/leak" }}{{ parseInt .password.Value }}{{ end }}`, `parsing "[redacted]"`},
 	} {
