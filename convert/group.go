@@ -22,6 +22,7 @@ func (b block) group(given *api.TaskGroup, group workload.Group, from scope) *wo
 	limitAttempts(given.ReschedulePolicy, &group.Reschedule)
 	readDisconnect(given, &group)
 	finishServices(given.Services, group.Services, from.jobName, group.Name, "")
+	eachCheckSecret(given.Services, b.refuseHidden)
 	from.vault = b.vault(given.Vault, from.vault)
 	b.in("network").groupNetwork(given.Networks, &group)
 	b.in("scaling").scaling(given, &group)

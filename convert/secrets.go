@@ -3,6 +3,7 @@ package convert
 import (
 	"cmp"
 	"maps"
+	"strings"
 
 	"github.com/pannier-io/pannier/api"
 	"github.com/pannier-io/pannier/structs"
@@ -16,29 +17,28 @@ func HideSecrets(shown *api.Job) (hid bool) {
 	if len(shown.Payload) > 0 {
 		shown.Payload, hid = []byte(api.Redacted), true
 	}
+	hideIt := func(_ string, _ any, hide func()) { hide(); hid = true }
 	for _, group := range shown.TaskGroups {
+		eachCheckSecret(group.Services, hideIt)
 		for _, task := range group.Tasks {
 			task.Env = maps.Clone(task.Env) // it may be the stored one
 			for _, artifact := range task.Artifacts {
 				artifact.GetterOptions, artifact.GetterHeaders = maps.Clone(artifact.GetterOptions), maps.Clone(artifact.GetterHeaders)
 			}
-			eachSecret(task, func(_ string, _ any, hide func()) { hide(); hid = true })
+			eachSecret(task, hideIt)
 		}
 	}
 	return hid
 }
 
-// checkNoneHidden keeps a reader's copy of a job from replacing its secrets.
-func checkNoneHidden(task *api.Task) (err error) {
-	eachSecret(task, func(key string, value any, _ func()) {
-		if value == api.Redacted {
-			err = errs.InvalidKey(key, "%s holds %q, which is how a secret is hidden from a token that may only read the job; give the real one", key, api.Redacted)
-		}
-	})
-	return err
+// refuseHidden is the visitor that keeps a reader's copy of a job from replacing its secrets.
+func (b block) refuseHidden(key string, value any, _ func()) {
+	if value == api.Redacted {
+		b.check(errs.InvalidKey(key, "%s holds %q, which is how a secret is hidden from a token that may only read the job; give the real one", key, api.Redacted))
+	}
 }
 
-// A secretVisitor is given the task's key that a value stands under.
+// A secretVisitor is given the key of the task or group that a value stands under.
 type secretVisitor func(key string, value any, hide func())
 
 func eachSecret(task *api.Task, visit secretVisitor) {
@@ -53,9 +53,24 @@ func eachSecret(task *api.Task, visit secretVisitor) {
 	for _, artifact := range task.Artifacts {
 		eachArtifactSecret(cmp.Or(artifact, &api.TaskArtifact{}), visit)
 	}
+	eachCheckSecret(task.Services, visit)
 	driverconfig.EachSecret(task.Config, func(value any, replace func(string)) {
 		visit("config", value, func() { replace(api.Redacted) })
 	})
+}
+
+func eachCheckSecret(services []*api.Service, visit secretVisitor) {
+	for _, service := range services {
+		checks := valueOf(service).Checks
+		for i := range checks {
+			for name, values := range checks[i].Header {
+				visit("service", strings.Join(values, ","), func() {
+					checks[i].Header = maps.Clone(checks[i].Header) // it may be the stored one
+					checks[i].Header[name] = []string{api.Redacted}
+				})
+			}
+		}
+	}
 }
 
 func eachArtifactSecret(artifact *api.TaskArtifact, visit secretVisitor) {

@@ -22,7 +22,7 @@ func (b block) task(given *api.Task, group *workload.Group, from scope) *workloa
 	task.Vault = b.vault(given.Vault, from.vault)
 	b.identities(given, task)
 	finishServices(given.Services, task.Services, from.jobName, group.Name, task.Name)
-	b.check(checkNoneHidden(given))
+	eachSecret(given, b.refuseHidden)
 	b.checkStart(task, group)
 	return task
 }

@@ -45,6 +45,20 @@ const (
 // secretGroup holds a secret in each place that takes one, in the spellings that a driver accepts.
 const secretGroup = `group "image" {
 	count = 0
+	network {
+		port "http" {}
+	}
+	service {
+		name = "group"
+		port = "http"
+		check {
+			type     = "http"
+			path     = "/"
+			interval = "10s"
+			timeout  = "2s"
+			header { Authorization = ["s3cret-group-check"] }
+		}
+	}
 	task "t" {
 		driver = "docker"
 		config {
@@ -65,6 +79,17 @@ const secretGroup = `group "image" {
 			}
 		}
 		env { KEY = "s3cret-env" }
+		service {
+			name = "task"
+			port = "http"
+			check {
+				type     = "http"
+				path     = "/"
+				interval = "10s"
+				timeout  = "2s"
+				header { Authorization = ["s3cret-task-check"] }
+			}
+		}
 		template {
 			data        = "s3cret-template"
 			destination = "secrets/key"

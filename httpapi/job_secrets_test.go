@@ -31,7 +31,7 @@ func TestOnlyAWritersCopyOfAJobCanBeRunAgain(t *testing.T) {
 	must.Eq(t, text, decoded[api.JobSubmission](a, "/v1/job/job/submission?version=0", writeToken).Source)
 
 	refused(t, http.StatusBadRequest, api.Redacted, errorOf(writer.RegisterJob(a.ctx, api.JobRequest{Job: hidden})))
-	for _, secret := range []string{"s3cret-registry", "s3cret-env", "s3cret-template"} {
+	for _, secret := range []string{"s3cret-registry", "s3cret-env", "s3cret-template", "s3cret-group-check", "s3cret-task-check"} {
 		refused(t, http.StatusBadRequest, api.Redacted, errorOf(writer.RegisterJob(a.ctx, jobRequest(strings.Replace(text, secret, api.Redacted, 1)))))
 	}
 }

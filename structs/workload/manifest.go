@@ -28,9 +28,20 @@ func (j *Job) ForManifest() json.RawMessage {
 		for _, task := range group.Tasks {
 			task.hideSecrets()
 		}
+		for _, service := range group.AllServices() {
+			service.hideSecrets()
+		}
 	}
 	encoded, _ = json.Marshal(&clone)
 	return encoded
+}
+
+func (s *Service) hideSecrets() {
+	for _, check := range s.Checks {
+		for name := range check.Header {
+			check.Header[name] = []string{structs.Redacted}
+		}
+	}
 }
 
 func (t *Task) hideSecrets() {

@@ -10,12 +10,13 @@ import (
 )
 
 func TestAManifestKeepsTheJobWithoutItsSecrets(t *testing.T) {
+	services := []Service{{Checks: []Check{{Header: map[string][]string{"Authorization": {"hunter2"}}}}}}
 	task := &Task{
-		Name: "db", Env: map[string]string{"PASSWORD": "hunter2"}, Templates: []Template{{Text: "hunter2", Destination: "secrets/x"}},
+		Name: "db", Services: services, Env: map[string]string{"PASSWORD": "hunter2"}, Templates: []Template{{Text: "hunter2", Destination: "secrets/x"}},
 		Config: json.RawMessage(`{"image":"db","auth":[{"password":"hunter2"}],"shm_size":9007199254740993}`),
 	}
 	volume := &VolumeRequest{Name: "data", MountOptions: structs.MountOptions{FSType: "xfs", Flags: structs.MountFlags{"password=hunter2"}}}
-	job := &Job{ID: "db", Submission: &Submission{Source: "hunter2"}, Groups: []*Group{{Tasks: []*Task{task}, Volumes: []*VolumeRequest{volume}}}}
+	job := &Job{ID: "db", Submission: &Submission{Source: "hunter2"}, Groups: []*Group{{Services: services, Tasks: []*Task{task}, Volumes: []*VolumeRequest{volume}}}}
 	manifest := &structs.Manifest{Job: job.ForManifest()}
 	must.StrNotContains(t, string(manifest.Job), "hunter2")
 	must.Eq(t, "hunter2", task.Env["PASSWORD"])
