@@ -156,7 +156,8 @@ func TestAScrapeNamesNoJobWithACLsUnlessAskedTo(t *testing.T) {
 		w.Until(h.Name+" to name a job only if it was asked to", func() bool {
 			var scraped strings.Builder
 			w.Must(h.API().PrometheusMetrics(w.Ctx, &scraped))
-			return strings.Contains(scraped.String(), "secret-") == (h == w.B)
+			return strings.Contains(scraped.String(), "secret-") == (h == w.B) &&
+				strings.Contains(scraped.String(), "nomad_nomad_job_status_running") == (h == w.Servers[0])
 		})
 	}
 }

@@ -56,6 +56,11 @@ const DefaultNetwork = "default"
 // NodeResources are in MHz and MiB.
 type NodeResources struct{ CPU, MemoryMB, DiskMB int64 }
 
+// Plus adds that many of the other, or with a negative number takes them away.
+func (r NodeResources) Plus(times int64, other NodeResources) NodeResources {
+	return NodeResources{CPU: r.CPU + times*other.CPU, MemoryMB: r.MemoryMB + times*other.MemoryMB, DiskMB: r.DiskMB + times*other.DiskMB}
+}
+
 // Device is a piece of a node's hardware that one task at a time may have.
 type Device struct {
 	// ID is unique on the node.

@@ -32,10 +32,13 @@ func (m usageMetrics) Collect(out chan<- prometheus.Metric) {
 	if m.Client != nil {
 		m.node(named)
 	}
-	if named && m.Server != nil && m.Server.Leading() {
-		m.volumes(m.Snapshot())
-		m.jobs(m.Snapshot())
+	if m.Server == nil || !m.Server.Leading() {
+		return
 	}
+	if named {
+		m.volumes(m.Snapshot())
+	}
+	m.jobs(m.Snapshot(), named)
 }
 
 type labels = prometheus.Labels
@@ -109,16 +112,14 @@ func (m usageMetrics) allocated(node *structs.Node, allocs []*workload.Allocatio
 		default:
 			counts["running"]++
 		}
-		if need := alloc.Group().NeedsOn(node); !alloc.Standby {
-			used = structs.NodeResources{CPU: used.CPU + need.CPU, MemoryMB: used.MemoryMB + need.MemoryMB, DiskMB: used.DiskMB + need.DiskMB}
+		if !alloc.Standby {
+			used = used.Plus(1, alloc.Group().NeedsOn(node))
 		}
 	}
-	total, kept := node.Info.Total, node.Info.Reserved
+	free := node.Info.Total.Plus(-1, node.Info.Reserved).Plus(-1, used)
 	m.gauges("nomad_client_allocations_", own, counts)
 	m.gauges("nomad_client_allocated_", own, map[string]float64{"cpu": float64(used.CPU), "memory": float64(used.MemoryMB), "disk": float64(used.DiskMB)})
-	m.gauges("nomad_client_unallocated_", own, map[string]float64{
-		"cpu": float64(total.CPU - kept.CPU - used.CPU), "memory": float64(total.MemoryMB - kept.MemoryMB - used.MemoryMB), "disk": float64(total.DiskMB - kept.DiskMB - used.DiskMB),
-	})
+	m.gauges("nomad_client_unallocated_", own, map[string]float64{"cpu": float64(free.CPU), "memory": float64(free.MemoryMB), "disk": float64(free.DiskMB)})
 }
 
 // volumes has the age of a backup, too, for those that are in use.
@@ -136,11 +137,14 @@ func (m usageMetrics) volumes(snap *state.Snapshot) {
 	}
 }
 
-func (m usageMetrics) jobs(snap *state.Snapshot) {
+func (m usageMetrics) jobs(snap *state.Snapshot, named bool) {
 	statuses := map[string]float64{"pending": 0, "running": 0, "dead": 0}
 	for job := range snap.Jobs(state.Page{}) {
 		summary := scheduler.Summarize(snap, job)
 		statuses[string(summary.Status)]++
+		if !named {
+			continue
+		}
 		for name, g := range summary.Groups {
 			m.gauges("nomad_nomad_job_summary_", labels{"host": m.Config.Name, "namespace": job.Namespace, "job": job.ID, "task_group": name}, map[string]float64{
 				"queued": float64(g.Queued), "starting": float64(g.Starting), "running": float64(g.Running), "complete": float64(g.Complete),

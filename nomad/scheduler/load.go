@@ -68,7 +68,7 @@ func newLoad(snap *state.Snapshot, node *structs.Node) *load {
 
 func (l *load) add(alloc *workload.Allocation) {
 	group := alloc.Group()
-	l.used = plus(l.used, group.NeedsOn(l.node), 1)
+	l.used = l.used.Plus(1, group.NeedsOn(l.node))
 	for _, core := range alloc.Cores {
 		if l.cores[core] == "" || !alloc.Stopped {
 			l.cores[core] = alloc.ID
@@ -91,10 +91,6 @@ func (l *load) add(alloc *workload.Allocation) {
 	}
 }
 
-func plus(a, b structs.NodeResources, times int64) structs.NodeResources {
-	return structs.NodeResources{CPU: a.CPU + times*b.CPU, MemoryMB: a.MemoryMB + times*b.MemoryMB, DiskMB: a.DiskMB + times*b.DiskMB}
-}
-
 // inherited returns the ID of the predecessor, which may be nil, if it holds a share of this node.
 func (l *load) inherited(previous *workload.Allocation) structs.AllocID {
 	if previous == nil || previous.Node != l.node.ID || previous.Status.Terminal() {
@@ -105,10 +101,10 @@ func (l *load) inherited(previous *workload.Allocation) structs.AllocID {
 
 // fit returns how full the node would be with the group on it, from 0 to 1, or else what it lacks.
 func (l *load) fit(group *workload.Group, previous *workload.Allocation) (fullness float64, lacks string) {
-	used, total := plus(l.used, group.NeedsOn(l.node), 1), l.node.Info.Total
+	used, total := l.used.Plus(1, group.NeedsOn(l.node)), l.node.Info.Total
 	heir := l.inherited(previous)
 	if heir != "" {
-		used = plus(used, previous.Group().NeedsOn(l.node), -1)
+		used = used.Plus(-1, previous.Group().NeedsOn(l.node))
 	}
 	if _, lacks := l.assignDevices(group, previous); lacks != "" {
 		return 0, lacks

@@ -302,7 +302,7 @@ func (r *round) cannotRun(node *structs.Node, move *structs.Replacement, user *w
 	}
 	for _, a := range arrivals {
 		if a.node == node.ID && a.alloc.Node != node.ID {
-			l.used = plus(l.used, a.alloc.Group().NeedsOn(l.node), 1)
+			l.used = l.used.Plus(1, a.alloc.Group().NeedsOn(l.node))
 		}
 		if a.alloc.JobKey() == job.Key() {
 			counts.add(a.alloc.GroupName, a.alloc.Node, -1)
