@@ -77,3 +77,8 @@ type Remedy struct {
 	// Command runs as it stands. It is empty if the operator has to fill something in, and the advice then spells it.
 	Command string
 }
+
+// RemedyToFillIn is a remedy whose command needs something that only the operator has, and so cannot be pasted.
+func RemedyToFillIn(advice, command string) Remedy {
+	return Remedy{Advice: advice + ": `" + command + "`."}
+}

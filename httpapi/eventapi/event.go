@@ -71,7 +71,7 @@ func parseTopics(given []string) (subscription, error) {
 // topics ends with some of Nomad's, which tools ask for along with the others. They never have events.
 var topics = []api.Topic{
 	api.TopicAll, api.TopicVolume, api.TopicPlugin, api.TopicJob, api.TopicAllocation, api.TopicEvaluation, api.TopicDeployment, api.TopicNode, api.TopicBackup, api.TopicService,
-	"Deployment", "NodePool", "HostVolume",
+	"NodePool", "HostVolume",
 }
 
 func (s subscription) wants(e *api.Event) bool {

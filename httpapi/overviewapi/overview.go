@@ -74,7 +74,10 @@ func downNodes(c *rest.Call, snap *state.Snapshot, states *volumeStates) []*api.
 			}
 			view.Volumes++
 			for _, step := range states.steps(key) {
-				if wait := (problem{key, step}).view(); step.Node == node.ID && wait.Step.Fence != nil {
+				if step.Node != node.ID {
+					continue
+				}
+				if wait := (problem{key, step}).view(); wait.Step.Fence != nil {
 					if view.Fence = Sooner(view.Fence, wait.Step.Fence); len(view.Waits) < maxProblems {
 						view.Waits = append(view.Waits, wait)
 					}

@@ -13,8 +13,10 @@ import (
 
 // Steps words the steps that the volume's worker has left. They come from the policy that it follows.
 func Steps(snap *state.Snapshot, key structs.VolumeKey, c Conditions) []structs.PendingStep {
-	v := newView(snap, key, c)
-	var pending []structs.PendingStep
+	return newView(snap, key, c).pending()
+}
+
+func (v *view) pending() (pending []structs.PendingStep) {
 	for s := range v.steps {
 		pending = append(pending, v.describe(s))
 	}

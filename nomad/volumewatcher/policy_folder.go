@@ -41,7 +41,7 @@ func (v *view) folderRemedies(s step) []structs.Remedy {
 	if backup := v.snap.LastRepositoryBackup(v.key); backup != nil {
 		remedies = append(remedies, structs.Remedy{
 			Advice:  fmt.Sprintf("Or go back to the last backup, which is %s old. What was written since stays on that disk.", v.age(backup)),
-			Command: command("backup restore", v.namespaceFlag(), backup.Key.ID),
+			Command: v.inNamespace("backup restore", backup.Key.ID),
 		})
 	}
 	return append(remedies, structs.Remedy{
@@ -66,6 +66,6 @@ func (v *view) outOfReach() string {
 	case backup == nil:
 		return text + " Its last backup is a snapshot on the same disk."
 	default:
-		return fmt.Sprintf("%s Its last backup is %s old: `%s`.", text, v.age(backup), command("backup restore", v.namespaceFlag(), backup.Key.ID))
+		return fmt.Sprintf("%s Its last backup is %s old: `%s`.", text, v.age(backup), v.inNamespace("backup restore", backup.Key.ID))
 	}
 }

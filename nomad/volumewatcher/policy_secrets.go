@@ -72,10 +72,10 @@ func (v *view) mount(c *structs.Claim) step {
 
 // secretRemedies say how to give again each record that a lost value came from.
 func (v *view) secretRemedies(s step) []structs.Remedy {
-	remedies := []structs.Remedy{toFillIn("Import the keys of the cluster that sealed it", "pannier operator keys import FILE")}
+	remedies := []structs.Remedy{structs.RemedyToFillIn("Import the keys of the cluster that sealed it", "pannier operator keys import FILE")}
 	if s.snapshot != nil {
-		deletion := command("volume snapshot delete -secret KEY=VALUE", v.namespaceFlag(), string(v.plugin), s.snapshot.Key.Name)
-		return append(remedies, toFillIn("Or delete the snapshot, and give its secrets with that", deletion))
+		deletion := v.inNamespace("volume snapshot delete -secret KEY=VALUE", string(v.plugin), s.snapshot.Key.Name)
+		return append(remedies, structs.RemedyToFillIn("Or delete the snapshot, and give its secrets with that", deletion))
 	}
 	secrets, flags := v.needs(s)
 	lost := slices.DeleteFunc(append(structs.SecretValues(secrets), flags...), func(value string) bool { return !v.snap.Lost(value) })
@@ -85,7 +85,7 @@ func (v *view) secretRemedies(s step) []structs.Remedy {
 		lost = slices.DeleteFunc(lost, func(value string) bool { return slices.Contains(values, value) })
 		return len(lost) < before
 	}
-	add := func(advice, command string) { remedies = append(remedies, toFillIn(advice, command)) }
+	add := func(advice, command string) { remedies = append(remedies, structs.RemedyToFillIn(advice, command)) }
 	volume := v.volume
 	if volume.Deletion != nil && (s.kind == structs.StepDelete || s.kind == structs.StepCreate) && from(structs.SecretValues(secrets)) {
 		add("Or give the secrets with the deletion", v.command("volume delete -secret KEY=VALUE"))

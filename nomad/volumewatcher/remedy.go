@@ -46,10 +46,10 @@ func (v *view) remedies(s step) []structs.Remedy {
 		}
 		return []structs.Remedy{{Advice: "Stop the jobs that use it, or keep the volume:", Command: v.command("volume delete -when-unused -undo")}}
 	case holdClass:
-		return append([]structs.Remedy{toFillIn("Apply the class", "pannier volume class apply FILE")}, v.giveUpRemedies(s)...)
+		return append([]structs.Remedy{structs.RemedyToFillIn("Apply the class", "pannier volume class apply FILE")}, v.giveUpRemedies(s)...)
 	case holdRefused:
 		if s.kind == structs.StepNodeExpand {
-			return []structs.Remedy{{Advice: "Replace the allocation; the file system is grown at its next mount.", Command: command("alloc stop", v.namespaceFlag(), string(s.claim.Alloc))}}
+			return []structs.Remedy{{Advice: "Replace the allocation; the file system is grown at its next mount.", Command: v.inNamespace("alloc stop", string(s.claim.Alloc))}}
 		}
 		return v.giveUpRemedies(s)
 	case holdHungMount:
@@ -63,7 +63,7 @@ func (v *view) remedies(s step) []structs.Remedy {
 		return nil
 	case s.kind == structs.StepNodePublish && s.claim.Mounted:
 		advice := "See whether the tasks have stopped. The node's kernel log may say why the mount died."
-		return []structs.Remedy{{Advice: advice, Command: command("alloc status", v.namespaceFlag(), string(s.claim.Alloc))}, plugin}
+		return []structs.Remedy{{Advice: advice, Command: v.inNamespace("alloc status", string(s.claim.Alloc))}, plugin}
 	case f.Err.Class == errs.Infeasible:
 		plugin.Advice = "Check the plugin and its logs. It has refused the request as it stands, so retries are rare."
 		return append(v.giveUpRemedies(s), plugin)
@@ -78,7 +78,7 @@ func (v *view) unmountRemedies(s step, plugin structs.Remedy) []structs.Remedy {
 	case s.progress.Failure != nil:
 		return []structs.Remedy{plugin, {Advice: "Look on the node for a process that keeps the mount busy. A node that heartbeats is never detached by force."}}
 	}
-	return []structs.Remedy{{Advice: "See whether the tasks have exited.", Command: command("alloc status", v.namespaceFlag(), string(s.claim.Alloc))}}
+	return []structs.Remedy{{Advice: "See whether the tasks have exited.", Command: v.inNamespace("alloc status", string(s.claim.Alloc))}}
 }
 
 // silenceRemedies are for a wait on a node that does not answer.
@@ -111,7 +111,7 @@ func (v *view) holdRemedies(s step) []structs.Remedy {
 	}
 	switch {
 	case s.kind == structs.StepDeleteSnapshot:
-		return []structs.Remedy{{Advice: "If it is still to go, delete it again.", Command: command("volume snapshot delete", v.namespaceFlag(), string(v.plugin), s.snapshot.Provider.ExternalID)}}
+		return []structs.Remedy{{Advice: "If it is still to go, delete it again.", Command: v.inNamespace("volume snapshot delete", string(v.plugin), s.snapshot.Provider.ExternalID)}}
 	case s.snapshot != nil:
 		return []structs.Remedy{confirm("Let the volume's snapshots, and whatever else it holds, go on.")}
 	case v.volume.Holds(structs.HoldDelete) && v.volume.Owner == "" && v.volume.Swapped().Role != structs.RoleFresh:
@@ -142,11 +142,11 @@ func (v *view) giveUpRemedies(s step) []structs.Remedy {
 		}
 	case structs.StepModify:
 		return []structs.Remedy{
-			toFillIn("Give corrected values, which are tried at once", v.command("volume modify", "KEY=VALUE")),
+			structs.RemedyToFillIn("Give corrected values, which are tried at once", v.command("volume modify", "KEY=VALUE")),
 			{Advice: "Or withdraw the request.", Command: v.command("volume modify -withdraw")},
 		}
 	case structs.StepExpand, structs.StepNodeExpand:
-		remedies := []structs.Remedy{toFillIn("Ask for a smaller size", v.command("volume expand", "SIZE"))}
+		remedies := []structs.Remedy{structs.RemedyToFillIn("Ask for a smaller size", v.command("volume expand", "SIZE"))}
 		if v.volume.Expansion != nil && v.volume.Capacity > 0 {
 			remedies = append(remedies, structs.Remedy{Advice: "Or withdraw the request, by asking for the present size.", Command: v.command("volume expand", fmt.Sprint(v.volume.Capacity, "B"))})
 		}
@@ -154,7 +154,7 @@ func (v *view) giveUpRemedies(s step) []structs.Remedy {
 	case structs.StepControllerPublish:
 		if s.progress.Failure != nil && v.snap.Unlocated(v.volume) {
 			const advice = "If the provider has it attached to a machine that does not use it, name that by its node or by the provider's ID of it"
-			return []structs.Remedy{toFillIn(advice, v.command("volume detach", "NODE"))}
+			return []structs.Remedy{structs.RemedyToFillIn(advice, v.command("volume detach", "NODE"))}
 		}
 	case structs.StepNodePublish:
 		if p := v.snap.Plugin(v.plugin); p != nil && p.NodeOnly {
@@ -185,17 +185,17 @@ func (v *view) giveUpRemedies(s step) []structs.Remedy {
 	return nil
 }
 
-// toFillIn is a remedy whose command needs something that only the operator has, and so cannot be pasted.
-func toFillIn(advice, command string) structs.Remedy {
-	return structs.Remedy{Advice: advice + ": `" + command + "`."}
-}
-
 func outOfService(node structs.NodeID) structs.Remedy {
 	return structs.Remedy{Advice: "If the node is down and you are sure that it is off, say so, and the wait ends.", Command: command("node out-of-service", "", string(node))}
 }
 
 func (v *view) command(words string, more ...string) string {
-	return command(words, v.namespaceFlag(), append([]string{v.key.ID}, more...)...)
+	return v.inNamespace(words, append([]string{v.key.ID}, more...)...)
+}
+
+// inNamespace spells a command for something else of the volume's namespace.
+func (v *view) inNamespace(words string, args ...string) string {
+	return command(words, v.namespaceFlag(), args...)
 }
 
 // namespaceFlag is empty only where there is no other namespace that the reader's environment could name.

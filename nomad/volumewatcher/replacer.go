@@ -144,16 +144,16 @@ func (v *view) replacementRemedies() []structs.Remedy {
 	if r := v.snap.ReplacementOf(v.volume); r != nil && r.Move != nil {
 		return v.moveRemedies(r)
 	} else if r != nil {
-		return []structs.Remedy{{Advice: "To give it up, and keep the disks as they are:", Command: command("backup restore -cancel", v.namespaceFlag(), r.Key.ID)}}
+		return []structs.Remedy{{Advice: "To give it up, and keep the disks as they are:", Command: v.inNamespace("backup restore -cancel", r.Key.ID)}}
 	}
 	return []structs.Remedy{
-		toFillIn("Restore it again", command("backup restore", v.namespaceFlag(), "ID")),
+		structs.RemedyToFillIn("Restore it again", v.inNamespace("backup restore", "ID")),
 		{Advice: "Or free its ID, so that a job that provisions it starts on an empty disk.", Command: v.command("volume confirm")},
 	}
 }
 
 func (v *view) moveRemedies(r *structs.Replacement) (remedies []structs.Remedy) {
-	move := func(flags string) string { return command("volume move "+flags, v.namespaceFlag(), r.Parts[0].Target) }
+	move := func(flags string) string { return v.inNamespace("volume move "+flags, r.Parts[0].Target) }
 	if v.snap.NextStep(r, v.now).Outrun {
 		enough := (2 * v.snap.Copier(r.CopierKey()).ExpectedDowntime()).Truncate(time.Second) + time.Second
 		remedies = append(remedies, structs.Remedy{Advice: "Allow a longer downtime.", Command: move("-max-downtime " + enough.String())})

@@ -16,7 +16,8 @@ const nodePatience, controllerPatience = 10 * time.Second, 30 * time.Second
 // AllSteps adds to Steps what is up to the nodes, and words as a wait what has been under way for too long.
 // Its cost does not depend on the claims that are simply in use, unless a node is spared.
 func AllSteps(snap *state.Snapshot, key structs.VolumeKey, c Conditions) []structs.PendingStep {
-	v, all := newView(snap, key, c), Steps(snap, key, c)
+	v := newView(snap, key, c)
+	all := v.pending()
 	for i, s := range all {
 		if s.InFlight && s.Failure == nil && v.now.Sub(s.Since) > controllerPatience {
 			all[i] = v.unanswered(s, "an answer from the plugin, whose call has lasted over "+controllerPatience.String())

@@ -108,7 +108,7 @@ func (f Forecast) Remedies() (remedies []structs.Remedy) {
 	}
 	const advice, command = "To end the wait when it happens, make sure that the machine is off, and say so", "pannier node out-of-service "
 	if remedies = []structs.Remedy{{Advice: advice + ".", Command: command + string(f.Node)}}; f.Node == "" {
-		remedies[0] = structs.Remedy{Advice: advice + ": `" + command + "NODE`."}
+		remedies[0] = structs.RemedyToFillIn(advice, command+"NODE")
 	}
 	if f.Outcome == NotReplaced {
 		return remedies

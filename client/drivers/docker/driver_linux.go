@@ -78,8 +78,6 @@ func versionOf(ctx context.Context, api *client.Client) (client.ServerVersionRes
 	if _, err := api.Ping(brief, client.PingOptions{}); err != nil {
 		return client.ServerVersionResult{}, err
 	}
-	ctx, cancel = context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	return api.ServerVersion(ctx, client.ServerVersionOptions{})
 }
 
