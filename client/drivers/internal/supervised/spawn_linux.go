@@ -120,8 +120,9 @@ func (r *Run) startSupervisor(spec *drivers.TaskSpec, options Options) error {
 
 // firstProcess describes the agent's child: the guard if there is one, or else the supervisor.
 func firstProcess(spec *drivers.TaskSpec, options Options) (supervisor.Role, *os.ProcAttr, error) {
-	// A session of its own keeps the terminal's Ctrl-C from it.
-	attr := &os.ProcAttr{Dir: "/", Env: []string{"GOMAXPROCS=2", "GOGC=25"}, Sys: &syscall.SysProcAttr{Setsid: true}}
+	// A session of its own keeps the terminal's Ctrl-C from it. With a lower GOGC its start
+	// would set off a collection, which takes more memory than it frees.
+	attr := &os.ProcAttr{Dir: "/", Env: []string{"GOMAXPROCS=2", "GOGC=50"}, Sys: &syscall.SysProcAttr{Setsid: true}}
 	guard := supervisor.GuardConfig{Role: options.Role, StateDir: spec.StateDir, Leased: spec.Leased}
 	if options.Sandboxed {
 		guard.Namespaces = unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC
