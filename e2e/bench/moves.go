@@ -26,7 +26,7 @@ const (
 	// warmUp lets the load spread its changes, and the new tables grow old, before a move begins.
 	warmUp = 10 * time.Second
 	// rateMiB is the database whose rate is measured, rateRuns times for rateSeconds on each kind of volume.
-	rateMiB, rateRuns, rateSeconds = 150, 3, 8
+	rateMiB, rateRuns, rateSeconds = 150, 5, 8
 	// rsyncVanished is rsync's exit status if a file has gone while it read the others.
 	rsyncVanished = 24
 )
@@ -149,19 +149,20 @@ func measureRates(ctx context.Context, o options, programs string) error {
 	defer results.print(os.Stdout)
 	for _, fileSystem := range []string{"btrfs", ""} {
 		results.addColumn("pgbench on " + cmp.Or(fileSystem, "the machine's disk"))
-		var bare, ours float64
-		for parameters, rate := range map[string]*float64{`kind = "directory"`: &bare, "": &ours} {
-			err := withOwnDisks(ctx, o, programs, fileSystem, func(d *database) (err error) {
-				class := d.apply(fmt.Sprintf("name = \"standard\"\nplugin_id = \"disk\"\ndefault = true\nparameters {\n%s\n}\n", parameters), "volume", "class")
-				if err = inOrder(class, func() error { return d.generate(rateMiB) }, d.checkpoint); err == nil {
-					*rate, err = d.medianRate()
-				}
+		// The two take turns, as the machine's speed drifts by more than they differ.
+		var rates [2][]float64
+		for run := range 2 * rateRuns {
+			parameters := [2]string{`kind = "directory"`, ""}[run%2]
+			err := withOwnDisks(ctx, o, programs, fileSystem, func(d *database) error {
+				rate, err := d.rateWith(parameters)
+				rates[run%2] = append(rates[run%2], rate)
 				return err
 			})
 			if err != nil {
 				return err
 			}
 		}
+		bare, ours := slices.Sorted(slices.Values(rates[0]))[rateRuns/2], slices.Sorted(slices.Values(rates[1]))[rateRuns/2]
 		results.set("transactions a second in a plain directory", bare)
 		results.set("on a volume", ours)
 		results.set("ratio", ours/bare)
@@ -171,17 +172,16 @@ func measureRates(ctx context.Context, o options, programs string) error {
 
 var saysRate = regexp.MustCompile(`tps = ([0-9.]+)`)
 
-func (d *database) medianRate() (float64, error) {
-	var rates []float64
-	for range rateRuns {
-		said, err := d.client.Run(d.ctx, "pgbench", "--no-vacuum", "--client=4", fmt.Sprint("--time=", rateSeconds))
-		match := saysRate.FindStringSubmatch(said)
-		if match == nil {
-			return 0, errors.Join(err, fmt.Errorf("pgbench says %q", said))
-		}
-		rate, _ := strconv.ParseFloat(match[1], 64) // the pattern has only digits and a point
-		rates = append(rates, rate)
+// rateWith runs pgbench once, on new volumes of a class with those parameters.
+func (d *database) rateWith(parameters string) (float64, error) {
+	class := d.apply(fmt.Sprintf("name = \"standard\"\nplugin_id = \"disk\"\ndefault = true\nparameters {\n%s\n}\n", parameters), "volume", "class")
+	if err := inOrder(class, func() error { return d.generate(rateMiB) }, d.checkpoint); err != nil {
+		return 0, err
 	}
-	slices.Sort(rates)
-	return rates[len(rates)/2], nil
+	said, err := d.client.Run(d.ctx, "pgbench", "--no-vacuum", "--client=4", fmt.Sprint("--time=", rateSeconds))
+	match := saysRate.FindStringSubmatch(said)
+	if match == nil {
+		return 0, errors.Join(err, fmt.Errorf("pgbench says %q", said))
+	}
+	return strconv.ParseFloat(match[1], 64)
 }
