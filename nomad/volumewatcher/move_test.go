@@ -1,6 +1,7 @@
 package volumewatcher
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -160,6 +161,27 @@ func TestAMoveThatIsOutrunWaitsForAChoiceAndNotForEver(t *testing.T) {
 	w.roundTakes = 0
 	w.do(&state.LimitMove{Key: key, Limits: structs.MoveLimits{MaxDowntime: time.Second}})
 	w.awaitMove(key, structs.ReplaceDone)
+}
+
+func TestAMovedVolumeWhoseDiskIsGoneStartsEmptyOnlyOnceConfirmed(t *testing.T) {
+	w := withJobOnDisk(t, asItIs)
+	w.awaitMove(w.startMove("db", toNode("b")), structs.ReplaceDone)
+	w.pass(3 * time.Second)
+	w.lose("b")
+	must.StrNotContains(t, fmt.Sprint(w.explain().Steps), "next time")
+	w.do(&state.SetOutOfService{Node: "b"})
+	w.pass(time.Minute)
+	w.wantRemedies("once you have run `pannier volume confirm db`")
+
+	w.do(&state.PurgeNode{Node: "b"})
+	w.setEligible(false, "c")
+	w.provider.disks[w.volume().ExternalID].givenUp = true
+	w.do(&state.DeregisterVolume{Volume: volumeKey("db"), Force: true})
+	w.pass(time.Minute)
+	w.wantRunning("app")
+	w.do(&state.ConfirmVolume{Volume: volumeKey("db")})
+	w.pass(time.Minute)
+	w.wantRunning("app", "a")
 }
 
 func TestALastRoundThatOverrunsGivesTheOldDisksBack(t *testing.T) {

@@ -44,9 +44,11 @@ func (v *view) folderRemedies(s step) []structs.Remedy {
 			Command: v.inNamespace("backup restore", backup.Key.ID),
 		})
 	}
-	return append(remedies, structs.Remedy{
-		Advice: "Only if the disk is gone for good, purge its node and forget the volume. A job that provisions it then starts empty.", Command: v.command("volume deregister -force"),
-	})
+	advice := "Only if the disk is gone for good, purge its node and forget the volume. A job that provisions it then starts empty"
+	if v.volume.Swapped().Count > 0 {
+		advice += ", once you have run `" + v.command("volume confirm") + "`"
+	}
+	return append(remedies, structs.Remedy{Advice: advice + ".", Command: v.command("volume deregister -force")})
 }
 
 func (v *view) age(backup *structs.Backup) time.Duration {

@@ -91,7 +91,8 @@ func (v *view) silenceRemedies(s step, node structs.NodeID) []structs.Remedy {
 	case s.fence.Kind == structs.FenceTimeout && !row.Witnessed() && s.claim.NeedsWitnesses() && !v.rules.DetachIsNoFence:
 		remedies = append(remedies, structs.Remedy{Advice: "It had no witnesses to find it dead. For next time, open the clients' peer ports to each other.", Command: command("node status", "", string(node))})
 	}
-	if s.fence.Veto != structs.VetoCannotDetach {
+	// No fence makes a volume leave a dead node's own disk.
+	if s.fence.Veto != structs.VetoCannotDetach || v.snap.FolderOfVolume(v.volume) != "" {
 		return remedies
 	}
 	if s.hold == holdUnmount {
