@@ -37,7 +37,8 @@ func captures(pattern, text string) (found []string) {
 func scrapeBusyCluster(t *testing.T) string {
 	w := harness.Start(t, harness.Options{ServerConfig: shortHeartbeats})
 	w.Create(harness.Spec("db"), harness.Spec("shared", harness.MultiWriter))
-	for id, flag := range map[string]string{"one": "noatime", "other": "nodiratime"} {
+	// With no root a mount may be restricted further, but its flags for access times are locked.
+	for id, flag := range map[string]string{"one": "nosuid", "other": "noexec"} {
 		job := harness.Service(id, "idle").Mount("data", "shared", harness.MultiWriter).On("b")
 		job.Group.Volumes["data"].MountOptions = &api.CSIMountOptions{MountFlags: []string{flag}}
 		w.Run(job)
