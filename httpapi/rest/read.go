@@ -54,7 +54,9 @@ func (c *Call) readAfter(read Reader, after uint64, wait time.Duration) (any, er
 		reply, watch, err := c.readOnce(read)
 		// What does not exist yet may be waited for too. After a restore, indexes mean nothing.
 		waitable := err == nil || errs.ClassOf(err) == errs.NotFound
-		if !waitable || watch.Index() > after || watch.Epoch() != epoch || waiting.Err() != nil {
+		// A call that is cut short has not waited its time, and is to be made again elsewhere.
+		timeIsUp := waiting.Err() != nil && c.Context.Err() == nil
+		if !waitable || watch.Index() > after || watch.Epoch() != epoch || timeIsUp {
 			return reply, err
 		}
 		_ = watch.Wait(waiting) // when time is up, the state as it is then is the reply
